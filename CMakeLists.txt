@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.25)
+project(Fleet VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FLEET_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FLEET_WERROR "Treat compiler warnings as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Toolchain)
+include(Dependencies)
+include(Targets)
+
+add_subdirectory(runtime)
+add_subdirectory(tools)
+
+if(FLEET_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

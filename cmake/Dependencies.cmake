@@ -1,0 +1,26 @@
+# Third-party libraries. tools/install-packages.sh lists their Debian packages.
+
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(ZLIB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+# The CMake packages of these two ask for development files that Fleet does not use.
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_library(GLOO_LIBRARY gloo REQUIRED)
+
+set(FLEET_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM and MLIR 22 are installed")
+find_program(MLIR_TBLGEN mlir-tblgen PATHS ${FLEET_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
+foreach(name LLVM MLIR)
+  find_library(${name}_LIBRARY ${name} PATHS ${FLEET_LLVM_ROOT}/lib NO_DEFAULT_PATH REQUIRED)
+  add_library(fleet::${name} INTERFACE IMPORTED)
+  target_include_directories(fleet::${name} INTERFACE ${FLEET_LLVM_ROOT}/include)
+  target_link_libraries(fleet::${name} INTERFACE ${${name}_LIBRARY})
+endforeach()
+target_link_libraries(fleet::MLIR INTERFACE fleet::LLVM)

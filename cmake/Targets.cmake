@@ -1,0 +1,48 @@
+# Helpers that declare Fleet's libraries and generated sources.
+
+# fleet_library(NAME SOURCES ... [PUBLIC libraries...] [PRIVATE libraries...])
+# A static library whose sources may include the tree's internal headers.
+function(fleet_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE fleet_internal ${ARG_PRIVATE})
+endfunction()
+
+add_library(fleet_internal INTERFACE)
+target_include_directories(fleet_internal INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(fleet_internal SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(fleet_internal INTERFACE fmt::fmt)
+
+# fleet_proto_library(NAME FILE [GRPC])
+# For a/b.proto, users of the library include "a/b.pb.h" (and "a/b.grpc.pb.h").
+function(fleet_proto_library name file)
+  cmake_parse_arguments(ARG "GRPC" "" "" ${ARGN})
+  set(out ${PROJECT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${out})
+  file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  string(REGEX REPLACE "\\.proto$" "" stem ${out}/${relative})
+  set(outputs ${stem}.pb.cc ${stem}.pb.h)
+  set(flags --cpp_out=${out})
+  set(libraries protobuf::libprotobuf)
+  if(ARG_GRPC)
+    list(APPEND outputs ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
+    list(APPEND flags --grpc_out=${out} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN})
+    list(APPEND libraries PkgConfig::GRPC)
+  endif()
+  add_custom_command(
+    OUTPUT ${outputs}
+    COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} ${flags} ${PROJECT_SOURCE_DIR}/${relative}
+    DEPENDS ${file}
+    VERBATIM)
+  fleet_library(${name} SOURCES ${outputs} PUBLIC ${libraries})
+  target_compile_options(${name} PRIVATE -w)
+endfunction()
+
+# fleet_test(NAME SOURCES ... LIBRARIES ...)
+function(fleet_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(${name} PRIVATE fleet_internal GTest::gmock_main ${ARG_LIBRARIES})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+endfunction()

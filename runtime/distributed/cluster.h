@@ -1,0 +1,75 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fleet::runtime {
+
+enum class Reduction : std::uint8_t { Sum, Max };
+
+/// The processes of one kind: all trainers, or all servers. Every member makes the same calls in
+/// the same order. A call waits for a slow peer, and throws an Error naming a dead or failed one.
+class Group {
+ public:
+  virtual ~Group() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+
+  /// Combines `values` element by element, in rank order, so all members get the same bits.
+  virtual void allReduce(std::span<float> values, Reduction reduction) = 0;
+
+  /// Overwrites `bytes` with those of rank 0.
+  virtual void broadcast(std::span<std::byte> bytes) = 0;
+
+  /// Joins every member's `mine` in rank order. `sizes[r]` is rank r's size, which may be zero.
+  virtual void allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+                         std::span<std::byte> all) = 0;
+};
+
+/// What a trainer and a server say to each other in one phase of a step.
+struct Message {
+  std::string tag;
+  std::vector<std::string> parts;
+};
+
+/// One process's connection to its job. Destroying it without finish() fails the job.
+class Cluster {
+ public:
+  virtual ~Cluster() = default;
+
+  /// This process and the others of its kind.
+  [[nodiscard]] virtual Group &group() = 0;
+
+  /// Sends to a process of the other kind: `peer` is a server for a trainer, and a trainer for a
+  /// server. Messages arrive in order. This does not wait for the peer to call receive().
+  virtual void send(int peer, std::string_view tag,
+                    std::span<const std::span<const std::byte>> parts) = 0;
+
+  /// Waits for the next message from `peer` and stores it in `message`, reusing its memory.
+  /// Throws if the job has failed, or if the peer has finished and left nothing to receive.
+  virtual void receive(int peer, Message &message) = 0;
+
+  /// Leaves the job in good order. A peer that still waits for this process gets an Error.
+  virtual void finish() = 0;
+
+  /// Fails the job: every peer's waiting or next call throws, naming this process and `reason`.
+  virtual void abort(std::string_view reason) noexcept = 0;
+};
+
+struct ClusterOptions {
+  /// Identifies the program. Processes that disagree refuse each other.
+  std::string fingerprint;
+  /// How long a peer may take to appear.
+  std::chrono::milliseconds startTimeout = std::chrono::seconds(60);
+  /// How long a peer's heartbeats may stop before it counts as dead.
+  std::chrono::milliseconds silenceTimeout = std::chrono::seconds(30);
+};
+
+}  // namespace fleet::runtime

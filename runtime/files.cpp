@@ -1,0 +1,70 @@
+#include "runtime/files.h"
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <random>
+#include <system_error>
+
+#include "runtime/fail.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::error_code lastError() { return {errno, std::generic_category()}; }
+
+fs::path temporaryIn(const fs::path &directory) {
+  std::random_device random;
+  return directory / fmt::format(".fleet-{:08x}{:08x}.tmp", random(), random());
+}
+
+std::error_code writeParts(const fs::path &path, std::span<const std::string_view> parts) {
+  std::ofstream out(path, std::ios::binary);
+  for (const std::string_view part : parts) out << part;
+  if (out) out.close();
+  return out ? std::error_code() : lastError();
+}
+
+}  // namespace
+
+std::string readFile(const fs::path &path) {
+  std::ifstream in(path, std::ios::binary);
+  std::string contents;
+  std::array<char, 1 << 16> block{};
+  while (in.read(block.data(), block.size()).gcount() > 0) contents.append(block.data(), in.gcount());
+  if (!in.eof()) fail("cannot read {}: {}", path.string(), lastError().message());
+  return contents;
+}
+
+void writeFile(const fs::path &path, std::span<const std::string_view> parts) {
+  std::error_code error;
+  std::error_code ignored;
+  if (fs::is_other(path, ignored) || fs::is_symlink(path, ignored)) {
+    error = writeParts(path, parts);
+  } else {
+    const fs::path temporary = temporaryIn(path.parent_path());
+    error = writeParts(temporary, parts);
+    if (!error) fs::rename(temporary, path, error);
+    if (error) fs::remove(temporary, ignored);
+  }
+  if (error) fail("cannot write {}: {}", path.string(), error.message());
+}
+
+void writeFile(const fs::path &path, std::string_view contents) {
+  writeFile(path, std::span(&contents, 1));
+}
+
+void requireWritableDirectory(const fs::path &directory) {
+  std::error_code error;
+  fs::create_directories(directory, error);
+  if (!error) {
+    const fs::path probe = temporaryIn(directory);
+    error = writeParts(probe, {});
+    if (!error) fs::remove(probe, error);
+  }
+  if (error) fail("cannot write to the folder {}: {}", directory.string(), error.message());
+}
+
+}  // namespace fleet

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace fleet {
+
+/// The whole file. Throws an Error that names it.
+[[nodiscard]] std::string readFile(const std::filesystem::path &path);
+
+/// Writes `parts` one after another and replaces `path` atomically: a reader sees the old file or
+/// the new one. A pipe or a device such as /dev/stdout is written directly.
+void writeFile(const std::filesystem::path &path, std::span<const std::string_view> parts);
+void writeFile(const std::filesystem::path &path, std::string_view contents);
+
+/// Creates the folder if need be, and throws unless a file can be made in it.
+void requireWritableDirectory(const std::filesystem::path &directory);
+
+}  // namespace fleet

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fleet/tensor.h"
+
+namespace fleet {
+
+/// The variables of a program: parameters, optimizer state, counters. Running a startup program
+/// fills it. Compiled steps work on these very tensors, so a change takes effect at the next step.
+///
+///   scope.find_var("learning_rate_0")->set({0.01F});
+class Scope {
+ public:
+  /// Null if there is no such variable.
+  [[nodiscard]] Tensor *find_var(std::string_view name);
+
+  /// The variable, made of zeros if it is new. Throws if it exists with another type or shape.
+  Tensor &var(const std::string &name, DType dtype, const Shape &shape);
+
+  /// In alphabetical order.
+  [[nodiscard]] std::vector<std::string> var_names() const;
+
+ private:
+  std::map<std::string, Tensor, std::less<>> variables_;
+};
+
+}  // namespace fleet

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace fleet {
+
+enum class DType : std::uint8_t { Float32, Int32, Int64, Bool };
+
+/// Sizes, outermost first. In a program, -1 stands for the batch size.
+using Shape = std::vector<std::int64_t>;
+
+[[nodiscard]] std::size_t size_of(DType dtype);
+[[nodiscard]] std::string_view to_string(DType dtype);     ///< "float32"
+[[nodiscard]] std::string to_string(const Shape &shape);  ///< "[2, 3]"
+
+template <typename T>
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, float>) {
+    return DType::Float32;
+  } else if constexpr (std::is_same_v<T, std::int32_t>) {
+    return DType::Int32;
+  } else if constexpr (std::is_same_v<T, std::int64_t>) {
+    return DType::Int64;
+  } else {
+    static_assert(std::is_same_v<T, bool>, "a Tensor holds float, int32_t, int64_t or bool");
+    return DType::Bool;
+  }
+}
+
+/// A dense, row-major array in host memory. Copies share their elements; clone() does not.
+class Tensor {
+ public:
+  /// An empty float32 tensor of shape [0].
+  Tensor() : Tensor(DType::Float32, {0}) {}
+
+  /// Zeros.
+  Tensor(DType dtype, Shape shape);
+
+  /// Copies `values`, which must fill `shape`.
+  ///
+  ///   Tensor x({2, 2}, std::vector{1.F, 2.F, 3.F, 4.F});
+  template <typename T>
+  Tensor(Shape shape, const std::vector<T> &values) : Tensor(dtype_of<T>(), std::move(shape)) {
+    set(values);
+  }
+
+  [[nodiscard]] DType dtype() const { return dtype_; }
+  [[nodiscard]] const Shape &shape() const { return shape_; }
+  [[nodiscard]] std::int64_t numel() const { return numel_; }
+
+  /// The elements. Throws unless T is the tensor's type.
+  template <typename T>
+  [[nodiscard]] std::span<T> values() const {
+    expect(dtype_of<T>(), numel_);
+    return {reinterpret_cast<T *>(storage_.get()), static_cast<std::size_t>(numel_)};
+  }
+
+  [[nodiscard]] std::span<std::byte> bytes() const {
+    return {storage_.get(), static_cast<std::size_t>(numel_) * size_of(dtype_)};
+  }
+
+  /// The only element. Throws if there are more, or none.
+  template <typename T = float>
+  [[nodiscard]] T item() const {
+    expect(dtype_of<T>(), 1);
+    return values<T>()[0];
+  }
+
+  /// Overwrites the elements in place. Throws unless the type and the count match.
+  template <typename T = float>
+  void set(const std::vector<T> &values) {
+    expect(dtype_of<T>(), static_cast<std::int64_t>(values.size()));
+    std::copy(values.begin(), values.end(), this->values<T>().begin());
+  }
+
+  /// Overwrites the elements in place. Throws unless the type and the shape match.
+  void set(const Tensor &other);
+
+  [[nodiscard]] Tensor clone() const;
+
+  /// The first `rows` entries along dimension 0, sharing this tensor's elements.
+  [[nodiscard]] Tensor head(std::int64_t rows) const;
+
+ private:
+  void expect(DType dtype, std::int64_t numel) const;
+
+  DType dtype_;
+  Shape shape_;
+  std::int64_t numel_ = 1;
+  std::shared_ptr<std::byte> storage_;
+};
+
+}  // namespace fleet

@@ -1,0 +1,105 @@
+#include "fleet/tensor.h"
+
+#include <fmt/ranges.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+#include "runtime/fail.h"
+
+namespace fleet {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+/// Zeroed memory that starts on a cache line, or null. Large blocks are mapped, so that they ask
+/// for huge pages and cost nothing until they are touched.
+std::shared_ptr<std::byte> allocate(std::size_t size) {
+  if (size < kHugePage) {
+    size = (size / kCacheLine + 1) * kCacheLine;
+    auto *block = static_cast<std::byte *>(std::aligned_alloc(kCacheLine, size));
+    if (block != nullptr) std::fill_n(block, size, std::byte{0});
+    return {block, [](std::byte *pointer) { std::free(pointer); }};
+  }
+  void *block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) return nullptr;
+  madvise(block, size, MADV_HUGEPAGE);
+  return {static_cast<std::byte *>(block), [size](std::byte *pointer) { munmap(pointer, size); }};
+}
+
+}  // namespace
+
+std::size_t size_of(DType dtype) {
+  switch (dtype) {
+    case DType::Float32:
+    case DType::Int32:
+      return 4;
+    case DType::Int64:
+      return 8;
+    case DType::Bool:
+      return 1;
+  }
+  fail("unknown element type {}", static_cast<int>(dtype));
+}
+
+std::string_view to_string(DType dtype) {
+  switch (dtype) {
+    case DType::Float32:
+      return "float32";
+    case DType::Int32:
+      return "int32";
+    case DType::Int64:
+      return "int64";
+    case DType::Bool:
+      return "bool";
+  }
+  fail("unknown element type {}", static_cast<int>(dtype));
+}
+
+std::string to_string(const Shape &shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
+  std::size_t size = size_of(dtype);
+  for (const std::int64_t extent : shape_) {
+    if (extent < 0 || __builtin_mul_overflow(size, extent, &size)) {
+      fail("a tensor cannot have shape {}", to_string(shape_));
+    }
+  }
+  numel_ = static_cast<std::int64_t>(size / size_of(dtype));
+  storage_ = allocate(size);
+  if (!storage_) fail("out of memory: cannot allocate {} MiB", size >> 20);
+}
+
+void Tensor::set(const Tensor &other) {
+  if (other.dtype_ != dtype_ || other.shape_ != shape_) {
+    fail("cannot set a {} {} tensor from a {} {} one", to_string(dtype_), to_string(shape_),
+         to_string(other.dtype_), to_string(other.shape_));
+  }
+  std::ranges::copy(other.bytes(), storage_.get());
+}
+
+Tensor Tensor::clone() const {
+  Tensor copy(dtype_, shape_);
+  copy.set(*this);
+  return copy;
+}
+
+Tensor Tensor::head(std::int64_t rows) const {
+  if (shape_.empty() || rows < 0 || rows > shape_[0]) {
+    fail("a tensor of shape {} does not have {} rows", to_string(shape_), rows);
+  }
+  Tensor view = *this;
+  view.numel_ = rows == 0 ? 0 : numel_ / shape_[0] * rows;
+  view.shape_[0] = rows;
+  return view;
+}
+
+void Tensor::expect(DType dtype, std::int64_t numel) const {
+  if (dtype != dtype_) fail("the tensor holds {}, not {}", to_string(dtype_), to_string(dtype));
+  if (numel != numel_) {
+    fail("a tensor of shape {} has {} elements, not {}", to_string(shape_), numel_, numel);
+  }
+}
+
+}  // namespace fleet
