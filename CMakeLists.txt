@@ -9,7 +9,9 @@ include(Toolchain)
 include(Dependencies)
 include(Targets)
 
+add_subdirectory(ir)
 add_subdirectory(runtime)
+add_subdirectory(passes)
 add_subdirectory(tools)
 
 if(FLEET_BUILD_TESTS)

@@ -46,3 +46,19 @@ function(fleet_test name)
   target_link_libraries(${name} PRIVATE fleet_internal GTest::gmock_main ${ARG_LIBRARIES})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
+
+# fleet_tablegen(LIST FILE OUTPUT flags...)
+# Runs mlir-tblgen and appends the result to LIST. In folder a/, it is included as "a/OUTPUT".
+function(fleet_tablegen list file output)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(output ${PROJECT_BINARY_DIR}/generated/${folder}/${output})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated/${folder})
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${MLIR_TBLGEN} ${ARGN} -I${PROJECT_SOURCE_DIR} -I${FLEET_LLVM_ROOT}/include
+            ${CMAKE_CURRENT_SOURCE_DIR}/${file} --write-if-changed -o ${output} -d ${output}.d
+    DEPENDS ${file}
+    DEPFILE ${output}.d
+    VERBATIM)
+  set(${list} ${${list}} ${output} PARENT_SCOPE)
+endfunction()

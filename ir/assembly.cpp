@@ -1,0 +1,130 @@
+#include "ir/assembly.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+
+#include "ir/program.h"
+
+namespace fleet::ir {
+namespace {
+
+ParseResult parseNamedList(OpAsmParser &parser, mlir::ArrayAttr &names,
+                           llvm::SmallVectorImpl<Type> &types,
+                           llvm::function_ref<ParseResult()> parseValue) {
+  SmallVector<Attribute> parsed;
+  const ParseResult result = parser.parseCommaSeparatedList(OpAsmParser::Delimiter::Paren, [&] {
+    std::string name;
+    if (parser.parseString(&name) || parseValue()) return failure();
+    parsed.push_back(parser.getBuilder().getStringAttr(name));
+    return static_cast<LogicalResult>(parser.parseColonType(types.emplace_back()));
+  });
+  names = parser.getBuilder().getArrayAttr(parsed);
+  return result;
+}
+
+}  // namespace
+
+ParseResult parseTags(OpAsmParser &parser, mlir::NamedAttrList &attributes) {
+  if (succeeded(parser.parseOptionalLBrace())) {
+    const llvm::SMLoc loc = parser.getCurrentLocation();
+    StringRef role;
+    if (parser.parseKeyword(&role)) return failure();
+    if (!symbolizeOpRole(role)) {
+      return parser.emitError(loc, "expected forward, backward, optimize, rpc or lr_sched");
+    }
+    if (symbolizeOpRole(role) != OpRole::Forward) {
+      attributes.set(kRoleAttr, parser.getBuilder().getStringAttr(role));
+    }
+    if (mlir::StringAttr serves; succeeded(parser.parseOptionalSymbolName(serves))) {
+      attributes.set(kServesAttr, mlir::FlatSymbolRefAttr::get(serves));
+    }
+    if (parser.parseRBrace()) return failure();
+  }
+  return parser.parseOptionalAttrDictWithKeyword(attributes);
+}
+
+void printTags(OpAsmPrinter &printer, Operation *op, mlir::DictionaryAttr /*attributes*/) {
+  if (const Tags tags = Tags::of(op); tags.role != OpRole::Forward || tags.serves) {
+    printer << " {" << stringifyEnum(tags.role);
+    if (tags.serves) printer << " " << tags.serves;
+    printer << "}";
+  }
+  printer.printOptionalAttrDictWithKeyword(op->getDiscardableAttrDictionary().getValue(),
+                                           {kRoleAttr, kServesAttr});
+}
+
+ParseResult parseNumber(OpAsmParser &parser, mlir::FloatAttr &number) {
+  double value = 0;
+  if (parser.parseFloat(value)) return failure();
+  number = parser.getBuilder().getF64FloatAttr(value);
+  return success();
+}
+
+void printNumber(OpAsmPrinter &printer, Operation * /*op*/, mlir::FloatAttr number) {
+  const double value = number.getValueAsDouble();
+  if (!std::isfinite(value)) {
+    printer << fmt::format("0x{:X}", std::bit_cast<uint64_t>(value));
+    return;
+  }
+  std::string text = fmt::format("{}", value);
+  if (!StringRef(text).contains('.')) text.insert(std::min(text.find('e'), text.size()), ".0");
+  printer << text;
+}
+
+ParseResult parseTypePair(OpAsmParser &parser, Type &first, Type &second) {
+  if (parser.parseType(first)) return failure();
+  second = first;
+  return succeeded(parser.parseOptionalComma()) ? parser.parseType(second) : ParseResult(success());
+}
+
+void printTypePair(OpAsmPrinter &printer, Operation * /*op*/, Type first, Type second) {
+  printer << first;
+  if (second != first) printer << ", " << second;
+}
+
+ParseResult parseBody(OpAsmParser &parser, mlir::Region &region) {
+  if (parser.parseRegion(region)) return failure();
+  if (region.empty()) region.emplaceBlock();
+  return success();
+}
+
+void printBody(OpAsmPrinter &printer, Operation * /*op*/, mlir::Region &region) {
+  printer.printRegion(region);
+}
+
+ParseResult parsePayload(OpAsmParser &parser, mlir::ArrayAttr &names,
+                         llvm::SmallVectorImpl<OpAsmParser::UnresolvedOperand> &values,
+                         llvm::SmallVectorImpl<Type> &types) {
+  return parseNamedList(parser, names, types, [&] {
+    return failure(parser.parseEqual() || parser.parseOperand(values.emplace_back()));
+  });
+}
+
+void printPayload(OpAsmPrinter &printer, Operation * /*op*/, mlir::ArrayAttr names,
+                  ValueRange values, mlir::TypeRange types) {
+  printer << "(";
+  printer.increaseIndent();
+  for (const auto [index, name] : llvm::enumerate(names)) {
+    if (index > 0) printer << ",";
+    if (names.size() > 1) printer.printNewline();
+    printer << name;
+    if (!values.empty()) printer << " = " << values[index];
+    printer << " : " << types[index];
+  }
+  printer.decreaseIndent();
+  printer << ")";
+}
+
+ParseResult parseExpected(OpAsmParser &parser, mlir::ArrayAttr &names,
+                          llvm::SmallVectorImpl<Type> &types) {
+  return parseNamedList(parser, names, types, [] { return success(); });
+}
+
+void printExpected(OpAsmPrinter &printer, Operation *op, mlir::ArrayAttr names,
+                   mlir::TypeRange types) {
+  printPayload(printer, op, names, {}, types);
+}
+
+}  // namespace fleet::ir

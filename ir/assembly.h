@@ -1,0 +1,42 @@
+#pragma once
+
+// The custom directives of the ops' assembly formats.
+
+#include "ir/ops.h"
+
+namespace fleet::ir {
+
+using mlir::OpAsmParser;
+using mlir::OpAsmPrinter;
+using mlir::ParseResult;
+
+/// `{optimize @w}`, or nothing for a forward op that serves no variable.
+ParseResult parseTags(OpAsmParser &parser, mlir::NamedAttrList &attributes);
+void printTags(OpAsmPrinter &printer, Operation *op, mlir::DictionaryAttr attributes);
+
+/// The shortest digits that read back exactly.
+ParseResult parseNumber(OpAsmParser &parser, mlir::FloatAttr &number);
+void printNumber(OpAsmPrinter &printer, Operation *op, mlir::FloatAttr number);
+
+/// Two types, or one if they are equal.
+ParseResult parseTypePair(OpAsmParser &parser, Type &first, Type &second);
+void printTypePair(OpAsmPrinter &printer, Operation *op, Type first, Type second);
+
+/// A region of one block, which may be empty.
+ParseResult parseBody(OpAsmParser &parser, mlir::Region &region);
+void printBody(OpAsmPrinter &printer, Operation *op, mlir::Region &region);
+
+/// `("name" = %value : type, ...)`, with a line for each if there are several.
+ParseResult parsePayload(OpAsmParser &parser, mlir::ArrayAttr &names,
+                         llvm::SmallVectorImpl<OpAsmParser::UnresolvedOperand> &values,
+                         llvm::SmallVectorImpl<Type> &types);
+void printPayload(OpAsmPrinter &printer, Operation *op, mlir::ArrayAttr names, ValueRange values,
+                  mlir::TypeRange types);
+
+/// `("name" : type, ...)`, likewise.
+ParseResult parseExpected(OpAsmParser &parser, mlir::ArrayAttr &names,
+                          llvm::SmallVectorImpl<Type> &types);
+void printExpected(OpAsmPrinter &printer, Operation *op, mlir::ArrayAttr names,
+                   mlir::TypeRange types);
+
+}  // namespace fleet::ir

@@ -1,0 +1,181 @@
+// The dialect, with the types, attributes, traits and interfaces that its ops share.
+
+#ifndef FLEET_IR_BASE_TD
+#define FLEET_IR_BASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Fleet_Dialect : Dialect {
+  let name = "fleet";
+  let summary = "Static training programs, from one model to one program per role";
+  let cppNamespace = "::fleet::ir";
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let extraClassDeclaration = [{
+   private:
+    void addProgramOps();
+    void addMathOps();
+    void addTensorOps();
+    void addNetworkOps();
+    void addUpdateOps();
+    void addDistributedOps();
+  }];
+}
+
+//===-- Types -------------------------------------------------------------------------------===//
+
+class Fleet_TensorOf<list<Type> elements> : ConfinedType<
+    RankedTensorOf<elements>, [CPred<"::fleet::ir::hasValidExtents($_self)">],
+    RankedTensorOf<elements>.summary # " with valid extents", "::mlir::RankedTensorType">;
+
+def Fleet_Tensor : Fleet_TensorOf<[F32, I32, I64, I1]>;
+def Fleet_Floats : Fleet_TensorOf<[F32]>;
+def Fleet_Numbers : Fleet_TensorOf<[F32, I32, I64]>;
+def Fleet_Indices : Fleet_TensorOf<[I64]>;
+def Fleet_Positions : Fleet_TensorOf<[I32]>;
+def Fleet_Mask : Fleet_TensorOf<[I1]>;
+
+class Fleet_ScalarOf<Type element> : 0DTensorOf<[element]>,
+    BuildableType<"::mlir::RankedTensorType::get({}, " # element.builderCall # ")">;
+
+def Fleet_FloatScalar : Fleet_ScalarOf<F32>;
+def Fleet_IndexScalar : Fleet_ScalarOf<I64>;
+def Fleet_Condition : Fleet_ScalarOf<I1>;
+
+def Fleet_SparseType : TypeDef<Fleet_Dialect, "Sparse"> {
+  let mnemonic = "sparse";
+  let summary = "sparse gradient";
+  let description = [{
+    A few rows of a table whose other rows are zero: a list of row numbers and a row of values for
+    each. The list has `capacity` entries. Entries for the same row add up, and row -1 marks an
+    unused entry.
+
+    ```mlir
+    !fleet.sparse<tensor<1000x8xf32>, "26*batch">
+    ```
+  }];
+  let parameters = (ins "::mlir::RankedTensorType":$dense, StringRefParameter<>:$capacity);
+  let assemblyFormat = "`<` $dense `,` $capacity `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    static SparseType get(::mlir::RankedTensorType dense, const Extent &capacity);
+    Extent getEntries() const;
+    ::mlir::RankedTensorType getRowsType() const;
+    ::mlir::RankedTensorType getValuesType() const;
+  }];
+}
+
+def Fleet_Gradient : AnyTypeOf<[Fleet_Floats, Fleet_SparseType]>;
+def Fleet_Value : AnyTypeOf<[Fleet_Tensor, Fleet_SparseType]>;
+
+//===-- Attributes --------------------------------------------------------------------------===//
+
+class Fleet_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::fleet::ir";
+}
+
+def Fleet_OpRole : Fleet_Enum<"OpRole", "part of the training step", [
+  I32EnumAttrCase<"Forward", 0, "forward">, I32EnumAttrCase<"Backward", 1, "backward">,
+  I32EnumAttrCase<"Optimize", 2, "optimize">, I32EnumAttrCase<"Rpc", 4, "rpc">,
+  I32EnumAttrCase<"LrSched", 16, "lr_sched">]>;
+
+def Fleet_VarKind : Fleet_Enum<"VarKind", "kind of variable", [
+  I32EnumAttrCase<"Parameter", 0, "parameter">, I32EnumAttrCase<"Buffer", 1, "buffer">,
+  I32EnumAttrCase<"State", 2, "state">]>;
+
+def Fleet_Reduction : Fleet_Enum<"Reduction", "way to combine values", [
+  I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Max", 1, "max">]>;
+
+def Fleet_Predicate : Fleet_Enum<"Predicate", "comparison", [
+  I32EnumAttrCase<"Eq", 0, "eq">, I32EnumAttrCase<"Ne", 1, "ne">, I32EnumAttrCase<"Lt", 2, "lt">,
+  I32EnumAttrCase<"Le", 3, "le">, I32EnumAttrCase<"Gt", 4, "gt">, I32EnumAttrCase<"Ge", 5, "ge">]>;
+
+def Fleet_ExtentAttr : ConfinedAttr<StrAttr, [AttrConstraint<
+    CPred<"::fleet::ir::Extent::parse(::llvm::cast<::mlir::StringAttr>($_self)).has_value()">,
+    "that spells an extent">]>;
+
+def Fleet_Number : TypedAttrBase<F64, "FloatAttr", F64Attr.predicate, "number"> {
+  let returnType = "double";
+  let convertFromStorage = "$_self.getValueAsDouble()";
+}
+
+def Fleet_WindowAttr : AttrDef<Fleet_Dialect, "Window"> {
+  let mnemonic = "window";
+  let summary = "how a window slides over images";
+  let description = [{
+    Each list gives the height's value, then the width's. Padding applies to both ends. With
+    `ceil`, a last window may hang over the end. Images are NCHW, or NHWC with `channels_last`.
+  }];
+  let parameters = (ins "::mlir::DenseI64ArrayAttr":$size, "::mlir::DenseI64ArrayAttr":$strides,
+                        "::mlir::DenseI64ArrayAttr":$padding,
+                        "::mlir::DenseI64ArrayAttr":$dilations,
+                        DefaultValuedParameter<"bool", "false">:$ceil,
+                        DefaultValuedParameter<"bool", "false">:$channels_last);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    unsigned getChannelDim() const { return getChannelsLast() ? 3 : 1; }
+    /// The dimension of the height (axis 0) or the width (axis 1).
+    unsigned getSpatialDim(unsigned axis) const { return (getChannelsLast() ? 1 : 2) + axis; }
+    /// How many windows fit along `axis` in an image of that size.
+    int64_t getOutputSize(unsigned axis, int64_t inputSize) const;
+  }];
+}
+
+//===-- Traits and interfaces ---------------------------------------------------------------===//
+
+// Each element of a result depends only on the operands' elements at the same place. An operand
+// of rank 0 applies everywhere.
+def Fleet_Pointwise : NativeOpTrait<"Pointwise"> { let cppNamespace = "::fleet::ir"; }
+
+// The op has a `window` attribute, and its images are laid out as that says.
+def Fleet_Windowed : NativeOpTrait<"Windowed"> { let cppNamespace = "::fleet::ir"; }
+
+// The op exchanges data with other processes.
+def Fleet_Communicates : NativeOpTrait<"Communicates"> { let cppNamespace = "::fleet::ir"; }
+
+def Fleet_DifferentiableInterface : OpInterface<"Differentiable"> {
+  let cppNamespace = "::fleet::ir";
+  let description = "An op with a reverse-mode derivative.";
+  let methods = [InterfaceMethod<"Gives the operands their share of the results' gradients.",
+                                 "void", "differentiate", (ins "::fleet::ir::Pullback &":$pullback)>];
+}
+
+def Fleet_CompositeInterface : OpInterface<"Composite"> {
+  let cppNamespace = "::fleet::ir";
+  let description = "An op that is defined by simpler ones. No back end knows it.";
+  let methods = [InterfaceMethod<"Builds the values that replace the results.",
+                                 "::llvm::SmallVector<::mlir::Value>", "decompose",
+                                 (ins "::fleet::ir::Builder &":$b)>];
+}
+
+def Fleet_TestModeInterface : OpInterface<"HasTestMode"> {
+  let cppNamespace = "::fleet::ir";
+  let description = "An op that acts one way in training and another in testing.";
+  let methods = [InterfaceMethod<"", "void", "setIsTest", (ins "bool":$isTest)>];
+}
+
+defvar Differentiable = DeclareOpInterfaceMethods<Fleet_DifferentiableInterface>;
+defvar Composite = DeclareOpInterfaceMethods<Fleet_CompositeInterface>;
+defvar Inferred = InferTypeOpAdaptor;
+
+//===-- Base classes ------------------------------------------------------------------------===//
+
+class Fleet_Op<string mnemonic, list<Trait> traits = []> : Op<Fleet_Dialect, mnemonic, traits> {
+  // Every op's text is its `format`, then its tags, as in `{optimize @fc_0.w_0}`.
+  string format = "";
+  string signature = " `:` type(operands) `->` type(results)";
+  let assemblyFormat = format # " `` custom<Tags>(attr-dict)";
+}
+
+class Fleet_PureOp<string mnemonic, list<Trait> traits = []>
+    : Fleet_Op<mnemonic, traits # [Pure]>;
+
+#endif  // FLEET_IR_BASE_TD

@@ -1,0 +1,104 @@
+#include "ir/builder.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace fleet::ir {
+namespace {
+
+template <typename Op, typename... Attributes>
+Expr binary(const Term &lhs, const Term &rhs, Attributes... attributes) {
+  Builder &b = lhs.builder(rhs);
+  const Value left = lhs.value(b, rhs);
+  return b.apply<Op>(attributes..., left, rhs.value(b, lhs));
+}
+
+}  // namespace
+
+Value Term::value(Builder &builder, const Term &other) const {
+  if (value_) return value_;
+  const Type element = other.value_ ? typeOf(other.value_).getElementType() : builder.getF32Type();
+  return builder.constant(number_, tensorType({}, element));
+}
+
+Expr Builder::extent(const Extent &extent) {
+  if (extent.isStatic()) return scalar(static_cast<double>(extent.constant()));
+  return apply<ExtentOp>(tensorType({}, getF32Type()), extent.str());
+}
+
+Expr Builder::select(Value condition, const Term &lhs, const Term &rhs) {
+  const Value left = lhs.value(*this, rhs);
+  return apply<SelectOp>(condition, left, rhs.value(*this, lhs));
+}
+
+Expr Builder::reshape(Value x, ArrayRef<Extent> shape) {
+  const Type type = tensorType(shape, typeOf(x).getElementType());
+  if (auto inner = x.getDefiningOp<ReshapeOp>(); inner && !findName(x)) x = inner.getInput();
+  return type == x.getType() ? Expr(*this, x) : apply<ReshapeOp>(type, x);
+}
+
+Expr Builder::transpose(Value x, ArrayRef<int64_t> order) {
+  return mlir::isIdentityPermutation(order) ? Expr(*this, x) : apply<TransposeOp>(x, order);
+}
+
+Expr Builder::expand(Value x, ArrayRef<Extent> shape, ArrayRef<int64_t> dims) {
+  if (dims.size() == shape.size()) return {*this, x};
+  return apply<ExpandOp>(tensorType(shape, typeOf(x).getElementType()), x, dims);
+}
+
+Expr Builder::reduce(Reduction kind, Value x, ArrayRef<int64_t> dims) {
+  return dims.empty() ? Expr(*this, x) : apply<ReduceOp>(kind, x, dims);
+}
+
+Expr Builder::sumAll(Value x) { return sum(x, otherDims({}, typeOf(x).getRank())); }
+
+Expr Builder::spread(Value x, ArrayRef<Extent> shape, ArrayRef<int64_t> reduced) {
+  return expand(x, shape, otherDims(reduced, shape.size()));
+}
+
+Expr Builder::perClass(Value x, ArrayRef<Extent> shape) {
+  return spread(reshape(x, shape.drop_back()), shape, std::ssize(shape) - 1);
+}
+
+Expr Builder::oneHot(Value label, ArrayRef<Extent> shape) {
+  const Expr classes = apply<IotaOp>(tensorType(shape, getI64Type()), shape.size() - 1);
+  return compare(classes, Predicate::Eq, perClass(label, shape));
+}
+
+Expr Builder::dense(Value gradient) {
+  return isa<SparseType>(gradient.getType()) ? apply<DensifyOp>(gradient) : Expr(*this, gradient);
+}
+
+IfOp Builder::branch(Value condition, Branch thenBranch, Branch elseBranch) {
+  // The result types are known only once a region is built, so it moves to a second op.
+  auto draft = make<IfOp>(mlir::TypeRange(), condition);
+  for (auto [region, build] : llvm::zip(draft->getRegions(), std::array{thenBranch, elseBranch})) {
+    const InsertionGuard guard(*this);
+    createBlock(&region);
+    make<YieldOp>(build());
+  }
+  auto op = make<IfOp>(draft.getThenRegion().front().back().getOperandTypes(), condition);
+  op.getThenRegion().takeBody(draft.getThenRegion());
+  op.getElseRegion().takeBody(draft.getElseRegion());
+  draft.erase();
+  return op;
+}
+
+SmallVector<int64_t> otherDims(ArrayRef<int64_t> dims, size_t rank) {
+  return llvm::filter_to_vector<6>(llvm::seq<int64_t>(static_cast<int64_t>(rank)),
+                                   [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
+}
+
+Expr operator+(const Term &lhs, const Term &rhs) { return binary<AddOp>(lhs, rhs); }
+Expr operator-(const Term &lhs, const Term &rhs) { return binary<SubOp>(lhs, rhs); }
+Expr operator*(const Term &lhs, const Term &rhs) { return binary<MulOp>(lhs, rhs); }
+Expr operator/(const Term &lhs, const Term &rhs) { return binary<DivOp>(lhs, rhs); }
+Expr operator-(const Expr &x) { return x * -1.0; }
+Expr maximum(const Term &lhs, const Term &rhs) { return binary<MaxOp>(lhs, rhs); }
+Expr minimum(const Term &lhs, const Term &rhs) { return binary<MinOp>(lhs, rhs); }
+Expr power(const Term &lhs, const Term &rhs) { return binary<PowOp>(lhs, rhs); }
+
+Expr compare(const Term &lhs, Predicate predicate, const Term &rhs) {
+  return binary<CompareOp>(lhs, rhs, predicate);
+}
+
+}  // namespace fleet::ir

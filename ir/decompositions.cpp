@@ -1,0 +1,241 @@
+// What each composite op means, in terms of simpler ones.
+
+#include "ir/builder.h"
+
+namespace fleet::ir {
+namespace {
+
+using Values = SmallVector<Value>;
+
+/// Paddle's stand-in for an infinite cross-entropy.
+constexpr double kLargestLoss = 1e20;
+
+/// The parts of a softmax along the last dimension.
+struct Softmax {
+  Softmax(Builder &b, Value x)
+      : last(typeOf(x).getRank() - 1),
+        shifted(b(x) - b.spread(b.reduce(Reduction::Max, x, last), shapeOf(x), last)),
+        powers(b.exp(shifted)),
+        total(b.sum(powers, last)) {}
+
+  int64_t last;
+  Expr shifted, powers, total;
+};
+
+/// The element of each sample's labelled class, without the last dimension.
+Expr pick(Builder &b, Value x, Value label) {
+  return b.sum(b.select(b.oneHot(label, shapeOf(x)), b(x), 0.0), typeOf(x).getRank() - 1);
+}
+
+/// `values` in the shape of `label`, and zero for ignored samples.
+Value whereLabelled(Builder &b, const Expr &values, Value label) {
+  const Expr labelled = compare(b.reshape(label, values.shape()), Predicate::Ge, 0.0);
+  return b.reshape(b.select(labelled, values, 0.0), shapeOf(label));
+}
+
+/// The mean and variance of each channel. The backward pass builds them again, and common
+/// subexpression elimination shares them.
+struct Moments {
+  Moments(Builder &b, Value x, double epsilon)
+      : shape(shapeOf(x)),
+        samples(otherDims(1, shape.size())),
+        count(b.extent(product(shape).divide(shape[1]).value_or(0))),
+        divisor(maximum(count, 1.0)),
+        mean(b.sum(x, samples) / divisor),
+        centered(b(x) - perChannel(mean)),
+        variance(b.sum(centered * centered, samples) / divisor),
+        inverseDeviation(1.0 / b.sqrt(variance + epsilon)) {}
+
+  Expr perChannel(const Expr &x) const { return x.builder().expand(x, shape, 1); }
+
+  Extents shape;
+  SmallVector<int64_t> samples;
+  Expr count, divisor, mean, centered, variance, inverseDeviation;
+};
+
+/// The op that made a sparse gradient. Producers are decomposed before their users.
+SparseOp partsOf(Value sparse) { return cast<SparseOp>(sparse.getDefiningOp()); }
+
+}  // namespace
+
+//===-- Pointwise and tensors ---------------------------------------------------------------===//
+
+Values SignOp::decompose(Builder &b) {
+  const Expr negative = b.select(compare(b(getInput()), Predicate::Lt, 0.0), -1.0, 0.0);
+  return {b.select(compare(b(getInput()), Predicate::Gt, 0.0), 1.0, negative)};
+}
+
+Values ReluOp::decompose(Builder &b) { return {maximum(b(getInput()), 0.0)}; }
+
+Values SigmoidOp::decompose(Builder &b) { return {1.0 / (1.0 + b.exp(-b(getInput())))}; }
+
+Values ConcatOp::decompose(Builder &b) {
+  Value whole = b.apply<EmptyOp>(getType());
+  Extent begin;
+  for (const Value input : getInputs()) {
+    whole = b.apply<InsertOp>(input, whole, getDim(), begin.str());
+    begin = begin + shapeOf(input)[getDim()];
+  }
+  return {whole};
+}
+
+//===-- Layers ------------------------------------------------------------------------------===//
+
+Values BatchNormOp::decompose(Builder &b) {
+  const auto perChannel = [&](Value x) { return b.expand(x, shapeOf(getInput()), 1); };
+  const auto normalize = [&](const Expr &centered, const Expr &inverseDeviation) {
+    const Expr scaled = centered * perChannel(b(getScale()) * inverseDeviation);
+    return scaled + perChannel(getBias());
+  };
+  if (getIsTest()) {
+    const Expr inverseDeviation = 1.0 / b.sqrt(b(getVariance()) + getEpsilon());
+    return {normalize(b(getInput()) - perChannel(getMean()), inverseDeviation), getMean(),
+            getVariance()};
+  }
+  const Moments batch(b, getInput(), getEpsilon());
+  const Expr share = b.select(compare(batch.count, Predicate::Gt, 0.0), 1 - getMomentum(), 0.0);
+  const auto blend = [&](Value running, const Expr &now) {
+    return b(running) + share * (now - b(running));
+  };
+  const Value mean = blend(getMean(), batch.mean);
+  const Value variance = blend(getVariance(), batch.variance);
+  return {normalize(batch.centered, batch.inverseDeviation), mean, variance};
+}
+
+Values BatchNormGradOp::decompose(Builder &b) {
+  const Moments batch(b, getInput(), getEpsilon());
+  const Expr dy = b(getGradient());
+  const Expr biasGrad = b.sum(dy, batch.samples);
+  const Expr scaleGrad = b.sum(dy * batch.centered, batch.samples) * batch.inverseDeviation;
+  const Expr shift = batch.perChannel(biasGrad / batch.divisor);
+  const Expr slope = batch.perChannel(scaleGrad * batch.inverseDeviation / batch.divisor);
+  const Expr gain = batch.perChannel(b(getScale()) * batch.inverseDeviation);
+  return {(dy - shift - batch.centered * slope) * gain, scaleGrad, biasGrad};
+}
+
+Values DropoutOp::decompose(Builder &b) {
+  const Expr x = b(getInput());
+  if (getIsTest()) return {getUpscale() ? x : x * (1 - getRate())};
+  const Extent elements = product(x.shape());
+  const Extent first = elements.isStatic() ? 0 : elements.replace(Dim::Batch, Dim::BatchOffset);
+  const Expr draws = b.apply<RandomOp>(getType(), getKey(), first.str());
+  const Expr kept = getUpscale() && getRate() < 1 ? x * (1 / (1 - getRate())) : x;
+  return {b.select(compare(draws, Predicate::Ge, getRate()), kept, 0.0)};
+}
+
+Values SoftmaxOp::decompose(Builder &b) {
+  const Softmax parts(b, getInput());
+  return {parts.powers / b.spread(parts.total, parts.powers.shape(), parts.last)};
+}
+
+Values LogSoftmaxOp::decompose(Builder &b) {
+  const Softmax parts(b, getInput());
+  return {parts.shifted - b.spread(b.log(parts.total), parts.powers.shape(), parts.last)};
+}
+
+Values CrossEntropyOp::decompose(Builder &b) {
+  const Expr loss = minimum(-b.log(pick(b, getInput(), getLabel())), kLargestLoss);
+  return {whereLabelled(b, loss, getLabel())};
+}
+
+Values SoftmaxCrossEntropyOp::decompose(Builder &b) {
+  const Softmax parts(b, getInput());
+  const Expr picked = pick(b, parts.shifted, getLabel());
+  return {whereLabelled(b, b.log(parts.total) - picked, getLabel())};
+}
+
+Values InTopKOp::decompose(Builder &b) {
+  const Expr x = b(getInput());
+  const int64_t last = typeOf(x).getRank() - 1;
+  const Expr score = b.spread(pick(b, x, getLabel()), x.shape(), last);
+  const Expr classes = b.apply<IotaOp>(tensorType(x.shape(), b.getI64Type()), last);
+  const Expr earlier = compare(classes, Predicate::Lt, b.perClass(getLabel(), x.shape()));
+  // Counting the classes that lose makes a sample with NaN scores a miss.
+  const Expr loses = b.select(earlier, compare(x, Predicate::Lt, score), compare(x, Predicate::Le, score));
+  const Expr ahead = b.sum(b.select(loses, 0.0, 1.0), last);
+  const Expr hit = b.select(compare(ahead, Predicate::Lt, static_cast<double>(getK())), 1.0, 0.0);
+  return {whereLabelled(b, hit, getLabel())};
+}
+
+//===-- Sparse gradients --------------------------------------------------------------------===//
+
+Values SparseRowsOp::decompose(Builder & /*b*/) { return {partsOf(getInput()).getRows()}; }
+
+Values SparseValuesOp::decompose(Builder & /*b*/) { return {partsOf(getInput()).getValues()}; }
+
+Values SparseReplaceOp::decompose(Builder &b) {
+  return {b.apply<SparseOp>(getType(), partsOf(getInput()).getRows(), getValues())};
+}
+
+Values DensifyOp::decompose(Builder &b) {
+  SparseOp input = partsOf(getInput());
+  auto merged = b.make<MergeRowsOp>(input->getOperandTypes(), input.getRows(), input.getValues());
+  return {b.apply<ScatterOp>(merged.getMergedValues(), b.constant(0, getType()),
+                             merged.getMergedRows())};
+}
+
+Values SparseMergeOp::decompose(Builder &b) {
+  SparseOp input = partsOf(getInput());
+  auto merged = b.make<MergeRowsOp>(getType().getRowsType(), getType().getValuesType(),
+                                    input.getRows(), input.getValues());
+  return {b.apply<SparseOp>(getType(), merged.getMergedRows(), merged.getMergedValues())};
+}
+
+Values SparseAddOp::decompose(Builder &b) {
+  SparseOp lhs = partsOf(getLhs());
+  SparseOp rhs = partsOf(getRhs());
+  const Value rows = b.apply<ConcatOp>(ValueRange{lhs.getRows(), rhs.getRows()}, uint64_t{0});
+  const Value values = b.apply<ConcatOp>(ValueRange{lhs.getValues(), rhs.getValues()}, uint64_t{0});
+  return {b.apply<SparseOp>(getType(), rows, values)};
+}
+
+Values SparseSliceOp::decompose(Builder &b) {
+  SparseOp input = partsOf(getInput());
+  const Expr rows = b(input.getRows());
+  const Expr shifted = maximum(rows - static_cast<double>(getBegin()), -1.0);
+  const Expr own = b.select(compare(rows, Predicate::Lt, static_cast<double>(getEnd())), shifted, -1.0);
+  return {b.apply<SparseOp>(getType(), own, input.getValues())};
+}
+
+//===-- Updates -----------------------------------------------------------------------------===//
+
+Values SgdOp::decompose(Builder &b) { return {b(getParam()) - b(getRate()) * b(getGrad())}; }
+
+Values MomentumOp::decompose(Builder &b) {
+  const Expr g = b(getGrad());
+  const Expr velocity = getMomentum() * b(getVelocity()) + g;
+  const Expr direction = getNesterov() ? g + getMomentum() * velocity : velocity;
+  return {b(getParam()) - b(getRate()) * direction, velocity};
+}
+
+Values AdamOp::decompose(Builder &b) {
+  const Expr g = b(getGrad());
+  const Expr correction = b.sqrt(1.0 - b(getBeta2Pow()));
+  const Expr step = b(getRate()) * correction / (1.0 - b(getBeta1Pow()));
+  const Expr epsilon = getEpsilon() * correction;
+  const Expr p = getDecay() == 0 ? b(getParam()) : b(getParam()) * (1.0 - b(getRate()) * getDecay());
+  const Expr m = getBeta1() * b(getMoment1()) + (1 - getBeta1()) * g;
+  const Expr v = getBeta2() * b(getMoment2()) + (1 - getBeta2()) * g * g;
+  return {p - step * m / (b.sqrt(v) + epsilon), m, v};
+}
+
+Values AdagradOp::decompose(Builder &b) {
+  const Expr g = b(getGrad());
+  const Expr h = b(getMoment()) + g * g;
+  return {b(getParam()) - b(getRate()) * g / (b.sqrt(h) + getEpsilon()), h};
+}
+
+Values RmsPropOp::decompose(Builder &b) {
+  const Expr g = b(getGrad());
+  const auto blend = [&](Value old, const Expr &now) {
+    return getRho() * b(old) + (1 - getRho()) * now;
+  };
+  const Expr square = blend(getMeanSquare(), g * g);
+  const Expr mean = getCentered() ? blend(getMeanGrad(), g) : b(getMeanGrad());
+  const Expr spread = getCentered() ? square - mean * mean : square;
+  const Expr velocity =
+      getMomentum() * b(getVelocity()) + b(getRate()) * g / b.sqrt(spread + getEpsilon());
+  return {b(getParam()) - velocity, velocity, square, mean};
+}
+
+}  // namespace fleet::ir

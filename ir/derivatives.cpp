@@ -1,0 +1,215 @@
+// The reverse-mode derivative of each op. A rule need not ask whether an operand wants its
+// gradient: what nobody uses is erased afterwards.
+
+#include <numbers>
+
+#include "ir/builder.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace fleet::ir {
+namespace {
+
+/// Gives the gradient to `lhs` where `chooseLhs` holds, and to `rhs` elsewhere.
+void route(Pullback &p, Value result, Value chooseLhs, Value lhs, Value rhs) {
+  p.add(lhs, p.b.select(chooseLhs, p.of(result), 0.0));
+  p.add(rhs, p.b.select(chooseLhs, 0.0, p.of(result)));
+}
+
+/// Each sample's sum over the classes, repeated for every class.
+Expr sumOverClasses(const Expr &x) {
+  const int64_t last = typeOf(x).getRank() - 1;
+  return x.builder().spread(x.builder().sum(x, last), x.shape(), last);
+}
+
+}  // namespace
+
+//===-- Pointwise ---------------------------------------------------------------------------===//
+
+void AddOp::differentiate(Pullback &p) {
+  p.add(getLhs(), p.of(*this));
+  p.add(getRhs(), p.of(*this));
+}
+
+void SubOp::differentiate(Pullback &p) {
+  p.add(getLhs(), p.of(*this));
+  p.add(getRhs(), -p.of(*this));
+}
+
+void MulOp::differentiate(Pullback &p) {
+  p.add(getLhs(), p.of(*this) * p.b(getRhs()));
+  p.add(getRhs(), p.of(*this) * p.b(getLhs()));
+}
+
+void DivOp::differentiate(Pullback &p) {
+  const Expr quotient = p.of(*this) / p.b(getRhs());
+  p.add(getLhs(), quotient);
+  p.add(getRhs(), -(quotient * p.b(*this)));
+}
+
+void PowOp::differentiate(Pullback &p) {
+  const Expr exponent = p.b(getRhs());
+  p.add(getLhs(), p.of(*this) * exponent * power(p.b(getLhs()), exponent - 1.0));
+  p.add(getRhs(), p.of(*this) * p.b(*this) * p.b.log(getLhs()));
+}
+
+void MaxOp::differentiate(Pullback &p) {
+  route(p, *this, compare(p.b(getLhs()), Predicate::Ge, p.b(getRhs())), getLhs(), getRhs());
+}
+
+void MinOp::differentiate(Pullback &p) {
+  route(p, *this, compare(p.b(getLhs()), Predicate::Le, p.b(getRhs())), getLhs(), getRhs());
+}
+
+void SelectOp::differentiate(Pullback &p) { route(p, *this, getCondition(), getLhs(), getRhs()); }
+
+void ExpOp::differentiate(Pullback &p) { p.add(getInput(), p.of(*this) * p.b(*this)); }
+
+void LogOp::differentiate(Pullback &p) { p.add(getInput(), p.of(*this) / p.b(getInput())); }
+
+void SqrtOp::differentiate(Pullback &p) { p.add(getInput(), p.of(*this) * 0.5 / p.b(*this)); }
+
+void TanhOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.of(*this) * (1.0 - p.b(*this) * p.b(*this)));
+}
+
+void CosOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.of(*this) * p.b.apply<CosOp>(p.b(getInput()) + std::numbers::pi / 2));
+}
+
+void ReluOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.b.select(compare(p.b(*this), Predicate::Gt, 0.0), p.of(*this), 0.0));
+}
+
+void SigmoidOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.of(*this) * p.b(*this) * (1.0 - p.b(*this)));
+}
+
+// Gradients flow between floats only, and a cast between those changes nothing.
+void CastOp::differentiate(Pullback &p) { p.add(getInput(), p.of(*this)); }
+
+// These are flat wherever they have a derivative.
+void FloorOp::differentiate(Pullback & /*p*/) {}
+void SignOp::differentiate(Pullback & /*p*/) {}
+void InTopKOp::differentiate(Pullback & /*p*/) {}
+
+//===-- Tensors -----------------------------------------------------------------------------===//
+
+void ExpandOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.b.sum(p.of(*this), otherDims(getDims(), getType().getRank())));
+}
+
+void ReshapeOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.b.reshape(p.of(*this), shapeOf(getInput())));
+}
+
+void TransposeOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.b.transpose(p.of(*this), mlir::invertPermutationVector(getOrder())));
+}
+
+void SliceOp::differentiate(Pullback &p) {
+  const Value zeros = p.b.constant(0, getInput().getType());
+  p.add(getInput(), p.b.apply<InsertOp>(p.of(*this), zeros, getDim(), std::to_string(getBegin())));
+}
+
+void ConcatOp::differentiate(Pullback &p) {
+  if (getType().isDynamicDim(getDim())) {
+    emitOpError("has no derivative along the batch");
+    return p.refuse();
+  }
+  uint64_t begin = 0;
+  for (const Value input : getInputs()) {
+    const uint64_t end = begin + typeOf(input).getDimSize(getDim());
+    p.add(input, p.b.apply<SliceOp>(p.of(*this), getDim(), begin, end));
+    begin = end;
+  }
+}
+
+void ReduceOp::differentiate(Pullback &p) {
+  const auto spread = [&](Value x) { return p.b.spread(x, shapeOf(getInput()), getDims()); };
+  if (getKind() == Reduction::Sum) return p.add(getInput(), spread(p.of(*this)));
+  // Equal maxima share the gradient.
+  const Expr isMax = compare(p.b(getInput()), Predicate::Eq, spread(*this));
+  const Expr ties = p.b.sum(p.b.select(isMax, 1.0, 0.0), getDims());
+  p.add(getInput(), p.b.select(isMax, spread(p.of(*this) / ties), 0.0));
+}
+
+void MatmulOp::differentiate(Pullback &p) {
+  const Value dy = p.of(*this);
+  const bool flipL = getTransposeLhs();
+  const bool flipR = getTransposeRhs();
+  p.add(getRhs(), flipR ? p.b.apply<MatmulOp>(dy, getLhs(), true, flipL)
+                        : p.b.apply<MatmulOp>(getLhs(), dy, !flipL, false));
+  p.add(getLhs(), flipL ? p.b.apply<MatmulOp>(getRhs(), dy, flipR, true)
+                        : p.b.apply<MatmulOp>(dy, getRhs(), false, !flipR));
+}
+
+void GatherOp::differentiate(Pullback &p) {
+  const auto type = SparseType::get(getTable().getType(), shapeOf(getRows())[0]);
+  const Value gradient = p.b.apply<SparseOp>(type, getRows(), p.of(*this));
+  p.add(getTable(), getSparse() ? gradient : p.b.dense(gradient));
+}
+
+//===-- Layers ------------------------------------------------------------------------------===//
+
+void Conv2dOp::differentiate(Pullback &p) {
+  const Value dy = p.of(*this);
+  p.add(getFilter(),
+        p.b.apply<Conv2dGradFilterOp>(getFilter().getType(), getInput(), dy, getWindow()));
+  p.add(getInput(), p.b.apply<Conv2dGradInputOp>(getInput().getType(), dy, getFilter(), getWindow()));
+}
+
+void MaxPoolOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.b.apply<MaxPoolGradOp>(getInput().getType(), p.of(getOutput()),
+                                             getPositions(), getWindow()));
+}
+
+void AvgPoolOp::differentiate(Pullback &p) {
+  p.add(getInput(),
+        p.b.apply<AvgPoolGradOp>(getInput().getType(), p.of(*this), getWindow(), getInclusive()));
+}
+
+void BatchNormOp::differentiate(Pullback &p) {
+  const Expr dy = p.of(getOutput());
+  if (!getIsTest()) {
+    auto gradients = p.b.make<BatchNormGradOp>(getInput(), getScale(), dy, getEpsilonAttr());
+    p.add(getInput(), gradients.getInputGrad());
+    p.add(getScale(), gradients.getScaleGrad());
+    p.add(getBias(), gradients.getBiasGrad());
+    return;
+  }
+  const auto perChannel = [&](Value x) { return p.b.expand(x, dy.shape(), 1); };
+  const SmallVector<int64_t> samples = otherDims(1, dy.shape().size());
+  const Expr deviation = p.b.sqrt(p.b(getVariance()) + getEpsilon());
+  p.add(getInput(), dy * perChannel(p.b(getScale()) / deviation));
+  p.add(getScale(), p.b.sum(dy * (p.b(getInput()) - perChannel(getMean())), samples) / deviation);
+  p.add(getBias(), p.b.sum(dy, samples));
+}
+
+void DropoutOp::differentiate(Pullback &p) {
+  p.add(getInput(),
+        p.b.apply<DropoutOp>(p.of(*this), getKey(), getRate(), getUpscale(), getIsTest()));
+}
+
+void SoftmaxOp::differentiate(Pullback &p) {
+  const Expr y = p.b(*this);
+  p.add(getInput(), y * (p.of(*this) - sumOverClasses(p.of(*this) * y)));
+}
+
+void LogSoftmaxOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.of(*this) - p.b.exp(*this) * sumOverClasses(p.of(*this)));
+}
+
+void CrossEntropyOp::differentiate(Pullback &p) {
+  const Extents shape = shapeOf(getInput());
+  const Expr slope = -p.b.perClass(p.of(*this), shape) / p.b(getInput());
+  p.add(getInput(), p.b.select(p.b.oneHot(getLabel(), shape), slope, 0.0));
+}
+
+void SoftmaxCrossEntropyOp::differentiate(Pullback &p) {
+  const Extents shape = shapeOf(getInput());
+  const Expr weight = p.b.select(compare(p.b(getLabel()), Predicate::Ge, 0.0), p.of(*this), 0.0);
+  const Expr target = p.b.select(p.b.oneHot(getLabel(), shape), 1.0, 0.0);
+  p.add(getInput(), (p.b.apply<SoftmaxOp>(getInput()) - target) * p.b.perClass(weight, shape));
+}
+
+}  // namespace fleet::ir

@@ -1,0 +1,102 @@
+#include "ir/program.h"
+#include "mlir/IR/DialectImplementation.h"
+
+// clang-format off
+#include "ir/dialect.cpp.inc"
+#include "ir/enum.cpp.inc"
+#include "ir/op-interface.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "ir/attrdef.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/typedef.cpp.inc"
+// clang-format on
+
+namespace fleet::ir {
+
+using ErrorEmitter = llvm::function_ref<mlir::InFlightDiagnostic()>;
+
+void FleetDialect::initialize() {
+  addTypes<SparseType>();
+  addAttributes<WindowAttr>();
+  addProgramOps();
+  addMathOps();
+  addTensorOps();
+  addNetworkOps();
+  addUpdateOps();
+  addDistributedOps();
+}
+
+LogicalResult FleetDialect::verifyOperationAttribute(Operation *op, mlir::NamedAttribute attribute) {
+  const StringRef name = attribute.getName().getValue();
+  const auto text = dyn_cast<mlir::StringAttr>(attribute.getValue());
+  const auto number = dyn_cast<mlir::IntegerAttr>(attribute.getValue());
+  if (name == kVersionAttr && number && number.getValue() != kTextVersion) {
+    return mlir::emitError(op->getLoc()) << "the program has version " << number.getValue().getSExtValue()
+                                         << ", but this Fleet reads version " << kTextVersion;
+  }
+  const bool valid = llvm::StringSwitch<bool>(name)
+                         .Cases({kVersionAttr, kSeedAttr}, number && number.getType().isInteger(64))
+                         .Cases({kLossAttr, kAccuracyAttr, kReaderAttr}, static_cast<bool>(text))
+                         .Case(kRoleAttr, text && symbolizeOpRole(text.getValue()))
+                         .Case(kServesAttr, isa<mlir::FlatSymbolRefAttr>(attribute.getValue()))
+                         .Default(false);
+  if (valid) return success();
+  return mlir::emitError(op->getLoc())
+         << "unknown attribute or bad value: " << name << " = " << attribute.getValue();
+}
+
+LogicalResult SparseType::verify(ErrorEmitter emitError, RankedTensorType dense,
+                                 StringRef capacity) {
+  if (!dense.hasStaticShape() || dense.getRank() == 0 || !dense.getElementType().isF32() ||
+      !hasValidExtents(dense)) {
+    return emitError() << "a sparse gradient needs a static f32 table, not " << dense;
+  }
+  if (Extent::of(capacity) == 0 || Extent::of(capacity).str() != capacity) {
+    return emitError() << "'" << capacity << "' is not a capacity such as '26*batch'";
+  }
+  return success();
+}
+
+SparseType SparseType::get(RankedTensorType dense, const Extent &capacity) {
+  return get(dense.getContext(), dense, capacity.str());
+}
+
+Extent SparseType::getEntries() const { return Extent::of(getCapacity()); }
+
+RankedTensorType SparseType::getRowsType() const {
+  return tensorType({getEntries()}, mlir::IntegerType::get(getContext(), 64));
+}
+
+RankedTensorType SparseType::getValuesType() const {
+  Extents shape = shapeOf(getDense());
+  shape[0] = getEntries();
+  return tensorType(shape, getDense().getElementType());
+}
+
+LogicalResult WindowAttr::verify(ErrorEmitter emitError, mlir::DenseI64ArrayAttr size,
+                                 mlir::DenseI64ArrayAttr strides, mlir::DenseI64ArrayAttr padding,
+                                 mlir::DenseI64ArrayAttr dilations, bool /*ceil*/,
+                                 bool /*channelsLast*/) {
+  static constexpr int64_t kLargest = 1 << 16;
+  const auto check = [&](StringRef name, ArrayRef<int64_t> pair, int64_t least) -> LogicalResult {
+    const auto inRange = [&](int64_t value) { return value >= least && value <= kLargest; };
+    if (pair.size() == 2 && llvm::all_of(pair, inRange)) return success();
+    return emitError() << "a window's " << name << " must be two numbers from " << least << " to "
+                       << kLargest << ", not [" << pair << "]";
+  };
+  return success(succeeded(check("size", size, 1)) && succeeded(check("strides", strides, 1)) &&
+                 succeeded(check("padding", padding, 0)) &&
+                 succeeded(check("dilations", dilations, 1)));
+}
+
+int64_t WindowAttr::getOutputSize(unsigned axis, int64_t inputSize) const {
+  const int64_t stride = getStrides()[axis];
+  const int64_t padding = getPadding()[axis];
+  const int64_t room = inputSize + 2 * padding - ((getSize()[axis] - 1) * getDilations()[axis] + 1);
+  if (room < 0) return 0;
+  const int64_t whole = room / stride + 1;
+  const bool hangsOver = getCeil() && room % stride != 0 && whole * stride < inputSize + padding;
+  return whole + (hangsOver ? 1 : 0);
+}
+
+}  // namespace fleet::ir

@@ -1,0 +1,80 @@
+#include "ir/inference.h"
+
+namespace fleet::ir {
+namespace {
+
+LogicalResult verifyNames(Operation *op, mlir::ArrayAttr names, size_t values) {
+  if (values > 0 && names.size() == values) return success();
+  return op->emitOpError("needs at least one value, and a name for each");
+}
+
+template <typename Op>
+LogicalResult verifyCollective(Op op) {
+  if (!findGroup(op, op.getGroup())) {
+    return op.emitOpError("runs over ") << op.getGroupAttr() << ", which is not declared";
+  }
+  return verifyNames(op, op.getNames(), op.getInputs().size());
+}
+
+template <typename Op>
+LogicalResult verifySameOnAllRanks(Op op) {
+  for (const Value input : op.getInputs()) {
+    if (isPerSample(input.getType())) {
+      return op.emitOpError("needs the same shape on every rank, but got ") << describe(input);
+    }
+  }
+  return verifyCollective(op);
+}
+
+}  // namespace
+
+LogicalResult AllReduceOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op, Types &types) {
+  llvm::append_range(types, op.getInputs().getTypes());
+  return success();
+}
+
+LogicalResult AllReduceOp::verify() { return verifySameOnAllRanks(*this); }
+
+LogicalResult BroadcastOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op, Types &types) {
+  llvm::append_range(types, op.getInputs().getTypes());
+  return success();
+}
+
+LogicalResult BroadcastOp::verify() { return verifySameOnAllRanks(*this); }
+
+LogicalResult AllGatherOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
+                                            Types &types) {
+  for (const Value input : op.getInputs()) {
+    if (!isa<SparseType>(input.getType()) && failed(requireTensors(loc, input))) return failure();
+    types.push_back(joinedType(input.getType()));
+  }
+  return success();
+}
+
+LogicalResult AllGatherOp::verify() {
+  for (const Type type : getInputs().getTypes()) {
+    const auto sparse = dyn_cast<SparseType>(type);
+    const Extents shape = shapeOf(sparse ? sparse.getValuesType() : type);
+    const std::optional<Extent> perSample = product(shape).divide(Dim::Batch);
+    if (!perSample || !perSample->isStatic() || shape[0].isStatic()) {
+      return emitOpError("needs the batch in the first dimension of ") << type;
+    }
+  }
+  return verifyCollective(*this);
+}
+
+LogicalResult SendOp::verify() { return verifyNames(*this, getNames(), getNumOperands()); }
+
+LogicalResult RecvOp::verify() { return verifyNames(*this, getNames(), getNumResults()); }
+
+void FleetDialect::addDistributedOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "ir/distributed_ops.cpp.inc"
+      >();
+}
+
+}  // namespace fleet::ir
+
+#define GET_OP_CLASSES
+#include "ir/distributed_ops.cpp.inc"

@@ -1,0 +1,27 @@
+#pragma once
+
+// Shorthand for the ops' type inference.
+
+#include "ir/assembly.h"
+#include "ir/program.h"
+
+namespace fleet::ir {
+
+using mlir::emitOptionalError;
+using mlir::MLIRContext;
+using MaybeLocation = std::optional<Location>;
+using Types = llvm::SmallVectorImpl<Type>;
+
+/// The parser infers types before the verifier has seen the operands, so each rule starts here.
+inline LogicalResult requireTensors(MaybeLocation loc, ValueRange operands) {
+  for (const Type type : operands.getTypes()) {
+    if (!isa<RankedTensorType>(type) || !hasValidExtents(type)) {
+      return emitOptionalError(loc, "expected a tensor with valid extents, not ", type);
+    }
+  }
+  return success();
+}
+
+inline std::string describe(Value value) { return describe(shapeOf(value)); }
+
+}  // namespace fleet::ir

@@ -1,0 +1,80 @@
+// Pointwise arithmetic. An operand of rank 0 applies to every element.
+
+include "ir/base.td"
+
+class Fleet_UnaryOp<string mnemonic, string what, list<Trait> traits = []>
+    : Fleet_PureOp<mnemonic, traits # [Fleet_Pointwise, Differentiable,
+                                       AllTypesMatch<["input", "result"]>]> {
+  let summary = what;
+  let arguments = (ins Fleet_Floats:$input);
+  let results = (outs Fleet_Floats:$result);
+  let format = "$input `:` type($input)";
+}
+
+class Fleet_BinaryOp<string mnemonic, string what, Type operand = Fleet_Numbers>
+    : Fleet_PureOp<mnemonic, [Fleet_Pointwise, Differentiable, Inferred]> {
+  let summary = what;
+  let description = "- (C1) The operands have one element type and, unless of rank 0, one shape.";
+  let arguments = (ins operand:$lhs, operand:$rhs);
+  let results = (outs operand:$result);
+  let format = "$lhs `,` $rhs `:` custom<TypePair>(type($lhs), type($rhs))";
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::inferReturnTypes(
+        ::mlir::MLIRContext *, std::optional<::mlir::Location> loc, Adaptor op,
+        ::llvm::SmallVectorImpl<::mlir::Type> &types) {
+      return inferPointwise(loc, op.getOperands(), types);
+    }
+  }];
+}
+
+def Fleet_AddOp : Fleet_BinaryOp<"add", "lhs + rhs">;
+def Fleet_SubOp : Fleet_BinaryOp<"sub", "lhs - rhs">;
+def Fleet_MulOp : Fleet_BinaryOp<"mul", "lhs * rhs">;
+def Fleet_DivOp : Fleet_BinaryOp<"div", "lhs / rhs", Fleet_Floats>;
+def Fleet_PowOp : Fleet_BinaryOp<"pow", "lhs to the power of rhs", Fleet_Floats>;
+def Fleet_MaxOp : Fleet_BinaryOp<"max", "lhs, or rhs if that is larger">;
+def Fleet_MinOp : Fleet_BinaryOp<"min", "lhs, or rhs if that is smaller">;
+
+def Fleet_ExpOp : Fleet_UnaryOp<"exp", "Exponential">;
+def Fleet_LogOp : Fleet_UnaryOp<"log", "Natural logarithm">;
+def Fleet_SqrtOp : Fleet_UnaryOp<"sqrt", "Square root">;
+def Fleet_TanhOp : Fleet_UnaryOp<"tanh", "Hyperbolic tangent">;
+def Fleet_CosOp : Fleet_UnaryOp<"cos", "Cosine">;
+def Fleet_FloorOp : Fleet_UnaryOp<"floor", "Rounds down">;
+def Fleet_SignOp : Fleet_UnaryOp<"sign", "-1, 0 or 1", [Composite]>;
+def Fleet_ReluOp : Fleet_UnaryOp<"relu", "max(input, 0)", [Composite]>;
+def Fleet_SigmoidOp : Fleet_UnaryOp<"sigmoid", "1 / (1 + exp(-input))", [Composite]>;
+
+def Fleet_CompareOp : Fleet_PureOp<"compare", [Fleet_Pointwise, Inferred]> {
+  let summary = "Compares elements";
+  let description = "- (C1) The operands have one element type and, unless of rank 0, one shape.";
+  let arguments = (ins Fleet_Predicate:$predicate, Fleet_Numbers:$lhs, Fleet_Numbers:$rhs);
+  let results = (outs Fleet_Mask:$result);
+  let format =
+      "$predicate $lhs `,` $rhs `:` custom<TypePair>(type($lhs), type($rhs))";
+}
+
+def Fleet_SelectOp : Fleet_PureOp<"select", [Fleet_Pointwise, Differentiable, Inferred]> {
+  let summary = "condition ? lhs : rhs";
+  let description = [{
+    - (C1) `lhs` and `rhs` have one element type. Operands not of rank 0 have one shape.
+  }];
+  let arguments = (ins Fleet_Mask:$condition, Fleet_Tensor:$lhs, Fleet_Tensor:$rhs);
+  let results = (outs Fleet_Tensor:$result);
+  let format = [{
+    $condition `,` $lhs `,` $rhs `:` type($condition) `,` custom<TypePair>(type($lhs), type($rhs))
+  }];
+}
+
+def Fleet_CastOp : Fleet_PureOp<"cast", [Fleet_Pointwise, Differentiable]> {
+  let summary = "Converts elements to another type";
+  let description = [{
+    Floats round toward zero.
+
+    - (C1) The shape does not change.
+  }];
+  let arguments = (ins Fleet_Tensor:$input);
+  let results = (outs Fleet_Numbers:$result);
+  let format = "$input" # signature;
+  let hasVerifier = 1;
+}

@@ -1,0 +1,201 @@
+#include "ir/inference.h"
+
+namespace fleet::ir {
+namespace {
+
+/// Pooling kernels unroll their window.
+constexpr int64_t kMaxPoolWindow = 1024;
+
+/// The shape of `images` with one pixel for each place of the window.
+FailureOr<Extents> slide(MaybeLocation loc, Type images, WindowAttr window) {
+  Extents shape = shapeOf(images);
+  if (shape.size() != 4 || !product(ArrayRef(shape).drop_front()).isStatic()) {
+    return emitOptionalError(loc, "expected a batch of images with four dimensions, not ",
+                             describe(shape));
+  }
+  for (const unsigned axis : {0U, 1U}) {
+    Extent &size = shape[window.getSpatialDim(axis)];
+    size = window.getOutputSize(axis, size.constant());
+    if (size == 0) {
+      return emitOptionalError(loc, "a window of [", window.getSize().asArrayRef(),
+                               "] does not fit images of shape ", describe(shapeOf(images)));
+    }
+  }
+  return shape;
+}
+
+FailureOr<Extents> convolve(MaybeLocation loc, Type images, Type filter, WindowAttr window) {
+  FailureOr<Extents> shape = slide(loc, images, window);
+  if (failed(shape)) return failure();
+  if (window.getCeil()) return emitOptionalError(loc, "a convolution's window cannot use 'ceil'");
+  Extent &channels = (*shape)[window.getChannelDim()];
+  const Extents given = shapeOf(filter);
+  const Extents perOutput = {channels, window.getSize()[0], window.getSize()[1]};
+  if (given.size() != 4 || !given[0].isStatic() || !llvm::equal(llvm::drop_begin(given), perOutput)) {
+    return emitOptionalError(loc, "images of shape ", describe(shapeOf(images)),
+                             " need a filter of ", describe(perOutput), " for each output, not ",
+                             describe(given));
+  }
+  channels = given[0];
+  return shape;
+}
+
+FailureOr<Extents> pool(MaybeLocation loc, Type images, WindowAttr window) {
+  for (const unsigned axis : {0U, 1U}) {
+    if (window.getDilations()[axis] != 1 || window.getPadding()[axis] >= window.getSize()[axis]) {
+      return emitOptionalError(loc, "a pooling window must be undilated and exceed its padding");
+    }
+  }
+  if (window.getSize()[0] * window.getSize()[1] > kMaxPoolWindow) {
+    return emitOptionalError(loc, "a pooling window may have at most ", kMaxPoolWindow, " elements");
+  }
+  return slide(loc, images, window);
+}
+
+LogicalResult verifyGradient(Operation *op, const FailureOr<Extents> &expected, Value gradient) {
+  if (failed(expected) || *expected == shapeOf(gradient)) return expected;
+  return op->emitOpError("needs a gradient of shape ")
+         << describe(*expected) << ", not " << describe(gradient);
+}
+
+LogicalResult requirePerChannel(MaybeLocation loc, Value input, ValueRange vectors) {
+  const Extents shape = shapeOf(input);
+  for (const Value vector : vectors) {
+    if (shape.size() < 2 || !shape[1].isStatic() || shapeOf(vector) != Extents{shape[1]}) {
+      return emitOptionalError(loc, "batch norm on shape ", describe(shape),
+                               " needs a value for each channel in dimension 1, not ",
+                               describe(vector));
+    }
+  }
+  return success();
+}
+
+LogicalResult verifyClasses(MaybeLocation loc, Value input) {
+  const Extents shape = shapeOf(input);
+  if (!shape.empty() && shape.back().isStatic()) return success();
+  return emitOptionalError(loc, "the classes must be a static last dimension, which shape ",
+                           describe(shape), " lacks");
+}
+
+LogicalResult inferLabelled(MaybeLocation loc, ValueRange operands, Types &types) {
+  if (failed(requireTensors(loc, operands)) || failed(verifyClasses(loc, operands[0]))) {
+    return failure();
+  }
+  Extents shape = shapeOf(operands[0]);
+  shape.back() = 1;
+  if (shapeOf(operands[1]) != shape) {
+    return emitOptionalError(loc, "predictions of shape ", describe(operands[0]),
+                             " need labels of shape ", describe(shape), ", not ",
+                             describe(operands[1]));
+  }
+  types.push_back(tensorType(shape, typeOf(operands[0]).getElementType()));
+  return success();
+}
+
+LogicalResult addFloats(MLIRContext *context, const FailureOr<Extents> &shape, Types &types) {
+  if (succeeded(shape)) types.push_back(tensorType(*shape, mlir::Float32Type::get(context)));
+  return shape;
+}
+
+}  // namespace
+
+LogicalResult Conv2dOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
+                                         Types &types) {
+  if (failed(requireTensors(loc, op.getOperands()))) return failure();
+  return addFloats(
+      context, convolve(loc, op.getInput().getType(), op.getFilter().getType(), op.getWindow()),
+      types);
+}
+
+LogicalResult Conv2dGradInputOp::verify() {
+  return verifyGradient(*this, convolve(getLoc(), getType(), getFilter().getType(), getWindow()),
+                        getGradient());
+}
+
+LogicalResult Conv2dGradFilterOp::verify() {
+  return verifyGradient(*this, convolve(getLoc(), getInput().getType(), getType(), getWindow()),
+                        getGradient());
+}
+
+LogicalResult MaxPoolOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
+                                          Types &types) {
+  if (failed(requireTensors(loc, op.getOperands())) ||
+      failed(addFloats(context, pool(loc, op.getInput().getType(), op.getWindow()), types))) {
+    return failure();
+  }
+  types.push_back(tensorType(shapeOf(types[0]), mlir::IntegerType::get(context, 32)));
+  return success();
+}
+
+LogicalResult MaxPoolGradOp::verify() {
+  const FailureOr<Extents> pooled = pool(getLoc(), getType(), getWindow());
+  return success(succeeded(verifyGradient(*this, pooled, getGradient())) &&
+                 succeeded(verifyGradient(*this, pooled, getPositions())));
+}
+
+LogicalResult AvgPoolOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
+                                          Types &types) {
+  if (failed(requireTensors(loc, op.getOperands()))) return failure();
+  return addFloats(context, pool(loc, op.getInput().getType(), op.getWindow()), types);
+}
+
+LogicalResult AvgPoolGradOp::verify() {
+  return verifyGradient(*this, pool(getLoc(), getType(), getWindow()), getGradient());
+}
+
+LogicalResult BatchNormOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
+                                            Types &types) {
+  if (failed(requireTensors(loc, op.getOperands()))) return failure();
+  types.assign({op.getInput().getType(), op.getMean().getType(), op.getVariance().getType()});
+  return requirePerChannel(loc, op.getInput(), op.getOperands().drop_front());
+}
+
+LogicalResult BatchNormGradOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
+                                                Types &types) {
+  if (failed(requireTensors(loc, op.getOperands()))) return failure();
+  if (op.getGradient().getType() != op.getInput().getType()) {
+    return emitOptionalError(loc, "needs a gradient of shape ", describe(op.getInput()), ", not ",
+                             describe(op.getGradient()));
+  }
+  types.assign({op.getInput().getType(), op.getScale().getType(), op.getScale().getType()});
+  return requirePerChannel(loc, op.getInput(), op.getScale());
+}
+
+LogicalResult DropoutOp::verify() {
+  const bool isProbability = getRate() >= 0 && getRate() <= 1;
+  if (!isProbability) return emitOpError("needs a rate from 0 to 1, not ") << getRate();
+  const Extents shape = shapeOf(getInput());
+  if (shape.empty() || product(ArrayRef(shape).drop_front()).isStatic()) return success();
+  return emitOpError("needs the batch in the first dimension of ") << describe(shape);
+}
+
+LogicalResult SoftmaxOp::verify() { return verifyClasses(getLoc(), getInput()); }
+
+LogicalResult LogSoftmaxOp::verify() { return verifyClasses(getLoc(), getInput()); }
+
+LogicalResult CrossEntropyOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
+                                               Types &types) {
+  return inferLabelled(loc, op.getOperands(), types);
+}
+
+LogicalResult SoftmaxCrossEntropyOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
+                                                      Types &types) {
+  return inferLabelled(loc, op.getOperands(), types);
+}
+
+LogicalResult InTopKOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
+                                         Types &types) {
+  return inferLabelled(loc, op.getOperands(), types);
+}
+
+void FleetDialect::addNetworkOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "ir/network_ops.cpp.inc"
+      >();
+}
+
+}  // namespace fleet::ir
+
+#define GET_OP_CLASSES
+#include "ir/network_ops.cpp.inc"

@@ -1,0 +1,162 @@
+// The layers of neural networks, and their gradients.
+
+include "ir/base.td"
+
+class Fleet_WindowedOp<string mnemonic, list<Trait> traits = []>
+    : Fleet_PureOp<mnemonic, traits # [Fleet_Windowed]> {
+  let format = "operands `window` $window" # signature;
+}
+
+def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d", [Differentiable, Inferred]> {
+  let summary = "Two-dimensional convolution";
+  let description = [{
+    `filter` is [outputs, channels, height, width] in either layout of the images.
+
+    - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
+    - (C2) `filter` has `input`'s channels and the window's size.
+  }];
+  let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$filter, Fleet_WindowAttr:$window);
+  let results = (outs Fleet_Floats:$result);
+}
+
+def Fleet_Conv2dGradInputOp : Fleet_WindowedOp<"conv2d_grad_input"> {
+  let summary = "The gradient of a convolution's input";
+  let description = "- (C1) Convolving the result with `filter` gives the type of `gradient`.";
+  let arguments = (ins Fleet_Floats:$gradient, Fleet_Floats:$filter, Fleet_WindowAttr:$window);
+  let results = (outs Fleet_Floats:$result);
+  let hasVerifier = 1;
+}
+
+def Fleet_Conv2dGradFilterOp : Fleet_WindowedOp<"conv2d_grad_filter"> {
+  let summary = "The gradient of a convolution's filter";
+  let description = "- (C1) Convolving `input` with the result gives the type of `gradient`.";
+  let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$gradient, Fleet_WindowAttr:$window);
+  let results = (outs Fleet_Floats:$result);
+  let hasVerifier = 1;
+}
+
+def Fleet_MaxPoolOp : Fleet_WindowedOp<"max_pool", [Differentiable, Inferred]> {
+  let summary = "The largest element of each window, and its first position there";
+  let description = [{
+    - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
+    - (C2) The window is not dilated, is larger than its padding, and has at most 1024 elements.
+  }];
+  let arguments = (ins Fleet_Floats:$input, Fleet_WindowAttr:$window);
+  let results = (outs Fleet_Floats:$output, Fleet_Positions:$positions);
+}
+
+def Fleet_MaxPoolGradOp : Fleet_WindowedOp<"max_pool_grad"> {
+  let summary = "Returns each window's gradient to the position of its maximum";
+  let description = "- (C1) Pooling the result gives the shape of both operands.";
+  let arguments = (ins Fleet_Floats:$gradient, Fleet_Positions:$positions,
+                       Fleet_WindowAttr:$window);
+  let results = (outs Fleet_Floats:$result);
+  let hasVerifier = 1;
+}
+
+def Fleet_AvgPoolOp : Fleet_WindowedOp<"avg_pool", [Differentiable, Inferred]> {
+  let summary = "The mean of each window";
+  let description = [{
+    With `inclusive`, padding counts as zeros. The constraints are those of `fleet.max_pool`.
+  }];
+  let arguments = (ins Fleet_Floats:$input, Fleet_WindowAttr:$window, UnitAttr:$inclusive);
+  let results = (outs Fleet_Floats:$result);
+  let format = "$input `window` $window (`inclusive` $inclusive^)?" # signature;
+}
+
+def Fleet_AvgPoolGradOp : Fleet_WindowedOp<"avg_pool_grad"> {
+  let summary = "Spreads each window's gradient over its elements";
+  let description = "- (C1) Pooling the result gives the shape of `gradient`.";
+  let arguments = (ins Fleet_Floats:$gradient, Fleet_WindowAttr:$window, UnitAttr:$inclusive);
+  let results = (outs Fleet_Floats:$result);
+  let format = "$gradient `window` $window (`inclusive` $inclusive^)?" # signature;
+  let hasVerifier = 1;
+}
+
+def Fleet_BatchNormOp : Fleet_PureOp<"batch_norm",
+    [Differentiable, Composite, Inferred, Fleet_TestModeInterface]> {
+  let summary = "Normalises each channel, and returns the new running mean and variance";
+  let description = [{
+    Training uses the mean and the biased variance of this trainer's samples. With `is_test`, the
+    running ones are used and returned unchanged; an empty batch also leaves them.
+
+    - (C1) Dimension 1 of `input` holds the channels. The other operands have a value for each.
+  }];
+  let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$scale, Fleet_Floats:$bias,
+                       Fleet_Floats:$mean, Fleet_Floats:$variance, Fleet_Number:$momentum,
+                       Fleet_Number:$epsilon, UnitAttr:$is_test);
+  let results = (outs Fleet_Floats:$output, Fleet_Floats:$new_mean, Fleet_Floats:$new_variance);
+  let format = [{
+    operands `momentum` custom<Number>($momentum) `epsilon` custom<Number>($epsilon)
+    (`is_test` $is_test^)? `:` type(operands)
+  }];
+}
+
+def Fleet_BatchNormGradOp : Fleet_PureOp<"batch_norm_grad", [Composite, Inferred]> {
+  let summary = "The gradients of a training batch norm's input, scale and bias";
+  let description = "- (C1) `gradient` has `input`'s type, and `scale` a value for each channel.";
+  let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$scale, Fleet_Floats:$gradient,
+                       Fleet_Number:$epsilon);
+  let results = (outs Fleet_Floats:$input_grad, Fleet_Floats:$scale_grad, Fleet_Floats:$bias_grad);
+  let format = "operands `epsilon` custom<Number>($epsilon) `:` type(operands)";
+}
+
+def Fleet_DropoutOp : Fleet_PureOp<"dropout",
+    [Differentiable, Composite, Fleet_TestModeInterface, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Zeroes each element with probability `rate`";
+  let description = [{
+    The mask depends on `key` and on the element's place in the global batch. With `upscale`,
+    training divides by 1 - `rate`; without, testing multiplies by it.
+
+    - (C1) `rate` lies in [0, 1].
+    - (C2) Only the first dimension may be dynamic.
+  }];
+  let arguments = (ins Fleet_Floats:$input, Fleet_IndexScalar:$key, Fleet_Number:$rate,
+                       UnitAttr:$upscale, UnitAttr:$is_test);
+  let results = (outs Fleet_Floats:$result);
+  let format = [{
+    $input `,` $key `rate` custom<Number>($rate) (`upscale` $upscale^)? (`is_test` $is_test^)?
+    `:` type($input)
+  }];
+  let hasVerifier = 1;
+}
+
+class Fleet_SoftmaxBase<string mnemonic, string what>
+    : Fleet_PureOp<mnemonic, [Differentiable, Composite, AllTypesMatch<["input", "result"]>]> {
+  let summary = what # " along the last dimension";
+  let description = "- (C1) There is a last dimension, and it is static.";
+  let arguments = (ins Fleet_Floats:$input);
+  let results = (outs Fleet_Floats:$result);
+  let format = "$input `:` type($input)";
+  let hasVerifier = 1;
+}
+
+def Fleet_SoftmaxOp : Fleet_SoftmaxBase<"softmax", "Softmax">;
+def Fleet_LogSoftmaxOp : Fleet_SoftmaxBase<"log_softmax", "The logarithm of the softmax">;
+
+class Fleet_LabelledOp<string mnemonic, list<Trait> traits = []>
+    : Fleet_PureOp<mnemonic, traits # [Composite, Differentiable, Inferred]> {
+  let description = [{
+    The result has the shape of `label`. A sample whose label is -1 gets 0.
+
+    - (C1) `label` has `input`'s shape, but for a last dimension of 1. `input`'s is static.
+  }];
+  let arguments = (ins Fleet_Floats:$input, Fleet_Indices:$label);
+  let results = (outs Fleet_Floats:$result);
+  let format = "operands" # signature;
+}
+
+def Fleet_CrossEntropyOp : Fleet_LabelledOp<"cross_entropy"> {
+  let summary = "-log of the probability that `input` gives to the label, at most 1e20";
+}
+
+def Fleet_SoftmaxCrossEntropyOp : Fleet_LabelledOp<"softmax_cross_entropy"> {
+  let summary = "The cross-entropy of the softmax of `input`";
+}
+
+def Fleet_InTopKOp : Fleet_LabelledOp<"in_top_k"> {
+  let summary = "1 if the label is among the `k` best classes, the first winning a tie; else 0";
+  let arguments = (ins Fleet_Floats:$input, Fleet_Indices:$label,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$k);
+  let format = "operands `k` $k" # signature;
+}

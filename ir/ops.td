@@ -1,0 +1,8 @@
+// Every op, for the reference manual.
+
+include "ir/program_ops.td"
+include "ir/math_ops.td"
+include "ir/tensor_ops.td"
+include "ir/network_ops.td"
+include "ir/update_ops.td"
+include "ir/distributed_ops.td"

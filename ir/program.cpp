@@ -1,0 +1,91 @@
+#include "ir/program.h"
+
+#include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace fleet::ir {
+
+Tags Tags::of(Operation *op) {
+  Tags tags{.serves = op->getAttrOfType<mlir::FlatSymbolRefAttr>(kServesAttr)};
+  if (const auto role = op->getAttrOfType<mlir::StringAttr>(kRoleAttr)) {
+    tags.role = symbolizeOpRole(role.getValue()).value_or(OpRole::Forward);
+  }
+  return tags;
+}
+
+void Tags::applyTo(Operation *op) const {
+  op->removeDiscardableAttr(kRoleAttr);
+  op->removeDiscardableAttr(kServesAttr);
+  if (role != OpRole::Forward) {
+    op->setDiscardableAttr(kRoleAttr, mlir::StringAttr::get(op->getContext(), stringifyEnum(role)));
+  }
+  if (serves) op->setDiscardableAttr(kServesAttr, serves);
+}
+
+FuncOp findFunc(Operation *program, StringRef name) {
+  return llvm::dyn_cast_if_present<FuncOp>(mlir::SymbolTable::lookupSymbolIn(program, name));
+}
+
+VarOp findVar(Operation *user, StringRef name) {
+  Operation *table = mlir::SymbolTable::getNearestSymbolTable(user);
+  return llvm::dyn_cast_if_present<VarOp>(mlir::SymbolTable::lookupSymbolIn(table, name));
+}
+
+GroupOp findGroup(Operation *user, StringRef name) {
+  auto module = isa<ModuleOp>(user) ? cast<ModuleOp>(user) : user->getParentOfType<ModuleOp>();
+  return module.lookupSymbol<GroupOp>(name);
+}
+
+NameOp findName(Value value) {
+  NameOp first;
+  for (Operation *user : value.getUsers()) {
+    auto name = dyn_cast<NameOp>(user);
+    if (!name || name->getBlock() != value.getParentBlock()) continue;
+    if (!first || name->isBeforeInBlock(first)) first = name;
+  }
+  return first;
+}
+
+RankedTensorType denseType(Type type) {
+  const auto sparse = dyn_cast<SparseType>(type);
+  return sparse ? sparse.getDense() : cast<RankedTensorType>(type);
+}
+
+bool isPerSample(Type type) { return joinedType(type) != type; }
+
+Type joinedType(Type type) {
+  if (const auto sparse = dyn_cast<SparseType>(type)) {
+    return SparseType::get(sparse.getDense(),
+                           sparse.getEntries().replace(Dim::Batch, Dim::GlobalBatch));
+  }
+  Extents shape = shapeOf(type);
+  for (Extent &extent : shape) extent = extent.replace(Dim::Batch, Dim::GlobalBatch);
+  return tensorType(shape, mlir::getElementTypeOrSelf(type));
+}
+
+llvm::SetVector<Value> valuesUsedBy(Operation *op) {
+  llvm::SetVector<Value> values(op->operand_begin(), op->operand_end());
+  mlir::getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
+}
+
+void eraseDeadOps(Operation *root) {
+  root->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation *op) {
+    if (mlir::isOpTriviallyDead(op)) op->erase();
+  });
+}
+
+LogicalResult reinferTypes(Operation *op) {
+  auto inferred = dyn_cast<mlir::InferTypeOpInterface>(op);
+  if (!inferred) return success();
+  SmallVector<Type> types;
+  if (failed(inferred.inferReturnTypes(op->getContext(), op->getLoc(), op->getOperands(),
+                                       op->getRawDictionaryAttrs(), op->getPropertiesStorage(),
+                                       op->getRegions(), types))) {
+    return failure();
+  }
+  for (auto [result, type] : llvm::zip_equal(op->getResults(), types)) result.setType(type);
+  return success();
+}
+
+}  // namespace fleet::ir

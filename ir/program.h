@@ -1,0 +1,65 @@
+#pragma once
+
+// Finding one's way in a program: its functions, roles, variables and tags.
+
+#include "ir/ops.h"
+
+namespace fleet::ir {
+
+/// The version of the text that this build reads and writes, in the attribute `fleet.version`.
+constexpr int64_t kTextVersion = 1;
+
+constexpr llvm::StringLiteral kVersionAttr = "fleet.version";
+constexpr llvm::StringLiteral kSeedAttr = "fleet.seed";
+/// The name of the loss.
+constexpr llvm::StringLiteral kLossAttr = "fleet.loss";
+/// The name of a mean over the samples that testing reports, such as an accuracy.
+constexpr llvm::StringLiteral kAccuracyAttr = "fleet.accuracy";
+/// The format of the files that the program trains on, such as "idx".
+constexpr llvm::StringLiteral kReaderAttr = "fleet.reader";
+constexpr llvm::StringLiteral kRoleAttr = "fleet.role";
+constexpr llvm::StringLiteral kServesAttr = "fleet.serves";
+
+constexpr llvm::StringLiteral kStartup = "startup";
+constexpr llvm::StringLiteral kMain = "main";
+constexpr llvm::StringLiteral kTrainers = "trainers";
+constexpr llvm::StringLiteral kServers = "servers";
+constexpr llvm::StringLiteral kKernels = "kernels";
+
+/// Which part of the step an op belongs to, and the parameter that it serves, if one.
+struct Tags {
+  OpRole role = OpRole::Forward;
+  mlir::FlatSymbolRefAttr serves;
+
+  static Tags of(Operation *op);
+  void applyTo(Operation *op) const;
+
+  bool isUpdate() const { return role == OpRole::Optimize || role == OpRole::LrSched; }
+};
+
+/// `program` is a module that has not been split into roles, or a role. Null if absent.
+FuncOp findFunc(Operation *program, StringRef name);
+/// The variable as `user` sees it. Null if absent.
+VarOp findVar(Operation *user, StringRef name);
+GroupOp findGroup(Operation *user, StringRef name);
+/// The first `fleet.name` of `value`. Null if it has none.
+NameOp findName(Value value);
+
+/// A sparse gradient's table, or the tensor type itself.
+RankedTensorType denseType(Type type);
+
+/// Whether each trainer has its own part of such a value: its shape depends on `batch`.
+bool isPerSample(Type type);
+/// The type of all trainers' parts together.
+Type joinedType(Type type);
+
+/// The operands of `op`, and the values that its regions take from outside.
+llvm::SetVector<Value> valuesUsedBy(Operation *op);
+
+/// Erases the ops under `root` that have no effect and no user. Feeds stay.
+void eraseDeadOps(Operation *root);
+
+/// Sets the result types of `op` from its operands, if it can infer them. Reports a failure.
+LogicalResult reinferTypes(Operation *op);
+
+}  // namespace fleet::ir

@@ -1,0 +1,219 @@
+// The structure of a program: variables, functions, names, control flow and compiled kernels.
+
+include "ir/base.td"
+
+def Fleet_VarOp : Fleet_Op<"var", [Symbol, ParentOneOf<["::mlir::ModuleOp", "RoleOp"]>]> {
+  let summary = "Declares a variable, which keeps its value between steps";
+  let description = [{
+    A `parameter` is trained. A `buffer` belongs to the model but is not trained, like a running
+    mean. `state` belongs to the training, like a momentum, and is not saved with the model.
+    A parameter's `rate` multiplies the learning rate, and its `regularizer` overrides the
+    optimizer's.
+
+    ```mlir
+    fleet.var parameter @fc_0.w_0 : tensor<800x10xf32> rate 0.5
+    ```
+
+    - (C1) The shape is static.
+    - (C2) A parameter holds f32.
+  }];
+  let arguments = (ins Fleet_VarKind:$kind, SymbolNameAttr:$sym_name,
+                       TypeAttrOf<Fleet_Tensor>:$type, OptionalAttr<Fleet_Number>:$rate,
+                       OptionalAttr<DictionaryAttr>:$regularizer);
+  let format = [{
+    $kind $sym_name `:` $type (`rate` custom<Number>($rate)^)? (`regularizer` $regularizer^)?
+  }];
+  let hasVerifier = 1;
+}
+
+def Fleet_FuncOp : Fleet_Op<"func", [Symbol, IsolatedFromAbove, NoTerminator, SingleBlock,
+    NoRegionArguments, ParentOneOf<["::mlir::ModuleOp", "RoleOp"]>]> {
+  let summary = "A part of the program that can be run";
+  let description = [{
+    `@startup` runs once and initialises the variables. `@main` runs once per step.
+
+    - (C1) The name is `startup` or `main`.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$region);
+  let format = "$sym_name custom<Body>($region)";
+  let hasVerifier = 1;
+}
+
+def Fleet_RoleOp : Fleet_Op<"role", [Symbol, SymbolTable, IsolatedFromAbove, NoTerminator,
+    SingleBlock, NoRegionArguments, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "The variables and functions of some of a job's processes";
+  let description = [{
+    Ranks `begin` up to, but not including, `end` of `group` all run this one program.
+
+    ```mlir
+    fleet.role @server1 of @servers ranks 1 to 2 { ... }
+    ```
+
+    - (C1) `group` is declared, and has these ranks.
+    - (C2) The role has a `@startup` and a `@main`.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefAttr:$group, I64Attr:$begin,
+                       I64Attr:$end);
+  let regions = (region SizedRegion<1>:$region);
+  let format = "$sym_name `of` $group `ranks` $begin `to` $end custom<Body>($region)";
+  let hasVerifier = 1;
+}
+
+def Fleet_GroupOp : Fleet_Op<"group", [Symbol, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Declares the processes of one kind";
+  let description = [{
+    ```mlir
+    fleet.group @trainers size 2
+    ```
+
+    - (C1) The name is `trainers` or `servers`.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, ConfinedAttr<I64Attr, [IntPositive]>:$size);
+  let format = "$sym_name `size` $size";
+  let hasVerifier = 1;
+}
+
+def Fleet_ReadOp : Fleet_Op<"read", [MemoryEffects<[MemRead]>,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "The value that a variable has now";
+  let description = "- (C1) The variable is declared with this type.";
+  let arguments = (ins FlatSymbolRefAttr:$var);
+  let results = (outs Fleet_Tensor:$result);
+  let format = "$var `:` type($result)";
+}
+
+def Fleet_WriteOp : Fleet_Op<"write", [MemoryEffects<[MemWrite]>,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Gives a variable a new value";
+  let description = [{
+    Values that were read before keep theirs. The plan updates in place wherever that holds.
+
+    - (C1) The variable is declared with this type.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$var, Fleet_Tensor:$value);
+  let format = "$var `,` $value `:` type($value)";
+}
+
+def Fleet_FeedOp : Fleet_Op<"feed", [HasParent<"FuncOp">]> {
+  let summary = "An input that the caller gives at each step";
+  let description = [{
+    A reader's slots go to the feeds in the order of these ops.
+
+    - (C1) Only the first dimension may be dynamic, and it is then `batch`.
+  }];
+  let arguments = (ins StrAttr:$label);
+  let results = (outs Fleet_Tensor:$result);
+  let format = "$label `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Fleet_NameOp : Fleet_Op<"name"> {
+  let summary = "Names a value, so that it can be fetched";
+  let description = [{
+    With `stop_gradient`, no gradient flows back through the value. With `clip_error`, its
+    gradient is clamped first. Compiling keeps only the names that the caller fetches.
+
+    ```mlir
+    fleet.name "fc_0.tmp_1" = %4 : tensor<?x10xf32> clip_error [-0.1, 0.1]
+    ```
+
+    - (C1) `clip_error` is a minimum and a maximum, in that order.
+  }];
+  let arguments = (ins StrAttr:$label, Fleet_Value:$value, UnitAttr:$stop_gradient,
+                       OptionalAttr<DenseF64ArrayAttr>:$clip_error);
+  let format = [{
+    $label `=` $value `:` type($value) (`stop_gradient` $stop_gradient^)?
+    (`clip_error` $clip_error^)?
+  }];
+  let hasVerifier = 1;
+}
+
+def Fleet_MinimizeOp : Fleet_Op<"minimize", [HasParent<"FuncOp">]> {
+  let summary = "Asks for a loss to be minimized, and says how";
+  let description = [{
+    `fleet-autodiff` and `fleet-apply-optimizer` replace it. See the latter for the settings.
+
+    ```mlir
+    fleet.minimize %loss with {optimizer = {kind = "sgd"}, schedule = {kind = "constant", rate = 0.1}}
+    ```
+  }];
+  let arguments = (ins Fleet_FloatScalar:$loss, DictionaryAttr:$settings);
+  let format = "$loss `with` $settings";
+}
+
+def Fleet_GradOp : Fleet_Op<"grad", [HasParent<"FuncOp">,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Marks the finished gradient of a parameter";
+  let description = "- (C1) The variable is declared with the gradient's dense type.";
+  let arguments = (ins FlatSymbolRefAttr:$var, Fleet_Gradient:$value);
+  let format = "$var `=` $value `:` qualified(type($value))";
+}
+
+def Fleet_YieldOp : Fleet_PureOp<"yield", [Terminator, ParentOneOf<["IfOp", "KernelOp"]>]> {
+  let summary = "Ends a region with the results of its op";
+  let description = "- (C1) The values have the types of those results.";
+  let arguments = (ins Variadic<Fleet_Tensor>:$values);
+  let format = "($values^ `:` type($values))?";
+  let hasVerifier = 1;
+}
+
+def Fleet_IfOp : Fleet_Op<"if", [RecursiveMemoryEffects, NoRegionArguments, SingleBlock]> {
+  let summary = "Runs one of two regions";
+  let description = [{
+    ```mlir
+    %rate = fleet.if %early -> tensor<f32> {
+      fleet.yield %high : tensor<f32>
+    } else {
+      fleet.yield %low : tensor<f32>
+    }
+    ```
+
+    - (C1) Both regions end with `fleet.yield`.
+  }];
+  let arguments = (ins Fleet_Condition:$condition);
+  let results = (outs Variadic<Fleet_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
+  let format = "$condition (`->` type($outputs)^)? $then_region `else` $else_region";
+  let hasVerifier = 1;
+}
+
+def Fleet_KernelOp : Fleet_PureOp<"kernel", [NoRegionArguments, SingleBlock]> {
+  let summary = "Ops that run as one loop nest";
+  let description = [{
+    `fleet-fuse` makes these. Only the yielded values reach memory.
+
+    - (C1) The region ends with `fleet.yield`.
+  }];
+  let results = (outs Variadic<Fleet_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$region);
+  let format = "`->` type($outputs) $region";
+  let hasVerifier = 1;
+}
+
+def Fleet_LaunchOp : Fleet_PureOp<"launch"> {
+  let summary = "Calls a generated kernel";
+  let description = [{
+    The kernel is a function in `module @kernels`. It takes the operands' buffers, then the
+    results'. `sizes` gives their dynamic extents in order, then the kernel's index arguments.
+    The runtime may cut `range`, the outermost loop, into parts for its threads; `work` estimates
+    the whole cost in elements. `stores` has an entry for each result:
+
+    | Entry | Meaning |
+    |---|---|
+    | A list of operand numbers | Every element is written. The result may overwrite any of these operands |
+    | An operand number | The result is this operand with some elements changed |
+    | `"sum"` or `"max"` | Each part adds into a copy of its own, and the runtime combines them |
+
+    - (C1) `stores` has a valid entry for each result.
+  }];
+  let arguments = (ins SymbolRefAttr:$kernel, Variadic<Fleet_Tensor>:$inputs,
+                       TypedArrayAttrBase<Fleet_ExtentAttr, "extents">:$sizes,
+                       Fleet_ExtentAttr:$range, Fleet_ExtentAttr:$work, ArrayAttr:$stores);
+  let results = (outs Variadic<Fleet_Tensor>:$outputs);
+  let format = [{
+    $kernel `(` $inputs `)` `sizes` $sizes `range` $range `work` $work `stores` $stores
+    `:` functional-type($inputs, $outputs)
+  }];
+  let hasVerifier = 1;
+}

@@ -1,0 +1,30 @@
+fleet_tablegen(generated passes.td passes.h.inc -gen-pass-decls -name Fleet)
+fleet_tablegen(generated passes.td passes.md -gen-pass-doc)
+add_custom_target(fleet_passes_generated DEPENDS ${generated})
+add_dependencies(fleet_passes_generated fleet_ir_generated)
+
+fleet_proto_library(fleet_strategy_proto strategy.proto)
+
+# Only this part pays for the headers of the upstream dialects.
+fleet_library(fleet_codegen
+  SOURCES codegen/cpu_builder.cpp codegen/generate_convolutions.cpp codegen/generate_kernels.cpp
+          codegen/kernel_body.cpp codegen/kernel_cache.cpp codegen/machine_code.cpp
+          codegen/pooling.cpp codegen/scalar.cpp codegen/vectorize_kernels.cpp
+  PUBLIC fleet_ir
+  PRIVATE fleet_kernel)
+add_dependencies(fleet_codegen fleet_passes_generated)
+target_precompile_headers(fleet_codegen PRIVATE codegen/dialects.h)
+
+fleet_library(fleet_passes
+  SOURCES training/apply_optimizer.cpp training/autodiff.cpp training/prune.cpp
+          training/schedules.cpp training/settings.cpp training/simplify_forward.cpp
+          training/update.cpp
+          distribution/coalesce_collectives.cpp distribution/insert_allreduce.cpp
+          distribution/placement.cpp distribution/server.cpp distribution/split_roles.cpp
+          distribution/verify_roles.cpp
+          lowering/choose_layout.cpp lowering/decompose.cpp lowering/fuse.cpp
+          plan/buffers.cpp plan/emit_plan.cpp pipeline.cpp
+  PUBLIC fleet_ir fleet_plan_proto fleet_strategy_proto
+  PRIVATE fleet_codegen fleet_kernel fleet_base)
+add_dependencies(fleet_passes fleet_passes_generated)
+target_precompile_headers(fleet_passes PRIVATE passes.h)

@@ -1,0 +1,159 @@
+#include "passes/codegen/machine_code.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/Threading.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "passes/codegen/dialects.h"
+#include "runtime/cpu/kernel.h"
+
+namespace fleet::passes {
+namespace {
+
+/// Kernels arrive vectorised and tiled, so they need only cleaning up.
+constexpr StringRef kLlvmPipeline =
+    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),"
+    "simplifycfg)";
+
+/// Functions that are far faster as polynomials than as calls to the C library.
+bool isApproximated(StringRef function) {
+  return llvm::is_contained({"exp", "log", "tanh", "cos"}, function);
+}
+
+class KernelCompiler {
+ public:
+  explicit KernelCompiler(mlir::MLIRContext *context) : types_(context) {
+    context->loadDialect<mlir::cf::ControlFlowDialect, arith::ArithDialect, math::MathDialect,
+                         vector::VectorDialect, LLVM::LLVMDialect>();
+    mlir::RewritePatternSet polynomials(context);
+    mlir::populateMathPolynomialApproximationPatterns(polynomials, isApproximated, 1);
+    polynomials_ = std::move(polynomials);
+    mlir::RewritePatternSet toLlvm(context);
+    mlir::populateSCFToControlFlowConversionPatterns(toLlvm);
+    mlir::cf::populateControlFlowToLLVMConversionPatterns(types_, toLlvm);
+    arith::populateArithToLLVMConversionPatterns(types_, toLlvm);
+    mlir::populateMathToLLVMConversionPatterns(types_, toLlvm);
+    mlir::populateVectorToLLVMConversionPatterns(types_, toLlvm);
+    toLlvm_ = std::move(toLlvm);
+
+    [[maybe_unused]] static const bool initialized =
+        llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
+    for (const auto &[name, present] : runtime::hostFeatures()) {
+      features_ += (features_.empty() ? "" : ",") + std::string(present ? "+" : "-") + name;
+    }
+  }
+
+  FailureOr<std::string> compile(LLVM::LLVMFuncOp function, const KernelCache &cache) const {
+    const mlir::OwningOpRef<ModuleOp> module = ModuleOp::create(function.getLoc());
+    LLVM::LLVMFuncOp copy = function.clone();
+    copy.setName(runtime::kKernelSymbol);
+    module.get().push_back(copy);
+    mlir::walkAndApplyPatterns(copy, polynomials_);
+
+    std::string source;
+    llvm::raw_string_ostream stream(source);
+    stream << LLVM_VERSION_STRING << kLlvmPipeline << llvm::sys::getHostCPUName() << features_;
+    copy->print(stream, mlir::OpPrintingFlags().printGenericOpForm().useLocalScope());
+    if (std::optional<std::string> code = cache.find(source)) return *std::move(code);
+
+    mlir::LLVMConversionTarget target(*copy.getContext());
+    if (failed(mlir::applyFullConversion(copy, target, toLlvm_))) return failure();
+    FailureOr<std::string> code = emitObject(*module);
+    if (succeeded(code)) cache.store(source, *code);
+    return code;
+  }
+
+ private:
+  FailureOr<std::string> emitObject(ModuleOp module) const {
+    const llvm::Triple triple(llvm::sys::getProcessTriple());
+    std::string problem;
+    const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, problem);
+    if (!target) return module.emitError("cannot generate code for this processor: ") << problem;
+    const std::unique_ptr<llvm::TargetMachine> machine(target->createTargetMachine(
+        triple, llvm::sys::getHostCPUName(), features_, {}, llvm::Reloc::PIC_));
+
+    llvm::LLVMContext context;
+    const std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(module, context);
+    if (!code) return failure();
+    code->setTargetTriple(triple);
+    code->setDataLayout(machine->createDataLayout());
+    code->getFunction(runtime::kKernelSymbol)->setDoesNotThrow();
+    optimize(*code, *machine);
+
+    llvm::SmallString<0> object;
+    llvm::raw_svector_ostream stream(object);
+    llvm::legacy::PassManager backEnd;
+    if (machine->addPassesToEmitFile(backEnd, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+      return module.emitError("cannot write object files for this processor");
+    }
+    backEnd.run(*code);
+    return std::string(object);
+  }
+
+  static void optimize(llvm::Module &code, llvm::TargetMachine &machine) {
+    llvm::LoopAnalysisManager loops;
+    llvm::FunctionAnalysisManager functions;
+    llvm::CGSCCAnalysisManager components;
+    llvm::ModuleAnalysisManager modules;
+    llvm::PassBuilder builder(&machine);
+    builder.registerModuleAnalyses(modules);
+    builder.registerCGSCCAnalyses(components);
+    builder.registerFunctionAnalyses(functions);
+    builder.registerLoopAnalyses(loops);
+    builder.crossRegisterProxies(loops, functions, components, modules);
+    llvm::ModulePassManager pipeline;
+    llvm::cantFail(builder.parsePassPipeline(pipeline, kLlvmPipeline));
+    pipeline.run(code, modules);
+  }
+
+  mlir::LLVMTypeConverter types_;
+  mlir::FrozenRewritePatternSet polynomials_;
+  mlir::FrozenRewritePatternSet toLlvm_;
+  std::string features_;
+};
+
+}  // namespace
+
+void registerMachineCodeDialects(mlir::DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
+                  memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect>();
+  mlir::registerBuiltinDialectTranslation(registry);
+  mlir::registerLLVMDialectTranslation(registry);
+}
+
+FailureOr<llvm::StringMap<std::string>> compileKernels(ModuleOp program, const KernelCache &cache) {
+  llvm::StringMap<std::string> objects;
+  auto kernels = program.lookupSymbol<ModuleOp>(kKernels);
+  if (!kernels) return objects;
+  const auto functions = llvm::to_vector(kernels.getOps<LLVM::LLVMFuncOp>());
+  for (LLVM::LLVMFuncOp function : functions) objects[function.getName()];
+
+  const KernelCompiler compiler(program.getContext());
+  const auto compile = [&](LLVM::LLVMFuncOp function) -> LogicalResult {
+    FailureOr<std::string> object = compiler.compile(function, cache);
+    if (succeeded(object)) objects.find(function.getName())->second = *object;
+    return object;
+  };
+  if (failed(mlir::failableParallelForEach(program.getContext(), functions, compile))) return failure();
+  return objects;
+}
+
+}  // namespace fleet::passes

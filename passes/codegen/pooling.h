@@ -1,0 +1,14 @@
+#pragma once
+
+#include "passes/codegen/scalar.h"
+
+namespace fleet::passes {
+
+/// Gives the element of a pooling op's operand at a pixel, in the sample and channel at hand.
+using PixelLoader = llvm::function_ref<Value(Value operand, Value row, Value column)>;
+
+/// Computes the results of a pooling op, or of its gradient, at one pixel. Windows are unrolled.
+SmallVector<Value, 2> emitPooling(ScalarBuilder &b, Operation *op, Value row, Value column,
+                                  PixelLoader load);
+
+}  // namespace fleet::passes

@@ -1,0 +1,115 @@
+#include "passes/codegen/scalar.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+
+namespace fleet::passes {
+
+Value ScalarBuilder::number(double value, Type type) {
+  const Type element = mlir::getElementTypeOrSelf(type);
+  mlir::TypedAttr attribute;
+  if (isa<mlir::FloatType>(element)) {
+    attribute = getFloatAttr(element, value);
+  } else if (element.isInteger(1)) {
+    attribute = getBoolAttr(value != 0);
+  } else {
+    attribute = getIntegerAttr(
+        element, llvm::APIntOps::RoundDoubleToAPInt(value, 64).trunc(element.getIntOrFloatBitWidth()));
+  }
+  if (const auto shaped = dyn_cast<mlir::ShapedType>(type)) {
+    attribute = mlir::DenseElementsAttr::get(shaped, attribute);
+  }
+  return make<arith::ConstantOp>(attribute);
+}
+
+Value ScalarBuilder::clamp(Value value, int64_t least, int64_t most) {
+  const Value raised = createOrFold<arith::MaxSIOp>(value, integer(least));
+  return createOrFold<arith::MinSIOp>(raised, integer(most));
+}
+
+Value ScalarBuilder::isBelow(Value value, int64_t limit) {
+  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, value, integer(limit));
+}
+
+Value ScalarBuilder::compare(Predicate predicate, Value lhs, Value rhs) {
+  using F = arith::CmpFPredicate;
+  using I = arith::CmpIPredicate;
+  static constexpr std::array kFloat = {F::OEQ, F::UNE, F::OLT, F::OLE, F::OGT, F::OGE};
+  static constexpr std::array kInteger = {I::eq, I::ne, I::slt, I::sle, I::sgt, I::sge};
+  const auto index = static_cast<size_t>(predicate);
+  if (lhs.getType().isF32()) return make<arith::CmpFOp>(kFloat[index], lhs, rhs);
+  return make<arith::CmpIOp>(kInteger[index], lhs, rhs);
+}
+
+Value ScalarBuilder::convert(Value value, Type type) {
+  const bool isUnsigned = value.getType().isInteger(1);
+  return mlir::convertScalarToDtype(*this, getLoc(), value, type, isUnsigned);
+}
+
+Value ScalarBuilder::pointwise(Operation *op, ArrayRef<Value> x) {
+  const bool real = x.back().getType().isF32();
+  const auto either = [&]<typename Real, typename Integer>() -> Value {
+    if (real) return make<Real>(x[0], x[1]);
+    return make<Integer>(x[0], x[1]);
+  };
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](AddOp) { return either.operator()<arith::AddFOp, arith::AddIOp>(); })
+      .Case([&](SubOp) { return either.operator()<arith::SubFOp, arith::SubIOp>(); })
+      .Case([&](MulOp) { return either.operator()<arith::MulFOp, arith::MulIOp>(); })
+      .Case([&](DivOp) { return make<arith::DivFOp>(x[0], x[1]); })
+      .Case([&](PowOp) { return make<math::PowFOp>(x[0], x[1]); })
+      // Unlike IEEE's maximum, these are one instruction and keep a NaN on the left.
+      .Case([&](MaxOp) { return select(compare(Predicate::Gt, x[1], x[0]), x[1], x[0]); })
+      .Case([&](MinOp) { return select(compare(Predicate::Lt, x[1], x[0]), x[1], x[0]); })
+      .Case([&](ExpOp) { return make<math::ExpOp>(x[0]); })
+      .Case([&](LogOp) { return make<math::LogOp>(x[0]); })
+      .Case([&](SqrtOp) { return make<math::SqrtOp>(x[0]); })
+      .Case([&](TanhOp) { return make<math::TanhOp>(x[0]); })
+      .Case([&](CosOp) { return make<math::CosOp>(x[0]); })
+      .Case([&](FloorOp) { return make<math::FloorOp>(x[0]); })
+      .Case([&](CompareOp op) { return compare(op.getPredicate(), x[0], x[1]); })
+      .Case([&](SelectOp) { return select(x[0], x[1], x[2]); })
+      .Case([&](CastOp op) { return convert(x[0], op.getType().getElementType()); })
+      .DefaultUnreachable("a pointwise op needs a decomposition or a case here");
+}
+
+// Threefry-2x32-20: Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011.
+Value ScalarBuilder::uniform(Value key, Value counter) {
+  static constexpr std::array kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
+  static constexpr int kRounds = 20;
+  static constexpr int kParity = 0x1BD11BDA;
+  const Type word = getI32Type();
+  const auto halves = [&](Value value) {
+    const Value high = make<arith::ShRUIOp>(value, integer(32));
+    return std::array<Value, 2>{make<arith::TruncIOp>(word, value), make<arith::TruncIOp>(word, high)};
+  };
+  const auto [key0, key1] = halves(key);
+  const Value mixed = make<arith::XOrIOp>(key0, key1);
+  const std::array<Value, 3> keys = {key0, key1, make<arith::XOrIOp>(mixed, number(kParity, word))};
+  auto [x0, x1] = halves(counter);
+  for (int round = 0;; ++round) {
+    if (round % 4 == 0) {
+      const int injection = round / 4;
+      x0 = add(x0, keys[injection % 3]);
+      if (round == kRounds) break;
+      x1 = add(x1, add(keys[(injection + 1) % 3], number(injection, word)));
+    }
+    const int rotation = kRotations[round % kRotations.size()];
+    x0 = add(x0, x1);
+    const Value left = make<arith::ShLIOp>(x1, number(rotation, word));
+    const Value right = make<arith::ShRUIOp>(x1, number(32 - rotation, word));
+    x1 = make<arith::XOrIOp>(make<arith::OrIOp>(left, right), x0);
+  }
+  const Value top = make<arith::SIToFPOp>(getF32Type(), make<arith::ShRUIOp>(x0, number(8, word)));
+  return make<arith::MulFOp>(top, number(0x1p-24, getF32Type()));
+}
+
+Value ScalarBuilder::identity(Reduction kind, Type type) {
+  return number(kind == Reduction::Sum ? 0 : -std::numeric_limits<double>::infinity(), type);
+}
+
+Value ScalarBuilder::combine(Reduction kind, Value lhs, Value rhs) {
+  if (kind == Reduction::Sum) return make<arith::AddFOp>(lhs, rhs);
+  return make<arith::MaxNumFOp>(lhs, rhs);
+}
+
+}  // namespace fleet::passes

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "passes/codegen/dialects.h"
+
+namespace fleet::passes {
+
+/// Builds the arithmetic inside a kernel. Indices are i64, and constant ones are folded.
+class ScalarBuilder : public mlir::ImplicitLocOpBuilder {
+ public:
+  /// Kernels are shared by equal ops, so they have no source line.
+  explicit ScalarBuilder(mlir::MLIRContext *context)
+      : ImplicitLocOpBuilder(mlir::UnknownLoc::get(context), context) {}
+
+  template <typename Op, typename... Args>
+  Op make(Args &&...args) {
+    return Op::create(*this, std::forward<Args>(args)...);
+  }
+
+  Value number(double value, Type type);
+  Value integer(int64_t value) { return make<arith::ConstantIntOp>(value, 64); }
+
+  Value add(Value lhs, Value rhs) { return createOrFold<arith::AddIOp>(lhs, rhs); }
+  Value add(Value lhs, int64_t rhs) { return add(lhs, integer(rhs)); }
+  Value mul(Value lhs, Value rhs) { return createOrFold<arith::MulIOp>(lhs, rhs); }
+  Value mul(Value lhs, int64_t rhs) { return mul(lhs, integer(rhs)); }
+  /// `lhs` must not be negative.
+  Value div(Value lhs, int64_t rhs) { return createOrFold<arith::DivUIOp>(lhs, integer(rhs)); }
+  Value clamp(Value value, int64_t least, int64_t most);
+  /// 0 <= value < limit
+  Value isBelow(Value value, int64_t limit);
+  Value both(Value lhs, Value rhs) { return createOrFold<arith::AndIOp>(lhs, rhs); }
+  Value select(Value condition, Value lhs, Value rhs) {
+    return createOrFold<arith::SelectOp>(condition, lhs, rhs);
+  }
+
+  /// One element of a primitive pointwise op.
+  Value pointwise(Operation *op, ArrayRef<Value> operands);
+  /// The number that `fleet.random` gives for this key and counter.
+  Value uniform(Value key, Value counter);
+
+  Value identity(Reduction kind, Type type);
+  Value combine(Reduction kind, Value lhs, Value rhs);
+
+ private:
+  Value compare(Predicate predicate, Value lhs, Value rhs);
+  Value convert(Value value, Type type);
+};
+
+}  // namespace fleet::passes

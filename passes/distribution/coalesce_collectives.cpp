@@ -1,0 +1,82 @@
+#include "passes/distribution/collectives.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_COALESCECOLLECTIVES
+#include "passes/passes.h.inc"
+
+namespace {
+
+bool isMergeable(Operation *op, StringRef group) {
+  return isa<AllReduceOp, BroadcastOp>(op) &&
+         op->getAttrOfType<mlir::FlatSymbolRefAttr>("group").getValue() == group;
+}
+
+/// Replaces collectives of one kind with a single one at `b`.
+void merge(Builder &b, ArrayRef<Operation *> ops) {
+  SmallVector<Value> inputs;
+  SmallVector<Attribute> names;
+  for (Operation *op : ops) {
+    llvm::append_range(inputs, op->getOperands());
+    llvm::append_range(names, op->getAttrOfType<mlir::ArrayAttr>("names"));
+  }
+  Operation *last = ops.back();
+  mlir::OperationState state(last->getLoc(), last->getName(), inputs, ValueRange(inputs).getTypes(),
+                             last->getAttrs());
+  state.attributes.set("names", b.getArrayAttr(names));
+  Operation *merged = b.create(state);
+  if (ops.size() > 1) Tags{.role = Tags::of(last).role}.applyTo(merged);
+
+  ValueRange results = merged->getResults();
+  for (Operation *op : ops) {
+    op->replaceAllUsesWith(results.take_front(op->getNumResults()));
+    results = results.drop_front(op->getNumResults());
+    op->erase();
+  }
+}
+
+/// Collectives that have been passed over, and the names of their results.
+struct Delayed {
+  llvm::SetVector<Operation *> collectives;
+  SmallVector<Operation *> names;
+
+  bool feeds(Operation *op) const {
+    return llvm::any_of(valuesUsedBy(op),
+                        [&](Value value) { return collectives.contains(value.getDefiningOp()); });
+  }
+
+  void flush(Block &block, Block::iterator position) {
+    llvm::MapVector<std::pair<mlir::OperationName, Attribute>, SmallVector<Operation *>> kinds;
+    for (Operation *op : collectives) kinds[{op->getName(), op->getAttr("kind")}].push_back(op);
+    for (const auto &[kind, ops] : kinds) {
+      Builder b(ops.back());
+      b.setInsertionPoint(&block, position);
+      merge(b, ops);
+    }
+    for (Operation *name : names) name->moveBefore(&block, position);
+    *this = {};
+  }
+};
+
+struct CoalesceCollectives : impl::CoalesceCollectivesBase<CoalesceCollectives> {
+  void runOnOperation() override {
+    getOperation().walk([](Block *block) { coalesceCollectives(*block, kTrainers); });
+  }
+};
+
+}  // namespace
+
+void coalesceCollectives(Block &block, StringRef group) {
+  Delayed delayed;
+  for (Operation &op : block) {
+    if (isa<NameOp>(op) && delayed.feeds(&op)) {
+      delayed.names.push_back(&op);
+    } else if (isa<YieldOp>(op) || delayed.feeds(&op)) {
+      delayed.flush(block, op.getIterator());
+    }
+    if (isMergeable(&op, group)) delayed.collectives.insert(&op);
+  }
+  delayed.flush(block, block.end());
+}
+
+}  // namespace fleet::passes

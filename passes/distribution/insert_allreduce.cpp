@@ -1,0 +1,152 @@
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_INSERTALLREDUCE
+#include "passes/passes.h.inc"
+
+namespace {
+
+bool perSample(Value value) { return isPerSample(value.getType()); }
+
+/// Whether `op` gives a sample a result that depends on which other samples its trainer has.
+bool mixesSamples(Operation *op) {
+  if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && perSample(reshape)) {
+    const auto leadingSize = [](Value value) {
+      const auto isStatic = [](const Extent &extent) { return extent.isStatic(); };
+      const Extents shape = shapeOf(value);
+      return product(ArrayRef(shape).take_while(isStatic));
+    };
+    return leadingSize(reshape.getInput()) != leadingSize(reshape);
+  }
+  return llvm::any_of(op->getResultTypes(), [](Type type) {
+    const Extent pairs = Extent(Dim::Batch) * Dim::Batch;
+    return isa<RankedTensorType>(type) && product(shapeOf(type)).divide(pairs);
+  });
+}
+
+/// Follows the values of which each trainer holds one term, and completes them where needed.
+class PartialValues {
+ public:
+  LogicalResult visit(Operation *op) {
+    if (mixesSamples(op)) return refuse(op);
+    if (isLinear(op)) {
+      partial_[op->getResult(0)] = Reduction::Sum;
+      return success();
+    }
+    for (mlir::OpOperand &operand : op->getOpOperands()) {
+      if (partial_.contains(operand.get())) operand.set(whole(operand.get()));
+    }
+    if (auto merge = dyn_cast<SparseMergeOp>(op)) gatherEntries(merge);
+    if (op->hasTrait<Communicates>() || llvm::none_of(op->getOperands(), perSample)) {
+      return success();
+    }
+
+    for (const Value result : op->getResults()) {
+      if (perSample(result) || isa<BatchNormOp>(op)) continue;
+      if (!isa<ReduceOp, MatmulOp, Conv2dGradFilterOp, BatchNormGradOp, DensifyOp>(op)) {
+        return refuse(op);
+      }
+      auto reduce = dyn_cast<ReduceOp>(op);
+      partial_[result] = reduce ? reduce.getKind() : Reduction::Sum;
+    }
+    return success();
+  }
+
+ private:
+  static LogicalResult refuse(Operation *op) {
+    return op->emitOpError("relates samples to each other, so trainers cannot share its batch");
+  }
+
+  bool isSum(Value value) const { return partial_.lookup_or(value, Reduction::Max) == Reduction::Sum; }
+
+  /// Whether applying `op` to each trainer's term gives the terms of its result.
+  bool isLinear(Operation *op) const {
+    if (op->getNumResults() != 1 || perSample(op->getResult(0))) return false;
+    const auto scales = [&](Value term, Value factor) {
+      return isSum(term) && !partial_.contains(factor);
+    };
+    return llvm::TypeSwitch<Operation *, bool>(op)
+        .Case<AddOp, SubOp>([&](auto sum) { return isSum(sum.getLhs()) && isSum(sum.getRhs()); })
+        .Case([&](MulOp mul) {
+          return scales(mul.getLhs(), mul.getRhs()) || scales(mul.getRhs(), mul.getLhs());
+        })
+        .Case([&](DivOp div) { return scales(div.getLhs(), div.getRhs()); })
+        .Case([&](ReduceOp sum) { return sum.getKind() == Reduction::Sum && isSum(sum.getInput()); })
+        .Case<ReshapeOp, TransposeOp, SliceOp>([&](auto view) { return isSum(view.getInput()); })
+        .Default(false);
+  }
+
+  Value whole(Value value) {
+    Value &result = whole_[value];
+    if (result) return result;
+    NameOp name = findName(value);
+    const std::string label = name ? name.getLabel().str() : "partial_" + std::to_string(unnamed_++);
+    Builder b(value.getDefiningOp());
+    b.setInsertionPointAfterValue(value);
+    result = b.apply<AllReduceOp>(partial_.at(value), kTrainers, b.getStrArrayAttr({label}), value);
+    return result;
+  }
+
+  static void gatherEntries(SparseMergeOp merge) {
+    if (!perSample(merge.getInput())) return;
+    Builder b(merge);
+    b.tags.role = OpRole::Backward;
+    const std::string label = b.tags.serves ? (b.tags.serves.getValue() + "@GRAD").str() : "sparse";
+    merge.getInputMutable().set(
+        b.apply<AllGatherOp>(kTrainers, b.getStrArrayAttr({label}), merge.getInput()));
+  }
+
+  DenseMap<Value, Reduction> partial_;
+  DenseMap<Value, Value> whole_;
+  int unnamed_ = 0;
+};
+
+/// Writes come last, so that nothing keeps the broadcasts from merging.
+void broadcastModel(ModuleOp module, FuncOp startup) {
+  Builder b(startup.getBody(), startup.getLoc());
+  SmallVector<std::pair<VarOp, Value>> received;
+  const auto select = [&](VarOp var) {
+    b.loc = var.getLoc();
+    b.tags = {OpRole::Rpc, mlir::FlatSymbolRefAttr::get(var.getSymNameAttr())};
+  };
+  for (VarOp var : module.getOps<VarOp>()) {
+    if (var.getKind() == VarKind::State) continue;
+    select(var);
+    const Value own = b.read(var);
+    received.emplace_back(var, b.apply<BroadcastOp>(kTrainers, b.getStrArrayAttr({var.getName()}), own));
+  }
+  for (auto [var, value] : received) {
+    select(var);
+    b.write(var, value);
+  }
+}
+
+struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
+  using InsertAllReduceBase::InsertAllReduceBase;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    FuncOp startup = findFunc(module, kStartup);
+    FuncOp main = findFunc(module, kMain);
+    if (!startup || !main || findGroup(module, kTrainers) || trainers < 1) {
+      mlir::emitError(module.getLoc(), "expected at least one trainer, and a program for one process");
+      return signalPassFailure();
+    }
+    Builder b(&module.getBody()->front());
+    b.loc = module.getLoc();
+    b.make<GroupOp>(kTrainers, trainers);
+    if (trainers == 1) return;
+
+    broadcastModel(module, startup);
+    SmallVector<Operation *> ops;
+    main.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    PartialValues values;
+    if (llvm::any_of(ops, [&](Operation *op) { return failed(values.visit(op)); })) {
+      signalPassFailure();
+    }
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

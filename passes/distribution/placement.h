@@ -1,0 +1,32 @@
+#pragma once
+
+// Which rows of which parameter each server holds.
+
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+/// Rows `begin` up to, but not including, `end` of a parameter.
+struct Shard {
+  VarOp parameter;
+  int64_t begin = 0;
+  int64_t end = 0;
+  int server = 0;
+  /// ".block0", or empty if the shard is the whole parameter.
+  std::string suffix;
+
+  bool isWhole() const { return suffix.empty(); }
+  /// The name of this shard's part of `whole`.
+  std::string name(const llvm::Twine &whole) const { return (whole + suffix).str(); }
+  /// This shard's part of a tensor of the parameter's shape. Other types are returned as they are.
+  RankedTensorType cut(RankedTensorType type) const;
+};
+
+/// The shards of each parameter, in order of their rows.
+using Placement = llvm::MapVector<StringRef, SmallVector<Shard, 2>>;
+
+/// Cuts parameters as Paddle's transpiler does, into at most one block a server, and deals the
+/// blocks out in turn. A parameter of fewer than two `minBlockSize` stays whole.
+Placement placeRoundRobin(ArrayRef<VarOp> parameters, int servers, int64_t minBlockSize);
+
+}  // namespace fleet::passes

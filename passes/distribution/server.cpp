@@ -1,0 +1,185 @@
+#include "passes/distribution/server.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace fleet::passes {
+namespace {
+
+/// Whether a block of rows of the results needs only the same rows of the operands.
+bool worksByRow(Operation *op) {
+  if (auto reduce = dyn_cast<ReduceOp>(op)) return reduce.getType().getRank() == 0;
+  if (auto expand = dyn_cast<ExpandOp>(op)) return expand.getDims().empty();
+  return op->hasTrait<Pointwise>() ||
+         isa<ReadOp, WriteOp, ConstantOp, ExtentOp, RandomKeyOp, RandomOp, GatherOp, ScatterOp,
+             SparseMergeOp, SparseRowsOp, SparseValuesOp, SparseReplaceOp, DensifyOp, IfOp, YieldOp,
+             NameOp>(op);
+}
+
+class ServerBuilder {
+ public:
+  ServerBuilder(const ServerWork &work, RoleOp role, int index)
+      : work_(work), role_(role), b_(role.getBody(), role.getLoc()) {
+    for (const auto &[parameter, shards] : work.placement) {
+      for (const Shard &shard : shards) {
+        if (shard.server == index) shards_[parameter] = &shard;
+      }
+    }
+    for (auto [var, owner] : work.owners) owners_[VarOp(var).getName()] = owner;
+  }
+
+  LogicalResult build() {
+    declareVars();
+    if (failed(buildStartup())) return failure();
+    enter(kMain);
+    receiveUploads();
+    for (Operation *op : work_.update) {
+      if (failed(moveUpdate(op))) return failure();
+    }
+    sendParameters();
+    eraseDeadOps(role_);
+    return success();
+  }
+
+ private:
+  bool holds(StringRef owner) const { return owner.empty() || shards_.contains(owner); }
+
+  void enter(StringRef function) {
+    b_.setInsertionPointToEnd(findFunc(role_, function).getBody());
+    copies_.clear();
+  }
+
+  void declareVars() {
+    b_.setInsertionPoint(findFunc(role_, kStartup));
+    for (auto [var, owner] : work_.owners) {
+      if (!holds(owner)) continue;
+      auto copy = cast<VarOp>(b_.clone(*var));
+      if (const Shard *shard = shards_.lookup(owner)) {
+        copy.setName(shard->name(copy.getName()));
+        copy.setType(shard->cut(copy.getType()));
+      }
+    }
+  }
+
+  LogicalResult buildStartup() {
+    enter(kStartup);
+    for (WriteOp write : FuncOp(work_.startup).getOps<WriteOp>()) {
+      const auto owner = owners_.find(write.getVar());
+      if (owner == owners_.end() || !holds(owner->second)) continue;
+      copies_.clear();
+      if (failed(copyWithOperands(write, shards_.lookup(owner->second)))) return failure();
+    }
+    sendParameters();
+    return success();
+  }
+
+  LogicalResult copyWithOperands(Operation *op, const Shard *shard) {
+    for (const Value value : valuesUsedBy(op)) {
+      if (!copies_.contains(value) && failed(copyWithOperands(value.getDefiningOp(), shard))) {
+        return failure();
+      }
+    }
+    return copy(op, shard);
+  }
+
+  /// Copies `op` so that it computes only `shard`, which may be null.
+  LogicalResult copy(Operation *op, const Shard *shard) {
+    Operation *root = b_.clone(*op, copies_);
+    if (!shard || shard->isWhole()) return success();
+    return failure(root->walk([&](Operation *inner) -> mlir::WalkResult {
+                         return narrow(inner, *shard);
+                       }).wasInterrupted());
+  }
+
+  LogicalResult narrow(Operation *op, const Shard &shard) {
+    VarOp parameter = shard.parameter;
+    if (!worksByRow(op)) {
+      return op->emitOpError("needs all of @") << parameter.getName() << ", which is cut into blocks; "
+                                               << "set slice_var_up to false";
+    }
+    if (const auto var = op->getAttrOfType<mlir::FlatSymbolRefAttr>("var");
+        var && owners_.lookup(var.getValue()) == parameter.getName()) {
+      op->setAttr("var", mlir::FlatSymbolRefAttr::get(op->getContext(), shard.name(var.getValue())));
+    }
+    if (auto random = dyn_cast<RandomOp>(op); random && random.getType() == parameter.getType()) {
+      const int64_t rowSize = random.getType().getNumElements() / random.getType().getDimSize(0);
+      random.setFirst((Extent::of(random.getFirst()) + shard.begin * rowSize).str());
+    }
+    if (isa<mlir::InferTypeOpInterface>(op)) return reinferTypes(op);
+    for (Value result : op->getResults()) result.setType(shard.cut(typeOf(result)));
+    return success();
+  }
+
+  void receiveUploads() {
+    SmallVector<const Upload *> uploads;
+    SmallVector<Attribute> names;
+    SmallVector<Type> types;
+    for (const Upload &upload : work_.uploads) {
+      const Shard *shard = shards_.lookup(upload.parameter);
+      if (!shard) continue;
+      const auto dense = dyn_cast<RankedTensorType>(upload.value.getType());
+      uploads.push_back(&upload);
+      names.push_back(b_.getStringAttr(shard->name(upload.name)));
+      types.push_back(dense ? shard->cut(dense) : joinedType(upload.value.getType()));
+    }
+    if (uploads.empty()) return;
+    b_.tags = {.role = OpRole::Rpc};
+    auto recv = b_.make<RecvOp>(types, kTrainerRole, b_.getArrayAttr(names));
+    for (auto [upload, received] : llvm::zip_equal(uploads, recv.getOutputs())) {
+      const Shard &shard = *shards_.lookup(upload->parameter);
+      Value own = received;
+      if (isa<SparseType>(own.getType()) && !shard.isWhole()) {
+        own = b_.apply<SparseSliceOp>(own, shard.begin, shard.end);
+      }
+      copies_.map(upload->value, own);
+    }
+  }
+
+  LogicalResult moveUpdate(Operation *op) {
+    const Tags tags = Tags::of(op);
+    if (auto total = dyn_cast<AllReduceOp>(op)) {
+      // A server that holds nothing of a parameter still takes part.
+      const double nothing =
+          total.getKind() == Reduction::Sum ? 0 : -std::numeric_limits<double>::infinity();
+      b_.tags = tags;
+      for (const Value input : total.getInputs()) {
+        if (!copies_.contains(input)) copies_.map(input, b_.scalar(nothing));
+      }
+      return copy(op, nullptr);
+    }
+    const StringRef owner = tags.serves ? tags.serves.getValue() : "";
+    if (!holds(owner)) return success();
+    for (const Value value : valuesUsedBy(op)) {
+      if (copies_.contains(value)) continue;
+      return op->emitOpError("uses a value of another parameter's update, which may be on another "
+                             "server; only a reduction to a scalar can be shared");
+    }
+    return copy(op, shards_.lookup(owner));
+  }
+
+  void sendParameters() {
+    b_.tags = {.role = OpRole::Rpc};
+    SmallVector<Attribute> names;
+    SmallVector<Value> values;
+    for (const auto &[parameter, shard] : shards_) {
+      const std::string name = shard->name(parameter);
+      names.push_back(b_.getStringAttr(name));
+      values.push_back(b_.read(findVar(role_, name)));
+    }
+    if (!values.empty()) b_.make<SendOp>(kTrainerRole, b_.getArrayAttr(names), values);
+  }
+
+  const ServerWork &work_;
+  RoleOp role_;
+  Builder b_;
+  llvm::MapVector<StringRef, const Shard *> shards_;
+  llvm::StringMap<StringRef> owners_;
+  mlir::IRMapping copies_;
+};
+
+}  // namespace
+
+LogicalResult buildServer(const ServerWork &work, RoleOp role, int index) {
+  return ServerBuilder(work, role, index).build();
+}
+
+}  // namespace fleet::passes

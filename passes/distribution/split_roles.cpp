@@ -1,0 +1,243 @@
+#include "passes/distribution/collectives.h"
+#include "passes/distribution/server.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_SPLITROLES
+#include "passes/passes.h.inc"
+
+namespace {
+
+bool isUpdate(Operation &op) { return Tags::of(&op).isUpdate(); }
+
+StringRef servedBy(Operation *op) {
+  const mlir::FlatSymbolRefAttr serves = Tags::of(op).serves;
+  return serves ? serves.getValue() : "";
+}
+
+std::string serverName(int index) { return "server" + std::to_string(index); }
+
+RoleOp addRole(ModuleOp module, StringRef name, StringRef group, uint64_t begin, uint64_t end) {
+  auto role = Builder(module.getBody(), module.getLoc()).make<RoleOp>(name, group, begin, end);
+  role.getRegion().emplaceBlock();
+  return role;
+}
+
+/// Moves the update of a program from its trainers to servers.
+class ServerSplit {
+ public:
+  ServerSplit(ModuleOp module, int servers, int64_t minBlockSize)
+      : module_(module), main_(*findFunc(module, kMain).getBody()), servers_(servers) {
+    work_.startup = findFunc(module, kStartup);
+    for (Operation &op : llvm::make_filter_range(main_, isUpdate)) {
+      op.walk([&](Operation *access) {
+        if (!isa<ReadOp, WriteOp>(access)) return;
+        const StringRef name = access->getAttrOfType<mlir::FlatSymbolRefAttr>("var").getValue();
+        const auto [entry, isNew] = work_.owners.try_emplace(findVar(&op, name), servedBy(&op));
+        if (!isNew && entry->second != servedBy(&op)) entry->second = "";
+      });
+    }
+    SmallVector<VarOp> parameters;
+    for (auto [var, owner] : work_.owners) {
+      if (VarOp(var).getName() == owner) parameters.push_back(var);
+    }
+    llvm::sort(parameters, [](VarOp lhs, VarOp rhs) { return lhs.getName() < rhs.getName(); });
+    work_.placement = placeRoundRobin(parameters, servers, minBlockSize);
+  }
+
+  LogicalResult run() {
+    if (work_.placement.empty()) {
+      return mlir::emitError(module_.getLoc(), "the program updates no parameter for servers to hold");
+    }
+    eraseFromStartup([&](Operation *op) {
+      return Tags::of(op).role == OpRole::Rpc && work_.placement.contains(servedBy(op));
+    });
+    shareReductions();
+    if (failed(findUploads())) return failure();
+    for (int index = 0; index < servers_; ++index) {
+      RoleOp role = addRole(module_, serverName(index), kServers, index, index + 1);
+      Builder b(role.getBody(), role.getLoc());
+      for (const StringRef name : {kStartup, kMain}) b.make<FuncOp>(name).getRegion().emplaceBlock();
+      if (failed(buildServer(work_, role, index))) return failure();
+    }
+    return rewriteTrainer();
+  }
+
+ private:
+  void eraseFromStartup(llvm::function_ref<bool(Operation *)> condition) {
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*work_.startup.getBody()))) {
+      if (op.use_empty() && condition(&op)) op.erase();
+    }
+  }
+
+  /// Completes each reduction over a parameter among the servers. This is done before they get
+  /// their copies, so that all of them merge the same collectives.
+  void shareReductions() {
+    llvm::StringMap<int> counts;
+    for (ReduceOp reduce : llvm::to_vector(main_.getOps<ReduceOp>())) {
+      const StringRef parameter = servedBy(reduce);
+      if (!isUpdate(*reduce) || parameter.empty() || reduce.getType().getRank() > 0) continue;
+      Builder b(reduce);
+      b.setInsertionPointAfter(reduce);
+      const std::string name = (parameter + ".reduce_" + llvm::Twine(counts[parameter]++)).str();
+      auto total = b.make<AllReduceOp>(reduce.getKind(), kServers, b.getStrArrayAttr({name}),
+                                       reduce.getResult());
+      reduce.getResult().replaceAllUsesExcept(total.getResult(0), total);
+    }
+    coalesceCollectives(main_, kServers);
+  }
+
+  LogicalResult findUploads() {
+    DenseSet<std::pair<Value, StringRef>> seen;
+    for (Operation &op : llvm::make_filter_range(main_, isUpdate)) {
+      work_.update.push_back(&op);
+      const StringRef parameter = servedBy(&op);
+      for (const Value value : valuesUsedBy(&op)) {
+        if (isUpdate(*value.getDefiningOp()) || !seen.insert({value, parameter}).second) continue;
+        if (!work_.placement.contains(parameter)) {
+          return op.emitOpError("takes a value from the trainers, but serves no updated parameter");
+        }
+        // Two parameters can have one gradient. Each gets a copy of its own.
+        Builder b(value.getDefiningOp());
+        b.setInsertionPointAfterValue(value);
+        auto own = b.make<mlir::UnrealizedConversionCastOp>(value.getType(), value);
+        work_.uploads.push_back({own.getResult(0), parameter, (parameter + "@GRAD").str()});
+        Value(value).replaceUsesWithIf(own.getResult(0), [&](mlir::OpOperand &use) {
+          Operation *user = main_.findAncestorOpInBlock(*use.getOwner());
+          return user != own && isUpdate(*user) && servedBy(user) == parameter;
+        });
+        seen.insert({own.getResult(0), parameter});
+      }
+    }
+    return success();
+  }
+
+  /// What each trainer must send for the servers' sum to be `value`.
+  Value termOf(Builder &b, Value value) {
+    Operation *producer = value.getDefiningOp();
+    auto total = dyn_cast<AllReduceOp>(producer);
+    if (isa<AllGatherOp>(producer) || (total && total.getKind() == Reduction::Sum)) {
+      bypassed_.insert(producer);
+      return producer->getOperand(cast<mlir::OpResult>(value).getResultNumber());
+    }
+    const auto trainers = static_cast<double>(findGroup(module_, kTrainers).getSize());
+    if (trainers == 1) return value;
+    if (!isa<SparseType>(value.getType())) return b(value) / trainers;
+    return b.apply<SparseReplaceOp>(value, b.apply<SparseValuesOp>(value) / trainers);
+  }
+
+  void sendUploads(Builder &b) {
+    SmallVector<SmallVector<Attribute>> names(servers_);
+    SmallVector<SmallVector<Value>> values(servers_);
+    for (const Upload &upload : work_.uploads) {
+      Operation *copy = upload.value.getDefiningOp();
+      const Value term = termOf(b, copy->getOperand(0));
+      copy->erase();
+      for (const Shard &shard : work_.placement[upload.parameter]) {
+        const auto dense = dyn_cast<RankedTensorType>(term.getType());
+        const bool isCut = dense && shard.cut(dense) != dense;
+        names[shard.server].push_back(b.getStringAttr(shard.name(upload.name)));
+        values[shard.server].push_back(
+            isCut ? b.apply<SliceOp>(term, uint64_t{0}, shard.begin, shard.end) : term);
+      }
+    }
+    for (int server = 0; server < servers_; ++server) {
+      if (values[server].empty()) continue;
+      b.make<SendOp>(serverName(server), b.getArrayAttr(names[server]), values[server]);
+    }
+  }
+
+  void receiveParameters(Builder &b) {
+    DenseMap<const Shard *, Value> received;
+    for (int server = 0; server < servers_; ++server) {
+      SmallVector<const Shard *> shards;
+      SmallVector<Attribute> names;
+      SmallVector<Type> types;
+      for (const auto &[parameter, all] : work_.placement) {
+        for (const Shard &shard : all) {
+          if (shard.server != server) continue;
+          shards.push_back(&shard);
+          names.push_back(b.getStringAttr(shard.name(parameter)));
+          types.push_back(shard.cut(VarOp(shard.parameter).getType()));
+        }
+      }
+      if (shards.empty()) continue;
+      auto recv = b.make<RecvOp>(types, serverName(server), b.getArrayAttr(names));
+      for (auto [shard, value] : llvm::zip_equal(shards, recv.getOutputs())) received[shard] = value;
+    }
+    for (const auto &[parameter, shards] : work_.placement) {
+      SmallVector<Value> blocks;
+      for (const Shard &shard : shards) blocks.push_back(received.at(&shard));
+      b.write(shards.front().parameter,
+              blocks.size() == 1 ? blocks.front() : b.apply<ConcatOp>(blocks, uint64_t{0}));
+    }
+  }
+
+  LogicalResult rewriteTrainer() {
+    for (Operation *op : llvm::reverse(work_.update)) {
+      if (!op->use_empty()) return op->emitOpError("moves to the servers, but trainers use its result");
+      op->erase();
+    }
+    Builder b(&main_, module_.getLoc(), {.role = OpRole::Rpc});
+    sendUploads(b);
+    receiveParameters(b);
+    // Only the servers have the whole gradients now, so their names go too.
+    for (Operation *collective : bypassed_) {
+      if (!llvm::all_of(collective->getUsers(), llvm::IsaPred<NameOp>)) continue;
+      for (Operation *name : llvm::to_vector(collective->getUsers())) name->erase();
+      collective->erase();
+    }
+
+    eraseFromStartup([&](Operation *op) {
+      auto write = dyn_cast<WriteOp>(op);
+      return write && work_.owners.contains(findVar(op, write.getVar()));
+    });
+    b.setInsertionPointToEnd(work_.startup.getBody());
+    receiveParameters(b);
+    for (auto [var, owner] : work_.owners) {
+      if (VarOp(var).getKind() == VarKind::State) var->erase();
+    }
+    eraseDeadOps(module_);
+    return success();
+  }
+
+  ModuleOp module_;
+  Block &main_;
+  int servers_;
+  ServerWork work_;
+  llvm::SetVector<Operation *> bypassed_;
+};
+
+struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
+  using SplitRolesBase::SplitRolesBase;
+
+  void runOnOperation() override {
+    if (failed(split())) signalPassFailure();
+  }
+
+  LogicalResult split() {
+    ModuleOp module = getOperation();
+    GroupOp trainers = findGroup(module, kTrainers);
+    if (!trainers || !findFunc(module, kStartup) || !findFunc(module, kMain)) {
+      return mlir::emitError(module.getLoc(), "expected the result of fleet-insert-allreduce");
+    }
+    if (servers < 0 || minBlockSize < 1) {
+      return mlir::emitError(module.getLoc(), "servers cannot be negative, nor min_block_size below 1");
+    }
+    RoleOp role = addRole(module, kTrainerRole, kTrainers, 0, trainers.getSize());
+    if (servers > 0) {
+      Builder b(trainers);
+      b.setInsertionPointAfter(trainers);
+      b.make<GroupOp>(kServers, servers);
+      const int64_t blockSize = sliceVars ? minBlockSize.getValue() : std::numeric_limits<int64_t>::max();
+      if (failed(ServerSplit(module, servers, blockSize).run())) return failure();
+    }
+    for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
+      if (isa<VarOp, FuncOp>(op)) op.moveBefore(role.getBody(), role.getBody()->end());
+    }
+    return success();
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

@@ -1,0 +1,204 @@
+#include <deque>
+
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_VERIFYROLES
+#include "passes/passes.h.inc"
+
+namespace {
+
+StringRef symbolOf(Operation *op, StringRef attribute) {
+  const auto symbol = op->getAttrOfType<mlir::FlatSymbolRefAttr>(attribute);
+  return symbol ? symbol.getValue() : "";
+}
+
+/// Each value's name, with the type that its receiver sees.
+SmallVector<std::string> payloadOf(Operation *op) {
+  SmallVector<std::string> entries;
+  for (const auto [index, name] : llvm::enumerate(op->getAttrOfType<mlir::ArrayAttr>("names"))) {
+    const Type type = isa<SendOp>(op) ? joinedType(op->getOperand(index).getType())
+                                      : op->getResult(index).getType();
+    llvm::raw_string_ostream(entries.emplace_back()) << name << " : " << type;
+  }
+  return entries;
+}
+
+/// `@server0 receives "w" : tensor<4xf32> from @trainer`, for the value numbered `index`.
+std::string describe(Operation *op, size_t index = 0) {
+  const SmallVector<std::string> payload = payloadOf(op);
+  const std::string what = index < payload.size() ? payload[index] : "nothing more";
+  const std::string who = "@" + op->getParentOfType<RoleOp>().getName().str();
+  if (isa<SendOp>(op)) return who + " sends " + what + " to @" + symbolOf(op, "peer").str();
+  if (isa<RecvOp>(op)) return who + " expects " + what + " from @" + symbolOf(op, "peer").str();
+  std::string kind = op->getName().stripDialect().str();
+  if (auto total = dyn_cast<AllReduceOp>(op)) kind += " " + stringifyEnum(total.getKind()).str();
+  return who + " runs " + kind + " on " + what;
+}
+
+LogicalResult match(Operation *op, Operation *other) {
+  const SmallVector<std::string> mine = payloadOf(op);
+  const SmallVector<std::string> theirs = payloadOf(other);
+  const bool sameKind = isa<RecvOp>(op) || (op->getName() == other->getName() &&
+                                            op->getAttr("kind") == other->getAttr("kind"));
+  if (sameKind && mine == theirs) return success();
+  const size_t index = sameKind ? std::ranges::mismatch(mine, theirs).in1 - mine.begin() : 0;
+  auto error = mlir::emitError(op->getLoc()) << "roles disagree: " << describe(op, index);
+  error.attachNote(other->getLoc()) << "but at that point " << describe(other, index);
+  return error;
+}
+
+/// One function of every role, played until all have ended or none can go on.
+class Rehearsal {
+ public:
+  Rehearsal(ModuleOp module, StringRef function) : function_(function) {
+    for (RoleOp role : module.getOps<RoleOp>()) players_[role.getName()].role = role;
+  }
+
+  LogicalResult run() {
+    for (auto &[name, player] : players_) {
+      if (failed(learnPart(player))) return failure();
+    }
+    for (bool moved = true; std::exchange(moved, false);) {
+      for (auto &[name, player] : players_) {
+        const size_t before = player.todo.size();
+        if (before > 0 && failed(advance(player))) return failure();
+        moved |= player.todo.size() < before;
+      }
+    }
+    return reportLeftovers();
+  }
+
+ private:
+  struct Player {
+    RoleOp role;
+    std::deque<Operation *> todo;
+    llvm::MapVector<StringRef, std::deque<Operation *>> inbox;  ///< By sender.
+  };
+
+  SmallVector<Player *> groupOf(Player &player) {
+    SmallVector<Player *> members;
+    for (auto &[name, other] : players_) {
+      if (other.role.getGroup() == player.role.getGroup()) members.push_back(&other);
+    }
+    return members;
+  }
+
+  LogicalResult learnPart(Player &player) {
+    const auto learn = [&](Operation *op) -> mlir::WalkResult {
+      if (!op->hasTrait<Communicates>()) return success();
+      const bool isMessage = isa<SendOp, RecvOp>(op);
+      auto *peer = players_.find(symbolOf(op, "peer"));
+      if (isMessage &&
+          (peer == players_.end() || peer->second.role.getGroup() == player.role.getGroup())) {
+        return op->emitOpError("needs a role of another group as its peer");
+      }
+      if (!isMessage && symbolOf(op, "group") != player.role.getGroup()) {
+        return op->emitOpError("runs over a group that @") << player.role.getName() << " is not in";
+      }
+      if (!isa<FuncOp>(op->getParentOp()) && (isMessage || groupOf(player).size() > 1)) {
+        return op->emitOpError("is conditional, so another role could wait for it in vain");
+      }
+      player.todo.push_back(op);
+      return success();
+    };
+    return failure(findFunc(player.role, function_).walk(learn).wasInterrupted());
+  }
+
+  /// Plays the player's next op, if nothing holds it up.
+  LogicalResult advance(Player &player) {
+    Operation *op = player.todo.front();
+    if (auto send = dyn_cast<SendOp>(op)) {
+      players_[send.getPeer()].inbox[player.role.getName()].push_back(op);
+      player.todo.pop_front();
+    } else if (auto recv = dyn_cast<RecvOp>(op)) {
+      std::deque<Operation *> &messages = player.inbox[recv.getPeer()];
+      if (messages.empty()) return success();
+      if (failed(match(op, messages.front()))) return failure();
+      messages.pop_front();
+      player.todo.pop_front();
+    } else if (!absentee(player)) {
+      for (Player *member : groupOf(player)) {
+        if (failed(match(op, member->todo.front()))) return failure();
+        member->todo.pop_front();
+      }
+    }
+    return success();
+  }
+
+  /// A member of the player's group that has not reached a collective.
+  Player *absentee(Player &player) {
+    for (Player *member : groupOf(player)) {
+      if (member->todo.empty() || isa<SendOp, RecvOp>(member->todo.front())) return member;
+    }
+    return nullptr;
+  }
+
+  LogicalResult blame(Operation *op, StringRef problem, Player &culprit) {
+    auto error = mlir::emitError(op->getLoc()) << problem << ": " << describe(op);
+    if (culprit.todo.empty()) {
+      error.attachNote(findFunc(culprit.role, function_).getLoc())
+          << "but @" << function_ << " of @" << culprit.role.getName() << " ends without its match";
+    } else {
+      error.attachNote(culprit.todo.front()->getLoc())
+          << "but first " << describe(culprit.todo.front());
+    }
+    return error;
+  }
+
+  LogicalResult reportLeftovers() {
+    for (auto &[name, player] : players_) {
+      if (player.todo.empty()) continue;
+      auto recv = dyn_cast<RecvOp>(player.todo.front());
+      return blame(player.todo.front(), "the job would hang",
+                   recv ? players_[recv.getPeer()] : *absentee(player));
+    }
+    for (auto &[name, player] : players_) {
+      for (const auto &[sender, messages] : player.inbox) {
+        if (!messages.empty()) return blame(messages.front(), "a message is never received", player);
+      }
+    }
+    return success();
+  }
+
+  StringRef function_;
+  llvm::MapVector<StringRef, Player> players_;
+};
+
+LogicalResult verifyCoverage(ModuleOp module, GroupOp group) {
+  SmallVector<std::pair<uint64_t, uint64_t>> spans;
+  for (RoleOp role : module.getOps<RoleOp>()) {
+    if (role.getGroup() == group.getName()) spans.emplace_back(role.getBegin(), role.getEnd());
+  }
+  llvm::sort(spans);
+  spans.emplace_back(group.getSize(), group.getSize());
+  uint64_t next = 0;
+  for (const auto &[begin, end] : spans) {
+    if (begin != next) {
+      return group.emitOpError("needs exactly one role for rank ") << std::min(begin, next);
+    }
+    next = end;
+  }
+  return success();
+}
+
+struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    markAllAnalysesPreserved();
+    if (!findGroup(module, kTrainers)) {
+      mlir::emitError(module.getLoc(), "the program has no @trainers; run fleet-minimize first");
+      return signalPassFailure();
+    }
+    for (const GroupOp group : module.getOps<GroupOp>()) {
+      if (failed(verifyCoverage(module, group))) return signalPassFailure();
+    }
+    for (const StringRef function : {kStartup, kMain}) {
+      if (failed(Rehearsal(module, function).run())) return signalPassFailure();
+    }
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

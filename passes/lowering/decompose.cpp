@@ -1,0 +1,75 @@
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_DECOMPOSE
+#include "passes/passes.h.inc"
+
+namespace {
+
+bool carriesSparse(Operation *op) {
+  return op->hasTrait<Communicates>() &&
+         (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<SparseType>) ||
+          llvm::any_of(op->getResultTypes(), llvm::IsaPred<SparseType>));
+}
+
+/// Makes a communication op carry the rows and the values of each sparse gradient as two tensors.
+SmallVector<Value> splitPayload(Builder &b, Operation *op) {
+  mlir::OperationState state(op->getLoc(), op->getName(), {}, {}, op->getAttrs());
+  SmallVector<Attribute> names;
+  for (const auto [index, name] : llvm::enumerate(op->getAttrOfType<mlir::ArrayAttr>("names"))) {
+    const Value input = isa<RecvOp>(op) ? Value() : op->getOperand(index);
+    const Value output = isa<SendOp>(op) ? Value() : op->getResult(index);
+    const auto sparse = dyn_cast<SparseType>((output ? output : input).getType());
+    if (!sparse) {
+      names.push_back(name);
+      if (input) state.addOperands(input);
+      if (output) state.addTypes(output.getType());
+      continue;
+    }
+    for (const StringRef half : {".rows", ".values"}) {
+      names.push_back(b.getStringAttr(cast<mlir::StringAttr>(name).getValue() + half));
+    }
+    if (input) state.addOperands(input.getDefiningOp()->getOperands());
+    if (output) state.addTypes({sparse.getRowsType(), sparse.getValuesType()});
+  }
+  state.attributes.set("names", b.getArrayAttr(names));
+
+  ValueRange rest = b.create(state)->getResults();
+  SmallVector<Value> results;
+  for (const Type type : op->getResultTypes()) {
+    const bool isSparse = isa<SparseType>(type);
+    results.push_back(isSparse ? b.apply<SparseOp>(type, rest[0], rest[1]) : rest[0]);
+    rest = rest.drop_front(isSparse ? 2 : 1);
+  }
+  return results;
+}
+
+/// Goes in order, and on into what it has just built, so each op sees primitive operands.
+void decompose(Block &block) {
+  for (auto next = block.begin(); next != block.end();) {
+    Operation *op = &*next;
+    Tags().applyTo(op);
+    for (mlir::Region &region : op->getRegions()) decompose(region.front());
+    auto composite = dyn_cast<Composite>(op);
+    if (!composite && !carriesSparse(op)) {
+      ++next;
+      continue;
+    }
+    Builder b(op);
+    b.setInsertionPointAfter(op);
+    op->replaceAllUsesWith(composite ? composite.decompose(b) : splitPayload(b, op));
+    ++next;
+    op->erase();
+  }
+}
+
+struct Decompose : impl::DecomposeBase<Decompose> {
+  void runOnOperation() override {
+    getOperation().walk([](FuncOp function) { decompose(*function.getBody()); });
+    eraseDeadOps(getOperation());
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

@@ -1,0 +1,189 @@
+include "mlir/Pass/PassBase.td"
+
+class Fleet_Pass<string flag> : Pass<"fleet-" # flag, "::mlir::ModuleOp">;
+
+//===-- Training ----------------------------------------------------------------------------===//
+
+def SimplifyForward : Fleet_Pass<"simplify-forward"> {
+  let summary = "Rewrites the forward pass into one that is cheaper to run and to differentiate";
+  let description = [{
+    - `cross_entropy(softmax(x))` => `softmax_cross_entropy(x)`, which cannot overflow.
+    - `max_pool(relu(x))` => `relu(max_pool(x))`, and likewise for adding a bias to each channel.
+      These keep the order of a window's elements, and then touch only the pooled ones.
+
+    A value whose gradient is stopped or clipped, or that has other users, is left alone.
+  }];
+}
+
+def Autodiff : Fleet_Pass<"autodiff"> {
+  let summary = "Adds the backward pass of the loss that `fleet.minimize` names";
+  let description = [{
+    Each parameter that the loss depends on gets one `fleet.grad`, summed over its uses. Other
+    parameters get none and are not updated. A gradient stays sparse if every use is a sparse
+    `fleet.gather`. The backward pass of a `fleet.if` computes the chosen region again.
+  }];
+}
+
+def ApplyOptimizer : Fleet_Pass<"apply-optimizer"> {
+  let summary = "Replaces `fleet.minimize` and each `fleet.grad` with the update";
+  let description = [{
+    The update is ordinary IR: the schedule, then clipping, the regularizer and the optimizer's
+    rule. Its state is declared, and initialised in `@startup`. Each setting is a dictionary with
+    a `kind`. Keys without a default are required.
+
+    | Setting | `kind` | Keys |
+    |---|---|---|
+    | `optimizer` | `sgd` | |
+    | | `momentum` | `momentum`, `use_nesterov` = false |
+    | | `adam` | `beta1` = 0.9, `beta2` = 0.999, `epsilon` = 1e-8, `lazy_mode` = false |
+    | | `adamw` | Those of `adam`, `weight_decay` = 0.01 |
+    | | `adagrad` | `epsilon` = 1e-6, `initial_accumulator_value` = 0 |
+    | | `rmsprop` | `rho` = 0.95, `epsilon` = 1e-6, `momentum` = 0, `centered` = false |
+    | `schedule` | `constant` | `rate` |
+    | | `exponential`, `natural_exp`, `inverse_time` | `rate`, `decay_steps`, `decay_rate`, `staircase` = false |
+    | | `polynomial` | `rate`, `decay_steps`, `end_rate` = 1e-4, `power` = 1, `cycle` = false |
+    | | `piecewise` | `boundaries`, `values` |
+    | | `cosine` | `rate`, `steps_per_epoch`, `epochs` |
+    | | `noam` | `d_model`, `warmup_steps`, `rate` = 1 |
+    | | `warmup` | `steps`, `start_rate`, `end_rate`, `then` (a schedule) |
+    | `clip` (optional) | `value` | `max`, `min` = -`max` |
+    | | `norm`, `global_norm` | `clip_norm` |
+    | `regularizer` (optional) | `l1`, `l2` | `coeff` |
+
+    SGD, Adagrad and lazy Adam update only the rows that a sparse gradient has. Other rules, and
+    regularizers, make it dense.
+  }];
+}
+
+def Prune : Fleet_Pass<"prune"> {
+  let summary = "Drops what the fetched values and the updates do not need";
+  let description = [{
+    With `test`, the result is the forward pass alone, for one process: it changes no variable,
+    batch norm and dropout are in test mode, and roles are gone.
+  }];
+  let options = [
+    ListOption<"fetch", "fetch", "std::string", "The names to keep">,
+    Option<"keepNames", "keep-names", "bool", "false", "Keep every name that can be kept">,
+    Option<"test", "test", "bool", "false", "Keep only the forward pass, in test mode">,
+    Option<"keepFeeds", "keep-feeds", "bool", "false", "Keep feeds that nothing uses">,
+  ];
+}
+
+//===-- Distribution ------------------------------------------------------------------------===//
+
+def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
+  let summary = "Makes N trainers with parts of a batch compute what one does with all of it";
+  let description = [{
+    A reduction over the batch leaves each trainer with a partial result. That stays partial
+    through linear ops, and is all-reduced where something needs the whole. So gradients and the
+    reported loss are summed, while a term of the loss that depends on no sample counts once.
+    Sparse gradients are gathered. `@startup` ends by broadcasting rank 0's model.
+
+    ```mlir
+    // Before
+    %g = fleet.reduce sum %dy dims [0] : tensor<?x4xf32> -> tensor<4xf32>
+    %new = fleet.sgd %w, %g, %rate : ...
+    // After
+    %whole = fleet.all_reduce sum over @trainers ("w@GRAD" = %g : tensor<4xf32>)
+    %new = fleet.sgd %w, %whole, %rate : ...
+    ```
+
+    Batch norm keeps each trainer's own statistics. An op that relates samples to each other is
+    refused.
+  }];
+  let options = [Option<"trainers", "trainers", "int", "1", "Number of trainers">];
+}
+
+def SplitRoles : Fleet_Pass<"split-roles"> {
+  let summary = "Gives the trainers and each server a startup and a main of their own";
+  let description = [{
+    Runs after `fleet-insert-allreduce`. With servers, each updated parameter is cut into blocks of
+    rows, which go to the servers in turn. The ops that initialise and update it move with the
+    blocks, whatever they are, and a reduction over it becomes an all-reduce among the servers.
+    Trainers send their partial gradients and receive the new values.
+  }];
+  let options = [
+    Option<"servers", "servers", "int", "0", "Number of parameter servers">,
+    Option<"sliceVars", "slice-var-up", "bool", "true", "Cut large parameters into blocks">,
+    Option<"minBlockSize", "min-block-size", "int64_t", "8192", "Fewest elements worth a block">,
+  ];
+}
+
+def CoalesceCollectives : Fleet_Pass<"coalesce-collectives"> {
+  let summary = "Delays the trainers' collectives until they are needed, and merges those that meet";
+}
+
+def VerifyRoles : Fleet_Pass<"verify-roles"> {
+  let summary = "Refuses roles whose communication does not match, or could deadlock";
+  let description = [{
+    Plays `@startup`, then `@main`, of all roles against each other.
+
+    - (R1) The roles of a group cover its ranks, each once.
+    - (R2) A collective runs over the role's own group. A message goes to a role of another.
+    - (R3) Only a collective within a single role may be conditional.
+    - (R4) The roles of a group run the same collectives, by kind, name and type, in one order.
+    - (R5) Each `fleet.recv` expects the names and types of the next message from its peer.
+    - (R6) Every message is received, and no role waits for ever.
+  }];
+}
+
+//===-- Lowering ----------------------------------------------------------------------------===//
+
+def Decompose : Fleet_Pass<"decompose"> {
+  let summary = "Replaces composite ops with primitives, and sparse gradients with their two halves";
+  let description = "It also drops the ops' tags, so that equal ops can be shared.";
+}
+
+def ChooseLayout : Fleet_Pass<"choose-layout"> {
+  let summary = "Puts the channels of images last";
+  let description = [{
+    Convolution and pooling become NHWC, and the pointwise ops and reductions between them follow.
+    Transposes remain only where images enter or leave that part. Variables keep their layout.
+  }];
+}
+
+def Fuse : Fleet_Pass<"fuse"> {
+  let summary = "Groups the generated ops into kernels";
+  let description = [{
+    Ops over the same index space share a kernel if one uses the other or both read one tensor.
+    Constants, changes of view and cheap functions of a single tensor are computed again in each
+    kernel that uses them, rather than stored.
+  }];
+  let options = [Option<"enabled", "enabled", "bool", "true",
+                        "If false, each op that computes gets a kernel of its own">];
+}
+
+//===-- Code generation ---------------------------------------------------------------------===//
+
+def GenerateKernels : Fleet_Pass<"generate-kernels"> {
+  let summary = "Turns each `fleet.kernel` into a launch of one `linalg.generic`";
+  let description = [{
+    Loops of size 1 are dropped and adjacent loops are joined where every access allows it. Equal
+    kernels are shared. Nothing here depends on the device.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
+defvar CpuDialects = ["::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+                      "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
+
+def VectorizeKernels : Fleet_Pass<"vectorize-kernels"> {
+  let summary = "Turns each kernel into a serial, vectorised function over a range, for the CPU";
+  let description = [{
+    The innermost loop becomes vector operations. Reductions keep their sums in registers.
+    Pointwise arithmetic is neither reordered nor contracted, so fusion does not change its bits.
+  }];
+  let dependentDialects = CpuDialects;
+}
+
+def GenerateConvolutions : Fleet_Pass<"generate-convolutions"> {
+  let summary = "Generates direct convolutions for the CPU, specialised to their shapes";
+  let description = [{
+    Runs after `fleet-choose-layout`, and covers a convolution and both its gradients. The register
+    tiles are sized for AVX2, where oneDNN is weak on few channels. A convolution that is dilated,
+    or whose filter or image does not fit the second-level cache, is left to oneDNN.
+  }];
+  let dependentDialects = CpuDialects;
+}

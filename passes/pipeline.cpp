@@ -1,0 +1,199 @@
+#include "passes/pipeline.h"
+
+#include <fmt/format.h>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/xxhash.h"
+#include "mlir/Pass/PassInstrumentation.h"
+#include "mlir/Transforms/Passes.h"
+#include "passes/codegen/machine_code.h"
+#include "passes/plan/emit_plan.h"
+#include "runtime/cpu/kernel.h"
+#include "runtime/files.h"
+
+namespace fleet::passes {
+namespace {
+
+struct FirstError : google::protobuf::io::ErrorCollector {
+  void AddError(int line, int column, const std::string &message) override {
+    if (text.empty()) text = fmt::format("{}:{}: {}", line + 1, column + 1, message);
+  }
+  std::string text;
+};
+
+struct MinimizeFlags : mlir::PassPipelineOptions<MinimizeFlags> {
+  Option<std::string> strategy{*this, "strategy", llvm::cl::desc("A DistributedStrategy file")};
+  Option<int> trainers{*this, "trainers", llvm::cl::desc("Number of trainers"), llvm::cl::init(1)};
+  Option<int> servers{*this, "servers", llvm::cl::desc("Number of servers"), llvm::cl::init(0)};
+};
+
+LogicalResult parseMinimize(mlir::OpPassManager &pm, StringRef text,
+                            llvm::function_ref<LogicalResult(const llvm::Twine &)> report) {
+  MinimizeFlags flags;
+  if (failed(flags.parseFromString(text))) return failure();
+  proto::DistributedStrategy strategy;
+  if (!flags.strategy.empty()) {
+    if (llvm::Error error = readStrategy(flags.strategy.getValue(), strategy)) {
+      return report(llvm::toString(std::move(error)));
+    }
+  }
+  llvm::Error error = buildMinimizePipeline(pm, strategy, flags.trainers, flags.servers);
+  return error ? report(llvm::toString(std::move(error))) : success();
+}
+
+/// oneDNN's AVX-512 convolutions are strong, and the generated ones are tiled for AVX2.
+bool generatedConvolutionsAreFaster() {
+  auto features = runtime::hostFeatures();
+  return features["avx2"] && features["fma"] && !features["avx512f"];
+}
+
+FuncOp findEntry(ModuleOp module, const Entry &entry) {
+  Operation *owner = entry.role.empty() ? module : module.lookupSymbol<RoleOp>(entry.role);
+  return owner ? findFunc(owner, entry.function) : FuncOp();
+}
+
+class AfterEachPass : public mlir::PassInstrumentation {
+ public:
+  explicit AfterEachPass(std::function<void(mlir::Pass *, Operation *)> action)
+      : action_(std::move(action)) {}
+  void runAfterPass(mlir::Pass *pass, Operation *op) override { action_(pass, op); }
+
+ private:
+  std::function<void(mlir::Pass *, Operation *)> action_;
+};
+
+}  // namespace
+
+mlir::DialectRegistry makeRegistry() {
+  mlir::DialectRegistry registry;
+  registry.insert<FleetDialect>();
+  registerMachineCodeDialects(registry);
+  return registry;
+}
+
+void registerPipelines() {
+  registerFleetPasses();
+  mlir::registerCSE();
+  mlir::registerPassPipeline(
+      "fleet-minimize", "Turns a program with a `fleet.minimize` into verified roles", parseMinimize,
+      [](llvm::function_ref<void(const mlir::detail::PassOptions &)> show) { show(MinimizeFlags()); });
+  mlir::PassPipelineRegistration<>("fleet-lower", "Lowers a program to kernels for this processor",
+                                   [](mlir::OpPassManager &pm) { buildLoweringPipeline(pm, {}); });
+}
+
+llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy) {
+  const auto contents = llvm::MemoryBuffer::getFile(file.string());
+  if (!contents) {
+    return llvm::createStringError("cannot read " + file.string() + ": " + contents.getError().message());
+  }
+  StringRef text = (*contents)->getBuffer();
+  text.consume_front("\xEF\xBB\xBF");
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  if (parser.MergeFromString(text.str(), &strategy)) return llvm::Error::success();
+  return llvm::createStringError(file.string() + ":" + error.text);
+}
+
+llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const proto::DistributedStrategy &strategy,
+                                  int trainers, int servers) {
+  if (strategy.a_sync() || strategy.a_sync_configs().k_steps() > 0) {
+    return llvm::createStringError(
+        "only synchronous training is supported: a_sync must be false, and k_steps 0");
+  }
+  pm.addPass(createSimplifyForward());
+  pm.addPass(createAutodiff());
+  pm.addPass(createApplyOptimizer());
+  pm.addPass(createInsertAllReduce({.trainers = trainers}));
+  pm.addPass(createSplitRoles({.servers = servers,
+                               .sliceVars = strategy.slice_var_up(),
+                               .minBlockSize = strategy.min_block_size()}));
+  if (strategy.fuse_all_reduce_ops()) pm.addPass(createCoalesceCollectives());
+  pm.addPass(createVerifyRoles());
+  return llvm::Error::success();
+}
+
+void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &options) {
+  pm.addPass(createDecompose());
+  pm.addPass(createChooseLayout());
+  if (options.generateConvolutions.value_or(generatedConvolutionsAreFaster())) {
+    pm.addPass(createGenerateConvolutions());
+  }
+  pm.addPass(mlir::createCSEPass());
+  pm.addPass(createFuse({.enabled = options.fuse}));
+  pm.addPass(createGenerateKernels());
+  pm.addPass(createVectorizeKernels());
+}
+
+std::string printProgram(Operation *op) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  op->print(stream, mlir::OpPrintingFlags().enableDebugInfo(isa<ModuleOp>(op)));
+  return text + "\n";
+}
+
+void Dumper::write(Operation *op, const llvm::Twine &name) {
+  if (directory_.empty()) return;
+  writeFile(directory_ / fmt::format("{:02}-{}.mlir", count_++, name.str()), printProgram(op));
+}
+
+void Dumper::watch(mlir::PassManager &pm, std::string prefix) {
+  if (directory_.empty()) return;
+  pm.addInstrumentation(
+      std::make_unique<AfterEachPass>([this, prefix = std::move(prefix)](mlir::Pass *pass, Operation *op) {
+        StringRef flag = pass->getArgument();
+        flag.consume_front("fleet-");
+        // An exception must not unwind through MLIR, and a lost dump need not end the job.
+        try {
+          write(op, prefix + flag);
+        } catch (const std::exception &error) {
+          llvm::errs() << "warning: " << error.what() << "\n";
+        }
+      }));
+}
+
+FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
+                                          const LoweringOptions &options, Dumper &dumper) {
+  const mlir::OwningOpRef<ModuleOp> module = program.clone();
+  FuncOp function = findEntry(*module, entry);
+  if (!function) return mlir::emitError(program.getLoc()) << "the program has no @" << entry.function;
+  module.get().walk([&](FuncOp other) {
+    if (other != function) other.getBody()->clear();
+  });
+
+  mlir::PassManager pm(program.getContext());
+  const std::string owner = entry.role.empty() ? "" : entry.role + ".";
+  dumper.watch(pm, (entry.test ? "test" : owner + entry.function) + "-");
+  pm.addPass(createPrune({.fetch = llvm::to_vector(entry.fetches), .test = entry.test, .keepFeeds = true}));
+  buildLoweringPipeline(pm, options);
+  if (failed(pm.run(*module))) return failure();
+
+  const auto objects = compileKernels(*module, KernelCache(defaultCacheDirectory()));
+  if (failed(objects)) return failure();
+  return emitPlan(function, entry.fetches, *objects);
+}
+
+plan::Job describeJob(ModuleOp program) {
+  const auto sizeOf = [&](StringRef name) {
+    GroupOp group = findGroup(program, name);
+    return group ? static_cast<int>(group.getSize()) : 0;
+  };
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  program.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
+    auto function = dyn_cast<FuncOp>(op);
+    if (op->hasTrait<Communicates>()) stream << op->getName() << op->getAttrDictionary();
+    if (isa<VarOp, GroupOp>(op) || (function && function.getName() == kMain)) {
+      op->print(stream, mlir::OpPrintingFlags().useLocalScope().assumeVerified());
+    }
+  });
+  plan::Job job;
+  job.set_trainers(std::max(sizeOf(kTrainers), 1));
+  job.set_servers(sizeOf(kServers));
+  job.set_fingerprint(fmt::format("{:016x}", llvm::xxh3_64bits(text)));
+  return job;
+}
+
+}  // namespace fleet::passes

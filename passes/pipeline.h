@@ -1,0 +1,70 @@
+#pragma once
+
+// The passes in order: from a model to roles, and from a role's function to a plan.
+
+#include <filesystem>
+
+#include "mlir/Pass/PassManager.h"
+#include "passes/passes.h"
+#include "passes/strategy.pb.h"
+#include "runtime/plan/plan.pb.h"
+
+namespace fleet::passes {
+
+/// The dialects that a program may use at any stage.
+mlir::DialectRegistry makeRegistry();
+
+/// Makes the passes, `--fleet-minimize` and `--fleet-lower` known to an MLIR command line.
+void registerPipelines();
+
+/// Merges a file of protobuf text into `strategy`. The error names the line.
+llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy);
+
+/// Adds the passes that turn a program with a `fleet.minimize` into verified roles.
+llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const proto::DistributedStrategy &strategy,
+                                  int trainers, int servers);
+
+struct LoweringOptions {
+  bool fuse = true;
+  /// Generate convolutions rather than call oneDNN. By default, where that is faster.
+  std::optional<bool> generateConvolutions;
+};
+
+/// Adds the passes that leave only launches of vectorised kernels and the runtime's own ops.
+void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &options);
+
+/// Writes programs to a folder, as `NN-name.mlir` in the order of writing.
+class Dumper {
+ public:
+  /// An empty path writes nothing.
+  explicit Dumper(std::filesystem::path directory = {}) : directory_(std::move(directory)) {}
+
+  void write(Operation *op, const llvm::Twine &name);
+  /// Writes the program after each of `pm`'s passes, as `prefix` and the pass's flag.
+  void watch(mlir::PassManager &pm, std::string prefix);
+
+ private:
+  std::filesystem::path directory_;
+  int count_ = 0;
+};
+
+/// The text of a program, with its source lines.
+std::string printProgram(Operation *op);
+
+/// Which function to compile, and what it should hand back.
+struct Entry {
+  std::string role;  ///< Empty for a program that has not been split.
+  std::string function = kMain.str();
+  std::vector<std::string> fetches;
+  bool test = false;  ///< The forward pass alone, in test mode.
+};
+
+/// Compiles one function for this machine. `program` is not changed.
+FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
+                                          const LoweringOptions &options, Dumper &dumper);
+
+/// The size of the program's job, and a hash of all that its processes must agree on. The seed and
+/// the initial values are left out, since those of rank 0 or of the servers win.
+plan::Job describeJob(ModuleOp program);
+
+}  // namespace fleet::passes

@@ -1,0 +1,179 @@
+#include "passes/plan/buffers.h"
+
+#include "passes/lowering/views.h"
+
+namespace fleet::passes {
+namespace {
+
+constexpr int kForever = std::numeric_limits<int>::max();
+
+plan::DType dtypeOf(Type tensor) {
+  const Type element = mlir::getElementTypeOrSelf(tensor);
+  if (element.isF32()) return plan::FLOAT32;
+  if (element.isInteger(1)) return plan::BOOL;
+  return element.isInteger(32) ? plan::INT32 : plan::INT64;
+}
+
+Extent bytesOf(Type tensor) { return product(shapeOf(tensor)) * elementBytes(tensor); }
+
+StringRef variableName(Operation *access) {
+  return access->getAttrOfType<mlir::FlatSymbolRefAttr>("var").getValue();
+}
+
+plan::Operand makeOperand(uint32_t buffer, int64_t offset, Type type) {
+  plan::Operand operand;
+  operand.set_buffer(buffer);
+  operand.set_offset(offset);
+  operand.set_dtype(dtypeOf(type));
+  for (const Extent &extent : shapeOf(type)) *operand.add_shape() = toPlan(extent);
+  return operand;
+}
+
+}  // namespace
+
+int64_t elementBytes(Type tensor) {
+  return llvm::divideCeil(mlir::getElementTypeOrSelf(tensor).getIntOrFloatBitWidth(), 8);
+}
+
+plan::Extent toPlan(const Extent &extent) {
+  plan::Extent result;
+  for (const auto &[dims, factor] : extent.terms()) {
+    plan::Extent::Term &term = *result.add_terms();
+    term.set_factor(factor);
+    for (const Dim dim : dims) term.add_dims(static_cast<plan::Dim>(dim));
+  }
+  return result;
+}
+
+BufferAssignment::BufferAssignment(FuncOp function, plan::Function &plan) : plan_(plan) {
+  int next = 0;
+  number(*function.getBody(), next);
+}
+
+void BufferAssignment::number(Block &block, int &next) {
+  for (Operation &op : block) {
+    const int begin = next++;
+    if (isa<ReadOp, WriteOp>(op)) accesses_[variableName(&op)].push_back(&op);
+    for (mlir::Region &region : op.getRegions()) number(region.front(), next);
+    // A use inside a region lasts beyond all its ops, so nothing there overwrites the value.
+    spans_[&op] = {begin, op.getNumRegions() == 0 ? begin : next++};
+  }
+}
+
+int BufferAssignment::lastUse(Value value) const {
+  int last = spans_.at(value.getDefiningOp()).end;
+  for (Operation *user : value.getUsers()) {
+    if (isa<NameOp>(user)) return kForever;
+    last = std::max(last, spans_.at(value.getParentBlock()->findAncestorOpInBlock(*user)).end);
+    if (isView(user)) last = std::max(last, lastUse(user->getResult(0)));
+  }
+  return last;
+}
+
+Operation *BufferAssignment::nextAccess(StringRef variable, int after, bool writesOnly) const {
+  for (Operation *access : accesses_.at(variable)) {
+    if (spans_.at(access).begin > after && (!writesOnly || isa<WriteOp>(access))) return access;
+  }
+  return nullptr;
+}
+
+bool BufferAssignment::outlivesNextWrite(Value value, StringRef variable, int after) const {
+  Operation *write = nextAccess(variable, after, /*writesOnly=*/true);
+  return write && lastUse(value) > spans_.at(write).begin;
+}
+
+uint32_t BufferAssignment::addBuffer(Type type) {
+  bytes_.push_back(bytesOf(type));
+  busyUntil_.push_back(-1);
+  *plan_.add_buffers()->mutable_bytes() = toPlan(bytes_.back());
+  return bytes_.size() - 1;
+}
+
+void BufferAssignment::put(Value value, Place place) {
+  places_[value] = place;
+  busyUntil_[place.buffer] = std::max(busyUntil_[place.buffer], lastUse(value));
+}
+
+plan::Operand BufferAssignment::operandOf(Value value) const {
+  const Place place = places_.at(value);
+  return makeOperand(place.buffer, place.offset, value.getType());
+}
+
+plan::Operand BufferAssignment::variableOf(Operation *access) {
+  const StringRef name = variableName(access);
+  const RankedTensorType type = typeOf(isa<ReadOp>(access) ? access->getResult(0) : access->getOperand(0));
+  if (!variables_.contains(name)) {
+    variables_[name] = addBuffer(type);
+    Operation *first = accesses_.at(name).front();
+    plan::Variable &variable = *plan_.mutable_buffers()->rbegin()->mutable_variable();
+    variable.set_name(name.str());
+    variable.set_dtype(dtypeOf(type));
+    variable.mutable_shape()->Add(type.getShape().begin(), type.getShape().end());
+    variable.set_must_exist(isa<ReadOp>(first) || !isa<FuncOp>(first->getParentOp()));
+  }
+  return makeOperand(variables_[name], 0, type);
+}
+
+void BufferAssignment::assignNew(Value value) { put(value, {.buffer = addBuffer(value.getType())}); }
+
+void BufferAssignment::assignConstant(Value value, std::string bytes) {
+  assignNew(value);
+  plan_.mutable_buffers()->rbegin()->set_constant(std::move(bytes));
+}
+
+void BufferAssignment::assignView(Value value, Value whole, int64_t offset) {
+  const Place place = places_.at(whole);
+  put(value, {place.buffer, place.offset + offset});
+}
+
+bool BufferAssignment::assignRead(ReadOp read) {
+  if (outlivesNextWrite(read, read.getVar(), spans_.at(read).begin)) {
+    assignNew(read);
+    return false;
+  }
+  put(read, {.buffer = variableOf(read).buffer()});
+  return true;
+}
+
+bool BufferAssignment::canOverwrite(uint32_t buffer, Value result,
+                                    ArrayRef<int64_t> overwritable) const {
+  Operation *op = result.getDefiningOp();
+  const auto isTaken = [&](Value other) {
+    return places_.contains(other) && places_.at(other).buffer == buffer;
+  };
+  const auto isInTheWay = [&](mlir::OpOperand &operand) {
+    return isTaken(operand.get()) && (!llvm::is_contained(overwritable, operand.getOperandNumber()) ||
+                                      bytesOf(operand.get().getType()) != bytes_[buffer]);
+  };
+  return busyUntil_[buffer] <= spans_.at(op).begin && bytes_[buffer] == bytesOf(result.getType()) &&
+         llvm::none_of(op->getResults(), isTaken) && llvm::none_of(op->getOpOperands(), isInTheWay);
+}
+
+WriteOp BufferAssignment::directWrite(Value result) const {
+  const int now = spans_.at(result.getDefiningOp()).begin;
+  for (Operation *user : result.getUsers()) {
+    auto write = dyn_cast<WriteOp>(user);
+    if (write && write->getBlock() == result.getParentBlock() &&
+        nextAccess(write.getVar(), now, /*writesOnly=*/false) == write &&
+        !outlivesNextWrite(result, write.getVar(), spans_.at(write).begin)) {
+      return write;
+    }
+  }
+  return {};
+}
+
+void BufferAssignment::assignResult(Value result, ArrayRef<int64_t> overwritable) {
+  SmallVector<uint32_t> candidates;
+  if (const WriteOp write = directWrite(result)) candidates.push_back(variableOf(write).buffer());
+  for (const int64_t number : overwritable) {
+    const uint32_t buffer = places_.at(result.getDefiningOp()->getOperand(number)).buffer;
+    const plan::Buffer &memory = plan_.buffers(static_cast<int>(buffer));
+    if (memory.storage_case() == plan::Buffer::STORAGE_NOT_SET) candidates.push_back(buffer);
+  }
+  for (const uint32_t buffer : candidates) {
+    if (canOverwrite(buffer, result, overwritable)) return put(result, {.buffer = buffer});
+  }
+  assignNew(result);
+}
+
+}  // namespace fleet::passes

@@ -1,0 +1,215 @@
+#include "passes/plan/emit_plan.h"
+
+#include "llvm/Support/xxhash.h"
+#include "passes/lowering/views.h"
+#include "passes/plan/buffers.h"
+#include "runtime/cpu/kernel.h"
+
+namespace fleet::passes {
+namespace {
+
+using Steps = google::protobuf::RepeatedPtrField<plan::Step>;
+
+std::string sourceOf(Operation *op) {
+  const auto line = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
+  return line ? (line.getFilename().getValue() + ":" + llvm::Twine(line.getLine())).str() : "";
+}
+
+plan::Reduction toPlan(Reduction kind) { return kind == Reduction::Sum ? plan::SUM : plan::MAX; }
+
+std::string randomKey(RandomKeyOp op) {
+  const auto seed = op->getParentOfType<ModuleOp>()->getAttrOfType<mlir::IntegerAttr>(kSeedAttr);
+  const uint64_t key = llvm::xxh3_64bits(std::to_string(seed ? seed.getInt() : 0) + "/" + op.getStream().str());
+  return {reinterpret_cast<const char *>(&key), sizeof key};
+}
+
+class PlanEmitter {
+ public:
+  PlanEmitter(FuncOp function, const llvm::StringMap<std::string> &objects)
+      : buffers_(function, plan_), objects_(objects) {}
+
+  FailureOr<plan::Function> run(FuncOp function, ArrayRef<std::string> fetches) {
+    if (failed(emit(*function.getBody(), *plan_.mutable_steps()))) return failure();
+    DenseMap<StringRef, Value> named;
+    for (NameOp name : function.getOps<NameOp>()) named[name.getLabel()] = name.getValue();
+    for (const std::string &name : fetches) addPort(*plan_.add_fetches(), name, named.at(name));
+    for (const auto &[name, present] : runtime::hostFeatures()) {
+      if (present) plan_.add_cpu_features(name);
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  LogicalResult emit(Block &block, Steps &steps) {
+    return success(llvm::all_of(block, [&](Operation &op) { return succeeded(emit(&op, steps)); }));
+  }
+
+  LogicalResult emit(Operation *op, Steps &steps) {
+    if (emitData(op, steps)) return success();
+    if (auto branch = dyn_cast<IfOp>(op)) return emitIf(branch, steps);
+    plan::Step step;
+    if (auto launch = dyn_cast<LaunchOp>(op)) {
+      if (failed(describeLaunch(launch, *step.mutable_launch(), steps))) return failure();
+    } else {
+      if (!describe(op, step)) return op->emitOpError("cannot be run; it has not been lowered");
+      // These collectives copy all their inputs out before they write anything.
+      for (const mlir::OpResult result : op->getResults()) {
+        const SmallVector<int64_t> own(isa<AllReduceOp, BroadcastOp>(op) ? 1 : 0, result.getResultNumber());
+        buffers_.assignResult(result, own);
+      }
+    }
+    step.set_source(sourceOf(op));
+    for (const Value input : op->getOperands()) *step.add_inputs() = buffers_.operandOf(input);
+    for (const Value output : op->getResults()) *step.add_outputs() = buffers_.operandOf(output);
+    steps.Add(std::move(step));
+    return success();
+  }
+
+  /// Handles the ops that compute nothing.
+  bool emitData(Operation *op, Steps &steps) {
+    if (isView(op)) {
+      const Value whole = op->getOperand(0);
+      int64_t offset = 0;
+      if (auto slice = dyn_cast<SliceOp>(op)) {
+        const int64_t row = product(ArrayRef(shapeOf(whole)).drop_front()).constant();
+        offset = slice.getBeginAttr().getInt() * row * elementBytes(whole.getType());
+      }
+      buffers_.assignView(op->getResult(0), whole, offset);
+    } else if (auto feed = dyn_cast<FeedOp>(op)) {
+      buffers_.assignNew(feed);
+      addPort(*plan_.add_feeds(), feed.getLabel(), feed);
+    } else if (auto key = dyn_cast<RandomKeyOp>(op)) {
+      buffers_.assignConstant(key, randomKey(key));
+    } else if (auto empty = dyn_cast<EmptyOp>(op)) {
+      buffers_.assignNew(empty);
+    } else if (auto read = dyn_cast<ReadOp>(op)) {
+      if (!buffers_.assignRead(read)) copy(buffers_.variableOf(op), buffers_.operandOf(read), steps);
+    } else if (auto write = dyn_cast<WriteOp>(op)) {
+      copy(buffers_.operandOf(write.getValue()), buffers_.variableOf(op), steps);
+    } else if (isa<YieldOp>(op)) {
+      for (auto [value, result] : llvm::zip_equal(op->getOperands(), op->getParentOp()->getResults())) {
+        copy(buffers_.operandOf(value), buffers_.operandOf(result), steps);
+      }
+    } else {
+      return isa<NameOp>(op);
+    }
+    return true;
+  }
+
+  static void copy(const plan::Operand &from, const plan::Operand &to, Steps &steps) {
+    if (from.buffer() == to.buffer() && from.offset() == to.offset()) return;
+    plan::Step &step = *steps.Add();
+    step.mutable_copy();
+    *step.add_inputs() = from;
+    *step.add_outputs() = to;
+  }
+
+  void addPort(plan::Port &port, StringRef name, Value value) {
+    port.set_name(name.str());
+    port.set_unused(value.use_empty());
+    *port.mutable_operand() = buffers_.operandOf(value);
+  }
+
+  LogicalResult emitIf(IfOp op, Steps &steps) {
+    for (const Value result : op.getOutputs()) buffers_.assignNew(result);
+    plan::Step &step = *steps.Add();
+    *step.add_inputs() = buffers_.operandOf(op.getCondition());
+    plan::If &branch = *step.mutable_branch();
+    return success(succeeded(emit(op.getThenRegion().front(), *branch.mutable_then_steps())) &&
+                   succeeded(emit(op.getElseRegion().front(), *branch.mutable_else_steps())));
+  }
+
+  LogicalResult describeLaunch(LaunchOp op, plan::Launch &launch, Steps &steps) {
+    const StringRef name = op.getKernel().getLeafReference().getValue();
+    const auto object = objects_.find(name);
+    if (object == objects_.end()) return op.emitOpError("calls a kernel that does not exist");
+    const auto [number, isNew] = kernels_.try_emplace(name, plan_.kernels_size());
+    if (isNew) {
+      plan::Kernel &kernel = *plan_.add_kernels();
+      kernel.set_name(name.str());
+      kernel.set_object(object->second);
+    }
+    launch.set_kernel(number->second);
+    for (const StringRef size : op.getSizes().getAsValueRange<mlir::StringAttr>()) {
+      *launch.add_sizes() = passes::toPlan(Extent::of(size));
+    }
+    *launch.mutable_range() = passes::toPlan(Extent::of(op.getRange()));
+    *launch.mutable_work() = passes::toPlan(Extent::of(op.getWork()));
+
+    for (const mlir::OpResult result : op->getResults()) {
+      const Attribute store = op.getStores()[result.getResultNumber()];
+      if (const auto list = dyn_cast<mlir::ArrayAttr>(store)) {
+        buffers_.assignResult(result, llvm::map_to_vector(list.getAsRange<mlir::IntegerAttr>(),
+                                                          [](auto entry) { return entry.getInt(); }));
+      } else if (const auto target = dyn_cast<mlir::IntegerAttr>(store)) {
+        buffers_.assignResult(result, target.getInt());
+        copy(buffers_.operandOf(op.getInputs()[target.getInt()]), buffers_.operandOf(result), steps);
+      } else {
+        buffers_.assignResult(result);
+        plan::Launch::Partial &partial = *launch.add_partials();
+        partial.set_output(result.getResultNumber());
+        const StringRef kind = cast<mlir::StringAttr>(store).getValue();
+        partial.set_reduction(toPlan(symbolizeReduction(kind).value_or(Reduction::Sum)));
+      }
+    }
+    return success();
+  }
+
+  static void describeConvolution(Operation *op, plan::Convolution::Kind kind, plan::Step &step) {
+    const auto window = op->getAttrOfType<WindowAttr>("window");
+    plan::Convolution &convolution = *step.mutable_convolution();
+    convolution.set_kind(kind);
+    for (const unsigned axis : {0U, 1U}) {
+      convolution.add_strides(window.getStrides()[axis]);
+      convolution.add_padding(window.getPadding()[axis]);
+      convolution.add_dilations(window.getDilations()[axis]);
+    }
+  }
+
+  template <typename Op>
+  static void describeExchange(Op op, plan::Exchange &exchange) {
+    auto peer = op->template getParentOfType<ModuleOp>().template lookupSymbol<RoleOp>(op.getPeer());
+    exchange.set_tag(cast<mlir::StringAttr>(op.getNames()[0]).str());
+    exchange.set_begin(static_cast<int>(peer.getBegin()));
+    exchange.set_end(static_cast<int>(peer.getEnd()));
+  }
+
+  /// Sets the action for an op that the runtime itself carries out.
+  static bool describe(Operation *op, plan::Step &step) {
+    llvm::TypeSwitch<Operation *>(op)
+        .Case([&](MatmulOp matmul) {
+          step.mutable_matmul()->set_transpose_lhs(matmul.getTransposeLhs());
+          step.mutable_matmul()->set_transpose_rhs(matmul.getTransposeRhs());
+        })
+        .Case([&](Conv2dOp) { describeConvolution(op, plan::Convolution::FORWARD, step); })
+        .Case([&](Conv2dGradInputOp) { describeConvolution(op, plan::Convolution::GRAD_INPUT, step); })
+        .Case([&](Conv2dGradFilterOp) { describeConvolution(op, plan::Convolution::GRAD_FILTER, step); })
+        .Case([&](CheckIndicesOp check) {
+          plan::CheckIndices &action = *step.mutable_check_indices();
+          action.set_what(check.getWhat().str());
+          action.set_limit(check.getLimitAttr().getInt());
+          if (check.getIgnoreAttr()) action.set_ignore(check.getIgnoreAttr().getInt());
+        })
+        .Case([&](MergeRowsOp) { step.mutable_merge_rows(); })
+        .Case([&](AllReduceOp sum) { step.mutable_all_reduce()->set_reduction(toPlan(sum.getKind())); })
+        .Case([&](BroadcastOp) { step.mutable_broadcast(); })
+        .Case([&](AllGatherOp) { step.mutable_all_gather(); })
+        .Case([&](SendOp send) { describeExchange(send, *step.mutable_send()); })
+        .Case([&](RecvOp recv) { describeExchange(recv, *step.mutable_recv()); });
+    return step.action_case() != plan::Step::ACTION_NOT_SET;
+  }
+
+  plan::Function plan_;
+  BufferAssignment buffers_;
+  const llvm::StringMap<std::string> &objects_;
+  llvm::StringMap<int> kernels_;
+};
+
+}  // namespace
+
+FailureOr<plan::Function> emitPlan(FuncOp function, ArrayRef<std::string> fetches,
+                                   const llvm::StringMap<std::string> &objects) {
+  return PlanEmitter(function, objects).run(function, fetches);
+}
+
+}  // namespace fleet::passes

@@ -1,0 +1,81 @@
+#include "passes/training/loss.h"
+#include "passes/training/update.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_APPLYOPTIMIZER
+#include "passes/passes.h.inc"
+
+namespace {
+
+/// Replaces each `fleet.grad` with a name, and returns the gradients by their parameters' names.
+SmallVector<Gradient> takeGradients(Block &main) {
+  SmallVector<Gradient> gradients;
+  for (GradOp op : llvm::make_early_inc_range(main.getOps<GradOp>())) {
+    gradients.push_back({findVar(op, op.getVar()), op.getValue()});
+    if (!isa<SparseType>(op.getValue().getType())) {
+      Builder(op).make<NameOp>((op.getVar() + "@GRAD").str(), op.getValue(), false, nullptr);
+    }
+    op.erase();
+  }
+  llvm::sort(gradients, [](Gradient lhs, Gradient rhs) {
+    return lhs.parameter.getName() < rhs.parameter.getName();
+  });
+  return gradients;
+}
+
+void buildStep(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> gradients) {
+  const Location loc = b.loc;
+  Settings schedule = settings.child("schedule");
+  const Expr rate = buildLearningRate(b, schedule);
+  for (Gradient &gradient : gradients) {
+    gradient.select(b);
+    if (isa<SparseType>(gradient.value.getType())) {
+      gradient.value = b.apply<SparseMergeOp>(gradient.value);
+    }
+  }
+  if (settings.has("clip")) {
+    b.loc = loc;
+    Settings clip = settings.child("clip");
+    buildClipping(b, clip, gradients);
+  }
+  for (Gradient &gradient : gradients) {
+    gradient.select(b);
+    VarOp parameter = gradient.parameter;
+    if (const mlir::DictionaryAttr own = parameter.getRegularizerAttr()) {
+      Settings regularizer = settings.other(own, "regularizer", parameter.getLoc());
+      buildRegularizer(b, regularizer, gradient);
+      settings.ignore("regularizer");
+    } else if (settings.has("regularizer")) {
+      Settings regularizer = settings.child("regularizer");
+      buildRegularizer(b, regularizer, gradient);
+    }
+    const std::optional<double> multiplier = parameter.getRate();
+    Settings optimizer = settings.child("optimizer");
+    buildUpdate(b, optimizer, gradient, multiplier ? rate * *multiplier : rate);
+  }
+}
+
+struct ApplyOptimizer : impl::ApplyOptimizerBase<ApplyOptimizer> {
+  void runOnOperation() override {
+    MinimizeOp minimize = findMinimize(getOperation()).value_or(nullptr);
+    if (!minimize) return signalPassFailure();
+    SmallVector<Gradient> gradients = takeGradients(*minimize->getBlock());
+    if (gradients.empty()) {
+      minimize.emitOpError("has no gradients to apply; run fleet-autodiff first");
+      return signalPassFailure();
+    }
+    // Ops that follow `fleet.minimize` belong to the forward pass, and see the old parameters.
+    Builder b(minimize->getBlock(), minimize.getLoc());
+    LogicalResult status = success();
+    {
+      Settings settings(minimize.getSettings(), "'fleet.minimize' op", minimize.getLoc(), status);
+      buildStep(b, settings, gradients);
+    }
+    minimize.erase();
+    if (failed(status)) signalPassFailure();
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

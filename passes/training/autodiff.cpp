@@ -1,0 +1,195 @@
+#include "passes/training/loss.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_AUTODIFF
+#include "passes/passes.h.inc"
+
+namespace {
+
+using Ops = SmallVector<Operation *>;
+
+bool readsParameter(Operation *op) {
+  auto read = dyn_cast<ReadOp>(op);
+  return read && findVar(op, read.getVar()).getKind() == VarKind::Parameter;
+}
+
+SmallVector<NameOp> namesOf(Value value) {
+  SmallVector<NameOp> names;
+  for (Operation *user : value.getUsers()) {
+    if (auto name = dyn_cast<NameOp>(user)) names.push_back(name);
+  }
+  return names;
+}
+
+/// The backward pass of one block.
+class Backward final : public Pullback {
+ public:
+  /// `active` holds the values that depend on a parameter.
+  Backward(Builder &builder, DenseSet<Value> &active) : Pullback(builder), active_(active) {}
+
+  /// Propagates the gradients of the `outputs` back through `ops`.
+  LogicalResult run(const Ops &ops, ValueRange outputs, ValueRange gradients) {
+    for (Operation *op : ops) markActive(op);
+    for (auto [output, gradient] : llvm::zip_equal(outputs, gradients)) add(output, gradient);
+    for (Operation *op : llvm::reverse(ops)) {
+      const auto hasGradient = [&](Value result) { return parts_.contains(result); };
+      if (isa<ReadOp>(op) || llvm::none_of(op->getResults(), hasGradient)) continue;
+      b.loc = op->getLoc();
+      if (auto rule = dyn_cast<Differentiable>(op)) {
+        rule.differentiate(*this);
+      } else if (auto branch = dyn_cast<IfOp>(op)) {
+        differentiate(branch);
+      } else {
+        return op->emitOpError("has no derivative; stop the gradient before it");
+      }
+      if (refused_) return failure();
+    }
+    return success();
+  }
+
+  /// The whole gradient of `value`, sparse if all its parts are. Null if nothing reached it.
+  Value total(Value value) {
+    const auto found = parts_.find(value);
+    if (found == parts_.end()) return {};
+    if (!finished_.insert(value).second) return found->second.front();
+    Value gradient = sum(found->second);
+    for (NameOp name : namesOf(value)) {
+      if (const auto limits = name.getClipError()) {
+        gradient = minimum(maximum(b.dense(gradient), limits->front()), limits->back());
+      }
+    }
+    found->second = {gradient};
+    return gradient;
+  }
+
+  Value sum(ArrayRef<Value> parts) {
+    const bool sparse = llvm::all_of(ValueRange(parts).getTypes(), llvm::IsaPred<SparseType>);
+    Value result = parts.front();
+    for (const Value part : parts.drop_front()) {
+      result = sparse ? b.apply<SparseAddOp>(result, part) : b.dense(result) + b.dense(part);
+    }
+    return result;
+  }
+
+  Expr of(Value result) override {
+    const Value gradient = total(result);
+    return gradient ? b.dense(gradient) : b.constant(0, result.getType());
+  }
+
+  void add(Value operand, Value gradient) override {
+    if (!active_.contains(operand)) return;
+    if (denseType(gradient.getType()) != operand.getType()) gradient = b.sumAll(gradient);
+    parts_[operand].push_back(gradient);
+  }
+
+  void refuse() override { refused_ = true; }
+
+ private:
+  void markActive(Operation *op) {
+    const auto isActive = [&](Value value) { return active_.contains(value); };
+    if (!readsParameter(op) && llvm::none_of(valuesUsedBy(op), isActive)) return;
+    for (const Value result : op->getResults()) {
+      const auto stops = [](NameOp name) { return name.getStopGradient(); };
+      if (mlir::getElementTypeOrSelf(result).isF32() && llvm::none_of(namesOf(result), stops)) {
+        active_.insert(result);
+      }
+    }
+  }
+
+  void differentiate(IfOp op) {
+    const auto inputs = llvm::filter_to_vector(valuesUsedBy(op).getArrayRef(),
+                                               [&](Value value) { return active_.contains(value); });
+    SmallVector<Value> outputGradients;
+    for (const Value output : op.getOutputs()) outputGradients.push_back(of(output));
+    const auto through = [&](mlir::Region &region) {
+      return differentiateAgain(region.front(), outputGradients, inputs);
+    };
+    IfOp backward = b.branch(
+        op.getCondition(), [&] { return through(op.getThenRegion()); },
+        [&] { return through(op.getElseRegion()); });
+    for (auto [input, gradient] : llvm::zip_equal(inputs, backward.getOutputs())) {
+      add(input, gradient);
+    }
+  }
+
+  /// Computes `block` again, without its effects, and returns the gradients of `inputs`.
+  SmallVector<Value> differentiateAgain(Block &block, ValueRange outputGradients,
+                                        ArrayRef<Value> inputs) {
+    mlir::IRMapping copies;
+    Ops ops;
+    for (Operation &op : block.without_terminator()) ops.push_back(b.clone(op, copies));
+    SmallVector<Value> outputs;
+    for (const Value output : block.back().getOperands()) {
+      outputs.push_back(copies.lookupOrDefault(output));
+    }
+    Backward inner(b, active_);
+    if (failed(inner.run(ops, outputs, outputGradients))) refuse();
+    for (Operation *copy : ops) {
+      copy->walk([&](Operation *op) {
+        b.tags.applyTo(op);
+        if (isa<NameOp, WriteOp>(op)) op->erase();
+      });
+    }
+    // An input's own error clip applies once, outside, to the sum of all its parts.
+    SmallVector<Value> gradients;
+    for (const Value input : inputs) {
+      const SmallVector<Value> parts = inner.parts_.lookup(input);
+      gradients.push_back(parts.empty() ? b.constant(0, input.getType()) : b.dense(sum(parts)));
+    }
+    return gradients;
+  }
+
+  DenseSet<Value> &active_;
+  DenseMap<Value, SmallVector<Value>> parts_;
+  DenseSet<Value> finished_;
+  bool refused_ = false;
+};
+
+struct Autodiff : impl::AutodiffBase<Autodiff> {
+  void runOnOperation() override {
+    if (failed(differentiate())) signalPassFailure();
+  }
+
+  LogicalResult differentiate() {
+    MinimizeOp minimize = findMinimize(getOperation()).value_or(nullptr);
+    if (!minimize) return failure();
+    Block &main = *minimize->getBlock();
+    if (!main.getOps<GradOp>().empty()) return minimize.emitOpError("is already differentiated");
+    // Gradients leave a region through the values that it captures.
+    main.walk([&](ReadOp read) {
+      if (read->getBlock() != &main && readsParameter(read)) {
+        read->moveBefore(main.findAncestorOpInBlock(*read));
+      }
+    });
+    const Ops forward(llvm::make_pointer_range(llvm::make_range(main.begin(), minimize->getIterator())));
+
+    Builder b(minimize);
+    b.tags = {.role = OpRole::Backward};
+    DenseSet<Value> active;
+    Backward backward(b, active);
+    if (failed(backward.run(forward, minimize.getLoss(), b.scalar(1)))) return failure();
+
+    llvm::MapVector<mlir::FlatSymbolRefAttr, SmallVector<Value>> parts;
+    for (Operation *op : llvm::make_filter_range(forward, readsParameter)) {
+      b.loc = op->getLoc();
+      const Value gradient = backward.total(op->getResult(0));
+      if (gradient) parts[cast<ReadOp>(op).getVarAttr()].push_back(gradient);
+    }
+    if (parts.empty()) return minimize.emitOpError("has a loss that depends on no parameter");
+    for (const auto &[var, gradients] : parts) {
+      b.loc = findVar(minimize, var.getValue()).getLoc();
+      b.tags.serves = var;
+      b.setInsertionPoint(minimize);
+      const Value gradient = backward.sum(gradients);
+      b.tags.applyTo(gradient.getDefiningOp());
+      b.setInsertionPointAfterValue(gradient);
+      b.make<GradOp>(var, gradient);
+    }
+    eraseDeadOps(getOperation());
+    return success();
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+/// The one `fleet.minimize` of a program that has not been split. Reports its absence.
+inline FailureOr<MinimizeOp> findMinimize(ModuleOp module) {
+  FuncOp main = findFunc(module, kMain);
+  if (!main || !findFunc(module, kStartup)) {
+    return mlir::emitError(module.getLoc(),
+                           "expected a program with a @startup and a @main, not yet split into roles");
+  }
+  const auto ops = llvm::to_vector(main.getOps<MinimizeOp>());
+  if (ops.size() == 1) return ops.front();
+  return mlir::emitError(main.getLoc()) << "@main needs one 'fleet.minimize', but has " << ops.size();
+}
+
+}  // namespace fleet::passes

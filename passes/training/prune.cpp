@@ -1,0 +1,74 @@
+#include "llvm/ADT/StringSet.h"
+#include "mlir/IR/Iterators.h"
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_PRUNE
+#include "passes/passes.h.inc"
+
+namespace {
+
+/// Makes the trainers' program the module's own, and drops the other roles.
+void dissolveRoles(ModuleOp module) {
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
+    auto role = dyn_cast<RoleOp>(op);
+    if (role && role.getGroup() == kTrainers && !findFunc(module, kMain)) {
+      module.getBody()->getOperations().splice(op.getIterator(), role.getBody()->getOperations());
+    }
+    if (isa<RoleOp, GroupOp>(op)) op.erase();
+  }
+}
+
+void keepForward(ModuleOp module) {
+  dissolveRoles(module);
+  if (FuncOp startup = findFunc(module, kStartup)) startup.getBody()->clear();
+  module.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation *op) {
+    if (isa<AllReduceOp>(op)) op->replaceAllUsesWith(op->getOperands());
+    if (auto layer = dyn_cast<HasTestMode>(op)) layer.setIsTest(true);
+    const bool isTraining = Tags::of(op).role != OpRole::Forward || op->hasTrait<Communicates>() ||
+                            isa<WriteOp, MinimizeOp>(op);
+    if (isTraining && op->use_empty() && !isa<YieldOp>(op)) op->erase();
+  });
+}
+
+void eraseUnreadVars(ModuleOp module) {
+  llvm::StringSet<> read;
+  module.walk([&](ReadOp op) { read.insert(op.getVar()); });
+  for (VarOp var : llvm::make_early_inc_range(module.getOps<VarOp>())) {
+    if (!read.contains(var.getName())) var.erase();
+  }
+}
+
+struct Prune : impl::PruneBase<Prune> {
+  using PruneBase::PruneBase;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (test) keepForward(module);
+
+    llvm::StringSet<> found;
+    module.walk([&](NameOp name) {
+      const bool wanted = llvm::is_contained(fetch, name.getLabel()) &&
+                          isa<FuncOp>(name->getParentOp()) &&
+                          isa<RankedTensorType>(name.getValue().getType());
+      if (wanted) found.insert(name.getLabel());
+      if (!wanted && !keepNames) name.erase();
+    });
+    for (const std::string &name : fetch) {
+      if (found.contains(name)) continue;
+      mlir::emitError(module.getLoc()) << "cannot fetch '" << name << "': the program computes no "
+                                       << "tensor of that name outside a conditional";
+      return signalPassFailure();
+    }
+
+    eraseDeadOps(module);
+    module.walk([&](FeedOp feed) {
+      if (!keepFeeds && feed.use_empty()) feed.erase();
+    });
+    if (test) eraseUnreadVars(module);
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

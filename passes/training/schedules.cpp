@@ -1,0 +1,115 @@
+// Learning-rate schedules, as functions of the number of updates made so far.
+
+#include <numbers>
+
+#include "passes/training/update.h"
+
+namespace fleet::passes {
+namespace {
+
+constexpr StringRef kRateVar = "learning_rate_0";
+constexpr StringRef kCounterVar = "@LR_DECAY_COUNTER@";
+
+StringRef kindOf(Settings &schedule) {
+  return schedule.kind({"constant", "exponential", "natural_exp", "inverse_time", "polynomial",
+                        "piecewise", "cosine", "noam", "warmup"});
+}
+
+Expr choose(const Expr &step, double boundary, llvm::function_ref<Value()> before,
+            llvm::function_ref<Value()> after) {
+  Builder &b = step.builder();
+  const auto early = [&] { return SmallVector<Value>{before()}; };
+  const auto late = [&] { return SmallVector<Value>{after()}; };
+  return b(b.branch(compare(step, Predicate::Lt, std::ceil(boundary)), early, late).getResult(0));
+}
+
+Expr piecewise(const Expr &step, ArrayRef<double> boundaries, ArrayRef<double> values) {
+  Builder &b = step.builder();
+  if (boundaries.empty()) return b.scalar(values.front());
+  const size_t middle = boundaries.size() / 2;
+  return choose(
+      step, boundaries[middle],
+      [&] { return piecewise(step, boundaries.take_front(middle), values); },
+      [&] {
+        return piecewise(step, boundaries.drop_front(middle + 1), values.drop_front(middle + 1));
+      });
+}
+
+Expr decay(Settings &s, StringRef kind, const Expr &t) {
+  Builder &b = t.builder();
+  const double rate = s.number("rate", Settings::kNonNegative);
+  const double decayRate = s.number("decay_rate", Settings::kNonNegative);
+  Expr progress = t / s.number("decay_steps", Settings::kPositive);
+  if (s.flag("staircase")) progress = b.floor(progress);
+  if (kind == "exponential") return rate * power(decayRate, progress);
+  if (kind == "natural_exp") return rate * b.exp(-decayRate * progress);
+  return rate / (1.0 + decayRate * progress);
+}
+
+Expr polynomial(Settings &s, const Expr &t) {
+  Builder &b = t.builder();
+  const double rate = s.number("rate", Settings::kNonNegative);
+  const double end = s.number("end_rate", Settings::kNonNegative, 1e-4);
+  Expr period = b.scalar(s.number("decay_steps", Settings::kPositive));
+  if (s.flag("cycle")) period = period * maximum(-b.floor(-t / period), 1.0);
+  const Expr left = 1.0 - minimum(t, period) / period;
+  return (rate - end) * power(left, s.number("power", Settings::kPositive, 1)) + end;
+}
+
+Expr evaluate(Settings &s, const Expr &step) {
+  Builder &b = step.builder();
+  const StringRef kind = kindOf(s);
+  if (kind == "constant") return b.scalar(s.number("rate", Settings::kNonNegative));
+  if (kind == "piecewise") {
+    const SmallVector<double> boundaries = s.numbers("boundaries", Settings::kNonNegative);
+    const SmallVector<double> values = s.numbers("values", Settings::kNonNegative);
+    if (values.size() == boundaries.size() + 1 && llvm::is_sorted(boundaries)) {
+      return piecewise(step, boundaries, values);
+    }
+    s.reject("needs rising boundaries, and one more value than boundaries");
+    return b.scalar(0);
+  }
+  const Expr t = b.convert(step, b.getF32Type());
+  if (kind == "polynomial") return polynomial(s, t);
+  if (kind == "cosine") {
+    const Expr epoch = b.floor(t / s.number("steps_per_epoch", Settings::kPositive));
+    const Expr angle = epoch * (std::numbers::pi / s.number("epochs", Settings::kPositive));
+    return (b.apply<CosOp>(angle) + 1.0) * (s.number("rate", Settings::kNonNegative) / 2);
+  }
+  if (kind == "noam") {
+    const double rate = s.number("rate", Settings::kNonNegative, 1);
+    const double scale = rate / std::sqrt(s.number("d_model", Settings::kPositive));
+    const double slope = std::pow(s.number("warmup_steps", Settings::kPositive), -1.5);
+    const Expr count = t + 1.0;
+    const Expr rising = count * slope;
+    return scale * minimum(1.0 / b.sqrt(count), rising);
+  }
+  if (kind == "warmup") {
+    const double steps = s.number("steps", Settings::kPositive);
+    const double start = s.number("start_rate", Settings::kNonNegative);
+    const double end = s.number("end_rate", Settings::kNonNegative);
+    Settings then = s.child("then");
+    return choose(
+        step, steps, [&] { return start + t * ((end - start) / steps); },
+        [&] { return evaluate(then, step); });
+  }
+  return decay(s, kind, t);
+}
+
+}  // namespace
+
+Expr buildLearningRate(Builder &b, Settings &schedule) {
+  b.tags = {.role = OpRole::LrSched};
+  const Type scalar = tensorType({}, b.getF32Type());
+  if (kindOf(schedule) == "constant") {
+    return b.read(declareState(b, kRateVar, scalar, schedule.number("rate", Settings::kNonNegative)));
+  }
+  const VarOp counter = declareState(b, kCounterVar, tensorType({}, b.getI64Type()), 0);
+  const Expr step = b.read(counter);
+  const Expr rate = evaluate(schedule, step);
+  b.write(declareState(b, kRateVar, scalar, 0), rate);
+  b.write(counter, step + 1.0);
+  return rate;
+}
+
+}  // namespace fleet::passes

@@ -1,0 +1,174 @@
+// Clipping, regularizers and the optimizers' rules.
+
+#include "passes/training/update.h"
+
+namespace fleet::passes {
+namespace {
+
+bool isSparse(const Gradient &gradient) { return isa<SparseType>(gradient.value.getType()); }
+
+/// The elements that the gradient stores.
+Expr elementsOf(Builder &b, const Gradient &gradient) {
+  return isSparse(gradient) ? b.apply<SparseValuesOp>(gradient.value) : b(gradient.value);
+}
+
+void setElements(Builder &b, Gradient &gradient, Value elements) {
+  gradient.value = isSparse(gradient) ? b.apply<SparseReplaceOp>(gradient.value, elements) : elements;
+}
+
+/// Applies a rule to a parameter and its state: to all their rows, or to those of the gradient.
+class Update {
+ public:
+  Update(Builder &builder, Gradient &gradient, Value rate, bool touchedRowsOnly)
+      : b_(builder), parameter_(gradient.parameter) {
+    if (isSparse(gradient) && touchedRowsOnly) rows_ = b_.apply<SparseRowsOp>(gradient.value);
+    load(parameter_);
+    operands_.push_back(rows_ ? elementsOf(b_, gradient) : b_.dense(gradient.value));
+    operands_.push_back(rate);
+  }
+
+  /// Adds state of the parameter's shape.
+  void slot(StringRef name, double initial = 0) {
+    load(declare(name, parameter_.getType(), initial));
+  }
+
+  /// Adds a scalar that is `base` to the power of the update's number, counted from 1.
+  void powerOf(StringRef name, double base) {
+    const VarOp var = declare(name, tensorType({}, b_.getF32Type()), base);
+    operands_.push_back(b_.read(var));
+    powers_.emplace_back(var, operands_.back(), base);
+  }
+
+  template <typename Op>
+  void apply(ArrayRef<std::pair<StringRef, double>> numbers = {}, StringRef flag = {}) {
+    mlir::NamedAttrList attributes;
+    for (const auto &[name, number] : numbers) attributes.set(name, b_.getF64FloatAttr(number));
+    if (!flag.empty()) attributes.set(flag, b_.getUnitAttr());
+    Op op = b_.make<Op>(operands_, attributes.getAttrs());
+    for (auto [target, updated] : llvm::zip_equal(targets_, op.getOutputs())) {
+      auto [var, old] = target;
+      b_.write(var, rows_ ? Value(b_.apply<ScatterOp>(updated, old, rows_)) : updated);
+    }
+    for (auto [var, old, base] : powers_) b_.write(var, b_(old) * base);
+  }
+
+ private:
+  VarOp declare(StringRef name, Type type, double initial) {
+    return declareState(b_, parameter_.getName() + "_" + name + "_0", type, initial);
+  }
+
+  void load(VarOp var) {
+    const Value whole = b_.read(var);
+    targets_.emplace_back(var, whole);
+    operands_.push_back(rows_ ? b_.apply<GatherOp>(whole, rows_) : whole);
+  }
+
+  Builder &b_;
+  VarOp parameter_;
+  Value rows_;
+  SmallVector<Value> operands_;
+  SmallVector<std::pair<VarOp, Value>> targets_;
+  SmallVector<std::tuple<VarOp, Value, double>> powers_;
+};
+
+void buildAdam(Update &update, Settings &s, double decay) {
+  const double beta1 = s.number("beta1", Settings::kFraction, 0.9);
+  const double beta2 = s.number("beta2", Settings::kFraction, 0.999);
+  update.slot("moment1");
+  update.slot("moment2");
+  update.powerOf("beta1_pow_acc", beta1);
+  update.powerOf("beta2_pow_acc", beta2);
+  update.apply<AdamOp>({{"beta1", beta1},
+                        {"beta2", beta2},
+                        {"epsilon", s.number("epsilon", Settings::kNonNegative, 1e-8)},
+                        {"decay", decay}});
+}
+
+}  // namespace
+
+VarOp declareState(Builder &b, const llvm::Twine &name, Type type, double initial) {
+  FuncOp startup = findFunc(b.getBlock()->getParentOp()->getParentOfType<ModuleOp>(), kStartup);
+  Builder init(startup);
+  init.loc = b.loc;
+  auto var = init.make<VarOp>(VarKind::State, name.str(), cast<RankedTensorType>(type),
+                              mlir::FloatAttr(), mlir::DictionaryAttr());
+  init.tags = b.tags;
+  init.setInsertionPointToEnd(startup.getBody());
+  init.write(var, init.constant(initial, type));
+  return var;
+}
+
+void buildClipping(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> gradients) {
+  const Location loc = b.loc;
+  const StringRef kind = clip.kind({"value", "norm", "global_norm"});
+  if (kind == "value") {
+    const double most = clip.number("max", Settings::kAny);
+    const double least = clip.number("min", Settings::kAny, -most);
+    if (least > most) clip.reject("needs 'min' to be at most 'max'");
+    for (Gradient &gradient : gradients) {
+      gradient.select(b);
+      if (least > 0 || most < 0) gradient.value = b.dense(gradient.value);
+      setElements(b, gradient, minimum(maximum(elementsOf(b, gradient), least), most));
+    }
+    return;
+  }
+
+  // All norms come before their first use, so that servers exchange them in one round.
+  const double limit = clip.number("clip_norm", Settings::kPositive);
+  SmallVector<Expr> squares;
+  for (Gradient &gradient : gradients) {
+    gradient.select(b);
+    const Expr elements = elementsOf(b, gradient);
+    squares.push_back(b.sumAll(elements * elements));
+  }
+  const auto factorFor = [&](const Expr &square) { return limit / maximum(b.sqrt(square), limit); };
+  Value shared;
+  if (kind == "global_norm") {
+    b.loc = loc;
+    b.tags = {.role = OpRole::Optimize};
+    Expr total = squares.front();
+    for (const Expr &square : llvm::drop_begin(squares)) total = total + square;
+    shared = factorFor(total);
+  }
+  for (auto [gradient, square] : llvm::zip_equal(gradients, squares)) {
+    gradient.select(b);
+    const Expr factor = shared ? b(shared) : factorFor(square);
+    setElements(b, gradient, elementsOf(b, gradient) * factor);
+  }
+}
+
+void buildRegularizer(Builder &b, Settings &regularizer, Gradient &gradient) {
+  const bool isL1 = regularizer.kind({"l1", "l2"}) == "l1";
+  const double coefficient = regularizer.number("coeff", Settings::kNonNegative);
+  if (coefficient == 0) return;
+  const Expr weights = b.read(gradient.parameter);
+  const Expr penalty = coefficient * (isL1 ? b.apply<SignOp>(weights) : weights);
+  gradient.value = b.dense(gradient.value) + penalty;
+}
+
+void buildUpdate(Builder &b, Settings &s, Gradient &gradient, Value rate) {
+  const StringRef kind = s.kind({"sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop"});
+  const bool isAdam = kind == "adam" || kind == "adamw";
+  // A zero gradient changes nothing under SGD and Adagrad.
+  Update update(b, gradient, rate, isAdam ? s.flag("lazy_mode") : kind == "sgd" || kind == "adagrad");
+  if (kind == "sgd") {
+    update.apply<SgdOp>();
+  } else if (kind == "momentum") {
+    update.slot("velocity");
+    update.apply<MomentumOp>({{"momentum", s.number("momentum", Settings::kFraction)}},
+                             s.flag("use_nesterov") ? "nesterov" : "");
+  } else if (isAdam) {
+    buildAdam(update, s, kind == "adam" ? 0 : s.number("weight_decay", Settings::kNonNegative, 0.01));
+  } else if (kind == "adagrad") {
+    update.slot("moment", s.number("initial_accumulator_value", Settings::kNonNegative, 0));
+    update.apply<AdagradOp>({{"epsilon", s.number("epsilon", Settings::kPositive, 1e-6)}});
+  } else {
+    for (const StringRef name : {"momentum", "mean_square", "mean_grad"}) update.slot(name);
+    update.apply<RmsPropOp>({{"rho", s.number("rho", Settings::kFraction, 0.95)},
+                             {"epsilon", s.number("epsilon", Settings::kPositive, 1e-6)},
+                             {"momentum", s.number("momentum", Settings::kFraction, 0)}},
+                            s.flag("centered") ? "centered" : "");
+  }
+}
+
+}  // namespace fleet::passes

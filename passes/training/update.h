@@ -1,0 +1,34 @@
+#pragma once
+
+// The stages of an update, in the order in which `fleet-apply-optimizer` builds them.
+
+#include "passes/training/settings.h"
+
+namespace fleet::passes {
+
+/// A parameter and its gradient so far. A sparse gradient lists each row once.
+struct Gradient {
+  VarOp parameter;
+  Value value;
+
+  /// Makes what `b` builds next part of this parameter's update.
+  void select(Builder &b) {
+    b.loc = parameter.getLoc();
+    b.tags = {OpRole::Optimize, mlir::FlatSymbolRefAttr::get(parameter.getSymNameAttr())};
+  }
+};
+
+/// Declares a variable of the training's state, which `@startup` fills with `initial`.
+VarOp declareState(Builder &b, const llvm::Twine &name, Type type, double initial);
+
+/// This step's learning rate, which is also kept in `@learning_rate_0`.
+Expr buildLearningRate(Builder &b, Settings &schedule);
+
+void buildClipping(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> gradients);
+
+void buildRegularizer(Builder &b, Settings &regularizer, Gradient &gradient);
+
+/// Writes the new values of the parameter and of the optimizer's state for it.
+void buildUpdate(Builder &b, Settings &optimizer, Gradient &gradient, Value rate);
+
+}  // namespace fleet::passes
