@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -25,5 +27,24 @@ class Dataset {
   /// Writes sample `samples[i]` to row i of each tensor of `batch`, which has one per slot.
   virtual void read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const = 0;
 };
+
+/// Which files of a folder to read. A path that names a file is read whatever the split.
+enum class Split : std::uint8_t { Train, Test };
+
+/// Loads images and labels in MNIST's format, gzipped or plain. `path` is a folder of train- and
+/// t10k- files, or an images file whose labels file lies beside it.
+/// Slots: the image, float32 [1, H, W] in [-1, 1]; the label, int64 [1].
+[[nodiscard]] std::unique_ptr<Dataset> open_idx(const std::filesystem::path &path, Split split);
+
+/// Loads the binary version of CIFAR-10, gzipped or plain. `path` is a file of records or a folder.
+/// A folder with no data_batch_*.bin or test_batch.bin is read whole, whatever the split.
+/// Slots: the image, float32 [3, 32, 32] in [0, 1]; the label, int64 [1].
+[[nodiscard]] std::unique_ptr<Dataset> open_cifar10(const std::filesystem::path &path, Split split);
+
+/// Random samples for benchmarks and tests: floats in [-1, 1), integers in {0, 1}. The values
+/// depend only on the slots, the seed and the sample's index. They repeat a pool of at most 251
+/// samples, so reading is a copy.
+[[nodiscard]] std::unique_ptr<Dataset> make_fake_dataset(std::vector<Slot> slots, std::int64_t size,
+                                                         std::uint64_t seed);
 
 }  // namespace fleet

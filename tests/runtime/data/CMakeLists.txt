@@ -1,0 +1,4 @@
+fleet_test(data_test
+  SOURCES cifar10_test.cpp data_loader_test.cpp fake_dataset_test.cpp idx_test.cpp
+          safetensors_test.cpp
+  LIBRARIES fleet_data ZLIB::ZLIB)

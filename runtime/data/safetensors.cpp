@@ -1,0 +1,259 @@
+// The safetensors format: a little-endian 64-bit length; a JSON header of that length, which gives
+// each tensor's dtype, shape and data_offsets; the tensors' bytes, with no gaps.
+
+#include "fleet/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <cmath>
+#include <fstream>
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <system_error>
+#include <utility>
+
+#include "runtime/fail.h"
+#include "runtime/files.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr const char *kMetadata = "__metadata__";
+constexpr const char *kVersionKey = "fleet_format_version";
+constexpr const char *kVersion = "1";
+
+/// Room for over 100,000 tensors, and a bound on what parsing a hostile header can cost.
+constexpr std::uint64_t kMaxHeaderBytes = std::uint64_t{16} << 20;
+
+float fromHalf(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 0x1f;
+  const auto fraction = static_cast<float>(bits & 0x3ff);
+  float magnitude = 0;
+  if (exponent == 0) {
+    magnitude = fraction * 0x1p-24F;
+  } else if (exponent < 0x1f) {
+    magnitude = std::ldexp(1024 + fraction, exponent - 25);
+  } else {
+    magnitude = fraction == 0 ? INFINITY : NAN;
+  }
+  return bits >> 15 != 0 ? -magnitude : magnitude;
+}
+
+float fromBfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+/// An element type of the format, and how it is read into a Tensor.
+struct Encoding {
+  std::string_view name;
+  std::size_t size;
+  DType dtype;
+  void (*read)(std::istream &in, const Tensor &tensor);
+};
+
+void readBytes(std::istream &in, std::span<std::byte> bytes) {
+  in.read(reinterpret_cast<char *>(bytes.data()), std::ssize(bytes));
+}
+
+template <typename T>
+constexpr Encoding native(std::string_view name) {
+  return {name, sizeof(T), dtype_of<T>(),
+          [](std::istream &in, const Tensor &tensor) { readBytes(in, tensor.bytes()); }};
+}
+
+template <typename Stored, typename T, auto Convert = std::identity{}>
+constexpr Encoding converted(std::string_view name) {
+  return {name, sizeof(Stored), dtype_of<T>(), [](std::istream &in, const Tensor &tensor) {
+            std::vector<Stored> stored(tensor.numel());
+            readBytes(in, std::as_writable_bytes(std::span(stored)));
+            std::ranges::transform(stored, tensor.values<T>().begin(),
+                                   [](Stored value) { return static_cast<T>(Convert(value)); });
+          }};
+}
+
+/// A tensor is saved in the first encoding of its type.
+constexpr std::array kEncodings{
+    native<float>("F32"),
+    native<std::int32_t>("I32"),
+    native<std::int64_t>("I64"),
+    converted<std::uint8_t, bool>("BOOL"),
+    converted<std::uint16_t, float, fromHalf>("F16"),
+    converted<std::uint16_t, float, fromBfloat>("BF16"),
+    converted<double, float>("F64"),
+    converted<std::int8_t, std::int32_t>("I8"),
+    converted<std::uint8_t, std::int32_t>("U8"),
+    converted<std::int16_t, std::int32_t>("I16"),
+    converted<std::uint16_t, std::int32_t>("U16"),
+    converted<std::uint32_t, std::int64_t>("U32"),
+};
+
+/// A tensor as the header describes it. Offsets count from the end of the header.
+struct Entry {
+  std::string name;
+  const Encoding *encoding;
+  Shape shape;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+std::vector<std::int64_t> parseSizes(const std::string &name, const Json &fields, const char *key) {
+  const auto isSize = [](const Json &value) {
+    return value.is_number_unsigned() && std::in_range<std::int64_t>(value.get<std::uint64_t>());
+  };
+  const auto list = fields.find(key);
+  if (list == fields.end() || !list->is_array() ||
+      !std::all_of(list->begin(), list->end(), isSize)) {
+    fail("tensor '{}' needs a list of non-negative integers as its {}", name, key);
+  }
+  return list->get<std::vector<std::int64_t>>();
+}
+
+Entry parseEntry(const std::string &name, const Json &fields) {
+  const auto dtype = fields.find("dtype");
+  if (dtype == fields.end() || !dtype->is_string()) fail("tensor '{}' has no dtype", name);
+  const auto &type = dtype->get_ref<const std::string &>();
+  const auto *encoding = std::ranges::find(kEncodings, type, &Encoding::name);
+  if (encoding == kEncodings.end()) fail("tensor '{}' has the unsupported dtype {}", name, type);
+
+  Shape shape = parseSizes(name, fields, "shape");
+  auto bytes = static_cast<std::int64_t>(encoding->size);
+  for (const std::int64_t extent : shape) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes)) {
+      fail("tensor '{}' cannot have shape {}", name, to_string(shape));
+    }
+  }
+  const auto offsets = parseSizes(name, fields, "data_offsets");
+  if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
+    fail("tensor '{}' is {} {} and needs {} bytes, but its data_offsets are {}", name, type,
+         to_string(shape), bytes, to_string(offsets));
+  }
+  return {name, encoding, std::move(shape), offsets[0], offsets[1]};
+}
+
+/// Other tools write no version.
+void checkVersion(const Json &metadata) {
+  const auto version = metadata.find(kVersionKey);
+  if (version == metadata.end()) return;
+  if (!version->is_string()) fail("its {} is not a string", kVersionKey);
+  if (*version != kVersion) {
+    fail("it has format version {}, and this Fleet reads version {}", version->get<std::string>(),
+         kVersion);
+  }
+}
+
+/// The entries in the order of their data, which they are checked to cover exactly.
+std::vector<Entry> parseHeader(const std::string &text, std::uint64_t dataBytes) {
+  const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object()) fail("its header is not a JSON object");
+  std::vector<Entry> entries;
+  for (const auto &[name, fields] : header.get_ref<const Json::object_t &>()) {
+    if (name == kMetadata) {
+      checkVersion(fields);
+    } else {
+      entries.push_back(parseEntry(name, fields));
+    }
+  }
+  std::ranges::sort(entries, {},
+                    [](const Entry &entry) { return std::pair(entry.begin, entry.end); });
+
+  std::int64_t end = 0;
+  for (const Entry &entry : entries) {
+    if (entry.begin != end) {
+      fail(
+          "tensor '{}' starts at byte {} of the data, not {}: tensors cannot overlap or leave gaps",
+          entry.name, entry.begin, end);
+    }
+    end = entry.end;
+  }
+  if (std::cmp_not_equal(end, dataBytes)) {
+    fail("it is {}: its tensors need {} bytes of data, but it has {}",
+         std::cmp_greater(end, dataBytes) ? "truncated" : "corrupt", end, dataBytes);
+  }
+  return entries;
+}
+
+std::map<std::string, Tensor> readTensors(const fs::path &path) {
+  std::error_code error;
+  const std::uint64_t fileBytes = fs::file_size(path, error);
+  if (error) fail("{}", error.message());
+  std::ifstream in(path, std::ios::binary);
+  if (!in) fail("{}", std::generic_category().message(errno));
+
+  std::uint64_t headerBytes = 0;
+  readBytes(in, std::as_writable_bytes(std::span(&headerBytes, 1)));
+  if (!in) fail("it has only {} bytes, too few for a safetensors file", fileBytes);
+  if (headerBytes > kMaxHeaderBytes) {
+    fail("it is not a safetensors file, or its header is over {} MiB", kMaxHeaderBytes >> 20);
+  }
+  std::string header(headerBytes, '\0');
+  readBytes(in, std::as_writable_bytes(std::span(header)));
+  if (!in) fail("it is truncated inside its header");
+
+  std::map<std::string, Tensor> tensors;
+  for (Entry &entry : parseHeader(header, fileBytes - sizeof headerBytes - headerBytes)) {
+    Tensor tensor(entry.encoding->dtype, std::move(entry.shape));
+    entry.encoding->read(in, tensor);
+    if (!in) fail("reading tensor '{}' failed", entry.name);
+    tensors.emplace(std::move(entry.name), std::move(tensor));
+  }
+  return tensors;
+}
+
+std::string_view asText(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+}  // namespace
+
+void save_safetensors(const fs::path &path, const std::map<std::string, Tensor> &tensors) {
+  if (tensors.contains(kMetadata)) {
+    fail("cannot write {}: the name '{}' is reserved by the format", path.string(), kMetadata);
+  }
+  // With wider elements first and the header padded, each tensor is aligned for readers that map
+  // it.
+  std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(ordered, std::greater(),
+                           [](const auto &named) { return size_of(named.second.dtype()); });
+
+  Json header;
+  header[kMetadata][kVersionKey] = kVersion;
+  std::size_t offset = 0;
+  for (const auto &[name, tensor] : ordered) {
+    const std::size_t end = offset + tensor.bytes().size();
+    header[name] = {
+        {"dtype", std::ranges::find(kEncodings, tensor.dtype(), &Encoding::dtype)->name},
+        {"shape", tensor.shape()},
+        {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const Json::type_error &) {
+    fail("cannot write {}: a tensor's name is not valid UTF-8", path.string());
+  }
+  const std::uint64_t headerBytes = (text.size() + 7) / 8 * 8;
+  if (headerBytes > kMaxHeaderBytes) {
+    fail("cannot write {}: its header would be over {} MiB", path.string(), kMaxHeaderBytes >> 20);
+  }
+  text.resize(headerBytes, ' ');
+
+  std::vector<std::string_view> parts{asText(std::as_bytes(std::span(&headerBytes, 1))), text};
+  for (const auto &[name, tensor] : ordered) parts.push_back(asText(tensor.bytes()));
+  writeFile(path, parts);
+}
+
+std::map<std::string, Tensor> load_safetensors(const fs::path &path) {
+  try {
+    return readTensors(path);
+  } catch (const Error &error) {
+    fail("cannot load {}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace fleet
