@@ -1,0 +1,100 @@
+"""Trains one of fleet-train's models in PyTorch on fake data, and reports as fleet-train does."""
+
+import argparse
+import itertools
+import json
+import statistics
+import time
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn, optim
+
+CLASSES = 10
+WARM_UP_STEPS = 5  # As fleet-train's --skip_batch_num.
+
+
+def mnist() -> nn.Module:
+    def stage(inputs: int, filters: int) -> list[nn.Module]:
+        return [nn.Conv2d(inputs, filters, 5), nn.ReLU(inplace=True), nn.MaxPool2d(2)]
+
+    return nn.Sequential(*stage(1, 20), *stage(20, 50), nn.Flatten(), nn.Linear(800, CLASSES))
+
+
+def conv_bn(inputs: int, filters: int, size: int, stride: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, filters, size, stride, padding=size // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(filters))
+
+
+class BasicBlock(nn.Module):
+    def __init__(self, inputs: int, filters: int, stride: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            conv_bn(inputs, filters, 3, stride), nn.ReLU(inplace=True), conv_bn(filters, filters, 3)
+        )
+        self.shortcut = nn.Identity() if inputs == filters else conv_bn(inputs, filters, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.body(x).add_(self.shortcut(x)).relu_()
+
+
+def resnet32() -> nn.Module:
+    layers = [conv_bn(3, 16, 3), nn.ReLU(inplace=True)]
+    for inputs, filters, stride in [(16, 16, 1), (16, 32, 2), (32, 64, 2)]:
+        layers.append(BasicBlock(inputs, filters, stride))
+        layers.extend(BasicBlock(filters, filters, 1) for _ in range(4))
+    return nn.Sequential(*layers, nn.AvgPool2d(8), nn.Flatten(), nn.Linear(64, CLASSES))
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", choices=["mnist", "resnet"], required=True)
+    parser.add_argument("--batch_size", type=int, required=True)
+    parser.add_argument("--iterations", type=int, required=True)
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--metrics", type=Path, required=True)
+    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--channels_last", action="store_true")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    torch.set_num_threads(args.threads)
+    # Fake labels are soon learnt, and the denormal gradients that follow would slow PyTorch down.
+    torch.set_flush_denormal(True)
+    torch.manual_seed(0)
+
+    begin = time.perf_counter()
+    layout = torch.channels_last if args.channels_last else torch.contiguous_format
+    if args.model == "mnist":
+        model, shape = mnist().to(memory_format=layout), (1, 28, 28)
+        optimizer = optim.Adam(model.parameters(), lr=0.001, fused=True)
+    else:
+        model, shape = resnet32().to(memory_format=layout), (3, 32, 32)
+        optimizer = optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
+    # The batch is made once and in the model's layout, so no step pays for loading it.
+    images = torch.empty(args.batch_size, *shape, memory_format=layout).uniform_(-1, 1)
+    labels = torch.randint(2, (args.batch_size,))
+
+    def loss_of(images: Tensor, labels: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(model(images), labels)
+
+    forward = torch.compile(loss_of, fullgraph=True) if args.compile else loss_of
+    ends = []
+    for _ in range(args.iterations):
+        optimizer.zero_grad(set_to_none=True)
+        forward(images, labels).backward()
+        optimizer.step()
+        ends.append(time.perf_counter())
+
+    steps = [end - start for start, end in itertools.pairwise([begin, *ends])]
+    summary = {
+        "ms_per_step": 1000 * statistics.median(steps[WARM_UP_STEPS:]),
+        "first_step_s": steps[0],
+    }
+    args.metrics.write_text(json.dumps({"summary": summary}) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Installs the Debian 12 packages that building Fleet needs, as root or through sudo.
+# With --test, also those that the tests, the linters and the benchmarks need.
+set -euo pipefail
+
+packages=(
+  g++ cmake ninja-build ccache mold pkgconf
+  libmlir-22-dev llvm-22-dev mlir-22-tools
+  libdnnl-dev libgloo-dev
+  libprotobuf-dev protobuf-compiler libgrpc++-dev protobuf-compiler-grpc
+  libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
+  libgtest-dev libgmock-dev # The default configuration includes the tests.
+  dataset-fashion-mnist
+)
+test_packages=(
+  llvm-22-tools clang-format-22 clang-tidy-22
+  shellcheck python3-venv
+  python3-dev # For torch.compile.
+)
+
+case "$*" in
+  "") ;;
+  --test) packages+=("${test_packages[@]}") ;;
+  *)
+    echo "usage: $0 [--test]" >&2
+    exit 2
+    ;;
+esac
+
+if ! command -v dpkg-query >/dev/null; then
+  echo "$0: this is not Debian; install the equivalents of: ${packages[*]}" >&2
+  exit 1
+fi
+
+missing=()
+for package in "${packages[@]}"; do
+  status=$(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null || true)
+  grep -qx installed <<<"$status" || missing+=("$package")
+done
+((${#missing[@]} > 0)) || exit 0
+
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+((EUID == 0)) || apt=(sudo "${apt[@]}")
+echo "Installing ${missing[*]}"
+# One unreachable source need not matter: the installation fails if it does.
+"${apt[@]}" update || true
+"${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
