@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Checks the format and style of the C++, Python and shell files. It needs the packages and the
+# finished build that tools/test.sh leaves.
+#
+#   tools/lint.sh [FILE.cpp...]   With files, the slow clang-tidy looks only at those.
+set -euo pipefail
+
+units=()
+for file in "$@"; do units+=("$(realpath --canonicalize-existing "$file")"); done
+cd "$(dirname "$0")/.."
+
+# Prints the tree's files that pass the given tests of find, each ended by a null.
+sources() {
+  find . \( -path './build*' -o -path ./.git \) -prune -o -type f \( "$@" \) -print0 | sort -z
+}
+
+failed=()
+check() {
+  echo "lint: $1"
+  "${@:2}" || failed+=("$1")
+}
+
+cpp_format() {
+  sources -name '*.cpp' -o -name '*.h' | xargs -0 clang-format-22 --dry-run --Werror
+}
+
+shell_scripts() {
+  sources -name '*.sh' -o -path ./.ci/run | xargs -0 shellcheck
+}
+
+cpp_tidy() {
+  ((${#units[@]} > 0)) || mapfile -d '' units < <(sources -name '*.cpp')
+  # clang borrows the omp.h of g++: its own comes in a package that conflicts with other LLVMs.
+  mkdir -p build/lint
+  ln -sf "$(g++ -print-file-name=include/omp.h)" build/lint/omp.h
+  # It cannot read the precompiled headers of g++.
+  sed -E 's/ -Winvalid-pch//; s/ -include [^ ]*cmake_pch\.hxx//' \
+    build/compile_commands.json >build/lint/compile_commands.json || return
+  printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet \
+    --extra-arg=-Wno-error --extra-arg=-Wno-unknown-warning-option \
+    --extra-arg="-isystem$PWD/build/lint"
+}
+
+check clang-format cpp_format
+check ruff build/venv/bin/ruff check --quiet
+check ruff-format build/venv/bin/ruff format --check --quiet
+check mypy build/venv/bin/mypy --strict --no-error-summary tests/benchmarks tests/reference
+check shellcheck shell_scripts
+check clang-tidy cpp_tidy
+
+if ((${#failed[@]} > 0)); then
+  echo "lint: failed: ${failed[*]}" >&2
+  exit 1
+fi

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs, builds, lints and runs every test.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+tools/install-packages.sh --test
+tools/make-venv.sh build/venv tests/requirements.txt
+cmake -S . -B build -G Ninja -DFLEET_WERROR=ON
+cmake --build build --parallel "$(nproc)"
+
+tools/lint.sh
+ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)"
+build/venv/bin/lit -sv build/tests/lit
+FLEET_BUILD_DIR=$PWD/build build/venv/bin/pytest tests
