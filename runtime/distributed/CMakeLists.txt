@@ -1,0 +1,15 @@
+# Roles need no network, so fleetrun can share their handling of the environment.
+fleet_library(fleet_roles
+  SOURCES cloud_role_maker.cpp endpoint.cpp role_maker.cpp variable.cpp
+  PUBLIC fleet_base)
+
+fleet_proto_library(fleet_wire wire.proto)
+
+fleet_library(fleet_distributed
+  SOURCES collectives.cpp control_client.cpp coordinator.cpp groups.cpp handshake.cpp join.cpp
+          links.cpp mesh.cpp network.cpp
+  PUBLIC fleet_roles
+  PRIVATE fleet_wire PkgConfig::GRPC ${GLOO_LIBRARY} Threads::Threads)
+
+# The sums of an all-reduce are on the training path.
+set_source_files_properties(collectives.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -14,7 +14,8 @@ namespace fleet::runtime {
 enum class Reduction : std::uint8_t { Sum, Max };
 
 /// The processes of one kind: all trainers, or all servers. Every member makes the same calls in
-/// the same order. A call waits for a slow peer, and throws an Error naming a dead or failed one.
+/// the same order, one at a time. A call waits for a slow peer, and throws an Error naming a dead
+/// or failed one.
 class Group {
  public:
   virtual ~Group() = default;
@@ -23,12 +24,14 @@ class Group {
   [[nodiscard]] virtual int size() const = 0;
 
   /// Combines `values` element by element, in rank order, so all members get the same bits.
+  /// The maximum is NaN where any member's value is.
   virtual void allReduce(std::span<float> values, Reduction reduction) = 0;
 
   /// Overwrites `bytes` with those of rank 0.
   virtual void broadcast(std::span<std::byte> bytes) = 0;
 
   /// Joins every member's `mine` in rank order. `sizes[r]` is rank r's size, which may be zero.
+  /// `mine` may be this rank's own part of `all`.
   virtual void allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
                          std::span<std::byte> all) = 0;
 };
@@ -48,7 +51,8 @@ class Cluster {
   [[nodiscard]] virtual Group &group() = 0;
 
   /// Sends to a process of the other kind: `peer` is a server for a trainer, and a trainer for a
-  /// server. Messages arrive in order. This does not wait for the peer to call receive().
+  /// server. Messages arrive in order. This copies `parts` and does not wait for the peer.
+  /// Throws if the job has failed, or if the peer is known to have finished.
   virtual void send(int peer, std::string_view tag,
                     std::span<const std::span<const std::byte>> parts) = 0;
 
@@ -57,16 +61,19 @@ class Cluster {
   virtual void receive(int peer, Message &message) = 0;
 
   /// Leaves the job in good order. A peer that still waits for this process gets an Error.
+  /// The process that hosts the control service returns only when all the others have finished.
+  /// Throws if the job fails first.
   virtual void finish() = 0;
 
   /// Fails the job: every peer's waiting or next call throws, naming this process and `reason`.
+  /// Any thread may call this. It waits, for some seconds at most, until the reason has got out.
   virtual void abort(std::string_view reason) noexcept = 0;
 };
 
 struct ClusterOptions {
   /// Identifies the program. Processes that disagree refuse each other.
   std::string fingerprint;
-  /// How long a peer may take to appear.
+  /// How long a peer may take to appear. Both timeouts are at least a second.
   std::chrono::milliseconds startTimeout = std::chrono::seconds(60);
   /// How long a peer's heartbeats may stop before it counts as dead.
   std::chrono::milliseconds silenceTimeout = std::chrono::seconds(30);

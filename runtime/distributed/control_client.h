@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "runtime/distributed/cluster.h"
+#include "runtime/distributed/monitor.h"
+#include "runtime/distributed/network.h"
+#include "runtime/distributed/process_id.h"
+#include "runtime/distributed/timeout.h"
+
+namespace fleet::wire {
+class Hello;
+class Request;
+}  // namespace fleet::wire
+
+namespace fleet::runtime {
+
+/// A process's end of the control service. Calls that wait throw an Error if the job fails.
+class ControlClient {
+ public:
+  /// Introduces this process to the coordinator, as soon as that listens. The network must not
+  /// have started yet.
+  ControlClient(Network &network, const wire::Hello &hello, const ClusterOptions &options);
+
+  [[nodiscard]] ProcessId self() const { return self_; }
+  [[nodiscard]] Monitor &monitor() { return monitor_; }
+
+  /// Waits until every process of the job has been admitted.
+  void awaitStart();
+
+  /// Waits until every process of the job has called this.
+  void barrier();
+
+  /// The job's key-value store. get() waits until some process has put the key.
+  void put(const std::string &key, const std::string &value);
+  [[nodiscard]] std::string get(const std::string &key);
+
+  /// Reports a broken connection to `peer`. The coordinator finds the cause and fails the job.
+  void reportLost(ProcessId peer);
+
+  /// Both return when the coordinator knows, or cannot be told.
+  void finish();
+  void abort(std::string_view reason);
+
+  /// Runs on the network's thread.
+  void tick();
+
+ private:
+  void send(const wire::Request &request);
+  void handle(Frame &frame);
+  void tickBeforeStart();
+  void failAndClose(std::string reason);
+  void close();
+
+  ProcessId self_;
+  std::string hostName_;
+  Monitor monitor_;
+  std::shared_ptr<Stream> stream_;
+
+  // Used by the network's thread alone.
+  Timeout start_;
+  Timeout quietWait_;
+  Timeout silence_;
+  Timeout abortPatience_;
+  std::string absent_;
+  bool connected_ = false;
+  bool announced_ = false;
+
+  // Guarded by the monitor. The network's thread, which alone writes the last three, reads those
+  // without it.
+  std::map<std::string, std::string> entries_;
+  bool aborting_ = false;
+  int releases_ = 0;
+  bool dismissed_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace fleet::runtime

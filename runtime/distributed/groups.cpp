@@ -1,0 +1,219 @@
+#include "runtime/distributed/groups.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <thread>
+#include <utility>
+#include <variant>
+
+#include "runtime/distributed/collectives.h"
+#include "runtime/distributed/mesh.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+void checkGather(const Group &group, std::span<const std::byte> mine,
+                 std::span<const std::size_t> sizes, std::span<std::byte> all) {
+  if (std::cmp_equal(sizes.size(), group.size()) && sizes[group.rank()] == mine.size() &&
+      std::reduce(sizes.begin(), sizes.end()) == all.size()) {
+    return;
+  }
+  fail("all-gather sizes [{}] do not fit rank {} of {}, which gives {} bytes and takes {}",
+       fmt::join(sizes, ", "), group.rank(), group.size(), mine.size(), all.size());
+}
+
+class SoloGroup final : public ClosableGroup {
+ public:
+  explicit SoloGroup(Monitor &monitor) : monitor_(monitor) {}
+
+  [[nodiscard]] int rank() const override { return 0; }
+  [[nodiscard]] int size() const override { return 1; }
+  void allReduce(std::span<float> /*values*/, Reduction /*reduction*/) override {
+    monitor_.check();
+  }
+  void broadcast(std::span<std::byte> /*bytes*/) override { monitor_.check(); }
+  void allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+                 std::span<std::byte> all) override {
+    monitor_.check();
+    checkGather(*this, mine, sizes, all);
+    if (mine.data() != all.data()) std::copy_n(mine.data(), mine.size(), all.data());
+  }
+  void close() override {}
+
+ private:
+  Monitor &monitor_;
+};
+
+// The tasks of a Worker. They are plain values, so a step allocates nothing to start one.
+struct Connect {
+  int size;
+  std::string address;
+};
+struct AllReduce {
+  std::span<float> values;
+  Reduction reduction;
+};
+struct Broadcast {
+  std::span<std::byte> bytes;
+};
+struct AllGather {
+  std::span<const std::byte> mine;
+  std::span<const std::size_t> sizes;
+  std::span<std::byte> all;
+};
+using Task = std::variant<Connect, AllReduce, Broadcast, AllGather>;
+
+/// Runs all of Gloo on one thread. Nothing can interrupt that thread while it waits for a stopped
+/// peer, so it shares the ownership of all that it uses and can be left behind.
+class Worker {
+ public:
+  explicit Worker(std::shared_ptr<ControlClient> control) : control_(std::move(control)) {}
+
+  /// The thread's body.
+  void serve() {
+    // Gloo writes to sockets without MSG_NOSIGNAL. The thread that it starts inherits this mask.
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+    while (const std::optional<Task> task = nextTask()) {
+      try {
+        std::visit([this](const auto &what) { perform(what); }, *task);
+        control_->monitor().update([&] { busy_ = false; });
+      } catch (const PeerLost &lost) {
+        control_->reportLost(lost.peer);
+      } catch (const std::exception &error) {
+        control_->abort(error.what());
+      }
+    }
+    mesh_.reset();
+  }
+
+  /// Has the thread perform `task`, and waits until it has or the job fails.
+  void run(Task task) {
+    Monitor &monitor = control_->monitor();
+    monitor.check();
+    monitor.locked([&] { busy_ = true; });
+    {
+      const std::scoped_lock lock(mutex_);
+      task_ = std::move(task);
+    }
+    wake_.notify_one();
+    try {
+      monitor.await([&] { return !busy_; });
+    } catch (const Error &) {
+      lease_.revoke();
+      throw;
+    }
+  }
+
+  /// Tells the thread to end. Returns whether it is sure to do so at once.
+  [[nodiscard]] bool stop() {
+    {
+      const std::scoped_lock lock(mutex_);
+      stopped_ = true;
+    }
+    wake_.notify_one();
+    return control_->monitor().locked([&] { return !busy_; });
+  }
+
+ private:
+  std::optional<Task> nextTask() {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return task_ || stopped_; });
+    if (stopped_) return std::nullopt;
+    return std::exchange(task_, std::nullopt);
+  }
+
+  void perform(const Connect &task) {
+    mesh_ = std::make_unique<Mesh>(*control_, task.size, task.address, lease_);
+  }
+  void perform(const AllReduce &task) {
+    collectives::allReduce(*mesh_, task.values, task.reduction);
+  }
+  void perform(const Broadcast &task) { collectives::broadcast(*mesh_, task.bytes); }
+  void perform(const AllGather &task) {
+    collectives::allGather(*mesh_, task.mine, task.sizes, task.all);
+  }
+
+  std::shared_ptr<ControlClient> control_;
+  Lease lease_;
+  std::unique_ptr<Mesh> mesh_;
+  bool busy_ = false;  // Guarded by the monitor.
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::optional<Task> task_;
+  bool stopped_ = false;
+};
+
+class GlooGroup final : public ClosableGroup {
+ public:
+  GlooGroup(std::shared_ptr<ControlClient> control, int size)
+      : rank_(control->self().index),
+        size_(size),
+        worker_(std::make_shared<Worker>(std::move(control))),
+        thread_([worker = worker_] { worker->serve(); }) {}
+
+  ~GlooGroup() override { close(); }
+
+  GlooGroup(const GlooGroup &) = delete;
+  GlooGroup &operator=(const GlooGroup &) = delete;
+
+  void connect(const std::string &address) {
+    worker_->run(Connect{.size = size_, .address = address});
+  }
+
+  [[nodiscard]] int rank() const override { return rank_; }
+  [[nodiscard]] int size() const override { return size_; }
+
+  void allReduce(std::span<float> values, Reduction reduction) override {
+    worker_->run(AllReduce{.values = values, .reduction = reduction});
+  }
+
+  void broadcast(std::span<std::byte> bytes) override { worker_->run(Broadcast{bytes}); }
+
+  void allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+                 std::span<std::byte> all) override {
+    checkGather(*this, mine, sizes, all);
+    worker_->run(AllGather{.mine = mine, .sizes = sizes, .all = all});
+  }
+
+  void close() override {
+    if (!thread_.joinable()) return;
+    if (worker_->stop()) {
+      thread_.join();
+    } else {
+      thread_.detach();
+    }
+  }
+
+ private:
+  int rank_;
+  int size_;
+  std::shared_ptr<Worker> worker_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<ClosableGroup> makeSoloGroup(Monitor &monitor) {
+  return std::make_unique<SoloGroup>(monitor);
+}
+
+std::unique_ptr<ClosableGroup> makeGlooGroup(std::shared_ptr<ControlClient> control, int size,
+                                             const std::string &address) {
+  auto group = std::make_unique<GlooGroup>(std::move(control), size);
+  group->connect(address);
+  return group;
+}
+
+}  // namespace fleet::runtime

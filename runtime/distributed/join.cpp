@@ -1,0 +1,188 @@
+#include "runtime/distributed/join.h"
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+
+#include "runtime/distributed/control_client.h"
+#include "runtime/distributed/coordinator.h"
+#include "runtime/distributed/groups.h"
+#include "runtime/distributed/handshake.h"
+#include "runtime/distributed/links.h"
+#include "runtime/distributed/network.h"
+#include "runtime/distributed/variable.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+/// Five heartbeats.
+constexpr std::chrono::seconds kMinTimeout{1};
+constexpr std::chrono::seconds kMaxTimeout{1'000'000'000};
+
+class LocalCluster final : public Cluster {
+ public:
+  [[nodiscard]] Group &group() override { return *group_; }
+
+  void send(int peer, std::string_view /*tag*/,
+            std::span<const std::span<const std::byte>> /*parts*/) override {
+    fail("the job has no server {}", peer);
+  }
+
+  void receive(int peer, Message & /*message*/) override { fail("the job has no server {}", peer); }
+
+  void finish() override { monitor_.check(); }
+
+  void abort(std::string_view reason) noexcept override {
+    monitor_.fail(fmt::format("trainer 0 failed: {}", reason));
+  }
+
+ private:
+  Monitor monitor_;
+  std::unique_ptr<ClosableGroup> group_ = makeSoloGroup(monitor_);
+};
+
+/// This process's own endpoint. Trainers need not have one under servers.
+std::optional<Endpoint> ownEndpoint(const RoleMaker &role) {
+  const auto &list = role.is_server() ? role.get_pserver_endpoints() : role.get_trainer_endpoints();
+  if (list.empty()) return std::nullopt;
+  return Endpoint::parse(list[role.worker_index()]);
+}
+
+class NetworkCluster final : public Cluster {
+ public:
+  NetworkCluster(const RoleMaker &role, const ClusterOptions &options) {
+    const wire::Hello hello = makeHello(role, options.fingerprint);
+    const bool isHost = fromWire(hello.process()) == hostOf(hello);
+    network_ =
+        std::make_unique<Network>(isHost || role.is_server() ? ownEndpoint(role) : std::nullopt);
+    control_ = std::make_shared<ControlClient>(*network_, hello, options);
+    links_ = std::make_unique<Links>(*control_,
+                                     role.is_server() ? role.worker_num() : role.server_num());
+    if (isHost) coordinator_ = std::make_unique<Coordinator>(hello, options, control_->monitor());
+    network_->start([this](Service service, const auto &stream) { return accept(service, stream); },
+                    [this] {
+                      if (coordinator_) coordinator_->tick();
+                      control_->tick();
+                    });
+  }
+
+  ~NetworkCluster() override { abort("it left the job without finishing"); }
+
+  NetworkCluster(const NetworkCluster &) = delete;
+  NetworkCluster &operator=(const NetworkCluster &) = delete;
+
+  /// Waits for the other processes and connects to them.
+  void join(const RoleMaker &role) {
+    control_->awaitStart();
+    const std::vector<std::string> &servers = role.get_pserver_endpoints();
+    for (int server = 0; role.is_worker() && server < role.server_num(); ++server) {
+      links_->connect(*network_, server, Endpoint::parse(servers[server]));
+    }
+
+    const int size = role.is_server() ? role.server_num() : role.worker_num();
+    if (size == 1) {
+      group_ = makeSoloGroup(control_->monitor());
+    } else {
+      const std::optional<Endpoint> own = ownEndpoint(role);
+      group_ = makeGlooGroup(control_, size,
+                             own ? own->host : localAddressToward(Endpoint::parse(servers[0])));
+    }
+    links_->awaitAll();
+    // Without this, a quick process could finish and hang up on one that is still connecting.
+    control_->barrier();
+  }
+
+  [[nodiscard]] Group &group() override { return *group_; }
+
+  void send(int peer, std::string_view tag,
+            std::span<const std::span<const std::byte>> parts) override {
+    links_->send(peer, tag, parts);
+  }
+
+  void receive(int peer, Message &message) override { links_->receive(peer, message); }
+
+  void finish() override {
+    if (finished_) return;
+    Monitor &monitor = control_->monitor();
+    monitor.check();
+    links_->finish();
+    // The coordinator hears first, so that it can explain the closed sockets to the group.
+    control_->finish();
+    group_->close();
+    if (coordinator_) {
+      coordinator_->awaitIdle();
+      monitor.check();
+    }
+    finished_ = true;
+    monitor.fail(fmt::format("{} has already finished", control_->self().str()));
+  }
+
+  void abort(std::string_view reason) noexcept override {
+    if (finished_) return;
+    control_->abort(reason);
+    if (coordinator_) coordinator_->awaitIdle();
+  }
+
+ private:
+  std::optional<StreamHandler> accept(Service service, const std::shared_ptr<Stream> &stream) {
+    if (service == Service::Control && coordinator_) return coordinator_->accept(stream);
+    if (service == Service::Messages && control_->self().server) return links_->accept(stream);
+    return std::nullopt;
+  }
+
+  std::shared_ptr<ControlClient> control_;
+  std::unique_ptr<Coordinator> coordinator_;
+  std::unique_ptr<Links> links_;
+  std::unique_ptr<ClosableGroup> group_;
+  std::atomic<bool> finished_ = false;
+  std::unique_ptr<Network> network_;  // Destroyed first, because its thread calls the others.
+};
+
+void requireDistinctServers(const std::vector<std::string> &servers) {
+  for (auto server = servers.begin(); server != servers.end(); ++server) {
+    const auto first = std::ranges::find(servers, *server);
+    if (first == server) continue;
+    fail("servers {} and {} have the same endpoint {}", first - servers.begin(),
+         server - servers.begin(), *server);
+  }
+}
+
+void readTimeout(const Variable &variable, std::chrono::milliseconds &timeout) {
+  if (!variable) return;
+  using Seconds = std::chrono::duration<double>;
+  timeout = std::chrono::round<std::chrono::milliseconds>(
+      Seconds(variable.number(Seconds(kMinTimeout).count(), Seconds(kMaxTimeout).count())));
+}
+
+}  // namespace
+
+std::unique_ptr<Cluster> joinCluster(const RoleMaker &role, const ClusterOptions &options) {
+  if (role.worker_num() == 1 && role.server_num() == 0) return std::make_unique<LocalCluster>();
+  requireDistinctServers(role.get_pserver_endpoints());
+
+  ClusterOptions bounded = options;
+  bounded.startTimeout = std::max<std::chrono::milliseconds>(options.startTimeout, kMinTimeout);
+  bounded.silenceTimeout = std::max<std::chrono::milliseconds>(options.silenceTimeout, kMinTimeout);
+  auto cluster = std::make_unique<NetworkCluster>(role, bounded);
+  try {
+    cluster->join(role);
+  } catch (const std::exception &error) {
+    cluster->abort(error.what());
+    throw;
+  }
+  return cluster;
+}
+
+ClusterOptions clusterOptionsFromEnvironment() {
+  return clusterOptionsFromEnvironment(processEnvironment());
+}
+
+ClusterOptions clusterOptionsFromEnvironment(const Environment &environment) {
+  ClusterOptions options;
+  readTimeout({environment, "FLEET_START_TIMEOUT"}, options.startTimeout);
+  readTimeout({environment, "FLEET_SILENCE_TIMEOUT"}, options.silenceTimeout);
+  return options;
+}
+
+}  // namespace fleet::runtime

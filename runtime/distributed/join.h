@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+
+#include "fleet/role_maker.h"
+#include "runtime/distributed/cluster.h"
+
+namespace fleet::runtime {
+
+/// Connects this process to its job, and waits until all the others have done the same. A job of
+/// one process opens no socket.
+///
+/// Throws an Error if this process's port is taken, if a peer does not start in time, or if two
+/// processes disagree on the job.
+[[nodiscard]] std::unique_ptr<Cluster> joinCluster(const RoleMaker &role,
+                                                   const ClusterOptions &options);
+
+/// The default options, with the timeouts that FLEET_START_TIMEOUT and FLEET_SILENCE_TIMEOUT give
+/// in seconds. Throws an Error that names a malformed variable.
+[[nodiscard]] ClusterOptions clusterOptionsFromEnvironment();
+[[nodiscard]] ClusterOptions clusterOptionsFromEnvironment(const Environment &environment);
+
+}  // namespace fleet::runtime

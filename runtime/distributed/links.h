@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/distributed/cluster.h"
+#include "runtime/distributed/control_client.h"
+#include "runtime/distributed/network.h"
+
+namespace fleet::runtime {
+
+/// The message streams between this process and each one of the other kind. A payload is copied
+/// once into frames, and once out of them as they arrive.
+class Links {
+ public:
+  Links(ControlClient &control, int peerCount);
+  ~Links();
+
+  Links(const Links &) = delete;
+  Links &operator=(const Links &) = delete;
+
+  /// A trainer opens the stream, and a server accepts it.
+  void connect(Network &network, int server, const Endpoint &endpoint);
+  [[nodiscard]] StreamHandler accept(const std::shared_ptr<Stream> &stream);
+
+  /// Waits until every peer has a stream.
+  void awaitAll();
+
+  /// As in Cluster.
+  void send(int peer, std::string_view tag, std::span<const std::span<const std::byte>> parts);
+  void receive(int peer, Message &message);
+
+  /// Waits until the peers hold all that was sent to them, and know that no more will come.
+  void finish();
+
+ private:
+  class Link;
+
+  [[nodiscard]] Link &at(int peer);
+
+  ControlClient &control_;
+  std::vector<std::unique_ptr<Link>> links_;
+};
+
+}  // namespace fleet::runtime

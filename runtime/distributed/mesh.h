@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fleet/error.h"
+#include "runtime/distributed/control_client.h"
+
+namespace gloo::transport {
+class Context;
+}  // namespace gloo::transport
+
+namespace fleet::runtime {
+
+/// The connection to a member of the group broke.
+class PeerLost : public Error {
+ public:
+  explicit PeerLost(ProcessId lost) : Error("lost " + lost.str()), peer(lost) {}
+  ProcessId peer;
+};
+
+/// Permission for a mesh's thread to touch its caller's memory. The thread may be blocked in a
+/// socket for ever, so a caller that gives up on it revokes this instead of waiting.
+class Lease {
+ public:
+  /// The lease lasts at least as long as the returned lock. Throws if it is over.
+  [[nodiscard]] std::unique_lock<std::mutex> hold() {
+    std::unique_lock lock(mutex_);
+    if (revoked_) throw Error("the collective was abandoned");
+    return lock;
+  }
+
+  void revoke() {
+    const std::scoped_lock lock(mutex_);
+    revoked_ = true;
+  }
+
+ private:
+  std::mutex mutex_;
+  bool revoked_ = false;
+};
+
+/// Which collective a packet belongs to, so that members that are out of step find out.
+struct Signature {
+  enum class Kind : std::uint32_t { Sum, Max, Broadcast, AllGather };
+
+  std::uint64_t bytes = 0;
+  Kind kind = Kind::Sum;
+  std::uint32_t sequence = 0;
+
+  bool operator==(const Signature &) const = default;
+};
+
+/// Gloo's TCP connections from one member of a group to all the others, for use by one thread.
+///
+/// The connections are in Gloo's synchronous mode, in which the calling thread reads and writes
+/// the sockets. That avoids its event loop, which costs a round trip per message and spins while
+/// another thread holds a connection. Calls block, and throw PeerLost if a connection breaks.
+class Mesh {
+ public:
+  /// Fits in a connection's socket buffers. So all members can post one packet to each other and
+  /// only then receive, without deadlock. With its headers it is also one segment on loopback.
+  static constexpr std::size_t kPacketSize = std::size_t{63} << 10;
+
+  /// Connects through the local `address`. All members must do so at once.
+  Mesh(ControlClient &control, int size, const std::string &address, Lease &lease);
+  ~Mesh();
+
+  Mesh(const Mesh &) = delete;
+  Mesh &operator=(const Mesh &) = delete;
+
+  [[nodiscard]] int rank() const { return self_.index; }
+  [[nodiscard]] int size() const { return static_cast<int>(peers_.size()) + 1; }
+
+  /// The other ranks, starting after this one, so that not everyone turns to the same peer first.
+  [[nodiscard]] std::span<const int> peers() const { return peers_; }
+
+  /// Must be held to touch the caller's memory, and not during any other call.
+  [[nodiscard]] std::unique_lock<std::mutex> holdLease() { return lease_.hold(); }
+
+  /// Starts a collective over this many bytes.
+  void begin(Signature::Kind kind, std::size_t bytes);
+
+  /// Copies at most kPacketSize of the caller's bytes into this rank's packet.
+  void stage(std::span<const std::byte> bytes);
+
+  /// Sends this rank's packet.
+  void post(int peer);
+
+  /// Waits for the next packet from `peer`.
+  void receive(int peer);
+
+  /// The packet last received from `member`, or last staged. It is aligned for any scalar.
+  [[nodiscard]] const std::byte *packet(int member) const;
+
+ private:
+  struct Member;
+
+  ProcessId self_;
+  Lease &lease_;
+  std::shared_ptr<gloo::transport::Context> context_;
+  std::vector<Member> members_;
+  std::vector<int> peers_;
+  std::size_t staged_ = 0;
+};
+
+}  // namespace fleet::runtime
