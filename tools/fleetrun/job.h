@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "fleet/role_maker.h"
+#include "tools/fleetrun/system.h"
+
+namespace fleet::launch {
+
+/// What the command line asks for. A job without servers is collective.
+struct Options {
+  int servers = 0;
+  int workers = 1;
+  std::filesystem::path logDirectory = "log";
+  double serverGraceSeconds = 10;
+  std::vector<std::string> command;
+};
+
+struct Process {
+  std::string name;  ///< Such as "worker 0".
+  bool server = false;
+  bool echoed = false;
+  Environment environment;
+  std::filesystem::path logPath;
+  Descriptor log;
+};
+
+/// A job that is ready to start.
+struct Job {
+  std::filesystem::path program;
+  std::vector<Process> processes;
+  /// Sockets that keep the system from handing the job's ports to anyone else.
+  std::vector<Descriptor> reservations;
+};
+
+/// Finds the program, chooses the ports, opens the logs and works out each process's variables.
+/// Throws an Error if any of that is impossible.
+[[nodiscard]] Job prepareJob(const Options &options, const Environment &inherited);
+
+}  // namespace fleet::launch
