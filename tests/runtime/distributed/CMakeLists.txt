@@ -1,0 +1,8 @@
+fleet_test(distributed_test
+  SOURCES cluster_test.cpp failure_test.cpp role_maker_test.cpp test_job.cpp
+  LIBRARIES fleet_distributed fleet_wire)
+
+# One process of a job, for the tests and measurements that need real processes.
+add_executable(cluster-probe cluster_probe.cpp)
+target_link_libraries(cluster-probe PRIVATE fleet_internal fleet_distributed)
+set_target_properties(cluster-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -1,0 +1,299 @@
+"""fleetrun, and the failures of a job that take real processes to provoke."""
+
+import json
+import os
+import pty
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("FLEET_BUILD_DIR", Path(__file__).parents[2] / "build")).resolve()
+FLEETRUN = BUILD / "bin" / "fleetrun"
+PROBE = BUILD / "tests" / "cluster-probe"
+PATIENCE = 60
+
+COLLECTIVE = ["--nproc_per_node", "2"]
+SERVERS = ["--server_num", "2", "--worker_num", "2"]
+PRINT_ENVIRONMENT = [sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
+
+# Leaves a grandchild in a session of its own, and records both process ids.
+WITH_DAEMON = """
+(setsid sleep 600 & echo $! >> pids)
+echo $$ >> pids
+until [ "$(wc -l < pids)" -ge 4 ]; do sleep 0.02; done
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def start():
+    """Starts fleetrun in the background, and kills it when the test ends."""
+    started = []
+
+    def launch(*arguments, **options):
+        options.setdefault("stderr", subprocess.PIPE)
+        started.append(subprocess.Popen([FLEETRUN, *arguments], text=True, **options))
+        return started[-1]
+
+    yield launch
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def run(*arguments, **variables):
+    return subprocess.run(
+        [FLEETRUN, *arguments],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+
+
+def read(path):
+    return Path(path).read_text() if Path(path).exists() else ""
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def recorded_pids():
+    wait_for(lambda: len(read("pids").split()) == 4)
+    return [int(pid) for pid in read("pids").split()]
+
+
+def survivors():
+    return [pid for pid in recorded_pids() if Path(f"/proc/{pid}").exists()]
+
+
+def role_variables(log):
+    variables = json.loads(read(f"log/{log}"))
+    prefixes = ("PADDLE_", "POD_IP", "TRAINING_ROLE", "FLEET_TERMINAL", "http_proxy")
+    return {name: value for name, value in variables.items() if name.startswith(prefixes)}
+
+
+def test_collective_variables():
+    stale = {"PADDLE_PSERVERS_IP_PORT_LIST": "a:1", "PADDLE_TRAINING_ROLE": "PSERVER"}
+    result = run(*COLLECTIVE, *PRINT_ENVIRONMENT, FLEET_TERMINAL="1", http_proxy="a", **stale)
+    assert result.returncode == 0
+    endpoints = role_variables("workerlog.0")["PADDLE_TRAINER_ENDPOINTS"].split(",")
+    assert len(set(endpoints)) == 2
+    assert read("log/endpoints.log").split()[1:] == endpoints
+    for rank in range(2):
+        assert role_variables(f"workerlog.{rank}") == {
+            "PADDLE_TRAINER_ID": str(rank),
+            "PADDLE_RANK_IN_NODE": str(rank),
+            "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
+            "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+            "PADDLE_TRAINERS_NUM": "2",
+        }
+
+
+def test_server_variables():
+    flags = ["--server-num=1", "--worker-num=2"]
+    result = run(*flags, *PRINT_ENVIRONMENT, PADDLE_TRAINER_ID="7", PADDLE_TRAINERS="9")
+    assert result.returncode == 0
+    server, worker = role_variables("serverlog.0"), role_variables("workerlog.1")
+    endpoints = server["PADDLE_TRAINER_ENDPOINTS"]
+    common = {
+        "PADDLE_PSERVERS_IP_PORT_LIST": f"127.0.0.1:{server.pop('PADDLE_PORT')}",
+        "PADDLE_TRAINER_ENDPOINTS": endpoints,
+        "PADDLE_TRAINERS_NUM": "2",
+        "POD_IP": "127.0.0.1",
+    }
+    assert endpoints.endswith(f":{worker.pop('PADDLE_PORT')}")
+    assert server == common | {"TRAINING_ROLE": "PSERVER"}
+    assert worker == common | {"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": "1"}
+
+
+def test_start_port():
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = str(holder.getsockname()[1])
+        result = run("printenv", "PADDLE_CURRENT_ENDPOINT", FLAGS_START_PORT=port)
+        assert result.stdout == f"127.0.0.1:{port}\n"
+
+        holder.listen()
+        result = run("true", FLAGS_START_PORT=port)
+        assert result.returncode == 1
+        assert f"127.0.0.1:{port}, from FLAGS_START_PORT: the port is in use" in result.stderr
+    assert "FLAGS_START_PORT='65535'" in run(*COLLECTIVE, "true", FLAGS_START_PORT="65535").stderr
+
+
+def test_echoes_the_first_worker_and_logs_all():
+    script = "echo out $PADDLE_TRAINER_ID; echo err $PADDLE_TRAINER_ID >&2"
+    for _ in range(2):
+        result = run(*COLLECTIVE, "--log_dir", "a/b", "sh", "-c", script)
+        assert (result.returncode, result.stdout, result.stderr) == (0, "out 0\n", "err 0\n")
+        for rank in range(2):
+            lines = read(f"a/b/workerlog.{rank}").splitlines()
+            assert sorted(lines) == [f"err {rank}", f"out {rank}"]
+
+
+@pytest.mark.parametrize("separator", [[], ["--"]])
+def test_arguments_arrive_unchanged(separator):
+    arguments = ["--log_dir", "x", "--help", "--", "", "a b", "-h", "$HOME", "[1,2]"]
+    result = run(*separator, "printf", r"%s\n", *arguments)
+    assert result.stdout.splitlines() == arguments
+
+
+def test_tells_the_first_worker_of_a_terminal(start):
+    ours, theirs = pty.openpty()
+    process = start(*COLLECTIVE, *PRINT_ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=theirs)
+    assert process.wait(PATIENCE) == 0
+    os.close(ours)
+    os.close(theirs)
+    assert role_variables("workerlog.0")["FLEET_TERMINAL"] == "1"
+    assert "FLEET_TERMINAL" not in role_variables("workerlog.1")
+
+
+def test_finds_a_command_beside_itself():
+    result = run("fleetrun", "--help", PATH="/nonexistent")
+    assert result.returncode == 0
+    assert "--nproc_per_node" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "no command"),
+        (["--gpus", "0", "true"], "unknown flag --gpus"),
+        (["--nproc_per_node", "0", "true"], "--nproc_per_node"),
+        (["--nproc_per_node", "two", "true"], "--nproc_per_node"),
+        (["--server_num", "1", "true"], "--worker_num"),
+        (["--worker_num", "1", "true"], "--server_num"),
+        (["--server_grace", "1", "true"], "--server_num"),
+        ([*COLLECTIVE, *SERVERS, "true"], "excludes"),
+        (["no-such-command"], "cannot find 'no-such-command'"),
+        (["./"], "not an executable file"),
+        (["--log_dir", "/dev/null/log", "true"], "/dev/null/log"),
+    ],
+)
+def test_usage_errors(arguments, message):
+    result = run(*arguments)
+    assert result.returncode in (1, 2)
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "code", "how"),
+    [("exit 3", 3, "exited with status 3"), ("kill -KILL $$", 137, "was killed by SIGKILL")],
+)
+def test_a_failure_stops_the_job(ending, code, how):
+    script = f"[ $PADDLE_TRAINER_ID = 0 ] && exec sleep 600; seq 100; echo last words; {ending}"
+    result = run(*COLLECTIVE, "sh", "-c", WITH_DAEMON + script)
+    assert result.returncode == code
+    assert result.stderr.startswith(f"fleetrun: worker 1 {how}; see log/workerlog.1")
+    assert result.stderr.endswith("    100\n    last words\n")
+    assert "    50\n" not in result.stderr
+    assert not survivors()
+
+
+def test_success_leaves_no_process():
+    assert run(*COLLECTIVE, "sh", "-c", WITH_DAEMON).returncode == 0
+    assert not survivors()
+
+
+@pytest.mark.parametrize("trap", ["", "trap '' TERM\n"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_no_process(start, number, trap):
+    process = start(*COLLECTIVE, "sh", "-c", trap + WITH_DAEMON + "sleep 600")
+    recorded_pids()
+    process.send_signal(number)
+    assert process.wait(PATIENCE) == 128 + number
+    assert not survivors()
+
+
+@pytest.mark.parametrize("victim", ["fleetrun", "group", "supervisor"])
+def test_a_kill_leaves_no_process(start, victim):
+    script = "echo $PPID > supervisor.$PADDLE_TRAINER_ID" + WITH_DAEMON + "sleep 600"
+    process = start(*COLLECTIVE, "sh", "-c", script, start_new_session=True)
+    recorded_pids()
+    pids = {"fleetrun": process.pid, "group": -process.pid, "supervisor": int(read("supervisor.0"))}
+    os.kill(pids[victim], signal.SIGKILL)
+    assert process.wait(PATIENCE) != 0
+    wait_for(lambda: not survivors())
+
+
+def test_a_stalled_reader_does_not_block_an_interrupt(start):
+    process = start("yes", stdout=subprocess.PIPE)
+    wait_for(lambda: len(read("log/workerlog.0")) > 60_000)
+    process.terminate()
+    assert process.wait(PATIENCE) == 128 + signal.SIGTERM
+
+
+def test_a_closed_reader_does_not_end_the_job(start):
+    process = start("seq", "100000", stdout=subprocess.PIPE)
+    process.stdout.close()
+    assert process.wait(PATIENCE) == 0
+    assert read("log/workerlog.0").endswith("100000\n")
+
+
+def test_servers_get_a_grace_period():
+    script = "[ $TRAINING_ROLE = TRAINER ] || {{ sleep {}; echo saved; }}"
+    result = run(*SERVERS, "sh", "-c", script.format(0.3))
+    assert (result.returncode, result.stderr, read("log/serverlog.1")) == (0, "", "saved\n")
+
+    result = run(*SERVERS, "--server_grace", "0.2", "sh", "-c", script.format(600))
+    assert result.returncode == 0
+    assert "stopped server 1" in result.stderr
+
+
+@pytest.mark.parametrize("flags", [COLLECTIVE, SERVERS])
+def test_a_real_job_runs_quietly(flags):
+    # By default gRPC would obey this proxy, which refuses every connection.
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))
+        result = run(*flags, PROBE, "time", grpc_proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("number", "verdict"), [(signal.SIGKILL, "connection closed"), (signal.SIGSTOP, "silent")]
+)
+@pytest.mark.parametrize(
+    ("flags", "victim"),
+    [
+        (["--nproc_per_node", "3"], "trainer 0"),
+        (["--nproc_per_node", "3"], "trainer 2"),
+        (SERVERS, "server 0"),
+        (SERVERS, "server 1"),
+        (SERVERS, "trainer 1"),
+    ],
+)
+def test_peers_name_a_lost_process_and_exit(start, flags, victim, number, verdict):
+    # The shell hides the failures from fleetrun, so each process must end by itself.
+    script = '"$0" loop & echo pid $!; wait $!; echo status $?; sleep 600'
+    start(*flags, "sh", "-c", script, PROBE, env=os.environ | {"FLEET_SILENCE_TIMEOUT": "2"})
+    count = sum(int(flag) for flag in flags[1::2])
+    wait_for(lambda: sum("ready" in read(log) for log in Path("log").glob("*log.*")) == count)
+
+    victims_log = Path("log", victim.replace("trainer", "worker").replace(" ", "log."))
+    wait_for(lambda: "pid" in read(victims_log))
+    words = read(victims_log).split()
+    os.kill(int(words[words.index("pid") + 1]), number)
+
+    for log in set(Path("log").glob("*log.*")) - {victims_log}:
+        wait_for(lambda log=log: "status" in read(log) and "error" in read(log))
+        routine = ("pid ", "ready", "fleet: ")
+        lines = [line for line in read(log).splitlines() if not line.startswith(routine)]
+        error, status = sorted(lines)
+        assert error.startswith(f"error: {victim} ")
+        assert verdict in error
+        assert status == "status 1"
