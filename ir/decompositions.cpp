@@ -151,7 +151,8 @@ Values InTopKOp::decompose(Builder &b) {
   const Expr classes = b.apply<IotaOp>(tensorType(x.shape(), b.getI64Type()), last);
   const Expr earlier = compare(classes, Predicate::Lt, b.perClass(getLabel(), x.shape()));
   // Counting the classes that lose makes a sample with NaN scores a miss.
-  const Expr loses = b.select(earlier, compare(x, Predicate::Lt, score), compare(x, Predicate::Le, score));
+  const Expr loses =
+      b.select(earlier, compare(x, Predicate::Lt, score), compare(x, Predicate::Le, score));
   const Expr ahead = b.sum(b.select(loses, 0.0, 1.0), last);
   const Expr hit = b.select(compare(ahead, Predicate::Lt, static_cast<double>(getK())), 1.0, 0.0);
   return {whereLabelled(b, hit, getLabel())};
@@ -193,7 +194,8 @@ Values SparseSliceOp::decompose(Builder &b) {
   SparseOp input = partsOf(getInput());
   const Expr rows = b(input.getRows());
   const Expr shifted = maximum(rows - static_cast<double>(getBegin()), -1.0);
-  const Expr own = b.select(compare(rows, Predicate::Lt, static_cast<double>(getEnd())), shifted, -1.0);
+  const Expr own =
+      b.select(compare(rows, Predicate::Lt, static_cast<double>(getEnd())), shifted, -1.0);
   return {b.apply<SparseOp>(getType(), own, input.getValues())};
 }
 
@@ -213,7 +215,8 @@ Values AdamOp::decompose(Builder &b) {
   const Expr correction = b.sqrt(1.0 - b(getBeta2Pow()));
   const Expr step = b(getRate()) * correction / (1.0 - b(getBeta1Pow()));
   const Expr epsilon = getEpsilon() * correction;
-  const Expr p = getDecay() == 0 ? b(getParam()) : b(getParam()) * (1.0 - b(getRate()) * getDecay());
+  const Expr p =
+      getDecay() == 0 ? b(getParam()) : b(getParam()) * (1.0 - b(getRate()) * getDecay());
   const Expr m = getBeta1() * b(getMoment1()) + (1 - getBeta1()) * g;
   const Expr v = getBeta2() * b(getMoment2()) + (1 - getBeta2()) * g * g;
   return {p - step * m / (b.sqrt(v) + epsilon), m, v};

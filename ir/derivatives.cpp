@@ -155,7 +155,8 @@ void Conv2dOp::differentiate(Pullback &p) {
   const Value dy = p.of(*this);
   p.add(getFilter(),
         p.b.apply<Conv2dGradFilterOp>(getFilter().getType(), getInput(), dy, getWindow()));
-  p.add(getInput(), p.b.apply<Conv2dGradInputOp>(getInput().getType(), dy, getFilter(), getWindow()));
+  p.add(getInput(),
+        p.b.apply<Conv2dGradInputOp>(getInput().getType(), dy, getFilter(), getWindow()));
 }
 
 void MaxPoolOp::differentiate(Pullback &p) {

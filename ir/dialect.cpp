@@ -26,13 +26,15 @@ void FleetDialect::initialize() {
   addDistributedOps();
 }
 
-LogicalResult FleetDialect::verifyOperationAttribute(Operation *op, mlir::NamedAttribute attribute) {
+LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
+                                                     mlir::NamedAttribute attribute) {
   const StringRef name = attribute.getName().getValue();
   const auto text = dyn_cast<mlir::StringAttr>(attribute.getValue());
   const auto number = dyn_cast<mlir::IntegerAttr>(attribute.getValue());
   if (name == kVersionAttr && number && number.getValue() != kTextVersion) {
-    return mlir::emitError(op->getLoc()) << "the program has version " << number.getValue().getSExtValue()
-                                         << ", but this Fleet reads version " << kTextVersion;
+    return mlir::emitError(op->getLoc())
+           << "the program has version " << number.getValue().getSExtValue()
+           << ", but this Fleet reads version " << kTextVersion;
   }
   const bool valid = llvm::StringSwitch<bool>(name)
                          .Cases({kVersionAttr, kSeedAttr}, number && number.getType().isInteger(64))

@@ -28,14 +28,16 @@ LogicalResult verifySameOnAllRanks(Op op) {
 
 }  // namespace
 
-LogicalResult AllReduceOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op, Types &types) {
+LogicalResult AllReduceOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op,
+                                            Types &types) {
   llvm::append_range(types, op.getInputs().getTypes());
   return success();
 }
 
 LogicalResult AllReduceOp::verify() { return verifySameOnAllRanks(*this); }
 
-LogicalResult BroadcastOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op, Types &types) {
+LogicalResult BroadcastOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op,
+                                            Types &types) {
   llvm::append_range(types, op.getInputs().getTypes());
   return success();
 }

@@ -27,7 +27,8 @@ std::optional<Extents> decode(mlir::RankedTensorType type) {
   Extents shape;
   const llvm::StringRef *next = spelled.begin();
   for (const int64_t size : type.getShape()) {
-    std::optional<Extent> extent = mlir::ShapedType::isDynamic(size) ? Extent::parse(*next++) : size;
+    std::optional<Extent> extent =
+        mlir::ShapedType::isDynamic(size) ? Extent::parse(*next++) : size;
     if (!extent) return std::nullopt;
     shape.push_back(*extent);
   }
@@ -82,7 +83,8 @@ int64_t Extent::constant() const {
 }
 
 bool Extent::uses(Dim dim) const {
-  return llvm::any_of(terms_, [&](const auto &term) { return llvm::is_contained(term.first, dim); });
+  return llvm::any_of(terms_,
+                      [&](const auto &term) { return llvm::is_contained(term.first, dim); });
 }
 
 Extent Extent::replace(Dim from, Dim to) const {

@@ -40,7 +40,8 @@ LogicalResult SelectOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapt
 
 LogicalResult CastOp::verify() {
   if (shapeOf(getInput()) == shapeOf(getResult())) return success();
-  return emitOpError("cannot change shape ") << describe(getInput()) << " to " << describe(getResult());
+  return emitOpError("cannot change shape ")
+         << describe(getInput()) << " to " << describe(getResult());
 }
 
 void FleetDialect::addMathOps() {

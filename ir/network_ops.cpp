@@ -31,7 +31,8 @@ FailureOr<Extents> convolve(MaybeLocation loc, Type images, Type filter, WindowA
   Extent &channels = (*shape)[window.getChannelDim()];
   const Extents given = shapeOf(filter);
   const Extents perOutput = {channels, window.getSize()[0], window.getSize()[1]};
-  if (given.size() != 4 || !given[0].isStatic() || !llvm::equal(llvm::drop_begin(given), perOutput)) {
+  if (given.size() != 4 || !given[0].isStatic() ||
+      !llvm::equal(llvm::drop_begin(given), perOutput)) {
     return emitOptionalError(loc, "images of shape ", describe(shapeOf(images)),
                              " need a filter of ", describe(perOutput), " for each output, not ",
                              describe(given));
@@ -47,7 +48,8 @@ FailureOr<Extents> pool(MaybeLocation loc, Type images, WindowAttr window) {
     }
   }
   if (window.getSize()[0] * window.getSize()[1] > kMaxPoolWindow) {
-    return emitOptionalError(loc, "a pooling window may have at most ", kMaxPoolWindow, " elements");
+    return emitOptionalError(loc, "a pooling window may have at most ", kMaxPoolWindow,
+                             " elements");
   }
   return slide(loc, images, window);
 }
@@ -102,9 +104,9 @@ LogicalResult addFloats(MLIRContext *context, const FailureOr<Extents> &shape, T
 LogicalResult Conv2dOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
                                          Types &types) {
   if (failed(requireTensors(loc, op.getOperands()))) return failure();
-  return addFloats(
-      context, convolve(loc, op.getInput().getType(), op.getFilter().getType(), op.getWindow()),
-      types);
+  return addFloats(context,
+                   convolve(loc, op.getInput().getType(), op.getFilter().getType(), op.getWindow()),
+                   types);
 }
 
 LogicalResult Conv2dGradInputOp::verify() {

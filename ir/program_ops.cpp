@@ -70,8 +70,8 @@ LogicalResult GradOp::verifySymbolUses(mlir::SymbolTableCollection &symbolTable)
 LogicalResult FeedOp::verify() {
   for (const auto [dim, extent] : llvm::enumerate(shapeOf(getType()))) {
     if (!extent.isStatic() && (dim != 0 || extent != Dim::Batch)) {
-      return emitOpError("has shape ") << describe(getResult())
-                                       << ", but only its first dimension may be the batch";
+      return emitOpError("has shape ")
+             << describe(getResult()) << ", but only its first dimension may be the batch";
     }
   }
   return success();

@@ -54,8 +54,8 @@ LogicalResult ReshapeOp::verify() {
       getInput().getType().getElementType() == getType().getElementType()) {
     return success();
   }
-  return emitOpError("cannot view the elements of ") << describe(getInput()) << " as "
-                                                     << describe(getResult());
+  return emitOpError("cannot view the elements of ")
+         << describe(getInput()) << " as " << describe(getResult());
 }
 
 LogicalResult TransposeOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
@@ -116,8 +116,8 @@ LogicalResult InsertOp::verify() {
       return success();
     }
   }
-  return emitOpError("cannot fit ") << describe(getPart()) << " into " << describe(getTarget())
-                                    << " at " << getBegin();
+  return emitOpError("cannot fit ")
+         << describe(getPart()) << " into " << describe(getTarget()) << " at " << getBegin();
 }
 
 LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
@@ -159,8 +159,8 @@ LogicalResult GatherOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapt
 LogicalResult ScatterOp::verify() {
   const FailureOr<Type> type = inferRows(getLoc(), getTarget(), getRows());
   if (failed(type) || *type == getPart().getType()) return type;
-  return emitOpError("needs rows of shape ") << describe(shapeOf(*type)) << ", not "
-                                             << describe(getPart());
+  return emitOpError("needs rows of shape ")
+         << describe(shapeOf(*type)) << ", not " << describe(getPart());
 }
 
 void FleetDialect::addTensorOps() {

@@ -10,7 +10,8 @@ LogicalResult inferUpdate(MaybeLocation loc, ValueRange operands, unsigned slots
   alike.push_back(operands[1]);
   for (const Value value : alike) {
     if (value.getType() != type) {
-      return emitOptionalError(loc, "cannot update a parameter of ", type, " with ", value.getType());
+      return emitOptionalError(loc, "cannot update a parameter of ", type, " with ",
+                               value.getType());
     }
   }
   types.assign(1 + slots, type);
@@ -34,8 +35,8 @@ LogicalResult SparseOp::verify() {
   if (getRows().getType() == type.getRowsType() && getValues().getType() == type.getValuesType()) {
     return success();
   }
-  return emitOpError("needs rows of ") << type.getRowsType() << " and values of "
-                                       << type.getValuesType();
+  return emitOpError("needs rows of ")
+         << type.getRowsType() << " and values of " << type.getValuesType();
 }
 
 LogicalResult SparseRowsOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
@@ -84,7 +85,8 @@ LogicalResult SparseSliceOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, 
     const int64_t begin = op.getBeginAttr().getInt();
     const int64_t end = op.getEndAttr().getInt();
     if (begin < 0 || begin >= end || end > shape[0].constant()) {
-      return emitOptionalError(loc, "cannot take rows ", begin, " to ", end, " of ", describe(shape));
+      return emitOptionalError(loc, "cannot take rows ", begin, " to ", end, " of ",
+                               describe(shape));
     }
     shape[0] = end - begin;
     return SparseType::get(tensorType(shape, type.getDense().getElementType()), type.getEntries());

@@ -77,8 +77,10 @@ void registerPipelines() {
   registerFleetPasses();
   mlir::registerCSE();
   mlir::registerPassPipeline(
-      "fleet-minimize", "Turns a program with a `fleet.minimize` into verified roles", parseMinimize,
-      [](llvm::function_ref<void(const mlir::detail::PassOptions &)> show) { show(MinimizeFlags()); });
+      "fleet-minimize", "Turns a program with a `fleet.minimize` into verified roles",
+      parseMinimize, [](llvm::function_ref<void(const mlir::detail::PassOptions &)> show) {
+        show(MinimizeFlags());
+      });
   mlir::PassPipelineRegistration<>("fleet-lower", "Lowers a program to kernels for this processor",
                                    [](mlir::OpPassManager &pm) { buildLoweringPipeline(pm, {}); });
 }
@@ -86,7 +88,8 @@ void registerPipelines() {
 llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy) {
   const auto contents = llvm::MemoryBuffer::getFile(file.string());
   if (!contents) {
-    return llvm::createStringError("cannot read " + file.string() + ": " + contents.getError().message());
+    return llvm::createStringError("cannot read " + file.string() + ": " +
+                                   contents.getError().message());
   }
   StringRef text = (*contents)->getBuffer();
   text.consume_front("\xEF\xBB\xBF");
@@ -97,20 +100,35 @@ llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedSt
   return llvm::createStringError(file.string() + ":" + error.text);
 }
 
-llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const proto::DistributedStrategy &strategy,
-                                  int trainers, int servers) {
+Stage stageOf(ModuleOp program) {
+  FuncOp main = findFunc(program, kMain);
+  if (!main) return Stage::Split;
+  if (findGroup(program, kTrainers)) return Stage::Replicated;
+  if (!main.getOps<GradOp>().empty()) return Stage::Differentiated;
+  const auto isUpdate = [](Operation &op) { return Tags::of(&op).isUpdate(); };
+  return llvm::any_of(*main.getBody(), isUpdate) ? Stage::Optimized : Stage::Forward;
+}
+
+llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm,
+                                  const proto::DistributedStrategy &strategy, int trainers,
+                                  int servers, Stage from) {
   if (strategy.a_sync() || strategy.a_sync_configs().k_steps() > 0) {
     return llvm::createStringError(
         "only synchronous training is supported: a_sync must be false, and k_steps 0");
   }
-  pm.addPass(createSimplifyForward());
-  pm.addPass(createAutodiff());
-  pm.addPass(createApplyOptimizer());
-  pm.addPass(createInsertAllReduce({.trainers = trainers}));
-  pm.addPass(createSplitRoles({.servers = servers,
-                               .sliceVars = strategy.slice_var_up(),
-                               .minBlockSize = strategy.min_block_size()}));
-  if (strategy.fuse_all_reduce_ops()) pm.addPass(createCoalesceCollectives());
+  if (from < Stage::Differentiated) {
+    pm.addPass(createSimplifyForward());
+    pm.addPass(createAutodiff());
+  }
+  if (from < Stage::Optimized) pm.addPass(createApplyOptimizer());
+  if (from < Stage::Replicated) pm.addPass(createInsertAllReduce({.trainers = trainers}));
+  if (from < Stage::Split) {
+    pm.addPass(createSplitRoles({.servers = servers,
+                                 .sliceVars = strategy.slice_var_up(),
+                                 .minBlockSize = strategy.min_block_size()}));
+  }
+  if (strategy.fuse_all_reduce_ops() && from < Stage::Split)
+    pm.addPass(createCoalesceCollectives());
   pm.addPass(createVerifyRoles());
   return llvm::Error::success();
 }
@@ -139,10 +157,21 @@ void Dumper::write(Operation *op, const llvm::Twine &name) {
   writeFile(directory_ / fmt::format("{:02}-{}.mlir", count_++, name.str()), printProgram(op));
 }
 
+void Dumper::writeRoles(ModuleOp program) const {
+  if (directory_.empty()) return;
+  for (RoleOp role : program.getOps<RoleOp>()) {
+    for (FuncOp function : role.getOps<FuncOp>()) {
+      std::string name = (role.getName() + "." + function.getName() + ".mlir").str();
+      llvm::replace(name, '/', '_');
+      writeFile(directory_ / name, printProgram(function));
+    }
+  }
+}
+
 void Dumper::watch(mlir::PassManager &pm, std::string prefix) {
   if (directory_.empty()) return;
-  pm.addInstrumentation(
-      std::make_unique<AfterEachPass>([this, prefix = std::move(prefix)](mlir::Pass *pass, Operation *op) {
+  pm.addInstrumentation(std::make_unique<AfterEachPass>(
+      [this, prefix = std::move(prefix)](mlir::Pass *pass, Operation *op) {
         StringRef flag = pass->getArgument();
         flag.consume_front("fleet-");
         // An exception must not unwind through MLIR, and a lost dump need not end the job.
@@ -158,7 +187,8 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
                                           const LoweringOptions &options, Dumper &dumper) {
   const mlir::OwningOpRef<ModuleOp> module = program.clone();
   FuncOp function = findEntry(*module, entry);
-  if (!function) return mlir::emitError(program.getLoc()) << "the program has no @" << entry.function;
+  if (!function)
+    return mlir::emitError(program.getLoc()) << "the program has no @" << entry.function;
   module.get().walk([&](FuncOp other) {
     if (other != function) other.getBody()->clear();
   });
@@ -166,7 +196,8 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
   mlir::PassManager pm(program.getContext());
   const std::string owner = entry.role.empty() ? "" : entry.role + ".";
   dumper.watch(pm, (entry.test ? "test" : owner + entry.function) + "-");
-  pm.addPass(createPrune({.fetch = llvm::to_vector(entry.fetches), .test = entry.test, .keepFeeds = true}));
+  pm.addPass(createPrune(
+      {.fetch = llvm::to_vector(entry.fetches), .test = entry.test, .keepFeeds = true}));
   buildLoweringPipeline(pm, options);
   if (failed(pm.run(*module))) return failure();
 

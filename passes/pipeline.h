@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "llvm/Support/Error.h"
 #include "mlir/Pass/PassManager.h"
 #include "passes/passes.h"
 #include "passes/strategy.pb.h"
@@ -20,9 +21,14 @@ void registerPipelines();
 /// Merges a file of protobuf text into `strategy`. The error names the line.
 llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy);
 
-/// Adds the passes that turn a program with a `fleet.minimize` into verified roles.
-llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const proto::DistributedStrategy &strategy,
-                                  int trainers, int servers);
+/// How far a program has come on its way to roles.
+enum class Stage : std::uint8_t { Forward, Differentiated, Optimized, Replicated, Split };
+Stage stageOf(ModuleOp program);
+
+/// Adds the passes that turn a program at stage `from` into verified roles.
+llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm,
+                                  const proto::DistributedStrategy &strategy, int trainers,
+                                  int servers, Stage from = Stage::Forward);
 
 struct LoweringOptions {
   bool fuse = true;
@@ -40,6 +46,8 @@ class Dumper {
   explicit Dumper(std::filesystem::path directory = {}) : directory_(std::move(directory)) {}
 
   void write(Operation *op, const llvm::Twine &name);
+  /// Writes each role's startup and main alone, as `ROLE.startup.mlir` and `ROLE.main.mlir`.
+  void writeRoles(ModuleOp program) const;
   /// Writes the program after each of `pm`'s passes, as `prefix` and the pass's flag.
   void watch(mlir::PassManager &pm, std::string prefix);
 

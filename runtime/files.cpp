@@ -33,7 +33,8 @@ std::string readFile(const fs::path &path) {
   std::ifstream in(path, std::ios::binary);
   std::string contents;
   std::array<char, 1 << 16> block{};
-  while (in.read(block.data(), block.size()).gcount() > 0) contents.append(block.data(), in.gcount());
+  while (in.read(block.data(), block.size()).gcount() > 0)
+    contents.append(block.data(), in.gcount());
   if (!in.eof()) fail("cannot read {}: {}", path.string(), lastError().message());
   return contents;
 }

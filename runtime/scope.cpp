@@ -5,12 +5,12 @@
 namespace fleet {
 
 Tensor *Scope::find_var(std::string_view name) {
-  const auto found = variables_.find(name);
-  return found == variables_.end() ? nullptr : &found->second;
+  const auto found = variables_->find(name);
+  return found == variables_->end() ? nullptr : &found->second;
 }
 
 Tensor &Scope::var(const std::string &name, DType dtype, const Shape &shape) {
-  Tensor &tensor = variables_.try_emplace(name, dtype, shape).first->second;
+  Tensor &tensor = variables_->try_emplace(name, dtype, shape).first->second;
   if (tensor.dtype() != dtype || tensor.shape() != shape) {
     fail("variable '{}' is {} {} in the scope, but the program needs {} {}; use a new Scope", name,
          to_string(tensor.dtype()), to_string(tensor.shape()), to_string(dtype), to_string(shape));
@@ -20,8 +20,8 @@ Tensor &Scope::var(const std::string &name, DType dtype, const Shape &shape) {
 
 std::vector<std::string> Scope::var_names() const {
   std::vector<std::string> names;
-  names.reserve(variables_.size());
-  for (const auto &[name, tensor] : variables_) names.push_back(name);
+  names.reserve(variables_->size());
+  for (const auto &[name, tensor] : *variables_) names.push_back(name);
   return names;
 }
 

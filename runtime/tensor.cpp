@@ -15,7 +15,7 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 /// Zeroed memory that starts on a cache line, or null. Large blocks are mapped, so that they ask
 /// for huge pages and cost nothing until they are touched.
-std::shared_ptr<std::byte> allocate(std::size_t size) {
+std::shared_ptr<std::byte> zeroedMemory(std::size_t size) {
   if (size < kHugePage) {
     size = (size / kCacheLine + 1) * kCacheLine;
     auto *block = static_cast<std::byte *>(std::aligned_alloc(kCacheLine, size));
@@ -59,15 +59,15 @@ std::string_view to_string(DType dtype) {
 
 std::string to_string(const Shape &shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
-Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
-  std::size_t size = size_of(dtype);
+void Tensor::allocate() {
+  std::size_t size = size_of(dtype_);
   for (const std::int64_t extent : shape_) {
     if (extent < 0 || __builtin_mul_overflow(size, extent, &size)) {
       fail("a tensor cannot have shape {}", to_string(shape_));
     }
   }
-  numel_ = static_cast<std::int64_t>(size / size_of(dtype));
-  storage_ = allocate(size);
+  numel_ = static_cast<std::int64_t>(size / size_of(dtype_));
+  storage_ = zeroedMemory(size);
   if (!storage_) fail("out of memory: cannot allocate {} MiB", size >> 20);
 }
 

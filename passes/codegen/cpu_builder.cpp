@@ -70,7 +70,8 @@ Value CpuBuilder::splat(Value scalar, int64_t width) {
 }
 
 Type CpuBuilder::inMemory(Type type) {
-  return mlir::getElementTypeOrSelf(type).isInteger(1) ? vectorOf(getI8Type(), widthOf(type)) : type;
+  return mlir::getElementTypeOrSelf(type).isInteger(1) ? vectorOf(getI8Type(), widthOf(type))
+                                                       : type;
 }
 
 Value CpuBuilder::address(Value base, Value offset, Type element) {

@@ -70,7 +70,8 @@ SmallVector<Run, 3> cutEvenly(int64_t total, int64_t unit, int64_t largest) {
   const int64_t tiles = llvm::divideCeilSigned(units, largest);
   SmallVector<Run, 3> runs;
   for (int64_t tile = 0, begin = 0; tile < tiles; ++tile) {
-    const int64_t size = std::min((units / tiles + (tile < units % tiles ? 1 : 0)) * unit, total - begin);
+    const int64_t size =
+        std::min((units / tiles + (tile < units % tiles ? 1 : 0)) * unit, total - begin);
     if (runs.empty() || runs.back().size != size) runs.push_back({begin, size, 0});
     ++runs.back().count;
     begin += size;
@@ -116,16 +117,17 @@ class ConvolutionKernel {
       b_.forEach(0, g_.height, 1, [&](Value row) {
         const Value padded = b_.add(row, g_.rowPadding);
         fillZeros(sums, g_.paddedRow);
-        multiply({.rows = g_.outWidth,
-                  .columns = g_.span,
-                  .outerBegin = firstOutputRowFrom(b_.add(padded, 1 - g_.windowRows)),
-                  .outerEnd = firstOutputRowFrom(b_.add(padded, 1)),
-                  .inner = g_.outputs,
-                  .scalars = {first_, outputRow(sample, b_.integer(0)), g_.outputs,
-                              g_.outWidth * g_.outputs, 1},
-                  .vectors = {second_, b_.mul(padded, filterRow), 0, -g_.rowStride * filterRow, g_.span},
-                  .result = {sums, b_.integer(0), g_.spanStride},
-                  .accumulates = true});
+        multiply(
+            {.rows = g_.outWidth,
+             .columns = g_.span,
+             .outerBegin = firstOutputRowFrom(b_.add(padded, 1 - g_.windowRows)),
+             .outerEnd = firstOutputRowFrom(b_.add(padded, 1)),
+             .inner = g_.outputs,
+             .scalars = {first_, outputRow(sample, b_.integer(0)), g_.outputs,
+                         g_.outWidth * g_.outputs, 1},
+             .vectors = {second_, b_.mul(padded, filterRow), 0, -g_.rowStride * filterRow, g_.span},
+             .result = {sums, b_.integer(0), g_.spanStride},
+             .accumulates = true});
         copyRow({sums, b_.integer(g_.margin)}, {result_, imageRow(sample, row)});
       });
     });
@@ -142,17 +144,18 @@ class ConvolutionKernel {
         b_.forEach(0, g_.windowRows, 1, [&](Value windowRow) {
           const Value shift = b_.add(windowRow, -g_.rowPadding);
           const Value above = b_.mul(shift, -1);
-          multiply({.rows = g_.span,
-                    .columns = g_.outputs,
-                    .outerBegin = b_.make<arith::MaxSIOp>(bandTop, firstOutputRowFrom(above)),
-                    .outerEnd = b_.make<arith::MinSIOp>(
-                        b_.add(bandTop, band), firstOutputRowFrom(b_.add(above, g_.height))),
-                    .inner = g_.outWidth,
-                    .scalars = {image.base, b_.add(image.offset, b_.mul(shift, g_.paddedRow)), 1,
-                                g_.rowStride * g_.paddedRow, g_.spanStride},
-                    .vectors = {second_, outputRow(sample, b_.integer(0)), 0, gradientRow, g_.outputs},
-                    .result = {result_, b_.mul(windowRow, g_.span * g_.outputs), g_.outputs},
-                    .accumulates = true});
+          multiply(
+              {.rows = g_.span,
+               .columns = g_.outputs,
+               .outerBegin = b_.make<arith::MaxSIOp>(bandTop, firstOutputRowFrom(above)),
+               .outerEnd = b_.make<arith::MinSIOp>(b_.add(bandTop, band),
+                                                   firstOutputRowFrom(b_.add(above, g_.height))),
+               .inner = g_.outWidth,
+               .scalars = {image.base, b_.add(image.offset, b_.mul(shift, g_.paddedRow)), 1,
+                           g_.rowStride * g_.paddedRow, g_.spanStride},
+               .vectors = {second_, outputRow(sample, b_.integer(0)), 0, gradientRow, g_.outputs},
+               .result = {result_, b_.mul(windowRow, g_.span * g_.outputs), g_.outputs},
+               .accumulates = true});
         });
       });
     });
@@ -180,8 +183,10 @@ class ConvolutionKernel {
 
   void forEachVector(int64_t floats, llvm::function_ref<void(Value, Type)> body) {
     const int64_t whole = floats - floats % (4 * kLanes);
-    for (const Run run : {Run{0, 4 * kLanes, whole / (4 * kLanes)}, Run{whole, floats - whole, 1}}) {
-      forEachTile(run, [&](Value at) { body(at, CpuBuilder::vectorOf(b_.getF32Type(), run.size)); });
+    for (const Run run :
+         {Run{0, 4 * kLanes, whole / (4 * kLanes)}, Run{whole, floats - whole, 1}}) {
+      forEachTile(run,
+                  [&](Value at) { body(at, CpuBuilder::vectorOf(b_.getF32Type(), run.size)); });
     }
   }
 
@@ -208,7 +213,8 @@ class ConvolutionKernel {
     b_.forEach(b_.begin(), b_.end(), 1, [&](Value sample) {
       if (!padded) return body(sample, {first_, imageRow(sample, b_.integer(0))});
       b_.forEach(0, g_.height, 1, [&](Value row) {
-        copyRow({first_, imageRow(sample, row)}, {padded, b_.add(b_.mul(row, g_.paddedRow), g_.margin)});
+        copyRow({first_, imageRow(sample, row)},
+                {padded, b_.add(b_.mul(row, g_.paddedRow), g_.margin)});
       });
       body(sample, {padded, b_.integer(0)});
     });
@@ -219,7 +225,8 @@ class ConvolutionKernel {
       const int64_t registers = llvm::divideCeilSigned(columns.size, kLanes);
       forEachTile(columns, [&](Value column) {
         for (const Run &rows : cutEvenly(p.rows, 1, kSumRegisters / registers)) {
-          forEachTile(rows, [&](Value row) { multiplyTile(p, row, rows.size, column, columns.size); });
+          forEachTile(rows,
+                      [&](Value row) { multiplyTile(p, row, rows.size, column, columns.size); });
         }
       });
     }
@@ -237,19 +244,21 @@ class ConvolutionKernel {
       const Value vector = b_.load(p.vectors.base, offset(vectors, p.vectors), type);
       const Value first = offset(scalars, p.scalars);
       for (int64_t i = 0; i < rows; ++i) {
-        const Value scalar = b_.load(p.scalars.base, b_.add(first, i * p.scalars.stride), b_.getF32Type());
+        const Value scalar =
+            b_.load(p.scalars.base, b_.add(first, i * p.scalars.stride), b_.getF32Type());
         sums[i] = b_.make<LLVM::FMulAddOp>(b_.splat(scalar, columns), vector, sums[i]);
       }
       return sums;
     };
     const Value zero = b_.integer(0);
     const Value innerEnd = b_.integer(p.inner);
-    const Values sums = b_.loop(
-        p.outerBegin, p.outerEnd, 1, Values(rows, b_.number(0, type)), [&](Value outer, ValueRange before) {
-          return b_.loop(zero, innerEnd, 1, before, [&](Value inner, ValueRange carried) {
-            return accumulate(outer, inner, carried);
-          });
-        });
+    const Values sums =
+        b_.loop(p.outerBegin, p.outerEnd, 1, Values(rows, b_.number(0, type)),
+                [&](Value outer, ValueRange before) {
+                  return b_.loop(zero, innerEnd, 1, before, [&](Value inner, ValueRange carried) {
+                    return accumulate(outer, inner, carried);
+                  });
+                });
     const Value corner = b_.add(b_.add(p.result.offset, column), b_.mul(row, p.result.stride));
     for (int64_t i = 0; i < rows; ++i) {
       const Value at = b_.add(corner, i * p.result.stride);
@@ -282,21 +291,23 @@ void replaceWithLaunch(Operation *op, KernelTable &table) {
   const Extent work = samples * (g.outHeight * g.outWidth * g.filterSize() / kLanes + 1);
   const auto launch = [&](Operation *function, Value operand, Type type, Attribute store) {
     return b.apply<LaunchOp>(type, table.add(function, op->getName().stripDialect()),
-                             ValueRange{first, operand}, b.getArrayAttr({}), samples.str(), work.str(),
-                             b.getArrayAttr(store));
+                             ValueRange{first, operand}, b.getArrayAttr({}), samples.str(),
+                             work.str(), b.getArrayAttr(store));
   };
   ConvolutionKernel kernel(op->getContext(), g);
   const Attribute fresh = b.getArrayAttr({});
   Value replacement;
   if (isa<Conv2dOp>(op)) {
-    replacement = launch(kernel.forward(), b.transpose(second, {2, 3, 1, 0}), result.getType(), fresh);
+    replacement =
+        launch(kernel.forward(), b.transpose(second, {2, 3, 1, 0}), result.getType(), fresh);
   } else if (isa<Conv2dGradInputOp>(op)) {
-    replacement = launch(kernel.gradInput(), b.transpose(second, {2, 0, 3, 1}), result.getType(), fresh);
+    replacement =
+        launch(kernel.gradInput(), b.transpose(second, {2, 0, 3, 1}), result.getType(), fresh);
   } else {
     const Type packed = tensorType({g.windowRows, filter.getDimSize(3), g.channels, g.outputs},
                                    filter.getElementType());
-    replacement =
-        b.transpose(launch(kernel.gradFilter(), second, packed, b.getStringAttr("sum")), {3, 2, 0, 1});
+    replacement = b.transpose(launch(kernel.gradFilter(), second, packed, b.getStringAttr("sum")),
+                              {3, 2, 0, 1});
   }
   op->replaceAllUsesWith(ValueRange(replacement));
   op->erase();

@@ -61,7 +61,8 @@ class KernelFunction {
     SmallVector<Value> ins = addBuffers(body.inputs);
     const size_t inputMaps = maps_.size();
     const SmallVector<Value> outs = addBuffers(body.outputs);
-    for (const auto &[extent, handle] : body.extents) copies_.map(handle, addSize(extent, handle.getType()));
+    for (const auto &[extent, handle] : body.extents)
+      copies_.map(handle, addSize(extent, handle.getType()));
     if (!llvm::any_of(maps_, [](mlir::AffineMap map) { return map.isIdentity(); })) {
       ins.push_back(buildDomain());
       maps_.insert(maps_.begin() + inputMaps, b_.getMultiDimIdentityMap(body.loops.size()));
@@ -82,7 +83,8 @@ class KernelFunction {
     for (const KernelBuffer &buffer : buffers) {
       Extents shape = shapeOf(buffer.tensor);
       if (buffer.loops) {
-        shape = Extents(llvm::map_range(*buffer.loops, [&](unsigned loop) { return body_.loops[loop]; }));
+        shape = Extents(
+            llvm::map_range(*buffer.loops, [&](unsigned loop) { return body_.loops[loop]; }));
       }
       for (const Extent &extent : shape) {
         if (!extent.isStatic()) sizes_.push_back(b_.getStringAttr(extent.str()));
@@ -95,8 +97,8 @@ class KernelFunction {
       }
       operands.push_back(argument);
       handles_.push_back(buffer.handle);
-      maps_.push_back(
-          mlir::AffineMap::getMultiDimMapWithTargets(body_.loops.size(), *buffer.loops, b_.getContext()));
+      maps_.push_back(mlir::AffineMap::getMultiDimMapWithTargets(body_.loops.size(), *buffer.loops,
+                                                                 b_.getContext()));
     }
     return operands;
   }
@@ -144,7 +146,8 @@ class KernelFunction {
 
 Attribute describeStore(Builder &b, const KernelBody &body, const KernelBuffer &output) {
   if (output.target) return b.getI64IntegerAttr(*output.target);
-  if (output.reduction && body.isReduced[0]) return b.getStringAttr(stringifyEnum(*output.reduction));
+  if (output.reduction && body.isReduced[0])
+    return b.getStringAttr(stringifyEnum(*output.reduction));
   SmallVector<int64_t> overwritable;
   for (const auto [number, input] : llvm::enumerate(body.inputs)) {
     if (!output.reduction && input.loops == output.loops &&
@@ -159,7 +162,8 @@ Attribute describeStore(Builder &b, const KernelBody &body, const KernelBuffer &
 std::string summarize(KernelOp kernel) {
   llvm::SetVector<StringRef> kinds;
   for (Operation &op : kernel.getBody()->without_terminator()) {
-    if (!isa<ConstantOp, ExpandOp>(op) && kinds.size() < 5) kinds.insert(op.getName().stripDialect());
+    if (!isa<ConstantOp, ExpandOp>(op) && kinds.size() < 5)
+      kinds.insert(op.getName().stripDialect());
   }
   return kinds.empty() ? "fill" : llvm::join(kinds, "_");
 }
@@ -171,7 +175,8 @@ void replaceWithLaunch(KernelOp kernel, KernelTable &table) {
   KernelFunction function(body, kernel.getContext());
 
   Builder b(kernel);
-  const auto inputs = llvm::map_to_vector(body.inputs, [](const KernelBuffer &in) { return in.tensor; });
+  const auto inputs =
+      llvm::map_to_vector(body.inputs, [](const KernelBuffer &in) { return in.tensor; });
   const auto stores = llvm::map_to_vector(
       body.outputs, [&](const KernelBuffer &output) { return describeStore(b, body, output); });
   const auto cost = static_cast<int64_t>(inputs.size() + stores.size() +

@@ -37,7 +37,8 @@ class ElementEmitter {
   KernelBuffer emitResult(Value result) {
     if (auto insert = result.getDefiningOp<InsertOp>()) {
       Index index = here_;
-      index[insert.getDim()] = b_.add(index[insert.getDim()], argument(Extent::of(insert.getBegin())));
+      index[insert.getDim()] =
+          b_.add(index[insert.getDim()], argument(Extent::of(insert.getBegin())));
       return store(result, index, {});
     }
     if (auto scatter = result.getDefiningOp<ScatterOp>()) {
@@ -81,7 +82,8 @@ class ElementEmitter {
     const auto key = std::pair(tensor, index);
     if (const Value known = known_.lookup(key)) return known;
     Operation *op = tensor.getDefiningOp();
-    const Value value = op->getParentOp() == kernel_ ? compute(op, tensor, index) : load(tensor, index);
+    const Value value =
+        op->getParentOp() == kernel_ ? compute(op, tensor, index) : load(tensor, index);
     return known_[key] = value;
   }
 
@@ -89,7 +91,8 @@ class ElementEmitter {
     const Type type = typeOf(tensor).getElementType();
     if (op->hasTrait<Pointwise>()) {
       return b_.pointwise(op, llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-                            return element(operand, typeOf(operand).getRank() == 0 ? Index() : index);
+                            return element(operand,
+                                           typeOf(operand).getRank() == 0 ? Index() : index);
                           }));
     }
     if (op->hasTrait<Windowed>()) return pool(op, tensor, index);
@@ -101,7 +104,8 @@ class ElementEmitter {
           return type.isF32() ? b_.make<arith::SIToFPOp>(type, value) : value;
         })
         .Case([&](ExpandOp expand) {
-          const auto kept = llvm::map_range(expand.getDims(), [&](int64_t dim) { return index[dim]; });
+          const auto kept =
+              llvm::map_range(expand.getDims(), [&](int64_t dim) { return index[dim]; });
           return element(expand.getInput(), Index(kept));
         })
         .Case([&](TransposeOp transpose) {
@@ -110,7 +114,8 @@ class ElementEmitter {
         })
         .Case([&](SliceOp slice) {
           Index shifted = index;
-          shifted[slice.getDim()] = b_.add(index[slice.getDim()], argument(slice.getBeginAttr().getInt()));
+          shifted[slice.getDim()] =
+              b_.add(index[slice.getDim()], argument(slice.getBeginAttr().getInt()));
           return element(slice.getInput(), shifted);
         })
         .Case([&](GatherOp gather) {
@@ -143,7 +148,8 @@ class ElementEmitter {
       return element(operand, pixel);
     };
     const auto values = emitPooling(b_, op, index[rowDim], index[rowDim + 1], loadPixel);
-    for (auto [result, value] : llvm::zip_equal(op->getResults(), values)) known_[{result, index}] = value;
+    for (auto [result, value] : llvm::zip_equal(op->getResults(), values))
+      known_[{result, index}] = value;
     return known_[{tensor, index}];
   }
 
@@ -152,7 +158,8 @@ class ElementEmitter {
     const auto *buffer = llvm::find_if(body_.inputs, [&](const KernelBuffer &input) {
       return input.tensor == tensor && input.loops == loops;
     });
-    if (buffer == body_.inputs.end()) buffer = &body_.inputs.emplace_back(makeBuffer(tensor, loops));
+    if (buffer == body_.inputs.end())
+      buffer = &body_.inputs.emplace_back(makeBuffer(tensor, loops));
     if (loops) return buffer->handle;
     return b_.make<memref::LoadOp>(buffer->handle, asIndices(index));
   }

@@ -29,8 +29,8 @@ std::string hashOf(std::string_view source, std::string_view code = {}) {
 std::optional<std::string> KernelCache::find(std::string_view source) const {
   const std::string path = directory_ / hashOf(source);
   fs::file_status status;
-  if (directory_.empty() || fs::status(path, status, /*follow=*/false) || !fs::is_regular_file(status) ||
-      (status.getUser() != geteuid() && status.getUser() != 0) ||
+  if (directory_.empty() || fs::status(path, status, /*follow=*/false) ||
+      !fs::is_regular_file(status) || (status.getUser() != geteuid() && status.getUser() != 0) ||
       (status.permissions() & (fs::group_write | fs::others_write)) != 0) {
     return std::nullopt;
   }

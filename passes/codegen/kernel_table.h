@@ -26,7 +26,8 @@ class KernelTable {
       mlir::SymbolTable::setSymbolName(function, name);
       kernels_.push_back(function);
     }
-    return mlir::SymbolRefAttr::get(kernels_.getSymNameAttr(), {mlir::FlatSymbolRefAttr::get(name)});
+    return mlir::SymbolRefAttr::get(kernels_.getSymNameAttr(),
+                                    {mlir::FlatSymbolRefAttr::get(name)});
   }
 
  private:

@@ -152,7 +152,8 @@ FailureOr<llvm::StringMap<std::string>> compileKernels(ModuleOp program, const K
     if (succeeded(object)) objects.find(function.getName())->second = *object;
     return object;
   };
-  if (failed(mlir::failableParallelForEach(program.getContext(), functions, compile))) return failure();
+  if (failed(mlir::failableParallelForEach(program.getContext(), functions, compile)))
+    return failure();
   return objects;
 }
 

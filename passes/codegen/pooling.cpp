@@ -27,7 +27,8 @@ struct Axis {
       if (offset >= padding && (outputs - 1) * stride + offset - padding < inputs) {
         taps.push_back({input, b.number(1, b.getI1Type()), b.integer(offset)});
       } else {
-        taps.push_back({b.clamp(input, 0, inputs - 1), b.isBelow(input, inputs), b.integer(offset)});
+        taps.push_back(
+            {b.clamp(input, 0, inputs - 1), b.isBelow(input, inputs), b.integer(offset)});
       }
     }
     return taps;
@@ -43,7 +44,8 @@ struct Axis {
       const Value offset = b.add(padded, b.mul(output, -stride));
       if (tiles) return {{output, b.number(1, b.getI1Type()), offset}};
       const Value exists = b.isBelow(output, outputs);
-      taps.push_back({b.clamp(output, 0, outputs - 1), b.both(exists, b.isBelow(offset, size)), offset});
+      taps.push_back(
+          {b.clamp(output, 0, outputs - 1), b.both(exists, b.isBelow(offset, size)), offset});
     }
     return taps;
   }
@@ -85,8 +87,8 @@ SmallVector<Value, 2> emitPooling(ScalarBuilder &b, Operation *op, Value row, Va
     for (const Tap &x : columns) {
       Value value = load(op->getOperand(0), y.position, x.position);
       Value valid = b.both(y.valid, x.valid);
-      const Value position =
-          b.createOrFold<arith::TruncIOp>(b.getI32Type(), b.add(b.mul(y.offset, width.size), x.offset));
+      const Value position = b.createOrFold<arith::TruncIOp>(
+          b.getI32Type(), b.add(b.mul(y.offset, width.size), x.offset));
       if (auto gradient = dyn_cast<MaxPoolGradOp>(op)) {
         const Value chosen = load(gradient.getPositions(), y.position, x.position);
         valid = b.both(valid, b.make<arith::CmpIOp>(arith::CmpIPredicate::eq, chosen, position));

@@ -12,8 +12,8 @@ Value ScalarBuilder::number(double value, Type type) {
   } else if (element.isInteger(1)) {
     attribute = getBoolAttr(value != 0);
   } else {
-    attribute = getIntegerAttr(
-        element, llvm::APIntOps::RoundDoubleToAPInt(value, 64).trunc(element.getIntOrFloatBitWidth()));
+    attribute = getIntegerAttr(element, llvm::APIntOps::RoundDoubleToAPInt(value, 64).trunc(
+                                            element.getIntOrFloatBitWidth()));
   }
   if (const auto shaped = dyn_cast<mlir::ShapedType>(type)) {
     attribute = mlir::DenseElementsAttr::get(shaped, attribute);
@@ -80,7 +80,8 @@ Value ScalarBuilder::uniform(Value key, Value counter) {
   const Type word = getI32Type();
   const auto halves = [&](Value value) {
     const Value high = make<arith::ShRUIOp>(value, integer(32));
-    return std::array<Value, 2>{make<arith::TruncIOp>(word, value), make<arith::TruncIOp>(word, high)};
+    return std::array<Value, 2>{make<arith::TruncIOp>(word, value),
+                                make<arith::TruncIOp>(word, high)};
   };
   const auto [key0, key1] = halves(key);
   const Value mixed = make<arith::XOrIOp>(key0, key1);

@@ -75,7 +75,10 @@ class VectorBody {
   }
 
   SmallVector<Lanes> indexOf(mlir::OpOperand *operand) {
-    return mlir::applyPermutationMap<Lanes>(generic_.getMatchingIndexingMap(operand), loops_);
+    return llvm::map_to_vector(generic_.getMatchingIndexingMap(operand).getResults(),
+                               [&](mlir::AffineExpr loop) {
+                                 return loops_[cast<mlir::AffineDimExpr>(loop).getPosition()];
+                               });
   }
 
   SmallVector<Lanes> lanesOf(ValueRange values) const {
@@ -114,7 +117,8 @@ class VectorBody {
   Lanes load(Value memref, ArrayRef<Lanes> index) {
     const Lanes offset = offsetOf(memref, index);
     const bool uniform = offset.kind == Lanes::Uniform;
-    const Type type = CpuBuilder::vectorOf(mlir::getElementTypeOrSelf(memref), uniform ? 1 : width_);
+    const Type type =
+        CpuBuilder::vectorOf(mlir::getElementTypeOrSelf(memref), uniform ? 1 : width_);
     return {b_.load(buffers_.at(memref).base, offset.value, type),
             uniform ? Lanes::Uniform : Lanes::Varying};
   }
@@ -129,7 +133,8 @@ class VectorBody {
     const Lanes condition = lanes_.at(op.getCondition());
     const mlir::OpBuilder::InsertionGuard guard(b_);
     const bool uniform = condition.kind == Lanes::Uniform;
-    if (uniform) b_.setInsertionPointToStart(b_.make<scf::IfOp>(condition.value, false).thenBlock());
+    if (uniform)
+      b_.setInsertionPointToStart(b_.make<scf::IfOp>(condition.value, false).thenBlock());
     for (Operation &inner : op.thenBlock()->without_terminator()) {
       emit(&inner, uniform ? Value() : condition.value);
     }
@@ -138,8 +143,8 @@ class VectorBody {
   void emit(Operation *op, Value mask) {
     if (auto branch = dyn_cast<scf::IfOp>(op)) return emitIf(branch);
     if (auto write = dyn_cast<memref::StoreOp>(op)) {
-      return store(widen(lanes_.at(write.getValue())), write.getMemref(), lanesOf(write.getIndices()),
-                   mask);
+      return store(widen(lanes_.at(write.getValue())), write.getMemref(),
+                   lanesOf(write.getIndices()), mask);
     }
     const Lanes result = compute(op);
     lanes_[op->getResult(0)] = result;
@@ -147,12 +152,14 @@ class VectorBody {
 
   Lanes compute(Operation *op) {
     if (auto index = dyn_cast<linalg::IndexOp>(op)) return loops_[index.getDim()];
-    if (auto read = dyn_cast<memref::LoadOp>(op)) return load(read.getMemref(), lanesOf(read.getIndices()));
+    if (auto read = dyn_cast<memref::LoadOp>(op))
+      return load(read.getMemref(), lanesOf(read.getIndices()));
     const SmallVector<Lanes> operands = lanesOf(op->getOperands());
     if (isa<arith::IndexCastOp>(op)) return operands[0];
     if (isa<arith::AddIOp>(op)) return add(operands[0], operands[1]);
 
-    const bool uniform = llvm::all_of(operands, [](const Lanes &x) { return x.kind == Lanes::Uniform; });
+    const bool uniform =
+        llvm::all_of(operands, [](const Lanes &x) { return x.kind == Lanes::Uniform; });
     const Values values =
         llvm::map_to_vector(operands, [&](const Lanes &x) { return uniform ? x.value : widen(x); });
     const Type type = CpuBuilder::vectorOf(op->getResult(0).getType(), uniform ? 1 : width_);
@@ -173,7 +180,9 @@ class VectorBody {
 class LoopNest {
  public:
   LoopNest(func::FuncOp source, linalg::GenericOp generic)
-      : b_(source.getContext(), source.getName()), generic_(generic), indices_(generic.getNumLoops()) {
+      : b_(source.getContext(), source.getName()),
+        generic_(generic),
+        indices_(generic.getNumLoops()) {
     bindArguments(source);
     for (unsigned loop = 0; loop < indices_.size(); ++loop) {
       Value operand;
@@ -181,7 +190,8 @@ class LoopNest {
       if (succeeded(generic.mapIterationSpaceDimToOperandDim(loop, operand, dim))) {
         bounds_.push_back(buffers_.at(operand).sizes[dim]);
       }
-      const bool reduced = linalg::isReductionIterator(generic.getIteratorTypesArray()[loop]);
+      const bool reduced =
+          generic.getIteratorTypesArray()[loop] == mlir::utils::IteratorType::reduction;
       if (loop == 0) accumulates_ = reduced;
       if (loop + 1 == indices_.size()) {
         reducesLanes_ = reduced;
@@ -192,7 +202,8 @@ class LoopNest {
     for (mlir::OpOperand &output : generic.getDpsInitsMutable()) {
       if (generic.getMatchingIndexingMap(&output).getNumResults() == indices_.size()) continue;
       reductions_.push_back(&output);
-      const bool sums = generic.getMatchingYieldValue(&output)->get().getDefiningOp<arith::AddFOp>();
+      const bool sums =
+          generic.getMatchingYieldValue(&output)->get().getDefiningOp<arith::AddFOp>();
       kinds_.push_back(sums ? Reduction::Sum : Reduction::Max);
     }
   }
@@ -220,7 +231,8 @@ class LoopNest {
     const auto bind = [&](Value memref, Value base, llvm::function_ref<Value()> dynamicSize) {
       Buffer &buffer = buffers_[memref] = {.base = base};
       for (const int64_t size : cast<mlir::MemRefType>(memref.getType()).getShape()) {
-        buffer.sizes.push_back(mlir::ShapedType::isDynamic(size) ? dynamicSize() : b_.integer(size));
+        buffer.sizes.push_back(mlir::ShapedType::isDynamic(size) ? dynamicSize()
+                                                                 : b_.integer(size));
       }
     };
     for (const mlir::BlockArgument argument : source.getArguments()) {
@@ -241,7 +253,8 @@ class LoopNest {
     return {b_.integer(0), bounds_[loop]};
   }
 
-  Values nest(ArrayRef<unsigned> loops, ValueRange carried, llvm::function_ref<Values(ValueRange)> body) {
+  Values nest(ArrayRef<unsigned> loops, ValueRange carried,
+              llvm::function_ref<Values(ValueRange)> body) {
     if (loops.empty()) return body(carried);
     const auto [from, to] = rangeOf(loops.front());
     return b_.loop(from, to, 1, carried, [&](Value index, ValueRange values) {
@@ -308,19 +321,20 @@ class LoopNest {
 
   /// The last loop is reduced: the lanes' sums are combined after it.
   void sumAcrossLanes() {
-    storeSums(1, nest(inner_, identities(1), [&](Values totals) {
-                for (const Segment &segment : segments()) {
-                  const Values sums = b_.loop(segment.from, segment.to, segment.width,
-                                              identities(segment.width), [&](Value index, ValueRange in) {
-                                                indices_.back() = index;
-                                                return step(segment.width, in);
-                                              });
-                  for (auto [total, kind, sum] : llvm::zip_equal(totals, kinds_, sums)) {
-                    total = b_.combine(kind, total, segment.width == 1 ? sum : acrossLanes(kind, sum));
-                  }
-                }
-                return totals;
-              }));
+    storeSums(
+        1, nest(inner_, identities(1), [&](Values totals) {
+          for (const Segment &segment : segments()) {
+            const Values sums = b_.loop(segment.from, segment.to, segment.width,
+                                        identities(segment.width), [&](Value index, ValueRange in) {
+                                          indices_.back() = index;
+                                          return step(segment.width, in);
+                                        });
+            for (auto [total, kind, sum] : llvm::zip_equal(totals, kinds_, sums)) {
+              total = b_.combine(kind, total, segment.width == 1 ? sum : acrossLanes(kind, sum));
+            }
+          }
+          return totals;
+        }));
   }
 
   Value acrossLanes(Reduction kind, Value lanes) {

@@ -58,7 +58,9 @@ class PartialValues {
     return op->emitOpError("relates samples to each other, so trainers cannot share its batch");
   }
 
-  bool isSum(Value value) const { return partial_.lookup_or(value, Reduction::Max) == Reduction::Sum; }
+  bool isSum(Value value) const {
+    return partial_.lookup_or(value, Reduction::Max) == Reduction::Sum;
+  }
 
   /// Whether applying `op` to each trainer's term gives the terms of its result.
   bool isLinear(Operation *op) const {
@@ -72,7 +74,8 @@ class PartialValues {
           return scales(mul.getLhs(), mul.getRhs()) || scales(mul.getRhs(), mul.getLhs());
         })
         .Case([&](DivOp div) { return scales(div.getLhs(), div.getRhs()); })
-        .Case([&](ReduceOp sum) { return sum.getKind() == Reduction::Sum && isSum(sum.getInput()); })
+        .Case(
+            [&](ReduceOp sum) { return sum.getKind() == Reduction::Sum && isSum(sum.getInput()); })
         .Case<ReshapeOp, TransposeOp, SliceOp>([&](auto view) { return isSum(view.getInput()); })
         .Default(false);
   }
@@ -81,7 +84,8 @@ class PartialValues {
     Value &result = whole_[value];
     if (result) return result;
     NameOp name = findName(value);
-    const std::string label = name ? name.getLabel().str() : "partial_" + std::to_string(unnamed_++);
+    const std::string label =
+        name ? name.getLabel().str() : "partial_" + std::to_string(unnamed_++);
     Builder b(value.getDefiningOp());
     b.setInsertionPointAfterValue(value);
     result = b.apply<AllReduceOp>(partial_.at(value), kTrainers, b.getStrArrayAttr({label}), value);
@@ -114,7 +118,8 @@ void broadcastModel(ModuleOp module, FuncOp startup) {
     if (var.getKind() == VarKind::State) continue;
     select(var);
     const Value own = b.read(var);
-    received.emplace_back(var, b.apply<BroadcastOp>(kTrainers, b.getStrArrayAttr({var.getName()}), own));
+    received.emplace_back(var,
+                          b.apply<BroadcastOp>(kTrainers, b.getStrArrayAttr({var.getName()}), own));
   }
   for (auto [var, value] : received) {
     select(var);
@@ -130,7 +135,8 @@ struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
     FuncOp startup = findFunc(module, kStartup);
     FuncOp main = findFunc(module, kMain);
     if (!startup || !main || findGroup(module, kTrainers) || trainers < 1) {
-      mlir::emitError(module.getLoc(), "expected at least one trainer, and a program for one process");
+      mlir::emitError(module.getLoc(),
+                      "expected at least one trainer, and a program for one process");
       return signalPassFailure();
     }
     Builder b(&module.getBody()->front());

@@ -85,20 +85,22 @@ class ServerBuilder {
   LogicalResult copy(Operation *op, const Shard *shard) {
     Operation *root = b_.clone(*op, copies_);
     if (!shard || shard->isWhole()) return success();
-    return failure(root->walk([&](Operation *inner) -> mlir::WalkResult {
-                         return narrow(inner, *shard);
-                       }).wasInterrupted());
+    return failure(
+        root->walk([&](Operation *inner) -> mlir::WalkResult { return narrow(inner, *shard); })
+            .wasInterrupted());
   }
 
   LogicalResult narrow(Operation *op, const Shard &shard) {
     VarOp parameter = shard.parameter;
     if (!worksByRow(op)) {
-      return op->emitOpError("needs all of @") << parameter.getName() << ", which is cut into blocks; "
-                                               << "set slice_var_up to false";
+      return op->emitOpError("needs all of @")
+             << parameter.getName() << ", which is cut into blocks; "
+             << "set slice_var_up to false";
     }
     if (const auto var = op->getAttrOfType<mlir::FlatSymbolRefAttr>("var");
         var && owners_.lookup(var.getValue()) == parameter.getName()) {
-      op->setAttr("var", mlir::FlatSymbolRefAttr::get(op->getContext(), shard.name(var.getValue())));
+      op->setAttr("var",
+                  mlir::FlatSymbolRefAttr::get(op->getContext(), shard.name(var.getValue())));
     }
     if (auto random = dyn_cast<RandomOp>(op); random && random.getType() == parameter.getType()) {
       const int64_t rowSize = random.getType().getNumElements() / random.getType().getDimSize(0);
@@ -150,8 +152,9 @@ class ServerBuilder {
     if (!holds(owner)) return success();
     for (const Value value : valuesUsedBy(op)) {
       if (copies_.contains(value)) continue;
-      return op->emitOpError("uses a value of another parameter's update, which may be on another "
-                             "server; only a reduction to a scalar can be shared");
+      return op->emitOpError(
+          "uses a value of another parameter's update, which may be on another "
+          "server; only a reduction to a scalar can be shared");
     }
     return copy(op, shards_.lookup(owner));
   }

@@ -8,7 +8,7 @@ namespace fleet::passes {
 
 /// A value that the update of a parameter takes from the trainers.
 struct Upload {
-  Value value;         ///< As the update uses it.
+  Value value;  ///< As the update uses it.
   StringRef parameter;
   std::string name;
 };

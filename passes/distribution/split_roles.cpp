@@ -47,7 +47,8 @@ class ServerSplit {
 
   LogicalResult run() {
     if (work_.placement.empty()) {
-      return mlir::emitError(module_.getLoc(), "the program updates no parameter for servers to hold");
+      return mlir::emitError(module_.getLoc(),
+                             "the program updates no parameter for servers to hold");
     }
     eraseFromStartup([&](Operation *op) {
       return Tags::of(op).role == OpRole::Rpc && work_.placement.contains(servedBy(op));
@@ -57,7 +58,8 @@ class ServerSplit {
     for (int index = 0; index < servers_; ++index) {
       RoleOp role = addRole(module_, serverName(index), kServers, index, index + 1);
       Builder b(role.getBody(), role.getLoc());
-      for (const StringRef name : {kStartup, kMain}) b.make<FuncOp>(name).getRegion().emplaceBlock();
+      for (const StringRef name : {kStartup, kMain})
+        b.make<FuncOp>(name).getRegion().emplaceBlock();
       if (failed(buildServer(work_, role, index))) return failure();
     }
     return rewriteTrainer();
@@ -163,7 +165,8 @@ class ServerSplit {
       }
       if (shards.empty()) continue;
       auto recv = b.make<RecvOp>(types, serverName(server), b.getArrayAttr(names));
-      for (auto [shard, value] : llvm::zip_equal(shards, recv.getOutputs())) received[shard] = value;
+      for (auto [shard, value] : llvm::zip_equal(shards, recv.getOutputs()))
+        received[shard] = value;
     }
     for (const auto &[parameter, shards] : work_.placement) {
       SmallVector<Value> blocks;
@@ -175,7 +178,8 @@ class ServerSplit {
 
   LogicalResult rewriteTrainer() {
     for (Operation *op : llvm::reverse(work_.update)) {
-      if (!op->use_empty()) return op->emitOpError("moves to the servers, but trainers use its result");
+      if (!op->use_empty())
+        return op->emitOpError("moves to the servers, but trainers use its result");
       op->erase();
     }
     Builder b(&main_, module_.getLoc(), {.role = OpRole::Rpc});
@@ -222,14 +226,16 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
       return mlir::emitError(module.getLoc(), "expected the result of fleet-insert-allreduce");
     }
     if (servers < 0 || minBlockSize < 1) {
-      return mlir::emitError(module.getLoc(), "servers cannot be negative, nor min_block_size below 1");
+      return mlir::emitError(module.getLoc(),
+                             "servers cannot be negative, nor min_block_size below 1");
     }
     RoleOp role = addRole(module, kTrainerRole, kTrainers, 0, trainers.getSize());
     if (servers > 0) {
       Builder b(trainers);
       b.setInsertionPointAfter(trainers);
       b.make<GroupOp>(kServers, servers);
-      const int64_t blockSize = sliceVars ? minBlockSize.getValue() : std::numeric_limits<int64_t>::max();
+      const int64_t blockSize =
+          sliceVars ? minBlockSize.getValue() : std::numeric_limits<int64_t>::max();
       if (failed(ServerSplit(module, servers, blockSize).run())) return failure();
     }
     for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {

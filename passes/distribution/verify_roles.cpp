@@ -156,7 +156,8 @@ class Rehearsal {
     }
     for (auto &[name, player] : players_) {
       for (const auto &[sender, messages] : player.inbox) {
-        if (!messages.empty()) return blame(messages.front(), "a message is never received", player);
+        if (!messages.empty())
+          return blame(messages.front(), "a message is never received", player);
       }
     }
     return success();

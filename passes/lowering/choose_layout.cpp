@@ -14,7 +14,8 @@ constexpr std::array<int64_t, 4> kToChannelsFirst = {0, 3, 1, 2};
 
 RankedTensorType permuted(Type type, ArrayRef<int64_t> order) {
   const Extents shape = shapeOf(type);
-  return tensorType(mlir::applyPermutation(ArrayRef(shape), order), mlir::getElementTypeOrSelf(type));
+  return tensorType(mlir::applyPermutation(ArrayRef(shape), order),
+                    mlir::getElementTypeOrSelf(type));
 }
 
 /// A transpose, or a free reshape if only dimensions of size 1 change places.

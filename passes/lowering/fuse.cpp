@@ -21,7 +21,9 @@ bool isCheap(Operation *op) {
   return isa<AddOp, SubOp, MulOp, MaxOp, MinOp, CompareOp, SelectOp, CastOp>(op);
 }
 
-bool isPooling(Operation *op) { return isa<MaxPoolOp, MaxPoolGradOp, AvgPoolOp, AvgPoolGradOp>(op); }
+bool isPooling(Operation *op) {
+  return isa<MaxPoolOp, MaxPoolGradOp, AvgPoolOp, AvgPoolGradOp>(op);
+}
 
 bool isStore(Operation *op) { return isa<InsertOp, ScatterOp>(op); }
 
@@ -43,8 +45,9 @@ Access accessOf(mlir::OpOperand &use) {
       (isa<GatherOp>(user) && number == 0) || (isStore(user) && number == 1)) {
     return Access::Memory;
   }
-  const bool aligned = user->hasTrait<Pointwise>() ? shapeOf(use.get()) == loopsOf(user)
-                                                   : number == 0 && (isa<ReduceOp>(user) || isStore(user));
+  const bool aligned = user->hasTrait<Pointwise>()
+                           ? shapeOf(use.get()) == loopsOf(user)
+                           : number == 0 && (isa<ReduceOp>(user) || isStore(user));
   return aligned ? Access::Aligned : Access::Remapped;
 }
 
@@ -86,7 +89,8 @@ class BlockFusion {
   /// Lets kernels compute a free op for themselves even if something else needs it in memory.
   static void separateStoredCopy(Operation *op) {
     const auto needsMemory = [](mlir::OpOperand &use) { return accessOf(use) == Access::Memory; };
-    if (llvm::none_of(op->getUses(), needsMemory) || llvm::all_of(op->getUses(), needsMemory)) return;
+    if (llvm::none_of(op->getUses(), needsMemory) || llvm::all_of(op->getUses(), needsMemory))
+      return;
     op->getResult(0).replaceUsesWithIf(Builder(op).clone(*op)->getResult(0), needsMemory);
   }
 
@@ -119,16 +123,17 @@ class BlockFusion {
     const auto isLarge = [&](const auto &input) {
       return product(shapeOf(input.first)) == product(loopsOf(op));
     };
-    const bool recompute =
-        isFree(op) ? allUses(Access::Remapped)
-                   : enabled_ && isCheap(op) && depth <= kMaxRecomputedDepth &&
-                         allUses(Access::Aligned) && llvm::count_if(inputsOf(op), isLarge) <= 1;
+    const bool recompute = isFree(op) ? allUses(Access::Remapped)
+                                      : enabled_ && isCheap(op) && depth <= kMaxRecomputedDepth &&
+                                            allUses(Access::Aligned) &&
+                                            llvm::count_if(inputsOf(op), isLarge) <= 1;
     if (recompute) recomputed_[op] = depth;
     return recompute;
   }
 
   void place(Operation *op) {
-    Group &group = groups_.emplace_back(Group{.loops = loopsOf(op), .open = enabled_ && !isStore(op)});
+    Group &group =
+        groups_.emplace_back(Group{.loops = loopsOf(op), .open = enabled_ && !isStore(op)});
     if (auto reduce = dyn_cast<ReduceOp>(op)) group.reduced = reduce.getDimsAttr();
 
     const Inputs inputs = inputsOf(op);
@@ -163,14 +168,16 @@ class BlockFusion {
   void copyInto(Builder &b, Operation *op, mlir::IRMapping &copies) const {
     for (const Value operand : op->getOperands()) {
       Operation *producer = operand.getDefiningOp();
-      if (recomputed_.contains(producer) && !copies.contains(operand)) copyInto(b, producer, copies);
+      if (recomputed_.contains(producer) && !copies.contains(operand))
+        copyInto(b, producer, copies);
     }
     b.clone(*op, copies);
   }
 
   void outlineGroups() {
     for (Group &group : groups_) {
-      llvm::sort(group.ops, [](Operation *lhs, Operation *rhs) { return lhs->isBeforeInBlock(rhs); });
+      llvm::sort(group.ops,
+                 [](Operation *lhs, Operation *rhs) { return lhs->isBeforeInBlock(rhs); });
       for (Operation *op : group.ops) {
         for (const auto &[input, aligned] : inputsOf(op)) {
           if (groupOf_.lookup(input.getDefiningOp()) != &group) stored_.insert(input);
@@ -190,10 +197,11 @@ class BlockFusion {
       b.createBlock(&kernel.getRegion());
       mlir::IRMapping copies;
       for (Operation *op : group.ops) copyInto(b, op, copies);
-      b.make<YieldOp>(llvm::map_to_vector(outputs, [&](Value value) { return copies.lookup(value); }));
+      b.make<YieldOp>(
+          llvm::map_to_vector(outputs, [&](Value value) { return copies.lookup(value); }));
       for (auto [value, result] : llvm::zip_equal(outputs, kernel.getOutputs())) {
- replacements.emplace_back(value, result);
-}
+        replacements.emplace_back(value, result);
+      }
     }
     for (auto [original, result] : replacements) original.replaceAllUsesWith(result);
     for (Operation &op : llvm::make_early_inc_range(block_)) {

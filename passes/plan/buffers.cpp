@@ -101,7 +101,8 @@ plan::Operand BufferAssignment::operandOf(Value value) const {
 
 plan::Operand BufferAssignment::variableOf(Operation *access) {
   const StringRef name = variableName(access);
-  const RankedTensorType type = typeOf(isa<ReadOp>(access) ? access->getResult(0) : access->getOperand(0));
+  const RankedTensorType type =
+      typeOf(isa<ReadOp>(access) ? access->getResult(0) : access->getOperand(0));
   if (!variables_.contains(name)) {
     variables_[name] = addBuffer(type);
     Operation *first = accesses_.at(name).front();
@@ -114,7 +115,9 @@ plan::Operand BufferAssignment::variableOf(Operation *access) {
   return makeOperand(variables_[name], 0, type);
 }
 
-void BufferAssignment::assignNew(Value value) { put(value, {.buffer = addBuffer(value.getType())}); }
+void BufferAssignment::assignNew(Value value) {
+  put(value, {.buffer = addBuffer(value.getType())});
+}
 
 void BufferAssignment::assignConstant(Value value, std::string bytes) {
   assignNew(value);
@@ -142,8 +145,9 @@ bool BufferAssignment::canOverwrite(uint32_t buffer, Value result,
     return places_.contains(other) && places_.at(other).buffer == buffer;
   };
   const auto isInTheWay = [&](mlir::OpOperand &operand) {
-    return isTaken(operand.get()) && (!llvm::is_contained(overwritable, operand.getOperandNumber()) ||
-                                      bytesOf(operand.get().getType()) != bytes_[buffer]);
+    return isTaken(operand.get()) &&
+           (!llvm::is_contained(overwritable, operand.getOperandNumber()) ||
+            bytesOf(operand.get().getType()) != bytes_[buffer]);
   };
   return busyUntil_[buffer] <= spans_.at(op).begin && bytes_[buffer] == bytesOf(result.getType()) &&
          llvm::none_of(op->getResults(), isTaken) && llvm::none_of(op->getOpOperands(), isInTheWay);

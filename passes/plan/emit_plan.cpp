@@ -19,7 +19,8 @@ plan::Reduction toPlan(Reduction kind) { return kind == Reduction::Sum ? plan::S
 
 std::string randomKey(RandomKeyOp op) {
   const auto seed = op->getParentOfType<ModuleOp>()->getAttrOfType<mlir::IntegerAttr>(kSeedAttr);
-  const uint64_t key = llvm::xxh3_64bits(std::to_string(seed ? seed.getInt() : 0) + "/" + op.getStream().str());
+  const uint64_t key =
+      llvm::xxh3_64bits(std::to_string(seed ? seed.getInt() : 0) + "/" + op.getStream().str());
   return {reinterpret_cast<const char *>(&key), sizeof key};
 }
 
@@ -54,7 +55,8 @@ class PlanEmitter {
       if (!describe(op, step)) return op->emitOpError("cannot be run; it has not been lowered");
       // These collectives copy all their inputs out before they write anything.
       for (const mlir::OpResult result : op->getResults()) {
-        const SmallVector<int64_t> own(isa<AllReduceOp, BroadcastOp>(op) ? 1 : 0, result.getResultNumber());
+        const SmallVector<int64_t> own(isa<AllReduceOp, BroadcastOp>(op) ? 1 : 0,
+                                       result.getResultNumber());
         buffers_.assignResult(result, own);
       }
     }
@@ -83,11 +85,13 @@ class PlanEmitter {
     } else if (auto empty = dyn_cast<EmptyOp>(op)) {
       buffers_.assignNew(empty);
     } else if (auto read = dyn_cast<ReadOp>(op)) {
-      if (!buffers_.assignRead(read)) copy(buffers_.variableOf(op), buffers_.operandOf(read), steps);
+      if (!buffers_.assignRead(read))
+        copy(buffers_.variableOf(op), buffers_.operandOf(read), steps);
     } else if (auto write = dyn_cast<WriteOp>(op)) {
       copy(buffers_.operandOf(write.getValue()), buffers_.variableOf(op), steps);
     } else if (isa<YieldOp>(op)) {
-      for (auto [value, result] : llvm::zip_equal(op->getOperands(), op->getParentOp()->getResults())) {
+      for (auto [value, result] :
+           llvm::zip_equal(op->getOperands(), op->getParentOp()->getResults())) {
         copy(buffers_.operandOf(value), buffers_.operandOf(result), steps);
       }
     } else {
@@ -139,11 +143,13 @@ class PlanEmitter {
     for (const mlir::OpResult result : op->getResults()) {
       const Attribute store = op.getStores()[result.getResultNumber()];
       if (const auto list = dyn_cast<mlir::ArrayAttr>(store)) {
-        buffers_.assignResult(result, llvm::map_to_vector(list.getAsRange<mlir::IntegerAttr>(),
-                                                          [](auto entry) { return entry.getInt(); }));
+        buffers_.assignResult(result,
+                              llvm::map_to_vector(list.getAsRange<mlir::IntegerAttr>(),
+                                                  [](auto entry) { return entry.getInt(); }));
       } else if (const auto target = dyn_cast<mlir::IntegerAttr>(store)) {
         buffers_.assignResult(result, target.getInt());
-        copy(buffers_.operandOf(op.getInputs()[target.getInt()]), buffers_.operandOf(result), steps);
+        copy(buffers_.operandOf(op.getInputs()[target.getInt()]), buffers_.operandOf(result),
+             steps);
       } else {
         buffers_.assignResult(result);
         plan::Launch::Partial &partial = *launch.add_partials();
@@ -168,7 +174,8 @@ class PlanEmitter {
 
   template <typename Op>
   static void describeExchange(Op op, plan::Exchange &exchange) {
-    auto peer = op->template getParentOfType<ModuleOp>().template lookupSymbol<RoleOp>(op.getPeer());
+    auto peer =
+        op->template getParentOfType<ModuleOp>().template lookupSymbol<RoleOp>(op.getPeer());
     exchange.set_tag(cast<mlir::StringAttr>(op.getNames()[0]).str());
     exchange.set_begin(static_cast<int>(peer.getBegin()));
     exchange.set_end(static_cast<int>(peer.getEnd()));
@@ -182,8 +189,12 @@ class PlanEmitter {
           step.mutable_matmul()->set_transpose_rhs(matmul.getTransposeRhs());
         })
         .Case([&](Conv2dOp) { describeConvolution(op, plan::Convolution::FORWARD, step); })
-        .Case([&](Conv2dGradInputOp) { describeConvolution(op, plan::Convolution::GRAD_INPUT, step); })
-        .Case([&](Conv2dGradFilterOp) { describeConvolution(op, plan::Convolution::GRAD_FILTER, step); })
+        .Case([&](Conv2dGradInputOp) {
+          describeConvolution(op, plan::Convolution::GRAD_INPUT, step);
+        })
+        .Case([&](Conv2dGradFilterOp) {
+          describeConvolution(op, plan::Convolution::GRAD_FILTER, step);
+        })
         .Case([&](CheckIndicesOp check) {
           plan::CheckIndices &action = *step.mutable_check_indices();
           action.set_what(check.getWhat().str());
@@ -191,7 +202,9 @@ class PlanEmitter {
           if (check.getIgnoreAttr()) action.set_ignore(check.getIgnoreAttr().getInt());
         })
         .Case([&](MergeRowsOp) { step.mutable_merge_rows(); })
-        .Case([&](AllReduceOp sum) { step.mutable_all_reduce()->set_reduction(toPlan(sum.getKind())); })
+        .Case([&](AllReduceOp sum) {
+          step.mutable_all_reduce()->set_reduction(toPlan(sum.getKind()));
+        })
         .Case([&](BroadcastOp) { step.mutable_broadcast(); })
         .Case([&](AllGatherOp) { step.mutable_all_gather(); })
         .Case([&](SendOp send) { describeExchange(send, *step.mutable_send()); })

@@ -98,8 +98,8 @@ class Backward final : public Pullback {
   }
 
   void differentiate(IfOp op) {
-    const auto inputs = llvm::filter_to_vector(valuesUsedBy(op).getArrayRef(),
-                                               [&](Value value) { return active_.contains(value); });
+    const auto inputs = llvm::filter_to_vector(
+        valuesUsedBy(op).getArrayRef(), [&](Value value) { return active_.contains(value); });
     SmallVector<Value> outputGradients;
     for (const Value output : op.getOutputs()) outputGradients.push_back(of(output));
     const auto through = [&](mlir::Region &region) {
@@ -162,7 +162,8 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
         read->moveBefore(main.findAncestorOpInBlock(*read));
       }
     });
-    const Ops forward(llvm::make_pointer_range(llvm::make_range(main.begin(), minimize->getIterator())));
+    const Ops forward(
+        llvm::make_pointer_range(llvm::make_range(main.begin(), minimize->getIterator())));
 
     Builder b(minimize);
     b.tags = {.role = OpRole::Backward};
@@ -170,16 +171,16 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
     Backward backward(b, active);
     if (failed(backward.run(forward, minimize.getLoss(), b.scalar(1)))) return failure();
 
-    llvm::MapVector<mlir::FlatSymbolRefAttr, SmallVector<Value>> parts;
+    llvm::MapVector<StringRef, SmallVector<Value>> parts;
     for (Operation *op : llvm::make_filter_range(forward, readsParameter)) {
       b.loc = op->getLoc();
       const Value gradient = backward.total(op->getResult(0));
-      if (gradient) parts[cast<ReadOp>(op).getVarAttr()].push_back(gradient);
+      if (gradient) parts[cast<ReadOp>(op).getVar()].push_back(gradient);
     }
     if (parts.empty()) return minimize.emitOpError("has a loss that depends on no parameter");
     for (const auto &[var, gradients] : parts) {
-      b.loc = findVar(minimize, var.getValue()).getLoc();
-      b.tags.serves = var;
+      b.loc = findVar(minimize, var).getLoc();
+      b.tags.serves = mlir::FlatSymbolRefAttr::get(&getContext(), var);
       b.setInsertionPoint(minimize);
       const Value gradient = backward.sum(gradients);
       b.tags.applyTo(gradient.getDefiningOp());

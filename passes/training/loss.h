@@ -8,12 +8,14 @@ namespace fleet::passes {
 inline FailureOr<MinimizeOp> findMinimize(ModuleOp module) {
   FuncOp main = findFunc(module, kMain);
   if (!main || !findFunc(module, kStartup)) {
-    return mlir::emitError(module.getLoc(),
-                           "expected a program with a @startup and a @main, not yet split into roles");
+    return mlir::emitError(
+        module.getLoc(),
+        "expected a program with a @startup and a @main, not yet split into roles");
   }
   const auto ops = llvm::to_vector(main.getOps<MinimizeOp>());
   if (ops.size() == 1) return ops.front();
-  return mlir::emitError(main.getLoc()) << "@main needs one 'fleet.minimize', but has " << ops.size();
+  return mlir::emitError(main.getLoc())
+         << "@main needs one 'fleet.minimize', but has " << ops.size();
 }
 
 }  // namespace fleet::passes

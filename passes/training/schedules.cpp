@@ -102,7 +102,8 @@ Expr buildLearningRate(Builder &b, Settings &schedule) {
   b.tags = {.role = OpRole::LrSched};
   const Type scalar = tensorType({}, b.getF32Type());
   if (kindOf(schedule) == "constant") {
-    return b.read(declareState(b, kRateVar, scalar, schedule.number("rate", Settings::kNonNegative)));
+    return b.read(
+        declareState(b, kRateVar, scalar, schedule.number("rate", Settings::kNonNegative)));
   }
   const VarOp counter = declareState(b, kCounterVar, tensorType({}, b.getI64Type()), 0);
   const Expr step = b.read(counter);

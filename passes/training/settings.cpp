@@ -38,7 +38,8 @@ double Settings::check(StringRef key, Attribute value, Range range) {
     number = integer.getValue().signedRoundToDouble();
   }
   if (number && *number >= range.least && *number <= range.most) return *number;
-  reject("needs '" + key + "' to be " + range.text + (number ? fmt::format(", not {}", *number) : ""));
+  reject("needs '" + key + "' to be " + range.text +
+         (number ? fmt::format(", not {}", *number) : ""));
   return range.most;
 }
 

@@ -20,7 +20,8 @@ class Settings {
   static constexpr double kLargest = std::numeric_limits<float>::max();
   static constexpr Range kAny{-kLargest, kLargest, "a finite number"};
   static constexpr Range kNonNegative{0, kLargest, "a number that is not negative"};
-  static constexpr Range kPositive{std::numeric_limits<float>::min(), kLargest, "a positive number"};
+  static constexpr Range kPositive{std::numeric_limits<float>::min(), kLargest,
+                                   "a positive number"};
   static constexpr Range kFraction{0, 1 - 1e-7, "a number from 0 up to, but not including, 1"};
 
   Settings(mlir::DictionaryAttr entries, StringRef what, Location loc, LogicalResult &status)

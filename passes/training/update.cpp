@@ -13,7 +13,8 @@ Expr elementsOf(Builder &b, const Gradient &gradient) {
 }
 
 void setElements(Builder &b, Gradient &gradient, Value elements) {
-  gradient.value = isSparse(gradient) ? b.apply<SparseReplaceOp>(gradient.value, elements) : elements;
+  gradient.value =
+      isSparse(gradient) ? b.apply<SparseReplaceOp>(gradient.value, elements) : elements;
 }
 
 /// Applies a rule to a parameter and its state: to all their rows, or to those of the gradient.
@@ -150,7 +151,8 @@ void buildUpdate(Builder &b, Settings &s, Gradient &gradient, Value rate) {
   const StringRef kind = s.kind({"sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop"});
   const bool isAdam = kind == "adam" || kind == "adamw";
   // A zero gradient changes nothing under SGD and Adagrad.
-  Update update(b, gradient, rate, isAdam ? s.flag("lazy_mode") : kind == "sgd" || kind == "adagrad");
+  Update update(b, gradient, rate,
+                isAdam ? s.flag("lazy_mode") : kind == "sgd" || kind == "adagrad");
   if (kind == "sgd") {
     update.apply<SgdOp>();
   } else if (kind == "momentum") {
@@ -158,7 +160,8 @@ void buildUpdate(Builder &b, Settings &s, Gradient &gradient, Value rate) {
     update.apply<MomentumOp>({{"momentum", s.number("momentum", Settings::kFraction)}},
                              s.flag("use_nesterov") ? "nesterov" : "");
   } else if (isAdam) {
-    buildAdam(update, s, kind == "adam" ? 0 : s.number("weight_decay", Settings::kNonNegative, 0.01));
+    buildAdam(update, s,
+              kind == "adam" ? 0 : s.number("weight_decay", Settings::kNonNegative, 0.01));
   } else if (kind == "adagrad") {
     update.slot("moment", s.number("initial_accumulator_value", Settings::kNonNegative, 0));
     update.apply<AdagradOp>({{"epsilon", s.number("epsilon", Settings::kPositive, 1e-6)}});

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "llvm/ADT/StringMap.h"
 #include "llvm/ExecutionEngine/RuntimeDyld.h"
 #include "llvm/ExecutionEngine/SectionMemoryManager.h"
 #include "llvm/Object/ObjectFile.h"
@@ -32,15 +33,15 @@ KernelLoader::KernelLoader() : memory_(std::make_unique<Memory>()) {}
 
 KernelLoader::~KernelLoader() = default;
 
-KernelFunction KernelLoader::load(std::string_view object) {
+KernelFunction KernelLoader::load(std::string_view object, std::string_view name) {
   auto file = llvm::object::ObjectFile::createObjectFile(llvm::MemoryBufferRef(object, "kernel"));
-  if (!file) fail("cannot load a kernel: {}", llvm::toString(file.takeError()));
+  if (!file) fail("cannot load kernel {}: {}", name, llvm::toString(file.takeError()));
   llvm::RuntimeDyld linker(*memory_, *memory_);
   linker.loadObject(**file);
   linker.finalizeWithMemoryManagerLocking();
   void *address = linker.getSymbolLocalAddress(kKernelSymbol);
   if (linker.hasError() || address == nullptr) {
-    fail("cannot link a kernel: {}", linker.getErrorString().str());
+    fail("cannot link kernel {}: {}", name, linker.getErrorString().str());
   }
   return reinterpret_cast<KernelFunction>(address);
 }

@@ -27,7 +27,8 @@ class KernelLoader {
   KernelLoader(const KernelLoader &) = delete;
   KernelLoader &operator=(const KernelLoader &) = delete;
 
-  KernelFunction load(std::string_view object);
+  /// `name` is for error messages.
+  KernelFunction load(std::string_view object, std::string_view name);
 
  private:
   struct Memory;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,7 @@ namespace fleet {
 
 /// The variables of a program: parameters, optimizer state, counters. Running a startup program
 /// fills it. Compiled steps work on these very tensors, so a change takes effect at the next step.
+/// Copies of a scope share its variables.
 ///
 ///   scope.find_var("learning_rate_0")->set({0.01F});
 class Scope {
@@ -26,7 +28,8 @@ class Scope {
   [[nodiscard]] std::vector<std::string> var_names() const;
 
  private:
-  std::map<std::string, Tensor, std::less<>> variables_;
+  using Variables = std::map<std::string, Tensor, std::less<>>;
+  std::shared_ptr<Variables> variables_ = std::make_shared<Variables>();
 };
 
 }  // namespace fleet

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -19,7 +20,7 @@ enum class DType : std::uint8_t { Float32, Int32, Int64, Bool };
 using Shape = std::vector<std::int64_t>;
 
 [[nodiscard]] std::size_t size_of(DType dtype);
-[[nodiscard]] std::string_view to_string(DType dtype);     ///< "float32"
+[[nodiscard]] std::string_view to_string(DType dtype);    ///< "float32"
 [[nodiscard]] std::string to_string(const Shape &shape);  ///< "[2, 3]"
 
 template <typename T>
@@ -42,8 +43,11 @@ class Tensor {
   /// An empty float32 tensor of shape [0].
   Tensor() : Tensor(DType::Float32, {0}) {}
 
-  /// Zeros.
-  Tensor(DType dtype, Shape shape);
+  /// Zeros. A template, so that the `{}` in `Tensor({}, values)` can only be a shape.
+  template <std::same_as<DType> Type>
+  Tensor(Type dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
+    allocate();
+  }
 
   /// Copies `values`, which must fill `shape`.
   ///
@@ -91,6 +95,7 @@ class Tensor {
   [[nodiscard]] Tensor head(std::int64_t rows) const;
 
  private:
+  void allocate();
   void expect(DType dtype, std::int64_t numel) const;
 
   DType dtype_;

@@ -1,0 +1,189 @@
+#include "frontends/graph.h"
+
+#include "fleet/error.h"
+#include "llvm/Support/SourceMgr.h"
+#include "mlir/Parser/Parser.h"
+#include "runtime/fail.h"
+#include "runtime/files.h"
+
+namespace fleet::frontend {
+namespace {
+
+std::shared_ptr<mlir::MLIRContext> makeContext() {
+  auto context = std::make_shared<mlir::MLIRContext>(passes::makeRegistry());
+  context->loadDialect<FleetDialect>();
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+void describe(llvm::raw_ostream &stream, const mlir::Diagnostic &diagnostic) {
+  const auto place = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>();
+  if (place) {
+    stream << place.getFilename().getValue();
+    if (place.getLine() > 0) stream << ":" << place.getLine();
+    stream << ": ";
+  }
+  stream << (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Note ? "note: " : "")
+         << diagnostic;
+}
+
+}  // namespace
+
+Graph::Graph() : context_(makeContext()) {
+  source_ = ModuleOp::create(mlir::UnknownLoc::get(context_.get()));
+  Builder b(source_->getBody(), source_->getLoc());
+  source()->setAttr(kVersionAttr, b.getI64IntegerAttr(kTextVersion));
+  for (const StringRef name : {kStartup, kMain}) b.make<FuncOp>(name).getRegion().emplaceBlock();
+  index();
+}
+
+Graph::Graph(const std::filesystem::path &file) : context_(makeContext()) {
+  const std::string contents = readFile(file);
+  StringRef text = contents;
+  text.consume_front("\xEF\xBB\xBF");
+  check([&] {
+    source_ = mlir::parseSourceString<ModuleOp>(text, context_.get(), file.string());
+    return success(static_cast<bool>(source_));
+  });
+  const bool isWhole = findFunc(source(), kStartup) && findFunc(source(), kMain);
+  if (!isWhole && source().getOps<RoleOp>().empty()) {
+    throw CompileError(file.string() + " is not a program: it has no @startup and @main");
+  }
+  index();
+  if (findMinimize() || passes::stageOf(source()) != passes::Stage::Forward)
+    distribute(Distribution());
+}
+
+Graph::Graph(std::shared_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<ModuleOp> source)
+    : context_(std::move(context)), source_(std::move(source)) {
+  index();
+}
+
+void Graph::index() {
+  if (FuncOp main = findFunc(source(), kMain)) block = main.getBody();
+  source().walk([&](NameOp name) { addName(name); });
+}
+
+std::shared_ptr<Graph> Graph::clone(bool forTest) const {
+  std::shared_ptr<Graph> copy(new Graph(context_, source().clone()));
+  copy->counts_ = counts_;
+  copy->forTest_ = forTest || forTest_;
+  if (!copy->forTest_) {
+    copy->distribution_ = distribution_;
+    copy->member = member;
+  }
+  return copy;
+}
+
+void Graph::touch() {
+  runnable_ = nullptr;
+  ++revision_;
+}
+
+Location Graph::locate(const Where &where) const {
+  return mlir::FileLineColLoc::get(context_.get(), where.file_name(), where.line(), where.column());
+}
+
+std::string Graph::uniqueName(StringRef stem) {
+  std::string name;
+  do {
+    name = (stem + "_" + llvm::Twine(counts_[stem]++)).str();
+  } while (names_.contains(name) || source().lookupSymbol(name) != nullptr);
+  return name;
+}
+
+void Graph::setSeed(std::uint64_t seed) {
+  source()->setAttr(kSeedAttr,
+                    mlir::Builder(context_.get()).getI64IntegerAttr(static_cast<int64_t>(seed)));
+  touch();
+}
+
+std::uint64_t Graph::seed() const {
+  const auto seed = source()->getAttrOfType<mlir::IntegerAttr>(kSeedAttr);
+  return seed ? seed.getValue().getZExtValue() : 0;
+}
+
+MinimizeOp Graph::findMinimize() const {
+  FuncOp main = findFunc(source(), kMain);
+  return main && !main.getOps<MinimizeOp>().empty() ? *main.getOps<MinimizeOp>().begin() : nullptr;
+}
+
+void Graph::distribute(const std::optional<Distribution> &distribution) {
+  distribution_ = distribution;
+  touch();
+}
+
+void Graph::dumpTo(const std::filesystem::path &directory) {
+  requireWritableDirectory(directory);
+  dumper_ = passes::Dumper(directory);
+}
+
+ModuleOp Graph::runnable() {
+  if (runnable_) return *runnable_;
+  mlir::OwningOpRef<ModuleOp> module = source().clone();
+  mlir::PassManager pm(context_.get());
+  if (distribution_) {
+    if (llvm::Error error = passes::buildMinimizePipeline(
+            pm, toProto(distribution_->strategy), distribution_->trainers, distribution_->servers,
+            passes::stageOf(*module))) {
+      throw CompileError(llvm::toString(std::move(error)));
+    }
+  } else {
+    pm.addPass(passes::createSimplifyForward());
+  }
+  dumper_.write(*module, "input");
+  dumper_.watch(pm, "");
+  check([&] { return pm.run(*module); });
+  dumper_.writeRoles(*module);
+  runnable_ = std::move(module);
+  return *runnable_;
+}
+
+plan::Function Graph::compile(passes::Entry entry, const passes::LoweringOptions &options) {
+  const ModuleOp module = runnable();
+  entry.test = entry.test || forTest_;
+  plan::Function function;
+  check([&]() -> LogicalResult {
+    FailureOr<plan::Function> result = passes::compileFunction(module, entry, options, dumper_);
+    if (failed(result)) return failure();
+    function = *std::move(result);
+    return success();
+  });
+  return function;
+}
+
+std::string Graph::roleOf(StringRef group, int rank) {
+  for (RoleOp role : runnable().getOps<RoleOp>()) {
+    if (role.getGroup() == group && role.getBeginAttr().getInt() <= rank &&
+        rank < role.getEndAttr().getInt()) {
+      return role.getName().str();
+    }
+  }
+  return {};
+}
+
+void Graph::check(llvm::function_ref<LogicalResult()> work) const {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  const mlir::ScopedDiagnosticHandler handler(context_.get(), [&](mlir::Diagnostic &diagnostic) {
+    // Later errors mostly follow from the first.
+    if (!text.empty() || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;
+    describe(stream, diagnostic);
+    for (const mlir::Diagnostic &note : diagnostic.getNotes()) describe(stream << "\n", note);
+  });
+  if (failed(work())) throw CompileError(text);
+}
+
+Type elementType(mlir::MLIRContext *context, DType dtype) {
+  if (dtype == DType::Float32) return mlir::Float32Type::get(context);
+  return mlir::IntegerType::get(context, dtype == DType::Bool ? 1 : 8 * size_of(dtype));
+}
+
+DType dtypeOf(Value value) {
+  const Type element = denseType(value.getType()).getElementType();
+  if (element.isF32()) return DType::Float32;
+  if (element.isInteger(1)) return DType::Bool;
+  return element.isInteger(32) ? DType::Int32 : DType::Int64;
+}
+
+}  // namespace fleet::frontend

@@ -1,0 +1,116 @@
+#pragma once
+
+// What stands behind a Program and its Variables.
+
+#include <filesystem>
+
+#include "fleet/optimizer.h"
+#include "fleet/strategy.h"
+#include "llvm/ADT/StringMap.h"
+#include "passes/pipeline.h"
+
+namespace fleet::frontend {
+
+using namespace ir;  // NOLINT(google-build-using-namespace): layers are written in the dialect.
+
+class Member;
+
+/// The job that a program is split for.
+struct Distribution {
+  DistributedStrategy strategy;
+  int trainers = 1;
+  int servers = 0;
+};
+
+/// A main program and its startup, as the user built them. The passes work on copies, so layers
+/// can still be added after `minimize`.
+class Graph {
+ public:
+  Graph();
+  /// Throws a CompileError that names the place at fault.
+  explicit Graph(const std::filesystem::path &file);
+
+  [[nodiscard]] std::shared_ptr<Graph> clone(bool forTest) const;
+
+  [[nodiscard]] ModuleOp source() const { return *source_; }
+  /// Must follow each change of the source.
+  void touch();
+  [[nodiscard]] std::int64_t revision() const { return revision_; }
+  [[nodiscard]] bool isForTest() const { return forTest_; }
+
+  [[nodiscard]] Location locate(const Where &where) const;
+  /// `stem` and a number, such as `fc_0`.
+  std::string uniqueName(StringRef stem);
+  /// Null if no value has this name.
+  [[nodiscard]] NameOp findName(StringRef name) const { return names_.lookup(name); }
+  void addName(NameOp name) { names_[name.getLabel()] = name; }
+  void removeName(NameOp name) { names_.erase(name.getLabel()); }
+
+  void setSeed(std::uint64_t seed);
+  [[nodiscard]] std::uint64_t seed() const;
+
+  /// Null if there is none.
+  [[nodiscard]] MinimizeOp findMinimize() const;
+  void distribute(const std::optional<Distribution> &distribution);
+  void dumpTo(const std::filesystem::path &directory);
+
+  /// The program that runs: split into roles, if it has been given a distribution.
+  ModuleOp runnable();
+  plan::Function compile(passes::Entry entry, const passes::LoweringOptions &options = {});
+  /// The role of a process in the runnable program. Empty if that has no roles.
+  std::string roleOf(StringRef group, int rank);
+
+  /// Runs `work`. If that fails, throws a CompileError with the diagnostics that it reported.
+  void check(llvm::function_ref<LogicalResult()> work) const;
+
+  /// Where layers go: the main function, or a branch of a conditional. Null for a loaded program
+  /// that is already split.
+  Block *block = nullptr;
+  /// This process's place in the job, after a distributed `minimize`.
+  std::shared_ptr<Member> member;
+
+ private:
+  Graph(std::shared_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<ModuleOp> source);
+  void index();
+
+  std::shared_ptr<mlir::MLIRContext> context_;
+  mlir::OwningOpRef<ModuleOp> source_;
+  mlir::OwningOpRef<ModuleOp> runnable_;
+  std::optional<Distribution> distribution_;
+  bool forTest_ = false;
+  std::int64_t revision_ = 0;
+  llvm::StringMap<int> counts_;
+  llvm::StringMap<NameOp> names_;
+  passes::Dumper dumper_;
+};
+
+/// A main program has a `graph`. A startup program has the graphs that it `starts`.
+struct ProgramState {
+  std::shared_ptr<Graph> graph;
+  std::vector<std::shared_ptr<Graph>> starts;
+  std::optional<std::uint64_t> seed;  ///< For the graphs that it gets later.
+};
+
+/// The private parts of the public handles.
+struct Access {
+  static Variable variable(std::shared_ptr<Graph> graph, std::string name) {
+    return {std::move(graph), std::move(name)};
+  }
+  static const std::shared_ptr<Graph> &graph(const Variable &variable) { return variable.graph_; }
+  static ProgramState &state(const Program &program) { return *program.state_; }
+};
+
+[[nodiscard]] Type elementType(mlir::MLIRContext *context, DType dtype);
+[[nodiscard]] DType dtypeOf(Value value);
+
+/// Adds a `fleet.minimize` to the loss's program, and compiles nothing.
+void requestMinimize(const Optimizer &optimizer, const Variable &loss, const Where &where);
+/// Adds it and splits the program, or throws and leaves the program as it was.
+void minimize(const Optimizer &optimizer, const Variable &loss, const Distribution &distribution,
+              const Where &where);
+
+[[nodiscard]] mlir::DictionaryAttr toAttribute(mlir::MLIRContext *context, const Rule &rule);
+[[nodiscard]] Rule toRule(const Regularizer &regularizer);
+[[nodiscard]] proto::DistributedStrategy toProto(const DistributedStrategy &strategy);
+
+}  // namespace fleet::frontend

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fleet/program.h"
+#include "fleet/scope.h"
+
+namespace fleet {
+
+namespace frontend {
+class Engine;
+}  // namespace frontend
+
+struct CPUPlace {
+  int threads = 0;  ///< Zero means this process's share of the cores.
+};
+
+/// The scope that executors and servers use by default.
+[[nodiscard]] Scope &global_scope();
+
+/// Which code computes convolutions.
+enum class Convolutions : std::uint8_t {
+  Auto,       ///< Whichever is faster on this processor.
+  Generated,  ///< Fleet's own kernels, for the shapes that they cover.
+  Library,    ///< oneDNN.
+};
+
+struct ExecutorOptions {
+  Scope scope = global_scope();
+  bool fuse_ops = true;  ///< If false, each op gets a kernel of its own.
+  Convolutions convolutions = Convolutions::Auto;
+};
+
+/// Tensors by the names that `layers::data` gave the inputs.
+using Feed = std::map<std::string, Tensor>;
+
+/// A variable to fetch, or its name. The gradient of parameter `w` is named `w@GRAD`.
+struct Fetch {
+  Fetch(const Variable &variable) : name(variable.name()) {}
+  Fetch(std::string name) : name(std::move(name)) {}
+  Fetch(const char *name) : name(name) {}
+
+  std::string name;
+};
+
+/// Runs programs. It compiles each one the first time that it runs with a list of fetches.
+///
+///   Executor executor(CPUPlace{});
+///   executor.run(default_startup_program());
+///   float value = executor.run(default_main_program(), {{"x", x}, {"y", y}}, {loss})[0].item();
+class Executor {
+ public:
+  explicit Executor(CPUPlace place = {}, const ExecutorOptions &options = {});
+
+  /// Returns a tensor for each fetch. An input that nothing needs may be left out. Throws an Error
+  /// before anything changes if the feed does not fit.
+  std::vector<Tensor> run(const Program &program, const Feed &feed = {},
+                          const std::vector<Fetch> &fetch_list = {});
+
+ private:
+  std::shared_ptr<frontend::Engine> engine_;
+};
+
+}  // namespace fleet

@@ -1,0 +1,245 @@
+#pragma once
+
+// The layers of a model. Each adds to the default main program, and has Paddle's defaults. One that
+// does not fit its inputs throws a CompileError that names the caller's line, and adds nothing.
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "fleet/param_attr.h"
+#include "fleet/program.h"
+
+namespace fleet {
+
+/// A variable or a number, and the line on which an operator uses it.
+struct Operand {
+  Operand(Variable variable, Where where = Where::current())
+      : variable(std::move(variable)), where(where) {}
+  Operand(double number, Where where = Where::current()) : number(number), where(where) {}
+
+  std::optional<Variable> variable;
+  double number = 0;
+  Where where;
+};
+
+// These broadcast as NumPy does.
+Variable operator+(const Operand &x, const Operand &y);
+Variable operator-(const Operand &x, const Operand &y);
+Variable operator*(const Operand &x, const Operand &y);
+Variable operator/(const Operand &x, const Operand &y);
+Variable operator-(const Operand &x);
+
+enum class Act : std::uint8_t { None, Relu, LeakyRelu, Sigmoid, Tanh, Softmax };
+
+namespace layers {
+
+//===-- Inputs and parameters ---------------------------------------------------------------===//
+
+/// An input. `shape` is that of one sample, unless it begins with -1 for the batch.
+Variable data(const std::string &name, const Shape &shape, DType dtype = DType::Float32,
+              Where where = Where::current());
+
+/// A parameter of one's own, by default with Xavier's initial values.
+Variable create_parameter(const Shape &shape, const ParamAttr &attr = {},
+                          Where where = Where::current());
+
+/// In `shape`, -1 is the batch.
+Variable fill_constant(const Shape &shape, double value, DType dtype = DType::Float32,
+                       Where where = Where::current());
+
+//===-- Networks ----------------------------------------------------------------------------===//
+
+struct FcOptions {
+  Act act = Act::None;
+  int num_flatten_dims = 1;  ///< The dimensions from this one on are the features.
+  ParamAttr param_attr;      ///< For several inputs, its name gets the suffixes `_0`, `_1`, ...
+  std::optional<ParamAttr> bias_attr = ParamAttr();  ///< `std::nullopt` for no bias.
+};
+
+/// input × weight + bias. The weight is [features, size].
+Variable fc(const Variable &input, std::int64_t size, const FcOptions &options = {},
+            Where where = Where::current());
+/// Each input has a weight of its own, and the products are summed.
+Variable fc(const std::vector<Variable> &inputs, std::int64_t size, const FcOptions &options = {},
+            Where where = Where::current());
+
+/// One number for both directions, or `{height, width}`.
+struct Size2d {
+  Size2d(std::int64_t both) : height(both), width(both) {}
+  Size2d(std::int64_t height, std::int64_t width) : height(height), width(width) {}
+
+  std::int64_t height, width;
+};
+
+struct Conv2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d dilation = 1;
+  Act act = Act::None;
+  ParamAttr param_attr;
+  std::optional<ParamAttr> bias_attr = ParamAttr();  ///< `std::nullopt` for no bias.
+};
+
+/// Images are [batch, channels, height, width]; the filter is [num_filters, channels, height,
+/// width].
+Variable conv2d(const Variable &input, std::int64_t num_filters, Size2d filter_size,
+                const Conv2dOptions &options = {}, Where where = Where::current());
+
+enum class PoolType : std::uint8_t { Max, Avg };
+
+struct Pool2dOptions {
+  Size2d pool_size = 1;
+  PoolType pool_type = PoolType::Max;
+  Size2d pool_stride = 1;
+  Size2d pool_padding = 0;
+  bool global_pooling = false;  ///< The window is the whole image, whatever its size says.
+  bool ceil_mode = false;
+  bool exclusive = true;  ///< Averages leave the padding out.
+};
+
+Variable pool2d(const Variable &input, const Pool2dOptions &options,
+                Where where = Where::current());
+
+struct BatchNormOptions {
+  Act act = Act::None;
+  bool is_test = false;
+  double momentum = 0.9;
+  double epsilon = 1e-5;
+  ParamAttr param_attr;
+  ParamAttr bias_attr;
+  std::string moving_mean_name;
+  std::string moving_variance_name;
+};
+
+/// Normalises each channel, which is dimension 1, over this trainer's samples.
+Variable batch_norm(const Variable &input, const BatchNormOptions &options = {},
+                    Where where = Where::current());
+
+struct EmbeddingOptions {
+  bool is_sparse = false;  ///< The gradient holds only the rows that were looked up.
+  /// This row reads as zeros and is not trained. A negative one counts from the end.
+  std::optional<std::int64_t> padding_idx;
+  ParamAttr param_attr;
+};
+
+/// Looks up int64 ids in a table of `size`, which is {rows, width}. The width replaces a last
+/// dimension of 1, and follows any other.
+Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOptions &options = {},
+                   Where where = Where::current());
+
+struct DropoutOptions {
+  bool is_test = false;
+  /// Training divides by 1 - `dropout_prob`. Otherwise, testing multiplies by it.
+  bool upscale_in_train = false;
+};
+
+Variable dropout(const Variable &x, double dropout_prob, const DropoutOptions &options = {},
+                 Where where = Where::current());
+
+//===-- Activations and arithmetic ----------------------------------------------------------===//
+
+Variable relu(const Variable &x, Where where = Where::current());
+Variable leaky_relu(const Variable &x, double alpha = 0.02, Where where = Where::current());
+Variable sigmoid(const Variable &x, Where where = Where::current());
+Variable tanh(const Variable &x, Where where = Where::current());
+Variable exp(const Variable &x, Where where = Where::current());
+Variable log(const Variable &x, Where where = Where::current());
+Variable sqrt(const Variable &x, Where where = Where::current());
+Variable square(const Variable &x, Where where = Where::current());
+Variable abs(const Variable &x, Where where = Where::current());
+Variable cos(const Variable &x, Where where = Where::current());
+Variable floor(const Variable &x, Where where = Where::current());
+/// Along the last dimension.
+Variable softmax(const Variable &x, Where where = Where::current());
+Variable log_softmax(const Variable &x, Where where = Where::current());
+
+struct ElementwiseOptions {
+  /// The dimension of `x` at which those of `y` begin. By default, their last ones line up.
+  int axis = -1;
+  Act act = Act::None;
+};
+
+Variable elementwise_add(const Operand &x, const Operand &y,
+                         const ElementwiseOptions &options = {});
+Variable elementwise_sub(const Operand &x, const Operand &y,
+                         const ElementwiseOptions &options = {});
+Variable elementwise_mul(const Operand &x, const Operand &y,
+                         const ElementwiseOptions &options = {});
+Variable elementwise_div(const Operand &x, const Operand &y,
+                         const ElementwiseOptions &options = {});
+Variable elementwise_max(const Operand &x, const Operand &y,
+                         const ElementwiseOptions &options = {});
+Variable elementwise_min(const Operand &x, const Operand &y,
+                         const ElementwiseOptions &options = {});
+Variable elementwise_pow(const Operand &x, const Operand &y,
+                         const ElementwiseOptions &options = {});
+
+Variable less_than(const Operand &x, const Operand &y);
+Variable greater_than(const Operand &x, const Operand &y);
+Variable equal(const Operand &x, const Operand &y);
+/// `x` where `condition` holds, and `y` elsewhere.
+Variable where(const Operand &condition, const Operand &x, const Operand &y);
+Variable cast(const Variable &x, DType dtype, Where where = Where::current());
+
+struct MatmulOptions {
+  bool transpose_x = false;
+  bool transpose_y = false;
+};
+
+/// The product of two matrices.
+Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &options = {},
+                Where where = Where::current());
+
+//===-- Shapes and reductions ---------------------------------------------------------------===//
+// A negative dimension counts from the end.
+
+Variable concat(const std::vector<Variable> &inputs, int axis = 0, Where where = Where::current());
+/// In `shape`, 0 keeps the input's size, and one -1 takes what is left.
+Variable reshape(const Variable &x, const Shape &shape, Where where = Where::current());
+Variable transpose(const Variable &x, const std::vector<int> &perm, Where where = Where::current());
+/// Positions `start` up to, but not including, `end` along `axis`.
+Variable slice(const Variable &x, int axis, std::int64_t start, std::int64_t end,
+               Where where = Where::current());
+
+struct ReduceOptions {
+  std::vector<int> dim;  ///< Empty means all.
+  bool keep_dim = false;
+};
+
+// Over the batch, these cover the samples of all trainers.
+Variable reduce_sum(const Variable &x, const ReduceOptions &options = {},
+                    Where where = Where::current());
+Variable reduce_mean(const Variable &x, const ReduceOptions &options = {},
+                     Where where = Where::current());
+Variable reduce_max(const Variable &x, const ReduceOptions &options = {},
+                    Where where = Where::current());
+Variable mean(const Variable &x, Where where = Where::current());
+
+/// Builds both branches, of which a step runs one. `pred` is a single boolean.
+Variable cond(const Variable &pred, const std::function<Variable()> &true_fn,
+              const std::function<Variable()> &false_fn, Where where = Where::current());
+
+//===-- Losses and metrics ------------------------------------------------------------------===//
+
+struct CrossEntropyOptions {
+  bool soft_label = false;           ///< The label is a probability for each class.
+  std::int64_t ignore_index = -100;  ///< A sample with this label has no loss.
+};
+
+/// Each sample's loss, [batch, 1], from probabilities and int64 labels [batch, 1].
+Variable cross_entropy(const Variable &input, const Variable &label,
+                       const CrossEntropyOptions &options = {}, Where where = Where::current());
+/// The same from logits.
+Variable softmax_with_cross_entropy(const Variable &logits, const Variable &label,
+                                    const CrossEntropyOptions &options = {},
+                                    Where where = Where::current());
+/// (input - label)², element by element.
+Variable square_error_cost(const Variable &input, const Variable &label,
+                           Where where = Where::current());
+/// The share of all trainers' samples whose label is among the `k` best classes.
+Variable accuracy(const Variable &input, const Variable &label, std::int64_t k = 1,
+                  Where where = Where::current());
+
+}  // namespace layers
+}  // namespace fleet

@@ -1,0 +1,140 @@
+#pragma once
+
+// Optimizers, with their schedules and clipping. `minimize` checks the numbers.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "fleet/param_attr.h"
+#include "fleet/program.h"
+
+namespace fleet {
+
+/// A kind of optimizer, schedule or clipping and its settings, as `fleet.minimize` stores them.
+struct Rule {
+  using Setting = std::variant<double, bool, std::vector<double>, std::shared_ptr<const Rule>>;
+
+  std::string kind;
+  std::vector<std::pair<std::string, Setting>> settings;
+};
+
+/// A number, or a schedule from the functions below. It is the variable `learning_rate_0`, which a
+/// schedule overwrites at each step.
+struct LearningRate {
+  LearningRate(double rate) : rule{"constant", {{"rate", rate}}} {}
+  explicit LearningRate(Rule rule) : rule(std::move(rule)) {}
+
+  Rule rule;
+};
+
+namespace layers {
+
+// t counts updates from 0. d is t / decay_steps, rounded down with `staircase`.
+
+/// learning_rate × decay_rate^d
+LearningRate exponential_decay(double learning_rate, double decay_steps, double decay_rate,
+                               bool staircase = false);
+/// learning_rate × exp(-decay_rate × d)
+LearningRate natural_exp_decay(double learning_rate, double decay_steps, double decay_rate,
+                               bool staircase = false);
+/// learning_rate / (1 + decay_rate × d)
+LearningRate inverse_time_decay(double learning_rate, double decay_steps, double decay_rate,
+                                bool staircase = false);
+/// (learning_rate - end_learning_rate) × (1 - min(d, 1))^power + end_learning_rate. With `cycle`,
+/// decay_steps grows to the next multiple of itself that t has not passed.
+LearningRate polynomial_decay(double learning_rate, double decay_steps,
+                              double end_learning_rate = 1e-4, double power = 1,
+                              bool cycle = false);
+/// values[i] for the first i with t < boundaries[i], and after those the last value.
+LearningRate piecewise_decay(std::vector<double> boundaries, std::vector<double> values);
+/// learning_rate × (cos(π × ⌊t / step_each_epoch⌋ / epochs) + 1) / 2
+LearningRate cosine_decay(double learning_rate, double step_each_epoch, double epochs);
+/// learning_rate × d_model^-0.5 × min(n^-0.5, n × warmup_steps^-1.5), where n is t + 1.
+LearningRate noam_decay(double d_model, double warmup_steps, double learning_rate = 1);
+/// A line from `start_lr` to `end_lr` while t < warmup_steps, then `learning_rate` at the same t.
+LearningRate linear_lr_warmup(const LearningRate &learning_rate, double warmup_steps,
+                              double start_lr, double end_lr);
+
+}  // namespace layers
+
+struct GradientClip {
+  Rule rule;
+};
+
+namespace clip {
+
+/// `min` is -`max` by default.
+GradientClip GradientClipByValue(double max, std::optional<double> min = std::nullopt);
+/// Scales each gradient down to this norm.
+GradientClip GradientClipByNorm(double clip_norm);
+/// Scales all gradients down, so that together they have this norm.
+GradientClip GradientClipByGlobalNorm(double clip_norm);
+
+}  // namespace clip
+
+/// The functions in `optimizer` make one.
+struct Optimizer {
+  /// Makes the loss's program train it in this process alone: each run of that main program then
+  /// takes a step. `loss` has one element. Throws a CompileError, and changes nothing, if that
+  /// cannot be done.
+  void minimize(const Variable &loss, Where where = Where::current()) const;
+
+  Rule rule;
+  LearningRate learning_rate;
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
+namespace optimizer {
+
+struct SGDOptions {
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
+struct MomentumOptions {
+  bool use_nesterov = false;
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
+struct AdamOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  bool lazy_mode = false;  ///< A sparse gradient updates only the rows that it has.
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
+struct AdagradOptions {
+  double epsilon = 1e-6;
+  double initial_accumulator_value = 0;
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
+struct RMSPropOptions {
+  double rho = 0.95;
+  double epsilon = 1e-6;
+  double momentum = 0;
+  bool centered = false;
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
+Optimizer SGD(LearningRate learning_rate, const SGDOptions &options = {});
+Optimizer Momentum(LearningRate learning_rate, double momentum,
+                   const MomentumOptions &options = {});
+Optimizer Adam(LearningRate learning_rate = 0.001, const AdamOptions &options = {});
+Optimizer AdamW(LearningRate learning_rate = 0.001, double weight_decay = 0.01,
+                const AdamOptions &options = {});
+Optimizer Adagrad(LearningRate learning_rate, const AdagradOptions &options = {});
+Optimizer RMSProp(LearningRate learning_rate, const RMSPropOptions &options = {});
+
+}  // namespace optimizer
+}  // namespace fleet

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <source_location>
+#include <string>
+
+#include "fleet/tensor.h"
+
+namespace fleet {
+
+namespace frontend {
+class Graph;
+struct Access;
+struct ProgramState;
+}  // namespace frontend
+
+/// The user's line. Layers record it, and errors and dumps show it.
+using Where = std::source_location;
+
+/// A tensor that a program computes. It has a name and a shape, and a value only when fetched.
+class Variable {
+ public:
+  [[nodiscard]] const std::string &name() const { return name_; }
+  /// With -1 for a size that depends on the batch.
+  [[nodiscard]] Shape shape() const;
+  [[nodiscard]] DType dtype() const;
+
+  /// No gradient flows back through this variable.
+  void set_stop_gradient(bool stop) const;
+  /// Clamps this variable's gradient before it flows further back.
+  void set_error_clip(double min, double max) const;
+
+ private:
+  friend frontend::Access;
+  Variable(std::shared_ptr<frontend::Graph> graph, std::string name)
+      : graph_(std::move(graph)), name_(std::move(name)) {}
+
+  std::shared_ptr<frontend::Graph> graph_;
+  std::string name_;
+};
+
+/// A main program, which takes one step, or a startup program, which initialises the variables of
+/// the main programs built with it. Copies of a Program are the same program.
+class Program {
+ public:
+  Program();
+
+  /// Reads the text that to_string(), `fleet-opt` or `fleet-train` wrote, and makes `startup` its
+  /// startup program.
+  [[nodiscard]] static Program load(const std::filesystem::path &file, const Program &startup);
+
+  /// A separate copy. With `for_test`, it runs only the forward pass, in one process: it changes
+  /// no variable, and batch norm and dropout are in test mode.
+  [[nodiscard]] Program clone(bool for_test = false) const;
+
+  /// Decides the initial values and the dropout masks. A main program shares it with its startup
+  /// program. The default is 0, so runs repeat.
+  void set_random_seed(std::uint64_t seed) const;
+  [[nodiscard]] std::uint64_t random_seed() const;
+
+  /// The variable with this name. Throws if there is none.
+  [[nodiscard]] Variable var(const std::string &name) const;
+
+  /// The MLIR text of both programs. After `minimize`, it has those of every role.
+  [[nodiscard]] std::string to_string() const;
+
+ private:
+  friend frontend::Access;
+  std::shared_ptr<frontend::ProgramState> state_;
+};
+
+/// The programs that this thread's layers add to.
+[[nodiscard]] Program default_main_program();
+[[nodiscard]] Program default_startup_program();
+
+/// Replaces the default programs while it lives. Each main program numbers its layers from 0, so a
+/// model that is built twice has the same variables both times.
+class ProgramGuard {
+ public:
+  ProgramGuard(const Program &main, const Program &startup);
+  ~ProgramGuard();
+  ProgramGuard(const ProgramGuard &) = delete;
+  ProgramGuard &operator=(const ProgramGuard &) = delete;
+
+ private:
+  Program previous_main_;
+  Program previous_startup_;
+};
+
+}  // namespace fleet

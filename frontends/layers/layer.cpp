@@ -1,0 +1,157 @@
+#include "frontends/layers/layer.h"
+
+#include "mlir/IR/Verifier.h"
+
+namespace fleet::frontend {
+namespace {
+
+/// Sizes stay far enough below 2⁶³ that the compiler's arithmetic on them cannot overflow.
+constexpr int64_t kMostElements = int64_t{1} << 40;
+
+Block *openBlock(const Graph &graph) {
+  if (graph.block == nullptr)
+    throw CompileError("a program that is split into roles takes no layers");
+  return graph.block;
+}
+
+Operation *lastOf(Block *block) { return block->empty() ? nullptr : &block->back(); }
+
+}  // namespace
+
+Layer::Layer(StringRef kind, const Where &where)
+    : Layer(kind, where, Access::state(default_main_program()).graph) {}
+
+Layer::Layer(StringRef kind, const Where &where, std::shared_ptr<Graph> graph)
+    : kind_(kind),
+      where_(where),
+      graph_(std::move(graph)),
+      name_(graph_->uniqueName(kind)),
+      b(openBlock(*graph_), graph_->locate(where)) {
+  FuncOp startup = findFunc(graph_->source(), kStartup);
+  for (Block *block : {graph_->block, startup.getBody()}) marks_.emplace_back(block, lastOf(block));
+  lastVar_ = startup->getPrevNode();
+}
+
+Layer::~Layer() {
+  if (committed_) return;
+  for (auto [block, last] : marks_) {
+    while (lastOf(block) != last) {
+      block->back().walk([&](NameOp name) { graph_->removeName(name); });
+      block->back().erase();
+    }
+  }
+  Operation *startup = findFunc(graph_->source(), kStartup);
+  while (startup->getPrevNode() != lastVar_) startup->getPrevNode()->erase();
+}
+
+Expr Layer::use(const Variable &variable) {
+  // A clone has the names of its original.
+  NameOp name = graph_->findName(variable.name());
+  NameOp own = Access::graph(variable)->findName(variable.name());
+  if (!name || !own || name->getContext() != own->getContext() || name.getLoc() != own.getLoc()) {
+    refuse("'{}' belongs to another program", variable.name());
+  }
+  if (!name->getParentRegion()->isAncestor(b.getBlock()->getParent())) {
+    refuse("'{}' was made in a branch of a cond, and exists only there", variable.name());
+  }
+  return b(name.getValue());
+}
+
+Expr Layer::use(const Variable &variable, DType dtype) {
+  const Expr value = use(variable);
+  if (dtypeOf(value) != dtype) {
+    refuse("'{}' must be {}, not {}", variable.name(), to_string(dtype), to_string(dtypeOf(value)));
+  }
+  return value;
+}
+
+Extents Layer::extents(const Shape &shape) const {
+  Extents result;
+  int64_t elements = 1;
+  for (const int64_t size : shape) {
+    if (size < 1 && size != -1) refuse("shape {} has a size below 1", to_string(shape));
+    if (size > kMostElements / elements)
+      refuse("shape {} has over 2^40 elements", to_string(shape));
+    elements *= std::abs(size);
+    result.push_back(size == -1 ? Extent(Dim::Batch) : Extent(size));
+  }
+  return result;
+}
+
+int64_t Layer::dim(Value x, int64_t axis) const {
+  const int64_t rank = typeOf(x).getRank();
+  if (axis < -rank || axis >= rank)
+    refuse("shape {} has no dimension {}", describe(shapeOf(x)), axis);
+  return axis < 0 ? axis + rank : axis;
+}
+
+void Layer::verify(Operation *op) const {
+  graph_->check(
+      [&] { return success(succeeded(reinferTypes(op)) && succeeded(mlir::verify(op))); });
+}
+
+std::string Layer::nameOr(const std::string &name, StringRef stem) {
+  return name.empty() ? graph_->uniqueName(name_ + "." + stem.str()) : name;
+}
+
+VarOp Layer::variable(VarKind kind, const std::string &name, RankedTensorType type,
+                      const Initializer &first) {
+  if (Operation *symbol = graph_->source().lookupSymbol(name)) {
+    auto known = dyn_cast<VarOp>(symbol);
+    if (!known) refuse("a variable cannot be named '{}'", name);
+    if (known.getType() == type) return known;
+    refuse("'{}' already has shape {}, and cannot be shared as {}", name,
+           describe(shapeOf(known.getType())), describe(shapeOf(type)));
+  }
+  if (!std::isfinite(first.mean) || !std::isfinite(first.variance) || first.variance < 0) {
+    refuse("the initializer of '{}' needs finite numbers, and a spread that is not negative", name);
+  }
+  FuncOp startup = findFunc(graph_->source(), kStartup);
+  Builder init(startup);
+  init.loc = b.loc;
+  auto var = init.make<VarOp>(kind, name, type, mlir::FloatAttr(), mlir::DictionaryAttr());
+  verify(var);
+  init.setInsertionPointToEnd(startup.getBody());
+  init.tags.serves = mlir::FlatSymbolRefAttr::get(var.getSymNameAttr());
+  init.write(var, buildInitializer(init, first, type, name));
+  return var;
+}
+
+Expr Layer::parameter(const ParamAttr &attr, StringRef stem, const Shape &shape,
+                      const Initializer &fallback) {
+  if (llvm::is_contained(shape, -1)) refuse("a parameter cannot have shape {}", to_string(shape));
+  if (!std::isfinite(attr.learning_rate) || attr.learning_rate < 0) {
+    refuse("a parameter's learning_rate cannot be {}", attr.learning_rate);
+  }
+  const std::string name = nameOr(attr.name, stem);
+  const bool isNew = graph_->source().lookupSymbol(name) == nullptr;
+  VarOp var =
+      variable(attr.trainable ? VarKind::Parameter : VarKind::Buffer, name,
+               tensorType(extents(shape), b.getF32Type()), attr.initializer.value_or(fallback));
+  if (isNew && attr.learning_rate != 1) var.setRateAttr(b.getF64FloatAttr(attr.learning_rate));
+  if (isNew && attr.regularizer) {
+    var.setRegularizerAttr(toAttribute(b.getContext(), toRule(*attr.regularizer)));
+  }
+  return b.read(var);
+}
+
+Variable Layer::finish(Value value, const std::string &name) {
+  const std::string label = nameOr(name, "tmp");
+  if (graph_->findName(label)) refuse("the program already has a variable '{}'", label);
+  // A result that is its input needs a value of its own, so that its gradient can be stopped.
+  if (ir::findName(value)) value = b.apply<ReshapeOp>(value.getType(), value);
+  graph_->addName(b.make<NameOp>(label, value, false, nullptr));
+  commit();
+  return Access::variable(graph_, label);
+}
+
+void Layer::commit() {
+  const auto [block, last] = marks_.front();
+  for (Operation *op = last ? last->getNextNode() : &block->front(); op; op = op->getNextNode()) {
+    verify(op);
+  }
+  committed_ = true;
+  graph_->touch();
+}
+
+}  // namespace fleet::frontend

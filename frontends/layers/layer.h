@@ -1,0 +1,87 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include "fleet/error.h"
+#include "fleet/layers.h"
+#include "frontends/graph.h"
+
+namespace fleet::frontend {
+
+/// One call of a layer. What it has added is taken out again unless it is committed.
+class Layer {
+ public:
+  /// `kind` begins the names of the layer's results and parameters, and its errors.
+  Layer(StringRef kind, const Where &where);
+  Layer(StringRef kind, const Where &where, std::shared_ptr<Graph> graph);
+  ~Layer();
+  Layer(const Layer &) = delete;
+  Layer &operator=(const Layer &) = delete;
+
+  [[nodiscard]] Graph &graph() const { return *graph_; }
+  /// Such as `fc_0`.
+  [[nodiscard]] const std::string &name() const { return name_; }
+
+  template <typename... Args>
+  [[noreturn]] void refuse(fmt::format_string<Args...> format, Args &&...args) const {
+    throw CompileError(fmt::format("{}:{}: {}: {}", where_.file_name(), where_.line(), kind_.str(),
+                                   fmt::format(format, std::forward<Args>(args)...)));
+  }
+
+  /// Refuses a variable that this place in this program cannot see.
+  Expr use(const Variable &variable);
+  /// Also refuses one of another type.
+  Expr use(const Variable &variable, DType dtype);
+  Expr floats(const Variable &variable) { return use(variable, DType::Float32); }
+
+  /// The extents of a shape in which -1 is the batch. Refuses other sizes below 1.
+  Extents extents(const Shape &shape) const;
+  /// A dimension of `x`, given from the start or the end.
+  int64_t dim(Value x, int64_t axis) const;
+
+  /// Makes an op that infers its `results` result types, from operands that may not fit it.
+  template <typename Op>
+  Op infer(ValueRange operands, ArrayRef<mlir::NamedAttribute> attributes = {},
+           size_t results = 1) {
+    auto op = b.make<Op>(SmallVector<Type>(results, b.getNoneType()), operands, attributes);
+    verify(op);
+    return op;
+  }
+  void verify(Operation *op) const;
+
+  /// Reads a parameter, which is made if it is new. `stem` is "w" or "b".
+  Expr parameter(const ParamAttr &attr, StringRef stem, const Shape &shape,
+                 const Initializer &fallback);
+  /// Finds or makes a variable. One that is made gets its first value in the startup program.
+  VarOp variable(VarKind kind, const std::string &name, RankedTensorType type,
+                 const Initializer &first);
+  /// `name`, or else a new one like `fc_0.w_0`.
+  std::string nameOr(const std::string &name, StringRef stem);
+
+  /// Names `value`, by default like `fc_0.tmp_0`, and commits.
+  Variable finish(Value value, const std::string &name = {});
+  /// Verifies and keeps what the layer has added.
+  void commit();
+
+ private:
+  StringRef kind_;
+  Where where_;
+  std::shared_ptr<Graph> graph_;
+  std::string name_;
+  /// The blocks that the layer adds to, each with the op that was its last before.
+  SmallVector<std::pair<Block *, Operation *>, 2> marks_;
+  Operation *lastVar_ = nullptr;
+  bool committed_ = false;
+
+ public:
+  Builder b;
+};
+
+Expr activate(Layer &layer, Value x, Act act);
+/// The mean over `dims`. Over the batch, it divides by the samples of all trainers.
+Expr meanOver(Builder &b, Value x, ArrayRef<int64_t> dims);
+/// The first value of a variable of this type, from the stream of random numbers of its name.
+Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorType type,
+                       StringRef name);
+
+}  // namespace fleet::frontend

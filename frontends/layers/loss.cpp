@@ -1,0 +1,80 @@
+// Losses and metrics.
+
+#include "frontends/layers/layer.h"
+
+namespace fleet::layers {
+namespace {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+Expr sameShape(Layer &layer, const Variable &label, const Expr &input) {
+  const Expr value = layer.floats(label);
+  if (value.shape() != input.shape() || input.shape().empty()) {
+    layer.refuse("predictions of shape {} need labels of that shape, not {}",
+                 describe(input.shape()), describe(value.shape()));
+  }
+  return value;
+}
+
+/// Applies `Op` to the scores and to labels that are checked at each step.
+template <typename Op>
+Value labelled(Layer &layer, const Variable &input, const Variable &label, int64_t ignore,
+               ArrayRef<mlir::NamedAttribute> attributes = {}) {
+  Builder &b = layer.b;
+  const Expr scores = layer.floats(input);
+  const int64_t classes = scores.shape()[layer.dim(scores, -1)].constant();
+  const Expr checked = b.apply<CheckIndicesOp>(label.name(), layer.use(label, DType::Int64),
+                                               classes, b.getI64IntegerAttr(ignore));
+  return layer.infer<Op>({scores, checked}, attributes);
+}
+
+/// -Σ label × log p over the classes, which keep a dimension of 1.
+Expr softLoss(const Expr &label, const Expr &logProbability) {
+  Builder &b = label.builder();
+  Extents shape = label.shape();
+  shape.back() = 1;
+  return b.reshape(-b.sum(label * logProbability, std::ssize(shape) - 1), shape);
+}
+
+}  // namespace
+
+Variable cross_entropy(const Variable &input, const Variable &label,
+                       const CrossEntropyOptions &options, Where where) {
+  Layer layer("cross_entropy", where);
+  if (!options.soft_label) {
+    return layer.finish(labelled<CrossEntropyOp>(layer, input, label, options.ignore_index));
+  }
+  const Expr probability = layer.floats(input);
+  // A class with no probability and no share of the label adds nothing, rather than NaN.
+  const Expr positive = maximum(probability, std::numeric_limits<float>::min());
+  return layer.finish(softLoss(sameShape(layer, label, probability), layer.b.log(positive)));
+}
+
+Variable softmax_with_cross_entropy(const Variable &logits, const Variable &label,
+                                    const CrossEntropyOptions &options, Where where) {
+  Layer layer("softmax_with_cross_entropy", where);
+  if (!options.soft_label) {
+    return layer.finish(
+        labelled<SoftmaxCrossEntropyOp>(layer, logits, label, options.ignore_index));
+  }
+  const Expr scores = layer.floats(logits);
+  return layer.finish(
+      softLoss(sameShape(layer, label, scores), layer.b.apply<LogSoftmaxOp>(scores)));
+}
+
+Variable square_error_cost(const Variable &input, const Variable &label, Where where) {
+  Layer layer("square_error_cost", where);
+  const Expr prediction = layer.floats(input);
+  const Expr error = prediction - sameShape(layer, label, prediction);
+  return layer.finish(error * error);
+}
+
+Variable accuracy(const Variable &input, const Variable &label, std::int64_t k, Where where) {
+  Layer layer("accuracy", where);
+  const mlir::NamedAttribute best("k", layer.b.getI64IntegerAttr(k));
+  const Value hits =
+      labelled<InTopKOp>(layer, input, label, CrossEntropyOptions().ignore_index, best);
+  return layer.finish(meanOver(layer.b, hits, otherDims({}, typeOf(hits).getRank())));
+}
+
+}  // namespace fleet::layers

@@ -1,0 +1,218 @@
+// Activations and arithmetic.
+
+#include "frontends/layers/layer.h"
+
+namespace fleet {
+namespace {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+constexpr double kLeakySlope = 0.02;
+
+Expr leaky(const Expr &x, double slope) {
+  const Expr positive = compare(x, Predicate::Gt, 0.0);
+  return x.builder().select(positive, x, x * slope);
+}
+
+template <typename Op>
+Variable unary(StringRef kind, const Variable &x, const Where &where) {
+  Layer layer(kind, where);
+  return layer.finish(layer.b.apply<Op>(layer.floats(x)));
+}
+
+/// A number takes the type of `other`.
+Value valueOf(Layer &layer, const Operand &operand, const Operand &other) {
+  if (operand.variable) return layer.use(*operand.variable);
+  const DType dtype = other.variable ? other.variable->dtype() : DType::Float32;
+  if (dtype != DType::Float32 && operand.number != std::floor(operand.number)) {
+    layer.refuse("{} is not {}, as '{}' is; cast that first", operand.number, to_string(dtype),
+                 other.variable->name());
+  }
+  return layer.b.constant(operand.number, tensorType({}, elementType(layer.b.getContext(), dtype)));
+}
+
+/// Gives the values that are not of rank 0 one shape, as NumPy would. If `axis` is not negative,
+/// the last value's dimensions begin at that one of the first.
+void broadcast(Layer &layer, llvm::MutableArrayRef<Value> values, int axis = -1) {
+  auto shapes = llvm::map_to_vector(values, [](Value value) { return shapeOf(value); });
+  const std::string given = describe(shapes.front()) + " and " + describe(shapes.back());
+  if (axis >= 0) {
+    if (axis + shapes.back().size() > shapes.front().size()) {
+      layer.refuse("shapes {} do not line up at axis {}", given, axis);
+    }
+    shapes.back().resize(shapes.front().size() - axis, 1);
+  }
+  Extents common;
+  for (const Extents &shape : shapes) {
+    while (common.size() < shape.size()) common.insert(common.begin(), 1);
+    for (auto [total, own] : llvm::zip(llvm::reverse(common), llvm::reverse(shape))) {
+      if (total != 1 && own != 1 && total != own) layer.refuse("shapes {} do not match", given);
+      if (own != 1) total = own;
+    }
+  }
+  for (auto [value, shape] : llvm::zip_equal(values, shapes)) {
+    if (typeOf(value).getRank() == 0) continue;
+    Extents kept;
+    SmallVector<int64_t> dims;
+    for (size_t own = 0, dim = common.size() - shape.size(); own < shape.size(); ++own, ++dim) {
+      if (shape[own] != common[dim]) continue;
+      kept.push_back(shape[own]);
+      dims.push_back(static_cast<int64_t>(dim));
+    }
+    value = layer.b.expand(layer.b.reshape(value, kept), common, dims);
+  }
+}
+
+std::array<Value, 2> pairUp(Layer &layer, const Operand &x, const Operand &y, int axis = -1) {
+  std::array<Value, 2> values = {valueOf(layer, x, y), valueOf(layer, y, x)};
+  if (dtypeOf(values[0]) != dtypeOf(values[1])) {
+    layer.refuse("cannot mix {} and {}; cast one of them", to_string(dtypeOf(values[0])),
+                 to_string(dtypeOf(values[1])));
+  }
+  broadcast(layer, values, axis);
+  return values;
+}
+
+template <typename Op>
+Variable binary(StringRef kind, const Operand &x, const Operand &y,
+                const layers::ElementwiseOptions &options) {
+  Layer layer(kind, x.where);
+  const std::array<Value, 2> values = pairUp(layer, x, y, options.axis);
+  return layer.finish(activate(layer, layer.infer<Op>(values), options.act));
+}
+
+Variable comparison(StringRef kind, Predicate predicate, const Operand &x, const Operand &y) {
+  Layer layer(kind, x.where);
+  const std::array<Value, 2> values = pairUp(layer, x, y);
+  const mlir::NamedAttribute attribute("predicate",
+                                       PredicateAttr::get(layer.b.getContext(), predicate));
+  return layer.finish(layer.infer<CompareOp>(values, attribute));
+}
+
+}  // namespace
+
+Expr frontend::activate(Layer &layer, Value x, Act act) {
+  Builder &b = layer.b;
+  switch (act) {
+    case Act::None:
+      break;
+    case Act::Relu:
+      return b.apply<ReluOp>(x);
+    case Act::LeakyRelu:
+      return leaky(b(x), kLeakySlope);
+    case Act::Sigmoid:
+      return b.apply<SigmoidOp>(x);
+    case Act::Tanh:
+      return b.apply<TanhOp>(x);
+    case Act::Softmax:
+      return b.apply<SoftmaxOp>(x);
+  }
+  return b(x);
+}
+
+Variable operator+(const Operand &x, const Operand &y) { return layers::elementwise_add(x, y); }
+Variable operator-(const Operand &x, const Operand &y) { return layers::elementwise_sub(x, y); }
+Variable operator*(const Operand &x, const Operand &y) { return layers::elementwise_mul(x, y); }
+Variable operator/(const Operand &x, const Operand &y) { return layers::elementwise_div(x, y); }
+Variable operator-(const Operand &x) { return layers::elementwise_mul(x, -1.0); }
+
+namespace layers {
+
+Variable relu(const Variable &x, Where where) { return unary<ReluOp>("relu", x, where); }
+Variable sigmoid(const Variable &x, Where where) { return unary<SigmoidOp>("sigmoid", x, where); }
+Variable tanh(const Variable &x, Where where) { return unary<TanhOp>("tanh", x, where); }
+Variable exp(const Variable &x, Where where) { return unary<ExpOp>("exp", x, where); }
+Variable log(const Variable &x, Where where) { return unary<LogOp>("log", x, where); }
+Variable sqrt(const Variable &x, Where where) { return unary<SqrtOp>("sqrt", x, where); }
+Variable cos(const Variable &x, Where where) { return unary<CosOp>("cos", x, where); }
+Variable floor(const Variable &x, Where where) { return unary<FloorOp>("floor", x, where); }
+Variable softmax(const Variable &x, Where where) { return unary<SoftmaxOp>("softmax", x, where); }
+
+Variable log_softmax(const Variable &x, Where where) {
+  return unary<LogSoftmaxOp>("log_softmax", x, where);
+}
+
+Variable leaky_relu(const Variable &x, double alpha, Where where) {
+  Layer layer("leaky_relu", where);
+  return layer.finish(leaky(layer.floats(x), alpha));
+}
+
+Variable square(const Variable &x, Where where) {
+  Layer layer("square", where);
+  const Expr value = layer.floats(x);
+  return layer.finish(value * value);
+}
+
+Variable abs(const Variable &x, Where where) {
+  Layer layer("abs", where);
+  const Expr value = layer.floats(x);
+  return layer.finish(value * layer.b.apply<SignOp>(value));
+}
+
+Variable elementwise_add(const Operand &x, const Operand &y, const ElementwiseOptions &options) {
+  return binary<AddOp>("elementwise_add", x, y, options);
+}
+
+Variable elementwise_sub(const Operand &x, const Operand &y, const ElementwiseOptions &options) {
+  return binary<SubOp>("elementwise_sub", x, y, options);
+}
+
+Variable elementwise_mul(const Operand &x, const Operand &y, const ElementwiseOptions &options) {
+  return binary<MulOp>("elementwise_mul", x, y, options);
+}
+
+Variable elementwise_div(const Operand &x, const Operand &y, const ElementwiseOptions &options) {
+  return binary<DivOp>("elementwise_div", x, y, options);
+}
+
+Variable elementwise_max(const Operand &x, const Operand &y, const ElementwiseOptions &options) {
+  return binary<MaxOp>("elementwise_max", x, y, options);
+}
+
+Variable elementwise_min(const Operand &x, const Operand &y, const ElementwiseOptions &options) {
+  return binary<MinOp>("elementwise_min", x, y, options);
+}
+
+Variable elementwise_pow(const Operand &x, const Operand &y, const ElementwiseOptions &options) {
+  return binary<PowOp>("elementwise_pow", x, y, options);
+}
+
+Variable less_than(const Operand &x, const Operand &y) {
+  return comparison("less_than", Predicate::Lt, x, y);
+}
+
+Variable greater_than(const Operand &x, const Operand &y) {
+  return comparison("greater_than", Predicate::Gt, x, y);
+}
+
+Variable equal(const Operand &x, const Operand &y) {
+  return comparison("equal", Predicate::Eq, x, y);
+}
+
+Variable where(const Operand &condition, const Operand &x, const Operand &y) {
+  Layer layer("where", condition.where);
+  if (!condition.variable) layer.refuse("the condition must be a variable");
+  const auto [left, right] = pairUp(layer, x, y);
+  std::array<Value, 3> values = {layer.use(*condition.variable, DType::Bool), left, right};
+  broadcast(layer, values);
+  return layer.finish(layer.infer<SelectOp>(values));
+}
+
+Variable cast(const Variable &x, DType dtype, Where where) {
+  Layer layer("cast", where);
+  const Expr value = layer.use(x);
+  if (dtypeOf(value) == dtype) return layer.finish(value);
+  if (dtype == DType::Bool) return layer.finish(compare(value, Predicate::Ne, 0.0));
+  return layer.finish(layer.b.convert(value, elementType(layer.b.getContext(), dtype)));
+}
+
+Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &options, Where where) {
+  Layer layer("matmul", where);
+  mlir::NamedAttrList flags;
+  if (options.transpose_x) flags.set("transpose_lhs", layer.b.getUnitAttr());
+  if (options.transpose_y) flags.set("transpose_rhs", layer.b.getUnitAttr());
+  return layer.finish(layer.infer<MatmulOp>({layer.floats(x), layer.floats(y)}, flags.getAttrs()));
+}
+
+}  // namespace layers
+}  // namespace fleet

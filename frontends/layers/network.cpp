@@ -1,0 +1,208 @@
+// Inputs, and the layers that have parameters or a window.
+
+#include "frontends/layers/layer.h"
+
+namespace fleet::layers {
+namespace {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+Expr addBias(Layer &layer, const Expr &x, int64_t dim, const std::optional<ParamAttr> &attr) {
+  if (!attr) return x;
+  const Expr bias =
+      layer.parameter(*attr, "b", {x.shape()[dim].constant()}, initializer::Constant());
+  return x + layer.b.expand(bias, x.shape(), dim);
+}
+
+Expr images(Layer &layer, const Variable &input) {
+  const Expr x = layer.floats(input);
+  if (typeOf(x).getRank() != 4 || !product(ArrayRef(x.shape()).drop_front()).isStatic()) {
+    layer.refuse("'{}' must be [batch, channels, height, width], not {}", input.name(),
+                 describe(x.shape()));
+  }
+  return x;
+}
+
+mlir::NamedAttribute window(Layer &layer, Size2d size, Size2d stride, Size2d padding,
+                            Size2d dilation, bool ceil) {
+  const auto pair = [&](Size2d both) {
+    return layer.b.getDenseI64ArrayAttr({both.height, both.width});
+  };
+  WindowAttr window;
+  layer.graph().check([&] {
+    window = WindowAttr::getChecked([&] { return mlir::emitError(layer.b.loc); },
+                                    layer.b.getContext(), pair(size), pair(stride), pair(padding),
+                                    pair(dilation), ceil, false);
+    return success(static_cast<bool>(window));
+  });
+  return {"window", window};
+}
+
+/// input × weight, with the input's first `kept` dimensions.
+Expr project(Layer &layer, const Variable &input, int64_t size, int kept, const ParamAttr &attr) {
+  Builder &b = layer.b;
+  const Expr x = layer.floats(input);
+  Extents shape = x.shape();
+  if (kept < 1 || kept >= std::ssize(shape) ||
+      !product(ArrayRef(shape).drop_front(kept)).isStatic()) {
+    layer.refuse("'{}' has shape {}, with no features from dimension {} on", input.name(),
+                 describe(shape), kept);
+  }
+  const Extent features = product(ArrayRef(shape).drop_front(kept));
+  shape.truncate(kept);
+  const Expr rows = b.reshape(x, {product(shape), features});
+  const Expr weight =
+      layer.parameter(attr, "w", {features.constant(), size}, initializer::Xavier());
+  shape.push_back(size);
+  return b.reshape(b.apply<MatmulOp>(rows, weight, false, false), shape);
+}
+
+}  // namespace
+
+Variable data(const std::string &name, const Shape &shape, DType dtype, Where where) {
+  Layer layer("data", where);
+  if (name.empty()) layer.refuse("an input needs a name");
+  Extents extents = layer.extents(shape);
+  if (shape.empty() || shape.front() != -1) extents.insert(extents.begin(), Dim::Batch);
+  const Type type = tensorType(extents, elementType(layer.b.getContext(), dtype));
+  return layer.finish(layer.b.apply<FeedOp>(type, name), name);
+}
+
+Variable create_parameter(const Shape &shape, const ParamAttr &attr, Where where) {
+  Layer layer("create_parameter", where);
+  const Expr value = layer.parameter(attr, "w", shape, initializer::Xavier());
+  const std::string name = value.getDefiningOp<ReadOp>().getVar().str();
+  return layer.finish(value, layer.graph().findName(name) ? "" : name);
+}
+
+Variable fill_constant(const Shape &shape, double value, DType dtype, Where where) {
+  Layer layer("fill_constant", where);
+  const Type type = tensorType(layer.extents(shape), elementType(layer.b.getContext(), dtype));
+  return layer.finish(layer.b.constant(value, type));
+}
+
+Variable fc(const Variable &input, std::int64_t size, const FcOptions &options, Where where) {
+  return fc(std::vector{input}, size, options, where);
+}
+
+Variable fc(const std::vector<Variable> &inputs, std::int64_t size, const FcOptions &options,
+            Where where) {
+  Layer layer("fc", where);
+  if (inputs.empty()) layer.refuse("there must be an input");
+  std::optional<Expr> total;
+  for (const auto [index, input] : llvm::enumerate(inputs)) {
+    ParamAttr attr = options.param_attr;
+    if (inputs.size() > 1 && !attr.name.empty()) attr.name += "_" + std::to_string(index);
+    const Expr term = project(layer, input, size, options.num_flatten_dims, attr);
+    if (total && total->shape() != term.shape()) {
+      layer.refuse("'{}' gives shape {}, but the inputs before it give {}", input.name(),
+                   describe(term.shape()), describe(total->shape()));
+    }
+    total = total ? *total + term : term;
+  }
+  const Expr biased = addBias(layer, *total, options.num_flatten_dims, options.bias_attr);
+  return layer.finish(activate(layer, biased, options.act));
+}
+
+Variable conv2d(const Variable &input, std::int64_t num_filters, Size2d filter_size,
+                const Conv2dOptions &options, Where where) {
+  Layer layer("conv2d", where);
+  const Expr x = images(layer, input);
+  const auto sliding =
+      window(layer, filter_size, options.stride, options.padding, options.dilation, false);
+  const Expr filter =
+      layer.parameter(options.param_attr, "w",
+                      {num_filters, x.shape()[1].constant(), filter_size.height, filter_size.width},
+                      initializer::MSRA(/*uniform=*/false));
+  const Expr y = layer.b(layer.infer<Conv2dOp>({x, filter}, sliding));
+  return layer.finish(activate(layer, addBias(layer, y, 1, options.bias_attr), options.act));
+}
+
+Variable pool2d(const Variable &input, const Pool2dOptions &options, Where where) {
+  Layer layer("pool2d", where);
+  Builder &b = layer.b;
+  const Expr x = images(layer, input);
+  const bool isMax = options.pool_type == PoolType::Max;
+  const Extents shape = x.shape();
+  const bool averagesAll = !isMax && shape[2] == options.pool_size.height &&
+                           shape[3] == options.pool_size.width &&
+                           options.pool_padding.height == 0 && options.pool_padding.width == 0;
+  if (options.global_pooling || averagesAll) {
+    const Expr pooled = isMax ? b.reduce(Reduction::Max, x, {2, 3}) : meanOver(b, x, {2, 3});
+    return layer.finish(b.reshape(pooled, {shape[0], shape[1], 1, 1}));
+  }
+  const auto sliding = window(layer, options.pool_size, options.pool_stride, options.pool_padding,
+                              1, options.ceil_mode);
+  if (isMax) return layer.finish(layer.infer<MaxPoolOp>(x, sliding, 2).getOutput());
+  auto average = layer.infer<AvgPoolOp>(x, sliding);
+  average.setInclusive(!options.exclusive);
+  return layer.finish(average);
+}
+
+Variable batch_norm(const Variable &input, const BatchNormOptions &options, Where where) {
+  Layer layer("batch_norm", where);
+  Builder &b = layer.b;
+  const Expr x = layer.floats(input);
+  const Shape channels = {input.shape()[layer.dim(x, 1)]};
+  if (!(options.momentum >= 0 && options.momentum <= 1 &&
+        options.epsilon > 0)) {  // NOLINT: NaN too.
+    layer.refuse("momentum must lie in [0, 1] and epsilon above 0, but they are {} and {}",
+                 options.momentum, options.epsilon);
+  }
+  const Expr scale = layer.parameter(options.param_attr, "w", channels, initializer::Constant(1));
+  const Expr bias = layer.parameter(options.bias_attr, "b", channels, initializer::Constant());
+  const auto running = [&](const std::string &name, double first) {
+    return layer.variable(VarKind::Buffer, layer.nameOr(name, "w"), typeOf(scale),
+                          initializer::Constant(first));
+  };
+  const VarOp mean = running(options.moving_mean_name, 0);
+  const VarOp variance = running(options.moving_variance_name, 1);
+  auto norm = layer.infer<BatchNormOp>({x, scale, bias, b.read(mean), b.read(variance)},
+                                       {{"momentum", b.getF64FloatAttr(options.momentum)},
+                                        {"epsilon", b.getF64FloatAttr(options.epsilon)}},
+                                       3);
+  norm.setIsTest(options.is_test);
+  if (!options.is_test) {
+    b.write(mean, norm.getNewMean());
+    b.write(variance, norm.getNewVariance());
+  }
+  return layer.finish(activate(layer, norm.getOutput(), options.act));
+}
+
+Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOptions &options,
+                   Where where) {
+  Layer layer("embedding", where);
+  Builder &b = layer.b;
+  const Expr given = layer.use(ids, DType::Int64);
+  if (size.size() != 2) layer.refuse("the size must be {{rows, width}}, not {}", to_string(size));
+  const Expr table = layer.parameter(options.param_attr, "w", size, initializer::Xavier());
+  mlir::IntegerAttr padding;
+  if (const std::optional<int64_t> row = options.padding_idx) {
+    if (*row < -size[0] || *row >= size[0]) {
+      layer.refuse("padding_idx {} is not a row of a table of {}", *row, size[0]);
+    }
+    padding = b.getI64IntegerAttr(*row < 0 ? *row + size[0] : *row);
+  }
+  const Expr checked = b.apply<CheckIndicesOp>(ids.name(), given, size[0], padding);
+  Extents shape = given.shape();
+  const Expr rows = b.apply<GatherOp>(table, b.reshape(checked, product(shape)), options.is_sparse);
+  if (!shape.empty() && shape.back() == 1) shape.pop_back();
+  shape.push_back(size[1]);
+  return layer.finish(b.reshape(rows, shape));
+}
+
+Variable dropout(const Variable &x, double dropout_prob, const DropoutOptions &options,
+                 Where where) {
+  Layer layer("dropout", where);
+  Builder &b = layer.b;
+  const Expr input = layer.floats(x);
+  const VarOp counter = layer.variable(VarKind::State, layer.nameOr({}, "step"),
+                                       tensorType({}, b.getI64Type()), initializer::Constant());
+  const Expr step = b.read(counter);
+  b.write(counter, step + 1.0);
+  const Expr key = b.apply<RandomKeyOp>(layer.name()) + step;
+  return layer.finish(
+      b.apply<DropoutOp>(input, key, dropout_prob, options.upscale_in_train, options.is_test));
+}
+
+}  // namespace fleet::layers

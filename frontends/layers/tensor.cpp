@@ -1,0 +1,136 @@
+// Changes of shape, reductions and the conditional.
+
+#include <fmt/ranges.h>
+
+#include "frontends/layers/layer.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace fleet {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+Expr frontend::meanOver(Builder &b, Value x, ArrayRef<int64_t> dims) {
+  Extent count = 1;
+  for (const int64_t dim : dims) count = count * shapeOf(x)[dim];
+  const Expr total = b.sum(x, dims);
+  return total / b.extent(count.replace(Dim::Batch, Dim::GlobalBatch));
+}
+
+namespace layers {
+namespace {
+
+using Reducer = llvm::function_ref<Expr(Builder &, Value, ArrayRef<int64_t>)>;
+
+Variable reduce(StringRef kind, const Variable &x, const ReduceOptions &options, const Where &where,
+                Reducer reducer) {
+  Layer layer(kind, where);
+  const Expr input = layer.floats(x);
+  SmallVector<int64_t> dims;
+  for (const int axis : options.dim) dims.push_back(layer.dim(input, axis));
+  if (dims.empty()) dims = otherDims({}, input.shape().size());
+  llvm::sort(dims);
+  if (llvm::unique(dims) != dims.end()) {
+    layer.refuse("dimensions [{}] name one twice", fmt::join(options.dim, ", "));
+  }
+  const Expr result = reducer(layer.b, input, dims);
+  Extents kept = input.shape();
+  for (const int64_t dim : dims) kept[dim] = 1;
+  return layer.finish(options.keep_dim ? layer.b.reshape(result, kept) : result);
+}
+
+}  // namespace
+
+Variable concat(const std::vector<Variable> &inputs, int axis, Where where) {
+  Layer layer("concat", where);
+  if (inputs.empty()) layer.refuse("there must be an input");
+  SmallVector<Value> values;
+  for (const Variable &input : inputs) values.push_back(layer.use(input));
+  const mlir::NamedAttribute dim("dim", layer.b.getI64IntegerAttr(layer.dim(values.front(), axis)));
+  return layer.finish(layer.infer<ConcatOp>(values, dim));
+}
+
+Variable reshape(const Variable &x, const Shape &shape, Where where) {
+  Layer layer("reshape", where);
+  const Expr input = layer.use(x);
+  const Extents old = input.shape();
+  Shape stated = shape;
+  for (int64_t &size : stated) size = size == 0 || size == -1 ? 1 : size;
+  Extents sizes = layer.extents(stated);
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (shape[dim] == 0) sizes[dim] = old[layer.dim(input, static_cast<int64_t>(dim))];
+  }
+  const std::optional<Extent> rest = product(old).divide(product(sizes));
+  const auto open = llvm::count(shape, -1);
+  if (!rest || open > 1 || (open == 0 && *rest != 1)) {
+    layer.refuse("shape {} cannot become {}", describe(old), to_string(shape));
+  }
+  if (open == 1) sizes[llvm::find(shape, -1) - shape.begin()] = *rest;
+  return layer.finish(layer.b.reshape(input, sizes));
+}
+
+Variable transpose(const Variable &x, const std::vector<int> &perm, Where where) {
+  Layer layer("transpose", where);
+  const Expr input = layer.use(x);
+  const auto order = llvm::map_to_vector(perm, [&](int axis) { return layer.dim(input, axis); });
+  const mlir::NamedAttribute attribute("order", layer.b.getDenseI64ArrayAttr(order));
+  return layer.finish(layer.infer<TransposeOp>(input, attribute));
+}
+
+Variable slice(const Variable &x, int axis, std::int64_t start, std::int64_t end, Where where) {
+  Layer layer("slice", where);
+  const Expr input = layer.use(x);
+  const int64_t dim = layer.dim(input, axis);
+  const int64_t size = input.shape()[dim].constant();
+  const auto position = [&](int64_t index) {
+    return layer.b.getI64IntegerAttr(index < 0 ? index + size : std::min(index, size));
+  };
+  return layer.finish(layer.infer<SliceOp>(input, {{"dim", layer.b.getI64IntegerAttr(dim)},
+                                                   {"begin", position(start)},
+                                                   {"end", position(end)}}));
+}
+
+Variable reduce_sum(const Variable &x, const ReduceOptions &options, Where where) {
+  return reduce("reduce_sum", x, options, where,
+                [](Builder &b, Value input, ArrayRef<int64_t> dims) { return b.sum(input, dims); });
+}
+
+Variable reduce_mean(const Variable &x, const ReduceOptions &options, Where where) {
+  return reduce("reduce_mean", x, options, where, meanOver);
+}
+
+Variable reduce_max(const Variable &x, const ReduceOptions &options, Where where) {
+  return reduce("reduce_max", x, options, where,
+                [](Builder &b, Value input, ArrayRef<int64_t> dims) {
+                  return b.reduce(Reduction::Max, input, dims);
+                });
+}
+
+Variable mean(const Variable &x, Where where) { return reduce("mean", x, {}, where, meanOver); }
+
+Variable cond(const Variable &pred, const std::function<Variable()> &true_fn,
+              const std::function<Variable()> &false_fn, Where where) {
+  Layer layer("cond", where);
+  Builder &b = layer.b;
+  const Expr condition = layer.use(pred, DType::Bool);
+  if (product(condition.shape()) != 1) {
+    layer.refuse("'{}' must be one boolean, not {}", pred.name(), describe(condition.shape()));
+  }
+  Type first;
+  const auto build = [&](const std::function<Variable()> &function) -> SmallVector<Value> {
+    const llvm::SaveAndRestore<Block *> inside(layer.graph().block, b.getBlock());
+    const Value result = layer.use(function());
+    if (first && first != result.getType()) {
+      layer.refuse("the branches must give one type and shape, but give {} and {}",
+                   describe(shapeOf(first)), describe(shapeOf(result)));
+    }
+    first = result.getType();
+    return {result};
+  };
+  return layer.finish(b.branch(
+                           b.reshape(condition, {}), [&] { return build(true_fn); },
+                           [&] { return build(false_fn); })
+                          .getResult(0));
+}
+
+}  // namespace layers
+}  // namespace fleet

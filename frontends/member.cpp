@@ -1,0 +1,79 @@
+#include "frontends/member.h"
+
+#include "runtime/fail.h"
+
+namespace fleet::frontend {
+
+runtime::Session &Member::session() {
+  if (!session_) {
+    const plan::Job job = passes::describeJob(graph_.lock()->runnable());
+    fingerprint_ = job.fingerprint();
+    session_.emplace(role_, job);
+  }
+  return *session_;
+}
+
+runtime::Executable &Member::prepare(StringRef function) {
+  if (!engine_) {
+    fail("{} first", role_.is_server() ? "call init_server()" : "run the startup program");
+  }
+  return engine_->prepare(graph_.lock(), function);
+}
+
+void Member::requireSameProgram(Graph &graph) {
+  const std::pair<const Graph *, std::int64_t> revision(&graph, graph.revision());
+  if (checked_ == revision) return;
+  session();
+  if (passes::describeJob(graph.runnable()).fingerprint() != fingerprint_) {
+    fail(
+        "the program has changed since its job started; add layers before running the startup "
+        "program, or to a clone for testing");
+  }
+  checked_ = revision;
+}
+
+void Member::start(const std::shared_ptr<Engine> &engine) {
+  if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
+  engine_ = engine;
+  runtime::Executable &startup = prepare(kStartup);
+  startup.check({});
+  startup.load({}, {});
+  if (role_.is_server()) return startup.runAlone();
+  session().start(startup);
+  leaveJobAtExit();
+}
+
+void Member::step(Graph &graph, runtime::Executable &main, std::span<const Tensor *const> feeds) {
+  if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
+  const bool isFirst = checked_.first == nullptr;
+  requireSameProgram(graph);
+  session().step(main, feeds);
+  if (isFirst) leaveJobAtExit();
+}
+
+void Member::serve() {
+  runtime::Executable &main = prepare(kMain);
+  runtime::Executable &startup = prepare(kStartup);
+  startup.refresh();
+  session().start(startup);
+  session().serve(main);
+}
+
+void Member::stop() {
+  session().drain([&]() -> runtime::Executable & { return prepare(kMain); });
+  session().finish();
+}
+
+void Member::leave(int exitStatus) noexcept {
+  if (!isActive()) return;
+  if (exitStatus != 0) return session_->abort(fmt::format("it exited with status {}", exitStatus));
+  try {
+    stop();
+  } catch (const std::exception &error) {
+    std::fprintf(stderr, "fleet: error: %s\n", error.what());
+    std::fflush(nullptr);
+    std::_Exit(EXIT_FAILURE);
+  }
+}
+
+}  // namespace fleet::frontend

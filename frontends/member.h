@@ -1,0 +1,46 @@
+#pragma once
+
+#include "frontends/engine.h"
+#include "runtime/executor/session.h"
+
+namespace fleet::frontend {
+
+/// This process as a member of the job that a graph was split for.
+class Member {
+ public:
+  Member(RoleMaker role, const std::shared_ptr<Graph> &graph)
+      : role_(std::move(role)), graph_(graph) {}
+
+  [[nodiscard]] const RoleMaker &role() const { return role_; }
+
+  [[nodiscard]] bool isActive() const { return session_ && session_->isActive(); }
+  void join() { session().join(); }
+  /// Runs the startup program. A server sends its values when it begins to serve.
+  void start(const std::shared_ptr<Engine> &engine);
+  /// `main` comes from `graph`, which may be a clone.
+  void step(Graph &graph, runtime::Executable &main, std::span<const Tensor *const> feeds);
+  void serve();
+  void stop();
+  /// Stops or fails the job, if this process is still in it.
+  void leave(int exitStatus) noexcept;
+
+ private:
+  runtime::Session &session();
+  void requireSameProgram(Graph &graph);
+  runtime::Executable &prepare(StringRef function);
+
+  RoleMaker role_;
+  std::weak_ptr<Graph> graph_;
+  std::shared_ptr<Engine> engine_;  ///< The one that ran the startup program.
+  std::optional<runtime::Session> session_;
+  std::string fingerprint_;
+  std::pair<const Graph *, std::int64_t> checked_;  ///< The last revision with that fingerprint.
+};
+
+/// The role that `fleet::init` was given, or that of a process alone.
+[[nodiscard]] RoleMaker currentRole();
+/// Makes the process's exit end its part in its job. Call it once the libraries that a step uses
+/// are in use: their own exit handlers then run later.
+void leaveJobAtExit();
+
+}  // namespace fleet::frontend

@@ -1,0 +1,63 @@
+// The steps whose work depends on the values of indices.
+
+#include "runtime/cpu/steps.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+[[noreturn]] void refuseIndex(const BoundStep &bound, std::size_t position) {
+  const View &input = bound.inputs[0];
+  const std::span<const std::int64_t> indices = input.as<std::int64_t>();
+  const plan::CheckIndices &check = bound.step.check_indices();
+  const std::size_t sample = input.shape.empty() ? 0 : position / (indices.size() / input.shape[0]);
+  const std::string &source = bound.step.source();
+  fail("{} {} of sample {} in the batch is out of range: it must be from 0 to {}{}", check.what(),
+       indices[position], sample, check.limit() - 1, source.empty() ? "" : " (" + source + ")");
+}
+
+}  // namespace
+
+Action bindCheckIndices(const BoundStep &bound) {
+  return [bound](const Peers &) {
+    const plan::CheckIndices &check = bound.step.check_indices();
+    const std::span<const std::int64_t> indices = bound.inputs[0].as<std::int64_t>();
+    const std::span<std::int64_t> checked = bound.outputs[0].as<std::int64_t>();
+    const std::int64_t limit = check.limit();
+    const std::int64_t ignore = check.ignore();
+    const bool ignores = check.has_ignore();
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+      const bool ignored = ignores && indices[i] == ignore;
+      if (!ignored && (indices[i] < 0 || indices[i] >= limit)) refuseIndex(bound, i);
+      checked[i] = ignored ? -1 : indices[i];
+    }
+  };
+}
+
+Action bindMergeRows(const BoundStep &bound) {
+  /// A row, and the entry that gives its values.
+  using Entry = std::pair<std::int64_t, std::size_t>;
+  std::vector<Entry> entries(bound.inputs[0].as<std::int64_t>().size());
+  return [bound, entries](const Peers &) mutable {
+    const std::span<const std::int64_t> rows = bound.inputs[0].as<std::int64_t>();
+    const std::span<const float> values = bound.inputs[1].as<float>();
+    const std::span<std::int64_t> mergedRows = bound.outputs[0].as<std::int64_t>();
+    const std::span<float> merged = bound.outputs[1].as<float>();
+    const std::size_t width = rows.empty() ? 0 : values.size() / rows.size();
+
+    entries.clear();
+    for (std::size_t entry = 0; entry < rows.size(); ++entry) {
+      if (rows[entry] >= 0) entries.emplace_back(rows[entry], entry);
+    }
+    std::ranges::sort(entries);
+    std::ranges::fill(mergedRows, -1);
+    std::ranges::fill(merged, 0.0F);
+    std::size_t count = 0;
+    for (const auto &[row, entry] : entries) {
+      if (count == 0 || mergedRows[count - 1] != row) mergedRows[count++] = row;
+      combine(plan::SUM, merged.subspan((count - 1) * width, width), &values[entry * width]);
+    }
+  };
+}
+
+}  // namespace fleet::runtime

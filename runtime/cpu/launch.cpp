@@ -1,0 +1,107 @@
+// Spreads a generated kernel, which is a serial function over a range, over the threads.
+
+#include <cmath>
+#include <limits>
+
+#include "runtime/cpu/steps.h"
+
+namespace fleet::runtime {
+namespace {
+
+/// The least work, in elements, that pays for waking another thread.
+constexpr std::int64_t kWorkPerPart = 16 << 10;
+/// A long range is cut at multiples of this, so that parts share neither vectors nor cache lines.
+constexpr std::int64_t kGrain = 16;
+constexpr std::int64_t kLongRange = 1024;
+
+class Launch {
+ public:
+  Launch(const BoundStep &bound, KernelFunction kernel) : kernel_(kernel), scratch_(bound.scratch) {
+    const plan::Launch &launch = bound.step.launch();
+    for (const plan::Extent &size : launch.sizes()) sizes_.push_back(bound.sizes.of(size));
+    std::vector<void *> buffers;
+    buffers.reserve(bound.inputs.size() + bound.outputs.size());
+    for (const View &input : bound.inputs) buffers.push_back(input.bytes.data());
+    for (const View &output : bound.outputs) buffers.push_back(output.bytes.data());
+
+    const std::int64_t range = bound.sizes.of(launch.range());
+    const std::int64_t worth = std::min(range, bound.sizes.of(launch.work()) / kWorkPerPart);
+    const std::int64_t count = std::clamp<std::int64_t>(worth, 1, bound.threads);
+    const std::int64_t grain = range >= kLongRange ? kGrain : 1;
+    const auto cut = [&](std::int64_t part) {
+      return part == count ? range : range * part / count / grain * grain;
+    };
+    for (std::int64_t part = 0; part < count; ++part) {
+      parts_.push_back({cut(part), cut(part + 1), buffers});
+    }
+
+    for (const plan::Launch::Partial &partial : launch.partials()) {
+      const View &output = bound.outputs[partial.output()];
+      partials_.push_back({bound.inputs.size() + partial.output(), output.as<float>(),
+                           partial.reduction(), partBytes_});
+      partBytes_ += Scratch::align(output.bytes.size());
+    }
+    scratch_.reserve(partBytes_ * (count - 1));
+  }
+
+  void operator()(const Peers & /*peers*/) {
+    if (parts_.size() == 1) return runPart(0);
+#pragma omp parallel for schedule(static, 1)
+    for (std::size_t part = 0; part < parts_.size(); ++part) runPart(part);
+
+    for (const Partial &partial : partials_) {
+      for (const Part &part : std::span(parts_).subspan(1)) {
+        combine(partial.reduction, partial.total,
+                static_cast<float *>(part.buffers[partial.buffer]));
+      }
+    }
+  }
+
+ private:
+  struct Part {
+    std::int64_t begin, end;
+    std::vector<void *> buffers;
+  };
+
+  /// The first part adds into `total`. Each other one has a copy in the scratch memory.
+  struct Partial {
+    std::size_t buffer;
+    std::span<float> total;
+    plan::Reduction reduction;
+    std::size_t offset;
+  };
+
+  void runPart(std::size_t number) {
+    Part &part = parts_[number];
+    for (const Partial &partial : partials_) {
+      void *&buffer = part.buffers[partial.buffer];
+      if (number > 0) buffer = scratch_.data() + (number - 1) * partBytes_ + partial.offset;
+      std::fill_n(static_cast<float *>(buffer), partial.total.size(),
+                  partial.reduction == plan::SUM ? 0 : -std::numeric_limits<float>::infinity());
+    }
+    kernel_(part.buffers.data(), sizes_.data(), part.begin, part.end);
+  }
+
+  KernelFunction kernel_;
+  Scratch &scratch_;
+  std::vector<std::int64_t> sizes_;
+  std::vector<Part> parts_;
+  std::vector<Partial> partials_;
+  std::size_t partBytes_ = 0;
+};
+
+}  // namespace
+
+void combine(plan::Reduction reduction, std::span<float> totals, const float *terms) {
+  if (reduction == plan::SUM) {
+    for (std::size_t i = 0; i < totals.size(); ++i) totals[i] += terms[i];
+    return;
+  }
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    if (terms[i] > totals[i] || std::isnan(terms[i])) totals[i] = terms[i];
+  }
+}
+
+Action bindLaunch(const BoundStep &bound, KernelFunction kernel) { return Launch(bound, kernel); }
+
+}  // namespace fleet::runtime

@@ -1,0 +1,131 @@
+// Matrix products and convolutions.
+
+#include "runtime/cpu/onednn.h"
+
+#include <optional>
+
+#include "runtime/cpu/steps.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+using dnnl::memory;
+using Format = memory::format_tag;
+
+/// oneDNN refuses some empty tensors. A sum of no terms is zero.
+std::optional<Action> bindIfEmpty(const BoundStep &bound) {
+  if (!bound.inputs[0].bytes.empty() && !bound.inputs[1].bytes.empty()) return std::nullopt;
+  return
+      [output = bound.outputs[0].as<float>()](const Peers &) { std::ranges::fill(output, 0.0F); };
+}
+
+class Convolution {
+ public:
+  explicit Convolution(const BoundStep &bound) : scratch_(bound.scratch) {
+    const plan::Convolution &window = bound.step.convolution();
+    const bool forward = window.kind() == plan::Convolution::FORWARD;
+    const bool toInput = window.kind() == plan::Convolution::GRAD_INPUT;
+    writesFilter_ = !forward && !toInput;
+    const View &result = bound.outputs[0];
+    const memory input = images(toInput ? result : bound.inputs[0]);
+    const memory output = images(forward ? result : bound.inputs[toInput ? 0 : 1]);
+    const View &filter = writesFilter_ ? result : bound.inputs[1];
+    filter_ = memory({filter.shape, kFloat, Format::oihw}, engine_, filter.bytes.data());
+
+    const memory::dims strides(window.strides().begin(), window.strides().end());
+    const memory::dims padding(window.padding().begin(), window.padding().end());
+    const memory::dims gaps = {window.dilations(0) - 1, window.dilations(1) - 1};
+    const auto operation = std::tuple(dnnl::algorithm::convolution_direct, input.get_desc(),
+                                      memory::desc(filter.shape, kFloat, Format::any),
+                                      output.get_desc(), strides, gaps, padding, padding);
+    const auto hint = describePrimitive<dnnl::convolution_forward>(
+        engine_, std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training), operation));
+    if (forward) {
+      arguments_ = {{DNNL_ARG_SRC, input}, {DNNL_ARG_DST, output}};
+      prepare(hint, hint.weights_desc());
+    } else if (toInput) {
+      arguments_ = {{DNNL_ARG_DIFF_SRC, input}, {DNNL_ARG_DIFF_DST, output}};
+      const auto chosen =
+          describePrimitive<dnnl::convolution_backward_data>(engine_, operation, hint);
+      prepare(chosen, chosen.weights_desc());
+    } else {
+      arguments_ = {{DNNL_ARG_SRC, input}, {DNNL_ARG_DIFF_DST, output}};
+      const auto chosen =
+          describePrimitive<dnnl::convolution_backward_weights>(engine_, operation, hint);
+      prepare(chosen, chosen.diff_weights_desc());
+    }
+  }
+
+  void operator()(const Peers & /*peers*/) {
+    packed_.set_data_handle(scratch_.data());
+    scratchpad_.set_data_handle(scratch_.data() + packedBytes_);
+    if (!writesFilter_) reorder_.execute(stream_, filter_, packed_);
+    primitive_.execute(stream_, arguments_);
+    if (writesFilter_) reorder_.execute(stream_, packed_, filter_);
+    stream_.wait();
+  }
+
+ private:
+  static constexpr memory::data_type kFloat = memory::data_type::f32;
+
+  [[nodiscard]] memory images(const View &view) const {
+    const Shape &nhwc = view.shape;
+    return {
+        {{nhwc[0], nhwc[3], nhwc[1], nhwc[2]}, kFloat, Format::nhwc}, engine_, view.bytes.data()};
+  }
+
+  /// The filter goes through the scratch memory, in the layout that the primitive likes.
+  void prepare(const dnnl::primitive_desc &chosen, const memory::desc &packed) {
+    primitive_ = dnnl::primitive(chosen);
+    packedBytes_ = Scratch::align(packed.get_size());
+    scratch_.reserve(packedBytes_ + chosen.scratchpad_desc().get_size());
+    packed_ = memory(packed, engine_, DNNL_MEMORY_NONE);
+    scratchpad_ = memory(chosen.scratchpad_desc(), engine_, DNNL_MEMORY_NONE);
+    arguments_[writesFilter_ ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS] = packed_;
+    arguments_[DNNL_ARG_SCRATCHPAD] = scratchpad_;
+    reorder_ = writesFilter_ ? dnnl::reorder(packed_, filter_) : dnnl::reorder(filter_, packed_);
+  }
+
+  Scratch &scratch_;
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  bool writesFilter_ = false;
+  std::size_t packedBytes_ = 0;
+  memory filter_, packed_, scratchpad_;
+  dnnl::primitive primitive_;
+  dnnl::reorder reorder_;
+  std::unordered_map<int, memory> arguments_;
+};
+
+}  // namespace
+
+Action bindMatmul(const BoundStep &bound) {
+  if (std::optional<Action> fill = bindIfEmpty(bound)) return *std::move(fill);
+  return [bound](const Peers &) {
+    const plan::Matmul &matmul = bound.step.matmul();
+    const View &lhs = bound.inputs[0];
+    const View &rhs = bound.inputs[1];
+    const View &result = bound.outputs[0];
+    const dnnl::status status =
+        dnnl::sgemm(matmul.transpose_lhs() ? 'T' : 'N', matmul.transpose_rhs() ? 'T' : 'N',
+                    result.shape[0], result.shape[1], lhs.shape[matmul.transpose_lhs() ? 0 : 1], 1,
+                    lhs.as<float>().data(), lhs.shape[1], rhs.as<float>().data(), rhs.shape[1], 0,
+                    result.as<float>().data(), result.shape[1]);
+    if (status != dnnl::status::success) {
+      fail("oneDNN failed with status {} in the matrix product at {}", static_cast<int>(status),
+           bound.step.source());
+    }
+  };
+}
+
+Action bindConvolution(const BoundStep &bound) {
+  if (std::optional<Action> fill = bindIfEmpty(bound)) return *std::move(fill);
+  try {
+    return Convolution(bound);
+  } catch (const dnnl::error &error) {
+    fail("oneDNN cannot run the convolution at {}: {}", bound.step.source(), error.what());
+  }
+}
+
+}  // namespace fleet::runtime

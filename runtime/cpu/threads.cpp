@@ -1,0 +1,52 @@
+#include "runtime/cpu/threads.h"
+
+#include <omp.h>
+#include <pmmintrin.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+namespace fleet::runtime {
+namespace {
+
+/// The cores' worth of time that a container may use, in either version of cgroups. Zero if the
+/// quota is "max", -1 or absent.
+double quotaInCores() {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : 0;
+}
+
+void setModeOfTeam(unsigned mode) {
+#pragma omp parallel
+  _mm_setcsr(mode);
+}
+
+}  // namespace
+
+int threadShare(const RoleMaker &role) {
+  int cores = omp_get_num_procs();
+  if (const double quota = quotaInCores(); quota > 0) {
+    cores = std::min(cores, static_cast<int>(std::ceil(quota)));
+  }
+  const int sharers = role.is_worker() ? role.local_worker_num() : role.local_process_num();
+  return std::max(cores / sharers, 1);
+}
+
+ComputeThreads::ComputeThreads(int count)
+    : previousCount_(omp_get_max_threads()), previousMode_(_mm_getcsr()) {
+  omp_set_num_threads(count);
+  setModeOfTeam(previousMode_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+}
+
+ComputeThreads::~ComputeThreads() {
+  setModeOfTeam(previousMode_);
+  omp_set_num_threads(previousCount_);
+}
+
+}  // namespace fleet::runtime

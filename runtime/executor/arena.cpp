@@ -1,0 +1,74 @@
+#include "runtime/executor/arena.h"
+
+#include <limits>
+
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+constexpr int kEnd = std::numeric_limits<int>::max();
+/// More than any address space, and small enough that sums of sizes cannot overflow.
+constexpr std::size_t kMostBytes = std::size_t{1} << 56;
+
+struct Block {
+  int first = kEnd;
+  int last = -1;
+  std::size_t bytes = 0;
+  std::size_t offset = 0;
+
+  void useAt(int time) {
+    first = std::min(first, time);
+    last = std::max(last, time);
+  }
+};
+
+void markUses(const google::protobuf::RepeatedPtrField<plan::Step> &steps, int &time,
+              std::vector<Block> &blocks) {
+  for (const plan::Step &step : steps) {
+    ++time;
+    for (const plan::Operand &input : step.inputs()) blocks[input.buffer()].useAt(time);
+    for (const plan::Operand &output : step.outputs()) blocks[output.buffer()].useAt(time);
+    markUses(step.branch().then_steps(), time, blocks);
+    markUses(step.branch().else_steps(), time, blocks);
+  }
+}
+
+}  // namespace
+
+ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes) {
+  std::vector<Block> blocks(function.buffers_size());
+  int time = 0;
+  for (const plan::Port &feed : function.feeds()) blocks[feed.operand().buffer()].useAt(time);
+  markUses(function.steps(), time, blocks);
+  for (const plan::Port &fetch : function.fetches()) blocks[fetch.operand().buffer()].useAt(kEnd);
+
+  std::vector<Block *> waiting;
+  for (int index = 0; index < function.buffers_size(); ++index) {
+    const plan::Buffer &buffer = function.buffers(index);
+    if (buffer.storage_case() != plan::Buffer::STORAGE_NOT_SET) continue;
+    blocks[index].bytes = Scratch::align(sizes.of(buffer.bytes()));
+    waiting.push_back(&blocks[index]);
+  }
+
+  // The largest go first, each to the lowest gap that is free for its whole life.
+  std::ranges::stable_sort(waiting, std::greater(), &Block::bytes);
+  ArenaLayout layout;
+  std::vector<const Block *> placed;  // By offset.
+  for (Block *block : waiting) {
+    for (const Block *other : placed) {
+      if (other->last < block->first || block->last < other->first) continue;
+      if (block->offset + block->bytes <= other->offset) break;
+      block->offset = std::max(block->offset, other->offset + other->bytes);
+    }
+    placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Block::offset), block);
+    layout.bytes = std::max(layout.bytes, block->offset + block->bytes);
+    if (layout.bytes > kMostBytes) {
+      fail("a batch of {} samples is too large for this program", sizes.batch);
+    }
+  }
+  for (const Block &block : blocks) layout.offsets.push_back(block.offset);
+  return layout;
+}
+
+}  // namespace fleet::runtime

@@ -1,0 +1,79 @@
+#pragma once
+
+// What a step of a plan becomes once the sizes are known.
+
+#include <functional>
+#include <vector>
+
+#include "fleet/tensor.h"
+#include "runtime/plan/plan.pb.h"
+
+namespace fleet::runtime {
+
+/// The values of the plan's run-time dimensions.
+struct Sizes {
+  std::int64_t batch = 0;
+  std::int64_t globalBatch = 0;
+  std::int64_t batchOffset = 0;
+
+  [[nodiscard]] std::int64_t of(const plan::Extent &extent) const;
+  [[nodiscard]] Shape of(const plan::Operand &operand) const;
+
+  friend bool operator==(const Sizes &, const Sizes &) = default;
+};
+
+[[nodiscard]] DType toDType(plan::DType dtype);
+
+/// Whether the extent, or one of the operand's, depends on `dim`.
+[[nodiscard]] bool uses(const plan::Extent &extent, plan::Dim dim);
+[[nodiscard]] bool uses(const plan::Operand &operand, plan::Dim dim);
+
+/// An operand in memory.
+struct View {
+  std::span<std::byte> bytes;
+  Shape shape;
+
+  template <typename T>
+  [[nodiscard]] std::span<T> as() const {
+    return {reinterpret_cast<T *>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+};
+
+/// Memory that each step may use while it runs. Steps reserve when they are bound, and ask for the
+/// address when they run.
+class Scratch {
+ public:
+  static constexpr std::size_t kAlignment = 64;
+
+  static std::size_t align(std::size_t bytes) {
+    return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  }
+
+  void reserve(std::size_t bytes);
+  [[nodiscard]] std::byte *data() const { return memory_.bytes().data(); }
+
+ private:
+  Tensor memory_;
+};
+
+struct BoundStep {
+  const plan::Step &step;
+  Sizes sizes;
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  Scratch &scratch;
+  int threads = 1;
+};
+
+class Cluster;
+
+/// The rest of the job, as a step sees it.
+struct Peers {
+  Cluster *cluster = nullptr;
+  std::span<const std::int64_t> batches;  ///< Each trainer's samples. Servers do not know them.
+};
+
+/// Runs a bound step, without allocating or looking anything up.
+using Action = std::function<void(const Peers &)>;
+
+}  // namespace fleet::runtime

@@ -1,0 +1,155 @@
+#include "runtime/executor/communication.h"
+
+#include <cstring>
+
+#include "runtime/cpu/steps.h"
+#include "runtime/distributed/cluster.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+using Bytes = std::span<std::byte>;
+
+Cluster &clusterOf(const Peers &peers) {
+  if (peers.cluster == nullptr) fail("the program communicates, but this process is in no job");
+  return *peers.cluster;
+}
+
+/// Runs a collective that changes its bytes in place, on all the step's tensors at once.
+Action bindPacked(const BoundStep &bound, std::function<void(Group &, Bytes)> collective) {
+  std::size_t total = 0;
+  for (const View &input : bound.inputs) total += input.bytes.size();
+  if (bound.inputs.size() > 1) bound.scratch.reserve(total);
+  return [bound, total, collective = std::move(collective)](const Peers &peers) {
+    const bool single = bound.inputs.size() == 1;
+    std::byte *const packed = single ? bound.outputs[0].bytes.data() : bound.scratch.data();
+    const auto move = [](std::byte *to, const std::byte *from, std::size_t size) {
+      if (to != from) std::memmove(to, from, size);
+    };
+    std::byte *next = packed;
+    for (const View &input : bound.inputs) {
+      move(next, input.bytes.data(), input.bytes.size());
+      next += input.bytes.size();
+    }
+    collective(clusterOf(peers).group(), {packed, total});
+    next = packed;
+    for (const View &output : bound.outputs) {
+      move(output.bytes.data(), next, output.bytes.size());
+      next += output.bytes.size();
+    }
+  };
+}
+
+Action bindAllReduce(const BoundStep &bound) {
+  const bool sums = bound.step.all_reduce().reduction() == plan::SUM;
+  return bindPacked(bound, [sums](Group &group, Bytes bytes) {
+    group.allReduce(View{bytes}.as<float>(), sums ? Reduction::Sum : Reduction::Max);
+  });
+}
+
+Action bindAllGather(const BoundStep &bound) {
+  return [bound, sizes = std::vector<std::size_t>()](const Peers &peers) mutable {
+    if (bound.sizes.globalBatch == 0) return;
+    for (std::size_t index = 0; index < bound.inputs.size(); ++index) {
+      const Bytes all = bound.outputs[index].bytes;
+      const std::size_t perSample = all.size() / bound.sizes.globalBatch;
+      sizes.clear();
+      for (const std::int64_t batch : peers.batches) sizes.push_back(batch * perSample);
+      clusterOf(peers).group().allGather(bound.inputs[index].bytes, sizes, all);
+    }
+  };
+}
+
+Action bindSend(const BoundStep &bound) {
+  std::vector<std::span<const std::byte>> parts;
+  parts.reserve(bound.inputs.size());
+  for (const View &input : bound.inputs) parts.emplace_back(input.bytes);
+  return [&send = bound.step.send(), parts](const Peers &peers) {
+    for (int peer = send.begin(); peer < send.end(); ++peer) {
+      clusterOf(peers).send(peer, send.tag(), parts);
+    }
+  };
+}
+
+/// Takes a message from each peer, in rank order, and sums or joins their parts.
+class Receive {
+ public:
+  explicit Receive(const BoundStep &bound) : recv_(bound.step.recv()) {
+    for (int index = 0; index < bound.step.outputs_size(); ++index) {
+      targets_.push_back(
+          {bound.outputs[index].bytes, uses(bound.step.outputs(index), plan::GLOBAL_BATCH)});
+    }
+  }
+
+  void operator()(const Peers &peers) {
+    for (Target &target : targets_) target.filled = 0;
+    for (int peer = recv_.begin(); peer < recv_.end(); ++peer) {
+      clusterOf(peers).receive(peer, message_);
+      if (message_.tag != recv_.tag() || message_.parts.size() != targets_.size()) {
+        fail(
+            "expected '{}' from peer {}, but it sent '{}'; every process must run its startup "
+            "program once, and then its main program",
+            recv_.tag(), peer, message_.tag);
+      }
+      for (std::size_t index = 0; index < targets_.size(); ++index) {
+        if (!targets_[index].take(std::as_writable_bytes(std::span(message_.parts[index])))) {
+          fail("part {} of '{}' from peer {} has the wrong size", index, recv_.tag(), peer);
+        }
+      }
+    }
+    for (const Target &target : targets_) {
+      if (target.filled != target.bytes.size()) fail("'{}' arrived incomplete", recv_.tag());
+    }
+  }
+
+ private:
+  struct Target {
+    Bytes bytes;
+    bool joins = false;
+    std::size_t filled = 0;
+
+    bool take(Bytes part) {
+      if (joins ? part.size() > bytes.size() - filled : part.size() != bytes.size()) return false;
+      if (joins || filled == 0) {
+        std::ranges::copy(part, bytes.data() + filled);
+        filled += part.size();
+      } else {
+        combine(plan::SUM, View{bytes}.as<float>(), View{part}.as<float>().data());
+      }
+      return true;
+    }
+  };
+
+  const plan::Exchange &recv_;
+  std::vector<Target> targets_;
+  Message message_;
+};
+
+}  // namespace
+
+bool communicates(const plan::Step &step) {
+  return step.has_all_reduce() || step.has_broadcast() || step.has_all_gather() ||
+         step.has_send() || step.has_recv() ||
+         std::ranges::any_of(step.branch().then_steps(), communicates) ||
+         std::ranges::any_of(step.branch().else_steps(), communicates);
+}
+
+Action bindCommunication(const BoundStep &bound) {
+  switch (bound.step.action_case()) {
+    case plan::Step::kAllReduce:
+      return bindAllReduce(bound);
+    case plan::Step::kBroadcast:
+      return bindPacked(bound, &Group::broadcast);
+    case plan::Step::kAllGather:
+      return bindAllGather(bound);
+    case plan::Step::kSend:
+      return bindSend(bound);
+    case plan::Step::kRecv:
+      return Receive(bound);
+    default:
+      fail("the plan has a kind of step that this version of Fleet does not know");
+  }
+}
+
+}  // namespace fleet::runtime

@@ -1,0 +1,143 @@
+#include "runtime/executor/session.h"
+
+#include <array>
+#include <cstring>
+
+#include "runtime/distributed/join.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+/// In place of a number of samples: the trainer has stopped, or all have.
+constexpr std::int64_t kStopped = -1;
+/// The first trainer's message to the servers, with the samples of the next step.
+constexpr std::string_view kStepTag = "@STEP@";
+
+}  // namespace
+
+Session::Session(RoleMaker role, const plan::Job &job)
+    : role_(std::move(role)),
+      options_(clusterOptionsFromEnvironment()),
+      batches_(role_.worker_num()),
+      batchBytes_(role_.worker_num(), sizeof(std::int64_t)) {
+  if (job.trainers() != role_.worker_num() || job.servers() != role_.server_num()) {
+    fail("the program was compiled for {} trainer(s) and {} server(s), but this job has {} and {}",
+         job.trainers(), job.servers(), role_.worker_num(), role_.server_num());
+  }
+  options_.fingerprint = job.fingerprint();
+}
+
+void Session::join() {
+  if (ended_) fail("this process has already left its job");
+  if (!cluster_) cluster_ = joinCluster(role_, options_);
+}
+
+void Session::asMember(const std::function<void()> &work) {
+  join();
+  try {
+    work();
+  } catch (const std::exception &error) {
+    abort(error.what());
+    throw;
+  }
+}
+
+void Session::abort(std::string_view reason) noexcept {
+  // A process that is alone has nobody to fail, and can go on after an error.
+  if (!cluster_ || role_.worker_num() + role_.server_num() == 1) return;
+  cluster_->abort(reason);
+  cluster_.reset();
+  ended_ = true;
+}
+
+void Session::finish() {
+  asMember([&] { cluster_->finish(); });
+  cluster_.reset();
+  ended_ = true;
+}
+
+std::uint64_t Session::agreeOn(std::uint64_t value) {
+  asMember([&] { cluster_->group().broadcast(std::as_writable_bytes(std::span(&value, 1))); });
+  return value;
+}
+
+void Session::start(Executable &startup) {
+  if (std::exchange(started_, true)) fail("a job runs its startup program only once");
+  asMember([&] { startup.run({.cluster = cluster_.get()}); });
+}
+
+bool Session::agreeOnStep(std::int64_t batch) {
+  if (!started_) fail("this trainer has not run the startup program");
+  cluster_->group().allGather(std::as_bytes(std::span(&batch, 1)), batchBytes_,
+                              std::as_writable_bytes(std::span(batches_)));
+  const bool goesOn = std::ranges::max(batches_) != kStopped;
+  sizes_ = {.batch = std::max<std::int64_t>(batch, 0)};
+  for (int rank = 0; rank < role_.worker_num(); ++rank) {
+    if (rank == role_.worker_index()) sizes_.batchOffset = sizes_.globalBatch;
+    batches_[rank] = std::max<std::int64_t>(batches_[rank], 0);
+    sizes_.globalBatch += batches_[rank];
+  }
+  const std::int64_t announced = goesOn ? sizes_.globalBatch : kStopped;
+  const std::array<std::span<const std::byte>, 1> parts = {std::as_bytes(std::span(&announced, 1))};
+  for (int server = 0; role_.is_first_worker() && server < role_.server_num(); ++server) {
+    cluster_->send(server, kStepTag, parts);
+  }
+  return goesOn;
+}
+
+void Session::runStep(Executable &main, std::span<const Tensor *const> feeds) {
+  ++steps_;
+  try {
+    main.load(feeds, sizes_);
+    main.run({.cluster = cluster_.get(), .batches = batches_});
+  } catch (const Error &error) {
+    fail("step {}: {}", steps_, error.what());
+  }
+}
+
+std::int64_t Session::step(Executable &main, std::span<const Tensor *const> feeds) {
+  const std::int64_t batch = main.check(feeds);
+  const auto work = [&] {
+    agreeOnStep(batch);
+    runStep(main, feeds);
+  };
+  asMember(std::cref(work));
+  return sizes_.globalBatch;
+}
+
+void Session::drain(const std::function<Executable &()> &main) {
+  asMember([&] {
+    while (agreeOnStep(kStopped)) {
+      Executable &empty = main();
+      for (const plan::Port &feed : empty.function().feeds()) {
+        if (feed.unused() || uses(feed.operand(), plan::BATCH)) continue;
+        fail(
+            "this trainer stopped before the others, and cannot take their remaining steps "
+            "without a value for input '{}', which has no batch dimension",
+            feed.name());
+      }
+      runStep(empty, {});
+    }
+  });
+}
+
+void Session::serve(Executable &main) {
+  asMember([&] {
+    Message message;
+    while (true) {
+      cluster_->receive(0, message);
+      if (message.tag != kStepTag || message.parts.size() != 1 ||
+          message.parts[0].size() != sizeof sizes_.globalBatch) {
+        fail("expected the start of a step from the first trainer, but it sent '{}'", message.tag);
+      }
+      std::memcpy(&sizes_.globalBatch, message.parts[0].data(), sizeof sizes_.globalBatch);
+      if (sizes_.globalBatch == kStopped) return;
+      main.check({});
+      runStep(main, {});
+    }
+  });
+  finish();
+}
+
+}  // namespace fleet::runtime

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+
+#include "fleet/role_maker.h"
+#include "runtime/distributed/cluster.h"
+#include "runtime/executor/executable.h"
+
+namespace fleet::runtime {
+
+/// One process's part in a synchronous job: it keeps the steps of all processes together.
+///
+/// Before each step the trainers tell each other how many samples they have, and the first tells
+/// the servers. An error during a step fails the whole job, with its message. One in the feeds is
+/// found before the step, and does not.
+class Session {
+ public:
+  /// Throws unless `role` belongs to a job of the size that the program was compiled for.
+  Session(RoleMaker role, const plan::Job &job);
+
+  /// Waits for the job's other processes. The calls below do that too, if need be.
+  void join();
+
+  /// Gives every trainer the first one's `value`.
+  std::uint64_t agreeOn(std::uint64_t value);
+
+  /// Runs a startup that has been loaded, or what is left of it.
+  void start(Executable &startup);
+
+  /// Takes a step as a trainer. Returns the number of samples of all trainers.
+  std::int64_t step(Executable &main, std::span<const Tensor *const> feeds);
+
+  /// Ends a trainer's steps. While others have data, it takes steps of `main()` with none.
+  void drain(const std::function<Executable &()> &main);
+  /// Then leaves the job in good order.
+  void finish();
+
+  /// Takes steps as a server until the trainers stop.
+  void serve(Executable &main);
+
+  /// Fails the job, unless this process has ended its part.
+  void abort(std::string_view reason) noexcept;
+
+  /// Whether this process has joined the job, and has neither ended its part nor failed.
+  [[nodiscard]] bool isActive() const { return cluster_ != nullptr; }
+
+ private:
+  void asMember(const std::function<void()> &work);
+  /// Returns false if no trainer has data left.
+  bool agreeOnStep(std::int64_t batch);
+  void runStep(Executable &main, std::span<const Tensor *const> feeds);
+
+  RoleMaker role_;
+  ClusterOptions options_;
+  std::unique_ptr<Cluster> cluster_;
+  bool started_ = false;
+  bool ended_ = false;
+  std::int64_t steps_ = 0;
+  Sizes sizes_;
+  std::vector<std::int64_t> batches_;
+  std::vector<std::size_t> batchBytes_;
+};
+
+}  // namespace fleet::runtime

@@ -1,0 +1,21 @@
+// fleet-exec: runs a plan that `fleet-train --emit_plan` wrote. It links the runtime alone.
+
+#include "runtime/plan/plan_file.h"
+#include "tools/training/train.h"
+
+int main(int argc, char **argv) {
+  namespace training = fleet::training;
+  training::RunFlags flags;
+  std::string file;
+  training::Command command(
+      "fleet-exec", "Runs a saved plan. Flags override those that the plan was emitted with.");
+  command.positional("plan", file, "The plan's file");
+  flags.declare(command);
+  return command.run(argc, argv, [&] {
+    const fleet::RoleMaker role = flags.role();
+    fleet::plan::Plan plan = fleet::runtime::loadPlan(file);
+    flags.applyTo(*plan.mutable_run());
+    training::checkOutputs(flags, role);
+    training::runPlan(std::move(plan), role, flags);
+  });
+}

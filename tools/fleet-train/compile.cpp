@@ -1,0 +1,181 @@
+#include "tools/fleet-train/compile.h"
+
+#include "fleet/models.h"
+#include "frontends/graph.h"
+#include "runtime/fail.h"
+#include "tools/fleet-train/settings.h"
+
+namespace fleet::training {
+namespace {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+constexpr std::int64_t kDefaultBatchSize = 32;
+constexpr std::int64_t kDefaultPasses = 100;
+
+std::string textOf(const Graph &graph, StringRef attribute) {
+  const auto text = graph.source()->getAttrOfType<mlir::StringAttr>(attribute);
+  return text ? text.str() : "";
+}
+
+void setText(const Graph &graph, StringRef attribute, StringRef text) {
+  graph.source()->setAttr(attribute, mlir::StringAttr::get(graph.source().getContext(), text));
+}
+
+std::shared_ptr<Graph> buildModel(const ProgramFlags &flags) {
+  if (flags.model == "resnet" && flags.dataSet.empty())
+    fail("--model resnet needs --data_set cifar10");
+  const ProgramGuard guard({}, {});
+  const models::Model model = flags.model == "mnist" ? models::mnist() : models::resnet_cifar10();
+  const std::shared_ptr<Graph> &graph = Access::graph(model.loss);
+  requestMinimize(model.optimizer, model.loss, Where::current());
+  graph->findMinimize()->setLoc(graph->findName(model.loss.name()).getLoc());
+  setText(*graph, kAccuracyAttr, model.accuracy.name());
+  setText(*graph, kReaderAttr, model.reader);
+  return graph;
+}
+
+void overrideSettings(const Graph &graph, const OptimizerFlags &flags) {
+  MinimizeOp minimize = graph.findMinimize();
+  mlir::NamedAttrList settings = minimize ? minimize.getSettings() : mlir::NamedAttrList();
+  const auto entry = [&](StringRef rule, StringRef key) {
+    const auto entries = llvm::dyn_cast_if_present<mlir::DictionaryAttr>(settings.get(rule));
+    return entries ? entries.get(key) : Attribute();
+  };
+  const auto kind = llvm::dyn_cast_if_present<mlir::StringAttr>(entry("optimizer", "kind"));
+  const auto rate = llvm::dyn_cast_if_present<mlir::FloatAttr>(entry("schedule", "rate"));
+  const auto rules = overridesOf(flags, kind ? kind.str() : "",
+                                 rate ? std::optional(rate.getValueAsDouble()) : std::nullopt);
+  if (rules.empty()) return;
+  if (!minimize)
+    fail("the program's update is already built, so flags cannot change its {}",
+         rules.begin()->first);
+  for (const auto &[key, rule] : rules) settings.set(key, toAttribute(minimize.getContext(), rule));
+  minimize.setSettingsAttr(settings.getDictionary(minimize.getContext()));
+}
+
+std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags) {
+  if (flags.model.empty() && flags.program.empty()) fail("give --model or --program; see --help");
+  if (!flags.dataSet.empty() && flags.model != "resnet") fail("--data_set is for --model resnet");
+  std::shared_ptr<Graph> graph = flags.model.empty() ? nullptr : buildModel(flags);
+  if (!flags.program.empty()) {
+    const std::shared_ptr<Graph> model =
+        std::exchange(graph, std::make_shared<Graph>(flags.program));
+    if (model) setText(*graph, kReaderAttr, textOf(*model, kReaderAttr));
+  }
+  if (flags.seed) graph->setSeed(*flags.seed);
+  overrideSettings(*graph, flags.optimizer);
+  return graph;
+}
+
+/// The name of the loss. A program that gives none gets one for the value that it minimizes.
+std::string nameLoss(Graph &graph) {
+  MinimizeOp minimize = graph.findMinimize();
+  std::string name = textOf(graph, kLossAttr);
+  if (!name.empty()) return name;
+  if (!minimize)
+    fail("the program has no 'fleet.minimize', nor a fleet.loss attribute to name its loss");
+  name = graph.uniqueName("loss");
+  Builder(minimize).make<NameOp>(name, minimize.getLoss(), false, nullptr);
+  return name;
+}
+
+DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
+  if ((flags.noSplitVar || !flags.strategy.empty()) &&
+      passes::stageOf(graph.source()) == passes::Stage::Split) {
+    fail("{} is already split into roles, so a strategy cannot apply to it", flags.program);
+  }
+  DistributedStrategy strategy;
+  if (!flags.strategy.empty()) strategy.load_from_prototxt(flags.strategy);
+  if (flags.noSplitVar) strategy.slice_var_up = false;
+  return strategy;
+}
+
+plan::Role compileRole(Graph &graph, const std::string &role,
+                       const std::vector<std::string> &fetches) {
+  plan::Role functions;
+  *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()});
+  *functions.mutable_main() = graph.compile({.role = role, .fetches = fetches});
+  return functions;
+}
+
+void requireNumbers(const plan::Function &function) {
+  for (const plan::Port &fetch : function.fetches()) {
+    const auto isOne = [](const plan::Extent &extent) {
+      return extent.terms_size() == 1 && extent.terms(0).factor() == 1 &&
+             extent.terms(0).dims().empty();
+    };
+    if (fetch.operand().dtype() != plan::FLOAT32 || !llvm::all_of(fetch.operand().shape(), isOne)) {
+      fail("the loss and the accuracy must each be one float, but '{}' is not", fetch.name());
+    }
+  }
+}
+
+void compileTrainer(Graph &graph, int rank, const std::string &loss, bool withTest,
+                    plan::Plan &plan) {
+  const std::string role = graph.roleOf(kTrainers, rank);
+  *plan.mutable_trainer() = compileRole(graph, role, {loss});
+  requireNumbers(plan.trainer().main());
+  for (VarOp var : graph.runnable().lookupSymbol<RoleOp>(role).getOps<VarOp>()) {
+    if (var.getKind() != VarKind::State) plan.add_model_variables(var.getName().str());
+  }
+  if (!withTest) return;
+  passes::Entry test{.role = role, .fetches = {loss}, .test = true};
+  if (const std::string name = textOf(graph, kAccuracyAttr); !name.empty())
+    test.fetches.push_back(name);
+  *plan.mutable_test() = graph.compile(test);
+  requireNumbers(plan.test());
+}
+
+}  // namespace
+
+std::string programText(const ProgramFlags &flags) {
+  if (flags.noSplitVar || !(flags.strategy + flags.dumpIr + flags.emitPlan).empty()) {
+    fail("--emit_program stops before minimize, so it takes no strategy, --dump_ir or --emit_plan");
+  }
+  return passes::printProgram(loadGraph(flags)->source());
+}
+
+plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMaker &role) {
+  const bool everyRole = !flags.emitPlan.empty();
+  const std::shared_ptr<Graph> graph = loadGraph(flags);
+  plan::Plan plan;
+  plan::Run &run = *plan.mutable_run();
+  run.set_reader(textOf(*graph, kReaderAttr));
+  run.set_seed(graph->seed());
+  run.set_batch_size(kDefaultBatchSize);
+  run.set_pass_num(kDefaultPasses);
+  runFlags.applyTo(run);
+
+  const std::string loss = nameLoss(*graph);
+  graph->distribute(Distribution{strategyOf(flags, *graph),
+                                 static_cast<int>(flags.workerNum.value_or(role.worker_num())),
+                                 static_cast<int>(flags.serverNum.value_or(role.server_num()))});
+  if (!flags.dumpIr.empty() && (everyRole || role.is_first_worker())) graph->dumpTo(flags.dumpIr);
+  *plan.mutable_job() = passes::describeJob(graph->runnable());
+  if (!everyRole || flags.workerNum || flags.serverNum) {
+    const std::int64_t trainers = flags.workerNum.value_or(role.worker_num());
+    const std::int64_t servers = flags.serverNum.value_or(role.server_num());
+    if (plan.job().trainers() != trainers || plan.job().servers() != servers) {
+      fail("{} was split for {} trainer(s) and {} server(s), but this job has {} and {}",
+           flags.program, plan.job().trainers(), plan.job().servers(), trainers, servers);
+    }
+  }
+  if (everyRole &&
+      graph->roleOf(kTrainers, 0) != graph->roleOf(kTrainers, plan.job().trainers() - 1)) {
+    fail("a saved plan has one role for all trainers, but {} has several", flags.program);
+  }
+
+  if (everyRole || role.is_worker()) {
+    compileTrainer(*graph, everyRole ? 0 : role.worker_index(), loss,
+                   everyRole || (run.with_test() && role.is_first_worker()), plan);
+  }
+  for (int server = 0; server < plan.job().servers(); ++server) {
+    const bool isNeeded = everyRole || (role.is_server() && role.server_index() == server);
+    *plan.add_servers() =
+        isNeeded ? compileRole(*graph, graph->roleOf(kServers, server), {}) : plan::Role();
+  }
+  return plan;
+}
+
+}  // namespace fleet::training

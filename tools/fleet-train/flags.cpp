@@ -1,0 +1,53 @@
+#include "tools/fleet-train/flags.h"
+
+#include <limits>
+
+namespace fleet::training {
+namespace {
+
+constexpr std::int64_t kMostProcesses = 4096;
+
+}  // namespace
+
+void OptimizerFlags::declare(Command &command) {
+  command.section("Optimizer (default: the model's or the program's own)");
+  command.text("optimizer", optimizer, "",
+               {"sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop"});
+  command.number("learning_rate", learningRate, "The rate, or the first rate of a decay");
+  command.number("momentum", momentum, "For momentum (default: 0.9) and rmsprop (default: 0)");
+  command.text("learning_rate_decay_method", decayMethod, "",
+               {"exponential", "natural_exp", "inverse_time", "polynomial", "piecewise", "cosine"});
+  command.number("decay_steps", decaySteps, "The period of a decay (default: 1000)");
+  command.number("decay_rate", decayRate,
+                 "Its factor, but for polynomial and cosine (default: 0.5)");
+  command.numbers("decay_boundaries", decayBoundaries, "The steps at which piecewise applies it");
+  command.text("weight_decay_regularizer_method", regularizerMethod, "", {"L1", "L2"});
+  command.number("weight_decay", weightDecay, "The regularizer's coefficient (default: 0.0001)");
+  command.text("gradient_clip_method", clipMethod, "", {"Value", "Norm", "GlobalNorm"});
+  command.number("gradient_clip", clip, "The largest value or norm (default: 1)");
+}
+
+void ProgramFlags::declare(Command &command) {
+  command.section("Program");
+  command.text("model", model, "A predefined model; with --program, only its reader",
+               {"mnist", "resnet"});
+  command.text("data_set", dataSet, "Which resnet", {"cifar10"});
+  command.text("program", program, "A program's text, before or after minimize");
+  command.integer("seed", seed, 0, std::numeric_limits<std::int64_t>::max(),
+                  "For initial values, dropout and the order of samples (default: 0)");
+  command.text("strategy", strategy, "A DistributedStrategy in protobuf text");
+  command.text("sync_mode", syncMode, "", {"sync"});
+  command.flag("no_split_var", noSplitVar, "Keep each parameter whole on one server");
+  optimizer.declare(command);
+
+  command.section("Compiling");
+  command.text("dump_ir", dumpIr,
+               "Write the program after each pass, and each role's, to this folder");
+  command.text("emit_program", emitProgram, "Write the program before minimize, and exit");
+  command.text("emit_plan", emitPlan, "Write the plan for fleet-exec, and exit");
+  command.integer("worker_num", workerNum, 1, kMostProcesses,
+                  "The trainers of that plan (default: by the environment)");
+  command.integer("server_num", serverNum, 0, kMostProcesses, "Its servers");
+}
+
+}  // namespace fleet::training

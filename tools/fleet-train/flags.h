@@ -1,0 +1,26 @@
+#pragma once
+
+#include "tools/training/command.h"
+
+namespace fleet::training {
+
+/// The flags that override how a program is optimized.
+struct OptimizerFlags {
+  std::string optimizer, decayMethod, regularizerMethod, clipMethod;
+  std::optional<double> learningRate, momentum, decaySteps, decayRate, weightDecay, clip;
+  std::vector<double> decayBoundaries;
+
+  void declare(Command &command);
+};
+
+/// The flags that say what to compile.
+struct ProgramFlags {
+  std::string model, dataSet, program, strategy, syncMode, emitProgram, emitPlan, dumpIr;
+  std::optional<std::int64_t> seed, workerNum, serverNum;
+  bool noSplitVar = false;
+  OptimizerFlags optimizer;
+
+  void declare(Command &command);
+};
+
+}  // namespace fleet::training

@@ -1,0 +1,155 @@
+#include "tools/training/command.h"
+
+#include <malloc.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <filesystem>
+
+#include "runtime/cpu/threads.h"
+#include "runtime/fail.h"
+
+namespace fleet::training {
+namespace {
+
+constexpr int kUsageError = 2;
+constexpr std::int64_t kMostSamples = std::int64_t{1} << 24;
+constexpr std::int64_t kMostSteps = std::int64_t{1} << 40;
+constexpr std::int64_t kMostPasses = std::int64_t{1} << 20;
+
+std::string spellings(const std::string &name) {
+  std::string dashed = name;
+  std::ranges::replace(dashed, '_', '-');
+  return dashed == name ? "--" + name : "--" + name + ",--" + dashed;
+}
+
+/// Messages of a step's size come and go at every step. Returning their memory to the system each
+/// time costs more than sending them.
+void keepFreedMemory() {
+  constexpr int kLargestKept = 32 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestKept);
+  mallopt(M_TRIM_THRESHOLD, 2 * kLargestKept);
+}
+
+}  // namespace
+
+struct Command::Parser : CLI::App {
+  using App::App;
+};
+
+Command::Command(const std::string &name, const std::string &description)
+    : parser_(std::make_unique<Parser>(description, name)) {
+  parser_->option_defaults()->take_last();
+}
+
+Command::~Command() = default;
+
+void Command::positional(const std::string &name, std::string &value, const std::string &help) {
+  parser_->add_option(name + ",--" + name, value, help)->required();
+}
+
+void Command::flag(const std::string &name, bool &value, const std::string &help) {
+  parser_->add_flag(spellings(name), value, help)->group(section_);
+}
+
+void Command::text(const std::string &name, std::string &value, const std::string &help,
+                   const std::vector<std::string> &choices) {
+  CLI::Option *option = parser_->add_option(spellings(name), value, help)->group(section_);
+  if (choices.empty()) {
+    option->check([](const std::string &given) { return given.empty() ? "cannot be empty" : ""; });
+  } else {
+    option->transform(CLI::IsMember(choices, CLI::ignore_case));
+  }
+}
+
+void Command::integer(const std::string &name, std::optional<std::int64_t> &value,
+                      std::int64_t least, std::int64_t most, const std::string &help) {
+  parser_->add_option(spellings(name), value, help)
+      ->group(section_)
+      ->check(CLI::Range(least, most).description(""));
+}
+
+void Command::number(const std::string &name, std::optional<double> &value,
+                     const std::string &help) {
+  parser_->add_option(spellings(name), value, help)->group(section_);
+}
+
+void Command::numbers(const std::string &name, std::vector<double> &values,
+                      const std::string &help) {
+  parser_->add_option(spellings(name), values, help)->group(section_)->delimiter(',')->take_all();
+}
+
+int Command::run(int argc, char **argv, const std::function<void()> &body) {
+  const char *name = parser_->get_name().c_str();
+  try {
+    parser_->parse(argc, argv);
+    std::signal(SIGPIPE, SIG_IGN);
+    keepFreedMemory();
+    body();
+    return EXIT_SUCCESS;
+  } catch (const CLI::Success &help) {
+    return parser_->exit(help);
+  } catch (const CLI::ParseError &error) {
+    std::fprintf(stderr, "%s: error: %s; see --help\n", name, error.what());
+    return kUsageError;
+  } catch (const std::exception &error) {
+    std::fprintf(stderr, "%s: error: %s\n", name, error.what());
+    return EXIT_FAILURE;
+  }
+}
+
+void RunFlags::declare(Command &command) {
+  command.section("Data");
+  command.text("data_path", dataPath, "A file or a folder to train on");
+  command.text("test_data_path", testDataPath,
+               "To test on (default: the test files of --data_path)");
+  command.flag("use_fake_data", useFakeData, "Train on random samples, 80 batches to a pass");
+  command.flag("no_random", noRandom, "Do not shuffle");
+  command.integer("batch_size", batchSize, 1, kMostSamples, "Samples per trainer (default: 32)");
+
+  command.section("Running");
+  command.integer("pass_num", passNum, 0, kMostPasses, "Passes over the data (default: 100)");
+  command.integer("iterations", iterations, 0, kMostSteps, "Steps in all, in place of --pass_num");
+  command.flag("with_test", withTest, "Test after each pass and at the end");
+  command.flag("no_test", noTest, "Do not test (the default)");
+  command.text("update_method", updateMethod, "Default: what the environment implies",
+               {"local", "pserver", "nccl2"});
+  command.text("device", device, "Only the CPU can train; servers ignore this", {"CPU", "GPU"});
+  command.integer("threads", threads, 1, runtime::kMostThreads, "Default: a share of the cores");
+
+  command.section("Results");
+  command.text("save_dir", saveDir, "Write the model to model.safetensors in this folder");
+  command.text("metrics", metrics, "Write each step's loss and a summary, as JSON Lines");
+  command.integer("skip_batch_num", skipBatchNum, 0, kMostSteps,
+                  "Steps left out of timings (default: 5)");
+}
+
+void RunFlags::applyTo(plan::Run &run) const {
+  if (withTest && noTest) fail("--with_test contradicts --no_test");
+  if (useFakeData && !(dataPath + testDataPath).empty()) {
+    fail("--use_fake_data contradicts --data_path and --test_data_path");
+  }
+  if (!dataPath.empty()) run.set_data_path(std::filesystem::absolute(dataPath));
+  if (!testDataPath.empty()) run.set_test_data_path(std::filesystem::absolute(testDataPath));
+  if (useFakeData || !dataPath.empty()) run.set_use_fake_data(useFakeData);
+  if (batchSize) run.set_batch_size(*batchSize);
+  if (passNum) {
+    run.set_pass_num(*passNum);
+    run.clear_iterations();
+  }
+  if (iterations) run.set_iterations(*iterations);
+  if (withTest || noTest) run.set_with_test(withTest);
+  if (noRandom) run.set_no_random(true);
+}
+
+RoleMaker RunFlags::role() const {
+  UpdateMethod method = UpdateMethod::Auto;
+  if (updateMethod == "local") method = UpdateMethod::Local;
+  if (updateMethod == "pserver") method = UpdateMethod::PServer;
+  if (updateMethod == "nccl2") method = UpdateMethod::Collective;
+  RoleMaker role = PaddleCloudRoleMaker(method);
+  if (device == "GPU" && role.is_worker()) fail("this Fleet has no GPU back end; use --device CPU");
+  return role;
+}
+
+}  // namespace fleet::training

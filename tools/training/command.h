@@ -1,0 +1,65 @@
+#pragma once
+
+// The command line of fleet-train and fleet-exec.
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fleet/role_maker.h"
+#include "runtime/plan/plan.pb.h"
+
+namespace fleet::training {
+
+using Clock = std::chrono::steady_clock;
+
+/// Declares flags, each spelt with underscores or dashes, and runs a command with them. This keeps
+/// the parser's large header in one file.
+class Command {
+ public:
+  Command(const std::string &name, const std::string &description);
+  ~Command();
+  Command(const Command &) = delete;
+  Command &operator=(const Command &) = delete;
+
+  /// The heading in the help for the flags that follow.
+  void section(std::string title) { section_ = std::move(title); }
+
+  void positional(const std::string &name, std::string &value, const std::string &help);
+  void flag(const std::string &name, bool &value, const std::string &help);
+  /// With `choices`, the value is one of them, in either case.
+  void text(const std::string &name, std::string &value, const std::string &help,
+            const std::vector<std::string> &choices = {});
+  void integer(const std::string &name, std::optional<std::int64_t> &value, std::int64_t least,
+               std::int64_t most, const std::string &help);
+  void number(const std::string &name, std::optional<double> &value, const std::string &help);
+  /// Separated by commas.
+  void numbers(const std::string &name, std::vector<double> &values, const std::string &help);
+
+  /// Parses the arguments and calls `body`. Prints any error, and returns the exit status.
+  int run(int argc, char **argv, const std::function<void()> &body);
+
+ private:
+  struct Parser;
+  std::unique_ptr<Parser> parser_;
+  std::string section_;
+};
+
+/// The flags of a run of a plan.
+struct RunFlags {
+  std::string dataPath, testDataPath, saveDir, metrics, updateMethod, device;
+  std::optional<std::int64_t> batchSize, passNum, iterations, skipBatchNum, threads;
+  bool useFakeData = false, withTest = false, noTest = false, noRandom = false;
+  Clock::time_point start = Clock::now();
+
+  void declare(Command &command);
+  /// Overrides the defaults in `run` with the flags that were given.
+  void applyTo(plan::Run &run) const;
+  /// This process's role, by the environment.
+  [[nodiscard]] RoleMaker role() const;
+};
+
+}  // namespace fleet::training

@@ -1,0 +1,78 @@
+#include "tools/training/report.h"
+
+#include <cstring>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "runtime/fail.h"
+
+namespace fleet::training {
+namespace {
+
+constexpr std::int64_t kSkippedSteps = 5;
+
+double secondsOf(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+}  // namespace
+
+Report::Report(const RunFlags &flags, std::int64_t steps) : flags_(flags), progress_(steps) {
+  if (flags.metrics.empty()) return;
+  std::error_code ignored;  // Opening the file reports it.
+  std::filesystem::create_directories(std::filesystem::path(flags.metrics).parent_path(), ignored);
+  metrics_.open(flags.metrics);
+  if (!metrics_) fail("cannot write {}: {}", flags.metrics, std::strerror(errno));
+}
+
+void Report::write(const std::string &line) {
+  if (metrics_.is_open() && !(metrics_ << line << '\n' << std::flush)) {
+    fail("cannot write {}: {}", flags_.metrics, std::strerror(errno));
+  }
+}
+
+void Report::addStep(float loss, std::int64_t samples, Clock::duration time) {
+  if (!firstStepSeconds_) firstStepSeconds_ = secondsOf(Clock::now() - flags_.start);
+  // A run that is no longer than the skipped steps is timed on those.
+  if (steps_++ == flags_.skipBatchNum.value_or(kSkippedSteps)) {
+    seconds_.clear();
+    timedSamples_ = 0;
+  }
+  seconds_.push_back(static_cast<float>(secondsOf(time)));
+  timedSamples_ += samples;
+  samples_ += samples;
+  passLoss_ += static_cast<double>(loss) * samples;
+  passSamples_ += samples;
+  write(nlohmann::ordered_json{{"step", steps_}, {"loss", loss}}.dump());
+  progress_.update(steps_, loss);
+}
+
+void Report::endPass(std::int64_t pass, const std::optional<TestResult> &test) {
+  std::string line = fmt::format("pass {}, step {}:", pass, steps_);
+  if (passSamples_ > 0) line += fmt::format(" loss {:.4f}", passLoss_ / passSamples_);
+  if (test) line += fmt::format(" test loss {:.4f}", test->loss);
+  if (test && test->accuracy) line += fmt::format(" test accuracy {:.4f}", *test->accuracy);
+  progress_.say(line);
+  passLoss_ = 0;
+  passSamples_ = 0;
+  test_ = test;
+}
+
+void Report::finish() {
+  nlohmann::ordered_json summary = {{"steps", steps_}, {"examples", samples_}};
+  if (firstStepSeconds_) {
+    std::ranges::sort(seconds_);
+    const double milliseconds =
+        500.0 * (seconds_[(seconds_.size() - 1) / 2] + seconds_[seconds_.size() / 2]);
+    const double rate = timedSamples_ / std::accumulate(seconds_.begin(), seconds_.end(), 0.0);
+    summary["ms_per_step"] = milliseconds;
+    summary["examples_per_s"] = rate;
+    summary["first_step_s"] = *firstStepSeconds_;
+    progress_.say(fmt::format("{} steps, {} examples: {:.2f} ms per step, {:.0f} examples/s",
+                              steps_, samples_, milliseconds, rate));
+  }
+  if (test_) summary["test_loss"] = test_->loss;
+  if (test_ && test_->accuracy) summary["test_accuracy"] = *test_->accuracy;
+  write(nlohmann::ordered_json{{"summary", summary}}.dump());
+}
+
+}  // namespace fleet::training

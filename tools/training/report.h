@@ -1,0 +1,42 @@
+#pragma once
+
+#include <fstream>
+
+#include "tools/training/progress.h"
+
+namespace fleet::training {
+
+/// Means over the test set.
+struct TestResult {
+  double loss = 0;
+  std::optional<double> accuracy;
+};
+
+/// What the first trainer tells about a run: on standard output, and in the file of --metrics.
+class Report {
+ public:
+  /// Throws if that file cannot be written.
+  Report(const RunFlags &flags, std::int64_t steps);
+
+  void addStep(float loss, std::int64_t samples, Clock::duration time);
+  /// Ends pass `pass`, counted from 1, or as much of it as was run.
+  void endPass(std::int64_t pass, const std::optional<TestResult> &test);
+  void finish();
+
+ private:
+  void write(const std::string &line);
+
+  const RunFlags &flags_;
+  Progress progress_;
+  std::ofstream metrics_;
+  std::int64_t steps_ = 0;
+  std::int64_t samples_ = 0;
+  std::optional<double> firstStepSeconds_;
+  std::vector<float> seconds_;  ///< Of each step that counts toward the timings.
+  std::int64_t timedSamples_ = 0;
+  double passLoss_ = 0;
+  std::int64_t passSamples_ = 0;
+  std::optional<TestResult> test_;
+};
+
+}  // namespace fleet::training

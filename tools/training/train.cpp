@@ -1,0 +1,148 @@
+#include "tools/training/train.h"
+
+#include "fleet/data_loader.h"
+#include "fleet/safetensors.h"
+#include "runtime/cpu/threads.h"
+#include "runtime/executor/session.h"
+#include "runtime/fail.h"
+#include "runtime/files.h"
+#include "tools/training/data.h"
+#include "tools/training/report.h"
+
+namespace fleet::training {
+namespace {
+
+using runtime::Executable;
+using runtime::Session;
+
+constexpr std::string_view kModelFile = "model.safetensors";
+
+void pointTo(const std::vector<Tensor> &batch, std::vector<const Tensor *> &feeds) {
+  feeds.clear();
+  for (const Tensor &tensor : batch) feeds.push_back(&tensor);
+}
+
+void runStartup(Session &session, plan::Function function, const Scope &scope, int threads) {
+  Executable startup(std::move(function), scope, threads);
+  startup.check({});
+  startup.load({}, {});
+  session.start(startup);
+}
+
+/// Runs the forward pass over a whole test set, in this process alone.
+class Tester {
+ public:
+  Tester(plan::Plan &plan, const Scope &scope, int threads)
+      : forward_(std::move(*plan.mutable_test()), scope, threads),
+        loader_(openData(plan.run(), Split::Test, forward_.function(), plan.job().trainers()),
+                {.batch_size = plan.run().batch_size()}) {}
+
+  TestResult run() {
+    std::vector<double> sums(forward_.function().fetches_size());
+    std::vector<const Tensor *> feeds;
+    double samples = 0;
+    for (std::int64_t step = 0; step < loader_.steps_per_pass(); ++step) {
+      pointTo(loader_.batch(step), feeds);
+      const std::int64_t batch = forward_.check(feeds);
+      forward_.load(feeds, {.batch = batch, .globalBatch = batch});
+      try {
+        forward_.run();
+      } catch (const Error &error) {
+        fail("batch {} of the test data: {}", step + 1, error.what());
+      }
+      for (int i = 0; i < std::ssize(sums); ++i)
+        sums[i] += double{forward_.fetch(i).item()} * batch;
+      samples += batch;
+    }
+    TestResult result{.loss = sums[0] / samples};
+    if (sums.size() > 1) result.accuracy = sums[1] / samples;
+    return result;
+  }
+
+ private:
+  Executable forward_;
+  DataLoader loader_;
+};
+
+void saveModel(const plan::Plan &plan, Scope &scope, const std::filesystem::path &directory) {
+  std::map<std::string, Tensor> model;
+  for (const std::string &name : plan.model_variables()) {
+    if (const Tensor *variable = scope.find_var(name)) model.emplace(name, *variable);
+  }
+  save_safetensors(directory / kModelFile, model);
+}
+
+void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Session &session,
+           int threads) {
+  Scope scope;
+  plan::Run &run = *plan.mutable_run();
+  Executable main(std::move(*plan.mutable_trainer()->mutable_main()), scope, threads);
+  // Files are opened before waiting for anyone. Fake data and the order need the common seed.
+  const auto open = [&] { return openData(run, Split::Train, main.function(), role.worker_num()); };
+  std::shared_ptr<const Dataset> data = run.use_fake_data() ? nullptr : open();
+  std::optional<Tester> tester;
+  if (run.with_test() && role.is_first_worker()) tester.emplace(plan, scope, threads);
+  run.set_seed(session.agreeOn(run.seed()));
+  DataLoader loader(data ? data : open(), {.batch_size = run.batch_size(),
+                                           .shuffle = !run.no_random() && !run.use_fake_data(),
+                                           .seed = run.seed(),
+                                           .worker_index = role.worker_index(),
+                                           .worker_num = role.worker_num()});
+  const std::int64_t perPass = loader.steps_per_pass();
+  const std::int64_t steps = run.has_iterations() ? run.iterations() : run.pass_num() * perPass;
+  std::optional<Report> report;
+  if (role.is_first_worker()) report.emplace(flags, steps);
+  const auto endPass = [&](std::int64_t done) {
+    if (!report) return;
+    report->endPass((done + perPass - 1) / perPass,
+                    tester ? std::optional(tester->run()) : std::nullopt);
+  };
+
+  runStartup(session, std::move(*plan.mutable_trainer()->mutable_startup()), scope, threads);
+  std::vector<const Tensor *> feeds;
+  for (std::int64_t step = 0; step < steps; ++step) {
+    if (step > 0 && step % perPass == 0) endPass(step);
+    const Clock::time_point begin = Clock::now();
+    pointTo(loader.batch(step), feeds);
+    const std::int64_t samples = session.step(main, feeds);
+    if (report) report->addStep(main.fetch(0).item(), samples, Clock::now() - begin);
+  }
+  session.drain([&]() -> Executable & { return main; });
+  if (report && !flags.saveDir.empty()) saveModel(plan, scope, flags.saveDir);
+  endPass(steps);
+  if (report) report->finish();
+  session.finish();
+}
+
+void serve(plan::Role &functions, Session &session, int threads) {
+  const Scope scope;
+  Executable main(std::move(*functions.mutable_main()), scope, threads);
+  runStartup(session, std::move(*functions.mutable_startup()), scope, threads);
+  session.serve(main);
+}
+
+}  // namespace
+
+void checkOutputs(const RunFlags &flags, const RoleMaker &role) {
+  if (flags.saveDir.empty() || !role.is_first_worker()) return;
+  requireWritableDirectory(flags.saveDir);
+  const std::filesystem::path file = std::filesystem::path(flags.saveDir) / kModelFile;
+  if (std::filesystem::is_directory(file)) fail("cannot write {}: it is a folder", file.string());
+}
+
+void runPlan(plan::Plan plan, const RoleMaker &role, const RunFlags &flags) {
+  Session session(role, plan.job());
+  const auto threads = static_cast<int>(flags.threads.value_or(runtime::threadShare(role)));
+  try {
+    if (role.is_server()) {
+      serve(*plan.mutable_servers(role.server_index()), session, threads);
+    } else {
+      train(plan, role, flags, session, threads);
+    }
+  } catch (const std::exception &error) {
+    session.abort(error.what());
+    throw;
+  }
+}
+
+}  // namespace fleet::training
