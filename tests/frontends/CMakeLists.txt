@@ -1,0 +1,7 @@
+add_library(frontend_bench STATIC bench.cpp)
+target_link_libraries(frontend_bench PUBLIC fleet::fleet GTest::gmock PRIVATE fleet_internal)
+target_compile_definitions(frontend_bench PRIVATE
+  FLEET_TEST_CACHE="${PROJECT_BINARY_DIR}/kernel-cache"
+  FLEET_TEST_REFERENCE="${PROJECT_SOURCE_DIR}/tests/reference")
+
+fleet_test(convolution_test SOURCES convolution_test.cpp LIBRARIES frontend_bench)
