@@ -7,9 +7,11 @@ fleet_proto_library(fleet_strategy_proto strategy.proto)
 
 # Only this part pays for the headers of the upstream dialects.
 fleet_library(fleet_codegen
-  SOURCES codegen/cpu_builder.cpp codegen/generate_convolutions.cpp codegen/generate_kernels.cpp
+  SOURCES codegen/cpu_builder.cpp codegen/direct_convolution.cpp
+          codegen/generate_convolutions.cpp codegen/generate_kernels.cpp
           codegen/kernel_body.cpp codegen/kernel_cache.cpp codegen/machine_code.cpp
-          codegen/pooling.cpp codegen/scalar.cpp codegen/vectorize_kernels.cpp
+          codegen/pooling.cpp codegen/scalar.cpp codegen/tiled_product.cpp
+          codegen/vectorize_kernels.cpp codegen/winograd_convolution.cpp
   PUBLIC fleet_ir
   PRIVATE fleet_kernel)
 add_dependencies(fleet_codegen fleet_passes_generated)

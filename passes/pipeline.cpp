@@ -43,10 +43,10 @@ LogicalResult parseMinimize(mlir::OpPassManager &pm, StringRef text,
   return error ? report(llvm::toString(std::move(error))) : success();
 }
 
-/// oneDNN's AVX-512 convolutions are strong, and the generated ones are tiled for AVX2.
+/// The generated convolutions are tiled for AVX2 and AVX-512.
 bool generatedConvolutionsAreFaster() {
   auto features = runtime::hostFeatures();
-  return features["avx2"] && features["fma"] && !features["avx512f"];
+  return features["avx2"] && features["fma"];
 }
 
 FuncOp findEntry(ModuleOp module, const Entry &entry) {
@@ -148,7 +148,7 @@ void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &optio
 std::string printProgram(Operation *op) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  op->print(stream, mlir::OpPrintingFlags().enableDebugInfo(isa<ModuleOp>(op)));
+  op->print(stream, mlir::OpPrintingFlags().enableDebugInfo(isa<ModuleOp>(op)).useLocalScope());
   return text + "\n";
 }
 

@@ -69,6 +69,13 @@ Value CpuBuilder::splat(Value scalar, int64_t width) {
   return make<vector::BroadcastOp>(vectorOf(scalar.getType(), width), scalar);
 }
 
+Value CpuBuilder::keepIf(Value condition, Value value) {
+  const int64_t width = widthOf(value.getType());
+  const Value mask = splat(make<arith::ExtSIOp>(getI32Type(), condition), width);
+  const Value bits = make<arith::BitcastOp>(mask.getType(), value);
+  return make<arith::BitcastOp>(value.getType(), both(bits, mask));
+}
+
 Type CpuBuilder::inMemory(Type type) {
   return mlir::getElementTypeOrSelf(type).isInteger(1) ? vectorOf(getI8Type(), widthOf(type))
                                                        : type;

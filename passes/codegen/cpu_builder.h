@@ -29,13 +29,15 @@ class CpuBuilder : public ScalarBuilder {
   /// `element` itself for a width of 1.
   static Type vectorOf(Type element, int64_t width);
   Value splat(Value scalar, int64_t width);
+  /// `value`, or zeros unless the scalar `condition` holds. It takes no branch.
+  Value keepIf(Value condition, Value value);
 
   // `offset` counts elements. If it is a vector, these gather and scatter. A boolean is a byte.
   Value load(Value base, Value offset, Type type);
   void store(Value value, Value base, Value offset, Value mask = {});
+  Value address(Value base, Value offset, Type element);
 
  private:
-  Value address(Value base, Value offset, Type element);
   Type inMemory(Type type);
 
   LLVM::LLVMFuncOp function_;

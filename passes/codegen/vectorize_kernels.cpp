@@ -273,7 +273,9 @@ class LoopNest {
       return {{from, middle, kStepWidth}, {middle, to, 1}};
     }
     const bool isShort = generic_.getBody()->getOperations().size() <= kShortBody;
-    if (*size <= (isShort ? kWholeWidth : kStepWidth)) return {{from, to, *size}};
+    // LLVM would carry a wide vector of odd size through an inner loop as scalars.
+    const bool canBeWide = isShort && (llvm::isPowerOf2_64(*size) || inner_.empty());
+    if (*size <= (canBeWide ? kWholeWidth : kStepWidth)) return {{from, to, *size}};
     const int64_t rest = *size % kStepWidth;
     if (rest == 0) return {{from, to, kStepWidth}};
     const Value middle = b_.integer(*size - rest);

@@ -22,9 +22,14 @@ struct KernelLoader::Memory : llvm::SectionMemoryManager {
 };
 
 std::map<std::string, bool> hostFeatures() {
+  const char *limit = std::getenv("FLEET_NO_AVX512");
+  const bool narrow = limit != nullptr && std::string_view(limit) == "1";
   std::map<std::string, bool> features;
   for (const auto &feature : llvm::sys::getHostCPUFeatures()) {
-    features[feature.getKey().str()] = feature.getValue();
+    const llvm::StringRef name = feature.getKey();
+    const bool isWide =
+        name.starts_with("avx512") || name.starts_with("avx10") || name.starts_with("amx");
+    features[name.str()] = feature.getValue() && !(narrow && isWide);
   }
   return features;
 }

@@ -1,0 +1,67 @@
+#pragma once
+
+// Kernels for convolutions on channels-last images. Each takes the buffers of its op, with the
+// filter packed as it says, and runs over a range of samples.
+
+#include "passes/codegen/tiled_product.h"
+
+namespace fleet::passes {
+
+struct Geometry {
+  Geometry(WindowAttr window, RankedTensorType images, RankedTensorType filter)
+      : height(images.getDimSize(1)),
+        width(images.getDimSize(2)),
+        channels(images.getDimSize(3)),
+        outputs(filter.getDimSize(0)),
+        outHeight(window.getOutputSize(0, height)),
+        outWidth(window.getOutputSize(1, width)),
+        windowRows(window.getSize()[0]),
+        windowColumns(window.getSize()[1]),
+        rowStride(window.getStrides()[0]),
+        columnStride(window.getStrides()[1]),
+        rowPadding(window.getPadding()[0]),
+        columnPadding(window.getPadding()[1]) {}
+
+  int64_t filterSize() const { return windowRows * windowColumns * channels * outputs; }
+
+  int64_t height, width, channels, outputs, outHeight, outWidth;
+  int64_t windowRows, windowColumns, rowStride, columnStride, rowPadding, columnPadding;
+};
+
+namespace direct {
+
+/// Whether the filter and an image fit the second-level cache.
+bool covers(const Geometry &g);
+
+/// The filter is [window row, window column, channel, output].
+void forward(TileBuilder &b, const Geometry &g);
+/// The filter is [window row, output, window column, channel].
+void gradInput(TileBuilder &b, const Geometry &g);
+/// Adds to a gradient that is packed as for `forward`.
+void gradFilter(TileBuilder &b, const Geometry &g);
+
+}  // namespace direct
+
+namespace winograd {
+
+/// A transformed tile or filter has a value at each of these points.
+constexpr int64_t kPoints = 36;
+
+/// Whether this method applies, and saves enough products to pay for its transforms.
+bool covers(const Geometry &g);
+
+/// [window row, window column, pair] -> [point, pair], where a pair is a channel and an output in
+/// either order. The range is one of these kernels' only iteration.
+void transformFilter(TileBuilder &b, const Geometry &g);
+/// The gradient of that.
+void transformFilterGrad(TileBuilder &b, const Geometry &g);
+
+/// The filter is [point, channel, output].
+void forward(TileBuilder &b, const Geometry &g);
+/// The filter is [point, output, channel].
+void gradInput(TileBuilder &b, const Geometry &g);
+/// Adds to a gradient that is packed as for `forward`.
+void gradFilter(TileBuilder &b, const Geometry &g);
+
+}  // namespace winograd
+}  // namespace fleet::passes
