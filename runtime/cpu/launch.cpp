@@ -16,7 +16,8 @@ constexpr std::int64_t kLongRange = 1024;
 
 class Launch {
  public:
-  Launch(const BoundStep &bound, KernelFunction kernel) : kernel_(kernel), scratch_(bound.scratch) {
+  Launch(const BoundStep &bound, KernelFunction kernel, Team &team)
+      : kernel_(kernel), team_(team), scratch_(bound.scratch) {
     const plan::Launch &launch = bound.step.launch();
     for (const plan::Extent &size : launch.sizes()) sizes_.push_back(bound.sizes.of(size));
     std::vector<void *> buffers;
@@ -25,8 +26,7 @@ class Launch {
     for (const View &output : bound.outputs) buffers.push_back(output.bytes.data());
 
     const std::int64_t range = bound.sizes.of(launch.range());
-    const std::int64_t worth = std::min(range, bound.sizes.of(launch.work()) / kWorkPerPart);
-    const std::int64_t count = std::clamp<std::int64_t>(worth, 1, bound.threads);
+    const std::int64_t count = partsOf(launch, bound.sizes, bound.threads);
     const std::int64_t grain = range >= kLongRange ? kGrain : 1;
     const auto cut = [&](std::int64_t part) {
       return part == count ? range : range * part / count / grain * grain;
@@ -46,8 +46,7 @@ class Launch {
 
   void operator()(const Peers & /*peers*/) {
     if (parts_.size() == 1) return runPart(0);
-#pragma omp parallel for schedule(static, 1)
-    for (std::size_t part = 0; part < parts_.size(); ++part) runPart(part);
+    team_.share(parts_.size(), [this](std::size_t part) { runPart(part); });
 
     for (const Partial &partial : partials_) {
       for (const Part &part : std::span(parts_).subspan(1)) {
@@ -83,6 +82,7 @@ class Launch {
   }
 
   KernelFunction kernel_;
+  Team &team_;
   Scratch &scratch_;
   std::vector<std::int64_t> sizes_;
   std::vector<Part> parts_;
@@ -91,6 +91,12 @@ class Launch {
 };
 
 }  // namespace
+
+std::int64_t partsOf(const plan::Launch &launch, const Sizes &sizes, int threads) {
+  const std::int64_t worth =
+      std::min(sizes.of(launch.range()), sizes.of(launch.work()) / kWorkPerPart);
+  return std::clamp<std::int64_t>(worth, 1, threads);
+}
 
 void combine(plan::Reduction reduction, std::span<float> totals, const float *terms) {
   if (reduction == plan::SUM) {
@@ -102,6 +108,8 @@ void combine(plan::Reduction reduction, std::span<float> totals, const float *te
   }
 }
 
-Action bindLaunch(const BoundStep &bound, KernelFunction kernel) { return Launch(bound, kernel); }
+Action bindLaunch(const BoundStep &bound, KernelFunction kernel, Team &team) {
+  return Launch(bound, kernel, team);
+}
 
 }  // namespace fleet::runtime

@@ -48,6 +48,7 @@ Executable::Executable(plan::Function function, Scope scope, int threads)
     : function_(std::move(function)),
       scope_(std::move(scope)),
       threads_(threads),
+      team_(threads),
       attachments_(function_.buffers_size()) {
   requireFeatures(function_);
   for (const plan::Kernel &kernel : function_.kernels()) {
@@ -142,14 +143,30 @@ Executable::Binding Executable::bind(const Sizes &sizes) {
     }
   }
   const ComputeThreads threads(threads_);  // oneDNN chooses its kernels by their number.
-  binding.actions = bindSteps(function_.steps(), binding);
+  const Steps &steps = function_.steps();
+  const auto shared = std::ranges::find_if(steps, communicates);
+  binding.alone = bindSteps(steps.begin(), shared, binding);
+  binding.rest = bindSteps(shared, steps.end(), binding);
   return binding;
 }
 
-std::vector<Action> Executable::bindSteps(
-    const google::protobuf::RepeatedPtrField<plan::Step> &steps, const Binding &binding) {
+std::vector<Action> Executable::bindSteps(Steps::const_iterator next, Steps::const_iterator end,
+                                          const Binding &binding) {
   std::vector<Action> actions;
-  for (const plan::Step &step : steps) actions.push_back(bindStep(step, binding));
+  while (next != end) {
+    if (!next->has_launch() || partsOf(next->launch(), binding.sizes, threads_) == 1) {
+      actions.push_back(bindStep(*next++, binding));
+      continue;
+    }
+    // The team stays together until a step needs the threads for itself, or may wait or throw.
+    std::vector<Action> stretch;
+    while (next != end && (next->has_launch() || next->has_copy())) {
+      stretch.push_back(bindStep(*next++, binding));
+    }
+    actions.emplace_back([this, stretch = std::move(stretch)](const Peers &peers) {
+      team_.lead([&] { runAll(stretch, peers); });
+    });
+  }
   return actions;
 }
 
@@ -159,9 +176,13 @@ Action Executable::bindStep(const plan::Step &step, const Binding &binding) {
   for (const plan::Operand &output : step.outputs())
     bound.outputs.push_back(viewOf(output, binding));
 
+  const auto bindAll = [&](const Steps &steps) {
+    return bindSteps(steps.begin(), steps.end(), binding);
+  };
+
   switch (step.action_case()) {
     case plan::Step::kLaunch:
-      return bindLaunch(bound, kernels_.at(step.launch().kernel()));
+      return bindLaunch(bound, kernels_.at(step.launch().kernel()), team_);
     case plan::Step::kMatmul:
       return bindMatmul(bound);
     case plan::Step::kConvolution:
@@ -175,11 +196,11 @@ Action Executable::bindStep(const plan::Step &step, const Binding &binding) {
         std::memmove(to.data(), from.data(), from.size());
       };
     case plan::Step::kBranch:
-      return [condition = bound.inputs[0].bytes.data(),
-              ifTrue = bindSteps(step.branch().then_steps(), binding),
-              ifFalse = bindSteps(step.branch().else_steps(), binding)](const Peers &peers) {
-        runAll(*condition != std::byte{0} ? ifTrue : ifFalse, peers);
-      };
+      return
+          [condition = bound.inputs[0].bytes.data(), ifTrue = bindAll(step.branch().then_steps()),
+           ifFalse = bindAll(step.branch().else_steps())](const Peers &peers) {
+            runAll(*condition != std::byte{0} ? ifTrue : ifFalse, peers);
+          };
     default:
       return bindCommunication(bound);
   }
@@ -199,17 +220,13 @@ void Executable::load(std::span<const Tensor *const> feeds, const Sizes &sizes) 
     if (port.unused()) continue;
     std::ranges::copy(feeds[index]->bytes(), bindings_.back().buffers[port.operand().buffer()]);
   }
-  next_ = 0;
-}
-
-void Executable::runUntil(std::size_t end, const Peers &peers) {
-  const ComputeThreads threads(threads_);
-  const std::size_t begin = std::exchange(next_, end);
-  runAll(std::span(bindings_.back().actions).subspan(begin, end - begin), peers);
+  ranAlone_ = false;
 }
 
 void Executable::runAlone() {
-  runUntil(std::ranges::find_if(function_.steps(), communicates) - function_.steps().begin(), {});
+  const ComputeThreads threads(threads_);
+  runAll(bindings_.back().alone, {});
+  ranAlone_ = true;
 }
 
 void Executable::refresh() {
@@ -218,7 +235,11 @@ void Executable::refresh() {
   if (bindings_.empty()) bindings_.push_back(bind(sizes));
 }
 
-void Executable::run(const Peers &peers) { runUntil(function_.steps_size(), peers); }
+void Executable::run(const Peers &peers) {
+  const ComputeThreads threads(threads_);
+  if (!ranAlone_) runAll(bindings_.back().alone, peers);
+  runAll(bindings_.back().rest, peers);
+}
 
 Tensor Executable::fetch(int index) const {
   const plan::Operand &operand = function_.fetches(index).operand();

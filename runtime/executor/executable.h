@@ -5,6 +5,7 @@
 
 #include "fleet/scope.h"
 #include "runtime/cpu/kernel.h"
+#include "runtime/cpu/team.h"
 #include "runtime/executor/binding.h"
 
 namespace fleet::runtime {
@@ -38,10 +39,13 @@ class Executable {
   [[nodiscard]] Tensor fetch(int index) const;
 
  private:
+  using Steps = google::protobuf::RepeatedPtrField<plan::Step>;
+
   struct Binding {
     Sizes sizes;
     std::vector<std::byte *> buffers;
-    std::vector<Action> actions;
+    std::vector<Action> alone;  ///< Up to the first communication.
+    std::vector<Action> rest;
   };
 
   /// A variable in the scope, and the memory that the bindings know it by.
@@ -52,22 +56,22 @@ class Executable {
 
   void attachVariables();
   Binding bind(const Sizes &sizes);
-  std::vector<Action> bindSteps(const google::protobuf::RepeatedPtrField<plan::Step> &steps,
+  std::vector<Action> bindSteps(Steps::const_iterator next, Steps::const_iterator end,
                                 const Binding &binding);
   Action bindStep(const plan::Step &step, const Binding &binding);
   static View viewOf(const plan::Operand &operand, const Binding &binding);
-  void runUntil(std::size_t end, const Peers &peers);
 
   plan::Function function_;
   Scope scope_;
   int threads_;
+  Team team_;
   KernelLoader loader_;
   std::vector<KernelFunction> kernels_;
   std::vector<Attachment> attachments_;  ///< By buffer.
   Tensor arena_;
   Scratch scratch_;
   std::vector<Binding> bindings_;  ///< The loaded one is last.
-  std::size_t next_ = 0;
+  bool ranAlone_ = false;
 };
 
 /// The shape that a feed must have, with -1 for the batch.
