@@ -47,9 +47,13 @@ void DivOp::differentiate(Pullback &p) {
 }
 
 void PowOp::differentiate(Pullback &p) {
-  const Expr exponent = p.b(getRhs());
-  p.add(getLhs(), p.of(*this) * exponent * power(p.b(getLhs()), exponent - 1.0));
-  p.add(getRhs(), p.of(*this) * p.b(*this) * p.b.log(getLhs()));
+  // x⁰ and 0ʸ are flat, where the formulas would give 0 × ∞.
+  const auto oneForZero = [&](Value x) {
+    return p.b.select(compare(p.b(x), Predicate::Eq, 0.0), 1.0, p.b(x));
+  };
+  const Expr lowered = power(p.b(getLhs()), oneForZero(getRhs()) - 1.0);
+  p.add(getLhs(), p.of(*this) * p.b(getRhs()) * lowered);
+  p.add(getRhs(), p.of(*this) * p.b(*this) * p.b.log(oneForZero(getLhs())));
 }
 
 void MaxOp::differentiate(Pullback &p) {
