@@ -17,6 +17,10 @@ add_subdirectory(models)
 add_subdirectory(tools)
 add_subdirectory(examples)
 
+add_custom_target(fleet_check_layers ALL
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake
+  COMMENT "Checking the layers' includes")
+
 if(FLEET_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
