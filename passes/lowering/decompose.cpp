@@ -64,9 +64,25 @@ void decompose(Block &block) {
   }
 }
 
+/// Checks the fed indices before all else, so that a refused batch changes no variable.
+void checkFeedsFirst(Block &body) {
+  Operation *rest = nullptr;
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    const bool checksFeed = isa<CheckIndicesOp>(op) && op.getOperand(0).getDefiningOp<FeedOp>();
+    if (isa<FeedOp>(op) || checksFeed) {
+      if (rest) op.moveBefore(rest);
+    } else if (!rest) {
+      rest = &op;
+    }
+  }
+}
+
 struct Decompose : impl::DecomposeBase<Decompose> {
   void runOnOperation() override {
-    getOperation().walk([](FuncOp function) { decompose(*function.getBody()); });
+    getOperation().walk([](FuncOp function) {
+      checkFeedsFirst(*function.getBody());
+      decompose(*function.getBody());
+    });
     eraseDeadOps(getOperation());
   }
 };
