@@ -85,11 +85,19 @@ Location Graph::locate(const Where &where) const {
 }
 
 std::string Graph::uniqueName(StringRef stem) {
+  int &count = counts_[stem];
+  given_.emplace_back(&count, count);
   std::string name;
+  // The layers of a loaded program were not counted, but have left their results' names.
   do {
-    name = (stem + "_" + llvm::Twine(counts_[stem]++)).str();
-  } while (names_.contains(name) || source().lookupSymbol(name) != nullptr);
+    name = (stem + "_" + llvm::Twine(count++)).str();
+  } while (names_.contains(name) || names_.contains(name + ".tmp_0") ||
+           source().lookupSymbol(name) != nullptr);
   return name;
+}
+
+void Graph::takeNamesBack(size_t kept) {
+  for (; given_.size() > kept; given_.pop_back()) *given_.back().first = given_.back().second;
 }
 
 void Graph::setSeed(std::uint64_t seed) {

@@ -41,6 +41,9 @@ class Graph {
   [[nodiscard]] Location locate(const Where &where) const;
   /// `stem` and a number, such as `fc_0`.
   std::string uniqueName(StringRef stem);
+  [[nodiscard]] size_t namesGiven() const { return given_.size(); }
+  /// Makes all but the first `kept` unique names available again.
+  void takeNamesBack(size_t kept);
   /// Null if no value has this name.
   [[nodiscard]] NameOp findName(StringRef name) const { return names_.lookup(name); }
   void addName(NameOp name) { names_[name.getLabel()] = name; }
@@ -80,6 +83,8 @@ class Graph {
   bool forTest_ = false;
   std::int64_t revision_ = 0;
   llvm::StringMap<int> counts_;
+  /// For each unique name, the count of its stem and the value that the count had before.
+  std::vector<std::pair<int *, int>> given_;
   llvm::StringMap<NameOp> names_;
   passes::Dumper dumper_;
 };

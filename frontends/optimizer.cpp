@@ -183,13 +183,15 @@ void requestMinimize(const Optimizer &optimizer, const Variable &loss, const Whe
 
 void minimize(const Optimizer &optimizer, const Variable &loss, const Distribution &distribution,
               const Where &where) {
-  requestMinimize(optimizer, loss, where);
   Graph &graph = *Access::graph(loss);
+  const mlir::DictionaryAttr attributes = graph.source()->getAttrDictionary();
+  requestMinimize(optimizer, loss, where);
   graph.distribute(distribution);
   try {
     graph.runnable();
   } catch (const CompileError &) {
     graph.findMinimize().erase();
+    graph.source()->setAttrs(attributes);
     graph.distribute(std::nullopt);
     throw;
   }

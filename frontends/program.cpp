@@ -39,21 +39,26 @@ std::vector<std::shared_ptr<Graph>> graphsOf(const ProgramState &state) {
   return state.graph ? std::vector{state.graph} : state.starts;
 }
 
+ir::NameOp nameOf(const Variable &variable) {
+  const ir::NameOp name = Access::graph(variable)->findName(variable.name());
+  if (!name) fail("'{}' was made in a cond that was refused", variable.name());
+  return name;
+}
+
 }  // namespace
 
 Shape Variable::shape() const {
   Shape shape;
-  for (const ir::Extent &extent :
-       ir::shapeOf(ir::denseType(graph_->findName(name_).getValue().getType()))) {
+  for (const ir::Extent &extent : ir::shapeOf(ir::denseType(nameOf(*this).getValue().getType()))) {
     shape.push_back(extent.isStatic() ? extent.constant() : -1);
   }
   return shape;
 }
 
-DType Variable::dtype() const { return frontend::dtypeOf(graph_->findName(name_).getValue()); }
+DType Variable::dtype() const { return frontend::dtypeOf(nameOf(*this).getValue()); }
 
 void Variable::set_stop_gradient(bool stop) const {
-  graph_->findName(name_).setStopGradient(stop);
+  nameOf(*this).setStopGradient(stop);
   graph_->touch();
 }
 
@@ -61,7 +66,7 @@ void Variable::set_error_clip(double min, double max) const {
   if (!std::islessequal(min, max)) {
     fail("cannot clip the error of '{}' to [{}, {}]: the minimum comes first", name_, min, max);
   }
-  graph_->findName(name_).setClipError(llvm::ArrayRef<double>{min, max});
+  nameOf(*this).setClipError(llvm::ArrayRef<double>{min, max});
   graph_->touch();
 }
 

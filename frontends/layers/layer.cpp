@@ -25,6 +25,7 @@ Layer::Layer(StringRef kind, const Where &where, std::shared_ptr<Graph> graph)
     : kind_(kind),
       where_(where),
       graph_(std::move(graph)),
+      namesBefore_(graph_->namesGiven()),
       name_(graph_->uniqueName(kind)),
       b(openBlock(*graph_), graph_->locate(where)) {
   FuncOp startup = findFunc(graph_->source(), kStartup);
@@ -34,6 +35,7 @@ Layer::Layer(StringRef kind, const Where &where, std::shared_ptr<Graph> graph)
 
 Layer::~Layer() {
   if (committed_) return;
+  graph_->takeNamesBack(namesBefore_);
   for (auto [block, last] : marks_) {
     while (lastOf(block) != last) {
       block->back().walk([&](NameOp name) { graph_->removeName(name); });
@@ -48,7 +50,8 @@ Expr Layer::use(const Variable &variable) {
   // A clone has the names of its original.
   NameOp name = graph_->findName(variable.name());
   NameOp own = Access::graph(variable)->findName(variable.name());
-  if (!name || !own || name->getContext() != own->getContext() || name.getLoc() != own.getLoc()) {
+  if (!own) refuse("'{}' was made in a cond that was refused", variable.name());
+  if (!name || name->getContext() != own->getContext() || name.getLoc() != own.getLoc()) {
     refuse("'{}' belongs to another program", variable.name());
   }
   if (!name->getParentRegion()->isAncestor(b.getBlock()->getParent())) {
@@ -63,6 +66,15 @@ Expr Layer::use(const Variable &variable, DType dtype) {
     refuse("'{}' must be {}, not {}", variable.name(), to_string(dtype), to_string(dtypeOf(value)));
   }
   return value;
+}
+
+Expr Layer::constant(double value, ArrayRef<Extent> shape, DType dtype) {
+  const double limit = std::ldexp(1, static_cast<int>(8 * size_of(dtype)) - 1);
+  const bool isInteger = value == std::floor(value) && value >= -limit && value < limit;
+  if (dtype == DType::Bool ? value != 0 && value != 1 : dtype != DType::Float32 && !isInteger) {
+    refuse("{} is not {}; use a type that can hold it", value, to_string(dtype));
+  }
+  return b.constant(value, tensorType(shape, elementType(b.getContext(), dtype)));
 }
 
 Extents Layer::extents(const Shape &shape) const {
@@ -103,6 +115,7 @@ VarOp Layer::variable(VarKind kind, const std::string &name, RankedTensorType ty
     refuse("'{}' already has shape {}, and cannot be shared as {}", name,
            describe(shapeOf(known.getType())), describe(shapeOf(type)));
   }
+  if (graph_->findName(name)) refuse("the program already has a variable '{}'", name);
   if (!std::isfinite(first.mean) || !std::isfinite(first.variance) || first.variance < 0) {
     refuse("the initializer of '{}' needs finite numbers, and a spread that is not negative", name);
   }

@@ -34,6 +34,8 @@ class Layer {
   Expr use(const Variable &variable, DType dtype);
   Expr floats(const Variable &variable) { return use(variable, DType::Float32); }
 
+  /// Refuses a number that `dtype` cannot hold.
+  Expr constant(double value, ArrayRef<Extent> shape, DType dtype);
   /// The extents of a shape in which -1 is the batch. Refuses other sizes below 1.
   Extents extents(const Shape &shape) const;
   /// A dimension of `x`, given from the start or the end.
@@ -67,6 +69,7 @@ class Layer {
   StringRef kind_;
   Where where_;
   std::shared_ptr<Graph> graph_;
+  size_t namesBefore_;
   std::string name_;
   /// The blocks that the layer adds to, each with the op that was its last before.
   SmallVector<std::pair<Block *, Operation *>, 2> marks_;

@@ -23,12 +23,8 @@ Variable unary(StringRef kind, const Variable &x, const Where &where) {
 /// A number takes the type of `other`.
 Value valueOf(Layer &layer, const Operand &operand, const Operand &other) {
   if (operand.variable) return layer.use(*operand.variable);
-  const DType dtype = other.variable ? other.variable->dtype() : DType::Float32;
-  if (dtype != DType::Float32 && operand.number != std::floor(operand.number)) {
-    layer.refuse("{} is not {}, as '{}' is; cast that first", operand.number, to_string(dtype),
-                 other.variable->name());
-  }
-  return layer.b.constant(operand.number, tensorType({}, elementType(layer.b.getContext(), dtype)));
+  return layer.constant(operand.number, {},
+                        other.variable ? other.variable->dtype() : DType::Float32);
 }
 
 /// Gives the values that are not of rank 0 one shape, as NumPy would. If `axis` is not negative,
@@ -78,6 +74,11 @@ Variable binary(StringRef kind, const Operand &x, const Operand &y,
                 const layers::ElementwiseOptions &options) {
   Layer layer(kind, x.where);
   const std::array<Value, 2> values = pairUp(layer, x, y, options.axis);
+  const DType dtype = dtypeOf(values[0]);
+  if (dtype != DType::Float32 &&
+      (llvm::is_one_of<Op, DivOp, PowOp>::value || options.act != Act::None)) {
+    layer.refuse("the operands must be float32, not {}; cast them first", to_string(dtype));
+  }
   return layer.finish(activate(layer, layer.infer<Op>(values), options.act));
 }
 

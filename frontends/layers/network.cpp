@@ -77,8 +77,7 @@ Variable create_parameter(const Shape &shape, const ParamAttr &attr, Where where
 
 Variable fill_constant(const Shape &shape, double value, DType dtype, Where where) {
   Layer layer("fill_constant", where);
-  const Type type = tensorType(layer.extents(shape), elementType(layer.b.getContext(), dtype));
-  return layer.finish(layer.b.constant(value, type));
+  return layer.finish(layer.constant(value, layer.extents(shape), dtype));
 }
 
 Variable fc(const Variable &input, std::int64_t size, const FcOptions &options, Where where) {

@@ -37,7 +37,8 @@ struct ExecutorOptions {
 /// Tensors by the names that `layers::data` gave the inputs.
 using Feed = std::map<std::string, Tensor>;
 
-/// A variable to fetch, or its name. The gradient of parameter `w` is named `w@GRAD`.
+/// A variable to fetch, or its name. The gradient of parameter `w`, before clipping, is named
+/// `w@GRAD` unless it is sparse. Parameters and optimizer state are read from the scope instead.
 struct Fetch {
   Fetch(const Variable &variable) : name(variable.name()) {}
   Fetch(std::string name) : name(std::move(name)) {}
