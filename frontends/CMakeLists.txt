@@ -5,5 +5,6 @@ fleet_library(fleet
   PUBLIC fleet_base fleet_data fleet_roles
   PRIVATE fleet_passes fleet_runtime)
 target_include_directories(fleet PUBLIC include)
+target_compile_features(fleet PUBLIC cxx_std_20)
 target_precompile_headers(fleet PRIVATE graph.h)
 add_library(fleet::fleet ALIAS fleet)
