@@ -5,3 +5,7 @@ target_compile_definitions(frontend_bench PRIVATE
   FLEET_TEST_REFERENCE="${PROJECT_SOURCE_DIR}/tests/reference")
 
 fleet_test(convolution_test SOURCES convolution_test.cpp LIBRARIES frontend_bench)
+fleet_test(frontend_test
+  SOURCES errors_test.cpp fusion_test.cpp gradient_test.cpp layers_test.cpp optimizer_test.cpp
+          program_test.cpp random_test.cpp
+  LIBRARIES frontend_bench fleet_models)

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <numeric>
 #include <random>
+#include <ranges>
 
 namespace fleet {
 namespace {
@@ -25,7 +26,8 @@ Shape sampleShape(const Tensor &batch) {
 
 }  // namespace
 
-Bench::Bench(const ExecutorOptions &options) : executor(CPUPlace(), withScope(options, scope)) {}
+Bench::Bench(const ExecutorOptions &options, int threads)
+    : executor(CPUPlace{threads}, withScope(options, scope)) {}
 
 Variable Bench::input(const std::string &name, const Tensor &value) {
   feed[name] = value;
@@ -62,6 +64,12 @@ Tensor &Bench::var(const std::string &name) {
   Tensor *tensor = scope.find_var(name);
   if (tensor == nullptr) throw std::out_of_range("the scope has no " + name);
   return *tensor;
+}
+
+Tensors Bench::snapshot() {
+  Tensors state;
+  for (const std::string &name : scope.var_names()) state[name] = var(name).clone();
+  return state;
 }
 
 Folder::Folder() {
@@ -114,6 +122,22 @@ testing::AssertionResult isClose(const Tensor &actual, const Tensor &expected, d
     if (std::abs(got[i] - wanted[i]) <= tolerance * largest) continue;
     return testing::AssertionFailure() << "element " << i << " of " << to_string(actual.shape())
                                        << " is " << got[i] << ", and should be " << wanted[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult areClose(const Tensors &actual, const Tensors &expected,
+                                  double tolerance) {
+  if (!std::ranges::equal(std::views::keys(actual), std::views::keys(expected))) {
+    return testing::AssertionFailure() << "the names differ";
+  }
+  for (const auto &[name, tensor] : actual) {
+    const Tensor &other = expected.at(name);
+    if (std::ranges::equal(tensor.bytes(), other.bytes())) continue;
+    testing::AssertionResult result = tensor.dtype() == DType::Float32
+                                          ? isClose(tensor, other, tolerance)
+                                          : testing::AssertionFailure() << "an element differs";
+    if (!result) return result << " in " << name;
   }
   return testing::AssertionSuccess();
 }

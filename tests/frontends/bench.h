@@ -18,7 +18,7 @@ using Tensors = std::map<std::string, Tensor>;
 /// New default programs, with a scope and an executor of their own, for as long as it lives.
 class Bench {
  public:
-  explicit Bench(const ExecutorOptions &options = {});
+  explicit Bench(const ExecutorOptions &options = {}, int threads = 1);
 
   /// A `layers::data` that is fed `value`, whose first dimension is the batch.
   Variable input(const std::string &name, const Tensor &value);
@@ -35,6 +35,8 @@ class Bench {
   std::vector<Tensor> run(const std::vector<Fetch> &fetches = {});
   /// The scope's variable, which must exist.
   Tensor &var(const std::string &name);
+  /// A copy of all its variables.
+  Tensors snapshot();
 
   Program main;
   Program startup;
@@ -74,6 +76,9 @@ std::vector<float> valuesOf(const Tensor &tensor);
 /// the largest expected magnitude.
 testing::AssertionResult isClose(const Tensor &actual, const Tensor &expected,
                                  double tolerance = 1e-5);
+
+/// Whether both have the same tensors. Floats may differ as for isClose().
+testing::AssertionResult areClose(const Tensors &actual, const Tensors &expected, double tolerance);
 
 /// The message of the Error that `action` throws.
 std::string errorOf(const std::function<void()> &action);

@@ -81,9 +81,11 @@ def max_pool(size: int, stride: int, padding: int = 0, ceil: bool = False) -> Ca
     return lambda x: functional.max_pool2d(x, size, stride, padding, ceil_mode=ceil)
 
 
-def avg_pool(size: int, stride: int, padding: int, exclusive: bool) -> Callable[..., Tensor]:
+def avg_pool(
+    size: int, stride: int, padding: int, exclusive: bool, ceil: bool = False
+) -> Callable[..., Tensor]:
     return lambda x: functional.avg_pool2d(
-        x, size, stride, padding, count_include_pad=not exclusive
+        x, size, stride, padding, ceil_mode=ceil, count_include_pad=not exclusive
     )
 
 
@@ -158,6 +160,10 @@ LAYERS = {
     "max_pool_3_stride_2_ceil": layer(max_pool(3, 2, ceil=True), x=normal(2, 3, 6, 7)),
     "avg_pool_3_stride_2_pad_1": layer(avg_pool(3, 2, 1, exclusive=True), x=normal(2, 3, 6, 7)),
     "avg_pool_3_stride_2_pad_1_inclusive": layer(avg_pool(3, 2, 1, exclusive=False),
+        x=normal(2, 3, 6, 7)),
+    "avg_pool_3_stride_2_ceil": layer(avg_pool(3, 2, 0, exclusive=True, ceil=True),
+        x=normal(2, 3, 6, 7)),
+    "avg_pool_3_stride_2_pad_1_ceil_inclusive": layer(avg_pool(3, 2, 1, exclusive=False, ceil=True),
         x=normal(2, 3, 6, 7)),
     "global_avg_pool": layer(lambda x: x.mean((2, 3), keepdim=True), x=normal(2, 3, 4, 5)),
     "global_max_pool": layer(lambda x: x.amax((2, 3), keepdim=True), x=normal(2, 3, 4, 5)),

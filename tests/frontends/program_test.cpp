@@ -1,0 +1,262 @@
+// Programs, scopes and executors: how they are copied, stored and changed.
+
+#include <thread>
+
+#include "tests/frontends/bench.h"
+
+namespace fleet {
+namespace {
+
+using namespace layers;     // NOLINT(google-build-using-namespace)
+using namespace optimizer;  // NOLINT(google-build-using-namespace)
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+/// A model with parameters, running statistics and a mask. Returns its loss.
+Variable buildModel(Bench &bench) {
+  Variable x = conv2d(bench.input("x", uniform({4, 2, 4, 4}, 1)), 3, 3, {.padding = 1});
+  x = pool2d(batch_norm(x, {.act = Act::Relu}), {.pool_size = 2, .pool_stride = 2});
+  const Variable scores = fc(dropout(x, 0.25), 4, {.act = Act::Softmax});
+  return mean(cross_entropy(scores, bench.input("label", countTo(4))));
+}
+
+Tensors takeSteps(Bench &bench, int steps) {
+  bench.start();
+  for (int step = 0; step < steps; ++step) bench.run();
+  return bench.snapshot();
+}
+
+Tensor one(float value) { return {{1}, std::vector{value}}; }
+
+TEST(Variable, HasPaddlesNameAndAShape) {
+  const Bench bench;
+  const Variable ids = data("ids", {-1, 3}, DType::Int64);
+  const Variable y = fc(fc(embedding(ids, {9, 2}), 5, {.num_flatten_dims = 2}), 7);
+  EXPECT_EQ(ids.dtype(), DType::Int64);
+  EXPECT_EQ(y.name(), "fc_1.tmp_0");
+  EXPECT_THAT(y.shape(), ElementsAre(-1, 7));
+  EXPECT_THAT(bench.main.var("fc_0.tmp_0").shape(), ElementsAre(-1, 3, 5));
+  EXPECT_THAT(reshape(ids, {-1}).shape(), ElementsAre(-1));
+  EXPECT_THAT(mean(y).shape(), ElementsAre());
+  EXPECT_THAT(errorOf([&] { static_cast<void>(bench.main.var("z")); }), HasSubstr("'z'"));
+}
+
+TEST(Scope, ChangesTakeEffectAtTheNextStep) {
+  Bench bench;
+  const Variable w = bench.parameter("w", one(10));
+  SGD(0.5).minimize(w * 2);
+  bench.start();
+  EXPECT_EQ(bench.scope.find_var("no_such_name"), nullptr);
+  EXPECT_EQ(bench.scope.find_var("learning_rate_0")->item(), 0.5);
+  EXPECT_EQ(bench.run({w})[0].item(), 10) << "a fetch sees the value before the update";
+  EXPECT_EQ(bench.var("w").item(), 9);
+
+  bench.scope.find_var("learning_rate_0")->set({2.F});
+  bench.run({w});
+  EXPECT_EQ(bench.var("w").item(), 5);
+  bench.var("w") = one(100);
+  bench.run({w});
+  EXPECT_EQ(bench.var("w").item(), 96);
+
+  Scope other;
+  Executor(CPUPlace(), {.scope = other}).run(bench.startup);
+  EXPECT_EQ(other.find_var("learning_rate_0")->item(), 0.5);
+  EXPECT_EQ(bench.var("learning_rate_0").item(), 2);
+}
+
+TEST(Executor, FetchesAreCopiesInTheOrderAsked) {
+  Bench bench;
+  const Variable x = bench.input("x", one(3));
+  const Variable twice = x * 2;
+  const std::vector<Fetch> fetches = {twice, x, twice, fill_constant({}, 7), reshape(x, {-1, 1})};
+  const std::vector<Tensor> results = bench.run(fetches);
+  bench.feed["x"].set({4.F});
+  EXPECT_EQ(bench.run(fetches)[0].item(), 8);
+  std::vector<float> values;
+  std::ranges::transform(results, std::back_inserter(values), &Tensor::item<float>);
+  EXPECT_THAT(values, ElementsAre(6, 3, 6, 7, 3));
+}
+
+TEST(Executor, TakesAnyBatchSizeInAnyOrder) {
+  Bench bench;
+  const Tensor all = uniform({300, 19}, 1);
+  const Variable y = softmax(fc(bench.input("x", all), 21, {.act = Act::Tanh}));
+  const std::vector<Fetch> fetches = {y, reduce_sum(y)};
+  bench.start();
+  const Tensor expected = bench.executor.run(bench.main.clone(), bench.feed, fetches)[0];
+  // There are more sizes than an executor keeps bound.
+  for (int step = 0; step < 100; ++step) {
+    const int batch = step * 7 % 50 * 6 + step % 2;
+    bench.feed["x"] = all.head(batch);
+    const std::vector<Tensor> results = bench.run(fetches);
+    ASSERT_THAT(results[0].shape(), ElementsAre(batch, 21));
+    ASSERT_TRUE(isClose(results[0], expected.head(batch)));
+    ASSERT_NEAR(results[1].item(), batch, 1e-2);
+  }
+}
+
+TEST(Executor, AnEmptyBatchTrainsNothing) {
+  Bench bench;
+  SGD(1).minimize(buildModel(bench));
+  Tensors expected = takeSteps(bench, 1);
+  expected["dropout_0.step_0"].set<std::int64_t>({2});
+  for (auto &[name, tensor] : bench.feed) tensor = tensor.head(0);
+  bench.run();
+  EXPECT_TRUE(areClose(bench.snapshot(), expected, 0));
+}
+
+TEST(Program, ClonesForTestChangeNoVariable) {
+  Bench bench;
+  const Variable loss = buildModel(bench);
+  const Program early = bench.main.clone(true);
+  Adam(exponential_decay(0.1, 1, 0.5)).minimize(loss);
+  const Program late = bench.main.clone(true);
+  const Tensors trained = takeSteps(bench, 2);
+
+  const float tested = bench.executor.run(early, bench.feed, {loss})[0].item();
+  EXPECT_EQ(bench.executor.run(late, bench.feed, {loss})[0].item(), tested);
+  EXPECT_EQ(bench.executor.run(late.clone(), bench.feed, {loss})[0].item(), tested);
+  // In test mode, a sample's scores do not depend on the other samples, and need no label.
+  const Tensor &x = bench.feed.at("x");
+  EXPECT_TRUE(isClose(bench.executor.run(late, {{"x", x.head(1)}}, {"fc_0.tmp_0"})[0],
+                      bench.executor.run(late, {{"x", x}}, {"fc_0.tmp_0"})[0].head(1)));
+  EXPECT_TRUE(areClose(bench.snapshot(), trained, 0));
+  EXPECT_NE(bench.run({loss})[0].item(), tested);
+}
+
+TEST(Program, ClonesGoTheirOwnWay) {
+  Bench bench;
+  const Variable w = bench.parameter("w", one(3));
+  const Program copy = bench.main.clone();
+  {
+    const ProgramGuard guard(copy, bench.startup);
+    SGD(1).minimize(square(w));
+  }
+  bench.start();
+  bench.run({w});
+  EXPECT_EQ(bench.var("w").item(), 3);
+  bench.executor.run(copy);
+  EXPECT_EQ(bench.var("w").item(), -3);
+  EXPECT_THAT(bench.main.to_string(), Not(HasSubstr("square")));
+}
+
+TEST(Program, TakesLayersAfterMinimize) {
+  Bench bench;
+  const Variable w = bench.parameter("w", one(3));
+  SGD(1).minimize(w * 2);
+  bench.start();
+  bench.run();
+  const Variable again = create_parameter({1}, {.name = "w"});
+  EXPECT_EQ(bench.run({w * 10 + again})[0].item(), 11) << "they see the value before the update";
+  EXPECT_EQ(bench.var("w").item(), -1);
+}
+
+TEST(ProgramGuard, NestsAndBelongsToOneThread) {
+  const Program main;
+  const Program startup;
+  const Program test;
+  startup.set_random_seed(5);
+  const ProgramGuard guard(main, startup);
+  const auto build = [] { return fc(data("x", {2}), 1); };
+  const Variable y = build();
+  {
+    const ProgramGuard inner(test, startup);
+    EXPECT_EQ(build().name(), y.name());
+    exp(test.var("x"));
+  }
+  std::thread([&] { EXPECT_EQ(build().name(), y.name()); }).join();
+  EXPECT_EQ(default_main_program().to_string(), main.to_string());
+  EXPECT_THAT(main.to_string(), Not(HasSubstr("fleet.exp ")));
+  EXPECT_EQ(test.random_seed(), 5);
+
+  // Both programs use the same variables.
+  Executor executor(CPUPlace(), {.scope = Scope()});
+  executor.run(default_startup_program());
+  const Feed feed = {{"x", uniform({1, 2}, 1)}};
+  EXPECT_EQ(executor.run(test, feed, {y})[0].item(), executor.run(main, feed, {y})[0].item());
+  EXPECT_THAT(errorOf([&] { ProgramGuard(startup, main); }), HasSubstr("both a main and"));
+}
+
+TEST(Program, TextLoadsAndTrainsAlike) {
+  const Folder folder;
+  Bench bench;
+  bench.main.set_random_seed(~0UL);
+  const Variable loss = buildModel(bench);
+  const Optimizer adam = Adam(piecewise_decay({1}, {0.1, 1.0 / 30}));
+  const auto forward = folder.write("forward.mlir", bench.main.to_string());
+  adam.minimize(loss);
+  const auto whole = folder.write("whole.mlir", bench.main.to_string());
+  const Tensors expected = takeSteps(bench, 2);
+  const float tested = bench.executor.run(bench.main.clone(true), bench.feed, {loss})[0].item();
+
+  for (const auto &file : {forward, whole}) {
+    SCOPED_TRACE(file);
+    Bench loaded;
+    loaded.feed = bench.feed;
+    loaded.main = Program::load(file, loaded.startup);
+    if (file == forward) adam.minimize(loaded.main.var(loss.name()));
+    EXPECT_EQ(loaded.main.to_string().size(), bench.main.to_string().size());
+    EXPECT_TRUE(areClose(takeSteps(loaded, 2), expected, 0));
+    EXPECT_EQ(loaded.executor.run(loaded.main.clone(true), bench.feed, {loss})[0].item(), tested);
+
+    const ProgramGuard guard(loaded.main, loaded.startup);
+    const auto extend = [&] { return fc(loaded.main.var("fc_0.tmp_0"), 2); };
+    if (file == forward) {
+      EXPECT_EQ(extend().name(), "fc_1.tmp_0");
+    } else {
+      EXPECT_THAT(errorOf(extend), HasSubstr("takes no layers"));
+    }
+  }
+}
+
+TEST(Program, LoadNamesTheFileAtFault) {
+  const Folder folder;
+  const auto errorIn = [](const std::filesystem::path &file) {
+    return errorOf([&] { static_cast<void>(Program::load(file, Program())); });
+  };
+  EXPECT_THAT(errorIn(folder.path() / "absent.mlir"), HasSubstr("absent.mlir"));
+  EXPECT_THAT(errorIn(folder.path()), HasSubstr(folder.path()));
+  EXPECT_THAT(errorIn(folder.write("empty.mlir", "")), HasSubstr("empty.mlir is not a program"));
+  EXPECT_THAT(errorIn(folder.write("cut.mlir", "module {\n  fleet.var")), HasSubstr("cut.mlir:2:"));
+}
+
+TEST(Strategy, SavesAndLoads) {
+  const Folder folder;
+  const auto file = folder.path() / "strategy.prototxt";
+  DistributedStrategy{true, false, false, 77}.save_to_prototxt(file);
+  DistributedStrategy strategy;
+  strategy.load_from_prototxt(file);
+  EXPECT_THAT(strategy, testing::FieldsAre(true, false, false, 77));
+  strategy.load_from_prototxt(folder.write("part", "a_sync: false slice_var_up: true"));
+  EXPECT_THAT(strategy, testing::FieldsAre(false, false, true, 77));
+
+  const auto bad = folder.write("bad", "min_block_size: 5\nno_such_field: 1");
+  EXPECT_THAT(errorOf([&] { strategy.load_from_prototxt(bad); }), HasSubstr("bad:2:"));
+  EXPECT_EQ(strategy.min_block_size, 77);
+  EXPECT_THAT(errorOf([&] { strategy.load_from_prototxt(file / "x"); }), HasSubstr("cannot read"));
+  EXPECT_THAT(errorOf([&] { strategy.save_to_prototxt(file / "x"); }), HasSubstr(file));
+}
+
+TEST(Fleet, AJobOfOneProcessTrainsAsMinimizeDoes) {
+  Bench alone;
+  Momentum(0.1, 0.9).minimize(buildModel(alone));
+  const Tensors expected = takeSteps(alone, 2);
+
+  Bench bench;
+  const Variable loss = buildModel(bench);
+  init(RoleMaker());
+  EXPECT_TRUE(is_worker() && is_first_worker() && !is_server());
+  EXPECT_THAT(errorOf([&] { distributed_optimizer(SGD(1), {.a_sync = true}).minimize(loss); }),
+              HasSubstr("synchronous"));
+  distributed_optimizer(Momentum(0.1, 0.9)).minimize(loss);
+  EXPECT_THAT(errorOf(run_server), HasSubstr("is for servers"));
+  bench.main = main_program();
+  bench.startup = startup_program();
+  init_worker();
+  EXPECT_TRUE(areClose(takeSteps(bench, 2), expected, 0));
+  stop_worker();
+}
+
+}  // namespace
+}  // namespace fleet
