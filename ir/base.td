@@ -13,6 +13,62 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Fleet_Dialect : Dialect {
   let name = "fleet";
   let summary = "Static training programs, from one model to one program per role";
+  let description = [{
+    A program is a module with variables, a `@startup` and a `@main`. After `fleet-split-roles`,
+    each `fleet.role` has its own.
+
+    ```mlir
+    fleet.var parameter @w : tensor<4x1xf32>
+    fleet.func @startup {
+      %0 = fleet.constant 0.5 : tensor<4x1xf32>
+      fleet.write @w, %0 : tensor<4x1xf32>
+    }
+    fleet.func @main {
+      %x = fleet.feed "x" : tensor<?x4xf32>
+      %w = fleet.read @w : tensor<4x1xf32>
+      %y = fleet.matmul %x, %w : tensor<?x4xf32>, tensor<4x1xf32> -> tensor<?x1xf32>
+      fleet.name "y" = %y : tensor<?x1xf32>
+    }
+    ```
+
+    **Extents.** A size is a sum of products of whole numbers and these, such as `26*batch + 4`:
+
+    | Dimension | Counts the samples of |
+    |---|---|
+    | `batch` | This trainer, in this step |
+    | `global_batch` | All trainers |
+    | `batch_offset` | The trainers of lower rank |
+
+    In a tensor type, `?` means `batch`. Other extents are spelled in the encoding, one for each
+    `?`, as in `tensor<?x8xf32, "26*batch">`. They are valid if they are spelled as Fleet prints
+    them, none is zero, and the tensor has at most 2^40 elements for each sample.
+
+    **Tags.** An op may end with its part of the step (`forward`, the default, `backward`,
+    `optimize`, `lr_sched` or `rpc`) and the parameter that it serves, as in `{optimize @w}`. The
+    `optimize` and `lr_sched` ops move to the servers that hold that parameter, or to all servers
+    if they name none.
+
+    **The module's attributes** are all optional.
+
+    | Attribute | Meaning |
+    |---|---|
+    | `fleet.version` | The version of the text, which must be 1 |
+    | `fleet.seed` | The seed of every `fleet.random_key` |
+    | `fleet.loss` | The name of the loss |
+    | `fleet.accuracy` | The name of a mean over the samples that testing reports |
+    | `fleet.reader` | The format of the files that the program trains on, such as `"idx"` |
+
+    **Reading the syntax below.** C1, C2 and so on are the constraints that an op's verifier checks.
+
+    | Directive | Text |
+    |---|---|
+    | `custom<Tags>` | The tags, if any, then any other attributes, as `attributes {...}` |
+    | `custom<Number>` | A number with a decimal point, or the bits of an f64 in hexadecimal |
+    | `custom<TypePair>` | Two types, or one if they are equal |
+    | `custom<Body>` | Ops in braces |
+    | `custom<Payload>` | `("name" = %value : type, ...)` |
+    | `custom<Expected>` | `("name" : type, ...)` |
+  }];
   let cppNamespace = "::fleet::ir";
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
@@ -59,6 +115,9 @@ def Fleet_SparseType : TypeDef<Fleet_Dialect, "Sparse"> {
     ```mlir
     !fleet.sparse<tensor<1000x8xf32>, "26*batch">
     ```
+
+    - (C1) The table holds f32, and has a static shape of rank 1 or more.
+    - (C2) `capacity` is an extent other than 0, spelled as Fleet prints it.
   }];
   let parameters = (ins "::mlir::RankedTensorType":$dense, StringRefParameter<>:$capacity);
   let assemblyFormat = "`<` $dense `,` $capacity `>`";
@@ -112,6 +171,12 @@ def Fleet_WindowAttr : AttrDef<Fleet_Dialect, "Window"> {
   let description = [{
     Each list gives the height's value, then the width's. Padding applies to both ends. With
     `ceil`, a last window may hang over the end. Images are NCHW, or NHWC with `channels_last`.
+
+    ```mlir
+    #fleet.window<size = [3, 3], strides = [2, 2], padding = [1, 1], dilations = [1, 1], ceil = true>
+    ```
+
+    - (C1) Each list has two numbers of at most 65536. Only padding may be 0.
   }];
   let parameters = (ins "::mlir::DenseI64ArrayAttr":$size, "::mlir::DenseI64ArrayAttr":$strides,
                         "::mlir::DenseI64ArrayAttr":$padding,

@@ -17,6 +17,9 @@ constexpr std::array<llvm::StringRef, 3> kDimNames = {"batch", "global_batch", "
 /// A tensor may have this many elements for each sample, which keeps all size arithmetic in range.
 constexpr int64_t kMaxElements = int64_t{1} << 40;
 
+/// Arithmetic on factors stops here, rather than overflow. No valid extent reaches it.
+constexpr int64_t kHugeFactor = int64_t{1} << 61;
+
 std::optional<Extents> decode(mlir::RankedTensorType type) {
   llvm::SmallVector<llvm::StringRef> spelled(type.getNumDynamicDims(), kDimNames[0]);
   if (const auto encoding = llvm::dyn_cast_if_present<mlir::StringAttr>(type.getEncoding())) {
@@ -42,7 +45,9 @@ Extent::Extent(Dim dim) { addTerm({dim}, 1); }
 
 void Extent::addTerm(std::vector<Dim> dims, int64_t factor) {
   llvm::sort(dims);
-  if ((terms_[dims] += factor) == 0) terms_.erase(dims);
+  int64_t &sum = terms_[dims];
+  sum = std::min(sum + std::min(factor, kHugeFactor), kHugeFactor);
+  if (sum == 0) terms_.erase(dims);
 }
 
 std::optional<Extent> Extent::parse(llvm::StringRef text) {
@@ -61,6 +66,7 @@ std::optional<Extent> Extent::parse(llvm::StringRef text) {
     }
     sum = sum + term;
   }
+  if (llvm::is_contained(llvm::make_second_range(sum.terms_), kHugeFactor)) return std::nullopt;
   return sum;
 }
 
@@ -122,7 +128,7 @@ Extent operator*(const Extent &lhs, const Extent &rhs) {
       std::vector<Dim> dims = leftDims;
       llvm::append_range(dims, rightDims);
       int64_t factor = 0;
-      if (llvm::MulOverflow(leftFactor, rightFactor, factor)) factor = kMaxElements + 1;
+      if (llvm::MulOverflow(leftFactor, rightFactor, factor)) factor = kHugeFactor;
       result.addTerm(dims, factor);
     }
   }

@@ -22,6 +22,13 @@ inline LogicalResult requireTensors(MaybeLocation loc, ValueRange operands) {
   return success();
 }
 
+/// Nor has the verifier counted them, and the syntax of some ops allows any number.
+inline LogicalResult requireCount(MaybeLocation loc, ValueRange operands, size_t least) {
+  if (operands.size() >= least) return success();
+  return emitOptionalError(loc, "expected at least ", least, " operands, but got ",
+                           operands.size());
+}
+
 inline std::string describe(Value value) { return describe(shapeOf(value)); }
 
 }  // namespace fleet::ir

@@ -27,13 +27,13 @@ class Fleet_BinaryOp<string mnemonic, string what, Type operand = Fleet_Numbers>
   }];
 }
 
-def Fleet_AddOp : Fleet_BinaryOp<"add", "lhs + rhs">;
-def Fleet_SubOp : Fleet_BinaryOp<"sub", "lhs - rhs">;
-def Fleet_MulOp : Fleet_BinaryOp<"mul", "lhs * rhs">;
-def Fleet_DivOp : Fleet_BinaryOp<"div", "lhs / rhs", Fleet_Floats>;
-def Fleet_PowOp : Fleet_BinaryOp<"pow", "lhs to the power of rhs", Fleet_Floats>;
-def Fleet_MaxOp : Fleet_BinaryOp<"max", "lhs, or rhs if that is larger">;
-def Fleet_MinOp : Fleet_BinaryOp<"min", "lhs, or rhs if that is smaller">;
+def Fleet_AddOp : Fleet_BinaryOp<"add", "`lhs + rhs`">;
+def Fleet_SubOp : Fleet_BinaryOp<"sub", "`lhs - rhs`">;
+def Fleet_MulOp : Fleet_BinaryOp<"mul", "`lhs * rhs`">;
+def Fleet_DivOp : Fleet_BinaryOp<"div", "`lhs / rhs`", Fleet_Floats>;
+def Fleet_PowOp : Fleet_BinaryOp<"pow", "`lhs` to the power of `rhs`", Fleet_Floats>;
+def Fleet_MaxOp : Fleet_BinaryOp<"max", "`lhs`, or `rhs` if that is larger">;
+def Fleet_MinOp : Fleet_BinaryOp<"min", "`lhs`, or `rhs` if that is smaller">;
 
 def Fleet_ExpOp : Fleet_UnaryOp<"exp", "Exponential">;
 def Fleet_LogOp : Fleet_UnaryOp<"log", "Natural logarithm">;
@@ -42,8 +42,8 @@ def Fleet_TanhOp : Fleet_UnaryOp<"tanh", "Hyperbolic tangent">;
 def Fleet_CosOp : Fleet_UnaryOp<"cos", "Cosine">;
 def Fleet_FloorOp : Fleet_UnaryOp<"floor", "Rounds down">;
 def Fleet_SignOp : Fleet_UnaryOp<"sign", "-1, 0 or 1", [Composite]>;
-def Fleet_ReluOp : Fleet_UnaryOp<"relu", "max(input, 0)", [Composite]>;
-def Fleet_SigmoidOp : Fleet_UnaryOp<"sigmoid", "1 / (1 + exp(-input))", [Composite]>;
+def Fleet_ReluOp : Fleet_UnaryOp<"relu", "`max(input, 0)`", [Composite]>;
+def Fleet_SigmoidOp : Fleet_UnaryOp<"sigmoid", "`1 / (1 + exp(-input))`", [Composite]>;
 
 def Fleet_CompareOp : Fleet_PureOp<"compare", [Fleet_Pointwise, Inferred]> {
   let summary = "Compares elements";
@@ -55,7 +55,7 @@ def Fleet_CompareOp : Fleet_PureOp<"compare", [Fleet_Pointwise, Inferred]> {
 }
 
 def Fleet_SelectOp : Fleet_PureOp<"select", [Fleet_Pointwise, Differentiable, Inferred]> {
-  let summary = "condition ? lhs : rhs";
+  let summary = "`condition ? lhs : rhs`";
   let description = [{
     - (C1) `lhs` and `rhs` have one element type. Operands not of rank 0 have one shape.
   }];

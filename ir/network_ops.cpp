@@ -54,10 +54,11 @@ FailureOr<Extents> pool(MaybeLocation loc, Type images, WindowAttr window) {
   return slide(loc, images, window);
 }
 
-LogicalResult verifyGradient(Operation *op, const FailureOr<Extents> &expected, Value gradient) {
+LogicalResult verifyGradient(Operation *op, const FailureOr<Extents> &expected, Value gradient,
+                             StringRef what = "a gradient") {
   if (failed(expected) || *expected == shapeOf(gradient)) return expected;
-  return op->emitOpError("needs a gradient of shape ")
-         << describe(*expected) << ", not " << describe(gradient);
+  return op->emitOpError("needs ")
+         << what << " of shape " << describe(*expected) << ", not " << describe(gradient);
 }
 
 LogicalResult requirePerChannel(MaybeLocation loc, Value input, ValueRange vectors) {
@@ -132,7 +133,7 @@ LogicalResult MaxPoolOp::inferReturnTypes(MLIRContext *context, MaybeLocation lo
 LogicalResult MaxPoolGradOp::verify() {
   const FailureOr<Extents> pooled = pool(getLoc(), getType(), getWindow());
   return success(succeeded(verifyGradient(*this, pooled, getGradient())) &&
-                 succeeded(verifyGradient(*this, pooled, getPositions())));
+                 succeeded(verifyGradient(*this, pooled, getPositions(), "positions")));
 }
 
 LogicalResult AvgPoolOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
@@ -147,6 +148,7 @@ LogicalResult AvgPoolGradOp::verify() {
 
 LogicalResult BatchNormOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                             Types &types) {
+  if (failed(requireCount(loc, op.getOperands(), 5))) return failure();
   if (failed(requireTensors(loc, op.getOperands()))) return failure();
   types.assign({op.getInput().getType(), op.getMean().getType(), op.getVariance().getType()});
   return requirePerChannel(loc, op.getInput(), op.getOperands().drop_front());
@@ -154,6 +156,7 @@ LogicalResult BatchNormOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Ad
 
 LogicalResult BatchNormGradOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                                 Types &types) {
+  if (failed(requireCount(loc, op.getOperands(), 3))) return failure();
   if (failed(requireTensors(loc, op.getOperands()))) return failure();
   if (op.getGradient().getType() != op.getInput().getType()) {
     return emitOptionalError(loc, "needs a gradient of shape ", describe(op.getInput()), ", not ",

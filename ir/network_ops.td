@@ -14,6 +14,7 @@ def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d", [Differentiable, Inferred]> {
 
     - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
     - (C2) `filter` has `input`'s channels and the window's size.
+    - (C3) The window does not use `ceil`.
   }];
   let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$filter, Fleet_WindowAttr:$window);
   let results = (outs Fleet_Floats:$result);

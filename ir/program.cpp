@@ -33,7 +33,7 @@ VarOp findVar(Operation *user, StringRef name) {
 
 GroupOp findGroup(Operation *user, StringRef name) {
   auto module = isa<ModuleOp>(user) ? cast<ModuleOp>(user) : user->getParentOfType<ModuleOp>();
-  return module.lookupSymbol<GroupOp>(name);
+  return module ? module.lookupSymbol<GroupOp>(name) : GroupOp();
 }
 
 NameOp findName(Value value) {

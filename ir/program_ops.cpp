@@ -33,8 +33,14 @@ LogicalResult VarOp::verify() {
 }
 
 LogicalResult FuncOp::verify() {
-  if (getName() == kStartup || getName() == kMain) return success();
-  return emitOpError("must be named @startup or @main");
+  if (getName() != kStartup && getName() != kMain) {
+    return emitOpError("must be named @startup or @main");
+  }
+  const auto check = [&](Operation *op) -> mlir::WalkResult {
+    if (op->getDialect() == (*this)->getDialect()) return success();
+    return op->emitOpError("cannot be part of @") << getName() << ", which holds only fleet ops";
+  };
+  return failure((*this)->walk<mlir::WalkOrder::PreOrder>(check).wasInterrupted());
 }
 
 LogicalResult GroupOp::verify() {
@@ -51,6 +57,9 @@ LogicalResult RoleOp::verify() {
   }
   if (!findFunc(*this, kStartup) || !findFunc(*this, kMain)) {
     return emitOpError("needs a @startup and a @main");
+  }
+  for (Operation &op : *getBody()) {
+    if (!isa<VarOp, FuncOp>(op)) return op.emitOpError("must be inside @startup or @main");
   }
   return success();
 }
@@ -92,7 +101,15 @@ LogicalResult YieldOp::verify() {
 
 LogicalResult IfOp::verify() { return verifyYields(*this); }
 
-LogicalResult KernelOp::verify() { return verifyYields(*this); }
+LogicalResult KernelOp::verify() {
+  if (getOutputs().empty()) return emitOpError("needs a result");
+  for (Operation &op : *getBody()) {
+    if (op.getNumRegions() > 0 || !mlir::isMemoryEffectFree(&op)) {
+      return op.emitOpError("cannot be part of a kernel");
+    }
+  }
+  return verifyYields(*this);
+}
 
 LogicalResult LaunchOp::verify() {
   const auto isOperand = [&](Attribute entry) {

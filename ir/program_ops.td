@@ -33,6 +33,7 @@ def Fleet_FuncOp : Fleet_Op<"func", [Symbol, IsolatedFromAbove, NoTerminator, Si
     `@startup` runs once and initialises the variables. `@main` runs once per step.
 
     - (C1) The name is `startup` or `main`.
+    - (C2) The function holds only ops of this dialect.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name);
   let regions = (region SizedRegion<1>:$region);
@@ -52,6 +53,7 @@ def Fleet_RoleOp : Fleet_Op<"role", [Symbol, SymbolTable, IsolatedFromAbove, NoT
 
     - (C1) `group` is declared, and has these ranks.
     - (C2) The role has a `@startup` and a `@main`.
+    - (C3) It holds only variables and functions.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefAttr:$group, I64Attr:$begin,
                        I64Attr:$end);
@@ -184,6 +186,7 @@ def Fleet_KernelOp : Fleet_PureOp<"kernel", [NoRegionArguments, SingleBlock]> {
     `fleet-fuse` makes these. Only the yielded values reach memory.
 
     - (C1) The region ends with `fleet.yield`.
+    - (C2) There is a result, and the region's ops have neither effects nor regions.
   }];
   let results = (outs Variadic<Fleet_Tensor>:$outputs);
   let regions = (region SizedRegion<1>:$region);

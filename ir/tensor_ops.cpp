@@ -50,10 +50,11 @@ LogicalResult ExpandOp::verify() {
 }
 
 LogicalResult ReshapeOp::verify() {
-  if (product(shapeOf(getInput())) == product(shapeOf(getResult())) &&
-      getInput().getType().getElementType() == getType().getElementType()) {
-    return success();
+  if (const Type from = getInput().getType().getElementType(); from != getType().getElementType()) {
+    return emitOpError("cannot change elements of ")
+           << from << " to " << getType().getElementType();
   }
+  if (product(shapeOf(getInput())) == product(shapeOf(getResult()))) return success();
   return emitOpError("cannot view the elements of ")
          << describe(getInput()) << " as " << describe(getResult());
 }

@@ -5,6 +5,7 @@ namespace {
 
 /// The operands are a parameter, its gradient, the rate, then `slots` of state and any scalars.
 LogicalResult inferUpdate(MaybeLocation loc, ValueRange operands, unsigned slots, Types &types) {
+  if (failed(requireCount(loc, operands, 3 + slots))) return failure();
   const Type type = operands[0].getType();
   SmallVector<Value> alike(operands.slice(3, slots));
   alike.push_back(operands[1]);
@@ -61,6 +62,7 @@ LogicalResult SparseMergeOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, 
 
 LogicalResult SparseAddOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                             Types &types) {
+  if (failed(requireCount(loc, op.getOperands(), 2))) return failure();
   return inferFromSparse(loc, op.getLhs(), types, [&](SparseType lhs) -> FailureOr<Type> {
     const auto rhs = dyn_cast<SparseType>(op.getRhs().getType());
     if (!rhs || rhs.getDense() != lhs.getDense()) {
@@ -72,6 +74,7 @@ LogicalResult SparseAddOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Ad
 
 LogicalResult SparseReplaceOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                                 Types &types) {
+  if (failed(requireCount(loc, op.getOperands(), 2))) return failure();
   return inferFromSparse(loc, op.getInput(), types, [&](SparseType type) -> FailureOr<Type> {
     if (op.getValues().getType() == type.getValuesType()) return type;
     return emitOptionalError(loc, "needs values of ", type.getValuesType());

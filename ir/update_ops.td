@@ -19,9 +19,12 @@ class Fleet_SparseUserOp<string mnemonic, string what, Type output>
   let format = "operands `:` type(operands)";
 }
 
-def Fleet_SparseRowsOp : Fleet_SparseUserOp<"sparse_rows", "The row numbers", Fleet_Indices>;
-def Fleet_SparseValuesOp : Fleet_SparseUserOp<"sparse_values", "The rows' values", Fleet_Floats>;
-def Fleet_DensifyOp : Fleet_SparseUserOp<"densify", "The whole table", Fleet_Floats>;
+def Fleet_SparseRowsOp
+    : Fleet_SparseUserOp<"sparse_rows", "The row numbers of a sparse gradient", Fleet_Indices>;
+def Fleet_SparseValuesOp
+    : Fleet_SparseUserOp<"sparse_values", "The values of a sparse gradient", Fleet_Floats>;
+def Fleet_DensifyOp
+    : Fleet_SparseUserOp<"densify", "A sparse gradient as a whole table", Fleet_Floats>;
 
 def Fleet_SparseMergeOp
     : Fleet_SparseUserOp<"sparse_merge", "Sums the entries of each row", Fleet_SparseType> {
@@ -31,7 +34,8 @@ def Fleet_SparseMergeOp
   }];
 }
 
-def Fleet_SparseAddOp : Fleet_SparseUserOp<"sparse_add", "The entries of both", Fleet_SparseType> {
+def Fleet_SparseAddOp
+    : Fleet_SparseUserOp<"sparse_add", "The entries of two sparse gradients", Fleet_SparseType> {
   let description = "- (C1) Both are gradients of the same type of table.";
   let arguments = (ins Fleet_SparseType:$lhs, Fleet_SparseType:$rhs);
 }
@@ -78,25 +82,31 @@ class Fleet_UpdateOp<string mnemonic, string what, dag state, int slots, string 
       return inferUpdate(loc, op.getOperands(), }] # slots # [{, types);
     }
   }];
-  let description = "- (C1) The gradient and the state have the parameter's type.";
+  let description = [{
+    The results are the new parameter, then each new tensor of state of the parameter's shape.
+
+    - (C1) The gradient and that state have the parameter's type.
+  }];
 }
 
-def Fleet_SgdOp : Fleet_UpdateOp<"sgd", "p -= rate g", (ins), 0, "">;
+def Fleet_SgdOp : Fleet_UpdateOp<"sgd", "`param -= rate * grad`", (ins), 0, "">;
 
 def Fleet_MomentumOp : Fleet_UpdateOp<"momentum",
-    "v = momentum v + g; p -= rate v, or with `nesterov`, p -= rate (g + momentum v)",
+    "`velocity = momentum * velocity + grad`, then `param -= rate * velocity`; with `nesterov`, "
+    # "`param -= rate * (grad + momentum * velocity)`",
     (ins Fleet_Floats:$velocity, Fleet_Number:$momentum, UnitAttr:$nesterov), 1,
     "`momentum` custom<Number>($momentum) (`nesterov` $nesterov^)?">;
 
 def Fleet_AdamOp : Fleet_UpdateOp<"adam",
-    "Adam, given the powers of its betas for this step; p shrinks by rate * `decay` first",
+    "Adam, given the powers of its betas for this step; `param` shrinks by `rate * decay` first",
     (ins Fleet_Floats:$moment1, Fleet_Floats:$moment2, Fleet_FloatScalar:$beta1_pow,
          Fleet_FloatScalar:$beta2_pow, Fleet_Number:$beta1, Fleet_Number:$beta2,
          Fleet_Number:$epsilon, Fleet_Number:$decay), 2,
     [{`beta1` custom<Number>($beta1) `beta2` custom<Number>($beta2)
       `epsilon` custom<Number>($epsilon) `decay` custom<Number>($decay)}]>;
 
-def Fleet_AdagradOp : Fleet_UpdateOp<"adagrad", "h += g²; p -= rate g / (√h + epsilon)",
+def Fleet_AdagradOp : Fleet_UpdateOp<"adagrad",
+    "`moment += grad * grad`, then `param -= rate * grad / (sqrt(moment) + epsilon)`",
     (ins Fleet_Floats:$moment, Fleet_Number:$epsilon), 1, "`epsilon` custom<Number>($epsilon)">;
 
 def Fleet_RmsPropOp : Fleet_UpdateOp<"rmsprop", "RMSProp; `mean_grad` changes only if `centered`",
