@@ -11,7 +11,8 @@ def SimplifyForward : Fleet_Pass<"simplify-forward"> {
     - `max_pool(relu(x))` => `relu(max_pool(x))`, and likewise for adding a bias to each channel.
       These keep the order of a window's elements, and then touch only the pooled ones.
 
-    A value whose gradient is stopped or clipped, or that has other users, is left alone.
+    No rewrite bypasses a value whose gradient is stopped or clipped. Pooling does not move past a
+    value that has other users.
   }];
 }
 
@@ -20,7 +21,10 @@ def Autodiff : Fleet_Pass<"autodiff"> {
   let description = [{
     Each parameter that the loss depends on gets one `fleet.grad`, summed over its uses. Other
     parameters get none and are not updated. A gradient stays sparse if every use is a sparse
-    `fleet.gather`. The backward pass of a `fleet.if` computes the chosen region again.
+    `fleet.gather` outside a conditional, and the rows of all or of none depend on the batch.
+
+    The backward pass of a `fleet.if` computes the chosen region again, without its writes. A
+    region that reads a variable after writing it is refused, as is an op with no derivative.
   }];
 }
 
@@ -58,6 +62,8 @@ def ApplyOptimizer : Fleet_Pass<"apply-optimizer"> {
 def Prune : Fleet_Pass<"prune"> {
   let summary = "Drops what the fetched values and the updates do not need";
   let description = [{
+    While the program has a `fleet.minimize`, names that stop or clip a gradient stay.
+
     With `test`, the result is the forward pass alone, for one process: it changes no variable,
     batch norm and dropout are in test mode, and roles are gone.
   }];
@@ -75,9 +81,9 @@ def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
   let summary = "Makes N trainers with parts of a batch compute what one does with all of it";
   let description = [{
     A reduction over the batch leaves each trainer with a partial result. That stays partial
-    through linear ops, and is all-reduced where something needs the whole. So gradients and the
-    reported loss are summed, while a term of the loss that depends on no sample counts once.
-    Sparse gradients are gathered. `@startup` ends by broadcasting rank 0's model.
+    through linear ops and conditionals, and is all-reduced where something needs the whole. So
+    gradients and the reported loss are summed, while a term of the loss that depends on no sample
+    counts once. Sparse gradients are gathered. `@startup` ends by broadcasting rank 0's model.
 
     ```mlir
     // Before
@@ -88,8 +94,9 @@ def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
     %new = fleet.sgd %w, %whole, %rate : ...
     ```
 
-    Batch norm keeps each trainer's own statistics. An op that relates samples to each other is
-    refused.
+    Runs after `fleet-apply-optimizer`. A `fleet.extent` of `batch` becomes one of `global_batch`.
+    Batch norm keeps each trainer's own statistics. An op that relates samples to each other,
+    numbers them, or joins them to rows that belong to no sample is refused.
   }];
   let options = [Option<"trainers", "trainers", "int", "1", "Number of trainers">];
 }
@@ -100,7 +107,12 @@ def SplitRoles : Fleet_Pass<"split-roles"> {
     Runs after `fleet-insert-allreduce`. With servers, each updated parameter is cut into blocks of
     rows, which go to the servers in turn. The ops that initialise and update it move with the
     blocks, whatever they are, and a reduction over it becomes an all-reduce among the servers.
-    Trainers send their partial gradients and receive the new values.
+    Trainers send their partial gradients and receive the new values. A server that gets no block
+    still takes part in the all-reduces.
+
+    The pass refuses an op that needs all rows of a parameter that is cut, a reduction over one
+    that is in `@startup` or a conditional, and a variable other than a parameter that both sides
+    use and either changes.
   }];
   let options = [
     Option<"servers", "servers", "int", "0", "Number of parameter servers">,
@@ -111,14 +123,29 @@ def SplitRoles : Fleet_Pass<"split-roles"> {
 
 def CoalesceCollectives : Fleet_Pass<"coalesce-collectives"> {
   let summary = "Delays the trainers' collectives until they are needed, and merges those that meet";
+  let description = [{
+    Each all-reduce and broadcast sinks to just before the first op that needs the result of any
+    that are waiting, or to the end of its block. Those of one kind then become one op.
+
+    ```mlir
+    // Before
+    %a = fleet.all_reduce sum over @trainers ("a" = %x : tensor<4xf32>)
+    %b = fleet.all_reduce sum over @trainers ("b" = %y : tensor<2xf32>)
+    // After
+    %a, %b = fleet.all_reduce sum over @trainers ("a" = %x : tensor<4xf32>, "b" = %y : tensor<2xf32>)
+    ```
+  }];
 }
 
 def VerifyRoles : Fleet_Pass<"verify-roles"> {
   let summary = "Refuses roles whose communication does not match, or could deadlock";
   let description = [{
-    Plays `@startup`, then `@main`, of all roles against each other.
+    Plays `@startup`, then `@main`, of all roles against each other. It is the last pass of
+    `--fleet-minimize="strategy=FILE trainers=N servers=M"`, which first runs
+    `fleet-simplify-forward`, `fleet-autodiff`, `fleet-apply-optimizer`, `fleet-insert-allreduce`,
+    `fleet-split-roles` and `fleet-coalesce-collectives`.
 
-    - (R1) The roles of a group cover its ranks, each once.
+    - (R1) The roles of a group cover its ranks, each once. Nothing is outside a role.
     - (R2) A collective runs over the role's own group. A message goes to a role of another.
     - (R3) Only a collective within a single role may be conditional.
     - (R4) The roles of a group run the same collectives, by kind, name and type, in one order.

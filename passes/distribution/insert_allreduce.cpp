@@ -19,9 +19,15 @@ bool mixesSamples(Operation *op) {
     };
     return leadingSize(reshape.getInput()) != leadingSize(reshape);
   }
+  if (auto iota = dyn_cast<IotaOp>(op); iota && shapeOf(iota)[iota.getDim()].uses(Dim::Batch)) {
+    return true;
+  }
+  // Each element must belong to one sample: not to a pair of them, nor to none.
   return llvm::any_of(op->getResultTypes(), [](Type type) {
-    const Extent pairs = Extent(Dim::Batch) * Dim::Batch;
-    return isa<RankedTensorType>(type) && product(shapeOf(type)).divide(pairs);
+    const auto sparse = dyn_cast<SparseType>(type);
+    const Extent elements = sparse ? sparse.getEntries() : product(shapeOf(type));
+    const std::optional<Extent> each = elements.divide(Dim::Batch);
+    return elements.uses(Dim::Batch) && (!each || each->uses(Dim::Batch));
   });
 }
 
@@ -29,14 +35,27 @@ bool mixesSamples(Operation *op) {
 class PartialValues {
  public:
   LogicalResult visit(Operation *op) {
+    if (isa<KernelOp, LaunchOp>(op))
+      return op->emitOpError("is lowered; run fleet-insert-allreduce first");
     if (mixesSamples(op)) return refuse(op);
-    if (isLinear(op)) {
-      partial_[op->getResult(0)] = Reduction::Sum;
+    // One process has the whole batch, and that is what it counted.
+    if (auto count = dyn_cast<ExtentOp>(op)) {
+      count.setExtent(Extent::of(count.getExtent()).replace(Dim::Batch, Dim::GlobalBatch).str());
+    }
+    if (isa<YieldOp>(op)) return success();
+    if (auto branch = dyn_cast<IfOp>(op)) {
+      visitResults(branch);
       return success();
     }
     for (mlir::OpOperand &operand : op->getOpOperands()) {
-      if (partial_.contains(operand.get())) operand.set(whole(operand.get()));
+      if (whole_.contains(operand.get())) complete(operand);
     }
+    // The update may move to servers, which see only whole values.
+    if (!Tags::of(op).isUpdate() && isLinear(op)) {
+      partial_[op->getResult(0)] = Reduction::Sum;
+      return success();
+    }
+    for (mlir::OpOperand &operand : op->getOpOperands()) complete(operand);
     if (auto merge = dyn_cast<SparseMergeOp>(op)) gatherEntries(merge);
     if (op->hasTrait<Communicates>() || llvm::none_of(op->getOperands(), perSample)) {
       return success();
@@ -78,6 +97,29 @@ class PartialValues {
             [&](ReduceOp sum) { return sum.getKind() == Reduction::Sum && isSum(sum.getInput()); })
         .Case<ReshapeOp, TransposeOp, SliceOp>([&](auto view) { return isSum(view.getInput()); })
         .Default(false);
+  }
+
+  /// A result stays a partial sum if each region gives one, or zeros, as a gradient's regions do.
+  void visitResults(IfOp branch) {
+    const auto isTerm = [&](Value value) {
+      auto constant = value.getDefiningOp<ConstantOp>();
+      return isSum(value) || (constant && constant.getValue() == 0);
+    };
+    for (auto [result, first, second] :
+         llvm::zip_equal(branch.getOutputs(), branch.getThenRegion().front().back().getOpOperands(),
+                         branch.getElseRegion().front().back().getOpOperands())) {
+      if (isTerm(first.get()) && isTerm(second.get()) &&
+          (isSum(first.get()) || isSum(second.get()))) {
+        partial_[result] = Reduction::Sum;
+      } else {
+        complete(first);
+        complete(second);
+      }
+    }
+  }
+
+  void complete(mlir::OpOperand &operand) {
+    if (partial_.contains(operand.get())) operand.set(whole(operand.get()));
   }
 
   Value whole(Value value) {
@@ -139,14 +181,18 @@ struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
                       "expected at least one trainer, and a program for one process");
       return signalPassFailure();
     }
-    Builder b(&module.getBody()->front());
-    b.loc = module.getLoc();
+    if (auto pending = main.getOps<MinimizeOp>(); !pending.empty()) {
+      (*pending.begin()).emitOpError("has no update yet; run fleet-apply-optimizer first");
+      return signalPassFailure();
+    }
+    Builder b(module.getBody(), module.getLoc());
+    b.setInsertionPointToStart(module.getBody());
     b.make<GroupOp>(kTrainers, trainers);
     if (trainers == 1) return;
 
     broadcastModel(module, startup);
     SmallVector<Operation *> ops;
-    main.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    main.walk([&](Operation *op) { ops.push_back(op); });
     PartialValues values;
     if (llvm::any_of(ops, [&](Operation *op) { return failed(values.visit(op)); })) {
       signalPassFailure();

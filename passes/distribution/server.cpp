@@ -5,9 +5,13 @@
 namespace fleet::passes {
 namespace {
 
+/// Whether `op` is a reduction that an all-reduce completes.
+bool isSharedReduction(Operation *op) {
+  return isa<ReduceOp>(op) && op->hasOneUse() && isa<AllReduceOp>(*op->user_begin());
+}
+
 /// Whether a block of rows of the results needs only the same rows of the operands.
 bool worksByRow(Operation *op) {
-  if (auto reduce = dyn_cast<ReduceOp>(op)) return reduce.getType().getRank() == 0;
   if (auto expand = dyn_cast<ExpandOp>(op)) return expand.getDims().empty();
   return op->hasTrait<Pointwise>() ||
          isa<ReadOp, WriteOp, ConstantOp, ExtentOp, RandomKeyOp, RandomOp, GatherOp, ScatterOp,
@@ -65,6 +69,7 @@ class ServerBuilder {
     for (WriteOp write : FuncOp(work_.startup).getOps<WriteOp>()) {
       const auto owner = owners_.find(write.getVar());
       if (owner == owners_.end() || !holds(owner->second)) continue;
+      if (Tags::of(write).role == OpRole::Rpc) continue;
       copies_.clear();
       if (failed(copyWithOperands(write, shards_.lookup(owner->second)))) return failure();
     }
@@ -84,7 +89,7 @@ class ServerBuilder {
   /// Copies `op` so that it computes only `shard`, which may be null.
   LogicalResult copy(Operation *op, const Shard *shard) {
     Operation *root = b_.clone(*op, copies_);
-    if (!shard || shard->isWhole()) return success();
+    if (!shard || shard->isWhole() || isSharedReduction(op)) return success();
     return failure(
         root->walk([&](Operation *inner) -> mlir::WalkResult { return narrow(inner, *shard); })
             .wasInterrupted());

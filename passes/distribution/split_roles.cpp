@@ -17,6 +17,19 @@ StringRef servedBy(Operation *op) {
 
 std::string serverName(int index) { return "server" + std::to_string(index); }
 
+StringRef accessedVar(Operation *op) {
+  return isa<ReadOp, WriteOp>(op) ? op->getAttrOfType<mlir::FlatSymbolRefAttr>("var").getValue()
+                                  : "";
+}
+
+/// Whether each server's copy of `value` covers only its own block of a parameter of `shape`.
+bool isCutLike(Value value, ArrayRef<Extent> shape) {
+  if (isa<SparseType>(value.getType()) || llvm::equal(shapeOf(value), shape)) return true;
+  Operation *producer = value.getDefiningOp();
+  return !shapeOf(value).empty() && isUpdate(*producer) &&
+         llvm::any_of(producer->getOperands(), [&](Value x) { return isCutLike(x, shape); });
+}
+
 RoleOp addRole(ModuleOp module, StringRef name, StringRef group, uint64_t begin, uint64_t end) {
   auto role = Builder(module.getBody(), module.getLoc()).make<RoleOp>(name, group, begin, end);
   role.getRegion().emplaceBlock();
@@ -31,8 +44,9 @@ class ServerSplit {
     work_.startup = findFunc(module, kStartup);
     for (Operation &op : llvm::make_filter_range(main_, isUpdate)) {
       op.walk([&](Operation *access) {
-        if (!isa<ReadOp, WriteOp>(access)) return;
-        const StringRef name = access->getAttrOfType<mlir::FlatSymbolRefAttr>("var").getValue();
+        const StringRef name = accessedVar(access);
+        if (name.empty()) return;
+        if (isa<WriteOp>(access)) updated_.insert(name);
         const auto [entry, isNew] = work_.owners.try_emplace(findVar(&op, name), servedBy(&op));
         if (!isNew && entry->second != servedBy(&op)) entry->second = "";
       });
@@ -50,6 +64,7 @@ class ServerSplit {
       return mlir::emitError(module_.getLoc(),
                              "the program updates no parameter for servers to hold");
     }
+    if (failed(findSharedVars())) return failure();
     eraseFromStartup([&](Operation *op) {
       return Tags::of(op).role == OpRole::Rpc && work_.placement.contains(servedBy(op));
     });
@@ -72,13 +87,37 @@ class ServerSplit {
     }
   }
 
+  /// Finds the variables, other than the placed parameters, that both sides use. Each side keeps
+  /// a copy, which is sound only if neither changes it.
+  LogicalResult findSharedVars() {
+    const auto check = [&](Operation *access) -> mlir::WalkResult {
+      const StringRef name = accessedVar(access);
+      if (name.empty() || !work_.owners.contains(findVar(access, name))) return success();
+      const bool isPlaced = work_.placement.contains(name);
+      if (isa<WriteOp>(access) || (!isPlaced && updated_.contains(name))) {
+        return access->emitOpError("uses @") << name
+                                             << " on the trainers, but the update uses it on the "
+                                                "servers, and one of them changes it";
+      }
+      if (!isPlaced) shared_.insert(name);
+      return success();
+    };
+    return failure(llvm::any_of(
+        main_, [&](Operation &op) { return !isUpdate(op) && op.walk(check).wasInterrupted(); }));
+  }
+
   /// Completes each reduction over a parameter among the servers. This is done before they get
   /// their copies, so that all of them merge the same collectives.
   void shareReductions() {
     llvm::StringMap<int> counts;
     for (ReduceOp reduce : llvm::to_vector(main_.getOps<ReduceOp>())) {
       const StringRef parameter = servedBy(reduce);
-      if (!isUpdate(*reduce) || parameter.empty() || reduce.getType().getRank() > 0) continue;
+      const auto *placed = work_.placement.find(parameter);
+      if (!isUpdate(*reduce) || placed == work_.placement.end() || reduce.getType().getRank() > 0)
+        continue;
+      Shard first = placed->second.front();
+      if (!first.isWhole() && !isCutLike(reduce.getInput(), shapeOf(first.parameter.getType())))
+        continue;
       Builder b(reduce);
       b.setInsertionPointAfter(reduce);
       const std::string name = (parameter + ".reduce_" + llvm::Twine(counts[parameter]++)).str();
@@ -94,10 +133,14 @@ class ServerSplit {
     for (Operation &op : llvm::make_filter_range(main_, isUpdate)) {
       work_.update.push_back(&op);
       const StringRef parameter = servedBy(&op);
+      if (!parameter.empty() && !work_.placement.contains(parameter)) {
+        return op.emitOpError("serves @")
+               << parameter << ", which must be used by its own update and by no other";
+      }
       for (const Value value : valuesUsedBy(&op)) {
         if (isUpdate(*value.getDefiningOp()) || !seen.insert({value, parameter}).second) continue;
-        if (!work_.placement.contains(parameter)) {
-          return op.emitOpError("takes a value from the trainers, but serves no updated parameter");
+        if (parameter.empty()) {
+          return op.emitOpError("takes a value from the trainers, but serves no parameter");
         }
         // Two parameters can have one gradient. Each gets a copy of its own.
         Builder b(value.getDefiningOp());
@@ -187,28 +230,44 @@ class ServerSplit {
     receiveParameters(b);
     // Only the servers have the whole gradients now, so their names go too.
     for (Operation *collective : bypassed_) {
-      if (!llvm::all_of(collective->getUsers(), llvm::IsaPred<NameOp>)) continue;
+      if (collective->getNumResults() > 1 ||
+          !llvm::all_of(collective->getUsers(), llvm::IsaPred<NameOp>)) {
+        continue;
+      }
       for (Operation *name : llvm::to_vector(collective->getUsers())) name->erase();
       collective->erase();
     }
 
-    eraseFromStartup([&](Operation *op) {
-      auto write = dyn_cast<WriteOp>(op);
-      return write && work_.owners.contains(findVar(op, write.getVar()));
-    });
+    dropServersVars();
     b.setInsertionPointToEnd(work_.startup.getBody());
     receiveParameters(b);
-    for (auto [var, owner] : work_.owners) {
-      if (VarOp(var).getKind() == VarKind::State) var->erase();
-    }
     eraseDeadOps(module_);
     return success();
+  }
+
+  /// Takes from the trainers the state that only servers need, and the parameters' initial values.
+  void dropServersVars() {
+    work_.startup.walk([&](ReadOp read) { shared_.insert(read.getVar()); });
+    DenseSet<StringRef> dropped;
+    for (auto [key, owner] : work_.owners) {
+      VarOp var = key;
+      const bool isPlaced = work_.placement.contains(var.getName());
+      if (shared_.contains(var.getName()) || (!isPlaced && var.getKind() != VarKind::State))
+        continue;
+      dropped.insert(var.getName());
+      if (!isPlaced) var.erase();
+    }
+    work_.startup.walk([&](WriteOp write) {
+      if (dropped.contains(write.getVar())) write.erase();
+    });
   }
 
   ModuleOp module_;
   Block &main_;
   int servers_;
   ServerWork work_;
+  DenseSet<StringRef> updated_;  ///< The variables that the update writes.
+  DenseSet<StringRef> shared_;   ///< Those that trainers need to initialise for themselves.
   llvm::SetVector<Operation *> bypassed_;
 };
 
@@ -228,6 +287,9 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
     if (servers < 0 || minBlockSize < 1) {
       return mlir::emitError(module.getLoc(),
                              "servers cannot be negative, nor min_block_size below 1");
+    }
+    if (Operation *taken = module.lookupSymbol(kServers)) {
+      return taken->emitOpError("takes the name @servers, which fleet-split-roles declares");
     }
     RoleOp role = addRole(module, kTrainerRole, kTrainers, 0, trainers.getSize());
     if (servers > 0) {

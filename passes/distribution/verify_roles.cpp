@@ -192,6 +192,11 @@ struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
       mlir::emitError(module.getLoc(), "the program has no @trainers; run fleet-minimize first");
       return signalPassFailure();
     }
+    for (Operation &op : *module.getBody()) {
+      if (isa<GroupOp, RoleOp, ModuleOp>(op)) continue;
+      op.emitOpError("belongs to no role");
+      return signalPassFailure();
+    }
     for (const GroupOp group : module.getOps<GroupOp>()) {
       if (failed(verifyCoverage(module, group))) return signalPassFailure();
     }

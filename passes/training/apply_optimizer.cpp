@@ -8,6 +8,18 @@ namespace fleet::passes {
 
 namespace {
 
+LogicalResult verifyOneGradientEach(Block &main) {
+  DenseMap<StringRef, GradOp> first;
+  for (GradOp op : main.getOps<GradOp>()) {
+    const auto [entry, isNew] = first.try_emplace(op.getVar(), op);
+    if (isNew) continue;
+    auto error = op.emitOpError("gives ") << op.getVarAttr() << " a second gradient";
+    error.attachNote(entry->second.getLoc()) << "the first is here; add the two";
+    return error;
+  }
+  return success();
+}
+
 /// Replaces each `fleet.grad` with a name, and returns the gradients by their parameters' names.
 SmallVector<Gradient> takeGradients(Block &main) {
   SmallVector<Gradient> gradients;
@@ -59,7 +71,9 @@ void buildStep(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> g
 struct ApplyOptimizer : impl::ApplyOptimizerBase<ApplyOptimizer> {
   void runOnOperation() override {
     MinimizeOp minimize = findMinimize(getOperation()).value_or(nullptr);
-    if (!minimize) return signalPassFailure();
+    if (!minimize || failed(verifyOneGradientEach(*minimize->getBlock()))) {
+      return signalPassFailure();
+    }
     SmallVector<Gradient> gradients = takeGradients(*minimize->getBlock());
     if (gradients.empty()) {
       minimize.emitOpError("has no gradients to apply; run fleet-autodiff first");

@@ -14,6 +14,29 @@ bool readsParameter(Operation *op) {
   return read && findVar(op, read.getVar()).getKind() == VarKind::Parameter;
 }
 
+/// Whether a conditional around `read` may have written the variable by then.
+bool followsWrite(ReadOp read) {
+  const auto stopAtWrite = [&](WriteOp write) {
+    return mlir::WalkResult(failure(write.getVar() == read.getVar()));
+  };
+  for (Operation *op = read; !isa<FuncOp>(op->getParentOp()); op = op->getParentOp()) {
+    for (Operation *before = op->getPrevNode(); before; before = before->getPrevNode()) {
+      if (before->walk(stopAtWrite).wasInterrupted()) return true;
+    }
+  }
+  return false;
+}
+
+/// Moves reads out of conditionals. Gradients leave a region through the values that it captures,
+/// and a region that is computed again must not see what has been written since.
+void hoistReads(Block &main) {
+  main.walk([&](ReadOp read) {
+    if (read->getBlock() != &main && !followsWrite(read)) {
+      read->moveBefore(main.findAncestorOpInBlock(*read));
+    }
+  });
+}
+
 SmallVector<NameOp> namesOf(Value value) {
   SmallVector<NameOp> names;
   for (Operation *user : value.getUsers()) {
@@ -64,7 +87,10 @@ class Backward final : public Pullback {
   }
 
   Value sum(ArrayRef<Value> parts) {
-    const bool sparse = llvm::all_of(ValueRange(parts).getTypes(), llvm::IsaPred<SparseType>);
+    // Trainers join the entries of their samples, but each has all the others: the two cannot mix.
+    const bool sparse = llvm::all_of(ValueRange(parts).getTypes(), [&](Type type) {
+      return isa<SparseType>(type) && isPerSample(type) == isPerSample(parts.front().getType());
+    });
     Value result = parts.front();
     for (const Value part : parts.drop_front()) {
       result = sparse ? b.apply<SparseAddOp>(result, part) : b.dense(result) + b.dense(part);
@@ -88,16 +114,26 @@ class Backward final : public Pullback {
  private:
   void markActive(Operation *op) {
     const auto isActive = [&](Value value) { return active_.contains(value); };
-    if (!readsParameter(op) && llvm::none_of(valuesUsedBy(op), isActive)) return;
+    bool dependsOnParameter = llvm::any_of(valuesUsedBy(op), isActive);
+    op->walk([&](Operation *inner) { dependsOnParameter |= readsParameter(inner); });
+    if (!dependsOnParameter) return;
     for (const Value result : op->getResults()) {
       const auto stops = [](NameOp name) { return name.getStopGradient(); };
-      if (mlir::getElementTypeOrSelf(result).isF32() && llvm::none_of(namesOf(result), stops)) {
+      if (denseType(result.getType()).getElementType().isF32() &&
+          llvm::none_of(namesOf(result), stops)) {
         active_.insert(result);
       }
     }
   }
 
   void differentiate(IfOp op) {
+    op.walk([&](ReadOp read) {
+      read.emitOpError("follows a write to ")
+          << read.getVarAttr() << " in a conditional that the backward pass computes again; "
+          << "use the written value instead";
+      refuse();
+    });
+    if (refused_) return;
     const auto inputs = llvm::filter_to_vector(
         valuesUsedBy(op).getArrayRef(), [&](Value value) { return active_.contains(value); });
     SmallVector<Value> outputGradients;
@@ -156,12 +192,7 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
     if (!minimize) return failure();
     Block &main = *minimize->getBlock();
     if (!main.getOps<GradOp>().empty()) return minimize.emitOpError("is already differentiated");
-    // Gradients leave a region through the values that it captures.
-    main.walk([&](ReadOp read) {
-      if (read->getBlock() != &main && readsParameter(read)) {
-        read->moveBefore(main.findAncestorOpInBlock(*read));
-      }
-    });
+    hoistReads(main);
     const Ops forward(
         llvm::make_pointer_range(llvm::make_range(main.begin(), minimize->getIterator())));
 

@@ -27,7 +27,7 @@ void keepForward(ModuleOp module) {
     if (isa<AllReduceOp>(op)) op->replaceAllUsesWith(op->getOperands());
     if (auto layer = dyn_cast<HasTestMode>(op)) layer.setIsTest(true);
     const bool isTraining = Tags::of(op).role != OpRole::Forward || op->hasTrait<Communicates>() ||
-                            isa<WriteOp, MinimizeOp>(op);
+                            isa<WriteOp, MinimizeOp, GradOp>(op);
     if (isTraining && op->use_empty() && !isa<YieldOp>(op)) op->erase();
   });
 }
@@ -47,13 +47,16 @@ struct Prune : impl::PruneBase<Prune> {
     ModuleOp module = getOperation();
     if (test) keepForward(module);
 
+    bool awaitsTraining = false;
+    module.walk([&](MinimizeOp) { awaitsTraining = true; });
     llvm::StringSet<> found;
     module.walk([&](NameOp name) {
       const bool wanted = llvm::is_contained(fetch, name.getLabel()) &&
                           isa<FuncOp>(name->getParentOp()) &&
                           isa<RankedTensorType>(name.getValue().getType());
       if (wanted) found.insert(name.getLabel());
-      if (!wanted && !keepNames) name.erase();
+      const bool guidesGradient = awaitsTraining && (name.getStopGradient() || name.getClipError());
+      if (!wanted && !keepNames && !guidesGradient) name.erase();
     });
     for (const std::string &name : fetch) {
       if (found.contains(name)) continue;

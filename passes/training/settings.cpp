@@ -34,7 +34,8 @@ double Settings::check(StringRef key, Attribute value, Range range) {
   std::optional<double> number;
   if (const auto real = llvm::dyn_cast_if_present<mlir::FloatAttr>(value)) {
     number = real.getValueAsDouble();
-  } else if (const auto integer = llvm::dyn_cast_if_present<mlir::IntegerAttr>(value)) {
+  } else if (const auto integer = llvm::dyn_cast_if_present<mlir::IntegerAttr>(value);
+             integer && !isa<mlir::BoolAttr>(value)) {
     number = integer.getValue().signedRoundToDouble();
   }
   if (number && *number >= range.least && *number <= range.most) return *number;

@@ -35,7 +35,7 @@ Value poolEarly(Builder &b, Value x, WindowAttr window) {
   if (auto add = x.getDefiningOp<AddOp>(); add && isPrivate(x)) {
     auto bias = add.getRhs().getDefiningOp<ExpandOp>();
     if (bias && bias.getDims() == ArrayRef<int64_t>(window.getChannelDim()) &&
-        add.getLhs().getType() == x.getType()) {
+        add.getLhs().getType() == x.getType() && llvm::none_of(bias->getUsers(), altersGradient)) {
       const Expr pooled = b(poolEarly(b, add.getLhs(), window));
       return pooled + b.expand(bias.getInput(), pooled.shape(), bias.getDims());
     }

@@ -119,7 +119,9 @@ void buildClipping(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> g
   SmallVector<Expr> squares;
   for (Gradient &gradient : gradients) {
     gradient.select(b);
-    const Expr elements = elementsOf(b, gradient);
+    Expr elements = elementsOf(b, gradient);
+    // Servers share only the results of reductions, so a scalar goes through one too.
+    if (elements.shape().empty()) elements = b.reshape(elements, Extent(1));
     squares.push_back(b.sumAll(elements * elements));
   }
   const auto factorFor = [&](const Expr &square) { return limit / maximum(b.sqrt(square), limit); };
