@@ -1,0 +1,80 @@
+// RUN: fleet-opt %s -split-input-file -fleet-insert-allreduce=trainers=2 -verify-diagnostics
+
+// Pairs of samples.
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.feed "x" : tensor<?x4xf32>
+  // expected-error @below {{relates samples to each other, so trainers cannot share its batch}}
+  %y = fleet.matmul %x, %x transposed : tensor<?x4xf32>, tensor<?x4xf32> -> tensor<?x?xf32>
+}
+
+// -----
+
+// A reshape that deals the elements out anew.
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.feed "x" : tensor<?x4xf32>
+  // expected-error @below {{relates samples to each other, so trainers cannot share its batch}}
+  %y = fleet.reshape %x : tensor<?x4xf32> -> tensor<4x?xf32>
+}
+
+// -----
+
+// A sample's number.
+fleet.func @startup {}
+fleet.func @main {
+  // expected-error @below {{relates samples to each other, so trainers cannot share its batch}}
+  %y = fleet.iota dim 0 : tensor<?xi64>
+}
+
+// -----
+
+// Rows that every trainer would count.
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.feed "x" : tensor<?x4xf32>
+  %more = fleet.constant 1.0 : tensor<2x4xf32>
+  // expected-error @below {{relates samples to each other, so trainers cannot share its batch}}
+  %y = fleet.concat %x, %more dim 0 : tensor<?x4xf32>, tensor<2x4xf32> -> tensor<?x4xf32, "batch + 2">
+}
+
+// -----
+
+// Samples that overwrite one table.
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.feed "x" : tensor<?x4xf32>
+  %ids = fleet.feed "ids" : tensor<?xi64>
+  %table = fleet.constant 0.0 : tensor<8x4xf32>
+  // expected-error @below {{relates samples to each other, so trainers cannot share its batch}}
+  %y = fleet.scatter %x into %table[%ids] : tensor<?x4xf32>, tensor<8x4xf32>, tensor<?xi64>
+}
+
+// -----
+
+fleet.func @startup {}
+fleet.func @main {
+  %loss = fleet.feed "loss" : tensor<f32>
+  // expected-error @below {{has no update yet; run fleet-apply-optimizer first}}
+  fleet.minimize %loss with {}
+}
+
+// -----
+
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.feed "x" : tensor<f32>
+  // expected-error @below {{is lowered; run fleet-insert-allreduce first}}
+  %y = fleet.kernel -> tensor<f32> {
+    fleet.yield %x : tensor<f32>
+  }
+}
+
+// -----
+
+// expected-error @below {{expected at least one trainer, and a program for one process}}
+module {
+  fleet.group @trainers size 2
+  fleet.func @startup {}
+  fleet.func @main {}
+}
