@@ -123,6 +123,7 @@ ProgramGuard::ProgramGuard(const Program &main, const Program &startup) {
   previous_startup_ = std::exchange(defaults().startup, startup);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has made the defaults.
 ProgramGuard::~ProgramGuard() {
   defaults().main = previous_main_;
   defaults().startup = previous_startup_;

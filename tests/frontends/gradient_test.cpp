@@ -66,7 +66,7 @@ void expectGradients(Bench &bench, const Variable &y, bool fetchable = true) {
         bench.var(name).values<float>()[i] += nudge;
         const std::vector<float> output = valuesOf(bench.run(fetches)[0]);
         return std::inner_product(output.begin(), output.end(), weights.values<float>().begin(),
-                                  0.0, std::plus<>(), std::multiplies<double>());
+                                  0.0, std::plus<>(), [](double a, double b) { return a * b; });
       };
       slopes.values<float>()[i] = (lossAfter(kNudge) - lossAfter(-kNudge)) / (2 * kNudge);
       step.values<float>()[i] = value.values<float>()[i] - stepped.at(name).values<float>()[i];
@@ -358,7 +358,7 @@ TEST(Gradient, StopsAtAVariable) {
 
 TEST(Gradient, ErrorClipActsOnceOnTheSumAndReachesEarlierOps) {
   Bench bench;
-  const Variable hidden = bench.parameter("w", row({-3, 0.25, 3})) * 2;
+  Variable hidden = bench.parameter("w", row({-3, 0.25, 3})) * 2;
   hidden.set_error_clip(-4, 5);
   const Variable inBranch =
       cond(less_than(0, 1), [&] { return hidden * 1; }, [&] { return hidden; });
