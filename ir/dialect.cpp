@@ -31,13 +31,13 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
   const StringRef name = attribute.getName().getValue();
   const auto text = dyn_cast<mlir::StringAttr>(attribute.getValue());
   const auto number = dyn_cast<mlir::IntegerAttr>(attribute.getValue());
-  if (name == kVersionAttr && number && number.getValue() != kTextVersion) {
-    return mlir::emitError(op->getLoc())
-           << "the program has version " << number.getValue().getSExtValue()
-           << ", but this Fleet reads version " << kTextVersion;
+  const bool isI64 = number && number.getType().isSignlessInteger(64);
+  if (name == kVersionAttr && isI64 && number.getInt() != kTextVersion) {
+    return mlir::emitError(op->getLoc()) << "the program has version " << number.getInt()
+                                         << ", but this Fleet reads version " << kTextVersion;
   }
   const bool valid = llvm::StringSwitch<bool>(name)
-                         .Cases({kVersionAttr, kSeedAttr}, number && number.getType().isInteger(64))
+                         .Cases({kVersionAttr, kSeedAttr}, isI64)
                          .Cases({kLossAttr, kAccuracyAttr, kReaderAttr}, static_cast<bool>(text))
                          .Case(kRoleAttr, text && symbolizeOpRole(text.getValue()))
                          .Case(kServesAttr, isa<mlir::FlatSymbolRefAttr>(attribute.getValue()))

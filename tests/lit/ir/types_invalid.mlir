@@ -108,6 +108,12 @@ module attributes {fleet.version = 2} {}
 
 // -----
 
+// It is an i64.
+// expected-error @below {{unknown attribute or bad value: fleet.version}}
+module attributes {fleet.version = 100000000000000000000 : i128} {}
+
+// -----
+
 // The dialect's attributes are known.
 // expected-error @below {{unknown attribute or bad value: fleet.sead = 1}}
 module attributes {fleet.sead = 1} {}
