@@ -15,8 +15,6 @@ constexpr std::chrono::seconds kQuietWait{3};
 /// How long an aborting process tries to get its reason to the coordinator.
 constexpr std::chrono::seconds kAbortPatience{2};
 
-constexpr std::size_t kMaxReasonSize = std::size_t{64} << 10;
-
 }  // namespace
 
 ControlClient::ControlClient(Network &network, const wire::Hello &hello,
@@ -27,7 +25,8 @@ ControlClient::ControlClient(Network &network, const wire::Hello &hello,
       quietWait_(kQuietWait),
       silence_(options.silenceTimeout),
       abortPatience_(kAbortPatience),
-      absent_(hostName_) {
+      absent_(hostName_),
+      announced_(hello.has_failure()) {
   const auto onClose = [this] {
     if (closed_) return;
     failAndClose(fmt::format("{} died or was cut off: its connection closed", hostName_));

@@ -67,6 +67,10 @@ std::optional<std::string> findMismatch(const wire::Hello &host, const wire::Hel
   if (guest.version() != host.version()) {
     return differ("the processes speak different wire versions", guest.version(), host.version());
   }
+  for (const wire::Hello *hello : {&host, &guest}) {
+    if (!hello->has_failure()) continue;
+    return fmt::format("{} failed: {}", fromWire(hello->process()).str(), hello->failure());
+  }
   if (describeShape(guest) != describeShape(host)) {
     return differ("the processes disagree on the size of the job", describeShape(guest),
                   describeShape(host));

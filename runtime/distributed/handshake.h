@@ -13,6 +13,9 @@ namespace fleet::runtime {
 /// Changes whenever wire.proto, the framing of messages or a collective algorithm does.
 inline constexpr std::uint32_t kWireVersion = 1;
 
+/// How much of the reason for a failure is sent.
+inline constexpr std::size_t kMaxReasonSize = std::size_t{64} << 10;
+
 [[nodiscard]] ProcessId fromWire(const wire::Process &process);
 [[nodiscard]] wire::Process toWire(ProcessId id);
 

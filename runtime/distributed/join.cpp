@@ -20,6 +20,9 @@ namespace {
 constexpr std::chrono::seconds kMinTimeout{1};
 constexpr std::chrono::seconds kMaxTimeout{1'000'000'000};
 
+/// How long a process that cannot join stays to say why.
+constexpr std::chrono::seconds kDeclinePatience{5};
+
 class LocalCluster final : public Cluster {
  public:
   [[nodiscard]] Group &group() override { return *group_; }
@@ -51,11 +54,10 @@ std::optional<Endpoint> ownEndpoint(const RoleMaker &role) {
 
 class NetworkCluster final : public Cluster {
  public:
-  NetworkCluster(const RoleMaker &role, const ClusterOptions &options) {
-    const wire::Hello hello = makeHello(role, options.fingerprint);
+  NetworkCluster(const RoleMaker &role, const wire::Hello &hello, const ClusterOptions &options) {
     const bool isHost = fromWire(hello.process()) == hostOf(hello);
-    network_ =
-        std::make_unique<Network>(isHost || role.is_server() ? ownEndpoint(role) : std::nullopt);
+    const bool listens = isHost || (role.is_server() && !hello.has_failure());
+    network_ = std::make_unique<Network>(listens ? ownEndpoint(role) : std::nullopt);
     control_ = std::make_shared<ControlClient>(*network_, hello, options);
     links_ = std::make_unique<Links>(*control_,
                                      role.is_server() ? role.worker_num() : role.server_num());
@@ -139,6 +141,8 @@ class NetworkCluster final : public Cluster {
   std::unique_ptr<Network> network_;  // Destroyed first, because its thread calls the others.
 };
 
+bool isAlone(const RoleMaker &role) { return role.worker_num() + role.server_num() == 1; }
+
 void requireDistinctServers(const std::vector<std::string> &servers) {
   for (auto server = servers.begin(); server != servers.end(); ++server) {
     const auto first = std::ranges::find(servers, *server);
@@ -158,20 +162,35 @@ void readTimeout(const Variable &variable, std::chrono::milliseconds &timeout) {
 }  // namespace
 
 std::unique_ptr<Cluster> joinCluster(const RoleMaker &role, const ClusterOptions &options) {
-  if (role.worker_num() == 1 && role.server_num() == 0) return std::make_unique<LocalCluster>();
+  if (isAlone(role)) return std::make_unique<LocalCluster>();
   requireDistinctServers(role.get_pserver_endpoints());
 
   ClusterOptions bounded = options;
   bounded.startTimeout = std::max<std::chrono::milliseconds>(options.startTimeout, kMinTimeout);
   bounded.silenceTimeout = std::max<std::chrono::milliseconds>(options.silenceTimeout, kMinTimeout);
-  auto cluster = std::make_unique<NetworkCluster>(role, bounded);
+  std::unique_ptr<NetworkCluster> cluster;
   try {
+    cluster = std::make_unique<NetworkCluster>(role, makeHello(role, options.fingerprint), bounded);
     cluster->join(role);
   } catch (const std::exception &error) {
-    cluster->abort(error.what());
+    if (cluster) {
+      cluster->abort(error.what());
+    } else {
+      declineCluster(role, error.what());
+    }
     throw;
   }
   return cluster;
+}
+
+void declineCluster(const RoleMaker &role, std::string_view reason) noexcept {
+  if (isAlone(role)) return;
+  try {
+    wire::Hello hello = makeHello(role, "");
+    hello.set_failure(std::string(reason.substr(0, kMaxReasonSize)));
+    NetworkCluster(role, hello, {.startTimeout = kDeclinePatience}).join(role);
+  } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): being refused is the aim.
+  }
 }
 
 ClusterOptions clusterOptionsFromEnvironment() {

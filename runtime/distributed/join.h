@@ -15,6 +15,10 @@ namespace fleet::runtime {
 [[nodiscard]] std::unique_ptr<Cluster> joinCluster(const RoleMaker &role,
                                                    const ClusterOptions &options);
 
+/// In place of joining, tells the job's other processes why this one cannot, so that they do not
+/// wait for it. It gives them a few seconds to appear.
+void declineCluster(const RoleMaker &role, std::string_view reason) noexcept;
+
 /// The default options, with the timeouts that FLEET_START_TIMEOUT and FLEET_SILENCE_TIMEOUT give
 /// in seconds. Throws an Error that names a malformed variable.
 [[nodiscard]] ClusterOptions clusterOptionsFromEnvironment();

@@ -30,7 +30,10 @@ Session::Session(RoleMaker role, const plan::Job &job)
 
 void Session::join() {
   if (ended_) fail("this process has already left its job");
-  if (!cluster_) cluster_ = joinCluster(role_, options_);
+  if (cluster_) return;
+  ended_ = true;  // A failure to join is the end of the job.
+  cluster_ = joinCluster(role_, options_);
+  ended_ = false;
 }
 
 void Session::asMember(const std::function<void()> &work) {
@@ -45,8 +48,12 @@ void Session::asMember(const std::function<void()> &work) {
 
 void Session::abort(std::string_view reason) noexcept {
   // A process that is alone has nobody to fail, and can go on after an error.
-  if (!cluster_ || role_.worker_num() + role_.server_num() == 1) return;
-  cluster_->abort(reason);
+  if (ended_ || role_.worker_num() + role_.server_num() == 1) return;
+  if (cluster_) {
+    cluster_->abort(reason);
+  } else {
+    declineCluster(role_, reason);
+  }
   cluster_.reset();
   ended_ = true;
 }
@@ -92,7 +99,10 @@ void Session::runStep(Executable &main, std::span<const Tensor *const> feeds) {
     main.load(feeds, sizes_);
     main.run({.cluster = cluster_.get(), .batches = batches_});
   } catch (const Error &error) {
-    fail("step {}: {}", steps_, error.what());
+    const std::string step = fmt::format("step {}: ", steps_);
+    // A peer that failed in this step has named it.
+    if (std::string_view(error.what()).find(step) != std::string_view::npos) throw;
+    fail("{}{}", step, error.what());
   }
 }
 

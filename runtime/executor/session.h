@@ -38,7 +38,7 @@ class Session {
   /// Takes steps as a server until the trainers stop.
   void serve(Executable &main);
 
-  /// Fails the job, unless this process has ended its part.
+  /// Fails the job, even before joining it, unless this process has ended its part.
   void abort(std::string_view reason) noexcept;
 
   /// Whether this process has joined the job, and has neither ended its part nor failed.
