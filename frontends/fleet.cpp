@@ -3,6 +3,7 @@
 #include "fleet/fleet.h"
 
 #include <cstdlib>
+#include <thread>
 
 #include "frontends/member.h"
 #include "runtime/fail.h"
@@ -46,7 +47,11 @@ frontend::Member &memberAs(Role expected, std::string_view call) {
 RoleMaker frontend::currentRole() { return process().role.value_or(RoleMaker()); }
 
 void frontend::leaveJobAtExit() {
-  on_exit([](int status, void *) { process().member->leave(status); }, nullptr);
+  // The exiting thread has already lost its thread-local variables, which MLIR and oneDNN need.
+  const auto leave = [](int status, void *) {
+    std::thread([status] { process().member->leave(status); }).join();
+  };
+  on_exit(leave, nullptr);
 }
 
 void init(const RoleMaker &role_maker) { process().role = role_maker; }
@@ -72,7 +77,9 @@ void DistributedOptimizer::minimize(const Variable &loss, Where where) const {
   process().graph = frontend::Access::graph(loss);
   process().member = std::make_shared<frontend::Member>(role(), process().graph);
   // A process alone has nobody to keep in step with.
-  if (worker_num() + server_num() > 1) process().graph->member = process().member;
+  if (worker_num() + server_num() == 1) return;
+  process().graph->member = process().member;
+  frontend::leaveJobAtExit();
 }
 
 Program startup_program() {

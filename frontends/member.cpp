@@ -1,5 +1,6 @@
 #include "frontends/member.h"
 
+#include "runtime/distributed/join.h"
 #include "runtime/fail.h"
 
 namespace fleet::frontend {
@@ -38,7 +39,10 @@ void Member::start(const std::shared_ptr<Engine> &engine) {
   runtime::Executable &startup = prepare(kStartup);
   startup.check({});
   startup.load({}, {});
-  if (role_.is_server()) return startup.runAlone();
+  if (role_.is_server()) {
+    startup.runAlone();
+    return;
+  }
   session().start(startup);
   leaveJobAtExit();
 }
@@ -65,10 +69,15 @@ void Member::stop() {
 }
 
 void Member::leave(int exitStatus) noexcept {
-  if (!isActive()) return;
-  if (exitStatus != 0) return session_->abort(fmt::format("it exited with status {}", exitStatus));
   try {
-    stop();
+    const std::string reason = fmt::format("it exited with status {}", exitStatus);
+    if (exitStatus == 0) {
+      if (isActive()) stop();
+    } else if (session_) {
+      session_->abort(reason);
+    } else {
+      runtime::declineCluster(role_, reason);
+    }
   } catch (const std::exception &error) {
     std::fprintf(stderr, "fleet: error: %s\n", error.what());
     std::fflush(nullptr);

@@ -21,7 +21,8 @@ class Member {
   void step(Graph &graph, runtime::Executable &main, std::span<const Tensor *const> feeds);
   void serve();
   void stop();
-  /// Stops or fails the job, if this process is still in it.
+  /// With status 0, stops the job if this process is in it. Any other status fails the job, unless
+  /// this process has ended its part.
   void leave(int exitStatus) noexcept;
 
  private:
@@ -39,8 +40,8 @@ class Member {
 
 /// The role that `fleet::init` was given, or that of a process alone.
 [[nodiscard]] RoleMaker currentRole();
-/// Makes the process's exit end its part in its job. Call it once the libraries that a step uses
-/// are in use: their own exit handlers then run later.
+/// Makes the process's exit end its part in its job. Call it again whenever more libraries
+/// have come into use: their own exit handlers then run later.
 void leaveJobAtExit();
 
 }  // namespace fleet::frontend
