@@ -4,6 +4,7 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"
 #include "mlir/Pass/PassInstrumentation.h"
@@ -149,7 +150,8 @@ std::string printProgram(Operation *op) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   op->print(stream, mlir::OpPrintingFlags().enableDebugInfo(isa<ModuleOp>(op)).useLocalScope());
-  return text + "\n";
+  // An op that has no source line gets that of this text when it is read again.
+  return llvm::join(llvm::split(text, " loc(unknown)"), "") + "\n";
 }
 
 void Dumper::write(Operation *op, const llvm::Twine &name) {
