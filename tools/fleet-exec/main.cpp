@@ -12,10 +12,10 @@ int main(int argc, char **argv) {
   command.positional("plan", file, "The plan's file");
   flags.declare(command);
   return command.run(argc, argv, [&] {
-    const fleet::RoleMaker role = flags.role();
-    fleet::plan::Plan plan = fleet::runtime::loadPlan(file);
-    flags.applyTo(*plan.mutable_run());
-    training::checkOutputs(flags, role);
-    training::runPlan(std::move(plan), role, flags);
+    training::runPlan(flags.role(), flags, [&] {
+      fleet::plan::Plan plan = fleet::runtime::loadPlan(file);
+      flags.applyTo(*plan.mutable_run());
+      return plan;
+    });
   });
 }

@@ -50,8 +50,27 @@ void overrideSettings(const Graph &graph, const OptimizerFlags &flags) {
   if (!minimize)
     fail("the program's update is already built, so flags cannot change its {}",
          rules.begin()->first);
-  for (const auto &[key, rule] : rules) settings.set(key, toAttribute(minimize.getContext(), rule));
+  for (const auto &[key, rule] : rules) {
+    mlir::NamedAttrList entries;
+    // --momentum alone leaves the other settings of the program's optimizer.
+    if (key == "optimizer" && flags.optimizer.empty()) {
+      entries = cast<mlir::DictionaryAttr>(settings.get(key));
+    }
+    for (const mlir::NamedAttribute given : toAttribute(minimize.getContext(), rule)) {
+      entries.set(given.getName(), given.getValue());
+    }
+    settings.set(key, entries.getDictionary(minimize.getContext()));
+  }
   minimize.setSettingsAttr(settings.getDictionary(minimize.getContext()));
+}
+
+/// Lowering works on one function at a time, and empties the others.
+bool isDumpOfLowering(ModuleOp program) {
+  int filled = 0;
+  program.walk([&](FuncOp function) { filled += function.getBody()->empty() ? 0 : 1; });
+  bool hasVars = false;
+  for (RoleOp role : program.getOps<RoleOp>()) hasVars |= !role.getOps<VarOp>().empty();
+  return hasVars && filled == 1;
 }
 
 std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags) {
@@ -61,6 +80,10 @@ std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags) {
   if (!flags.program.empty()) {
     const std::shared_ptr<Graph> model =
         std::exchange(graph, std::make_shared<Graph>(flags.program));
+    if (isDumpOfLowering(graph->source())) {
+      fail("{} holds only one function, as the dumps of lowering do; train an earlier stage",
+           flags.program);
+    }
     if (model) setText(*graph, kReaderAttr, textOf(*model, kReaderAttr));
   }
   if (flags.seed) graph->setSeed(*flags.seed);
@@ -77,6 +100,7 @@ std::string nameLoss(Graph &graph) {
     fail("the program has no 'fleet.minimize', nor a fleet.loss attribute to name its loss");
   name = graph.uniqueName("loss");
   Builder(minimize).make<NameOp>(name, minimize.getLoss(), false, nullptr);
+  setText(graph, kLossAttr, name);
   return name;
 }
 
@@ -130,9 +154,6 @@ void compileTrainer(Graph &graph, int rank, const std::string &loss, bool withTe
 }  // namespace
 
 std::string programText(const ProgramFlags &flags) {
-  if (flags.noSplitVar || !(flags.strategy + flags.dumpIr + flags.emitPlan).empty()) {
-    fail("--emit_program stops before minimize, so it takes no strategy, --dump_ir or --emit_plan");
-  }
   return passes::printProgram(loadGraph(flags)->source());
 }
 

@@ -1,6 +1,5 @@
 // fleet-train: compiles a model or a program for this process's role, and trains it.
 
-#include "runtime/fail.h"
 #include "runtime/files.h"
 #include "runtime/plan/plan_file.h"
 #include "tools/fleet-train/compile.h"
@@ -9,17 +8,29 @@
 namespace fleet::training {
 namespace {
 
-void run(const ProgramFlags &program, const RunFlags &flags) {
-  if (program.emitPlan.empty() && (program.workerNum || program.serverNum)) {
-    fail("--worker_num and --server_num are for --emit_plan; fleetrun starts a job");
+void run(const Command &command, const ProgramFlags &program, const RunFlags &flags) {
+  if (program.emitPlan.empty()) {
+    command.refuse({"worker_num", "server_num"}, "without --emit_plan; fleetrun starts a job");
   }
-  if (!program.emitProgram.empty()) return writeFile(program.emitProgram, programText(program));
+  const std::vector<std::string> ofOneRun = {"threads", "save_dir", "metrics", "skip_batch_num"};
+  if (!program.emitProgram.empty()) {
+    constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
+    command.refuse({"strategy", "no_split_var", "dump_ir", "emit_plan", "update_method"}, kWhen);
+    command.refuse({"data_path", "test_data_path", "use_fake_data", "no_random", "batch_size",
+                    "pass_num", "iterations", "with_test"},
+                   kWhen);
+    command.refuse(ofOneRun, kWhen);
+    writeFile(program.emitProgram, programText(program));
+    return;
+  }
   const RoleMaker role = flags.role();
-  if (!program.emitPlan.empty()) {
-    return runtime::savePlan(compilePlan(program, flags, role), program.emitPlan);
+  const auto compile = [&] { return compilePlan(program, flags, role); };
+  if (program.emitPlan.empty()) {
+    runPlan(role, flags, compile);
+  } else {
+    command.refuse(ofOneRun, "with --emit_plan; give it to fleet-exec");
+    runtime::savePlan(compile(), program.emitPlan);
   }
-  checkOutputs(flags, role);
-  runPlan(compilePlan(program, flags, role), role, flags);
 }
 
 }  // namespace
@@ -33,5 +44,5 @@ int main(int argc, char **argv) {
                             "Trains a model, in the role that the environment gives");
   program.declare(command);
   flags.declare(command);
-  return command.run(argc, argv, [&] { training::run(program, flags); });
+  return command.run(argc, argv, [&] { training::run(command, program, flags); });
 }

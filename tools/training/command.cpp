@@ -79,6 +79,12 @@ void Command::numbers(const std::string &name, std::vector<double> &values,
   parser_->add_option(spellings(name), values, help)->group(section_)->delimiter(',')->take_all();
 }
 
+void Command::refuse(const std::vector<std::string> &names, std::string_view when) const {
+  for (const std::string &name : names) {
+    if (parser_->count("--" + name) > 0) fail("--{} has no effect {}", name, when);
+  }
+}
+
 int Command::run(int argc, char **argv, const std::function<void()> &body) {
   const char *name = parser_->get_name().c_str();
   try {

@@ -39,6 +39,9 @@ class Command {
   /// Separated by commas.
   void numbers(const std::string &name, std::vector<double> &values, const std::string &help);
 
+  /// While `body` runs, throws if one of these flags was given. `when` ends the message.
+  void refuse(const std::vector<std::string> &names, std::string_view when) const;
+
   /// Parses the arguments and calls `body`. Prints any error, and returns the exit status.
   int run(int argc, char **argv, const std::function<void()> &body);
 

@@ -3,6 +3,7 @@
 #include "fleet/data_loader.h"
 #include "fleet/safetensors.h"
 #include "runtime/cpu/threads.h"
+#include "runtime/distributed/join.h"
 #include "runtime/executor/session.h"
 #include "runtime/fail.h"
 #include "runtime/files.h"
@@ -27,6 +28,12 @@ void runStartup(Session &session, plan::Function function, const Scope &scope, i
   startup.check({});
   startup.load({}, {});
   session.start(startup);
+}
+
+/// Each trainer cuts its own part out of the global batches, so all must cut them alike.
+void requireCommon(Session &session, std::string_view what, std::uint64_t mine) {
+  const std::uint64_t first = session.agreeOn(mine);
+  if (mine != first) fail("{} is {} here, but {} on trainer 0", what, mine, first);
 }
 
 /// Runs the forward pass over a whole test set, in this process alone.
@@ -83,13 +90,19 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   std::optional<Tester> tester;
   if (run.with_test() && role.is_first_worker()) tester.emplace(plan, scope, threads);
   run.set_seed(session.agreeOn(run.seed()));
-  DataLoader loader(data ? data : open(), {.batch_size = run.batch_size(),
-                                           .shuffle = !run.no_random() && !run.use_fake_data(),
-                                           .seed = run.seed(),
-                                           .worker_index = role.worker_index(),
-                                           .worker_num = role.worker_num()});
+  if (!data) data = open();
+  const bool shuffles = !run.no_random() && !run.use_fake_data();
+  DataLoader loader(data, {.batch_size = run.batch_size(),
+                           .shuffle = shuffles,
+                           .seed = run.seed(),
+                           .worker_index = role.worker_index(),
+                           .worker_num = role.worker_num()});
   const std::int64_t perPass = loader.steps_per_pass();
   const std::int64_t steps = run.has_iterations() ? run.iterations() : run.pass_num() * perPass;
+  requireCommon(session, "--batch_size", run.batch_size());
+  requireCommon(session, "the number of samples in the data", data->size());
+  requireCommon(session, "shuffling", shuffles ? 1 : 0);
+  requireCommon(session, "the number of steps", steps);
   std::optional<Report> report;
   if (role.is_first_worker()) report.emplace(flags, steps);
   const auto endPass = [&](std::int64_t done) {
@@ -121,26 +134,36 @@ void serve(plan::Role &functions, Session &session, int threads) {
   session.serve(main);
 }
 
-}  // namespace
-
-void checkOutputs(const RunFlags &flags, const RoleMaker &role) {
-  if (flags.saveDir.empty() || !role.is_first_worker()) return;
-  requireWritableDirectory(flags.saveDir);
-  const std::filesystem::path file = std::filesystem::path(flags.saveDir) / kModelFile;
+void requireSavable(const std::filesystem::path &directory) {
+  requireWritableDirectory(directory);
+  const std::filesystem::path file = directory / kModelFile;
   if (std::filesystem::is_directory(file)) fail("cannot write {}: it is a folder", file.string());
 }
 
-void runPlan(plan::Plan plan, const RoleMaker &role, const RunFlags &flags) {
-  Session session(role, plan.job());
-  const auto threads = static_cast<int>(flags.threads.value_or(runtime::threadShare(role)));
+}  // namespace
+
+void runPlan(const RoleMaker &role, const RunFlags &flags,
+             const std::function<plan::Plan()> &makePlan) {
+  std::optional<Session> session;
   try {
+    if (!flags.saveDir.empty() && role.is_first_worker()) requireSavable(flags.saveDir);
+    plan::Plan plan = makePlan();
+    if (!flags.testDataPath.empty() && !plan.run().with_test()) {
+      fail("--test_data_path has no effect without --with_test");
+    }
+    session.emplace(role, plan.job());
+    const auto threads = static_cast<int>(flags.threads.value_or(runtime::threadShare(role)));
     if (role.is_server()) {
-      serve(*plan.mutable_servers(role.server_index()), session, threads);
+      serve(*plan.mutable_servers(role.server_index()), *session, threads);
     } else {
-      train(plan, role, flags, session, threads);
+      train(plan, role, flags, *session, threads);
     }
   } catch (const std::exception &error) {
-    session.abort(error.what());
+    if (session) {
+      session->abort(error.what());
+    } else {
+      runtime::declineCluster(role, error.what());
+    }
     throw;
   }
 }

@@ -4,10 +4,9 @@
 
 namespace fleet::training {
 
-/// Throws if the results could not be saved. Call it before anything slow.
-void checkOutputs(const RunFlags &flags, const RoleMaker &role);
-
-/// Runs this process's part of a plan, of which it needs only that part.
-void runPlan(plan::Plan plan, const RoleMaker &role, const RunFlags &flags);
+/// Runs this process's part of the plan that `makePlan` gives, of which it needs only that part.
+/// The job's other processes are told of any error, also of one from `makePlan`.
+void runPlan(const RoleMaker &role, const RunFlags &flags,
+             const std::function<plan::Plan()> &makePlan);
 
 }  // namespace fleet::training
