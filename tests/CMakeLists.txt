@@ -3,3 +3,6 @@ include(GoogleTest)
 
 add_subdirectory(runtime/data)
 add_subdirectory(runtime/distributed)
+add_subdirectory(frontends)
+add_subdirectory(lit)
+add_subdirectory(tools)

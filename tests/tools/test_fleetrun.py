@@ -7,15 +7,13 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+import harness
 import pytest
+from harness import BUILD, FLEETRUN, PATIENCE, read, wait_for
 
-BUILD = Path(os.environ.get("FLEET_BUILD_DIR", Path(__file__).parents[2] / "build")).resolve()
-FLEETRUN = BUILD / "bin" / "fleetrun"
 PROBE = BUILD / "tests" / "cluster-probe"
-PATIENCE = 60
 
 COLLECTIVE = ["--nproc_per_node", "2"]
 SERVERS = ["--server_num", "2", "--worker_num", "2"]
@@ -27,11 +25,6 @@ WITH_DAEMON = """
 echo $$ >> pids
 until [ "$(wc -l < pids)" -ge 4 ]; do sleep 0.02; done
 """
-
-
-@pytest.fixture(autouse=True)
-def in_tmp_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -51,25 +44,7 @@ def start():
 
 
 def run(*arguments, **variables):
-    return subprocess.run(
-        [FLEETRUN, *arguments],
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-        check=False,
-    )
-
-
-def read(path):
-    return Path(path).read_text() if Path(path).exists() else ""
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    return harness.run(FLEETRUN, *arguments, **variables)
 
 
 def recorded_pids():

@@ -1,0 +1,63 @@
+"""Every test runs in a folder of its own, outside any job, with one kernel cache for all."""
+
+import os
+import re
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import JOBS, MNIST, MODES, TRAIN, succeed, write_idx  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def isolate(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("PADDLE_", "POD_IP", "TRAINING_ROLE", "FLAGS_", "FLEET_TERMINAL")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("FLEET_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "kernels"))
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    """A folder of IDX files: 120 samples to train on and 50 to test on."""
+    folder = tmp_path_factory.mktemp("digits")
+    write_idx(folder, 50, split="t10k")
+    return write_idx(folder, 120)
+
+
+@pytest.fixture(scope="session")
+def mnist(digits):
+    """The flags that train mnist on those with Momentum."""
+    return [*MNIST, "--data_path", digits]
+
+
+@pytest.fixture(scope="session")
+def smooth_program(tmp_path_factory):
+    """mnist with tanh and average pooling, for comparing runs that round differently.
+
+    Rounding can tip a ReLU or a maximum, and in a small batch that moves weights by over 1e-5.
+    """
+    text = succeed(TRAIN, *MNIST, "--emit_program", "/dev/stdout").replace(".relu", ".tanh")
+    text = re.sub(r", %\w+ = fleet.max_pool(.*), tensor<\S+xi32>", r" = fleet.avg_pool\1", text)
+    assert "max_pool" not in text
+    file = tmp_path_factory.mktemp("smooth") / "smooth.mlir"
+    file.write_text(text)
+    return file
+
+
+@pytest.fixture(scope="session")
+def smooth(smooth_program, digits):
+    return ["--program", smooth_program, "--data_path", digits]
+
+
+@pytest.fixture(params=MODES.values(), ids=MODES)
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(params=JOBS.values(), ids=JOBS)
+def distributed(request):
+    """A mode of several processes."""
+    return request.param
