@@ -94,10 +94,13 @@ llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedSt
   }
   StringRef text = (*contents)->getBuffer();
   text.consume_front("\xEF\xBB\xBF");
+  // Protobuf ends a comment only at a line feed.
+  std::string lines = llvm::join(llvm::split(text, "\r\n"), "\n");
+  llvm::replace(lines, '\r', '\n');
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
-  if (parser.MergeFromString(text.str(), &strategy)) return llvm::Error::success();
+  if (parser.MergeFromString(lines, &strategy)) return llvm::Error::success();
   return llvm::createStringError(file.string() + ":" + error.text);
 }
 

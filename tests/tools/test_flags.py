@@ -13,10 +13,13 @@ import numpy as np
 import pytest
 from harness import (
     ALL_REDUCE,
+    ALONE,
     EMBEDDING,
+    EXEC,
     PATIENCE,
     SERVERS,
     TRAIN,
+    Job,
     distance,
     launcher,
     metrics,
@@ -24,6 +27,7 @@ from harness import (
     refusal,
     succeed,
     train,
+    wait_for,
     words,
     write_idx,
 )
@@ -87,10 +91,22 @@ def test_strategy_flags():
         succeed(TRAIN, *SMALL, *job, *flags)
         return "table.block" in read("dump/server0.main.mlir")
 
-    Path("strategy").write_text("# Larger than the table.\nmin_block_size: 20000\n")
     assert is_sliced("--sync_mode", "sync")
     assert not is_sliced("--no_split_var")
-    assert not is_sliced("--strategy", "strategy")
+    for end in ("\n", "\r\n", "\r"):
+        text = "# Larger than the table.\nmin_block_size: 20000\n"
+        Path("strategy").write_text(text, "utf-8-sig", newline=end)
+        assert not is_sliced("--strategy", "strategy")
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_threads(mnist, threads):
+    # Unlike fleet-train, fleet-exec has no compiler with threads of its own.
+    succeed(TRAIN, *mnist, "--iterations", 10**9, "--emit_plan", "plan")
+    with Job(ALONE) as job:
+        job.start("trainer 0", [EXEC, "plan", "--threads", threads, "--metrics", "metrics.jsonl"])
+        wait_for(lambda: read("metrics.jsonl"))
+        assert len(list(Path(f"/proc/{job.processes['trainer 0'].pid}/task").iterdir())) == threads
 
 
 @pytest.mark.parametrize(
@@ -218,7 +234,7 @@ def test_only_the_first_trainer_reports(mnist):
     assert "step" not in read("log/workerlog.1") + read("log/serverlog.0")
 
 
-@pytest.mark.parametrize("mode", [(1, 0), ALL_REDUCE], ids=["alone", "fleetrun"])
+@pytest.mark.parametrize("mode", [ALONE, ALL_REDUCE], ids=["alone", "fleetrun"])
 def test_a_terminal_gets_a_progress_bar(mode):
     ours, theirs = pty.openpty()
     command = [*launcher(mode), TRAIN, *SMALL, "--iterations", 4]
