@@ -32,7 +32,8 @@ constexpr std::streamoff kTailBytes = 8192;
 /// The last lines of a log, indented.
 std::string tailOf(const std::filesystem::path &path) {
   std::ifstream log(path, std::ios::ate);
-  log.seekg(std::max<std::streamoff>(std::streamoff(log.tellg()) - kTailBytes, 0));
+  const std::streamoff size = log.tellg();
+  log.seekg(std::max<std::streamoff>(size - kTailBytes, 0));
   std::deque<std::string> lines;
   for (std::string line; std::getline(log, line);) {
     // Of a progress bar, keep what a terminal would show.
