@@ -76,8 +76,10 @@ void DistributedOptimizer::minimize(const Variable &loss, Where where) const {
   frontend::minimize(optimizer, loss, {strategy, worker_num(), server_num()}, where);
   process().graph = frontend::Access::graph(loss);
   process().member = std::make_shared<frontend::Member>(role(), process().graph);
-  // A process alone has nobody to keep in step with.
-  if (worker_num() + server_num() == 1) return;
+  // A process alone has nobody to keep in step with, but may have a closing step to take.
+  if (worker_num() + server_num() == 1 &&
+      !process().graph->runnable()->hasAttr(ir::kClosingStepAttr))
+    return;
   process().graph->member = process().member;
   frontend::leaveJobAtExit();
 }

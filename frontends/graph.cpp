@@ -50,8 +50,7 @@ Graph::Graph(const std::filesystem::path &file) : context_(makeContext()) {
     throw CompileError(file.string() + " is not a program: it has no @startup and @main");
   }
   index();
-  if (findMinimize() || passes::stageOf(source()) != passes::Stage::Forward)
-    distribute(Distribution());
+  if (findMinimize() || stageOf(source()) != Stage::Forward) distribute(Distribution());
 }
 
 Graph::Graph(std::shared_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<ModuleOp> source)
@@ -133,7 +132,7 @@ ModuleOp Graph::runnable() {
   if (distribution_) {
     if (llvm::Error error = passes::buildMinimizePipeline(
             pm, toProto(distribution_->strategy), distribution_->trainers, distribution_->servers,
-            passes::stageOf(*module))) {
+            stageOf(*module))) {
       throw CompileError(llvm::toString(std::move(error)));
     }
   } else {
@@ -174,6 +173,10 @@ void Graph::check(llvm::function_ref<LogicalResult()> work) const {
   std::string text;
   llvm::raw_string_ostream stream(text);
   const mlir::ScopedDiagnosticHandler handler(context_.get(), [&](mlir::Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning) {
+      if (warnings_.insert(diagnostic.str()).second)
+        llvm::errs() << "warning: " << diagnostic << "\n";
+    }
     // Later errors mostly follow from the first.
     if (!text.empty() || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;
     describe(stream, diagnostic);

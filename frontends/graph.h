@@ -7,6 +7,7 @@
 #include "fleet/optimizer.h"
 #include "fleet/strategy.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
 #include "passes/pipeline.h"
 
 namespace fleet::frontend {
@@ -64,6 +65,7 @@ class Graph {
   std::string roleOf(StringRef group, int rank);
 
   /// Runs `work`. If that fails, throws a CompileError with the diagnostics that it reported.
+  /// Warnings go to standard error.
   void check(llvm::function_ref<LogicalResult()> work) const;
 
   /// Where layers go: the main function, or a branch of a conditional. Null for a loaded program
@@ -87,6 +89,7 @@ class Graph {
   std::vector<std::pair<int *, int>> given_;
   llvm::StringMap<NameOp> names_;
   passes::Dumper dumper_;
+  mutable llvm::StringSet<> warnings_;  ///< Each is printed once.
 };
 
 /// A main program has a `graph`. A startup program has the graphs that it `starts`.

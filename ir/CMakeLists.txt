@@ -12,7 +12,7 @@ add_custom_target(fleet_ir_generated DEPENDS ${generated})
 
 fleet_library(fleet_ir
   SOURCES dialect.cpp extent.cpp assembly.cpp program.cpp builder.cpp derivatives.cpp
-          decompositions.cpp ${op_sources}
+          decompositions.cpp batch_norm.cpp ${op_sources}
   PUBLIC fleet::MLIR)
 add_dependencies(fleet_ir fleet_ir_generated)
 target_precompile_headers(fleet_ir PRIVATE ops.h)

@@ -56,6 +56,8 @@ def Fleet_Dialect : Dialect {
     | `fleet.seed` | The seed of every `fleet.random_key` |
     | `fleet.loss` | The name of the loss |
     | `fleet.accuracy` | The name of a mean over the samples that testing reports |
+    | `fleet.closing_step` | When all trainers have stopped, the job takes one more step, with no samples |
+    | `fleet.hierarchical` | All-reduces sum inside each host first |
     | `fleet.reader` | The format of the files that the program trains on, such as `"idx"` |
 
     **Reading the syntax below.** C1, C2 and so on are the constraints that an op's verifier checks.
@@ -92,6 +94,9 @@ class Fleet_TensorOf<list<Type> elements> : ConfinedType<
 
 def Fleet_Tensor : Fleet_TensorOf<[F32, I32, I64, I1]>;
 def Fleet_Floats : Fleet_TensorOf<[F32]>;
+// Half floats are only stored, moved and multiplied. All other arithmetic is in f32.
+def Fleet_Reals : Fleet_TensorOf<[F32, BF16, F16]>;
+def Fleet_Stored : Fleet_TensorOf<[F32, BF16, F16, I32, I64, I1]>;
 def Fleet_Numbers : Fleet_TensorOf<[F32, I32, I64]>;
 def Fleet_Indices : Fleet_TensorOf<[I64]>;
 def Fleet_Positions : Fleet_TensorOf<[I32]>;

@@ -33,26 +33,6 @@ Value whereLabelled(Builder &b, const Expr &values, Value label) {
   return b.reshape(b.select(labelled, values, 0.0), shapeOf(label));
 }
 
-/// The mean and variance of each channel. The backward pass builds them again, and common
-/// subexpression elimination shares them.
-struct Moments {
-  Moments(Builder &b, Value x, double epsilon)
-      : shape(shapeOf(x)),
-        samples(otherDims(1, shape.size())),
-        count(b.extent(product(shape).divide(shape[1]).value_or(0))),
-        divisor(maximum(count, 1.0)),
-        mean(b.sum(x, samples) / divisor),
-        centered(b(x) - perChannel(mean)),
-        variance(b.sum(centered * centered, samples) / divisor),
-        inverseDeviation(1.0 / b.sqrt(variance + epsilon)) {}
-
-  Expr perChannel(const Expr &x) const { return x.builder().expand(x, shape, 1); }
-
-  Extents shape;
-  SmallVector<int64_t> samples;
-  Expr count, divisor, mean, centered, variance, inverseDeviation;
-};
-
 /// The op that made a sparse gradient. Producers are decomposed before their users.
 SparseOp partsOf(Value sparse) { return cast<SparseOp>(sparse.getDefiningOp()); }
 
@@ -81,37 +61,7 @@ Values ConcatOp::decompose(Builder &b) {
 
 //===-- Layers ------------------------------------------------------------------------------===//
 
-Values BatchNormOp::decompose(Builder &b) {
-  const auto perChannel = [&](Value x) { return b.expand(x, shapeOf(getInput()), 1); };
-  const auto normalize = [&](const Expr &centered, const Expr &inverseDeviation) {
-    const Expr scaled = centered * perChannel(b(getScale()) * inverseDeviation);
-    return scaled + perChannel(getBias());
-  };
-  if (getIsTest()) {
-    const Expr inverseDeviation = 1.0 / b.sqrt(b(getVariance()) + getEpsilon());
-    return {normalize(b(getInput()) - perChannel(getMean()), inverseDeviation), getMean(),
-            getVariance()};
-  }
-  const Moments batch(b, getInput(), getEpsilon());
-  const Expr share = b.select(compare(batch.count, Predicate::Gt, 0.0), 1 - getMomentum(), 0.0);
-  const auto blend = [&](Value running, const Expr &now) {
-    return b(running) + share * (now - b(running));
-  };
-  const Value mean = blend(getMean(), batch.mean);
-  const Value variance = blend(getVariance(), batch.variance);
-  return {normalize(batch.centered, batch.inverseDeviation), mean, variance};
-}
-
-Values BatchNormGradOp::decompose(Builder &b) {
-  const Moments batch(b, getInput(), getEpsilon());
-  const Expr dy = b(getGradient());
-  const Expr biasGrad = b.sum(dy, batch.samples);
-  const Expr scaleGrad = b.sum(dy * batch.centered, batch.samples) * batch.inverseDeviation;
-  const Expr shift = batch.perChannel(biasGrad / batch.divisor);
-  const Expr slope = batch.perChannel(scaleGrad * batch.inverseDeviation / batch.divisor);
-  const Expr gain = batch.perChannel(b(getScale()) * batch.inverseDeviation);
-  return {(dy - shift - batch.centered * slope) * gain, scaleGrad, biasGrad};
-}
+Values ByModeOp::decompose(Builder & /*b*/) { return {getIsTest() ? getTesting() : getTraining()}; }
 
 Values DropoutOp::decompose(Builder &b) {
   const Expr x = b(getInput());

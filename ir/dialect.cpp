@@ -36,12 +36,14 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
     return mlir::emitError(op->getLoc()) << "the program has version " << number.getInt()
                                          << ", but this Fleet reads version " << kTextVersion;
   }
-  const bool valid = llvm::StringSwitch<bool>(name)
-                         .Cases({kVersionAttr, kSeedAttr}, isI64)
-                         .Cases({kLossAttr, kAccuracyAttr, kReaderAttr}, static_cast<bool>(text))
-                         .Case(kRoleAttr, text && symbolizeOpRole(text.getValue()))
-                         .Case(kServesAttr, isa<mlir::FlatSymbolRefAttr>(attribute.getValue()))
-                         .Default(false);
+  const bool valid =
+      llvm::StringSwitch<bool>(name)
+          .Cases({kVersionAttr, kSeedAttr}, isI64)
+          .Cases({kLossAttr, kAccuracyAttr, kReaderAttr}, static_cast<bool>(text))
+          .Cases({kClosingStepAttr, kHierarchicalAttr}, isa<mlir::UnitAttr>(attribute.getValue()))
+          .Case(kRoleAttr, text && symbolizeOpRole(text.getValue()))
+          .Case(kServesAttr, isa<mlir::FlatSymbolRefAttr>(attribute.getValue()))
+          .Default(false);
   if (valid) return success();
   return mlir::emitError(op->getLoc())
          << "unknown attribute or bad value: " << name << " = " << attribute.getValue();

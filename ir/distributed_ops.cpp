@@ -65,6 +65,19 @@ LogicalResult AllGatherOp::verify() {
   return verifyCollective(*this);
 }
 
+LogicalResult AllStackOp::verify() {
+  if (failed(verifyCollective(*this))) return failure();
+  const auto ranks = static_cast<int64_t>(findGroup(*this, getGroup()).getSize());
+  const auto stacks = [&](Value input, Value output) {
+    Extents shape = shapeOf(input);
+    shape.insert(shape.begin(), ranks);
+    return typeOf(input).hasStaticShape() && shape == shapeOf(output) &&
+           typeOf(input).getElementType() == typeOf(output).getElementType();
+  };
+  if (llvm::all_of_zip(getInputs(), getOutputs(), stacks)) return success();
+  return emitOpError("needs static values, and results with a first dimension of ") << ranks;
+}
+
 LogicalResult SendOp::verify() { return verifyNames(*this, getNames(), getNumOperands()); }
 
 LogicalResult RecvOp::verify() { return verifyNames(*this, getNames(), getNumResults()); }

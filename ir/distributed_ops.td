@@ -46,6 +46,22 @@ def Fleet_AllGatherOp : Fleet_CommunicationOp<"all_gather", [Inferred]> {
   let format = "`over` $group" # payload;
 }
 
+def Fleet_AllStackOp : Fleet_CommunicationOp<"all_stack"> {
+  let summary = "Gives every rank the tensors of all, along a new first dimension";
+  let description = [{
+    ```mlir
+    // Two ranks hold [1, 2] and [10, 20]; both receive [[1, 2], [10, 20]].
+    %all = fleet.all_stack over @trainers ("x" = %x : tensor<2xf32>) -> tensor<2x2xf32>
+    ```
+
+    - (C1) The group is declared.
+    - (C2) Each value has a static shape, and its result has one of them for each rank.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$group, StrArrayAttr:$names, Variadic<Fleet_Tensor>:$inputs);
+  let results = (outs Variadic<Fleet_Tensor>:$outputs);
+  let format = "`over` $group" # payload # " `->` type($outputs)";
+}
+
 def Fleet_SendOp : Fleet_CommunicationOp<"send"> {
   let summary = "Sends one message to each process of a role, without waiting";
   let description = [{

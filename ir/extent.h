@@ -66,6 +66,11 @@ inline mlir::RankedTensorType typeOf(mlir::Value value) {
   return llvm::cast<mlir::RankedTensorType>(value.getType());
 }
 
+inline bool isHalf(mlir::Value value) {
+  const auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(value.getType());
+  return tensor && llvm::isa<mlir::BFloat16Type, mlir::Float16Type>(tensor.getElementType());
+}
+
 Extent product(llvm::ArrayRef<Extent> shape);
 
 /// "[batch, 10]"

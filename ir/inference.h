@@ -29,6 +29,14 @@ inline LogicalResult requireCount(MaybeLocation loc, ValueRange operands, size_t
                            operands.size());
 }
 
+inline LogicalResult requireOneElementType(MaybeLocation loc, ValueRange values) {
+  const Type first = typeOf(values.front()).getElementType();
+  const Type last = typeOf(values.back()).getElementType();
+  if (first == last) return success();
+  return emitOptionalError(loc, "cannot combine elements of ", first, " and ", last,
+                           "; cast one of them");
+}
+
 inline std::string describe(Value value) { return describe(shapeOf(value)); }
 
 }  // namespace fleet::ir

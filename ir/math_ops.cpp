@@ -6,11 +6,8 @@ namespace {
 /// The result has the operands' shape, and the elements of the last two.
 LogicalResult inferPointwise(MaybeLocation loc, ValueRange operands, Types &types) {
   if (failed(requireTensors(loc, operands))) return failure();
+  if (failed(requireOneElementType(loc, operands.take_back(2)))) return failure();
   const Type element = typeOf(operands.back()).getElementType();
-  if (const Type other = typeOf(operands.drop_back().back()).getElementType(); other != element) {
-    return emitOptionalError(loc, "cannot combine elements of ", other, " and ", element,
-                             "; cast one of them");
-  }
   Extents shape;
   for (const Value operand : operands) {
     const Extents own = shapeOf(operand);
@@ -39,6 +36,11 @@ LogicalResult SelectOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapt
 }
 
 LogicalResult CastOp::verify() {
+  const auto isSingle = [](Value value) { return typeOf(value).getElementType().isF32(); };
+  if ((isHalf(getInput()) && !isSingle(getResult())) ||
+      (isHalf(getResult()) && !isSingle(getInput()))) {
+    return emitOpError("can convert half floats only to and from f32");
+  }
   if (shapeOf(getInput()) == shapeOf(getResult())) return success();
   return emitOpError("cannot change shape ")
          << describe(getInput()) << " to " << describe(getResult());

@@ -69,12 +69,13 @@ def Fleet_SelectOp : Fleet_PureOp<"select", [Fleet_Pointwise, Differentiable, In
 def Fleet_CastOp : Fleet_PureOp<"cast", [Fleet_Pointwise, Differentiable]> {
   let summary = "Converts elements to another type";
   let description = [{
-    Floats round toward zero.
+    Floats round toward zero to integers, and to the nearest half float.
 
     - (C1) The shape does not change.
+    - (C2) Half floats convert only to and from f32.
   }];
-  let arguments = (ins Fleet_Tensor:$input);
-  let results = (outs Fleet_Numbers:$result);
+  let arguments = (ins Fleet_Stored:$input);
+  let results = (outs Fleet_TensorOf<[F32, BF16, F16, I32, I64]>:$result);
   let format = "$input" # signature;
   let hasVerifier = 1;
 }

@@ -102,20 +102,30 @@ LogicalResult addFloats(MLIRContext *context, const FailureOr<Extents> &shape, T
 
 }  // namespace
 
-LogicalResult Conv2dOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
+LogicalResult Conv2dOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                          Types &types) {
-  if (failed(requireTensors(loc, op.getOperands()))) return failure();
-  return addFloats(context,
-                   convolve(loc, op.getInput().getType(), op.getFilter().getType(), op.getWindow()),
-                   types);
+  if (failed(requireCount(loc, op.getOperands(), 2)) ||
+      failed(requireTensors(loc, op.getOperands())) ||
+      failed(requireOneElementType(loc, op.getOperands()))) {
+    return failure();
+  }
+  const auto shape =
+      convolve(loc, op.getInput().getType(), op.getFilter().getType(), op.getWindow());
+  if (succeeded(shape)) types.push_back(tensorType(*shape, typeOf(op.getInput()).getElementType()));
+  return shape;
 }
 
 LogicalResult Conv2dGradInputOp::verify() {
+  if (failed(requireOneElementType(getLoc(), getOperands())) ||
+      failed(requireOneElementType(getLoc(), {getGradient(), getResult()}))) {
+    return failure();
+  }
   return verifyGradient(*this, convolve(getLoc(), getType(), getFilter().getType(), getWindow()),
                         getGradient());
 }
 
 LogicalResult Conv2dGradFilterOp::verify() {
+  if (failed(requireOneElementType(getLoc(), getOperands()))) return failure();
   return verifyGradient(*this, convolve(getLoc(), getInput().getType(), getType(), getWindow()),
                         getGradient());
 }

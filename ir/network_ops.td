@@ -14,24 +14,25 @@ def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d", [Differentiable, Inferred]> {
 
     - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
     - (C2) `filter` has `input`'s channels and the window's size.
+    - (C3) Both have one element type.
     - (C3) The window does not use `ceil`.
   }];
-  let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$filter, Fleet_WindowAttr:$window);
-  let results = (outs Fleet_Floats:$result);
+  let arguments = (ins Fleet_Reals:$input, Fleet_Reals:$filter, Fleet_WindowAttr:$window);
+  let results = (outs Fleet_Reals:$result);
 }
 
 def Fleet_Conv2dGradInputOp : Fleet_WindowedOp<"conv2d_grad_input"> {
   let summary = "The gradient of a convolution's input";
   let description = "- (C1) Convolving the result with `filter` gives the type of `gradient`.";
-  let arguments = (ins Fleet_Floats:$gradient, Fleet_Floats:$filter, Fleet_WindowAttr:$window);
-  let results = (outs Fleet_Floats:$result);
+  let arguments = (ins Fleet_Reals:$gradient, Fleet_Reals:$filter, Fleet_WindowAttr:$window);
+  let results = (outs Fleet_Reals:$result);
   let hasVerifier = 1;
 }
 
 def Fleet_Conv2dGradFilterOp : Fleet_WindowedOp<"conv2d_grad_filter"> {
   let summary = "The gradient of a convolution's filter";
   let description = "- (C1) Convolving `input` with the result gives the type of `gradient`.";
-  let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$gradient, Fleet_WindowAttr:$window);
+  let arguments = (ins Fleet_Reals:$input, Fleet_Reals:$gradient, Fleet_WindowAttr:$window);
   let results = (outs Fleet_Floats:$result);
   let hasVerifier = 1;
 }
@@ -160,4 +161,12 @@ def Fleet_InTopKOp : Fleet_LabelledOp<"in_top_k"> {
   let arguments = (ins Fleet_Floats:$input, Fleet_Indices:$label,
                        ConfinedAttr<I64Attr, [IntPositive]>:$k);
   let format = "operands `k` $k" # signature;
+}
+
+def Fleet_ByModeOp : Fleet_PureOp<"by_mode",
+    [Fleet_TestModeInterface, Composite, AllTypesMatch<["training", "testing", "result"]>]> {
+  let summary = "`testing` with `is_test`, and otherwise `training`";
+  let arguments = (ins Fleet_Floats:$training, Fleet_Floats:$testing, UnitAttr:$is_test);
+  let results = (outs Fleet_Floats:$result);
+  let format = "$training `,` $testing (`is_test` $is_test^)? `:` type($result)";
 }

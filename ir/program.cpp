@@ -22,6 +22,15 @@ void Tags::applyTo(Operation *op) const {
   if (serves) op->setDiscardableAttr(kServesAttr, serves);
 }
 
+Stage stageOf(ModuleOp program) {
+  FuncOp main = findFunc(program, kMain);
+  if (!main) return Stage::Split;
+  if (findGroup(program, kTrainers)) return Stage::Replicated;
+  if (!main.getOps<GradOp>().empty()) return Stage::Differentiated;
+  const auto isUpdate = [](Operation &op) { return Tags::of(&op).isUpdate(); };
+  return llvm::any_of(*main.getBody(), isUpdate) ? Stage::Optimized : Stage::Forward;
+}
+
 FuncOp findFunc(Operation *program, StringRef name) {
   return llvm::dyn_cast_if_present<FuncOp>(mlir::SymbolTable::lookupSymbolIn(program, name));
 }

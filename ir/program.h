@@ -17,6 +17,9 @@ constexpr llvm::StringLiteral kLossAttr = "fleet.loss";
 constexpr llvm::StringLiteral kAccuracyAttr = "fleet.accuracy";
 /// The format of the files that the program trains on, such as "idx".
 constexpr llvm::StringLiteral kReaderAttr = "fleet.reader";
+/// The job ends with a step that has no samples, in which the program finishes what is pending.
+constexpr llvm::StringLiteral kClosingStepAttr = "fleet.closing_step";
+constexpr llvm::StringLiteral kHierarchicalAttr = "fleet.hierarchical";
 constexpr llvm::StringLiteral kRoleAttr = "fleet.role";
 constexpr llvm::StringLiteral kServesAttr = "fleet.serves";
 
@@ -36,6 +39,10 @@ struct Tags {
 
   bool isUpdate() const { return role == OpRole::Optimize || role == OpRole::LrSched; }
 };
+
+/// How far a program has come on its way to roles.
+enum class Stage : std::uint8_t { Forward, Differentiated, Optimized, Replicated, Split };
+Stage stageOf(ModuleOp program);
 
 /// `program` is a module that has not been split into roles, or a role. Null if absent.
 FuncOp findFunc(Operation *program, StringRef name);

@@ -155,7 +155,7 @@ def Fleet_GradOp : Fleet_Op<"grad", [HasParent<"FuncOp">,
 def Fleet_YieldOp : Fleet_PureOp<"yield", [Terminator, ParentOneOf<["IfOp", "KernelOp"]>]> {
   let summary = "Ends a region with the results of its op";
   let description = "- (C1) The values have the types of those results.";
-  let arguments = (ins Variadic<Fleet_Tensor>:$values);
+  let arguments = (ins Variadic<Fleet_Stored>:$values);
   let format = "($values^ `:` type($values))?";
   let hasVerifier = 1;
 }
@@ -174,7 +174,7 @@ def Fleet_IfOp : Fleet_Op<"if", [RecursiveMemoryEffects, NoRegionArguments, Sing
     - (C1) Both regions end with `fleet.yield`.
   }];
   let arguments = (ins Fleet_Condition:$condition);
-  let results = (outs Variadic<Fleet_Tensor>:$outputs);
+  let results = (outs Variadic<Fleet_Stored>:$outputs);
   let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
   let format = "$condition (`->` type($outputs)^)? $then_region `else` $else_region";
   let hasVerifier = 1;
@@ -188,7 +188,7 @@ def Fleet_KernelOp : Fleet_PureOp<"kernel", [NoRegionArguments, SingleBlock]> {
     - (C1) The region ends with `fleet.yield`.
     - (C2) There is a result, and the region's ops have neither effects nor regions.
   }];
-  let results = (outs Variadic<Fleet_Tensor>:$outputs);
+  let results = (outs Variadic<Fleet_Stored>:$outputs);
   let regions = (region SizedRegion<1>:$region);
   let format = "`->` type($outputs) $region";
   let hasVerifier = 1;
@@ -210,10 +210,10 @@ def Fleet_LaunchOp : Fleet_PureOp<"launch"> {
 
     - (C1) `stores` has a valid entry for each result.
   }];
-  let arguments = (ins SymbolRefAttr:$kernel, Variadic<Fleet_Tensor>:$inputs,
+  let arguments = (ins SymbolRefAttr:$kernel, Variadic<Fleet_Stored>:$inputs,
                        TypedArrayAttrBase<Fleet_ExtentAttr, "extents">:$sizes,
                        Fleet_ExtentAttr:$range, Fleet_ExtentAttr:$work, ArrayAttr:$stores);
-  let results = (outs Variadic<Fleet_Tensor>:$outputs);
+  let results = (outs Variadic<Fleet_Stored>:$outputs);
   let format = [{
     $kernel `(` $inputs `)` `sizes` $sizes `range` $range `work` $work `stores` $stores
     `:` functional-type($inputs, $outputs)

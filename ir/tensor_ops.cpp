@@ -137,6 +137,7 @@ LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapt
 LogicalResult MatmulOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                          Types &types) {
   if (failed(requireTensors(loc, op.getOperands()))) return failure();
+  if (failed(requireOneElementType(loc, op.getOperands()))) return failure();
   Extents lhs = shapeOf(op.getLhs());
   Extents rhs = shapeOf(op.getRhs());
   if (op.getTransposeLhs()) std::ranges::reverse(lhs);
@@ -146,6 +147,20 @@ LogicalResult MatmulOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapt
                              describe(rhs));
   }
   types.push_back(tensorType({lhs[0], rhs[1]}, typeOf(op.getLhs()).getElementType()));
+  return success();
+}
+
+LogicalResult TopKOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
+                                       Types &types) {
+  if (failed(requireTensors(loc, op.getOperands()))) return failure();
+  const Extents shape = shapeOf(op.getInput());
+  const int64_t k = op.getKAttr().getInt();
+  if (shape.size() != 1 || !shape[0].isStatic() || k < 1 || k > shape[0].constant() ||
+      shape[0].constant() > std::numeric_limits<int32_t>::max()) {
+    return emitOptionalError(loc, "cannot take the ", k, " largest of shape ", describe(shape));
+  }
+  types.assign({tensorType(Extent(k), mlir::IntegerType::get(context, 64)),
+                tensorType(Extent(k), mlir::Float32Type::get(context))});
   return success();
 }
 

@@ -76,8 +76,8 @@ def Fleet_ExpandOp : Fleet_PureOp<"expand", [Differentiable]> {
 def Fleet_ReshapeOp : Fleet_PureOp<"reshape", [Differentiable]> {
   let summary = "The same elements, in row-major order, under another shape";
   let description = "- (C1) The number and the type of the elements do not change.";
-  let arguments = (ins Fleet_Tensor:$input);
-  let results = (outs Fleet_Tensor:$result);
+  let arguments = (ins Fleet_Stored:$input);
+  let results = (outs Fleet_Stored:$result);
   let format = "$input" # signature;
   let hasVerifier = 1;
 }
@@ -89,8 +89,8 @@ def Fleet_TransposeOp : Fleet_PureOp<"transpose", [Differentiable, Inferred]> {
 
     - (C1) `order` lists each dimension once.
   }];
-  let arguments = (ins Fleet_Tensor:$input, DenseI64ArrayAttr:$order);
-  let results = (outs Fleet_Tensor:$result);
+  let arguments = (ins Fleet_Stored:$input, DenseI64ArrayAttr:$order);
+  let results = (outs Fleet_Stored:$result);
   let format = "$input `order` $order" # signature;
 }
 
@@ -143,10 +143,11 @@ def Fleet_MatmulOp : Fleet_PureOp<"matmul", [Differentiable, Inferred]> {
     ```
 
     - (C1) The operands are matrices, and `lhs` has a column for each row of `rhs`.
+    - (C2) They have one element type. Sums of half floats are kept in f32.
   }];
-  let arguments = (ins Fleet_Floats:$lhs, Fleet_Floats:$rhs, UnitAttr:$transpose_lhs,
+  let arguments = (ins Fleet_Reals:$lhs, Fleet_Reals:$rhs, UnitAttr:$transpose_lhs,
                        UnitAttr:$transpose_rhs);
-  let results = (outs Fleet_Floats:$result);
+  let results = (outs Fleet_Reals:$result);
   let format =
       "$lhs (`transposed` $transpose_lhs^)? `,` $rhs (`transposed` $transpose_rhs^)?" # signature;
 }
@@ -191,4 +192,24 @@ def Fleet_ScatterOp : Fleet_PureOp<"scatter", [AllTypesMatch<["target", "result"
     $part `into` $target `[` $rows `]` `:` type($part) `,` type($target) `,` type($rows)
   }];
   let hasVerifier = 1;
+}
+
+def Fleet_TopKOp : Fleet_PureOp<"top_k", [Inferred]> {
+  let summary = "The `k` elements of largest magnitude, in the order of their indices";
+  let description = [{
+    The lower index wins a tie, and NaN counts as the largest.
+
+    - (C1) `input` is a static vector of `k` to 2^31 - 1 elements.
+  }];
+  let arguments = (ins Fleet_Floats:$input, ConfinedAttr<I64Attr, [IntPositive]>:$k);
+  let results = (outs Fleet_Indices:$indices, Fleet_Floats:$values);
+  let format = "$input `k` $k `:` type($input)";
+}
+
+def Fleet_RecallOp : Fleet_PureOp<"recall", [Fleet_Pointwise, AllTypesMatch<["input", "result"]>]> {
+  let summary = "`input` itself, as a value of its own";
+  let description = "What is computed again from it is not merged with the first computation.";
+  let arguments = (ins Fleet_Stored:$input);
+  let results = (outs Fleet_Stored:$result);
+  let format = "$input `:` type($input)";
 }

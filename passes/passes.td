@@ -42,6 +42,8 @@ def ApplyOptimizer : Fleet_Pass<"apply-optimizer"> {
     | | `adam` | `beta1` = 0.9, `beta2` = 0.999, `epsilon` = 1e-8, `lazy_mode` = false |
     | | `adamw` | Those of `adam`, `weight_decay` = 0.01 |
     | | `adagrad` | `epsilon` = 1e-6, `initial_accumulator_value` = 0 |
+    | | `lars` | `momentum`, `lars_coeff`, `weight_decay`, `epsilon`, `exclude_from_weight_decay` |
+    | | `lamb` | `adam`'s betas and `epsilon`, `weight_decay`, `exclude_from_weight_decay` |
     | | `rmsprop` | `rho` = 0.95, `epsilon` = 1e-6, `momentum` = 0, `centered` = false |
     | `schedule` | `constant` | `rate` |
     | | `exponential`, `natural_exp`, `inverse_time` | `rate`, `decay_steps`, `decay_rate`, `staircase` = false |
@@ -75,6 +77,119 @@ def Prune : Fleet_Pass<"prune"> {
   ];
 }
 
+//===-- Meta-optimizers ---------------------------------------------------------------------===//
+// docs/strategies.md gives the rules that these carry out.
+
+def DensifyGradients : Fleet_Pass<"densify-gradients"> {
+  let summary = "Makes sparse gradients dense, for a strategy that adds them up or keeps them local";
+  let description = "Runs after `fleet-autodiff`. It refuses lazy Adam, whose result it would change.";
+  let options = [Option<"strategy", "strategy", "std::string", [{"a dense gradient"}],
+                        "The strategy that errors name">];
+}
+
+def Amp : Fleet_Pass<"amp"> {
+  let summary = "Multiplies in half precision, and scales the loss";
+  let description = [{
+    Runs after `fleet-autodiff`. Matrix products and convolutions, forward and backward, take and
+    give half floats. The gray ops between them compute in f32, and a result that has several
+    users is rounded, so that it is stored in half. The backward pass starts from
+    `@loss_scaling_0`, and gradients are divided by it. `@OVERFLOW@` names a number that is NaN if
+    one of them is not finite; `fleet-skip-overflow` acts on it.
+  }];
+  let options = [
+    Option<"dtype", "dtype", "std::string", [{"bfloat16"}], "bfloat16 or float16">,
+    Option<"initialScale", "init-loss-scaling", "double", "32768", "The first scale">,
+    Option<"dynamicScale", "dynamic", "bool", "true", "Adapt the scale">,
+    Option<"incrEvery", "incr-every", "int", "1000", "Finite steps in a row that raise it">,
+    Option<"decrEvery", "decr-every", "int", "2", "Overflows in a row that lower it">,
+    Option<"incrRatio", "incr-ratio", "double", "2", "The factor that raises it">,
+    Option<"decrRatio", "decr-ratio", "double", "0.8", "The factor that lowers it">,
+    ListOption<"white", "white", "std::string", "More ops whose results are rounded">,
+    ListOption<"black", "black", "std::string", "More ops that stay in f32">,
+    ListOption<"blackNames", "black-names", "std::string", "Variables whose ops stay in f32">,
+  ];
+}
+
+def SkipOverflow : Fleet_Pass<"skip-overflow"> {
+  let summary = "Makes the update change no variable in a step whose gradients overflowed";
+  let description = [{
+    Runs before `fleet-split-roles`, when the update is complete and all trainers have the same
+    `@OVERFLOW@`. A program without that name is left alone.
+  }];
+}
+
+def SyncBatchNorm : Fleet_Pass<"sync-batch-norm"> {
+  let summary = "Makes batch norm take its statistics over the samples of all trainers";
+  let description = [{
+    Runs after `fleet-autodiff`. It spells out each batch norm in training and its gradient, so
+    that `fleet-insert-allreduce` completes their sums like any other.
+  }];
+}
+
+def Recompute : Fleet_Pass<"recompute"> {
+  let summary = "Makes the backward pass compute activations again, from checkpoints";
+  let description = [{
+    Runs after `fleet-autodiff`. Activations after the last checkpoint, and the results of
+    conditionals, are kept. Without checkpoints, the pass chooses among the places that a single
+    activation passes through, for the lowest peak of memory.
+  }];
+  let options = [ListOption<"checkpoints", "checkpoints", "std::string", "The names to keep">];
+}
+
+def Lars : Fleet_Pass<"lars"> {
+  let summary = "Replaces Momentum with LARS in the settings of `fleet.minimize`";
+  let options = [
+    Option<"coefficient", "coefficient", "double", "0.001", "Scales the trust ratio">,
+    Option<"weightDecay", "weight-decay", "double", "0.0005", "The weight decay">,
+    Option<"epsilon", "epsilon", "double", "0", "Added to the ratio's denominator">,
+    ListOption<"exclude", "exclude", "std::string", "No decay for names that contain one of these">,
+  ];
+}
+
+def Lamb : Fleet_Pass<"lamb"> {
+  let summary = "Replaces Adam with LAMB in the settings of `fleet.minimize`";
+  let options = [
+    Option<"weightDecay", "weight-decay", "double", "0.01", "The weight decay">,
+    ListOption<"exclude", "exclude", "std::string", "No decay for names that end in one of these">,
+  ];
+}
+
+def Dgc : Fleet_Pass<"dgc"> {
+  let summary = "Exchanges only the largest elements of each large gradient";
+  let description = [{
+    Runs after `fleet-insert-allreduce`, on each `fleet.momentum` of 16384 elements or more whose
+    gradient is dense. Each sparsity of the ramp is a branch with messages of its own size.
+  }];
+  let options = [
+    Option<"rampupBegin", "rampup-begin-step", "int64_t", "0", "Updates of plain Momentum">,
+    Option<"rampupSteps", "rampup-step", "int64_t", "1", "Updates over which the ramp runs">,
+    ListOption<"sparsity", "sparsity", "double", "The ramp (default: 0.999)">,
+  ];
+}
+
+def LocalSgd : Fleet_Pass<"localsgd"> {
+  let summary = "Lets each trainer update alone, and averages the parameters now and then";
+  let description = "Runs after `fleet-insert-allreduce`. The job's closing step averages too.";
+  let options = [
+    Option<"steps", "k-steps", "int64_t", "1", "Updates between averages">,
+    Option<"beginStep", "begin-step", "int64_t", "1", "Average after every update up to this one">,
+    Option<"adaptive", "adaptive", "bool", "false", "Adapt the period to the loss and the rate">,
+  ];
+}
+
+def GradientMerge : Fleet_Pass<"gradient-merge"> {
+  let summary = "Adds up the gradients of several steps for each update";
+  let description = [{
+    Runs after `fleet-split-roles`. In each role, the update and the communication that serves it
+    move into a `fleet.if`, and what they took from the backward pass is added up in variables. The
+    job's closing step applies a window that is not full.
+  }];
+  let options = [
+    Option<"steps", "k-steps", "int64_t", "1", "Steps in a window">,
+    Option<"average", "avg", "bool", "true", "Take the mean over the window's samples, not the sum">,
+  ];
+}
+
 //===-- Distribution ------------------------------------------------------------------------===//
 
 def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
@@ -98,7 +213,10 @@ def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
     Batch norm keeps each trainer's own statistics. An op that relates samples to each other,
     numbers them, or joins them to rows that belong to no sample is refused.
   }];
-  let options = [Option<"trainers", "trainers", "int", "1", "Number of trainers">];
+  let options = [
+    Option<"trainers", "trainers", "int", "1", "Number of trainers">,
+    Option<"hierarchical", "hierarchical", "bool", "false", "Sum inside each host first">,
+  ];
 }
 
 def SplitRoles : Fleet_Pass<"split-roles"> {
@@ -135,6 +253,8 @@ def CoalesceCollectives : Fleet_Pass<"coalesce-collectives"> {
     %a, %b = fleet.all_reduce sum over @trainers ("a" = %x : tensor<4xf32>, "b" = %y : tensor<2xf32>)
     ```
   }];
+  let options = [Option<"bucketMegabytes", "bucket-megabytes", "int", "32",
+                        "The waiting collectives go once they hold this much">];
 }
 
 def VerifyRoles : Fleet_Pass<"verify-roles"> {
@@ -143,11 +263,13 @@ def VerifyRoles : Fleet_Pass<"verify-roles"> {
     Plays `@startup`, then `@main`, of all roles against each other. It is the last pass of
     `--fleet-minimize="strategy=FILE trainers=N servers=M"`, which first runs
     `fleet-simplify-forward`, `fleet-autodiff`, `fleet-apply-optimizer`, `fleet-insert-allreduce`,
-    `fleet-split-roles` and `fleet-coalesce-collectives`.
+    `fleet-split-roles` and `fleet-coalesce-collectives`, and among them the strategy's passes.
 
     - (R1) The roles of a group cover its ranks, each once. Nothing is outside a role.
     - (R2) A collective runs over the role's own group. A message goes to a role of another.
-    - (R3) Only a collective within a single role may be conditional.
+    - (R3) A message, or a collective among several roles, may be conditional only if every
+      process must find the same condition: one that follows in the same way from constants,
+      `global_batch` and variables that follow from those alone.
     - (R4) The roles of a group run the same collectives, by kind, name and type, in one order.
     - (R5) Each `fleet.recv` expects the names and types of the next message from its peer.
     - (R6) Every message is received, and no role waits for ever.
@@ -158,7 +280,7 @@ def VerifyRoles : Fleet_Pass<"verify-roles"> {
 
 def Decompose : Fleet_Pass<"decompose"> {
   let summary = "Replaces composite ops with primitives, and sparse gradients with their two halves";
-  let description = "It also drops the ops' tags, so that equal ops can be shared.";
+  let description = "It also drops the ops' tags, so that equal ops can be shared, and checks fed indices before anything changes.";
 }
 
 def ChooseLayout : Fleet_Pass<"choose-layout"> {
@@ -167,6 +289,11 @@ def ChooseLayout : Fleet_Pass<"choose-layout"> {
     Convolution and pooling become NHWC, and the pointwise ops and reductions between them follow.
     Transposes remain only where images enter or leave that part. Variables keep their layout.
   }];
+}
+
+def WidenProducts : Fleet_Pass<"widen-products"> {
+  let summary = "Makes products of half floats that the processor lacks work on f32, and says so";
+  let options = [Option<"keepBf16", "keep-bf16", "bool", "false", "The processor multiplies bf16">];
 }
 
 def Fuse : Fleet_Pass<"fuse"> {

@@ -1,11 +1,8 @@
 #include "passes/pipeline.h"
 
 #include <fmt/format.h>
-#include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/text_format.h>
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Transforms/Passes.h"
@@ -16,13 +13,6 @@
 
 namespace fleet::passes {
 namespace {
-
-struct FirstError : google::protobuf::io::ErrorCollector {
-  void AddError(int line, int column, const std::string &message) override {
-    if (text.empty()) text = fmt::format("{}:{}: {}", line + 1, column + 1, message);
-  }
-  std::string text;
-};
 
 struct MinimizeFlags : mlir::PassPipelineOptions<MinimizeFlags> {
   Option<std::string> strategy{*this, "strategy", llvm::cl::desc("A DistributedStrategy file")};
@@ -86,63 +76,13 @@ void registerPipelines() {
                                    [](mlir::OpPassManager &pm) { buildLoweringPipeline(pm, {}); });
 }
 
-llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy) {
-  const auto contents = llvm::MemoryBuffer::getFile(file.string());
-  if (!contents) {
-    return llvm::createStringError("cannot read " + file.string() + ": " +
-                                   contents.getError().message());
-  }
-  StringRef text = (*contents)->getBuffer();
-  text.consume_front("\xEF\xBB\xBF");
-  // Protobuf ends a comment only at a line feed.
-  std::string lines = llvm::join(llvm::split(text, "\r\n"), "\n");
-  llvm::replace(lines, '\r', '\n');
-  FirstError error;
-  google::protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  if (parser.MergeFromString(lines, &strategy)) return llvm::Error::success();
-  return llvm::createStringError(file.string() + ":" + error.text);
-}
-
-Stage stageOf(ModuleOp program) {
-  FuncOp main = findFunc(program, kMain);
-  if (!main) return Stage::Split;
-  if (findGroup(program, kTrainers)) return Stage::Replicated;
-  if (!main.getOps<GradOp>().empty()) return Stage::Differentiated;
-  const auto isUpdate = [](Operation &op) { return Tags::of(&op).isUpdate(); };
-  return llvm::any_of(*main.getBody(), isUpdate) ? Stage::Optimized : Stage::Forward;
-}
-
-llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm,
-                                  const proto::DistributedStrategy &strategy, int trainers,
-                                  int servers, Stage from) {
-  if (strategy.a_sync() || strategy.a_sync_configs().k_steps() > 0) {
-    return llvm::createStringError(
-        "only synchronous training is supported: a_sync must be false, and k_steps 0");
-  }
-  if (from < Stage::Differentiated) {
-    pm.addPass(createSimplifyForward());
-    pm.addPass(createAutodiff());
-  }
-  if (from < Stage::Optimized) pm.addPass(createApplyOptimizer());
-  if (from < Stage::Replicated) pm.addPass(createInsertAllReduce({.trainers = trainers}));
-  if (from < Stage::Split) {
-    pm.addPass(createSplitRoles({.servers = servers,
-                                 .sliceVars = strategy.slice_var_up(),
-                                 .minBlockSize = strategy.min_block_size()}));
-  }
-  if (strategy.fuse_all_reduce_ops() && from < Stage::Split)
-    pm.addPass(createCoalesceCollectives());
-  pm.addPass(createVerifyRoles());
-  return llvm::Error::success();
-}
-
 void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &options) {
   pm.addPass(createDecompose());
   pm.addPass(createChooseLayout());
   if (options.generateConvolutions.value_or(generatedConvolutionsAreFaster())) {
     pm.addPass(createGenerateConvolutions());
   }
+  pm.addPass(createWidenProducts({.keepBf16 = runtime::hostFeatures()["avx512bf16"]}));
   pm.addPass(mlir::createCSEPass());
   pm.addPass(createFuse({.enabled = options.fuse}));
   pm.addPass(createGenerateKernels());
@@ -228,6 +168,9 @@ plan::Job describeJob(ModuleOp program) {
   plan::Job job;
   job.set_trainers(std::max(sizeOf(kTrainers), 1));
   job.set_servers(sizeOf(kServers));
+  job.set_closing_step(program->hasAttr(kClosingStepAttr));
+  job.set_hierarchical(program->hasAttr(kHierarchicalAttr));
+  stream << job.closing_step() << job.hierarchical();
   job.set_fingerprint(fmt::format("{:016x}", llvm::xxh3_64bits(text)));
   return job;
 }

@@ -4,10 +4,7 @@
 
 #include <filesystem>
 
-#include "llvm/Support/Error.h"
-#include "mlir/Pass/PassManager.h"
-#include "passes/passes.h"
-#include "passes/strategy.pb.h"
+#include "passes/strategy.h"
 #include "runtime/plan/plan.pb.h"
 
 namespace fleet::passes {
@@ -17,18 +14,6 @@ mlir::DialectRegistry makeRegistry();
 
 /// Makes the passes, `--fleet-minimize` and `--fleet-lower` known to an MLIR command line.
 void registerPipelines();
-
-/// Merges a file of protobuf text into `strategy`. The error names the line.
-llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy);
-
-/// How far a program has come on its way to roles.
-enum class Stage : std::uint8_t { Forward, Differentiated, Optimized, Replicated, Split };
-Stage stageOf(ModuleOp program);
-
-/// Adds the passes that turn a program at stage `from` into verified roles.
-llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm,
-                                  const proto::DistributedStrategy &strategy, int trainers,
-                                  int servers, Stage from = Stage::Forward);
 
 struct LoweringOptions {
   bool fuse = true;

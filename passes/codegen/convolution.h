@@ -9,7 +9,8 @@ namespace fleet::passes {
 
 struct Geometry {
   Geometry(WindowAttr window, RankedTensorType images, RankedTensorType filter)
-      : height(images.getDimSize(1)),
+      : element(images.getElementType()),
+        height(images.getDimSize(1)),
         width(images.getDimSize(2)),
         channels(images.getDimSize(3)),
         outputs(filter.getDimSize(0)),
@@ -24,6 +25,7 @@ struct Geometry {
 
   int64_t filterSize() const { return windowRows * windowColumns * channels * outputs; }
 
+  Type element;  ///< Of the images and the outputs. Only Winograd's kernels take half floats.
   int64_t height, width, channels, outputs, outHeight, outWidth;
   int64_t windowRows, windowColumns, rowStride, columnStride, rowPadding, columnPadding;
 };

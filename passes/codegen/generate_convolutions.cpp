@@ -1,5 +1,6 @@
 #include "passes/codegen/convolution.h"
 #include "passes/codegen/kernel_table.h"
+#include "passes/lowering/halves.h"
 
 namespace fleet::passes {
 
@@ -43,7 +44,10 @@ class Launcher {
 
   Type floats(ArrayRef<Extent> shape) { return tensorType(shape, b_.getF32Type()); }
   Type packedType() { return floats({g_.windowRows, g_.windowColumns, g_.channels, g_.outputs}); }
-  Value filterAs(ArrayRef<int64_t> order) { return b_.transpose(op_->getOperand(1), order); }
+  Value filterAs(ArrayRef<int64_t> order) {
+    const Value filter = op_->getOperand(1);
+    return b_.transpose(isHalf(filter) ? b_.convert(filter, b_.getF32Type()) : filter, order);
+  }
   Value unpack(Value gradient) { return b_.transpose(gradient, {3, 2, 0, 1}); }
 
   Value launch(Generator generate, StringRef name, ValueRange inputs, Type type,
@@ -85,6 +89,7 @@ void replaceWithLaunches(Operation *op, KernelTable &table) {
   const Geometry g(window, typeOf(isa<Conv2dGradInputOp>(op) ? result : op->getOperand(0)),
                    typeOf(isa<Conv2dGradFilterOp>(op) ? result : op->getOperand(1)));
   if (!winograd::covers(g) && !direct::covers(g)) return;
+  if (!winograd::covers(g)) widenProduct(op);
   Launcher launcher(op, g, table);
   op->replaceAllUsesWith(ValueRange(winograd::covers(g) ? launcher.winograd() : launcher.direct()));
   op->erase();

@@ -1,6 +1,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "passes/codegen/kernel_body.h"
 #include "passes/codegen/kernel_table.h"
+#include "passes/lowering/op_kinds.h"
 
 namespace fleet::passes {
 
@@ -168,6 +169,34 @@ std::string summarize(KernelOp kernel) {
   return kinds.empty() ? "fill" : llvm::join(kinds, "_");
 }
 
+/// A kernel that is written by hand must be one that `fleet-fuse` could have made.
+LogicalResult verifyOneLoopNest(KernelOp kernel) {
+  Operation *yield = &kernel.getBody()->back();
+  const auto isInside = [&](Value value) { return value.getParentBlock() == kernel.getBody(); };
+  if (!llvm::all_of(yield->getOperands(), isInside))
+    return yield->emitOpError("must give results of its kernel's ops");
+  Attribute reduced;
+  for (Operation &op : kernel.getBody()->without_terminator()) {
+    if (!isGenerated(&op))
+      return op.emitOpError("cannot be generated; it must stay outside kernels");
+    const auto isYield = [&](Operation *user) { return user == yield; };
+    const bool isLast = isa<ReduceOp>(op) || isStore(&op);
+    if ((isLast && !llvm::all_of(op.getUsers(), isYield)) ||
+        (isStore(&op) && isInside(op.getOperand(1)))) {
+      return op.emitOpError(
+          "works on a whole tensor, which the same kernel cannot also compute or use");
+    }
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if ((reduce && reduced && reduced != reduce.getDimsAttr()) ||
+        (llvm::any_of(op.getUsers(), isYield) &&
+         loopsOf(&op) != loopsOf(yield->getOperand(0).getDefiningOp()))) {
+      return op.emitOpError("needs other loops than the rest of its kernel");
+    }
+    if (reduce) reduced = reduce.getDimsAttr();
+  }
+  return success();
+}
+
 void replaceWithLaunch(KernelOp kernel, KernelTable &table) {
   KernelBody body(kernel);
   eraseUnusedScalars(body);
@@ -190,6 +219,8 @@ void replaceWithLaunch(KernelOp kernel, KernelTable &table) {
 
 struct GenerateKernels : impl::GenerateKernelsBase<GenerateKernels> {
   void runOnOperation() override {
+    const auto verify = [](KernelOp kernel) { return mlir::WalkResult(verifyOneLoopNest(kernel)); };
+    if (getOperation().walk(verify).wasInterrupted()) return signalPassFailure();
     KernelTable table(getOperation());
     getOperation().walk([&](KernelOp kernel) { replaceWithLaunch(kernel, table); });
   }

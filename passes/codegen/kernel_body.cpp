@@ -2,7 +2,7 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/codegen/pooling.h"
-#include "passes/lowering/views.h"
+#include "passes/lowering/op_kinds.h"
 
 namespace fleet::passes {
 namespace {

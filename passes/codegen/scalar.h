@@ -38,12 +38,14 @@ class ScalarBuilder : public mlir::ImplicitLocOpBuilder {
   /// The number that `fleet.random` gives for this key and counter.
   Value uniform(Value key, Value counter);
 
+  /// `value`, a scalar or a vector, with elements of another type.
+  Value convert(Value value, Type element);
+
   Value identity(Reduction kind, Type type);
   Value combine(Reduction kind, Value lhs, Value rhs);
 
  private:
   Value compare(Predicate predicate, Value lhs, Value rhs);
-  Value convert(Value value, Type type);
 };
 
 }  // namespace fleet::passes

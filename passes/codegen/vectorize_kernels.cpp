@@ -363,8 +363,9 @@ struct VectorizeKernels : impl::VectorizeKernelsBase<VectorizeKernels> {
     if (!kernels) return;
     for (func::FuncOp source : llvm::make_early_inc_range(kernels.getOps<func::FuncOp>())) {
       const auto generics = llvm::to_vector(source.getOps<linalg::GenericOp>());
-      if (generics.size() != 1) {
-        source.emitOpError("must hold exactly one 'linalg.generic' to be a kernel");
+      if (generics.size() != 1 || !linalg::GenericOp(generics.front()).hasPureBufferSemantics()) {
+        source.emitOpError(
+            "must hold exactly one 'linalg.generic' to be a kernel, and it must work on memrefs");
         return signalPassFailure();
       }
       mlir::OpBuilder(source).insert(LoopNest(source, generics.front()).build());

@@ -18,6 +18,8 @@ constexpr int64_t kSide = 6;
 constexpr int64_t kBlock = 24;
 constexpr int64_t kFewestChannels = 16;
 constexpr int64_t kMostChannels = 128;
+/// The gradient of an image of half floats is summed on the stack.
+constexpr int64_t kLargestHalfImage = 256 << 10;
 
 /// Polynomials are evaluated at 0, ±p, ±q and infinity. These round several times less than the
 /// usual 1 and 2.
@@ -196,6 +198,9 @@ class Kernel {
     const Value products = b_.allocate((kPoints + 1) * slot_);
     const Value values = b_.address(products, b_.integer(slot_), b_.getF32Type());
     b_.fillZeros(products, b_.integer(0), (kPoints + 1) * slot_);
+    // Overlapping tiles add up in f32, whatever the result holds.
+    const bool sumsApart = to.side() > outputSide(g_) && !g_.element.isF32();
+    const Value sums = sumsApart ? b_.allocate(to.height * to.width * to.channels) : Value();
     forEachBlock([&](Value first, Value count) {
       readTiles(from, first, count, values);
       b_.forEach(0, kPoints, 1, [&](Value point) {
@@ -210,7 +215,7 @@ class Kernel {
              .result = {products, b_.mul(point, slot_), to.channels},
              .accumulates = false});
       });
-      writeTiles(to, first, count, products);
+      writeTiles(to, first, count, products, sums);
     });
   }
 
@@ -246,7 +251,7 @@ class Kernel {
 
   struct Tile {
     Value image;
-    Value isFirst;  ///< Of its image.
+    Value number;  ///< Within its image.
     SmallVector<Line> rows, columns;
   };
 
@@ -279,14 +284,23 @@ class Kernel {
     const Value inImage = b_.add(number, b_.mul(sample, -tileRows_ * tileColumns_));
     const Value row = b_.div(inImage, tileColumns_);
     const Value column = b_.add(inImage, b_.mul(row, -tileColumns_));
-    return {b_.address(t.base, b_.mul(sample, t.height * t.width * t.channels), b_.getF32Type()),
-            b_.isBelow(inImage, 1),
+    return {b_.address(t.base, b_.mul(sample, t.height * t.width * t.channels), g_.element),
+            inImage,
             linesOf(row, tileRows_, t.side(), t.height, t.rowPadding, t.width * t.channels),
             linesOf(column, tileColumns_, t.side(), t.width, t.columnPadding, t.channels)};
   }
 
-  Value pixel(const Tile &tile, const Line &row, Value channel) {
-    return b_.address(tile.image, b_.add(row.offset, channel), b_.getF32Type());
+  /// The type of `floats` with the images' elements.
+  Type stored(Type floats) const {
+    auto lanes = dyn_cast<mlir::VectorType>(floats);
+    return lanes ? lanes.clone(g_.element) : g_.element;
+  }
+
+  void ifTileIs(const Tile &tile, int64_t number, llvm::function_ref<void()> body) {
+    const mlir::OpBuilder::InsertionGuard guard(b_);
+    b_.setInsertionPointToStart(
+        b_.make<scf::IfOp>(b_.isBelow(b_.add(tile.number, -number), 1), false).thenBlock());
+    body();
   }
 
   /// `value`, or zeros if the pixel is outside the image.
@@ -302,9 +316,11 @@ class Kernel {
       b_.forEachVector(t.channels, [&](Value channel, Type type) {
         Values pixels;
         for (const Line &row : tile.rows) {
-          const Value start = pixel(tile, row, channel);
+          const Value start = b_.address(tile.image, b_.add(row.offset, channel), g_.element);
           for (const Line &column : tile.columns) {
-            pixels.push_back(ifInside(b_.load(start, column.offset, type), row, column));
+            const Value pixel =
+                b_.convert(b_.load(start, column.offset, stored(type)), b_.getF32Type());
+            pixels.push_back(ifInside(pixel, row, column));
           }
         }
         const Value own =
@@ -317,15 +333,14 @@ class Kernel {
     });
   }
 
-  void writeTiles(const Tiling &t, Value first, Value count, Value slots) {
+  void writeTiles(const Tiling &t, Value first, Value count, Value slots, Value sums) {
     const bool overlap = t.side() > outputSide(g_);
+    const int64_t imageSize = t.height * t.width * t.channels;
+    const Type element = overlap ? b_.getF32Type() : g_.element;
     b_.forEach(b_.integer(0), count, 1, [&](Value index) {
       const Tile tile = locate(t, b_.add(first, index));
-      if (overlap) {
-        const mlir::OpBuilder::InsertionGuard guard(b_);
-        b_.setInsertionPointToStart(b_.make<scf::IfOp>(tile.isFirst, false).thenBlock());
-        b_.fillZeros(tile.image, b_.integer(0), t.height * t.width * t.channels);
-      }
+      const Value target = sums ? sums : tile.image;
+      if (overlap) ifTileIs(tile, 0, [&] { b_.fillZeros(target, b_.integer(0), imageSize); });
       b_.forEachVector(t.channels, [&](Value channel, Type type) {
         const Value own =
             b_.address(slots, b_.add(b_.mul(index, t.channels), channel), b_.getF32Type());
@@ -336,16 +351,22 @@ class Kernel {
         Values pixels = Transform(b_).fromPoints(t.matrix, points);
         // Backwards, so that an output past the edge is overwritten by the one that belongs there.
         for (const Line &row : llvm::reverse(tile.rows)) {
-          const Value start = pixel(tile, row, channel);
+          const Value start = b_.address(target, b_.add(row.offset, channel), element);
           for (const Line &column : llvm::reverse(tile.columns)) {
             Value value = pixels.pop_back_val();
             if (overlap) {
               const Value old = b_.load(start, column.offset, type);
               value = b_.combine(Reduction::Sum, old, ifInside(value, row, column));
             }
-            b_.store(value, start, column.offset);
+            b_.store(b_.convert(value, element), start, column.offset);
           }
         }
+      });
+      if (!sums) return;
+      ifTileIs(tile, tileRows_ * tileColumns_ - 1, [&] {
+        b_.forEachVector(imageSize, [&](Value at, Type type) {
+          b_.store(b_.convert(b_.load(sums, at, type), g_.element), tile.image, at);
+        });
       });
     });
   }
@@ -379,6 +400,7 @@ bool covers(const Geometry &g) {
       std::max(g.channels, g.outputs) > kMostChannels) {
     return false;
   }
+  if (!g.element.isF32() && g.height * g.width * g.channels > kLargestHalfImage) return false;
   const int64_t products = tilesAlong(g, g.outHeight) * tilesAlong(g, g.outWidth) * kPoints;
   return 2 * products <= g.outHeight * g.outWidth * g.windowRows * g.windowColumns;
 }

@@ -39,6 +39,14 @@ void merge(Builder &b, ArrayRef<Operation *> ops) {
 struct Delayed {
   llvm::SetVector<Operation *> collectives;
   SmallVector<Operation *> names;
+  int64_t bytes = 0;
+
+  void add(Operation *op) {
+    collectives.insert(op);
+    for (const Value input : op->getOperands()) {
+      bytes += product(shapeOf(input)).constant() * typeOf(input).getElementTypeBitWidth() / 8;
+    }
+  }
 
   bool feeds(Operation *op) const {
     return llvm::any_of(valuesUsedBy(op),
@@ -59,22 +67,30 @@ struct Delayed {
 };
 
 struct CoalesceCollectives : impl::CoalesceCollectivesBase<CoalesceCollectives> {
+  using CoalesceCollectivesBase::CoalesceCollectivesBase;
+
   void runOnOperation() override {
-    getOperation().walk([](Block *block) { coalesceCollectives(*block, kTrainers); });
+    if (bucketMegabytes < 1) {
+      mlir::emitError(getOperation().getLoc(), "fuse_grad_size_in_MB must be 1 or more");
+      return signalPassFailure();
+    }
+    getOperation().walk([&](Block *block) {
+      coalesceCollectives(*block, kTrainers, int64_t{bucketMegabytes} << 20);
+    });
   }
 };
 
 }  // namespace
 
-void coalesceCollectives(Block &block, StringRef group) {
+void coalesceCollectives(Block &block, StringRef group, int64_t bucketBytes) {
   Delayed delayed;
   for (Operation &op : block) {
     if (isa<NameOp>(op) && delayed.feeds(&op)) {
       delayed.names.push_back(&op);
-    } else if (isa<YieldOp>(op) || delayed.feeds(&op)) {
+    } else if (isa<YieldOp>(op) || delayed.feeds(&op) || delayed.bytes >= bucketBytes) {
       delayed.flush(block, op.getIterator());
     }
-    if (isMergeable(&op, group)) delayed.collectives.insert(&op);
+    if (isMergeable(&op, group)) delayed.add(&op);
   }
   delayed.flush(block, block.end());
 }

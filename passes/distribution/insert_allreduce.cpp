@@ -95,6 +95,7 @@ class PartialValues {
         .Case([&](DivOp div) { return scales(div.getLhs(), div.getRhs()); })
         .Case(
             [&](ReduceOp sum) { return sum.getKind() == Reduction::Sum && isSum(sum.getInput()); })
+        .Case([&](CastOp cast) { return isHalf(cast.getInput()) && isSum(cast.getInput()); })
         .Case<ReshapeOp, TransposeOp, SliceOp>([&](auto view) { return isSum(view.getInput()); })
         .Default(false);
   }
@@ -188,6 +189,7 @@ struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
     Builder b(module.getBody(), module.getLoc());
     b.setInsertionPointToStart(module.getBody());
     b.make<GroupOp>(kTrainers, trainers);
+    if (hierarchical) module->setAttr(kHierarchicalAttr, b.getUnitAttr());
     if (trainers == 1) return;
 
     broadcastModel(module, startup);

@@ -122,20 +122,20 @@ class ServerBuilder {
     SmallVector<Type> types;
     for (const Upload &upload : work_.uploads) {
       const Shard *shard = shards_.lookup(upload.parameter);
-      if (!shard) continue;
+      if (!holds(upload.parameter)) continue;
       const auto dense = dyn_cast<RankedTensorType>(upload.value.getType());
       uploads.push_back(&upload);
-      names.push_back(b_.getStringAttr(shard->name(upload.name)));
-      types.push_back(dense ? shard->cut(dense) : joinedType(upload.value.getType()));
+      names.push_back(b_.getStringAttr(shard ? shard->name(upload.name) : upload.name));
+      types.push_back(shard && dense ? shard->cut(dense) : joinedType(upload.value.getType()));
     }
     if (uploads.empty()) return;
     b_.tags = {.role = OpRole::Rpc};
     auto recv = b_.make<RecvOp>(types, kTrainerRole, b_.getArrayAttr(names));
     for (auto [upload, received] : llvm::zip_equal(uploads, recv.getOutputs())) {
-      const Shard &shard = *shards_.lookup(upload->parameter);
+      const Shard *shard = shards_.lookup(upload->parameter);
       Value own = received;
-      if (isa<SparseType>(own.getType()) && !shard.isWhole()) {
-        own = b_.apply<SparseSliceOp>(own, shard.begin, shard.end);
+      if (isa<SparseType>(own.getType()) && !shard->isWhole()) {
+        own = b_.apply<SparseSliceOp>(own, shard->begin, shard->end);
       }
       copies_.map(upload->value, own);
     }

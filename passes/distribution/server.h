@@ -8,8 +8,8 @@ namespace fleet::passes {
 
 /// A value that the update of a parameter takes from the trainers.
 struct Upload {
-  Value value;  ///< As the update uses it.
-  StringRef parameter;
+  Value value;          ///< As the update uses it.
+  StringRef parameter;  ///< Empty for a number that every server needs.
   std::string name;
 };
 

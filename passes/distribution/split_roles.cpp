@@ -1,5 +1,6 @@
 #include "passes/distribution/collectives.h"
 #include "passes/distribution/server.h"
+#include "passes/meta/gradients.h"
 
 namespace fleet::passes {
 
@@ -139,14 +140,16 @@ class ServerSplit {
       }
       for (const Value value : valuesUsedBy(&op)) {
         if (isUpdate(*value.getDefiningOp()) || !seen.insert({value, parameter}).second) continue;
-        if (parameter.empty()) {
-          return op.emitOpError("takes a value from the trainers, but serves no parameter");
+        if (parameter.empty() &&
+            value.getType() != tensorType({}, mlir::Float32Type::get(op.getContext()))) {
+          return op.emitOpError("takes a tensor from the trainers, but serves no parameter");
         }
         // Two parameters can have one gradient. Each gets a copy of its own.
         Builder b(value.getDefiningOp());
         b.setInsertionPointAfterValue(value);
         auto own = b.make<mlir::UnrealizedConversionCastOp>(value.getType(), value);
-        work_.uploads.push_back({own.getResult(0), parameter, (parameter + "@GRAD").str()});
+        work_.uploads.push_back({own.getResult(0), parameter,
+                                 (parameter + (parameter.empty() ? "@COMMON@" : "@GRAD")).str()});
         Value(value).replaceUsesWithIf(own.getResult(0), [&](mlir::OpOperand &use) {
           Operation *user = main_.findAncestorOpInBlock(*use.getOwner());
           return user != own && isUpdate(*user) && servedBy(user) == parameter;
@@ -157,27 +160,20 @@ class ServerSplit {
     return success();
   }
 
-  /// What each trainer must send for the servers' sum to be `value`.
-  Value termOf(Builder &b, Value value) {
-    Operation *producer = value.getDefiningOp();
-    auto total = dyn_cast<AllReduceOp>(producer);
-    if (isa<AllGatherOp>(producer) || (total && total.getKind() == Reduction::Sum)) {
-      bypassed_.insert(producer);
-      return producer->getOperand(cast<mlir::OpResult>(value).getResultNumber());
-    }
-    const auto trainers = static_cast<double>(findGroup(module_, kTrainers).getSize());
-    if (trainers == 1) return value;
-    if (!isa<SparseType>(value.getType())) return b(value) / trainers;
-    return b.apply<SparseReplaceOp>(value, b.apply<SparseValuesOp>(value) / trainers);
-  }
-
   void sendUploads(Builder &b) {
     SmallVector<SmallVector<Attribute>> names(servers_);
     SmallVector<SmallVector<Value>> values(servers_);
     for (const Upload &upload : work_.uploads) {
       Operation *copy = upload.value.getDefiningOp();
       const Value term = termOf(b, copy->getOperand(0));
+      Operation *producer = copy->getOperand(0).getDefiningOp();
+      if (producer->hasTrait<Communicates>()) bypassed_.insert(producer);
       copy->erase();
+      if (upload.parameter.empty()) {
+        for (auto &list : names) list.push_back(b.getStringAttr(upload.name));
+        for (auto &list : values) list.push_back(term);
+        continue;
+      }
       for (const Shard &shard : work_.placement[upload.parameter]) {
         const auto dense = dyn_cast<RankedTensorType>(term.getType());
         const bool isCut = dense && shard.cut(dense) != dense;

@@ -1,6 +1,6 @@
 #include <deque>
 
-#include "passes/passes.h"
+#include "passes/distribution/conditions.h"
 
 namespace fleet::passes {
 
@@ -37,7 +37,24 @@ std::string describe(Operation *op, size_t index = 0) {
   return who + " runs " + kind + " on " + what;
 }
 
+/// When `op` runs, in a form that can be compared across roles. Null if that may differ by process.
+std::optional<std::string> conditionOf(Operation *op) {
+  std::string text;
+  for (; isa<IfOp>(op->getParentOp()); op = op->getParentOp()) {
+    const std::optional<std::string> own = sharedCondition(op->getParentOp()->getOperand(0));
+    if (!own) return std::nullopt;
+    text += *own + std::to_string(op->getParentRegion()->getRegionNumber());
+  }
+  return text;
+}
+
 LogicalResult match(Operation *op, Operation *other) {
+  if (op != other && conditionOf(op) != conditionOf(other)) {
+    auto error = mlir::emitError(op->getLoc())
+                 << "roles disagree on when to communicate: " << describe(op);
+    error.attachNote(other->getLoc()) << "but under another condition, " << describe(other);
+    return error;
+  }
   const SmallVector<std::string> mine = payloadOf(op);
   const SmallVector<std::string> theirs = payloadOf(other);
   const bool sameKind = isa<RecvOp>(op) || (op->getName() == other->getName() &&
@@ -97,7 +114,7 @@ class Rehearsal {
       if (!isMessage && symbolOf(op, "group") != player.role.getGroup()) {
         return op->emitOpError("runs over a group that @") << player.role.getName() << " is not in";
       }
-      if (!isa<FuncOp>(op->getParentOp()) && (isMessage || groupOf(player).size() > 1)) {
+      if ((isMessage || groupOf(player).size() > 1) && !conditionOf(op)) {
         return op->emitOpError("is conditional, so another role could wait for it in vain");
       }
       player.todo.push_back(op);

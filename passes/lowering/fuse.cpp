@@ -1,6 +1,6 @@
 #include <deque>
 
-#include "passes/lowering/views.h"
+#include "passes/lowering/op_kinds.h"
 
 namespace fleet::passes {
 
@@ -12,24 +12,8 @@ namespace {
 /// How many cheap ops in a row may be computed again rather than stored.
 constexpr int kMaxRecomputedDepth = 6;
 
-/// Ops that cost nothing inside a kernel: they make up a value, or only change an index.
-bool isFree(Operation *op) {
-  return !isView(op) && isa<ConstantOp, ExtentOp, IotaOp, ExpandOp, TransposeOp, SliceOp>(op);
-}
-
 bool isCheap(Operation *op) {
   return isa<AddOp, SubOp, MulOp, MaxOp, MinOp, CompareOp, SelectOp, CastOp>(op);
-}
-
-bool isPooling(Operation *op) {
-  return isa<MaxPoolOp, MaxPoolGradOp, AvgPoolOp, AvgPoolGradOp>(op);
-}
-
-bool isStore(Operation *op) { return isa<InsertOp, ScatterOp>(op); }
-
-bool isGenerated(Operation *op) {
-  return isFree(op) || isPooling(op) || isStore(op) || isa<ReduceOp, GatherOp, RandomOp>(op) ||
-         (op->hasTrait<Pointwise>() && !isa<Composite>(op));
 }
 
 enum class Access : std::uint8_t {
@@ -41,8 +25,10 @@ enum class Access : std::uint8_t {
 Access accessOf(mlir::OpOperand &use) {
   Operation *user = use.getOwner();
   const unsigned number = use.getOperandNumber();
-  if (!isGenerated(user) || user->getBlock() != use.get().getParentBlock() || isPooling(user) ||
-      (isa<GatherOp>(user) && number == 0) || (isStore(user) && number == 1)) {
+  const bool widens = use.get().getDefiningOp<CastOp>() && isFree(use.get().getDefiningOp());
+  if (!isGenerated(user) || user->getBlock() != use.get().getParentBlock() ||
+      (isPooling(user) && !widens) || (isa<GatherOp>(user) && number == 0) ||
+      (isStore(user) && number == 1)) {
     return Access::Memory;
   }
   const bool aligned = user->hasTrait<Pointwise>()
@@ -204,10 +190,8 @@ class BlockFusion {
       }
     }
     for (auto [original, result] : replacements) original.replaceAllUsesWith(result);
-    for (Operation &op : llvm::make_early_inc_range(block_)) {
-      if (!isGenerated(&op)) continue;
-      op.dropAllUses();
-      op.erase();
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block_))) {
+      if (isGenerated(&op)) op.erase();
     }
   }
 

@@ -1,6 +1,6 @@
 #include "passes/plan/buffers.h"
 
-#include "passes/lowering/views.h"
+#include "passes/lowering/op_kinds.h"
 
 namespace fleet::passes {
 namespace {
@@ -10,6 +10,8 @@ constexpr int kForever = std::numeric_limits<int>::max();
 plan::DType dtypeOf(Type tensor) {
   const Type element = mlir::getElementTypeOrSelf(tensor);
   if (element.isF32()) return plan::FLOAT32;
+  if (element.isBF16()) return plan::BFLOAT16;
+  if (element.isF16()) return plan::FLOAT16;
   if (element.isInteger(1)) return plan::BOOL;
   return element.isInteger(32) ? plan::INT32 : plan::INT64;
 }

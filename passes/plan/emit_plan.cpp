@@ -1,7 +1,7 @@
 #include "passes/plan/emit_plan.h"
 
 #include "llvm/Support/xxhash.h"
-#include "passes/lowering/views.h"
+#include "passes/lowering/op_kinds.h"
 #include "passes/plan/buffers.h"
 #include "runtime/cpu/kernel.h"
 
@@ -205,6 +205,8 @@ class PlanEmitter {
         .Case([&](AllReduceOp sum) {
           step.mutable_all_reduce()->set_reduction(toPlan(sum.getKind()));
         })
+        .Case([&](TopKOp) { step.mutable_top_k(); })
+        .Case([&](AllStackOp) { step.mutable_all_stack(); })
         .Case([&](BroadcastOp) { step.mutable_broadcast(); })
         .Case([&](AllGatherOp) { step.mutable_all_gather(); })
         .Case([&](SendOp send) { describeExchange(send, *step.mutable_send()); })

@@ -48,8 +48,9 @@ SmallVector<NameOp> namesOf(Value value) {
 /// The backward pass of one block.
 class Backward final : public Pullback {
  public:
-  /// `active` holds the values that depend on a parameter.
-  Backward(Builder &builder, DenseSet<Value> &active) : Pullback(builder), active_(active) {}
+  /// `active` holds the values that depend on a parameter. Limits on errors scale with `seed`.
+  Backward(Builder &builder, DenseSet<Value> &active, Value seed)
+      : Pullback(builder), active_(active), seed_(seed) {}
 
   /// Propagates the gradients of the `outputs` back through `ops`.
   LogicalResult run(const Ops &ops, ValueRange outputs, ValueRange gradients) {
@@ -79,7 +80,8 @@ class Backward final : public Pullback {
     Value gradient = sum(found->second);
     for (NameOp name : namesOf(value)) {
       if (const auto limits = name.getClipError()) {
-        gradient = minimum(maximum(b.dense(gradient), limits->front()), limits->back());
+        const Expr raised = maximum(b.dense(gradient), b(seed_) * limits->front());
+        gradient = minimum(raised, b(seed_) * limits->back());
       }
     }
     found->second = {gradient};
@@ -159,7 +161,7 @@ class Backward final : public Pullback {
     for (const Value output : block.back().getOperands()) {
       outputs.push_back(copies.lookupOrDefault(output));
     }
-    Backward inner(b, active_);
+    Backward inner(b, active_, seed_);
     if (failed(inner.run(ops, outputs, outputGradients))) refuse();
     for (Operation *copy : ops) {
       copy->walk([&](Operation *op) {
@@ -177,6 +179,7 @@ class Backward final : public Pullback {
   }
 
   DenseSet<Value> &active_;
+  Value seed_;
   DenseMap<Value, SmallVector<Value>> parts_;
   DenseSet<Value> finished_;
   bool refused_ = false;
@@ -199,8 +202,10 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
     Builder b(minimize);
     b.tags = {.role = OpRole::Backward};
     DenseSet<Value> active;
-    Backward backward(b, active);
-    if (failed(backward.run(forward, minimize.getLoss(), b.scalar(1)))) return failure();
+    const Value seed = b.scalar(1);
+    b.make<NameOp>(kSeedGradient, seed, false, nullptr);
+    Backward backward(b, active, seed);
+    if (failed(backward.run(forward, minimize.getLoss(), seed))) return failure();
 
     llvm::MapVector<StringRef, SmallVector<Value>> parts;
     for (Operation *op : llvm::make_filter_range(forward, readsParameter)) {

@@ -4,6 +4,9 @@
 
 namespace fleet::passes {
 
+/// The name of the gradient with which the backward pass begins.
+constexpr llvm::StringLiteral kSeedGradient = "@LOSS@GRAD";
+
 /// The one `fleet.minimize` of a program that has not been split. Reports its absence.
 inline FailureOr<MinimizeOp> findMinimize(ModuleOp module) {
   FuncOp main = findFunc(module, kMain);

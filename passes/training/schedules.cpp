@@ -7,7 +7,6 @@
 namespace fleet::passes {
 namespace {
 
-constexpr StringRef kRateVar = "learning_rate_0";
 constexpr StringRef kCounterVar = "@LR_DECAY_COUNTER@";
 
 StringRef kindOf(Settings &schedule) {

@@ -58,6 +58,15 @@ SmallVector<double> Settings::numbers(StringRef key, Range range) {
   return llvm::map_to_vector(list, [&](Attribute value) { return check(key, value, range); });
 }
 
+SmallVector<StringRef> Settings::texts(StringRef key) {
+  const auto list = llvm::dyn_cast_if_present<mlir::ArrayAttr>(take(key));
+  if (list && llvm::all_of(list, llvm::IsaPred<mlir::StringAttr>)) {
+    return SmallVector<StringRef>(list.getAsValueRange<mlir::StringAttr>());
+  }
+  reject("needs '" + key + "' to be a list of strings");
+  return {};
+}
+
 bool Settings::flag(StringRef key) {
   const Attribute value = take(key);
   const auto flag = llvm::dyn_cast_if_present<mlir::BoolAttr>(value);

@@ -35,6 +35,7 @@ class Settings {
   StringRef kind(ArrayRef<StringRef> known);
   double number(StringRef key, Range range, std::optional<double> fallback = std::nullopt);
   SmallVector<double> numbers(StringRef key, Range range);
+  SmallVector<StringRef> texts(StringRef key);
   bool flag(StringRef key);
   Settings child(StringRef key);
   /// Accepts `key` without reading it.

@@ -46,7 +46,15 @@ class Update {
     for (const auto &[name, number] : numbers) attributes.set(name, b_.getF64FloatAttr(number));
     if (!flag.empty()) attributes.set(flag, b_.getUnitAttr());
     Op op = b_.make<Op>(operands_, attributes.getAttrs());
-    for (auto [target, updated] : llvm::zip_equal(targets_, op.getOutputs())) {
+    store(op.getOutputs());
+  }
+
+  /// The parameter (0), its gradient (1), the rate (2), and then the state in the order of adding.
+  Expr operator[](size_t index) const { return b_(operands_[index]); }
+
+  /// Takes the new parameter, and then the new state of its shape.
+  void store(ValueRange results) {
+    for (auto [target, updated] : llvm::zip_equal(targets_, results)) {
       auto [var, old] = target;
       b_.write(var, rows_ ? Value(b_.apply<ScatterOp>(updated, old, rows_)) : updated);
     }
@@ -85,10 +93,74 @@ void buildAdam(Update &update, Settings &s, double decay) {
                         {"decay", decay}});
 }
 
+Expr sumOfSquares(const Expr &x) {
+  Builder &b = x.builder();
+  // Servers share only the results of reductions, so a scalar goes through one too.
+  const Expr elements = x.shape().empty() ? b.reshape(x, Extent(1)) : x;
+  return b.sumAll(elements * elements);
+}
+
+/// Both sums come before their first use, so that servers exchange them in one round.
+std::pair<Expr, Expr> normsOf(const Expr &x, const Expr &y) {
+  const std::array squares = {sumOfSquares(x), sumOfSquares(y)};
+  return {x.builder().sqrt(squares[0]), x.builder().sqrt(squares[1])};
+}
+
+/// `ratio` if both norms are positive, and otherwise 1.
+Expr trust(const Expr &ratio, const Expr &first, const Expr &second) {
+  return ratio.builder().select(compare(minimum(first, second), Predicate::Eq, 0.0), 1.0, ratio);
+}
+
+double decayUnless(Settings &s, llvm::function_ref<bool(StringRef)> excludes) {
+  const double decay = s.number("weight_decay", Settings::kNonNegative);
+  return llvm::any_of(s.texts("exclude_from_weight_decay"), excludes) ? 0 : decay;
+}
+
+// You et al., "Large batch training of convolutional networks", 2017.
+void buildLars(Update &update, Settings &s, StringRef name) {
+  const double decay = decayUnless(s, [&](StringRef part) { return name.contains(part); });
+  const double coefficient = s.number("lars_coeff", Settings::kPositive);
+  const double epsilon = s.number("epsilon", Settings::kNonNegative);
+  update.slot("velocity");
+  const Expr p = update[0];
+  Expr g = update[1];
+  Expr rate = update[2];
+  if (decay > 0) {
+    const auto [pNorm, gNorm] = normsOf(p, g);
+    const Expr denominator = gNorm + decay * pNorm + epsilon;
+    rate = rate * trust(coefficient * pNorm / denominator, pNorm, gNorm);
+    g = g + decay * p;
+  }
+  const Expr kept = s.number("momentum", Settings::kFraction) * update[3];
+  const Expr velocity = kept + rate * g;
+  update.store({p - velocity, velocity});
+}
+
+// You et al., "Large batch optimization for deep learning", 2020.
+void buildLamb(Update &update, Settings &s, StringRef name) {
+  const double decay = decayUnless(s, [&](StringRef end) { return name.ends_with(end); });
+  const double beta1 = s.number("beta1", Settings::kFraction, 0.9);
+  const double beta2 = s.number("beta2", Settings::kFraction, 0.999);
+  update.slot("moment1");
+  update.slot("moment2");
+  update.powerOf("beta1_pow_acc", beta1);
+  update.powerOf("beta2_pow_acc", beta2);
+  const Expr p = update[0];
+  const Expr g = update[1];
+  const Expr m = beta1 * update[3] + (1 - beta1) * g;
+  const Expr v = beta2 * update[4] + (1 - beta2) * g * g;
+  const Expr spread =
+      p.builder().sqrt(v / (1.0 - update[6])) + s.number("epsilon", Settings::kPositive, 1e-8);
+  const Expr direction = m / (1.0 - update[5]) / spread + decay * p;
+  const auto [pNorm, norm] = normsOf(p, direction);
+  update.store({p - update[2] * trust(pNorm / norm, pNorm, norm) * direction, m, v});
+}
+
 }  // namespace
 
 VarOp declareState(Builder &b, const llvm::Twine &name, Type type, double initial) {
-  FuncOp startup = findFunc(b.getBlock()->getParentOp()->getParentOfType<ModuleOp>(), kStartup);
+  FuncOp startup =
+      findFunc(mlir::SymbolTable::getNearestSymbolTable(b.getBlock()->getParentOp()), kStartup);
   Builder init(startup);
   init.loc = b.loc;
   auto var = init.make<VarOp>(VarKind::State, name.str(), cast<RankedTensorType>(type),
@@ -119,10 +191,7 @@ void buildClipping(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> g
   SmallVector<Expr> squares;
   for (Gradient &gradient : gradients) {
     gradient.select(b);
-    Expr elements = elementsOf(b, gradient);
-    // Servers share only the results of reductions, so a scalar goes through one too.
-    if (elements.shape().empty()) elements = b.reshape(elements, Extent(1));
-    squares.push_back(b.sumAll(elements * elements));
+    squares.push_back(sumOfSquares(elementsOf(b, gradient)));
   }
   const auto factorFor = [&](const Expr &square) { return limit / maximum(b.sqrt(square), limit); };
   Value shared;
@@ -150,7 +219,8 @@ void buildRegularizer(Builder &b, Settings &regularizer, Gradient &gradient) {
 }
 
 void buildUpdate(Builder &b, Settings &s, Gradient &gradient, Value rate) {
-  const StringRef kind = s.kind({"sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop"});
+  const StringRef kind =
+      s.kind({"sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop", "lars", "lamb"});
   const bool isAdam = kind == "adam" || kind == "adamw";
   // A zero gradient changes nothing under SGD and Adagrad.
   Update update(b, gradient, rate,
@@ -164,6 +234,10 @@ void buildUpdate(Builder &b, Settings &s, Gradient &gradient, Value rate) {
   } else if (isAdam) {
     buildAdam(update, s,
               kind == "adam" ? 0 : s.number("weight_decay", Settings::kNonNegative, 0.01));
+  } else if (kind == "lars") {
+    buildLars(update, s, gradient.parameter.getName());
+  } else if (kind == "lamb") {
+    buildLamb(update, s, gradient.parameter.getName());
   } else if (kind == "adagrad") {
     update.slot("moment", s.number("initial_accumulator_value", Settings::kNonNegative, 0));
     update.apply<AdagradOp>({{"epsilon", s.number("epsilon", Settings::kPositive, 1e-6)}});

@@ -6,6 +6,8 @@
 
 namespace fleet::passes {
 
+constexpr StringRef kRateVar = "learning_rate_0";
+
 /// A parameter and its gradient so far. A sparse gradient lists each row once.
 struct Gradient {
   VarOp parameter;

@@ -1,5 +1,7 @@
 // The steps whose work depends on the values of indices.
 
+#include <bit>
+
 #include "runtime/cpu/steps.h"
 #include "runtime/fail.h"
 
@@ -56,6 +58,29 @@ Action bindMergeRows(const BoundStep &bound) {
     for (const auto &[row, entry] : entries) {
       if (count == 0 || mergedRows[count - 1] != row) mergedRows[count++] = row;
       combine(plan::SUM, merged.subspan((count - 1) * width, width), &values[entry * width]);
+    }
+  };
+}
+
+Action bindTopK(const BoundStep &bound) {
+  bound.scratch.reserve(bound.inputs[0].bytes.size());
+  return [bound](const Peers &) {
+    const std::span<const float> input = bound.inputs[0].as<float>();
+    const std::span<std::int64_t> indices = bound.outputs[0].as<std::int64_t>();
+    const std::span<float> values = bound.outputs[1].as<float>();
+    // Without the sign, the bits of floats are in the order of their magnitudes, with NaN last.
+    const auto magnitude = [](float value) { return std::bit_cast<std::uint32_t>(value) << 1; };
+    const std::span sorted(reinterpret_cast<std::uint32_t *>(bound.scratch.data()), input.size());
+    std::ranges::transform(input, sorted.begin(), magnitude);
+    const std::span largest = sorted.first(values.size());
+    std::ranges::nth_element(sorted, largest.end() - 1, std::greater());
+    const std::uint32_t least = largest.back();
+    auto ties = std::ranges::count(largest, least);
+    for (std::size_t index = 0, taken = 0; taken < values.size(); ++index) {
+      const std::uint32_t own = magnitude(input[index]);
+      if (own < least || (own == least && ties-- <= 0)) continue;
+      indices[taken] = static_cast<std::int64_t>(index);
+      values[taken++] = input[index];
     }
   };
 }

@@ -17,12 +17,56 @@ using Format = memory::format_tag;
 std::optional<Action> bindIfEmpty(const BoundStep &bound) {
   if (!bound.inputs[0].bytes.empty() && !bound.inputs[1].bytes.empty()) return std::nullopt;
   return
-      [output = bound.outputs[0].as<float>()](const Peers &) { std::ranges::fill(output, 0.0F); };
+      [output = bound.outputs[0].bytes](const Peers &) { std::ranges::fill(output, std::byte{0}); };
 }
+
+memory::data_type typeOf(const plan::Operand &operand) {
+  return operand.dtype() == plan::BFLOAT16 ? memory::data_type::bf16 : memory::data_type::f32;
+}
+
+class HalfMatmul {
+ public:
+  explicit HalfMatmul(const BoundStep &bound) : scratch_(bound.scratch) {
+    const memory lhs = matrix(bound.inputs[0], bound.step.matmul().transpose_lhs());
+    const memory rhs = matrix(bound.inputs[1], bound.step.matmul().transpose_rhs());
+    const memory result = matrix(bound.outputs[0], false);
+    const auto chosen = describePrimitive<dnnl::matmul>(
+        engine_, std::tuple(lhs.get_desc(), rhs.get_desc(), result.get_desc()));
+    primitive_ = dnnl::matmul(chosen);
+    scratch_.reserve(chosen.scratchpad_desc().get_size());
+    scratchpad_ = memory(chosen.scratchpad_desc(), engine_, DNNL_MEMORY_NONE);
+    arguments_ = {{DNNL_ARG_SRC, lhs},
+                  {DNNL_ARG_WEIGHTS, rhs},
+                  {DNNL_ARG_DST, result},
+                  {DNNL_ARG_SCRATCHPAD, scratchpad_}};
+  }
+
+  void operator()(const Peers & /*peers*/) {
+    scratchpad_.set_data_handle(scratch_.data());
+    primitive_.execute(stream_, arguments_);
+    stream_.wait();
+  }
+
+ private:
+  [[nodiscard]] memory matrix(const View &view, bool transposed) const {
+    const memory::dims sizes = {view.shape[transposed ? 1 : 0], view.shape[transposed ? 0 : 1]};
+    return {{sizes, memory::data_type::bf16, transposed ? Format::ba : Format::ab},
+            engine_,
+            view.bytes.data()};
+  }
+
+  Scratch &scratch_;
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  memory scratchpad_;
+  dnnl::matmul primitive_;
+  std::unordered_map<int, memory> arguments_;
+};
 
 class Convolution {
  public:
-  explicit Convolution(const BoundStep &bound) : scratch_(bound.scratch) {
+  explicit Convolution(const BoundStep &bound)
+      : scratch_(bound.scratch), element_(typeOf(bound.step.inputs(0))) {
     const plan::Convolution &window = bound.step.convolution();
     const bool forward = window.kind() == plan::Convolution::FORWARD;
     const bool toInput = window.kind() == plan::Convolution::GRAD_INPUT;
@@ -31,28 +75,32 @@ class Convolution {
     const memory input = images(toInput ? result : bound.inputs[0]);
     const memory output = images(forward ? result : bound.inputs[toInput ? 0 : 1]);
     const View &filter = writesFilter_ ? result : bound.inputs[1];
-    filter_ = memory({filter.shape, kFloat, Format::oihw}, engine_, filter.bytes.data());
+    const memory::data_type weights = writesFilter_ ? memory::data_type::f32 : element_;
+    filter_ = memory({filter.shape, weights, Format::oihw}, engine_, filter.bytes.data());
 
     const memory::dims strides(window.strides().begin(), window.strides().end());
     const memory::dims padding(window.padding().begin(), window.padding().end());
     const memory::dims gaps = {window.dilations(0) - 1, window.dilations(1) - 1};
-    const auto operation = std::tuple(dnnl::algorithm::convolution_direct, input.get_desc(),
-                                      memory::desc(filter.shape, kFloat, Format::any),
-                                      output.get_desc(), strides, gaps, padding, padding);
+    const auto operation = [&](memory::data_type type) {
+      return std::tuple(dnnl::algorithm::convolution_direct, input.get_desc(),
+                        memory::desc(filter.shape, type, Format::any), output.get_desc(), strides,
+                        gaps, padding, padding);
+    };
     const auto hint = describePrimitive<dnnl::convolution_forward>(
-        engine_, std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training), operation));
+        engine_,
+        std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training), operation(element_)));
     if (forward) {
       arguments_ = {{DNNL_ARG_SRC, input}, {DNNL_ARG_DST, output}};
       prepare(hint, hint.weights_desc());
     } else if (toInput) {
       arguments_ = {{DNNL_ARG_DIFF_SRC, input}, {DNNL_ARG_DIFF_DST, output}};
       const auto chosen =
-          describePrimitive<dnnl::convolution_backward_data>(engine_, operation, hint);
+          describePrimitive<dnnl::convolution_backward_data>(engine_, operation(weights), hint);
       prepare(chosen, chosen.weights_desc());
     } else {
       arguments_ = {{DNNL_ARG_SRC, input}, {DNNL_ARG_DIFF_DST, output}};
       const auto chosen =
-          describePrimitive<dnnl::convolution_backward_weights>(engine_, operation, hint);
+          describePrimitive<dnnl::convolution_backward_weights>(engine_, operation(weights), hint);
       prepare(chosen, chosen.diff_weights_desc());
     }
   }
@@ -67,12 +115,10 @@ class Convolution {
   }
 
  private:
-  static constexpr memory::data_type kFloat = memory::data_type::f32;
-
   [[nodiscard]] memory images(const View &view) const {
     const Shape &nhwc = view.shape;
     return {
-        {{nhwc[0], nhwc[3], nhwc[1], nhwc[2]}, kFloat, Format::nhwc}, engine_, view.bytes.data()};
+        {{nhwc[0], nhwc[3], nhwc[1], nhwc[2]}, element_, Format::nhwc}, engine_, view.bytes.data()};
   }
 
   /// The filter goes through the scratch memory, in the layout that the primitive likes.
@@ -88,6 +134,7 @@ class Convolution {
   }
 
   Scratch &scratch_;
+  memory::data_type element_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
   bool writesFilter_ = false;
@@ -102,6 +149,7 @@ class Convolution {
 
 Action bindMatmul(const BoundStep &bound) {
   if (std::optional<Action> fill = bindIfEmpty(bound)) return *std::move(fill);
+  if (bound.step.inputs(0).dtype() == plan::BFLOAT16) return HalfMatmul(bound);
   return [bound](const Peers &) {
     const plan::Matmul &matmul = bound.step.matmul();
     const View &lhs = bound.inputs[0];

@@ -16,6 +16,7 @@ namespace fleet::runtime {
 [[nodiscard]] Action bindConvolution(const BoundStep &bound);
 [[nodiscard]] Action bindCheckIndices(const BoundStep &bound);
 [[nodiscard]] Action bindMergeRows(const BoundStep &bound);
+[[nodiscard]] Action bindTopK(const BoundStep &bound);
 
 /// Adds `terms` to `totals`, or takes the larger of each pair.
 void combine(plan::Reduction reduction, std::span<float> totals, const float *terms);

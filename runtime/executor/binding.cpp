@@ -32,6 +32,10 @@ DType toDType(plan::DType dtype) {
   return dtype == plan::INT64 ? DType::Int64 : DType::Bool;
 }
 
+std::size_t elementBytes(plan::DType dtype) {
+  return dtype == plan::BFLOAT16 || dtype == plan::FLOAT16 ? 2 : size_of(toDType(dtype));
+}
+
 bool uses(const plan::Extent &extent, plan::Dim dim) {
   return std::ranges::any_of(extent.terms(), [&](const plan::Extent::Term &term) {
     return std::ranges::count(term.dims(), dim) > 0;

@@ -22,7 +22,9 @@ struct Sizes {
   friend bool operator==(const Sizes &, const Sizes &) = default;
 };
 
+/// For any but a half float.
 [[nodiscard]] DType toDType(plan::DType dtype);
+[[nodiscard]] std::size_t elementBytes(plan::DType dtype);
 
 /// Whether the extent, or one of the operand's, depends on `dim`.
 [[nodiscard]] bool uses(const plan::Extent &extent, plan::Dim dim);

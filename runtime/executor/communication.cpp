@@ -61,6 +61,16 @@ Action bindAllGather(const BoundStep &bound) {
   };
 }
 
+Action bindAllStack(const BoundStep &bound) {
+  return [bound, sizes = std::vector<std::size_t>()](const Peers &peers) mutable {
+    Group &group = clusterOf(peers).group();
+    for (std::size_t index = 0; index < bound.inputs.size(); ++index) {
+      sizes.assign(group.size(), bound.inputs[index].bytes.size());
+      group.allGather(bound.inputs[index].bytes, sizes, bound.outputs[index].bytes);
+    }
+  };
+}
+
 Action bindSend(const BoundStep &bound) {
   std::vector<std::span<const std::byte>> parts;
   parts.reserve(bound.inputs.size());
@@ -130,7 +140,7 @@ class Receive {
 
 bool communicates(const plan::Step &step) {
   return step.has_all_reduce() || step.has_broadcast() || step.has_all_gather() ||
-         step.has_send() || step.has_recv() ||
+         step.has_all_stack() || step.has_send() || step.has_recv() ||
          std::ranges::any_of(step.branch().then_steps(), communicates) ||
          std::ranges::any_of(step.branch().else_steps(), communicates);
 }
@@ -143,6 +153,8 @@ Action bindCommunication(const BoundStep &bound) {
       return bindPacked(bound, &Group::broadcast);
     case plan::Step::kAllGather:
       return bindAllGather(bound);
+    case plan::Step::kAllStack:
+      return bindAllStack(bound);
     case plan::Step::kSend:
       return bindSend(bound);
     case plan::Step::kRecv:

@@ -118,7 +118,7 @@ void Executable::attachVariables() {
 
 View Executable::viewOf(const plan::Operand &operand, const Binding &binding) {
   Shape shape = binding.sizes.of(operand);
-  std::size_t bytes = size_of(toDType(operand.dtype()));
+  std::size_t bytes = elementBytes(operand.dtype());
   for (const std::int64_t extent : shape) bytes *= extent;
   return {{binding.buffers[operand.buffer()] + operand.offset(), bytes}, std::move(shape)};
 }
@@ -191,6 +191,8 @@ Action Executable::bindStep(const plan::Step &step, const Binding &binding) {
       return bindCheckIndices(bound);
     case plan::Step::kMergeRows:
       return bindMergeRows(bound);
+    case plan::Step::kTopK:
+      return bindTopK(bound);
     case plan::Step::kCopy:
       return [from = bound.inputs[0].bytes, to = bound.outputs[0].bytes](const Peers &) {
         std::memmove(to.data(), from.data(), from.size());

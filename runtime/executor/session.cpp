@@ -19,6 +19,7 @@ constexpr std::string_view kStepTag = "@STEP@";
 Session::Session(RoleMaker role, const plan::Job &job)
     : role_(std::move(role)),
       options_(clusterOptionsFromEnvironment()),
+      closes_(job.closing_step()),
       batches_(role_.worker_num()),
       batchBytes_(role_.worker_num(), sizeof(std::int64_t)) {
   if (job.trainers() != role_.worker_num() || job.servers() != role_.server_num()) {
@@ -78,7 +79,7 @@ bool Session::agreeOnStep(std::int64_t batch) {
   if (!started_) fail("this trainer has not run the startup program");
   cluster_->group().allGather(std::as_bytes(std::span(&batch, 1)), batchBytes_,
                               std::as_writable_bytes(std::span(batches_)));
-  const bool goesOn = std::ranges::max(batches_) != kStopped;
+  const bool goesOn = std::ranges::max(batches_) != kStopped || std::exchange(closes_, false);
   sizes_ = {.batch = std::max<std::int64_t>(batch, 0)};
   for (int rank = 0; rank < role_.worker_num(); ++rank) {
     if (rank == role_.worker_index()) sizes_.batchOffset = sizes_.globalBatch;
@@ -123,7 +124,7 @@ void Session::drain(const std::function<Executable &()> &main) {
       for (const plan::Port &feed : empty.function().feeds()) {
         if (feed.unused() || uses(feed.operand(), plan::BATCH)) continue;
         fail(
-            "this trainer stopped before the others, and cannot take their remaining steps "
+            "this trainer has stopped, and cannot take the job's remaining steps "
             "without a value for input '{}', which has no batch dimension",
             feed.name());
       }

@@ -30,7 +30,8 @@ class Session {
   /// Takes a step as a trainer. Returns the number of samples of all trainers.
   std::int64_t step(Executable &main, std::span<const Tensor *const> feeds);
 
-  /// Ends a trainer's steps. While others have data, it takes steps of `main()` with none.
+  /// Ends a trainer's steps. While others have data, it takes steps of `main()` with none. So it
+  /// does once more if the program has a closing step.
   void drain(const std::function<Executable &()> &main);
   /// Then leaves the job in good order.
   void finish();
@@ -46,12 +47,13 @@ class Session {
 
  private:
   void asMember(const std::function<void()> &work);
-  /// Returns false if no trainer has data left.
+  /// Returns false if the job has no step left.
   bool agreeOnStep(std::int64_t batch);
   void runStep(Executable &main, std::span<const Tensor *const> feeds);
 
   RoleMaker role_;
   ClusterOptions options_;
+  bool closes_;  ///< The closing step is still to come.
   std::unique_ptr<Cluster> cluster_;
   bool started_ = false;
   bool ended_ = false;

@@ -172,7 +172,6 @@ def test_roles_built_from_different_programs(command, distributed, flags):
     ("flags", "message"),
     [
         (["--batch_size", 5], "--batch_size is 5 here, but 4 on trainer 0"),
-        (["--iterations", 2], "the number of steps is 2 here, but 3 on trainer 0"),
         (["--data_path", "data"], "samples in the data is 16 here, but 120 on trainer 0"),
         (["--no_random"], "shuffling"),
     ],

@@ -64,6 +64,16 @@ void overrideSettings(const Graph &graph, const OptimizerFlags &flags) {
   minimize.setSettingsAttr(settings.getDictionary(minimize.getContext()));
 }
 
+void clipErrors(const Graph &graph, double limit) {
+  if (stageOf(graph.source()) != Stage::Forward) {
+    fail("the program's backward pass is already built, so flags cannot clip its errors");
+  }
+  if (!std::isgreater(limit, 0)) fail("--error_clip must be positive, not {}", limit);
+  graph.source().walk([&](NameOp name) {
+    if (isPerSample(name.getValue().getType())) name.setClipError(ArrayRef<double>{-limit, limit});
+  });
+}
+
 /// Lowering works on one function at a time, and empties the others.
 bool isDumpOfLowering(ModuleOp program) {
   int filled = 0;
@@ -88,6 +98,7 @@ std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags) {
   }
   if (flags.seed) graph->setSeed(*flags.seed);
   overrideSettings(*graph, flags.optimizer);
+  if (!flags.errorClipMethod.empty()) clipErrors(*graph, flags.errorClip.value_or(1));
   return graph;
 }
 
@@ -105,12 +116,16 @@ std::string nameLoss(Graph &graph) {
 }
 
 DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
-  if ((flags.noSplitVar || !flags.strategy.empty()) &&
-      passes::stageOf(graph.source()) == passes::Stage::Split) {
+  if ((flags.noSplitVar || !flags.strategy.empty()) && stageOf(graph.source()) == Stage::Split) {
     fail("{} is already split into roles, so a strategy cannot apply to it", flags.program);
   }
   DistributedStrategy strategy;
   if (!flags.strategy.empty()) strategy.load_from_prototxt(flags.strategy);
+  if (flags.amp) strategy.amp = true;
+  if (flags.gradientMerge) {
+    strategy.gradient_merge = true;
+    strategy.gradient_merge_configs.k_steps = static_cast<int>(*flags.gradientMerge);
+  }
   if (flags.noSplitVar) strategy.slice_var_up = false;
   return strategy;
 }

@@ -36,9 +36,15 @@ void ProgramFlags::declare(Command &command) {
   command.integer("seed", seed, 0, std::numeric_limits<std::int64_t>::max(),
                   "For initial values, dropout and the order of samples (default: 0)");
   command.text("strategy", strategy, "A DistributedStrategy in protobuf text");
+  command.flag("amp", amp, "Multiply in half precision, by default bfloat16");
+  command.integer("gradient_merge", gradientMerge, 1, std::numeric_limits<int>::max(),
+                  "Steps for each update");
   command.text("sync_mode", syncMode, "", {"sync"});
   command.flag("no_split_var", noSplitVar, "Keep each parameter whole on one server");
   optimizer.declare(command);
+  command.text("error_clip_method", errorClipMethod, "Clip the gradient of every layer's result",
+               {"Value"});
+  command.number("error_clip", errorClip, "Its largest value (default: 1)");
 
   command.section("Compiling");
   command.text("dump_ir", dumpIr,

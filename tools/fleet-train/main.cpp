@@ -12,14 +12,18 @@ void run(const Command &command, const ProgramFlags &program, const RunFlags &fl
   if (program.emitPlan.empty()) {
     command.refuse({"worker_num", "server_num"}, "without --emit_plan; fleetrun starts a job");
   }
+  if (program.errorClipMethod.empty())
+    command.refuse({"error_clip"}, "without --error_clip_method");
   const std::vector<std::string> ofOneRun = {"threads", "save_dir", "metrics", "skip_batch_num"};
   if (!program.emitProgram.empty()) {
     constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
-    command.refuse({"strategy", "no_split_var", "dump_ir", "emit_plan", "update_method"}, kWhen);
-    command.refuse({"data_path", "test_data_path", "use_fake_data", "no_random", "batch_size",
-                    "pass_num", "iterations", "with_test"},
-                   kWhen);
-    command.refuse(ofOneRun, kWhen);
+    command.refuse({"dump_ir", "emit_plan"}, kWhen);
+    // The flags of a training command may stay when --emit_program is added to it.
+    command.warn({"strategy", "amp", "gradient_merge", "no_split_var", "update_method", "data_path",
+                  "test_data_path", "use_fake_data", "no_random", "batch_size", "pass_num",
+                  "iterations", "with_test"},
+                 kWhen);
+    command.warn(ofOneRun, kWhen);
     writeFile(program.emitProgram, programText(program));
     return;
   }
@@ -28,7 +32,7 @@ void run(const Command &command, const ProgramFlags &program, const RunFlags &fl
   if (program.emitPlan.empty()) {
     runPlan(role, flags, compile);
   } else {
-    command.refuse(ofOneRun, "with --emit_plan; give it to fleet-exec");
+    command.warn(ofOneRun, "with --emit_plan; give it to fleet-exec");
     runtime::savePlan(compile(), program.emitPlan);
   }
 }

@@ -85,6 +85,13 @@ void Command::refuse(const std::vector<std::string> &names, std::string_view whe
   }
 }
 
+void Command::warn(const std::vector<std::string> &names, std::string_view when) const {
+  for (const std::string &name : names) {
+    if (parser_->count("--" + name) == 0) continue;
+    fmt::print(stderr, "{}: warning: --{} has no effect {}\n", parser_->get_name(), name, when);
+  }
+}
+
 int Command::run(int argc, char **argv, const std::function<void()> &body) {
   const char *name = parser_->get_name().c_str();
   try {

@@ -41,6 +41,8 @@ class Command {
 
   /// While `body` runs, throws if one of these flags was given. `when` ends the message.
   void refuse(const std::vector<std::string> &names, std::string_view when) const;
+  /// Says the same, and goes on.
+  void warn(const std::vector<std::string> &names, std::string_view when) const;
 
   /// Parses the arguments and calls `body`. Prints any error, and returns the exit status.
   int run(int argc, char **argv, const std::function<void()> &body);

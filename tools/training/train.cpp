@@ -102,7 +102,6 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   requireCommon(session, "--batch_size", run.batch_size());
   requireCommon(session, "the number of samples in the data", data->size());
   requireCommon(session, "shuffling", shuffles ? 1 : 0);
-  requireCommon(session, "the number of steps", steps);
   std::optional<Report> report;
   if (role.is_first_worker()) report.emplace(flags, steps);
   const auto endPass = [&](std::int64_t done) {

@@ -1,25 +1,122 @@
 #pragma once
 
+// docs/strategies.md gives each strategy's rule, and which of them compose.
+
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace fleet {
 
+struct AmpConfig {
+  std::string dtype = "bfloat16";  ///< Or "float16".
+  double init_loss_scaling = 32768;
+  bool use_dynamic_loss_scaling = true;
+  int incr_every_n_steps = 1000;
+  int decr_every_n_nan_or_inf = 2;
+  double incr_ratio = 2;
+  double decr_ratio = 0.8;
+  std::vector<std::string> custom_white_list;
+  std::vector<std::string> custom_black_list;
+  std::vector<std::string> custom_black_varnames;
+
+  bool operator==(const AmpConfig &) const = default;
+};
+
+struct RecomputeConfig {
+  std::vector<std::string> checkpoints;  ///< Variables' names. If empty, the compiler chooses.
+
+  bool operator==(const RecomputeConfig &) const = default;
+};
+
+struct GradientMergeConfig {
+  int k_steps = 1;
+  bool avg = true;
+
+  bool operator==(const GradientMergeConfig &) const = default;
+};
+
+struct LarsConfig {
+  double lars_coeff = 0.001;
+  double lars_weight_decay = 0.0005;
+  double epsilon = 0;
+  std::vector<std::string> exclude_from_weight_decay;  ///< Parts of parameters' names.
+
+  bool operator==(const LarsConfig &) const = default;
+};
+
+struct LambConfig {
+  double lamb_weight_decay = 0.01;
+  std::vector<std::string> exclude_from_weight_decay;  ///< Ends of parameters' names.
+
+  bool operator==(const LambConfig &) const = default;
+};
+
+struct DgcConfig {
+  int rampup_begin_step = 0;
+  int rampup_step = 1;
+  std::vector<double> sparsity;  ///< Empty means 0.999.
+
+  bool operator==(const DgcConfig &) const = default;
+};
+
+struct LocalSgdConfig {
+  int k_steps = 1;
+  int begin_step = 1;
+
+  bool operator==(const LocalSgdConfig &) const = default;
+};
+
+struct AdaptiveLocalSgdConfig {
+  int init_k_steps = 1;
+  int begin_step = 1;
+
+  bool operator==(const AdaptiveLocalSgdConfig &) const = default;
+};
+
 /// How to distribute training. The role maker decides between all-reduce and parameter servers.
+///
+///   DistributedStrategy strategy{.amp = true, .gradient_merge = true,
+///                                .gradient_merge_configs = {.k_steps = 4}};
 struct DistributedStrategy {
+  bool amp = false;
+  AmpConfig amp_configs;
+  bool recompute = false;
+  RecomputeConfig recompute_configs;
+  bool gradient_merge = false;
+  GradientMergeConfig gradient_merge_configs;
+  bool lars = false;
+  LarsConfig lars_configs;
+  bool lamb = false;
+  LambConfig lamb_configs;
+  bool dgc = false;
+  DgcConfig dgc_configs;
+  bool localsgd = false;
+  LocalSgdConfig localsgd_configs;
+  bool adaptive_localsgd = false;
+  AdaptiveLocalSgdConfig adaptive_localsgd_configs;
+  /// Batch norm takes its statistics over the samples of all trainers.
+  bool sync_batch_norm = false;
+
   /// Must be false: training is synchronous.
   bool a_sync = false;
-  /// Merge the all-reduces of a step into as few as possible.
+  /// Merge the all-reduces of a step into buckets of about `fuse_grad_size_in_MB`.
   bool fuse_all_reduce_ops = true;
+  int fuse_grad_size_in_MB = 32;
+  /// Sum inside each host first, and then among hosts.
+  bool use_hierarchical_allreduce = false;
   /// Cut large parameters into blocks of rows, at most one for each server.
   bool slice_var_up = true;
   /// The fewest elements worth a block.
   std::int64_t min_block_size = 8192;
 
-  /// Sets the fields that a file of protobuf text gives. An Error names the line at fault.
+  /// Sets the fields that a file of protobuf text gives, and adds to the lists. An Error names the
+  /// line at fault, or a field of Paddle's that Fleet does not support.
   void load_from_prototxt(const std::filesystem::path &file);
   void save_to_prototxt(const std::filesystem::path &file) const;
+
+  bool operator==(const DistributedStrategy &) const = default;
 };
 
 }  // namespace fleet

@@ -1,0 +1,40 @@
+#pragma once
+
+// Which ops are views, which go into kernels, and how.
+
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+/// Whether the result of `op` is a contiguous part of its operand's memory, and needs no kernel.
+inline bool isView(Operation *op) {
+  auto slice = dyn_cast<SliceOp>(op);
+  return isa<ReshapeOp, RecallOp>(op) ||
+         (slice && slice.getDim() == 0 && slice.getType().hasStaticShape());
+}
+
+/// Ops that cost nothing inside a kernel: they make up a value, or only change an index, or widen a
+/// half float.
+inline bool isFree(Operation *op) {
+  if (isa<CastOp>(op)) return isHalf(op->getOperand(0));
+  return !isView(op) && isa<ConstantOp, ExtentOp, IotaOp, ExpandOp, TransposeOp, SliceOp>(op);
+}
+
+inline bool isPooling(Operation *op) {
+  return isa<MaxPoolOp, MaxPoolGradOp, AvgPoolOp, AvgPoolGradOp>(op);
+}
+
+inline bool isStore(Operation *op) { return isa<InsertOp, ScatterOp>(op); }
+
+/// Whether a kernel can compute `op`.
+inline bool isGenerated(Operation *op) {
+  return isFree(op) || isPooling(op) || isStore(op) || isa<ReduceOp, GatherOp, RandomOp>(op) ||
+         (op->hasTrait<Pointwise>() && !isa<Composite, RecallOp>(op));
+}
+
+/// The index space of the loops that compute `op`.
+inline Extents loopsOf(Operation *op) {
+  return shapeOf(isa<ReduceOp, InsertOp, ScatterOp>(op) ? op->getOperand(0) : op->getResult(0));
+}
+
+}  // namespace fleet::passes

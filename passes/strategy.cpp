@@ -1,0 +1,236 @@
+#include "passes/strategy.h"
+
+#include <fmt/format.h>
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace fleet::passes {
+namespace {
+
+namespace pb = google::protobuf;
+using Strategy = proto::DistributedStrategy;
+
+/// The fields, or whole messages, that must keep their defaults. Every other one works, or asks for
+/// something that Fleet does anyway; docs/strategies.md lists those.
+constexpr auto kUnsupported = std::to_array<StringRef>({"a_sync",
+                                                        "a_sync_configs",
+                                                        "adam_d2sum",
+                                                        "amp_configs.use_optimizer_fp16",
+                                                        "amp_configs.use_pure_fp16",
+                                                        "asp",
+                                                        "auto",
+                                                        "auto_search",
+                                                        "elastic",
+                                                        "execution_strategy.num_iteration_per_run",
+                                                        "fp16_allreduce",
+                                                        "gradient_scale_configs",
+                                                        "heter_ccl_mode",
+                                                        "hybrid_configs",
+                                                        "nccl_comm_num",
+                                                        "pipeline",
+                                                        "pipeline_configs",
+                                                        "recompute_configs.checkpoint_shape",
+                                                        "recompute_configs.enable_offload",
+                                                        "semi_auto",
+                                                        "sharding",
+                                                        "sharding_configs",
+                                                        "tensor_parallel",
+                                                        "tensor_parallel_configs"});
+
+constexpr StringRef kWithServers = "parameter servers";
+
+struct Conflict {
+  StringRef first, second, why;
+};
+
+constexpr StringRef kLocalUpdate = "each trainer makes its own update";
+constexpr StringRef kOneOptimizer = "each replaces the optimizer";
+constexpr auto kConflicts = std::to_array<Conflict>({
+    {"lars", "lamb", kOneOptimizer},
+    {"dgc", "lars", kOneOptimizer},
+    {"dgc", "lamb", kOneOptimizer},
+    {"localsgd", "adaptive_localsgd", "each sets the period"},
+    {"localsgd", "dgc", "there are no gradients to compress"},
+    {"adaptive_localsgd", "dgc", "there are no gradients to compress"},
+    {"dgc", kWithServers, kLocalUpdate},
+    {"localsgd", kWithServers, kLocalUpdate},
+    {"adaptive_localsgd", kWithServers, kLocalUpdate},
+});
+
+template <typename... Args>
+llvm::Error refuse(fmt::format_string<Args...> format, Args &&...args) {
+  return llvm::createStringError(llvm::Twine(fmt::format(format, std::forward<Args>(args)...)));
+}
+
+struct FirstError : pb::io::ErrorCollector {
+  void AddError(int line, int column, const std::string &message) override {
+    if (text.empty()) text = fmt::format("{}:{}: {}", line + 1, column + 1, message);
+  }
+  std::string text;
+};
+
+std::string textOf(const pb::Message &message, const pb::FieldDescriptor *field) {
+  std::string text;
+  pb::TextFormat::PrintFieldValueToString(message, field, field->is_repeated() ? 0 : -1, &text);
+  return text;
+}
+
+llvm::Error checkFields(const pb::Message &message, const std::string &prefix = "",
+                        bool unsupported = false) {
+  const pb::Reflection &reflection = *message.GetReflection();
+  const pb::Message &defaults =
+      *reflection.GetMessageFactory()->GetPrototype(message.GetDescriptor());
+  std::vector<const pb::FieldDescriptor *> given;
+  reflection.ListFields(message, &given);
+  for (const pb::FieldDescriptor *field : given) {
+    const std::string name = prefix + field->name();
+    const bool mustStay = unsupported || llvm::is_contained(kUnsupported, name);
+    if (field->message_type() != nullptr) {
+      if (llvm::Error error =
+              checkFields(reflection.GetMessage(message, field), name + ".", mustStay))
+        return error;
+      continue;
+    }
+    const std::string value = textOf(message, field);
+    // Paddle writes either number for synchronous training.
+    if (name == "a_sync_configs.k_steps" && value == "0") continue;
+    const bool isOtherMode = name == "mode" && value != "COLLECTIVE" && value != "PS";
+    if (isOtherMode || (mustStay && (field->is_repeated() || value != textOf(defaults, field)))) {
+      return refuse("the strategy has {}: {}, which Fleet does not support", name, value);
+    }
+  }
+  return llvm::Error::success();
+}
+
+bool isOn(const Strategy &strategy, StringRef flag) {
+  return Strategy::GetReflection()->GetBool(strategy,
+                                            Strategy::descriptor()->FindFieldByName(flag.str()));
+}
+
+llvm::Error checkCombination(const Strategy &strategy, int servers, Stage from) {
+  for (const auto &[first, second, why] : kConflicts) {
+    if (isOn(strategy, first) && (second == kWithServers ? servers > 0 : isOn(strategy, second))) {
+      return refuse("{} cannot be combined with {}: {}", first.str(), second.str(), why.str());
+    }
+  }
+  // A dump does not say which passes it has been through, so they must all be still to come.
+  for (const StringRef flag : {"amp", "recompute", "gradient_merge", "sync_batch_norm", "lars",
+                               "lamb", "dgc", "localsgd", "adaptive_localsgd"}) {
+    if (isOn(strategy, flag) && from != Stage::Forward) {
+      return refuse("{} needs a program that has not been differentiated", flag.str());
+    }
+  }
+  return llvm::Error::success();
+}
+
+template <typename List>
+auto listOf(const List &list) {
+  return SmallVector<typename List::value_type>(list.begin(), list.end());
+}
+
+AmpOptions optionsOf(const proto::AmpConfig &amp) {
+  return {.dtype = amp.dtype(),
+          .initialScale = amp.init_loss_scaling(),
+          .dynamicScale = amp.use_dynamic_loss_scaling(),
+          .incrEvery = amp.incr_every_n_steps(),
+          .decrEvery = amp.decr_every_n_nan_or_inf(),
+          .incrRatio = amp.incr_ratio(),
+          .decrRatio = amp.decr_ratio(),
+          .white = listOf(amp.custom_white_list()),
+          .black = listOf(amp.custom_black_list()),
+          .blackNames = listOf(amp.custom_black_varnames())};
+}
+
+/// The passes between differentiating and building the update.
+void addGradientPasses(mlir::OpPassManager &pm, const Strategy &strategy) {
+  for (const StringRef flag : {"gradient_merge", "localsgd", "adaptive_localsgd"}) {
+    if (isOn(strategy, flag)) pm.addPass(createDensifyGradients({.strategy = flag.str()}));
+  }
+  if (strategy.amp()) pm.addPass(createAmp(optionsOf(strategy.amp_configs())));
+  if (strategy.sync_batch_norm()) pm.addPass(createSyncBatchNorm());
+  if (strategy.recompute()) {
+    pm.addPass(
+        createRecompute({.checkpoints = listOf(strategy.recompute_configs().checkpoints())}));
+  }
+  if (const proto::LarsConfig &lars = strategy.lars_configs(); strategy.lars()) {
+    pm.addPass(createLars({.coefficient = lars.lars_coeff(),
+                           .weightDecay = lars.lars_weight_decay(),
+                           .epsilon = lars.epsilon(),
+                           .exclude = listOf(lars.exclude_from_weight_decay())}));
+  }
+  if (const proto::LambConfig &lamb = strategy.lamb_configs(); strategy.lamb()) {
+    pm.addPass(createLamb({.weightDecay = lamb.lamb_weight_decay(),
+                           .exclude = listOf(lamb.exclude_from_weight_decay())}));
+  }
+}
+
+/// The passes that change what the trainers exchange.
+void addExchangePasses(mlir::OpPassManager &pm, const Strategy &strategy) {
+  if (const proto::DgcConfig &dgc = strategy.dgc_configs(); strategy.dgc()) {
+    pm.addPass(createDgc({.rampupBegin = dgc.rampup_begin_step(),
+                          .rampupSteps = dgc.rampup_step(),
+                          .sparsity = listOf(dgc.sparsity())}));
+  }
+  if (const proto::LocalSgdConfig &local = strategy.localsgd_configs(); strategy.localsgd()) {
+    pm.addPass(createLocalSgd({.steps = local.k_steps(), .beginStep = local.begin_step()}));
+  }
+  if (const auto &local = strategy.adaptive_localsgd_configs(); strategy.adaptive_localsgd()) {
+    pm.addPass(createLocalSgd(
+        {.steps = local.init_k_steps(), .beginStep = local.begin_step(), .adaptive = true}));
+  }
+}
+
+}  // namespace
+
+llvm::Error readStrategy(const std::filesystem::path &file, Strategy &strategy) {
+  const auto contents = llvm::MemoryBuffer::getFile(file.string());
+  if (!contents) return refuse("cannot read {}: {}", file.string(), contents.getError().message());
+  StringRef text = (*contents)->getBuffer();
+  text.consume_front("\xEF\xBB\xBF");
+  // Protobuf ends a comment only at a line feed.
+  std::string lines = llvm::join(llvm::split(text, "\r\n"), "\n");
+  llvm::replace(lines, '\r', '\n');
+  FirstError first;
+  pb::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&first);
+  if (!parser.MergeFromString(lines, &strategy)) return refuse("{}:{}", file.string(), first.text);
+  llvm::Error error = checkFields(strategy);
+  return error ? refuse("{}: {}", file.string(), llvm::toString(std::move(error)))
+               : llvm::Error::success();
+}
+
+llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strategy, int trainers,
+                                  int servers, Stage from) {
+  if (llvm::Error error = checkFields(strategy)) return error;
+  if (llvm::Error error = checkCombination(strategy, servers, from)) return error;
+  if (from == Stage::Forward) {
+    pm.addPass(createSimplifyForward());
+    pm.addPass(createAutodiff());
+    addGradientPasses(pm, strategy);
+  }
+  if (from < Stage::Optimized) pm.addPass(createApplyOptimizer());
+  if (from < Stage::Replicated) {
+    pm.addPass(createInsertAllReduce(
+        {.trainers = trainers, .hierarchical = strategy.use_hierarchical_allreduce()}));
+    addExchangePasses(pm, strategy);
+  }
+  if (from < Stage::Split) {
+    if (strategy.amp() || from != Stage::Forward) pm.addPass(createSkipOverflow());
+    pm.addPass(createSplitRoles({.servers = servers,
+                                 .sliceVars = strategy.slice_var_up(),
+                                 .minBlockSize = strategy.min_block_size()}));
+    if (const auto &merge = strategy.gradient_merge_configs(); strategy.gradient_merge()) {
+      pm.addPass(createGradientMerge({.steps = merge.k_steps(), .average = merge.avg()}));
+    }
+    if (strategy.fuse_all_reduce_ops()) {
+      pm.addPass(createCoalesceCollectives({.bucketMegabytes = strategy.fuse_grad_size_in_mb()}));
+    }
+  }
+  pm.addPass(createVerifyRoles());
+  return llvm::Error::success();
+}
+
+}  // namespace fleet::passes

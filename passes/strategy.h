@@ -1,0 +1,24 @@
+#pragma once
+
+// From a strategy to the passes that carry it out.
+
+#include <filesystem>
+
+#include "llvm/Support/Error.h"
+#include "mlir/Pass/PassManager.h"
+#include "passes/passes.h"
+#include "passes/strategy.pb.h"
+
+namespace fleet::passes {
+
+/// Merges a file of protobuf text into `strategy`. The error names the line, or a field that Fleet
+/// does not support.
+llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy);
+
+/// Adds the passes that turn a program at stage `from` into verified roles. The error names the
+/// fields that cannot be combined, or cannot apply at that stage.
+llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm,
+                                  const proto::DistributedStrategy &strategy, int trainers,
+                                  int servers, Stage from = Stage::Forward);
+
+}  // namespace fleet::passes
