@@ -6,10 +6,11 @@ fleet_library(fleet_roles
 fleet_proto_library(fleet_wire wire.proto)
 
 fleet_library(fleet_distributed
-  SOURCES collectives.cpp control_client.cpp coordinator.cpp groups.cpp handshake.cpp join.cpp
-          links.cpp mesh.cpp network.cpp
+  SOURCES board.cpp collectives.cpp control_client.cpp coordinator.cpp groups.cpp handshake.cpp
+          join.cpp links.cpp mesh.cpp network.cpp segment.cpp shared_collectives.cpp
+          shared_groups.cpp signature.cpp transport.cpp
   PUBLIC fleet_roles
   PRIVATE fleet_wire PkgConfig::GRPC ${GLOO_LIBRARY} Threads::Threads)
 
 # The sums of an all-reduce are on the training path.
-set_source_files_properties(collectives.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(collectives.cpp shared_collectives.cpp PROPERTIES COMPILE_OPTIONS -O3)

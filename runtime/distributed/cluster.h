@@ -13,6 +13,14 @@ namespace fleet::runtime {
 
 enum class Reduction : std::uint8_t { Sum, Max };
 
+/// How the members of a group reach each other.
+enum class Transport : std::uint8_t {
+  None,          ///< The group has one member.
+  SharedMemory,  ///< All members are on one host.
+  Gloo,          ///< TCP between every two members.
+  Hierarchical,  ///< Shared memory inside each host, and Gloo among the hosts' first members.
+};
+
 /// The processes of one kind: all trainers, or all servers. Every member makes the same calls in
 /// the same order, one at a time. A call waits for a slow peer, and throws an Error naming a dead
 /// or failed one.
@@ -23,8 +31,16 @@ class Group {
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int size() const = 0;
 
+  /// The same for all members.
+  [[nodiscard]] virtual Transport transport() const = 0;
+
+  /// The payload that this member has handed to collectives so far, whatever the transport: the
+  /// values of an all-reduce, its own part of an all-gather and, at rank 0, a broadcast's bytes.
+  [[nodiscard]] virtual std::int64_t bytesSent() const = 0;
+
   /// Combines `values` element by element, in rank order, so all members get the same bits.
-  /// The maximum is NaN where any member's value is.
+  /// The maximum is NaN where any member's value is. A hierarchical group combines each host's
+  /// values in rank order, and then the hosts' results in the order of their first ranks.
   virtual void allReduce(std::span<float> values, Reduction reduction) = 0;
 
   /// Overwrites `bytes` with those of rank 0.
@@ -77,6 +93,13 @@ struct ClusterOptions {
   std::chrono::milliseconds startTimeout = std::chrono::seconds(60);
   /// How long a peer's heartbeats may stop before it counts as dead.
   std::chrono::milliseconds silenceTimeout = std::chrono::seconds(30);
+  /// Lets members on one host share memory. A group does so only if all its members allow it.
+  bool sharedMemory = true;
+  /// Has a group over several hosts reduce inside each host first, if all its members ask for
+  /// that. The rounding of a sum then depends on which ranks share a host.
+  bool hierarchical = false;
+  /// Members with the same name count as one host. If empty, the system is asked.
+  std::string host;
 };
 
 }  // namespace fleet::runtime

@@ -1,20 +1,13 @@
 #include "runtime/distributed/collectives.h"
 
 #include <algorithm>
-#include <cmath>
-#include <functional>
+
+#include "runtime/distributed/blocks.h"
 
 namespace fleet::runtime::collectives {
 namespace {
 
 constexpr std::size_t kPacketFloats = Mesh::kPacketSize / sizeof(float);
-
-/// Up to `count` elements from `offset` on: fewer, or none, where `span` ends first.
-template <typename T>
-std::span<T> window(std::span<T> span, std::size_t offset, std::size_t count) {
-  const std::span<T> rest = span.subspan(std::min(offset, span.size()));
-  return rest.first(std::min(count, rest.size()));
-}
 
 /// Sends `bytes` to every peer and receives a packet from each.
 void exchange(Mesh &mesh, std::span<const std::byte> bytes) {
@@ -28,26 +21,10 @@ void copyPacket(Mesh &mesh, int member, std::span<std::byte> out) {
   std::copy_n(mesh.packet(member), out.size(), out.data());
 }
 
-template <typename Combine>
-void fold(const Mesh &mesh, std::span<float> out, Combine combine) {
-  const auto operand = [&](int member) {
-    return reinterpret_cast<const float *>(mesh.packet(member));
-  };
-  const float *partial = operand(0);
-  for (int member = 1; member < mesh.size(); ++member) {
-    std::transform(partial, partial + out.size(), operand(member), out.data(), combine);
-    partial = out.data();
-  }
-}
-
 /// Combines all members' packets in rank order.
 void reducePackets(Mesh &mesh, std::span<float> out, Reduction reduction) {
   const auto lease = mesh.holdLease();
-  if (reduction == Reduction::Sum) {
-    fold(mesh, out, std::plus<>());
-  } else {
-    fold(mesh, out, [](float a, float b) { return a > b || std::isnan(a) ? a : b; });
-  }
+  fold(mesh.size(), [&](int member) { return mesh.packet(member); }, reduction, out);
 }
 
 /// Each member reduces one slice of `block`, of at most a packet, and hands out the result.
@@ -71,8 +48,7 @@ void scatterAndGather(Mesh &mesh, std::span<float> block, Reduction reduction) {
 }  // namespace
 
 void allReduce(Mesh &mesh, std::span<float> values, Reduction reduction) {
-  mesh.begin(reduction == Reduction::Sum ? Signature::Kind::Sum : Signature::Kind::Max,
-             values.size_bytes());
+  mesh.begin(Signature::kindOf(reduction), values.size_bytes());
   // Sending everything to everyone takes one round instead of two. Between two members it moves
   // no more bytes either.
   const bool oneRound = mesh.size() == 2 || values.size() * mesh.peers().size() <= kPacketFloats;

@@ -6,8 +6,8 @@
 #include "runtime/distributed/cluster.h"
 #include "runtime/distributed/mesh.h"
 
-/// The algorithms behind Group. Each works through its data a packet at a time, so it needs no
-/// memory beyond the mesh's packets, and those stay in the cache.
+/// The algorithms behind a Gloo group. Each works through its data a packet at a time, so it needs
+/// no memory beyond the mesh's packets, and those stay in the cache.
 namespace fleet::runtime::collectives {
 
 void allReduce(Mesh &mesh, std::span<float> values, Reduction reduction);

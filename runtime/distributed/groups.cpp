@@ -19,41 +19,29 @@
 namespace fleet::runtime {
 namespace {
 
-void checkGather(const Group &group, std::span<const std::byte> mine,
-                 std::span<const std::size_t> sizes, std::span<std::byte> all) {
-  if (std::cmp_equal(sizes.size(), group.size()) && sizes[group.rank()] == mine.size() &&
-      std::reduce(sizes.begin(), sizes.end()) == all.size()) {
-    return;
-  }
-  fail("all-gather sizes [{}] do not fit rank {} of {}, which gives {} bytes and takes {}",
-       fmt::join(sizes, ", "), group.rank(), group.size(), mine.size(), all.size());
-}
-
 class SoloGroup final : public ClosableGroup {
  public:
-  explicit SoloGroup(Monitor &monitor) : monitor_(monitor) {}
+  explicit SoloGroup(Monitor &monitor) : ClosableGroup(0, 1, Transport::None), monitor_(monitor) {}
 
-  [[nodiscard]] int rank() const override { return 0; }
-  [[nodiscard]] int size() const override { return 1; }
-  void allReduce(std::span<float> /*values*/, Reduction /*reduction*/) override {
-    monitor_.check();
-  }
-  void broadcast(std::span<std::byte> /*bytes*/) override { monitor_.check(); }
-  void allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
-                 std::span<std::byte> all) override {
-    monitor_.check();
-    checkGather(*this, mine, sizes, all);
-    if (mine.data() != all.data()) std::copy_n(mine.data(), mine.size(), all.data());
-  }
   void close() override {}
 
  private:
+  void runAllReduce(std::span<float> /*values*/, Reduction /*reduction*/) override {
+    monitor_.check();
+  }
+  void runBroadcast(std::span<std::byte> /*bytes*/) override { monitor_.check(); }
+  void runAllGather(std::span<const std::byte> mine, std::span<const std::size_t> /*sizes*/,
+                    std::span<std::byte> all) override {
+    monitor_.check();
+    if (mine.data() != all.data()) std::copy_n(mine.data(), mine.size(), all.data());
+  }
+
   Monitor &monitor_;
 };
 
 // The tasks of a Worker. They are plain values, so a step allocates nothing to start one.
 struct Connect {
-  int size;
+  Team team;
   std::string address;
 };
 struct AllReduce {
@@ -134,7 +122,7 @@ class Worker {
   }
 
   void perform(const Connect &task) {
-    mesh_ = std::make_unique<Mesh>(*control_, task.size, task.address, lease_);
+    mesh_ = std::make_unique<Mesh>(*control_, task.team, task.address, lease_);
   }
   void perform(const AllReduce &task) {
     collectives::allReduce(*mesh_, task.values, task.reduction);
@@ -157,9 +145,8 @@ class Worker {
 
 class GlooGroup final : public ClosableGroup {
  public:
-  GlooGroup(std::shared_ptr<ControlClient> control, int size)
-      : rank_(control->self().index),
-        size_(size),
+  GlooGroup(std::shared_ptr<ControlClient> control, const Team &team)
+      : ClosableGroup(team.rank(), team.size(), Transport::Gloo),
         worker_(std::make_shared<Worker>(std::move(control))),
         thread_([worker = worker_] { worker->serve(); }) {}
 
@@ -168,23 +155,8 @@ class GlooGroup final : public ClosableGroup {
   GlooGroup(const GlooGroup &) = delete;
   GlooGroup &operator=(const GlooGroup &) = delete;
 
-  void connect(const std::string &address) {
-    worker_->run(Connect{.size = size_, .address = address});
-  }
-
-  [[nodiscard]] int rank() const override { return rank_; }
-  [[nodiscard]] int size() const override { return size_; }
-
-  void allReduce(std::span<float> values, Reduction reduction) override {
-    worker_->run(AllReduce{.values = values, .reduction = reduction});
-  }
-
-  void broadcast(std::span<std::byte> bytes) override { worker_->run(Broadcast{bytes}); }
-
-  void allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
-                 std::span<std::byte> all) override {
-    checkGather(*this, mine, sizes, all);
-    worker_->run(AllGather{.mine = mine, .sizes = sizes, .all = all});
+  void connect(const Team &team, const std::string &address) {
+    worker_->run(Connect{.team = team, .address = address});
   }
 
   void close() override {
@@ -197,22 +169,52 @@ class GlooGroup final : public ClosableGroup {
   }
 
  private:
-  int rank_;
-  int size_;
+  void runAllReduce(std::span<float> values, Reduction reduction) override {
+    worker_->run(AllReduce{.values = values, .reduction = reduction});
+  }
+
+  void runBroadcast(std::span<std::byte> bytes) override { worker_->run(Broadcast{bytes}); }
+
+  void runAllGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+                    std::span<std::byte> all) override {
+    worker_->run(AllGather{.mine = mine, .sizes = sizes, .all = all});
+  }
+
   std::shared_ptr<Worker> worker_;
   std::thread thread_;
 };
 
 }  // namespace
 
+void ClosableGroup::allReduce(std::span<float> values, Reduction reduction) {
+  bytesSent_ += std::ssize(std::as_bytes(values));
+  runAllReduce(values, reduction);
+}
+
+void ClosableGroup::broadcast(std::span<std::byte> bytes) {
+  if (rank_ == 0) bytesSent_ += std::ssize(bytes);
+  runBroadcast(bytes);
+}
+
+void ClosableGroup::allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+                              std::span<std::byte> all) {
+  if (std::cmp_not_equal(sizes.size(), size_) || sizes[rank_] != mine.size() ||
+      std::reduce(sizes.begin(), sizes.end()) != all.size()) {
+    fail("all-gather sizes [{}] do not fit rank {} of {}, which gives {} bytes and takes {}",
+         fmt::join(sizes, ", "), rank_, size_, mine.size(), all.size());
+  }
+  bytesSent_ += std::ssize(mine);
+  runAllGather(mine, sizes, all);
+}
+
 std::unique_ptr<ClosableGroup> makeSoloGroup(Monitor &monitor) {
   return std::make_unique<SoloGroup>(monitor);
 }
 
-std::unique_ptr<ClosableGroup> makeGlooGroup(std::shared_ptr<ControlClient> control, int size,
-                                             const std::string &address) {
-  auto group = std::make_unique<GlooGroup>(std::move(control), size);
-  group->connect(address);
+std::unique_ptr<ClosableGroup> makeGlooGroup(std::shared_ptr<ControlClient> control,
+                                             const Team &team, const std::string &address) {
+  auto group = std::make_unique<GlooGroup>(std::move(control), team);
+  group->connect(team, address);
   return group;
 }
 

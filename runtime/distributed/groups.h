@@ -6,21 +6,48 @@
 #include "runtime/distributed/cluster.h"
 #include "runtime/distributed/control_client.h"
 #include "runtime/distributed/monitor.h"
+#include "runtime/distributed/team.h"
 
 namespace fleet::runtime {
 
-/// A group that holds connections.
+/// What the groups of all transports have in common: they check arguments and count bytes alike,
+/// and may hold connections.
 class ClosableGroup : public Group {
  public:
+  ClosableGroup(int rank, int size, Transport transport)
+      : rank_(rank), size_(size), transport_(transport) {}
+
+  [[nodiscard]] int rank() const final { return rank_; }
+  [[nodiscard]] int size() const final { return size_; }
+  [[nodiscard]] Transport transport() const final { return transport_; }
+  [[nodiscard]] std::int64_t bytesSent() const final { return bytesSent_; }
+
+  void allReduce(std::span<float> values, Reduction reduction) final;
+  void broadcast(std::span<std::byte> bytes) final;
+  void allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+                 std::span<std::byte> all) final;
+
   /// Disconnects, so that a member that waits for this one finds out. Never waits for a peer.
   virtual void close() = 0;
+
+ private:
+  virtual void runAllReduce(std::span<float> values, Reduction reduction) = 0;
+  virtual void runBroadcast(std::span<std::byte> bytes) = 0;
+  virtual void runAllGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+                            std::span<std::byte> all) = 0;
+
+  int rank_;
+  int size_;
+  Transport transport_;
+  std::int64_t bytesSent_ = 0;
 };
 
 /// A group of one. Its calls throw once `monitor` holds a failure.
 [[nodiscard]] std::unique_ptr<ClosableGroup> makeSoloGroup(Monitor &monitor);
 
-/// Connects the `size` processes of this one's kind over TCP, through the local `address`.
+/// Connects `team` over TCP, through the local `address`.
 [[nodiscard]] std::unique_ptr<ClosableGroup> makeGlooGroup(std::shared_ptr<ControlClient> control,
-                                                           int size, const std::string &address);
+                                                           const Team &team,
+                                                           const std::string &address);
 
 }  // namespace fleet::runtime

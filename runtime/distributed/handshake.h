@@ -11,7 +11,7 @@
 namespace fleet::runtime {
 
 /// Changes whenever wire.proto, the framing of messages or a collective algorithm does.
-inline constexpr std::uint32_t kWireVersion = 1;
+inline constexpr std::uint32_t kWireVersion = 2;
 
 /// How much of the reason for a failure is sent.
 inline constexpr std::size_t kMaxReasonSize = std::size_t{64} << 10;

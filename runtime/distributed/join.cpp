@@ -10,6 +10,7 @@
 #include "runtime/distributed/handshake.h"
 #include "runtime/distributed/links.h"
 #include "runtime/distributed/network.h"
+#include "runtime/distributed/transport.h"
 #include "runtime/distributed/variable.h"
 #include "runtime/fail.h"
 
@@ -61,6 +62,7 @@ class NetworkCluster final : public Cluster {
     control_ = std::make_shared<ControlClient>(*network_, hello, options);
     links_ = std::make_unique<Links>(*control_,
                                      role.is_server() ? role.worker_num() : role.server_num());
+    options_ = options;
     if (isHost) coordinator_ = std::make_unique<Coordinator>(hello, options, control_->monitor());
     network_->start([this](Service service, const auto &stream) { return accept(service, stream); },
                     [this] {
@@ -87,8 +89,8 @@ class NetworkCluster final : public Cluster {
       group_ = makeSoloGroup(control_->monitor());
     } else {
       const std::optional<Endpoint> own = ownEndpoint(role);
-      group_ = makeGlooGroup(control_, size,
-                             own ? own->host : localAddressToward(Endpoint::parse(servers[0])));
+      group_ = connectGroup(control_, size, options_,
+                            own ? own->host : localAddressToward(Endpoint::parse(servers[0])));
     }
     links_->awaitAll();
     // Without this, a quick process could finish and hang up on one that is still connecting.
@@ -133,6 +135,7 @@ class NetworkCluster final : public Cluster {
     return std::nullopt;
   }
 
+  ClusterOptions options_;
   std::shared_ptr<ControlClient> control_;
   std::unique_ptr<Coordinator> coordinator_;
   std::unique_ptr<Links> links_;
@@ -201,6 +204,9 @@ ClusterOptions clusterOptionsFromEnvironment(const Environment &environment) {
   ClusterOptions options;
   readTimeout({environment, "FLEET_START_TIMEOUT"}, options.startTimeout);
   readTimeout({environment, "FLEET_SILENCE_TIMEOUT"}, options.silenceTimeout);
+  if (const Variable sharing(environment, "FLEET_SHARED_MEMORY"); sharing) {
+    options.sharedMemory = sharing.integer(0, 1) == 1;
+  }
   return options;
 }
 

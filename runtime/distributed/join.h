@@ -20,7 +20,8 @@ namespace fleet::runtime {
 void declineCluster(const RoleMaker &role, std::string_view reason) noexcept;
 
 /// The default options, with the timeouts that FLEET_START_TIMEOUT and FLEET_SILENCE_TIMEOUT give
-/// in seconds. Throws an Error that names a malformed variable.
+/// in seconds, and without shared memory if FLEET_SHARED_MEMORY is 0. Throws an Error that names a
+/// malformed variable.
 [[nodiscard]] ClusterOptions clusterOptionsFromEnvironment();
 [[nodiscard]] ClusterOptions clusterOptionsFromEnvironment(const Environment &environment);
 

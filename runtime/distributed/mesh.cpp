@@ -7,8 +7,7 @@
 
 #include <algorithm>
 #include <array>
-
-#include "runtime/fail.h"
+#include <utility>
 
 namespace fleet::runtime {
 namespace {
@@ -19,13 +18,6 @@ struct Packet {
   Signature signature;
   std::array<std::byte, Mesh::kPacketSize> payload;
 };
-
-std::string describe(const Signature &signature) {
-  constexpr std::array kNames = {"all-reduce (sum)", "all-reduce (max)", "broadcast", "all-gather"};
-  const auto kind = static_cast<std::size_t>(signature.kind);
-  return fmt::format("collective {}, {} of {} bytes", signature.sequence,
-                     kind < kNames.size() ? kNames[kind] : "unknown kind", signature.bytes);
-}
 
 /// The key under which `owner` publishes where it listens for `peer`.
 std::string addressKey(ProcessId owner, int peer) {
@@ -49,30 +41,29 @@ struct Mesh::Member {
   std::unique_ptr<gloo::transport::Buffer> incoming;
 };
 
-Mesh::Mesh(ControlClient &control, int size, const std::string &address, Lease &lease)
-    : self_(control.self()),
+Mesh::Mesh(ControlClient &control, Team team, const std::string &address, Lease &lease)
+    : team_(std::move(team)),
       lease_(lease),
-      context_(gloo::transport::tcp::CreateDevice(address.c_str())->createContext(rank(), size)),
-      members_(size) {
+      context_(gloo::transport::tcp::CreateDevice(address.c_str())->createContext(rank(), size())),
+      members_(size()) {
   // Only the coordinator may decide that a peer is dead.
   context_->setTimeout(gloo::kNoTimeout);
-  for (int step = 1; step < size; ++step) {
-    const int peer = (rank() + step) % size;
+  for (int step = 1; step < size(); ++step) {
+    const int peer = (rank() + step) % size();
     peers_.push_back(peer);
     const std::vector<char> bytes = context_->createPair(peer)->address().bytes();
-    control.put(addressKey(self_, peer), {bytes.begin(), bytes.end()});
+    control.put(addressKey(control.self(), peer), {bytes.begin(), bytes.end()});
   }
 
   // Connecting can wait for the other side, so all ranks go in the same order.
-  for (int peer = 0; peer < size; ++peer) {
+  for (int peer = 0; peer < size(); ++peer) {
     if (peer == rank()) continue;
-    const std::string bytes = control.get(addressKey(self_.sibling(peer), rank()));
-    talkTo(self_.sibling(peer),
-           [&] { context_->getPair(peer)->connect({bytes.begin(), bytes.end()}); });
+    const std::string bytes = control.get(addressKey(team_[peer], rank()));
+    talkTo(team_[peer], [&] { context_->getPair(peer)->connect({bytes.begin(), bytes.end()}); });
   }
   for (const int peer : peers_) {
     gloo::transport::Pair &pair = *context_->getPair(peer);
-    talkTo(self_.sibling(peer), [&] { pair.setSync(true, /*busyPoll=*/false); });
+    talkTo(team_[peer], [&] { pair.setSync(true, /*busyPoll=*/false); });
     Member &member = members_[peer];
     member.outgoing = pair.createSendBuffer(kSlot, members_[rank()].packet.get(), sizeof(Packet));
     member.incoming = pair.createRecvBuffer(kSlot, member.packet.get(), sizeof(Packet));
@@ -82,8 +73,7 @@ Mesh::Mesh(ControlClient &control, int size, const std::string &address, Lease &
 Mesh::~Mesh() = default;
 
 void Mesh::begin(Signature::Kind kind, std::size_t bytes) {
-  Signature &signature = members_[rank()].packet->signature;
-  signature = {.bytes = bytes, .kind = kind, .sequence = signature.sequence + 1};
+  members_[rank()].packet->signature.advance(kind, bytes);
 }
 
 void Mesh::stage(std::span<const std::byte> bytes) {
@@ -93,20 +83,15 @@ void Mesh::stage(std::span<const std::byte> bytes) {
 }
 
 void Mesh::post(int peer) {
-  talkTo(self_.sibling(peer), [&] {
+  talkTo(team_[peer], [&] {
     members_[peer].outgoing->send(0, offsetof(Packet, payload) + staged_);
     members_[peer].outgoing->waitSend();
   });
 }
 
 void Mesh::receive(int peer) {
-  talkTo(self_.sibling(peer), [&] { members_[peer].incoming->waitRecv(); });
-  const Signature &ours = members_[rank()].packet->signature;
-  const Signature &theirs = members_[peer].packet->signature;
-  if (theirs != ours) {
-    fail("it is in {}, but {} is in {}", describe(ours), self_.sibling(peer).str(),
-         describe(theirs));
-  }
+  talkTo(team_[peer], [&] { members_[peer].incoming->waitRecv(); });
+  requireInStep(members_[rank()].packet->signature, members_[peer].packet->signature, team_[peer]);
 }
 
 const std::byte *Mesh::packet(int member) const { return members_[member].packet->payload.data(); }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -10,6 +9,8 @@
 
 #include "fleet/error.h"
 #include "runtime/distributed/control_client.h"
+#include "runtime/distributed/signature.h"
+#include "runtime/distributed/team.h"
 
 namespace gloo::transport {
 class Context;
@@ -45,17 +46,6 @@ class Lease {
   bool revoked_ = false;
 };
 
-/// Which collective a packet belongs to, so that members that are out of step find out.
-struct Signature {
-  enum class Kind : std::uint32_t { Sum, Max, Broadcast, AllGather };
-
-  std::uint64_t bytes = 0;
-  Kind kind = Kind::Sum;
-  std::uint32_t sequence = 0;
-
-  bool operator==(const Signature &) const = default;
-};
-
 /// Gloo's TCP connections from one member of a group to all the others, for use by one thread.
 ///
 /// The connections are in Gloo's synchronous mode, in which the calling thread reads and writes
@@ -68,14 +58,14 @@ class Mesh {
   static constexpr std::size_t kPacketSize = std::size_t{63} << 10;
 
   /// Connects through the local `address`. All members must do so at once.
-  Mesh(ControlClient &control, int size, const std::string &address, Lease &lease);
+  Mesh(ControlClient &control, Team team, const std::string &address, Lease &lease);
   ~Mesh();
 
   Mesh(const Mesh &) = delete;
   Mesh &operator=(const Mesh &) = delete;
 
-  [[nodiscard]] int rank() const { return self_.index; }
-  [[nodiscard]] int size() const { return static_cast<int>(peers_.size()) + 1; }
+  [[nodiscard]] int rank() const { return team_.rank(); }
+  [[nodiscard]] int size() const { return team_.size(); }
 
   /// The other ranks, starting after this one, so that not everyone turns to the same peer first.
   [[nodiscard]] std::span<const int> peers() const { return peers_; }
@@ -101,7 +91,7 @@ class Mesh {
  private:
   struct Member;
 
-  ProcessId self_;
+  Team team_;
   Lease &lease_;
   std::shared_ptr<gloo::transport::Context> context_;
   std::vector<Member> members_;

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "runtime/distributed/board.h"
+#include "runtime/distributed/cluster.h"
+
+/// The algorithms of a team that shares memory. Each works through its data a slot at a time. The
+/// caller begins the collective on the board, because these may be only steps of it.
+namespace fleet::runtime::collectives {
+
+void allReduce(Board &board, std::span<float> values, Reduction reduction);
+
+/// Gives the result to rank 0 alone, and leaves the others' `values` unspecified.
+void reduce(Board &board, std::span<float> values, Reduction reduction);
+
+void broadcast(Board &board, std::span<std::byte> bytes);
+
+void allGather(Board &board, std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+               std::span<std::byte> all);
+
+}  // namespace fleet::runtime::collectives

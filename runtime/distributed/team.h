@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "runtime/distributed/process_id.h"
+
+namespace fleet::runtime {
+
+/// Some processes of one kind, this one among them, ranked from 0.
+class Team {
+ public:
+  /// `indices` are the members' indices in the job, by rank.
+  Team(ProcessId self, std::vector<int> indices)
+      : self_(self),
+        indices_(std::move(indices)),
+        rank_(static_cast<int>(std::ranges::find(indices_, self.index) - indices_.begin())) {}
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return static_cast<int>(indices_.size()); }
+  [[nodiscard]] ProcessId operator[](int rank) const { return self_.sibling(indices_[rank]); }
+
+ private:
+  ProcessId self_;
+  std::vector<int> indices_;
+  int rank_;
+};
+
+}  // namespace fleet::runtime

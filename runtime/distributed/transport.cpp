@@ -1,0 +1,162 @@
+#include "runtime/distributed/transport.h"
+
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <fstream>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "runtime/distributed/shared_groups.h"
+#include "runtime/distributed/wire.pb.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+/// Tells apart machines, and containers that cannot reach each other's mailboxes. Any part may be
+/// missing: members that are wrongly taken for neighbours find out when they try to share.
+std::string identifyHost() {
+  utsname system{};
+  uname(&system);
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  struct stat network{};
+  stat("/proc/self/ns/net", &network);
+  return fmt::format("{} {} {}", system.nodename, boot, network.st_ino);
+}
+
+/// One member's part in choosing the transport. It waits only for the control service, so it ends
+/// if a peer dies, and all members decide from the same published facts, so they agree.
+class Negotiation {
+ public:
+  /// Exchanges offers.
+  Negotiation(ControlClient &control, int size, const ClusterOptions &options)
+      : control_(control), self_(control.self()), offers_(size) {
+    wire::Offer own;
+    own.set_host(options.host.empty() ? identifyHost() : options.host);
+    own.set_shared_memory(options.sharedMemory);
+    own.set_hierarchical(options.hierarchical);
+    if (options.sharedMemory) attempt([&] { own.set_mailbox(mailbox_.emplace().address()); });
+    publish("offer", own.SerializeAsString());
+
+    std::map<std::string, std::size_t> places;
+    for (int rank = 0; rank < size; ++rank) {
+      if (!offers_[rank].ParseFromString(read("offer", rank))) {
+        fail("{} made a malformed offer", self_.sibling(rank).str());
+      }
+      const auto [place, isNew] = places.emplace(offers_[rank].host(), hosts_.size());
+      if (isNew) hosts_.emplace_back();
+      hosts_[place->second].push_back(rank);
+      if (rank == self_.index) host_ = place->second;
+    }
+  }
+
+  [[nodiscard]] const Hosts &hosts() const { return hosts_; }
+  [[nodiscard]] Team neighbours() const { return {self_, hosts_[host_]}; }
+
+  /// This host's segment, or null at every member if the group is to use Gloo alone.
+  [[nodiscard]] std::unique_ptr<Segment> shareSegment() {
+    if (!wantsSegments()) return nullptr;
+    std::unique_ptr<Segment> segment = passSegment();
+    publish("obstacle", obstacle_);
+    for (int rank = 0; rank < std::ssize(offers_); ++rank) {
+      const std::string obstacle = read("obstacle", rank);
+      if (obstacle.empty()) continue;
+      if (self_.index == 0) {
+        const std::string warning =
+            fmt::format("fleet: using Gloo instead of shared memory: {}: {}\n",
+                        self_.sibling(rank).str(), obstacle);
+        std::fputs(warning.c_str(), stderr);
+      }
+      return nullptr;
+    }
+    return segment;
+  }
+
+ private:
+  [[nodiscard]] bool wantsSegments() const {
+    if (!std::ranges::all_of(offers_, &wire::Offer::shared_memory)) return false;
+    if (hosts_.size() == offers_.size()) return false;
+    return hosts_.size() == 1 || std::ranges::all_of(offers_, &wire::Offer::hierarchical);
+  }
+
+  /// The first member on a host makes the segment, and the others receive it.
+  std::unique_ptr<Segment> passSegment() {
+    const Team team = neighbours();
+    const std::size_t size = Board::segmentSize(team.size());
+    std::unique_ptr<Segment> segment;
+    if (team.rank() == 0) {
+      attempt([&] {
+        segment = Segment::create(size);
+        for (int rank = 1; rank < team.size(); ++rank) {
+          segment->sendTo(offers_[team[rank].index].mailbox());
+        }
+      });
+      publish("sent", "");
+    } else {
+      read("sent", team[0].index);
+      attempt([&] { segment = mailbox_->collect(size); });
+    }
+    return segment;
+  }
+
+  /// Takes a step towards sharing memory, unless an earlier one has failed.
+  template <typename Step>
+  void attempt(Step step) {
+    try {
+      if (obstacle_.empty()) step();
+    } catch (const Error &error) {
+      obstacle_ = error.what();
+    }
+  }
+
+  [[nodiscard]] std::string key(std::string_view topic, int rank) const {
+    return fmt::format("transport/{}/{}", self_.sibling(rank).str(), topic);
+  }
+  void publish(std::string_view topic, const std::string &value) {
+    control_.put(key(topic, self_.index), value);
+  }
+  std::string read(std::string_view topic, int rank) { return control_.get(key(topic, rank)); }
+
+  ControlClient &control_;
+  ProcessId self_;
+  std::vector<wire::Offer> offers_;
+  Hosts hosts_;
+  std::size_t host_ = 0;
+  std::optional<Mailbox> mailbox_;
+  std::string obstacle_;  // Why this member cannot share memory.
+};
+
+}  // namespace
+
+std::unique_ptr<ClosableGroup> connectGroup(const std::shared_ptr<ControlClient> &control, int size,
+                                            const ClusterOptions &options,
+                                            const std::string &address) {
+  const ProcessId self = control->self();
+  Negotiation negotiation(*control, size, options);
+  std::unique_ptr<Segment> segment = negotiation.shareSegment();
+  if (!segment) {
+    std::vector<int> everyone(size);
+    std::iota(everyone.begin(), everyone.end(), 0);
+    return makeGlooGroup(control, {self, everyone}, address);
+  }
+
+  const Hosts &hosts = negotiation.hosts();
+  Board board(control, negotiation.neighbours(), std::move(segment));
+  if (hosts.size() == 1) return makeSharedGroup(std::move(board));
+
+  std::unique_ptr<ClosableGroup> leaders;
+  if (board.rank() == 0) {
+    std::vector<int> firsts;
+    for (const std::vector<int> &host : hosts) firsts.push_back(host.front());
+    leaders = makeGlooGroup(control, {self, firsts}, address);
+  }
+  return makeHierarchicalGroup(self.index, hosts, std::move(board), std::move(leaders));
+}
+
+}  // namespace fleet::runtime
