@@ -2,12 +2,16 @@
 //
 //   cluster-probe loop    Prints "ready", then communicates until the job fails
 //   cluster-probe time    Prints the median times of collectives, or of messages under servers
+//
+// A second argument makes the groups hierarchical, with that many ranks counted as one host.
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
+#include <string>
 
 #include "runtime/distributed/join.h"
 #include "runtime/fail.h"
@@ -15,9 +19,10 @@
 namespace fleet::runtime {
 namespace {
 
-constexpr std::array<std::size_t, 4> kSizes = {64, 100'000, 2'000'000, 16'000'000};
+constexpr std::array<std::size_t, 4> kSizes = {64, 100'000, 2'000'000, 16 << 20};
 constexpr std::size_t kBytesPerMeasurement = 160'000'000;
-constexpr std::size_t kMaxRepeats = 500;
+/// Enough for the scheduler to spread the processes over the cores while the smallest size runs.
+constexpr std::size_t kMaxRepeats = 4000;
 
 /// Every trainer sends `payload` to every server, and gets as much back.
 void pushAndPull(Cluster &cluster, const RoleMaker &role, std::span<const std::byte> payload,
@@ -34,8 +39,9 @@ void pushAndPull(Cluster &cluster, const RoleMaker &role, std::span<const std::b
   }
 }
 
+/// The median time of `step`, in milliseconds.
 template <typename Step>
-void measure(std::string_view name, std::size_t bytes, Step step) {
+double measure(std::size_t bytes, Step step) {
   std::vector<double> times(std::clamp<std::size_t>(kBytesPerMeasurement / bytes, 1, kMaxRepeats));
   for (double &time : times) {
     const auto begin = std::chrono::steady_clock::now();
@@ -44,25 +50,67 @@ void measure(std::string_view name, std::size_t bytes, Step step) {
         std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - begin).count();
   }
   std::ranges::sort(times);
-  fmt::print("{:<14}{:>9} B {:8.3f} ms\n", name, bytes, times[times.size() / 2]);
+  return times[times.size() / 2];
 }
 
-void time(Cluster &cluster, const RoleMaker &role) {
-  Group &group = cluster.group();
+void timeMessages(Cluster &cluster, const RoleMaker &role) {
   Message message;
   for (const std::size_t size : kSizes) {
+    const std::vector<std::byte> payload(size);
+    fmt::print("{:<14}{:>9} B {:8.3f} ms\n", "push and pull", size,
+               measure(size, [&] { pushAndPull(cluster, role, payload, message); }));
+  }
+}
+
+/// Prints the time of `step` on `group` and, if there is one, on `gloo`.
+template <typename Step>
+void compare(std::string_view name, std::size_t bytes, Group &group, Group *gloo, Step step) {
+  constexpr std::array kNames = {"alone", "shared memory", "Gloo", "hierarchical"};
+  const double time = measure(bytes, [&] { step(group); });
+  fmt::print("{:<14}{:>9} B   {} {:8.4f} ms", name, bytes,
+             kNames.at(static_cast<std::size_t>(group.transport())), time);
+  if (gloo != nullptr) {
+    const double glooTime = measure(bytes, [&] { step(*gloo); });
+    fmt::print("   Gloo {:8.4f} ms {:6.1f}x", glooTime, glooTime / time);
+  }
+  fmt::print("\n");
+}
+
+void timeCollectives(Group &group, Group *gloo) {
+  for (const std::size_t size : kSizes) {
     std::vector<float> values(size / sizeof(float));
-    if (role.server_num() > 0) {
-      measure("push and pull", size,
-              [&] { pushAndPull(cluster, role, std::as_bytes(std::span(values)), message); });
-    } else {
-      measure("all-reduce", size, [&] { group.allReduce(values, Reduction::Sum); });
-    }
+    compare("all-reduce", size, group, gloo,
+            [&](Group &timed) { timed.allReduce(values, Reduction::Sum); });
   }
   const std::array<std::byte, 16> mine{};
   const std::vector<std::size_t> sizes(group.size(), mine.size());
   std::vector<std::byte> all(mine.size() * group.size());
-  measure("all-gather", mine.size(), [&] { group.allGather(mine, sizes, all); });
+  compare("all-gather", mine.size(), group, gloo,
+          [&](Group &timed) { timed.allGather(mine, sizes, all); });
+}
+
+/// A second job of the same trainers, over Gloo. Its ranks are reversed, so that its control
+/// service has a port of its own.
+std::unique_ptr<Cluster> joinOverGloo(const RoleMaker &role, ClusterOptions options) {
+  options.sharedMemory = false;
+  const std::vector<std::string> &endpoints = role.get_trainer_endpoints();
+  return joinCluster(
+      UserDefinedRoleMaker({.current_id = role.worker_num() - 1 - role.worker_index(),
+                            .worker_endpoints = {endpoints.rbegin(), endpoints.rend()}}),
+      options);
+}
+
+void time(Cluster &cluster, const RoleMaker &role, const ClusterOptions &options) {
+  Group &group = cluster.group();
+  if (role.server_num() > 0) {
+    timeMessages(cluster, role);
+  } else if (group.size() == 1 || group.transport() == Transport::Gloo) {
+    timeCollectives(group, nullptr);
+  } else {
+    const std::unique_ptr<Cluster> gloo = joinOverGloo(role, options);
+    timeCollectives(group, &gloo->group());
+    gloo->finish();
+  }
 }
 
 [[noreturn]] void loop(Cluster &cluster, const RoleMaker &role) {
@@ -76,12 +124,21 @@ void time(Cluster &cluster, const RoleMaker &role) {
   }
 }
 
-void run(std::string_view mode) {
-  if (mode != "loop" && mode != "time") fail("usage: cluster-probe loop|time");
+void run(std::span<char *const> arguments) {
+  const std::string_view mode = arguments.empty() ? "" : arguments[0];
+  const long ranksPerHost = arguments.size() == 2 ? std::strtol(arguments[1], nullptr, 10) : 1;
+  if ((mode != "loop" && mode != "time") || arguments.size() > 2 || ranksPerHost < 1) {
+    fail("usage: cluster-probe loop|time [RANKS_PER_HOST]");
+  }
   const PaddleCloudRoleMaker role;
-  const std::unique_ptr<Cluster> cluster = joinCluster(role, clusterOptionsFromEnvironment());
+  ClusterOptions options = clusterOptionsFromEnvironment();
+  if (arguments.size() == 2) {
+    options.hierarchical = true;
+    options.host = std::to_string(role.worker_index() / ranksPerHost);
+  }
+  const std::unique_ptr<Cluster> cluster = joinCluster(role, options);
   if (mode == "loop") loop(*cluster, role);
-  time(*cluster, role);
+  time(*cluster, role, options);
   cluster->finish();
 }
 
@@ -90,7 +147,7 @@ void run(std::string_view mode) {
 
 int main(int argc, char **argv) {
   try {
-    fleet::runtime::run(argc == 2 ? argv[1] : "");
+    fleet::runtime::run({argv + 1, argv + argc});
     return 0;
   } catch (const std::exception &error) {
     std::fprintf(stderr, "error: %s\n", error.what());
