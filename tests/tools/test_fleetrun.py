@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import harness
@@ -239,22 +240,52 @@ def test_a_real_job_runs_quietly(flags):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+def test_shared_memory_can_be_turned_off():
+    assert "shared memory" in run(*COLLECTIVE, PROBE, "time").stdout
+    result = run(*COLLECTIVE, PROBE, "time", FLEET_SHARED_MEMORY="0")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "Gloo" in result.stdout
+    assert "shared memory" not in result.stdout
+
+
+@pytest.mark.parametrize(("layout", "limited"), [("", 0), ("2", 2)])
+def test_all_use_gloo_if_one_cannot_make_a_segment(layout, limited):
+    script = f'[ $PADDLE_TRAINER_ID != {limited} ] || ulimit -f 64; exec "$0" time {layout}'
+    result = run("--nproc_per_node", "3", "sh", "-c", script, PROBE)
+    assert result.returncode == 0
+    assert f"using Gloo instead of shared memory: trainer {limited}: cannot" in result.stderr
+    assert all(line.split()[3] == "Gloo" for line in result.stdout.splitlines())
+
+
+def test_shared_memory_needs_no_dev_shm():
+    isolated = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount = "mount -t tmpfs -o ro,size=4k none /dev/shm"
+    if subprocess.run([*isolated, mount], capture_output=True, check=False).returncode != 0:
+        pytest.skip("this user cannot make a mount namespace")
+    result = run(*COLLECTIVE, *isolated, f'{mount} && exec "$0" time', PROBE)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "shared memory" in result.stdout
+
+
+SHARED_LOOP = '"$0" loop'
+GLOO_LOOP = 'FLEET_SHARED_MEMORY=0 "$0" loop'
+HIERARCHICAL_LOOP = '"$0" loop 2'
+
+
 @pytest.mark.parametrize(
     ("number", "verdict"), [(signal.SIGKILL, "connection closed"), (signal.SIGSTOP, "silent")]
 )
 @pytest.mark.parametrize(
-    ("flags", "victim"),
+    ("flags", "victim", "command"),
     [
-        (["--nproc_per_node", "3"], "trainer 0"),
-        (["--nproc_per_node", "3"], "trainer 2"),
-        (SERVERS, "server 0"),
-        (SERVERS, "server 1"),
-        (SERVERS, "trainer 1"),
+        *product([["--nproc_per_node", "3"]], ["trainer 0", "trainer 2"], [SHARED_LOOP, GLOO_LOOP]),
+        *product([["--nproc_per_node", "4"]], ["trainer 2", "trainer 3"], [HIERARCHICAL_LOOP]),
+        *product([SERVERS], ["server 0", "server 1", "trainer 1"], [SHARED_LOOP, GLOO_LOOP]),
     ],
 )
-def test_peers_name_a_lost_process_and_exit(start, flags, victim, number, verdict):
+def test_peers_name_a_lost_process_and_exit(start, flags, victim, number, verdict, command):
     # The shell hides the failures from fleetrun, so each process must end by itself.
-    script = '"$0" loop & echo pid $!; wait $!; echo status $?; sleep 600'
+    script = command + " & echo pid $!; wait $!; echo status $?; sleep 600"
     start(*flags, "sh", "-c", script, PROBE, env=os.environ | {"FLEET_SILENCE_TIMEOUT": "2"})
     count = sum(int(flag) for flag in flags[1::2])
     wait_for(lambda: sum("ready" in read(log) for log in Path("log").glob("*log.*")) == count)

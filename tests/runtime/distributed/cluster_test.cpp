@@ -1,11 +1,9 @@
 #include <gmock/gmock.h>
 
-#include <cmath>
-#include <limits>
 #include <thread>
 
 #include "fleet/error.h"
-#include "runtime/distributed/mesh.h"
+#include "tests/runtime/distributed/test_bytes.h"
 #include "tests/runtime/distributed/test_job.h"
 
 namespace fleet::runtime {
@@ -15,26 +13,6 @@ using testing::Each;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-/// Values of very different sizes, whose sum depends on the order of the terms.
-float term(int rank, std::size_t i) {
-  return std::ldexp(std::sin(static_cast<float>((i * 7) + rank)),
-                    static_cast<int>((i + (std::size_t{11} * rank)) % 24));
-}
-
-std::string pattern(int seed, std::size_t size) {
-  std::string bytes(size, '\0');
-  for (std::size_t i = 0; i < size; ++i) bytes[i] = static_cast<char>((i + seed) % 251);
-  return bytes;
-}
-
-std::span<const std::byte> bytesOf(const std::string &text) {
-  return std::as_bytes(std::span(text));
-}
-
-std::span<std::byte> writableBytesOf(std::string &text) {
-  return std::as_writable_bytes(std::span(text));
-}
-
 void send(Cluster &cluster, int peer, std::string_view tag, const std::vector<std::string> &parts) {
   std::vector<std::span<const std::byte>> spans;
   spans.reserve(parts.size());
@@ -42,92 +20,23 @@ void send(Cluster &cluster, int peer, std::string_view tag, const std::vector<st
   cluster.send(peer, tag, spans);
 }
 
-void checkSum(Group &group, std::size_t count) {
-  std::vector<float> values(count);
-  std::vector<float> expected(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    values[i] = term(group.rank(), i);
-    for (int rank = 0; rank < group.size(); ++rank) expected[i] += term(rank, i);
-  }
+void checkSum(Group &group) {
+  std::vector<float> values = {1, static_cast<float>(group.rank())};
   group.allReduce(values, Reduction::Sum);
-  EXPECT_TRUE(values == expected) << count << " values on rank " << group.rank();
+  EXPECT_THAT(values, testing::ElementsAre(group.size(), group.size() * (group.size() - 1) / 2));
 }
 
-class GroupTest : public testing::TestWithParam<int> {
- protected:
-  static void run(const std::function<void(Group &)> &body) {
-    const TestJob job(0, GetParam());
-    EXPECT_THAT(job.run([&](Cluster &cluster, const RoleMaker &) { body(cluster.group()); }),
-                Each(""));
-  }
-};
+using Groups = testing::TestWithParam<Transport>;
+INSTANTIATE_TEST_SUITE_P(Transports, Groups, testing::ValuesIn(kTransports));
 
-INSTANTIATE_TEST_SUITE_P(Sizes, GroupTest, testing::Values(1, 2, 3, 5));
-
-TEST_P(GroupTest, SumsInRankOrder) {
-  run([](Group &group) {
-    const int packet = Mesh::kPacketSize / sizeof(float);
-    for (const int count : {0, 1, packet / 2, (packet / 2) + 1, packet, packet + 1,
-                            (3 * packet) + 1, (5 * packet) + 1, 300'007}) {
-      checkSum(group, count);
-    }
-  });
-}
-
-TEST_P(GroupTest, MaximumKeepsNaN) {
-  run([](Group &group) {
-    const auto rank = static_cast<float>(group.rank());
-    const float nan = std::numeric_limits<float>::quiet_NaN();
-    std::vector<float> values = {rank, -rank - 1, group.rank() == 0 ? nan : rank,
-                                 group.rank() == group.size() - 1 ? nan : rank};
-    group.allReduce(values, Reduction::Max);
-    EXPECT_THAT(values,
-                testing::ElementsAre(group.size() - 1, -1, testing::IsNan(), testing::IsNan()));
-  });
-}
-
-TEST_P(GroupTest, BroadcastsFromRankZero) {
-  run([](Group &group) {
-    for (const int size : {0, 5, int{Mesh::kPacketSize}, 3'000'001}) {
-      std::string bytes = pattern(group.rank(), size);
-      group.broadcast(writableBytesOf(bytes));
-      EXPECT_TRUE(bytes == pattern(0, size));
-    }
-  });
-}
-
-TEST_P(GroupTest, GathersRaggedParts) {
-  run([](Group &group) {
-    for (const std::size_t unit : {0, 16, 100'003}) {
-      std::vector<std::size_t> sizes;
-      std::string expected;
-      for (int rank = 0; rank < group.size(); ++rank) {
-        sizes.push_back(unit * ((rank + 2) % 3));
-        expected += pattern(rank, sizes.back());
-      }
-      std::string all(expected.size(), '?');
-      group.allGather(bytesOf(pattern(group.rank(), sizes[group.rank()])), sizes,
-                      writableBytesOf(all));
-      EXPECT_TRUE(all == expected);
-    }
-  });
-}
-
-TEST_P(GroupTest, RefusesGatherSizesThatDoNotAddUp) {
-  run([](Group &group) {
-    const std::vector<std::size_t> sizes(group.size(), 1);
-    EXPECT_THAT([&] { group.allGather(bytesOf("x"), sizes, {}); },
-                ThrowsMessage<Error>(HasSubstr("all-gather sizes")));
-  });
-}
-
-TEST(Cluster, TrainersAndServersFormTwoGroups) {
+TEST_P(Groups, TrainersAndServersFormTwo) {
   const auto body = [](Cluster &cluster, const RoleMaker &role) {
     EXPECT_EQ(cluster.group().rank(), role.worker_index());
-    EXPECT_EQ(cluster.group().size(), role.is_server() ? 2 : 3);
-    checkSum(cluster.group(), 100);
+    EXPECT_EQ(cluster.group().size(), role.is_server() ? 3 : 4);
+    EXPECT_EQ(cluster.group().transport(), GetParam());
+    checkSum(cluster.group());
   };
-  EXPECT_THAT(TestJob(2, 3).run(body), Each(""));
+  EXPECT_THAT(TestJob(3, 4, GetParam()).run(body), Each(""));
 }
 
 TEST(Cluster, MessagesArriveWholeAndInOrder) {
@@ -176,30 +85,30 @@ TEST(Cluster, MessagesOutliveTheirSender) {
   }
 }
 
-TEST(Cluster, ASlowPeerIsAwaited) {
-  TestJob job(0, 2);
+TEST_P(Groups, ASlowPeerIsAwaited) {
+  TestJob job(0, 3, GetParam());
   for (TestJob::Member &member : job.members) {
     member.options.silenceTimeout = std::chrono::seconds(2);
   }
   const auto body = [](Cluster &cluster, const RoleMaker &role) {
     if (role.worker_index() == 1) std::this_thread::sleep_for(std::chrono::seconds(3));
-    checkSum(cluster.group(), 10);
+    checkSum(cluster.group());
   };
   EXPECT_THAT(job.run(body), Each(""));
 }
 
-TEST(Cluster, TheHostOutlastsItsPeers) {
+TEST_P(Groups, TheHostOutlastsItsPeers) {
   const auto body = [](Cluster &cluster, const RoleMaker &role) {
     if (role.is_server()) return;
     Message message;
     EXPECT_THROW(cluster.receive(0, message), Error);
-    checkSum(cluster.group(), 10);
+    checkSum(cluster.group());
   };
-  EXPECT_THAT(TestJob(1, 2).run(body), Each(""));
+  EXPECT_THAT(TestJob(1, 3, GetParam()).run(body), Each(""));
 }
 
-TEST(Cluster, RunsAgainOnTheSamePorts) {
-  const TestJob job(2, 2);
+TEST_P(Groups, RunAgainOnTheSamePorts) {
+  const TestJob job(2, 3, GetParam());
   for (int i = 0; i < 3; ++i) EXPECT_THAT(job.run(), Each(""));
 }
 
@@ -223,6 +132,16 @@ TEST(ClusterOptions, ComeFromTheEnvironment) {
     EXPECT_THAT([&] { return clusterOptionsFromEnvironment(environment); },
                 ThrowsMessage<Error>(HasSubstr("FLEET_START_TIMEOUT='" + value + "'")));
   }
+}
+
+TEST(ClusterOptions, SharedMemoryCanBeTurnedOff) {
+  const auto allowed = [](const std::string &value) {
+    return clusterOptionsFromEnvironment({{"FLEET_SHARED_MEMORY", value}}).sharedMemory;
+  };
+  EXPECT_TRUE(allowed(""));
+  EXPECT_TRUE(allowed("1"));
+  EXPECT_FALSE(allowed("0"));
+  EXPECT_THAT([&] { allowed("no"); }, ThrowsMessage<Error>(HasSubstr("FLEET_SHARED_MEMORY='no'")));
 }
 
 }  // namespace

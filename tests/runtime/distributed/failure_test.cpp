@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <latch>
 #include <thread>
 
 #include "runtime/distributed/handshake.h"
@@ -111,12 +112,16 @@ TEST(Start, RefusesServersOnOneEndpoint) {
   EXPECT_THAT(job.run(), Each("servers 0 and 1 have the same endpoint " + endpoint));
 }
 
-TEST(Failure, AnAbortReachesEveryone) {
+using GroupFailure = testing::TestWithParam<Transport>;
+INSTANTIATE_TEST_SUITE_P(Transports, GroupFailure, testing::ValuesIn(kTransports));
+
+TEST_P(GroupFailure, AnAbortReachesEveryone) {
   const auto body = [](Cluster &cluster, const RoleMaker &role) {
     if (role.is_worker() && role.worker_index() == 2) cluster.abort("label \xff is out of range");
     block(cluster, role);
   };
-  EXPECT_THAT(TestJob(2, 3).run(body), Each("trainer 2 failed: label \xff is out of range"));
+  EXPECT_THAT(TestJob(2, 3, GetParam()).run(body),
+              Each("trainer 2 failed: label \xff is out of range"));
 }
 
 TEST(Failure, AnotherThreadCanAbort) {
@@ -130,8 +135,8 @@ TEST(Failure, AnotherThreadCanAbort) {
   EXPECT_THAT(TestJob(1, 1).run(body), Each("server 0 failed: enough"));
 }
 
-TEST(Failure, AnExceptionFailsTheJob) {
-  for (const int culprit : {0, 1}) {
+TEST_P(GroupFailure, AnExceptionFailsTheJob) {
+  for (const int culprit : {0, 1, 2}) {
     const auto body = [&](Cluster &cluster, const RoleMaker &role) {
       if (role.worker_index() == culprit) fail("oops");
       sum(cluster, 1 << 20);
@@ -139,27 +144,65 @@ TEST(Failure, AnExceptionFailsTheJob) {
     std::vector<std::string> expected(
         3, fmt::format("trainer {} failed: it left the job without finishing", culprit));
     expected[culprit] = "oops";
-    EXPECT_EQ(TestJob(0, 3).run(body), expected);
+    EXPECT_EQ(TestJob(0, 3, GetParam()).run(body), expected);
   }
 }
 
-TEST(Failure, FinishingEarlyFailsThoseInACollective) {
-  for (const int early : {0, 2}) {
+TEST_P(GroupFailure, FinishingEarlyFailsThoseInACollective) {
+  for (const int early : {0, 1, 2}) {
     const auto body = [&](Cluster &cluster, const RoleMaker &role) {
       if (role.worker_index() != early) sum(cluster, 1 << 20);
     };
-    std::vector<std::string> errors = TestJob(0, 3).run(body);
+    std::vector<std::string> errors = TestJob(0, 3, GetParam()).run(body);
     errors.erase(errors.begin() + early);
     EXPECT_THAT(errors, Each(HasSubstr(fmt::format("trainer {} has finished, but", early))));
   }
 }
 
-TEST(Failure, MembersThatAreOutOfStepFindOut) {
-  const auto body = [](Cluster &cluster, const RoleMaker &role) {
-    sum(cluster, 1 + role.worker_index());
+TEST_P(GroupFailure, MembersThatAreOutOfStepFindOut) {
+  for (const int odd : {0, 1, 2}) {
+    const auto body = [&](Cluster &cluster, const RoleMaker &role) {
+      sum(cluster, role.worker_index() == odd ? 2 : 1);
+    };
+    EXPECT_THAT(TestJob(0, 3, GetParam()).run(body),
+                Each(AllOf(HasSubstr("failed: it is in collective 1, "),
+                           HasSubstr("all-reduce (sum) of 4 bytes"),
+                           HasSubstr("all-reduce (sum) of 8 bytes"))));
+  }
+}
+
+TEST_P(GroupFailure, MembersInDifferentCollectivesFindOut) {
+  for (const int odd : {0, 1, 2}) {
+    const auto body = [&](Cluster &cluster, const RoleMaker &role) {
+      sum(cluster);
+      std::array<std::byte, 4> bytes{};
+      if (role.worker_index() == odd) cluster.group().broadcast(bytes);
+      sum(cluster);
+    };
+    // Over Gloo, the source of a broadcast is already in its next collective when it finds out.
+    EXPECT_THAT(TestJob(0, 3, GetParam()).run(body),
+                Each(AllOf(HasSubstr("failed: it is in collective "),
+                           HasSubstr("collective 2, all-reduce (sum) of 4 bytes"))));
+  }
+}
+
+TEST_P(GroupFailure, AnotherThreadCanEndAWait) {
+  std::latch aborted(1);
+  const auto body = [&](Cluster &cluster, const RoleMaker &role) {
+    if (role.worker_index() == 2) {
+      aborted.wait();
+    } else if (role.worker_index() == 0) {
+      std::jthread other([&] {
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+        cluster.abort("enough");
+      });
+      EXPECT_THROW(sum(cluster), Error);
+      other.join();
+      aborted.count_down();
+    }
+    sum(cluster);
   };
-  EXPECT_THAT(TestJob(0, 2).run(body), Each(AllOf(HasSubstr("all-reduce (sum) of 4 bytes"),
-                                                  HasSubstr("all-reduce (sum) of 8 bytes"))));
+  EXPECT_THAT(TestJob(0, 3, GetParam()).run(body), Each("trainer 0 failed: enough"));
 }
 
 TEST(Failure, ALoneProcessCanAbort) {

@@ -10,7 +10,12 @@
 
 namespace fleet::runtime {
 
-TestJob::TestJob(int servers, int trainers) {
+void PrintTo(Transport transport, std::ostream *out) {
+  constexpr std::array kNames = {"None", "SharedMemory", "Gloo", "Hierarchical"};
+  *out << kNames.at(static_cast<std::size_t>(transport));
+}
+
+TestJob::TestJob(int servers, int trainers, Transport transport) {
   for (int i = 0; i < (servers > 0 ? servers : trainers); ++i) {
     const int fd = sockets_.emplace_back(socket(AF_INET, SOCK_STREAM, 0));
     sockaddr_in address{.sin_family = AF_INET, .sin_addr = {.s_addr = htonl(INADDR_LOOPBACK)}};
@@ -29,7 +34,11 @@ TestJob::TestJob(int servers, int trainers) {
   for (int i = 0; i < servers + trainers; ++i) {
     job.role = i < servers ? Role::Server : Role::Worker;
     job.current_id = i < servers ? i : i - servers;
-    members.push_back({.role = UserDefinedRoleMaker(job), .options = {.fingerprint = "abc"}});
+    ClusterOptions options{.fingerprint = "abc",
+                           .sharedMemory = transport != Transport::Gloo,
+                           .hierarchical = transport == Transport::Hierarchical};
+    if (options.hierarchical) options.host = std::to_string(job.current_id % 2);
+    members.push_back({.role = UserDefinedRoleMaker(job), .options = options});
   }
 }
 
@@ -54,6 +63,10 @@ std::vector<std::string> TestJob::run(const Body &body) const {
   }
   for (std::thread &thread : threads) thread.join();
   return errors;
+}
+
+void TestJob::placeOn(std::string_view hosts) {
+  for (std::size_t i = 0; i < members.size(); ++i) members[i].options.host = hosts.substr(i, 1);
 }
 
 void TestJob::occupyFirstPort() const {

@@ -1,12 +1,20 @@
 #pragma once
 
+#include <array>
 #include <functional>
+#include <ostream>
 #include <string>
 #include <vector>
 
 #include "runtime/distributed/join.h"
 
 namespace fleet::runtime {
+
+inline constexpr std::array kTransports = {Transport::SharedMemory, Transport::Gloo,
+                                           Transport::Hierarchical};
+
+/// Names a transport in the names and messages of tests.
+void PrintTo(Transport transport, std::ostream *out);
 
 /// Loopback endpoints that stay reserved, and jobs that run on them as threads.
 class TestJob {
@@ -18,8 +26,9 @@ class TestJob {
     ClusterOptions options;
   };
 
-  /// Under servers, the trainers get no endpoints.
-  TestJob(int servers, int trainers);
+  /// Under servers, the trainers get no endpoints. A hierarchical job has its even ranks on one
+  /// host and its odd ranks on another, so only its groups of three or more are hierarchical.
+  TestJob(int servers, int trainers, Transport transport = Transport::SharedMemory);
   ~TestJob();
 
   TestJob(const TestJob &) = delete;
@@ -27,6 +36,9 @@ class TestJob {
 
   /// Has every member join, run `body` and finish. Returns what each threw, or "".
   [[nodiscard]] std::vector<std::string> run(const Body &body = {}) const;
+
+  /// Puts each member on the host named by its letter, as in "aab".
+  void placeOn(std::string_view hosts);
 
   /// Listens on the first endpoint, as a stranger might.
   void occupyFirstPort() const;
