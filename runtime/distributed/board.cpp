@@ -7,7 +7,6 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <climits>
 #include <utility>
 
@@ -23,6 +22,11 @@ constexpr std::size_t kCacheLine = 64;
 /// sleeps.
 constexpr std::chrono::microseconds kSpinTime{20};
 constexpr std::chrono::microseconds kYieldTime{200};
+
+/// A yield that lasts longer than the first of these gave a whole time slice away, probably to a
+/// stranger. A sleeper gets its processor back sooner, so yielding stops for the second.
+constexpr std::chrono::milliseconds kSlowYield{1};
+constexpr std::chrono::milliseconds kYieldBan{100};
 
 /// How often a sleeper looks whether the job has failed.
 constexpr timespec kNap{.tv_nsec = 50'000'000};
@@ -120,13 +124,15 @@ bool Board::sharesProcessor() const {
 void Board::awaitOthers() {
   // Spinning would only delay a member that needs this processor.
   const bool spin = !sharesProcessor();
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   while (!allHaveCome(header().arrivals)) {
-    const auto waited = std::chrono::steady_clock::now() - start;
-    if (spin && waited < kSpinTime) {
+    const auto now = Clock::now();
+    if (spin && now - start < kSpinTime) {
       relax();
-    } else if (waited < kYieldTime) {
+    } else if (now - start < kYieldTime && now >= noYieldsUntil_) {
       sched_yield();
+      if (const auto back = Clock::now(); back - now > kSlowYield)
+        noYieldsUntil_ = back + kYieldBan;
     } else {
       sleepUntilAllHaveCome();
     }

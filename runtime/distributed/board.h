@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -49,6 +50,7 @@ class Board {
   void leave();
 
  private:
+  using Clock = std::chrono::steady_clock;
   struct Header;
   struct Slot;
 
@@ -64,6 +66,7 @@ class Board {
   std::unique_ptr<Segment> segment_;
   Signature signature_;
   std::uint32_t round_ = 0;  // The meetings that this member has come to. It may wrap around.
+  Clock::time_point noYieldsUntil_;
 };
 
 }  // namespace fleet::runtime
