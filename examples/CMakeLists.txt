@@ -1,3 +1,11 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 add_executable(fit_a_line fit_a_line.cpp)
-set_target_properties(fit_a_line PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(fit_a_line PRIVATE fleet::fleet)
+
+# One pass, as a plugin for fleet-opt and as part of a program. Both hosts supply the dialect.
+add_library(sign_gradients_pass OBJECT meta_optimizer/sign_gradients.cpp)
+target_link_libraries(sign_gradients_pass PRIVATE fleet::pass_headers)
+add_library(sign_gradients MODULE $<TARGET_OBJECTS:sign_gradients_pass>)
+add_executable(train_with_signs meta_optimizer/train.cpp)
+target_link_libraries(train_with_signs PRIVATE sign_gradients_pass fleet::fleet)

@@ -2,7 +2,7 @@
 
 #include "fleet/executor.h"
 #include "frontends/graph.h"
-#include "runtime/executor/executable.h"
+#include "runtime/executor/replicas.h"
 
 namespace fleet::frontend {
 
@@ -12,8 +12,8 @@ class Engine {
   Engine(CPUPlace place, ExecutorOptions options);
 
   /// This process's `function` of the graph, compiled if it is new or the graph has changed.
-  runtime::Executable &prepare(const std::shared_ptr<Graph> &graph, StringRef function,
-                               const std::vector<std::string> &fetches = {});
+  runtime::Replicas &prepare(const std::shared_ptr<Graph> &graph, StringRef function,
+                             const std::vector<std::string> &fetches = {}, int devices = 1);
 
  private:
   struct Compiled {
@@ -21,11 +21,12 @@ class Engine {
     std::int64_t revision;
     std::string function;
     std::vector<std::string> fetches;
-    std::unique_ptr<runtime::Executable> executable;
+    std::unique_ptr<runtime::Replicas> replicas;
   };
 
   int threads_;
   ExecutorOptions options_;
+  std::map<int, std::shared_ptr<runtime::Devices>> devices_;  ///< By their number.
   std::vector<Compiled> compiled_;
 };
 

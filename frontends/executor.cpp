@@ -1,5 +1,6 @@
 #include "fleet/executor.h"
 
+#include "fleet/parallel.h"
 #include "frontends/member.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/fail.h"
@@ -14,15 +15,16 @@ Engine::Engine(CPUPlace place, ExecutorOptions options)
   }
 }
 
-runtime::Executable &Engine::prepare(const std::shared_ptr<Graph> &graph, StringRef function,
-                                     const std::vector<std::string> &fetches) {
+runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, StringRef function,
+                                   const std::vector<std::string> &fetches, int devices) {
   std::erase_if(compiled_, [](const Compiled &entry) {
     const std::shared_ptr<Graph> source = entry.graph.lock();
     return !source || source->revision() != entry.revision;
   });
   for (const Compiled &entry : compiled_) {
-    if (entry.graph.lock() == graph && entry.function == function && entry.fetches == fetches) {
-      return *entry.executable;
+    if (entry.graph.lock() == graph && entry.function == function && entry.fetches == fetches &&
+        entry.replicas->count() == devices) {
+      return *entry.replicas;
     }
   }
 
@@ -35,21 +37,54 @@ runtime::Executable &Engine::prepare(const std::shared_ptr<Graph> &graph, String
       .role = graph->roleOf(role.is_server() ? kServers : kTrainers, role.worker_index()),
       .function = function.str(),
       .fetches = fetches};
-  auto executable = std::make_unique<runtime::Executable>(
-      graph->compile(entry, lowering), options_.scope,
+  std::shared_ptr<runtime::Devices> &places = devices_[devices];
+  if (!places) places = std::make_shared<runtime::Devices>(options_.scope, devices);
+  auto replicas = std::make_unique<runtime::Replicas>(
+      graph->onDevices(devices).compile(entry, lowering), places,
       threads_ > 0 ? threads_ : runtime::threadShare(currentRole()));
-  compiled_.push_back({graph, graph->revision(), function.str(), fetches, std::move(executable)});
-  return *compiled_.back().executable;
+  compiled_.push_back({graph, graph->revision(), function.str(), fetches, std::move(replicas)});
+  return *compiled_.back().replicas;
 }
 
 }  // namespace frontend
 
 namespace {
 
-void runAlone(runtime::Executable &executable, std::span<const Tensor *const> feeds) {
-  const std::int64_t batch = executable.check(feeds);
-  executable.load(feeds, {.batch = batch, .globalBatch = batch});
-  executable.run();
+using Engine = std::shared_ptr<frontend::Engine>;
+
+void runAlone(runtime::Replicas &replicas, std::span<const Tensor *const> feeds) {
+  const std::int64_t batch = replicas.first().check(feeds);
+  replicas.run(feeds, {&batch, 1}, 0, nullptr);
+}
+
+void runStartup(const Engine &engine, const std::shared_ptr<frontend::Graph> &graph) {
+  if (graph->member) {
+    graph->member->start(engine);
+  } else {
+    runAlone(engine->prepare(graph, ir::kStartup), {});
+  }
+}
+
+std::vector<Tensor> runMain(const Engine &engine, const std::shared_ptr<frontend::Graph> &graph,
+                            int devices, const Feed &feed, const std::vector<Fetch> &fetchList) {
+  frontend::Member *member = graph->member.get();
+  if (member != nullptr && member->role().is_server()) {
+    fail("a server runs its main program through run_server()");
+  }
+  std::vector<std::string> fetches;
+  fetches.reserve(fetchList.size());
+  for (const Fetch &fetch : fetchList) fetches.push_back(fetch.name);
+  runtime::Replicas &main = engine->prepare(graph, ir::kMain, fetches, devices);
+  if (member != nullptr) {
+    member->use(engine, devices);
+    member->step(*graph, main, main.first().order(feed));
+  } else {
+    runAlone(main, main.first().order(feed));
+  }
+  std::vector<Tensor> results;
+  results.reserve(fetches.size());
+  for (int index = 0; index < std::ssize(fetches); ++index) results.push_back(main.fetch(index));
+  return results;
 }
 
 }  // namespace
@@ -65,37 +100,32 @@ Executor::Executor(CPUPlace place, const ExecutorOptions &options)
 std::vector<Tensor> Executor::run(const Program &program, const Feed &feed,
                                   const std::vector<Fetch> &fetch_list) {
   const frontend::ProgramState &state = frontend::Access::state(program);
-  if (!state.graph) {
-    if (!feed.empty() || !fetch_list.empty()) {
-      fail("a startup program, or an empty one, has nothing to feed or fetch");
-    }
-    for (const std::shared_ptr<frontend::Graph> &graph : state.starts) {
-      if (graph->member) {
-        graph->member->start(engine_);
-      } else {
-        runAlone(engine_->prepare(graph, ir::kStartup), {});
-      }
-    }
-    return {};
+  if (state.graph) return runMain(engine_, state.graph, 1, feed, fetch_list);
+  if (!feed.empty() || !fetch_list.empty()) {
+    fail("a startup program, or an empty one, has nothing to feed or fetch");
   }
+  for (const std::shared_ptr<frontend::Graph> &graph : state.starts) runStartup(engine_, graph);
+  return {};
+}
 
-  frontend::Member *member = state.graph->member.get();
-  if (member != nullptr && member->role().is_server()) {
-    fail("a server runs its main program through run_server()");
+std::vector<Tensor> Executor::run(const CompiledProgram &program, const Feed &feed,
+                                  const std::vector<Fetch> &fetch_list) {
+  const std::shared_ptr<frontend::Graph> &graph = frontend::Access::state(program.program_).graph;
+  if (!graph) fail("a CompiledProgram needs a main program");
+  return runMain(engine_, graph, program.places_, feed, fetch_list);
+}
+
+CompiledProgram CompiledProgram::with_data_parallel(int places) const {
+  if (places < 0 || places > runtime::kMostDevices) {
+    fail("a program runs on 1 to {} places, not {}", runtime::kMostDevices, places);
   }
-  std::vector<std::string> fetches;
-  fetches.reserve(fetch_list.size());
-  for (const Fetch &fetch : fetch_list) fetches.push_back(fetch.name);
-  runtime::Executable &main = engine_->prepare(state.graph, ir::kMain, fetches);
-  if (member != nullptr) {
-    member->step(*state.graph, main, main.order(feed));
-  } else {
-    runAlone(main, main.order(feed));
-  }
-  std::vector<Tensor> results;
-  results.reserve(fetches.size());
-  for (int index = 0; index < std::ssize(fetches); ++index) results.push_back(main.fetch(index));
-  return results;
+  CompiledProgram parallel = *this;
+  const int cores = std::min(runtime::threadShare(frontend::currentRole()), runtime::kMostDevices);
+  parallel.places_ = places > 0 ? places : cores;
+  // A trainer that never gets to a step must still take its empty ones on as many devices.
+  const std::shared_ptr<frontend::Graph> &graph = frontend::Access::state(program_).graph;
+  if (graph && graph->member) graph->member->use(nullptr, parallel.places_);
+  return parallel;
 }
 
 }  // namespace fleet

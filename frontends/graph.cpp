@@ -76,6 +76,7 @@ std::shared_ptr<Graph> Graph::clone(bool forTest) const {
 
 void Graph::touch() {
   runnable_ = nullptr;
+  onDevices_.clear();
   ++revision_;
 }
 
@@ -144,6 +145,21 @@ ModuleOp Graph::runnable() {
   dumper_.writeRoles(*module);
   runnable_ = std::move(module);
   return *runnable_;
+}
+
+Graph &Graph::onDevices(int count) {
+  if (count == 1) return *this;
+  if (!distribution_ || stageOf(source()) > Stage::Optimized) {
+    throw CompileError(
+        "several devices need a program that is minimized, and was not loaded already distributed");
+  }
+  std::shared_ptr<Graph> &graph = onDevices_[count];
+  if (!graph) {
+    graph = clone(/*forTest=*/false);
+    graph->distribution_->trainers *= count;
+    graph->dumper_ = dumper_.inside("devices");
+  }
+  return *graph;
 }
 
 plan::Function Graph::compile(passes::Entry entry, const passes::LoweringOptions &options) {

@@ -60,6 +60,9 @@ class Graph {
 
   /// The program that runs: split into roles, if it has been given a distribution.
   ModuleOp runnable();
+  /// This program with `count` trainers in place of each, or itself for one. The servers' programs
+  /// and the startup stay those of this graph.
+  Graph &onDevices(int count);
   plan::Function compile(passes::Entry entry, const passes::LoweringOptions &options = {});
   /// The role of a process in the runnable program. Empty if that has no roles.
   std::string roleOf(StringRef group, int rank);
@@ -82,6 +85,7 @@ class Graph {
   mlir::OwningOpRef<ModuleOp> source_;
   mlir::OwningOpRef<ModuleOp> runnable_;
   std::optional<Distribution> distribution_;
+  std::map<int, std::shared_ptr<Graph>> onDevices_;
   bool forTest_ = false;
   std::int64_t revision_ = 0;
   llvm::StringMap<int> counts_;

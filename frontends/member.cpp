@@ -14,11 +14,11 @@ runtime::Session &Member::session() {
   return *session_;
 }
 
-runtime::Executable &Member::prepare(StringRef function) {
+runtime::Replicas &Member::prepare(StringRef function, int devices) {
   if (!engine_) {
     fail("{} first", role_.is_server() ? "call init_server()" : "run the startup program");
   }
-  return engine_->prepare(graph_.lock(), function);
+  return engine_->prepare(graph_.lock(), function, {}, devices);
 }
 
 void Member::requireSameProgram(Graph &graph) {
@@ -36,7 +36,7 @@ void Member::requireSameProgram(Graph &graph) {
 void Member::start(const std::shared_ptr<Engine> &engine) {
   if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
   engine_ = engine;
-  runtime::Executable &startup = prepare(kStartup);
+  runtime::Executable &startup = prepare(kStartup).first();
   startup.check({});
   startup.load({}, {});
   if (role_.is_server()) {
@@ -47,7 +47,12 @@ void Member::start(const std::shared_ptr<Engine> &engine) {
   leaveJobAtExit();
 }
 
-void Member::step(Graph &graph, runtime::Executable &main, std::span<const Tensor *const> feeds) {
+void Member::use(const std::shared_ptr<Engine> &engine, int devices) {
+  if (engine && engine_) engine_ = engine;
+  devices_ = devices;
+}
+
+void Member::step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds) {
   if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
   const bool isFirst = checked_.first == nullptr;
   requireSameProgram(graph);
@@ -56,15 +61,15 @@ void Member::step(Graph &graph, runtime::Executable &main, std::span<const Tenso
 }
 
 void Member::serve() {
-  runtime::Executable &main = prepare(kMain);
-  runtime::Executable &startup = prepare(kStartup);
+  runtime::Executable &main = prepare(kMain).first();
+  runtime::Executable &startup = prepare(kStartup).first();
   startup.refresh();
   session().start(startup);
   session().serve(main);
 }
 
 void Member::stop() {
-  session().drain([&]() -> runtime::Executable & { return prepare(kMain); });
+  session().drain([&]() -> runtime::Replicas & { return prepare(kMain, devices_); });
   session().finish();
 }
 

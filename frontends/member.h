@@ -17,8 +17,10 @@ class Member {
   void join() { session().join(); }
   /// Runs the startup program. A server sends its values when it begins to serve.
   void start(const std::shared_ptr<Engine> &engine);
+  /// Says where empty steps will run. A null `engine` leaves that as it is.
+  void use(const std::shared_ptr<Engine> &engine, int devices);
   /// `main` comes from `graph`, which may be a clone.
-  void step(Graph &graph, runtime::Executable &main, std::span<const Tensor *const> feeds);
+  void step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds);
   void serve();
   void stop();
   /// With status 0, stops the job if this process is in it. Any other status fails the job, unless
@@ -28,11 +30,12 @@ class Member {
  private:
   runtime::Session &session();
   void requireSameProgram(Graph &graph);
-  runtime::Executable &prepare(StringRef function);
+  runtime::Replicas &prepare(StringRef function, int devices = 1);
 
   RoleMaker role_;
   std::weak_ptr<Graph> graph_;
-  std::shared_ptr<Engine> engine_;  ///< The one that ran the startup program.
+  std::shared_ptr<Engine> engine_;  ///< The one that last ran the program.
+  int devices_ = 1;
   std::optional<runtime::Session> session_;
   std::string fingerprint_;
   std::pair<const Graph *, std::int64_t> checked_;  ///< The last revision with that fingerprint.

@@ -58,6 +58,11 @@ void forEachField(Strategy &s, proto::DistributedStrategy &top, const Visit &vis
   FLEET_FIELD(use_hierarchical_allreduce);
   FLEET_FIELD(slice_var_up);
   FLEET_FIELD(min_block_size);
+  FLEET_CONFIG(passes, before_autodiff);
+  FLEET_CONFIG(passes, after_autodiff);
+  FLEET_CONFIG(passes, after_optimizer);
+  FLEET_CONFIG(passes, after_allreduce);
+  FLEET_CONFIG(passes, after_split);
 #undef FLEET_CONFIG
 #undef FLEET_FIELD
 }

@@ -34,3 +34,9 @@ fleet_library(fleet_passes
   PRIVATE fleet_codegen fleet_kernel fleet_base)
 add_dependencies(fleet_passes fleet_passes_generated)
 target_precompile_headers(fleet_passes PRIVATE passes.h)
+
+# For passes outside this tree, which include "passes/passes.h".
+add_library(fleet_pass_headers INTERFACE)
+target_link_libraries(fleet_pass_headers INTERFACE fleet_internal fleet::MLIR)
+add_dependencies(fleet_pass_headers fleet_passes_generated)
+add_library(fleet::pass_headers ALIAS fleet_pass_headers)

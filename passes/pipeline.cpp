@@ -97,6 +97,12 @@ std::string printProgram(Operation *op) {
   return llvm::join(llvm::split(text, " loc(unknown)"), "") + "\n";
 }
 
+Dumper Dumper::inside(StringRef name) const {
+  if (directory_.empty()) return Dumper();
+  requireWritableDirectory(directory_ / name.str());
+  return Dumper(directory_ / name.str());
+}
+
 void Dumper::write(Operation *op, const llvm::Twine &name) {
   if (directory_.empty()) return;
   writeFile(directory_ / fmt::format("{:02}-{}.mlir", count_++, name.str()), printProgram(op));
@@ -161,6 +167,12 @@ plan::Job describeJob(ModuleOp program) {
   program.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
     auto function = dyn_cast<FuncOp>(op);
     if (op->hasTrait<Communicates>()) stream << op->getName() << op->getAttrDictionary();
+    // Nothing gives the processes one learning rate or one first momentum, so they must have them.
+    auto write = dyn_cast<WriteOp>(op);
+    if (write && findVar(op, write.getVar()).getKind() == VarKind::State) {
+      auto first = write.getValue().getDefiningOp<ConstantOp>();
+      if (first) stream << write.getVar() << first.getValueAttr();
+    }
     if (isa<VarOp, GroupOp>(op) || (function && function.getName() == kMain)) {
       op->print(stream, mlir::OpPrintingFlags().useLocalScope().assumeVerified());
     }

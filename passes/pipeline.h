@@ -30,6 +30,9 @@ class Dumper {
   /// An empty path writes nothing.
   explicit Dumper(std::filesystem::path directory = {}) : directory_(std::move(directory)) {}
 
+  /// One that writes to a new subfolder.
+  [[nodiscard]] Dumper inside(StringRef name) const;
+
   void write(Operation *op, const llvm::Twine &name);
   /// Writes each role's startup and main alone, as `ROLE.startup.mlir` and `ROLE.main.mlir`.
   void writeRoles(ModuleOp program) const;
@@ -57,7 +60,7 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
                                           const LoweringOptions &options, Dumper &dumper);
 
 /// The size of the program's job, and a hash of all that its processes must agree on. The seed and
-/// the initial values are left out, since those of rank 0 or of the servers win.
+/// the model's initial values are left out, since those of rank 0 or of the servers win.
 plan::Job describeJob(ModuleOp program);
 
 }  // namespace fleet::passes

@@ -6,6 +6,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "mlir/Pass/PassRegistry.h"
 
 namespace fleet::passes {
 namespace {
@@ -117,6 +118,9 @@ llvm::Error checkCombination(const Strategy &strategy, int servers, Stage from) 
     }
   }
   // A dump does not say which passes it has been through, so they must all be still to come.
+  if (strategy.passes().ByteSizeLong() > 0 && from != Stage::Forward) {
+    return refuse("the strategy's passes need a program that has not been differentiated");
+  }
   for (const StringRef flag : {"amp", "recompute", "gradient_merge", "sync_batch_norm", "lars",
                                "lamb", "dgc", "localsgd", "adaptive_localsgd"}) {
     if (isOn(strategy, flag) && from != Stage::Forward) {
@@ -206,16 +210,28 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
                                   int servers, Stage from) {
   if (llvm::Error error = checkFields(strategy)) return error;
   if (llvm::Error error = checkCombination(strategy, servers, from)) return error;
+  std::string problems;
+  const auto addOwn = [&](const pb::RepeatedPtrField<std::string> &pipelines) {
+    for (const std::string &text : pipelines) {
+      llvm::raw_string_ostream stream(problems);
+      if (problems.empty() && failed(mlir::parsePassPipeline(text, pm, stream))) stream << " ";
+    }
+  };
+  const proto::UserPasses &own = strategy.passes();
   if (from == Stage::Forward) {
     pm.addPass(createSimplifyForward());
+    addOwn(own.before_autodiff());
     pm.addPass(createAutodiff());
     addGradientPasses(pm, strategy);
+    addOwn(own.after_autodiff());
   }
   if (from < Stage::Optimized) pm.addPass(createApplyOptimizer());
   if (from < Stage::Replicated) {
+    addOwn(own.after_optimizer());
     pm.addPass(createInsertAllReduce(
         {.trainers = trainers, .hierarchical = strategy.use_hierarchical_allreduce()}));
     addExchangePasses(pm, strategy);
+    addOwn(own.after_allreduce());
   }
   if (from < Stage::Split) {
     if (strategy.amp() || from != Stage::Forward) pm.addPass(createSkipOverflow());
@@ -229,8 +245,10 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
       pm.addPass(createCoalesceCollectives({.bucketMegabytes = strategy.fuse_grad_size_in_mb()}));
     }
   }
+  addOwn(own.after_split());
   pm.addPass(createVerifyRoles());
-  return llvm::Error::success();
+  if (problems.empty()) return llvm::Error::success();
+  return refuse("cannot add the strategy's passes: {}", StringRef(problems).trim().str());
 }
 
 }  // namespace fleet::passes

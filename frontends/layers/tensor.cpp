@@ -80,6 +80,8 @@ Variable slice(const Variable &x, int axis, std::int64_t start, std::int64_t end
   Layer layer("slice", where);
   const Expr input = layer.use(x);
   const int64_t dim = layer.dim(input, axis);
+  if (!input.shape()[dim].isStatic())
+    layer.refuse("cannot cut dimension {}, which is the batch", dim);
   const int64_t size = input.shape()[dim].constant();
   const auto position = [&](int64_t index) {
     return layer.b.getI64IntegerAttr(index < 0 ? index + size : std::min(index, size));

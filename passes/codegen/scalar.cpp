@@ -134,7 +134,7 @@ Value ScalarBuilder::identity(Reduction kind, Type type) {
 
 Value ScalarBuilder::combine(Reduction kind, Value lhs, Value rhs) {
   if (kind == Reduction::Sum) return make<arith::AddFOp>(lhs, rhs);
-  return make<arith::MaxNumFOp>(lhs, rhs);
+  return make<arith::MaximumFOp>(lhs, rhs);
 }
 
 }  // namespace fleet::passes

@@ -341,7 +341,7 @@ class LoopNest {
 
   Value acrossLanes(Reduction kind, Value lanes) {
     using Kind = vector::CombiningKind;
-    return b_.make<vector::ReductionOp>(kind == Reduction::Sum ? Kind::ADD : Kind::MAXNUMF, lanes,
+    return b_.make<vector::ReductionOp>(kind == Reduction::Sum ? Kind::ADD : Kind::MAXIMUMF, lanes,
                                         arith::FastMathFlags::reassoc);
   }
 

@@ -162,6 +162,9 @@ struct Amp : impl::AmpBase<Amp> {
     Value scale;
     changeSeed(seed,
                [&](Builder &at, Value one) { return at(one) * at(scale = at.read(scaleVar)); });
+    if (NameOp unit = findLabel(*main.getBody(), kErrorUnit)) {
+      changeSeed(unit, [&](Builder &at, Value one) { return at(one) * at.read(scaleVar); });
+    }
     const Expr overflow = unscale(b, scale);
     b.make<NameOp>(kOverflow, overflow, false, nullptr);
     if (dynamicScale) adaptScale(b, scaleVar, b(scale), compare(overflow, Predicate::Eq, 0.0));

@@ -18,6 +18,11 @@ LogicalResult replaceOptimizer(ModuleOp module, StringRef from, StringRef to,
   mlir::NamedAttrList settings = minimize.getSettings();
   mlir::NamedAttrList optimizer = minimize.getSettings().getAs<mlir::DictionaryAttr>("optimizer");
   Builder b(minimize);
+  if (!optimizer.get("kind")) {
+    return mlir::emitError(b.loc)
+           << to << " cannot be combined with a program that names no optimizer: it replaces "
+           << from;
+  }
   if (optimizer.get("kind") != b.getStringAttr(from)) {
     return mlir::emitError(b.loc) << to << " cannot be combined with optimizer "
                                   << optimizer.get("kind") << ": it replaces " << from;

@@ -48,9 +48,9 @@ SmallVector<NameOp> namesOf(Value value) {
 /// The backward pass of one block.
 class Backward final : public Pullback {
  public:
-  /// `active` holds the values that depend on a parameter. Limits on errors scale with `seed`.
-  Backward(Builder &builder, DenseSet<Value> &active, Value seed)
-      : Pullback(builder), active_(active), seed_(seed) {}
+  /// `active` holds the values that depend on a parameter. Limits on errors scale with `unit`.
+  Backward(Builder &builder, DenseSet<Value> &active, Value unit)
+      : Pullback(builder), active_(active), unit_(unit) {}
 
   /// Propagates the gradients of the `outputs` back through `ops`.
   LogicalResult run(const Ops &ops, ValueRange outputs, ValueRange gradients) {
@@ -80,8 +80,8 @@ class Backward final : public Pullback {
     Value gradient = sum(found->second);
     for (NameOp name : namesOf(value)) {
       if (const auto limits = name.getClipError()) {
-        const Expr raised = maximum(b.dense(gradient), b(seed_) * limits->front());
-        gradient = minimum(raised, b(seed_) * limits->back());
+        const Expr raised = maximum(b.dense(gradient), b(unit_) * limits->front());
+        gradient = minimum(raised, b(unit_) * limits->back());
       }
     }
     found->second = {gradient};
@@ -161,7 +161,7 @@ class Backward final : public Pullback {
     for (const Value output : block.back().getOperands()) {
       outputs.push_back(copies.lookupOrDefault(output));
     }
-    Backward inner(b, active_, seed_);
+    Backward inner(b, active_, unit_);
     if (failed(inner.run(ops, outputs, outputGradients))) refuse();
     for (Operation *copy : ops) {
       copy->walk([&](Operation *op) {
@@ -179,11 +179,22 @@ class Backward final : public Pullback {
   }
 
   DenseSet<Value> &active_;
-  Value seed_;
+  Value unit_;
   DenseMap<Value, SmallVector<Value>> parts_;
   DenseSet<Value> finished_;
   bool refused_ = false;
 };
+
+/// It is apart from the seed: loss scaling changes both, but gradient merge only the seed.
+Value makeErrorUnit(Builder &b) {
+  const auto stopAtClip = [](NameOp name) {
+    return mlir::WalkResult(success(!name.getClipError()));
+  };
+  if (!b.getBlock()->walk(stopAtClip).wasInterrupted()) return {};
+  const Value unit = b.scalar(1);
+  b.make<NameOp>(kErrorUnit, unit, false, nullptr);
+  return unit;
+}
 
 struct Autodiff : impl::AutodiffBase<Autodiff> {
   void runOnOperation() override {
@@ -204,7 +215,7 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
     DenseSet<Value> active;
     const Value seed = b.scalar(1);
     b.make<NameOp>(kSeedGradient, seed, false, nullptr);
-    Backward backward(b, active, seed);
+    Backward backward(b, active, makeErrorUnit(b));
     if (failed(backward.run(forward, minimize.getLoss(), seed))) return failure();
 
     llvm::MapVector<StringRef, SmallVector<Value>> parts;

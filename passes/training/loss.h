@@ -6,6 +6,8 @@ namespace fleet::passes {
 
 /// The name of the gradient with which the backward pass begins.
 constexpr llvm::StringLiteral kSeedGradient = "@LOSS@GRAD";
+/// The name of the number that multiplies the limits of error clipping, if there are any.
+constexpr llvm::StringLiteral kErrorUnit = "@ERROR_UNIT@";
 
 /// The one `fleet.minimize` of a program that has not been split. Reports its absence.
 inline FailureOr<MinimizeOp> findMinimize(ModuleOp module) {

@@ -61,6 +61,12 @@ struct Prune : impl::PruneBase<Prune> {
     });
     for (const std::string &name : fetch) {
       if (found.contains(name)) continue;
+      bool isVariable = false;
+      module.walk([&](VarOp var) { isVariable |= var.getName() == name; });
+      if (isVariable) {
+        mlir::emitError(module.getLoc()) << "cannot fetch '" << name << "': find it in the scope";
+        return signalPassFailure();
+      }
       mlir::emitError(module.getLoc()) << "cannot fetch '" << name << "': the program computes no "
                                        << "tensor of that name outside a conditional";
       return signalPassFailure();

@@ -16,7 +16,7 @@ constexpr std::int64_t kLongRange = 1024;
 
 class Launch {
  public:
-  Launch(const BoundStep &bound, KernelFunction kernel, Team &team)
+  Launch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team)
       : kernel_(kernel), team_(team), scratch_(bound.scratch) {
     const plan::Launch &launch = bound.step.launch();
     for (const plan::Extent &size : launch.sizes()) sizes_.push_back(bound.sizes.of(size));
@@ -82,7 +82,7 @@ class Launch {
   }
 
   KernelFunction kernel_;
-  Team &team_;
+  ThreadTeam &team_;
   Scratch &scratch_;
   std::vector<std::int64_t> sizes_;
   std::vector<Part> parts_;
@@ -108,7 +108,7 @@ void combine(plan::Reduction reduction, std::span<float> totals, const float *te
   }
 }
 
-Action bindLaunch(const BoundStep &bound, KernelFunction kernel, Team &team) {
+Action bindLaunch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team) {
   return Launch(bound, kernel, team);
 }
 

@@ -3,7 +3,7 @@
 // The steps of a plan that compute, on the CPU.
 
 #include "runtime/cpu/kernel.h"
-#include "runtime/cpu/team.h"
+#include "runtime/cpu/thread_team.h"
 #include "runtime/executor/binding.h"
 
 namespace fleet::runtime {
@@ -11,7 +11,7 @@ namespace fleet::runtime {
 /// Into how many parts a launch is cut. Its result depends on that, and not on who runs them.
 [[nodiscard]] std::int64_t partsOf(const plan::Launch &launch, const Sizes &sizes, int threads);
 
-[[nodiscard]] Action bindLaunch(const BoundStep &bound, KernelFunction kernel, Team &team);
+[[nodiscard]] Action bindLaunch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team);
 [[nodiscard]] Action bindMatmul(const BoundStep &bound);
 [[nodiscard]] Action bindConvolution(const BoundStep &bound);
 [[nodiscard]] Action bindCheckIndices(const BoundStep &bound);

@@ -1,6 +1,7 @@
 #include "runtime/executor/communication.h"
 
 #include <cstring>
+#include <numeric>
 
 #include "runtime/cpu/steps.h"
 #include "runtime/distributed/cluster.h"
@@ -11,9 +12,18 @@ namespace {
 
 using Bytes = std::span<std::byte>;
 
-Cluster &clusterOf(const Peers &peers) {
-  if (peers.cluster == nullptr) fail("the program communicates, but this process is in no job");
-  return *peers.cluster;
+template <typename T>
+T &require(T *connection) {
+  if (connection == nullptr) fail("the program communicates, but this process is in no job");
+  return *connection;
+}
+
+/// Joins the samples of a group's members, who have `batches` of them.
+void gatherSamples(Group &group, std::span<const std::int64_t> batches, std::size_t perSample,
+                   std::vector<std::size_t> &sizes, Bytes mine, Bytes all) {
+  sizes.clear();
+  for (const std::int64_t batch : batches) sizes.push_back(batch * perSample);
+  group.allGather(mine, sizes, all);
 }
 
 /// Runs a collective that changes its bytes in place, on all the step's tensors at once.
@@ -32,7 +42,7 @@ Action bindPacked(const BoundStep &bound, std::function<void(Group &, Bytes)> co
       move(next, input.bytes.data(), input.bytes.size());
       next += input.bytes.size();
     }
-    collective(clusterOf(peers).group(), {packed, total});
+    collective(require(peers.group), {packed, total});
     next = packed;
     for (const View &output : bound.outputs) {
       move(output.bytes.data(), next, output.bytes.size());
@@ -53,17 +63,15 @@ Action bindAllGather(const BoundStep &bound) {
     if (bound.sizes.globalBatch == 0) return;
     for (std::size_t index = 0; index < bound.inputs.size(); ++index) {
       const Bytes all = bound.outputs[index].bytes;
-      const std::size_t perSample = all.size() / bound.sizes.globalBatch;
-      sizes.clear();
-      for (const std::int64_t batch : peers.batches) sizes.push_back(batch * perSample);
-      clusterOf(peers).group().allGather(bound.inputs[index].bytes, sizes, all);
+      gatherSamples(require(peers.group), peers.batches, all.size() / bound.sizes.globalBatch,
+                    sizes, bound.inputs[index].bytes, all);
     }
   };
 }
 
 Action bindAllStack(const BoundStep &bound) {
   return [bound, sizes = std::vector<std::size_t>()](const Peers &peers) mutable {
-    Group &group = clusterOf(peers).group();
+    Group &group = require(peers.group);
     for (std::size_t index = 0; index < bound.inputs.size(); ++index) {
       sizes.assign(group.size(), bound.inputs[index].bytes.size());
       group.allGather(bound.inputs[index].bytes, sizes, bound.outputs[index].bytes);
@@ -71,16 +79,44 @@ Action bindAllStack(const BoundStep &bound) {
   };
 }
 
-Action bindSend(const BoundStep &bound) {
-  std::vector<std::span<const std::byte>> parts;
-  parts.reserve(bound.inputs.size());
-  for (const View &input : bound.inputs) parts.emplace_back(input.bytes);
-  return [&send = bound.step.send(), parts](const Peers &peers) {
-    for (int peer = send.begin(); peer < send.end(); ++peer) {
-      clusterOf(peers).send(peer, send.tag(), parts);
+/// Sends one message for the whole process: its devices sum or join their parts first.
+class Send {
+ public:
+  explicit Send(const BoundStep &bound) : bound_(bound), combined_(bound.inputs.size()) {
+    for (const View &input : bound.inputs) parts_.emplace_back(input.bytes);
+  }
+
+  void operator()(const Peers &peers) {
+    for (std::size_t index = 0; peers.devices && index < parts_.size(); ++index)
+      combinePart(peers, index);
+    if (peers.devices && peers.devices->rank() > 0) return;
+    const plan::Exchange &send = bound_.step.send();
+    for (int peer = send.begin(); peer < send.end(); ++peer)
+      require(peers.cluster).send(peer, send.tag(), parts_);
+  }
+
+ private:
+  void combinePart(const Peers &peers, std::size_t index) {
+    const plan::Operand &operand = bound_.step.inputs(static_cast<int>(index));
+    const Bytes own = bound_.inputs[index].bytes;
+    std::vector<std::byte> &part = combined_[index];
+    if (uses(operand, plan::BATCH)) {
+      std::size_t perSample = elementBytes(operand.dtype());
+      for (const plan::Extent &extent : operand.shape()) perSample *= Sizes{.batch = 1}.of(extent);
+      part.resize(perSample * std::reduce(peers.deviceBatches.begin(), peers.deviceBatches.end()));
+      gatherSamples(*peers.devices, peers.deviceBatches, perSample, sizes_, own, part);
+    } else {
+      part.assign(own.begin(), own.end());
+      peers.devices->allReduce(View{part}.as<float>(), Reduction::Sum);
     }
-  };
-}
+    parts_[index] = part;
+  }
+
+  BoundStep bound_;
+  std::vector<std::span<const std::byte>> parts_;
+  std::vector<std::vector<std::byte>> combined_;
+  std::vector<std::size_t> sizes_;
+};
 
 /// Takes a message from each peer, in rank order, and sums or joins their parts.
 class Receive {
@@ -93,9 +129,16 @@ class Receive {
   }
 
   void operator()(const Peers &peers) {
+    if (!peers.devices || peers.devices->rank() == 0) receive(peers);
+    if (!peers.devices) return;
+    for (const Target &target : targets_) peers.devices->broadcast(target.bytes);
+  }
+
+ private:
+  void receive(const Peers &peers) {
     for (Target &target : targets_) target.filled = 0;
     for (int peer = recv_.begin(); peer < recv_.end(); ++peer) {
-      clusterOf(peers).receive(peer, message_);
+      require(peers.cluster).receive(peer, message_);
       if (message_.tag != recv_.tag() || message_.parts.size() != targets_.size()) {
         fail(
             "expected '{}' from peer {}, but it sent '{}'; every process must run its startup "
@@ -113,7 +156,6 @@ class Receive {
     }
   }
 
- private:
   struct Target {
     Bytes bytes;
     bool joins = false;
@@ -156,7 +198,7 @@ Action bindCommunication(const BoundStep &bound) {
     case plan::Step::kAllStack:
       return bindAllStack(bound);
     case plan::Step::kSend:
-      return bindSend(bound);
+      return Send(bound);
     case plan::Step::kRecv:
       return Receive(bound);
     default:

@@ -208,7 +208,8 @@ Action Executable::bindStep(const plan::Step &step, const Binding &binding) {
   }
 }
 
-void Executable::load(std::span<const Tensor *const> feeds, const Sizes &sizes) {
+void Executable::load(std::span<const Tensor *const> feeds, const Sizes &sizes,
+                      std::int64_t firstSample) {
   const auto known = std::ranges::find(bindings_, sizes, &Binding::sizes);
   if (known != bindings_.end()) {
     std::rotate(known, known + 1, bindings_.end());
@@ -220,7 +221,12 @@ void Executable::load(std::span<const Tensor *const> feeds, const Sizes &sizes) 
   for (int index = 0; index < std::ssize(feeds); ++index) {
     const plan::Port &port = function_.feeds(index);
     if (port.unused()) continue;
-    std::ranges::copy(feeds[index]->bytes(), bindings_.back().buffers[port.operand().buffer()]);
+    std::span<const std::byte> bytes = feeds[index]->bytes();
+    if (!bytes.empty() && uses(port.operand(), plan::BATCH)) {
+      const std::size_t perSample = bytes.size() / feeds[index]->shape().front();
+      bytes = bytes.subspan(firstSample * perSample, sizes.batch * perSample);
+    }
+    std::ranges::copy(bytes, bindings_.back().buffers[port.operand().buffer()]);
   }
   ranAlone_ = false;
 }

@@ -5,7 +5,7 @@
 
 #include "fleet/scope.h"
 #include "runtime/cpu/kernel.h"
-#include "runtime/cpu/team.h"
+#include "runtime/cpu/thread_team.h"
 #include "runtime/executor/binding.h"
 
 namespace fleet::runtime {
@@ -26,8 +26,9 @@ class Executable {
   /// its variables. Returns the number of samples. Nothing has changed if it throws.
   std::int64_t check(std::span<const Tensor *const> feeds);
 
-  /// Gets ready to run on feeds that have been checked. A step with no samples needs none.
-  void load(std::span<const Tensor *const> feeds, const Sizes &sizes);
+  /// Gets ready to run on feeds that have been checked, from `firstSample` on. A step with no
+  /// samples needs none.
+  void load(std::span<const Tensor *const> feeds, const Sizes &sizes, std::int64_t firstSample = 0);
   /// Runs the loaded step up to its first communication.
   void runAlone();
   /// Lets the rest of the loaded step see variables that have since been given other memory.
@@ -64,7 +65,7 @@ class Executable {
   plan::Function function_;
   Scope scope_;
   int threads_;
-  Team team_;
+  ThreadTeam team_;
   KernelLoader loader_;
   std::vector<KernelFunction> kernels_;
   std::vector<Attachment> attachments_;  ///< By buffer.

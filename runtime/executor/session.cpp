@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstring>
+#include <numeric>
 
 #include "runtime/distributed/join.h"
 #include "runtime/fail.h"
@@ -26,6 +27,7 @@ Session::Session(RoleMaker role, const plan::Job &job)
     fail("the program was compiled for {} trainer(s) and {} server(s), but this job has {} and {}",
          job.trainers(), job.servers(), role_.worker_num(), role_.server_num());
   }
+  options_.hierarchical = job.hierarchical();
   options_.fingerprint = job.fingerprint();
 }
 
@@ -72,7 +74,7 @@ std::uint64_t Session::agreeOn(std::uint64_t value) {
 
 void Session::start(Executable &startup) {
   if (std::exchange(started_, true)) fail("a job runs its startup program only once");
-  asMember([&] { startup.run({.cluster = cluster_.get()}); });
+  asMember([&] { startup.run({.cluster = cluster_.get(), .group = &cluster_->group()}); });
 }
 
 bool Session::agreeOnStep(std::int64_t batch) {
@@ -80,13 +82,8 @@ bool Session::agreeOnStep(std::int64_t batch) {
   cluster_->group().allGather(std::as_bytes(std::span(&batch, 1)), batchBytes_,
                               std::as_writable_bytes(std::span(batches_)));
   const bool goesOn = std::ranges::max(batches_) != kStopped || std::exchange(closes_, false);
-  sizes_ = {.batch = std::max<std::int64_t>(batch, 0)};
-  for (int rank = 0; rank < role_.worker_num(); ++rank) {
-    if (rank == role_.worker_index()) sizes_.batchOffset = sizes_.globalBatch;
-    batches_[rank] = std::max<std::int64_t>(batches_[rank], 0);
-    sizes_.globalBatch += batches_[rank];
-  }
-  const std::int64_t announced = goesOn ? sizes_.globalBatch : kStopped;
+  for (std::int64_t &samples : batches_) samples = std::max<std::int64_t>(samples, 0);
+  const std::int64_t announced = goesOn ? std::reduce(batches_.begin(), batches_.end()) : kStopped;
   const std::array<std::span<const std::byte>, 1> parts = {std::as_bytes(std::span(&announced, 1))};
   for (int server = 0; role_.is_first_worker() && server < role_.server_num(); ++server) {
     cluster_->send(server, kStepTag, parts);
@@ -94,11 +91,19 @@ bool Session::agreeOnStep(std::int64_t batch) {
   return goesOn;
 }
 
-void Session::runStep(Executable &main, std::span<const Tensor *const> feeds) {
+void Session::runStep(Replicas &main, std::span<const Tensor *const> feeds) {
+  if (devices_ == 0) devices_ = static_cast<int>(agreeOn(main.count()));
+  if (main.count() != devices_) {
+    fail("this step is on {} device(s), but trainer 0 began on {}", main.count(), devices_);
+  }
+  const auto work = [&] { main.run(feeds, batches_, role_.worker_index(), cluster_.get()); };
+  countStep(std::cref(work));
+}
+
+void Session::countStep(const std::function<void()> &work) {
   ++steps_;
   try {
-    main.load(feeds, sizes_);
-    main.run({.cluster = cluster_.get(), .batches = batches_});
+    work();
   } catch (const Error &error) {
     const std::string step = fmt::format("step {}: ", steps_);
     // A peer that failed in this step has named it.
@@ -107,21 +112,21 @@ void Session::runStep(Executable &main, std::span<const Tensor *const> feeds) {
   }
 }
 
-std::int64_t Session::step(Executable &main, std::span<const Tensor *const> feeds) {
-  const std::int64_t batch = main.check(feeds);
+std::int64_t Session::step(Replicas &main, std::span<const Tensor *const> feeds) {
+  const std::int64_t batch = main.first().check(feeds);
   const auto work = [&] {
     agreeOnStep(batch);
     runStep(main, feeds);
   };
   asMember(std::cref(work));
-  return sizes_.globalBatch;
+  return std::reduce(batches_.begin(), batches_.end());
 }
 
-void Session::drain(const std::function<Executable &()> &main) {
+void Session::drain(const std::function<Replicas &()> &main) {
   asMember([&] {
     while (agreeOnStep(kStopped)) {
-      Executable &empty = main();
-      for (const plan::Port &feed : empty.function().feeds()) {
+      Replicas &empty = main();
+      for (const plan::Port &feed : empty.first().function().feeds()) {
         if (feed.unused() || uses(feed.operand(), plan::BATCH)) continue;
         fail(
             "this trainer has stopped, and cannot take the job's remaining steps "
@@ -136,16 +141,20 @@ void Session::drain(const std::function<Executable &()> &main) {
 void Session::serve(Executable &main) {
   asMember([&] {
     Message message;
+    Sizes sizes;
     while (true) {
       cluster_->receive(0, message);
       if (message.tag != kStepTag || message.parts.size() != 1 ||
-          message.parts[0].size() != sizeof sizes_.globalBatch) {
+          message.parts[0].size() != sizeof sizes.globalBatch) {
         fail("expected the start of a step from the first trainer, but it sent '{}'", message.tag);
       }
-      std::memcpy(&sizes_.globalBatch, message.parts[0].data(), sizeof sizes_.globalBatch);
-      if (sizes_.globalBatch == kStopped) return;
+      std::memcpy(&sizes.globalBatch, message.parts[0].data(), sizeof sizes.globalBatch);
+      if (sizes.globalBatch == kStopped) return;
       main.check({});
-      runStep(main, {});
+      countStep([&] {
+        main.load({}, sizes);
+        main.run({.cluster = cluster_.get(), .group = &cluster_->group()});
+      });
     }
   });
   finish();

@@ -4,7 +4,7 @@
 
 #include "fleet/role_maker.h"
 #include "runtime/distributed/cluster.h"
-#include "runtime/executor/executable.h"
+#include "runtime/executor/replicas.h"
 
 namespace fleet::runtime {
 
@@ -28,11 +28,11 @@ class Session {
   void start(Executable &startup);
 
   /// Takes a step as a trainer. Returns the number of samples of all trainers.
-  std::int64_t step(Executable &main, std::span<const Tensor *const> feeds);
+  std::int64_t step(Replicas &main, std::span<const Tensor *const> feeds);
 
   /// Ends a trainer's steps. While others have data, it takes steps of `main()` with none. So it
   /// does once more if the program has a closing step.
-  void drain(const std::function<Executable &()> &main);
+  void drain(const std::function<Replicas &()> &main);
   /// Then leaves the job in good order.
   void finish();
 
@@ -42,6 +42,9 @@ class Session {
   /// Fails the job, even before joining it, unless this process has ended its part.
   void abort(std::string_view reason) noexcept;
 
+  /// The payload that this process has handed to collectives so far.
+  [[nodiscard]] std::int64_t collectiveBytes() const { return cluster_->group().bytesSent(); }
+
   /// Whether this process has joined the job, and has neither ended its part nor failed.
   [[nodiscard]] bool isActive() const { return cluster_ != nullptr; }
 
@@ -49,7 +52,9 @@ class Session {
   void asMember(const std::function<void()> &work);
   /// Returns false if the job has no step left.
   bool agreeOnStep(std::int64_t batch);
-  void runStep(Executable &main, std::span<const Tensor *const> feeds);
+  void runStep(Replicas &main, std::span<const Tensor *const> feeds);
+  /// Runs `work`, and puts the number of the step before its error.
+  void countStep(const std::function<void()> &work);
 
   RoleMaker role_;
   ClusterOptions options_;
@@ -58,7 +63,7 @@ class Session {
   bool started_ = false;
   bool ended_ = false;
   std::int64_t steps_ = 0;
-  Sizes sizes_;
+  int devices_ = 0;  ///< Of each trainer, once they have agreed on that.
   std::vector<std::int64_t> batches_;
   std::vector<std::size_t> batchBytes_;
 };

@@ -2,6 +2,8 @@
 
 #include "fleet/models.h"
 #include "frontends/graph.h"
+#include "runtime/cpu/threads.h"
+#include "runtime/executor/devices.h"
 #include "runtime/fail.h"
 #include "tools/fleet-train/settings.h"
 
@@ -47,9 +49,13 @@ void overrideSettings(const Graph &graph, const OptimizerFlags &flags) {
   const auto rules = overridesOf(flags, kind ? kind.str() : "",
                                  rate ? std::optional(rate.getValueAsDouble()) : std::nullopt);
   if (rules.empty()) return;
-  if (!minimize)
-    fail("the program's update is already built, so flags cannot change its {}",
-         rules.begin()->first);
+  if (!minimize) {
+    // The command that emitted a program can also train it.
+    fmt::print(stderr,
+               "warning: the program's update is already built, so flags do not change its {}\n",
+               rules.begin()->first);
+    return;
+  }
   for (const auto &[key, rule] : rules) {
     mlir::NamedAttrList entries;
     // --momentum alone leaves the other settings of the program's optimizer.
@@ -130,12 +136,19 @@ DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
   return strategy;
 }
 
-plan::Role compileRole(Graph &graph, const std::string &role,
+/// `main` is the graph itself, or its form for several devices.
+plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
                        const std::vector<std::string> &fetches) {
   plan::Role functions;
   *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()});
-  *functions.mutable_main() = graph.compile({.role = role, .fetches = fetches});
+  *functions.mutable_main() = main.compile({.role = role, .fetches = fetches});
   return functions;
+}
+
+int devicesOf(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMaker &role) {
+  if (flags.gpus || flags.parallel != 1) return static_cast<int>(flags.gpus.value_or(1));
+  const std::int64_t threads = runFlags.threads.value_or(runtime::threadShare(role));
+  return static_cast<int>(std::min<std::int64_t>(threads, runtime::kMostDevices));
 }
 
 void requireNumbers(const plan::Function &function) {
@@ -153,7 +166,7 @@ void requireNumbers(const plan::Function &function) {
 void compileTrainer(Graph &graph, int rank, const std::string &loss, bool withTest,
                     plan::Plan &plan) {
   const std::string role = graph.roleOf(kTrainers, rank);
-  *plan.mutable_trainer() = compileRole(graph, role, {loss});
+  *plan.mutable_trainer() = compileRole(graph, graph.onDevices(plan.devices()), role, {loss});
   requireNumbers(plan.trainer().main());
   for (VarOp var : graph.runnable().lookupSymbol<RoleOp>(role).getOps<VarOp>()) {
     if (var.getKind() != VarKind::State) plan.add_model_variables(var.getName().str());
@@ -182,6 +195,7 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   run.set_batch_size(kDefaultBatchSize);
   run.set_pass_num(kDefaultPasses);
   runFlags.applyTo(run);
+  plan.set_devices(devicesOf(flags, runFlags, role));
 
   const std::string loss = nameLoss(*graph);
   graph->distribute(Distribution{strategyOf(flags, *graph),
@@ -209,7 +223,7 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   for (int server = 0; server < plan.job().servers(); ++server) {
     const bool isNeeded = everyRole || (role.is_server() && role.server_index() == server);
     *plan.add_servers() =
-        isNeeded ? compileRole(*graph, graph->roleOf(kServers, server), {}) : plan::Role();
+        isNeeded ? compileRole(*graph, *graph, graph->roleOf(kServers, server), {}) : plan::Role();
   }
   return plan;
 }

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "runtime/executor/devices.h"
+
 namespace fleet::training {
 namespace {
 
@@ -41,6 +43,10 @@ void ProgramFlags::declare(Command &command) {
                   "Steps for each update");
   command.text("sync_mode", syncMode, "", {"sync"});
   command.flag("no_split_var", noSplitVar, "Keep each parameter whole on one server");
+  command.integer("gpus", gpus, 1, runtime::kMostDevices,
+                  "Devices in each trainer; on the CPU, replicas");
+  command.integer("parallel", parallel, 0, 1,
+                  "With 1, all devices: on the CPU, one for each thread");
   optimizer.declare(command);
   command.text("error_clip_method", errorClipMethod, "Clip the gradient of every layer's result",
                {"Value"});

@@ -16,7 +16,7 @@ struct OptimizerFlags {
 /// The flags that say what to compile.
 struct ProgramFlags {
   std::string model, dataSet, program, strategy, syncMode, emitProgram, emitPlan, dumpIr;
-  std::optional<std::int64_t> seed, gradientMerge, workerNum, serverNum;
+  std::optional<std::int64_t> seed, gradientMerge, gpus, parallel, workerNum, serverNum;
   std::string errorClipMethod;
   std::optional<double> errorClip;
   bool amp = false, noSplitVar = false;

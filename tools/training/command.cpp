@@ -118,7 +118,7 @@ void RunFlags::declare(Command &command) {
                "To test on (default: the test files of --data_path)");
   command.flag("use_fake_data", useFakeData, "Train on random samples, 80 batches to a pass");
   command.flag("no_random", noRandom, "Do not shuffle");
-  command.integer("batch_size", batchSize, 1, kMostSamples, "Samples per trainer (default: 32)");
+  command.integer("batch_size", batchSize, 1, kMostSamples, "Samples per device (default: 32)");
 
   command.section("Running");
   command.integer("pass_num", passNum, 0, kMostPasses, "Passes over the data (default: 100)");

@@ -57,7 +57,7 @@ void Report::endPass(std::int64_t pass, const std::optional<TestResult> &test) {
   test_ = test;
 }
 
-void Report::finish() {
+void Report::finish(std::int64_t collectiveBytes) {
   nlohmann::ordered_json summary = {{"steps", steps_}, {"examples", samples_}};
   if (firstStepSeconds_) {
     std::ranges::sort(seconds_);
@@ -70,6 +70,7 @@ void Report::finish() {
     progress_.say(fmt::format("{} steps, {} examples: {:.2f} ms per step, {:.0f} examples/s",
                               steps_, samples_, milliseconds, rate));
   }
+  if (collectiveBytes > 0) summary["collective_bytes"] = collectiveBytes;
   if (test_) summary["test_loss"] = test_->loss;
   if (test_ && test_->accuracy) summary["test_accuracy"] = *test_->accuracy;
   write(nlohmann::ordered_json{{"summary", summary}}.dump());

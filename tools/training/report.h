@@ -21,7 +21,7 @@ class Report {
   void addStep(float loss, std::int64_t samples, Clock::duration time);
   /// Ends pass `pass`, counted from 1, or as much of it as was run.
   void endPass(std::int64_t pass, const std::optional<TestResult> &test);
-  void finish();
+  void finish(std::int64_t collectiveBytes);
 
  private:
   void write(const std::string &line);

@@ -41,7 +41,8 @@ class Tester {
  public:
   Tester(plan::Plan &plan, const Scope &scope, int threads)
       : forward_(std::move(*plan.mutable_test()), scope, threads),
-        loader_(openData(plan.run(), Split::Test, forward_.function(), plan.job().trainers()),
+        loader_(openData(plan.run(), Split::Test, forward_.function(),
+                         plan.job().trainers() * plan.devices()),
                 {.batch_size = plan.run().batch_size()}) {}
 
   TestResult run() {
@@ -83,16 +84,19 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
            int threads) {
   Scope scope;
   plan::Run &run = *plan.mutable_run();
-  Executable main(std::move(*plan.mutable_trainer()->mutable_main()), scope, threads);
+  runtime::Replicas main(plan.trainer().main(),
+                         std::make_shared<runtime::Devices>(scope, plan.devices()), threads);
   // Files are opened before waiting for anyone. Fake data and the order need the common seed.
-  const auto open = [&] { return openData(run, Split::Train, main.function(), role.worker_num()); };
+  const auto open = [&] {
+    return openData(run, Split::Train, main.first().function(), role.worker_num() * plan.devices());
+  };
   std::shared_ptr<const Dataset> data = run.use_fake_data() ? nullptr : open();
   std::optional<Tester> tester;
   if (run.with_test() && role.is_first_worker()) tester.emplace(plan, scope, threads);
   run.set_seed(session.agreeOn(run.seed()));
   if (!data) data = open();
   const bool shuffles = !run.no_random() && !run.use_fake_data();
-  DataLoader loader(data, {.batch_size = run.batch_size(),
+  DataLoader loader(data, {.batch_size = run.batch_size() * plan.devices(),
                            .shuffle = shuffles,
                            .seed = run.seed(),
                            .worker_index = role.worker_index(),
@@ -111,6 +115,7 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   };
 
   runStartup(session, std::move(*plan.mutable_trainer()->mutable_startup()), scope, threads);
+  const std::int64_t bytesAtStart = session.collectiveBytes();
   std::vector<const Tensor *> feeds;
   for (std::int64_t step = 0; step < steps; ++step) {
     if (step > 0 && step % perPass == 0) endPass(step);
@@ -119,10 +124,10 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
     const std::int64_t samples = session.step(main, feeds);
     if (report) report->addStep(main.fetch(0).item(), samples, Clock::now() - begin);
   }
-  session.drain([&]() -> Executable & { return main; });
+  session.drain([&]() -> runtime::Replicas & { return main; });
   if (report && !flags.saveDir.empty()) saveModel(plan, scope, flags.saveDir);
   endPass(steps);
-  if (report) report->finish();
+  if (report) report->finish(session.collectiveBytes() - bytesAtStart);
   session.finish();
 }
 

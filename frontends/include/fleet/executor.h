@@ -14,6 +14,8 @@ namespace frontend {
 class Engine;
 }  // namespace frontend
 
+class CompiledProgram;
+
 struct CPUPlace {
   int threads = 0;  ///< Zero means this process's share of the cores.
 };
@@ -59,6 +61,10 @@ class Executor {
   /// Returns a tensor for each fetch. An input that nothing needs may be left out. Throws an Error
   /// before anything changes if the feed does not fit.
   std::vector<Tensor> run(const Program &program, const Feed &feed = {},
+                          const std::vector<Fetch> &fetch_list = {});
+
+  /// Runs it on its devices. A result with a batch dimension has the samples of all of them.
+  std::vector<Tensor> run(const CompiledProgram &program, const Feed &feed = {},
                           const std::vector<Fetch> &fetch_list = {});
 
  private:

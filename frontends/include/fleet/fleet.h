@@ -8,6 +8,7 @@
 #include "fleet/executor.h"
 #include "fleet/layers.h"
 #include "fleet/optimizer.h"
+#include "fleet/parallel.h"
 #include "fleet/role_maker.h"
 #include "fleet/safetensors.h"
 #include "fleet/strategy.h"

@@ -130,7 +130,7 @@ Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOption
 
 struct DropoutOptions {
   bool is_test = false;
-  /// Training divides by 1 - `dropout_prob`. Otherwise, testing multiplies by it.
+  /// Training divides by 1 - `dropout_prob`. Otherwise, testing multiplies by that difference.
   bool upscale_in_train = false;
 };
 
@@ -194,11 +194,12 @@ Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &optio
 //===-- Shapes and reductions ---------------------------------------------------------------===//
 // A negative dimension counts from the end.
 
+/// Along the batch, it has no gradient.
 Variable concat(const std::vector<Variable> &inputs, int axis = 0, Where where = Where::current());
 /// In `shape`, 0 keeps the input's size, and one -1 takes what is left.
 Variable reshape(const Variable &x, const Shape &shape, Where where = Where::current());
 Variable transpose(const Variable &x, const std::vector<int> &perm, Where where = Where::current());
-/// Positions `start` up to, but not including, `end` along `axis`.
+/// Positions `start` up to, but not including, `end` along `axis`, which is not the batch.
 Variable slice(const Variable &x, int axis, std::int64_t start, std::int64_t end,
                Where where = Where::current());
 

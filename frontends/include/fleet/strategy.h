@@ -75,6 +75,18 @@ struct AdaptiveLocalSgdConfig {
   bool operator==(const AdaptiveLocalSgdConfig &) const = default;
 };
 
+/// One's own MLIR passes, by the names that they are registered under, as in "my-pass{option=1}".
+/// They run after Fleet's passes of the same stage. examples/meta_optimizer has one.
+struct UserPasses {
+  std::vector<std::string> before_autodiff;
+  std::vector<std::string> after_autodiff;   ///< Each gradient is a `fleet.grad`.
+  std::vector<std::string> after_optimizer;  ///< The program is whole, for one process.
+  std::vector<std::string> after_allreduce;
+  std::vector<std::string> after_split;  ///< The roles are verified afterwards.
+
+  bool operator==(const UserPasses &) const = default;
+};
+
 /// How to distribute training. The role maker decides between all-reduce and parameter servers.
 ///
 ///   DistributedStrategy strategy{.amp = true, .gradient_merge = true,
@@ -110,6 +122,8 @@ struct DistributedStrategy {
   bool slice_var_up = true;
   /// The fewest elements worth a block.
   std::int64_t min_block_size = 8192;
+
+  UserPasses passes;
 
   /// Sets the fields that a file of protobuf text gives, and adds to the lists. An Error names the
   /// line at fault, or a field of Paddle's that Fleet does not support.

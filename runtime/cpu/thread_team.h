@@ -10,9 +10,9 @@ namespace fleet::runtime {
 ///
 /// A region for each kernel would end in a barrier, and on a busy machine each barrier waits for a
 /// thread that has lost its core. Here the leader runs any part that its owner has not begun.
-class Team {
+class ThreadTeam {
  public:
-  explicit Team(int threads) : seats_(threads) {}
+  explicit ThreadTeam(int threads) : seats_(threads) {}
 
   /// Runs `work`, which must not throw, while the other threads stand by for its calls of share().
   void lead(const std::function<void()> &work);

@@ -1,4 +1,4 @@
-#include "runtime/cpu/team.h"
+#include "runtime/cpu/thread_team.h"
 
 #include <immintrin.h>
 #include <omp.h>
@@ -18,7 +18,7 @@ void spinUntil(const Condition &condition) {
 
 }  // namespace
 
-void Team::lead(const std::function<void()> &work) {
+void ThreadTeam::lead(const std::function<void()> &work) {
   for (Seat &seat : seats_) seat.state = State::Idle;
 #pragma omp parallel num_threads(seats_.size())
   {
@@ -31,7 +31,7 @@ void Team::lead(const std::function<void()> &work) {
   }
 }
 
-void Team::standBy(std::size_t part) {
+void ThreadTeam::standBy(std::size_t part) {
   const std::atomic<State> &state = seats_[part].state;
   while (state != State::Dismissed) {
     spinUntil([&] { return state == State::Offered || state == State::Dismissed; });
@@ -39,7 +39,7 @@ void Team::standBy(std::size_t part) {
   }
 }
 
-void Team::runIfOffered(std::size_t part) {
+void ThreadTeam::runIfOffered(std::size_t part) {
   Seat &seat = seats_[part];
   State expected = State::Offered;
   if (!seat.state.compare_exchange_strong(expected, State::Taken)) return;
@@ -47,7 +47,7 @@ void Team::runIfOffered(std::size_t part) {
   seat.state.store(State::Idle, std::memory_order_release);
 }
 
-void Team::share(std::size_t parts, const std::function<void(std::size_t)> &run) {
+void ThreadTeam::share(std::size_t parts, const std::function<void(std::size_t)> &run) {
   for (std::size_t part = 1; part < parts; ++part) {
     seats_[part].run = &run;
     seats_[part].state.store(State::Offered, std::memory_order_release);

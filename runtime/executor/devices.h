@@ -1,0 +1,77 @@
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "fleet/scope.h"
+#include "runtime/distributed/cluster.h"
+
+namespace fleet::runtime {
+
+constexpr int kMostDevices = 256;
+
+/// The devices of one process. Each has a scope and a thread; the first has the caller's.
+class Devices {
+ public:
+  explicit Devices(Scope scope, int count = 1);
+  ~Devices();
+  Devices(const Devices &) = delete;
+  Devices &operator=(const Devices &) = delete;
+
+  [[nodiscard]] int count() const { return static_cast<int>(scopes_.size()); }
+  [[nodiscard]] Scope &scope(int device) { return scopes_[device]; }
+
+  /// Runs `work` on all devices at once, and throws the first error.
+  void forEach(const std::function<void(int device)> &work);
+
+  /// Waits for all devices, and then has the first call `alone` with the bytes that each brought.
+  /// Throws if a device has failed.
+  void meet(int device, std::span<std::byte> bytes,
+            const std::function<void(std::span<const std::span<std::byte>>)> &alone);
+
+ private:
+  void serve(int device);
+  void attempt(int device);
+
+  std::vector<Scope> scopes_;
+  std::vector<std::span<std::byte>> brought_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  const std::function<void(int)> *work_ = nullptr;
+  std::int64_t rounds_ = 0;  ///< Of forEach().
+  std::int64_t meetings_ = 0;
+  int running_ = 0;
+  int arrived_ = 0;
+  bool firstHasLeft_ = false;
+  bool closing_ = false;
+  std::exception_ptr error_;
+  std::vector<std::thread> threads_;
+};
+
+/// The devices of all the processes of `outer`, or of this process if that is null, as seen by one
+/// of them. Sums run over each process's devices first.
+class DeviceGroup final : public Group {
+ public:
+  DeviceGroup(Devices &devices, int device, Group *outer)
+      : devices_(devices), device_(device), outer_(outer) {}
+
+  [[nodiscard]] int rank() const override;
+  [[nodiscard]] int size() const override;
+  [[nodiscard]] Transport transport() const override;
+  [[nodiscard]] std::int64_t bytesSent() const override;
+  void allReduce(std::span<float> values, Reduction reduction) override;
+  void broadcast(std::span<std::byte> bytes) override;
+  void allGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
+                 std::span<std::byte> all) override;
+
+ private:
+  Devices &devices_;
+  int device_;
+  Group *outer_;
+};
+
+}  // namespace fleet::runtime

@@ -1,0 +1,92 @@
+#include "runtime/executor/replicas.h"
+
+#include <numeric>
+
+namespace fleet::runtime {
+namespace {
+
+bool writes(const google::protobuf::RepeatedPtrField<plan::Step> &steps, std::uint32_t buffer) {
+  return std::ranges::any_of(steps, [&](const plan::Step &step) {
+    return std::ranges::count(step.outputs(), buffer, &plan::Operand::buffer) > 0 ||
+           writes(step.branch().then_steps(), buffer) || writes(step.branch().else_steps(), buffer);
+  });
+}
+
+}  // namespace
+
+Replicas::Replicas(const plan::Function &function, std::shared_ptr<Devices> devices, int threads)
+    : devices_(std::move(devices)) {
+  for (int device = 0; device < count(); ++device) {
+    executables_.push_back(std::make_unique<Executable>(function, devices_->scope(device),
+                                                        std::max(threads / count(), 1)));
+  }
+}
+
+void Replicas::fillScope(Scope &scope) const {
+  const plan::Function &function = first().function();
+  for (int buffer = 0; buffer < function.buffers_size(); ++buffer) {
+    if (!function.buffers(buffer).has_variable()) continue;
+    const std::string &name = function.buffers(buffer).variable().name();
+    const Tensor *original = devices_->scope(0).find_var(name);
+    if (original == nullptr || scope.find_var(name) != nullptr) continue;
+    scope.var(name, original->dtype(), original->shape()) =
+        writes(function.steps(), buffer) ? original->clone() : *original;
+  }
+}
+
+void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::int64_t> batches,
+                   int process, Cluster *cluster) {
+  for (int device = 1; !hasRun_ && device < count(); ++device) fillScope(devices_->scope(device));
+  hasRun_ = true;
+  batches_.clear();
+  for (const std::int64_t batch : batches) {
+    for (int device = 0; device < count(); ++device) {
+      batches_.push_back(batch / count() + (device < batch % count() ? 1 : 0));
+    }
+  }
+
+  Group *outer = cluster ? &cluster->group() : nullptr;
+  const auto work = [&](int device) {
+    const auto own = batches_.begin() + process * count() + device;
+    const Sizes sizes{.batch = *own,
+                      .globalBatch = std::reduce(batches_.begin(), batches_.end()),
+                      .batchOffset = std::reduce(batches_.begin(), own)};
+    Executable &executable = *executables_[device];
+    executable.load(feeds, sizes, std::reduce(own - device, own));
+    DeviceGroup everyone(*devices_, device, outer);
+    DeviceGroup here(*devices_, device, nullptr);
+    executable.run({.cluster = cluster,
+                    .group = count() > 1 ? &everyone : outer,
+                    .devices = count() > 1 ? &here : nullptr,
+                    .batches = batches_,
+                    .deviceBatches = std::span(batches_).subspan(process * count(), count())});
+  };
+  devices_->forEach(std::cref(work));
+}
+
+Tensor Replicas::fetch(int index) const {
+  const plan::Operand &operand = first().function().fetches(index).operand();
+  if (count() == 1 || !uses(operand, plan::BATCH)) return first().fetch(index);
+
+  // Each device's part is a run of elements within each index of the dimensions before the batch.
+  const auto isBatch = [](const plan::Extent &extent) { return uses(extent, plan::BATCH); };
+  const auto dim = std::ranges::find_if(operand.shape(), isBatch) - operand.shape().begin();
+  std::vector<Tensor> parts;
+  parts.reserve(count());
+  for (const auto &executable : executables_) parts.push_back(executable->fetch(index));
+  Shape shape = parts.front().shape();
+  for (const Tensor &part : std::span(parts).subspan(1)) shape[dim] += part.shape()[dim];
+  const std::int64_t runs =
+      std::reduce(shape.begin(), shape.begin() + dim, std::int64_t{1}, std::multiplies());
+  Tensor joined(parts.front().dtype(), shape);
+  std::byte *next = joined.bytes().data();
+  for (std::int64_t run = 0; run < runs; ++run) {
+    for (const Tensor &part : parts) {
+      const std::size_t length = part.bytes().size() / runs;
+      next = std::ranges::copy(part.bytes().subspan(run * length, length), next).out;
+    }
+  }
+  return joined;
+}
+
+}  // namespace fleet::runtime

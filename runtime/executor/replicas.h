@@ -1,0 +1,38 @@
+#pragma once
+
+#include "runtime/executor/devices.h"
+#include "runtime/executor/executable.h"
+
+namespace fleet::runtime {
+
+/// A function on each device of a process. The devices share the samples of a step evenly, and are
+/// each a trainer to the function's collectives.
+///
+/// A device other than the first takes a variable from the first's scope when it first needs it:
+/// the variable itself if the function only reads it, and otherwise a copy.
+class Replicas {
+ public:
+  /// `threads` are divided among the devices.
+  Replicas(const plan::Function &function, std::shared_ptr<Devices> devices, int threads);
+
+  [[nodiscard]] int count() const { return devices_->count(); }
+  [[nodiscard]] Executable &first() const { return *executables_.front(); }
+
+  /// Runs on feeds that the first has checked. `batches` are the samples of each process, of which
+  /// this one is number `process`. With one process, `cluster` may be null.
+  void run(std::span<const Tensor *const> feeds, std::span<const std::int64_t> batches, int process,
+           Cluster *cluster);
+
+  /// A result of the last step: all devices' samples, or else the first device's value.
+  [[nodiscard]] Tensor fetch(int index) const;
+
+ private:
+  void fillScope(Scope &scope) const;
+
+  std::shared_ptr<Devices> devices_;
+  std::vector<std::unique_ptr<Executable>> executables_;
+  std::vector<std::int64_t> batches_;  ///< Of each device of the job.
+  bool hasRun_ = false;
+};
+
+}  // namespace fleet::runtime

@@ -1,0 +1,77 @@
+#include "tests/frontends/bench.h"
+
+namespace fleet {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr int kSamples = 7;
+
+struct Outcome {
+  Tensors variables;
+  Tensor prediction, loss;
+};
+
+/// A classifier with a sparse table and dropout. Returns its prediction and its loss.
+std::vector<Fetch> build(Bench &bench) {
+  const Variable ids = bench.input("ids", column({3, 1, 3, 0, 4, 4, 2}));
+  const Variable label = bench.input("label", column({0, 1, 2, 0, 1, 2, 0}));
+  const Variable hidden = layers::dropout(layers::embedding(ids, {5, 4}, {.is_sparse = true}), 0.3);
+  const Variable prediction = layers::fc(hidden, 3, {.act = Act::Softmax});
+  const Variable loss = layers::mean(layers::cross_entropy(prediction, label));
+  optimizer::Momentum(0.1, 0.9).minimize(loss);
+  bench.start();
+  return {prediction, loss};
+}
+
+Outcome train(int places) {
+  Bench bench;
+  const std::vector<Fetch> fetches = build(bench);
+  ParallelExecutor executor({.main_program = bench.main, .places = places, .scope = bench.scope});
+  executor.run({}, bench.feed);
+  bench.var("learning_rate_0").set({0.5F});
+  executor.run(fetches, bench.feed);
+  const std::vector<Tensor> results = executor.run(fetches, bench.feed);
+  return {bench.snapshot(), results[0], results[1]};
+}
+
+TEST(Parallel, DevicesComputeWhatOneDoes) {
+  const Outcome one = train(1);
+  for (const int places : {2, 3, kSamples + 1}) {
+    const Outcome several = train(places);
+    EXPECT_TRUE(areClose(several.variables, one.variables, 1e-5)) << places;
+    EXPECT_EQ(several.prediction.shape(), one.prediction.shape()) << places;
+    EXPECT_TRUE(isClose(several.prediction, one.prediction)) << places;
+    EXPECT_TRUE(isClose(several.loss, one.loss)) << places;
+  }
+}
+
+TEST(Parallel, AnErrorOnAnyDeviceEndsTheStepOnAll) {
+  Bench bench;
+  build(bench);
+  const CompiledProgram parallel = CompiledProgram(bench.main).with_data_parallel(3);
+  for (const int sample : {0, 3, kSamples - 1}) {
+    Feed feed = bench.feed;
+    feed["label"] = feed["label"].clone();
+    feed["label"].values<std::int64_t>()[sample] = 9;
+    EXPECT_THAT(errorOf([&] { bench.executor.run(parallel, feed); }),
+                HasSubstr("label 9 of sample"));
+  }
+  const Tensor before = bench.var("fc_0.w_0").clone();
+  bench.executor.run(parallel, bench.feed);
+  EXPECT_FALSE(isClose(bench.var("fc_0.w_0"), before));
+}
+
+TEST(Parallel, NeedsAMinimizedMainProgram) {
+  Bench bench;
+  build(bench);
+  const auto run = [&](const Program &program) {
+    return errorOf(
+        [&] { bench.executor.run(CompiledProgram(program).with_data_parallel(2), bench.feed); });
+  };
+  EXPECT_THAT(run(bench.startup), HasSubstr("needs a main program"));
+  EXPECT_THAT(run(bench.main.clone(true)), HasSubstr("need a program that is minimized"));
+}
+
+}  // namespace
+}  // namespace fleet
