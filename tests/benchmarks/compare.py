@@ -1,4 +1,4 @@
-"""Times fleet-train beside PyTorch in float32 and prints a Markdown table.
+"""Times fleet-train beside PyTorch and prints a Markdown table.
 
 Every measurement is a process of its own, pinned to the same cores. The contenders take turns in
 each round, so that a slow spell of the machine falls on all of them. A one-off run before the
@@ -37,6 +37,12 @@ WORKLOADS = {
     "resnet": Workload(["--data_set", "cifar10"], iterations=25),
 }
 
+SUITES = {
+    "alone": "one process, in float32",
+    "ranks": "a process for each thread, in float32, beside DDP",
+    "strategies": "one process, beside autocast to bfloat16",
+}
+
 TORCH_MODES = {
     "eager": [],
     "eager-channels-last": ["--channels_last"],
@@ -70,6 +76,7 @@ class Contender:
         self.folder.mkdir(exist_ok=True)
         metrics, log = self.folder / "metrics.jsonl", self.folder / "log"
         metrics.unlink(missing_ok=True)
+        self.folder.with_name("store").unlink(missing_ok=True)
         command = [*self.command, "--iterations", str(iterations), "--threads", str(threads)]
         command += ["--metrics", str(metrics)]
         environment = os.environ | {
@@ -88,24 +95,41 @@ class Contender:
         return Measurement(summary["ms_per_step"], summary["first_step_s"], usage.ru_maxrss / 1024)
 
 
+def commands(model: str, args: argparse.Namespace, scratch: Path) -> dict[str, list[str]]:
+    """The suite's contenders by name."""
+    shared = ["--model", model, "--batch_size", str(BATCH_SIZE)]
+    fleet = [str(args.fleet_train), *shared, *WORKLOADS[model].fleet_flags, "--use_fake_data"]
+    torch = [sys.executable, str(HERE / "torch_models.py"), *shared]
+    ours = {FLEET: fleet}
+    if args.suite == "strategies":
+        (scratch / "recompute").write_text("recompute: true")
+        ours[f"{FLEET} recompute"] = [*fleet, "--strategy", str(scratch / "recompute")]
+        ours[f"{FLEET} bfloat16"] = [*fleet, "--amp"]
+        torch.append("--amp")
+    elif args.suite == "ranks":
+        launcher = [str(args.fleet_train.with_name("fleetrun")), "--log_dir", str(scratch / "log")]
+        launcher += ["--nproc_per_node", str(args.threads)]
+        ours = {f"{FLEET}, one rank": fleet, FLEET: launcher + fleet}
+        torch = [*launcher, *torch, "--store", str(scratch / "store")]
+    return ours | {f"PyTorch {mode}": torch + TORCH_MODES[mode] for mode in args.modes}
+
+
 def compare(model: str, args: argparse.Namespace, scratch: Path) -> list[Contender]:
     workload = WORKLOADS[model]
-    shared = ["--model", model, "--batch_size", str(BATCH_SIZE)]
-    fleet = [str(args.fleet_train), *shared, *workload.fleet_flags, "--use_fake_data"]
-    torch = [sys.executable, str(HERE / "torch_models.py"), *shared]
-    contenders = [Contender(FLEET, fleet, scratch / "fleet")] + [
-        Contender(f"PyTorch {mode}", torch + TORCH_MODES[mode], scratch / mode)
-        for mode in args.modes
+    threads = 1 if args.suite == "ranks" else args.threads
+    contenders = [
+        Contender(name, command, scratch / str(number))
+        for number, (name, command) in enumerate(commands(model, args, scratch).items())
     ]
 
     for contender in contenders:
         print(f"{model}, cold start: {contender.name}", file=sys.stderr)
-        contender.cold_first_step_s = contender.measure(MIN_ITERATIONS, args.threads).first_step_s
+        contender.cold_first_step_s = contender.measure(MIN_ITERATIONS, threads).first_step_s
     for turn in range(args.rounds):
         first = turn % len(contenders)
         for contender in contenders[first:] + contenders[:first]:
             print(f"{model}, round {turn + 1} of {args.rounds}: {contender.name}", file=sys.stderr)
-            run = contender.measure(args.iterations or workload.iterations, args.threads)
+            run = contender.measure(args.iterations or workload.iterations, threads)
             contender.rounds.append(run)
     return contenders
 
@@ -116,7 +140,7 @@ def table(results: dict[str, list[Contender]]) -> str:
         "|---|---|--:|--:|--:|--:|--:|",
     ]
     for model, contenders in results.items():
-        best_torch = min(each.ms_per_step for each in contenders if each.name != FLEET)
+        best_torch = min(each.ms_per_step for each in contenders if FLEET not in each.name)
         for each in contenders:
             times = [run.ms_per_step for run in each.rounds]
             cells = [
@@ -141,6 +165,7 @@ def hardware() -> str:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--suite", choices=SUITES, default="alone")
     parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--modes", nargs="+", choices=TORCH_MODES, default=list(TORCH_MODES))
     parser.add_argument("--rounds", type=int, default=3)
@@ -178,8 +203,9 @@ def main() -> None:
             results[model] = compare(model, args, Path(scratch))
     print(table(results))
     print(
-        f"\n{hardware()}, {args.threads} threads; PyTorch {torch_version}; float32, batch "
-        f"{BATCH_SIZE}.\nTimes are the median and range of {args.rounds} rounds' median steps. "
+        f"\n{hardware()}, {args.threads} threads; PyTorch {torch_version}; {SUITES[args.suite]}; "
+        f"batch {BATCH_SIZE} in each process.\n"
+        f"Times are the median and range of {args.rounds} rounds' median steps. "
         "Speed-up is over PyTorch's best mode."
     )
 

@@ -3,12 +3,13 @@
 import argparse
 import itertools
 import json
+import os
 import statistics
 import time
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn, optim
+from torch import Tensor, distributed, nn, optim
 
 CLASSES = 10
 WARM_UP_STEPS = 5  # As fleet-train's --skip_batch_num.
@@ -55,6 +56,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--metrics", type=Path, required=True)
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--channels_last", action="store_true")
+    parser.add_argument("--amp", action="store_true", help="autocast to bfloat16")
+    parser.add_argument("--store", help="with fleetrun, a new file through which DDP's ranks meet")
     return parser.parse_args()
 
 
@@ -77,10 +80,20 @@ def main() -> None:
     images = torch.empty(args.batch_size, *shape, memory_format=layout).uniform_(-1, 1)
     labels = torch.randint(2, (args.batch_size,))
 
-    def loss_of(images: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(model(images), labels)
+    rank = int(os.environ.get("PADDLE_TRAINER_ID", "0"))
+    if args.store:
+        ranks = int(os.environ["PADDLE_TRAINERS_NUM"])
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        distributed.init_process_group("gloo", f"file://{args.store}", rank=rank, world_size=ranks)
+        model = nn.parallel.DistributedDataParallel(
+            model, broadcast_buffers=False, gradient_as_bucket_view=True
+        )
 
-    forward = torch.compile(loss_of, fullgraph=True) if args.compile else loss_of
+    def loss_of(images: Tensor, labels: Tensor) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16, enabled=args.amp):
+            return nn.functional.cross_entropy(model(images), labels)
+
+    forward = torch.compile(loss_of, fullgraph=not args.store) if args.compile else loss_of
     ends = []
     for _ in range(args.iterations):
         optimizer.zero_grad(set_to_none=True)
@@ -93,7 +106,10 @@ def main() -> None:
         "ms_per_step": 1000 * statistics.median(steps[WARM_UP_STEPS:]),
         "first_step_s": steps[0],
     }
-    args.metrics.write_text(json.dumps({"summary": summary}) + "\n")
+    if rank == 0:
+        args.metrics.write_text(json.dumps({"summary": summary}) + "\n")
+    if args.store:
+        distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
