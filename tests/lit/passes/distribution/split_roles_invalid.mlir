@@ -86,10 +86,10 @@ fleet.group @trainers size 2
 fleet.var parameter @w : tensor<4x2xf32>
 fleet.func @startup {}
 fleet.func @main {
-  %x = fleet.feed "x" : tensor<f32>
+  %x = fleet.feed "x" : tensor<2xf32>
   %w = fleet.read @w : tensor<4x2xf32> {optimize @w}
-  // expected-error @below {{takes a value from the trainers, but serves no parameter}}
-  %y = fleet.exp %x : tensor<f32> {optimize}
+  // expected-error @below {{takes a tensor from the trainers, but serves no parameter}}
+  %y = fleet.exp %x : tensor<2xf32> {optimize}
 }
 
 // -----

@@ -42,9 +42,12 @@ fleet.func @main {
 
 // CHECK-LABEL: parameter @stopped
 // CHECK-NOT:  fleet.grad
-// CHECK:      %[[LOW:.*]] = fleet.constant -0.5
+// CHECK:      fleet.name "@ERROR_UNIT@" = %[[UNIT:[0-9]+]]
+// CHECK:      %[[LEAST:.*]] = fleet.constant -0.5
+// CHECK-NEXT: %[[LOW:.*]] = fleet.mul %[[UNIT]], %[[LEAST]]
 // CHECK-NEXT: fleet.max %{{.*}}, %[[LOW]]
-// CHECK-NEXT: %[[HIGH:.*]] = fleet.constant 0.25
+// CHECK-NEXT: %[[MOST:.*]] = fleet.constant 0.25
+// CHECK-NEXT: %[[HIGH:.*]] = fleet.mul %[[UNIT]], %[[MOST]]
 // CHECK-NEXT: %[[G:.*]] = fleet.min %{{.*}}, %[[HIGH]]
 // CHECK-NEXT: fleet.grad @clipped = %[[G]]
 // CHECK-NEXT: fleet.minimize
@@ -123,6 +126,7 @@ fleet.func @main {
 // CHECK-NEXT: %[[SCALE:.*]] = fleet.read @scale
 // CHECK-NEXT: fleet.if %0
 // CHECK:      %[[ONE:.*]] = fleet.constant 1.0
+// CHECK-NEXT: fleet.name "@LOSS@GRAD" = %[[ONE]]
 // CHECK-NEXT: %[[G:.*]] = fleet.if %0
 // CHECK-NEXT:   %[[PRODUCT:.*]] = fleet.mul %[[W]], %[[SCALE]] : tensor<f32> {backward}
 // CHECK-NEXT:   %[[Y:.*]] = fleet.exp %[[PRODUCT]]
