@@ -6,6 +6,6 @@ target_compile_definitions(frontend_bench PRIVATE
 
 fleet_test(convolution_test SOURCES convolution_test.cpp LIBRARIES frontend_bench)
 fleet_test(frontend_test
-  SOURCES errors_test.cpp fusion_test.cpp gradient_test.cpp layers_test.cpp optimizer_test.cpp
-          program_test.cpp random_test.cpp
+  SOURCES block_test.cpp errors_test.cpp fusion_test.cpp gradient_test.cpp layers_test.cpp optimizer_test.cpp
+          parallel_test.cpp program_test.cpp random_test.cpp strategy_test.cpp
   LIBRARIES frontend_bench fleet_models)

@@ -221,23 +221,6 @@ TEST(Program, LoadNamesTheFileAtFault) {
   EXPECT_THAT(errorIn(folder.write("cut.mlir", "module {\n  fleet.var")), HasSubstr("cut.mlir:2:"));
 }
 
-TEST(Strategy, SavesAndLoads) {
-  const Folder folder;
-  const auto file = folder.path() / "strategy.prototxt";
-  DistributedStrategy{true, false, false, 77}.save_to_prototxt(file);
-  DistributedStrategy strategy;
-  strategy.load_from_prototxt(file);
-  EXPECT_THAT(strategy, testing::FieldsAre(true, false, false, 77));
-  strategy.load_from_prototxt(folder.write("part", "a_sync: false slice_var_up: true"));
-  EXPECT_THAT(strategy, testing::FieldsAre(false, false, true, 77));
-
-  const auto bad = folder.write("bad", "min_block_size: 5\nno_such_field: 1");
-  EXPECT_THAT(errorOf([&] { strategy.load_from_prototxt(bad); }), HasSubstr("bad:2:"));
-  EXPECT_EQ(strategy.min_block_size, 77);
-  EXPECT_THAT(errorOf([&] { strategy.load_from_prototxt(file / "x"); }), HasSubstr("cannot read"));
-  EXPECT_THAT(errorOf([&] { strategy.save_to_prototxt(file / "x"); }), HasSubstr(file));
-}
-
 TEST(Fleet, AJobOfOneProcessTrainsAsMinimizeDoes) {
   Bench alone;
   Momentum(0.1, 0.9).minimize(buildModel(alone));
@@ -248,7 +231,7 @@ TEST(Fleet, AJobOfOneProcessTrainsAsMinimizeDoes) {
   init(RoleMaker());
   EXPECT_TRUE(is_worker() && is_first_worker() && !is_server());
   EXPECT_THAT(errorOf([&] { distributed_optimizer(SGD(1), {.a_sync = true}).minimize(loss); }),
-              HasSubstr("synchronous"));
+              HasSubstr("a_sync"));
   distributed_optimizer(Momentum(0.1, 0.9)).minimize(loss);
   EXPECT_THAT(errorOf(run_server), HasSubstr("is for servers"));
   bench.main = main_program();

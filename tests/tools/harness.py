@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -17,8 +18,11 @@ FLEETRUN = BUILD / "bin" / "fleetrun"
 TRAIN = BUILD / "bin" / "fleet-train"
 EXEC = BUILD / "bin" / "fleet-exec"
 OPT = BUILD / "bin" / "fleet-opt"
+PROBE = BUILD / "tests" / "job-probe"
 PATIENCE = 120
 TOLERANCE = 1e-5
+# A variant that changes the weights by less than this would agree even if it were left out.
+NOTICEABLE = 10 * TOLERANCE
 
 # A job's numbers of trainers and servers.
 ALONE, ALL_REDUCE, SERVERS = (1, 0), (2, 0), (2, 2)
@@ -26,6 +30,8 @@ JOBS = {"all-reduce": ALL_REDUCE, "servers": SERVERS}
 MODES = {"alone": ALONE} | JOBS
 
 MNIST = ["--model", "mnist", "--optimizer", "momentum", "--learning_rate", 0.01]
+# What a healthy job may say, depending on the machine.
+NOTICES = " is waiting for |this processor cannot multiply"
 EMBEDDING = Path(__file__).with_name("embedding.mlir")
 
 
@@ -62,7 +68,7 @@ def succeed(*command, **options):
     """Returns the output of a command that must end well and without a complaint."""
     result = run(*command, **options)
     assert result.returncode == 0, result.stderr
-    assert all(" is waiting for " in line for line in result.stderr.splitlines())
+    assert all(re.search(NOTICES, line) for line in result.stderr.splitlines()), result.stderr
     return result.stdout
 
 
@@ -108,6 +114,25 @@ def train(*flags, mode=ALONE, batch=12, steps=10, command=(TRAIN,), **options):
     results = ["--save_dir", "model", "--metrics", "metrics.jsonl"]
     succeed(*launcher(mode), *command, "--threads", 1, *shape, *results, *flags, **options)
     return weights()
+
+
+def embedding(optimizer='kind = "sgd"', *, dropout=0.0, sparse=True):
+    """The flags that train a variant of embedding.mlir."""
+    text = read(EMBEDDING).replace('kind = "sgd"', optimizer)
+    text = text.replace("rate 0.0 ", f"rate {dropout} ")
+    Path("program.mlir").write_text(text if sparse else text.replace("] sparse", "]"))
+    return ["--program", "program.mlir", "--use_fake_data"]
+
+
+def strategy(text):
+    """The flags that apply a strategy. They hold until the next call."""
+    Path("strategy").write_text(text)
+    return ["--strategy", "strategy"]
+
+
+def merge(steps, settings=""):
+    """The text of a strategy that merges gradients."""
+    return f"gradient_merge: true gradient_merge_configs {{ k_steps: {steps} {settings} }} "
 
 
 def distance(one, other):
@@ -196,6 +221,24 @@ class Job(ExitStack):
         for name in self.names:
             self.start(name, [*command, *(extra or {}).get(name, [])])
         return self.wait()
+
+
+def probe(mode, setup, *trainers, rate=0.02):
+    """Runs a job of job_probe.cpp, with calls before `minimize` and each trainer's after its start.
+
+    Returns the lines of numbers that each trainer printed.
+    """
+    calls = [f"init_server rate:{rate} run_server"] * mode[1]
+    start = "startup init_worker" if mode[1] else f"startup init_worker rate:{rate}"
+    calls += [f"{start} {own}" for own in trainers]
+    with Job(mode) as job:
+        extra = {name: text.split() for name, text in zip(job.names, calls, strict=True)}
+        results = job.run([PROBE, "init", *setup.split(), "minimize"], extra)
+    assert all(result.returncode == 0 for result in results.values()), results
+    return [
+        [[float(word) for word in line.split()] for line in results[name].stdout.splitlines()]
+        for name in job.names[mode[1] :]
+    ]
 
 
 def assert_all_succeed(results):

@@ -3,6 +3,7 @@
 //
 //   job-probe init minimize startup init_worker step:0:4 step:4:8 stop_worker print
 //   job-probe init minimize init_server rate:0.5 run_server
+//   job-probe init strategy:FILE hidden:4 batch_norm minimize startup overflow show:fc_1.w_0
 
 #include <cstdlib>
 #include <functional>
@@ -28,11 +29,21 @@ fleet::Feed points(int begin, int end) {
   return {{"x", {shape, xs}}, {"y", {shape, ys}}};
 }
 
-void minimize() {
-  const auto x = layers::data("x", {1});
+/// What the calls before `minimize` choose.
+struct Choices {
+  fleet::DistributedStrategy strategy;
+  int hidden = 0;  ///< The width of a layer in front of the line, if any.
+  bool batchNorm = false;
+};
+
+void minimize(const Choices &choices) {
+  auto x = layers::data("x", {1});
   const auto y = layers::data("y", {1});
+  if (choices.hidden > 0) x = layers::fc(x, choices.hidden);
+  if (choices.batchNorm) x = layers::batch_norm(x);
   const auto loss = layers::mean(layers::square_error_cost(layers::fc(x, 1), y));
-  fleet::distributed_optimizer(fleet::optimizer::Momentum(0.1, 0.9)).minimize(loss);
+  fleet::distributed_optimizer(fleet::optimizer::Momentum(0.1, 0.9), choices.strategy)
+      .minimize(loss);
 }
 
 fleet::Tensor &variable(const std::string &name) {
@@ -46,14 +57,25 @@ void print() {
   std::cout << variable("fc_0.w_0").item() << ' ' << variable("fc_0.b_0").item() << '\n';
 }
 
+void show(const std::string &name) {
+  std::cout.precision(9);
+  for (const float value : variable(name).values<float>()) std::cout << value << ' ';
+  std::cout << '\n';
+}
+
 }  // namespace
 
 int main(int argc, char **argv) try {
   fleet::Executor executor(fleet::CPUPlace{.threads = 1});
   std::string operands;
+  Choices choices;
   const auto step = [&] {
     const int end = std::stoi(operands.substr(operands.find(':') + 1));
     executor.run(fleet::main_program(), points(std::stoi(operands), end), {"mean_0.tmp_0"});
+  };
+  const auto overflow = [&] {
+    const fleet::Tensor huge({1, 1}, std::vector{1e30F});
+    executor.run(fleet::main_program(), {{"x", huge}, {"y", huge}}, {"mean_0.tmp_0"});
   };
   const auto misfeed = [&] {
     try {
@@ -64,16 +86,21 @@ int main(int argc, char **argv) try {
   };
   const std::map<std::string, std::function<void()>> calls = {
       {"init", [] { fleet::init(); }},
-      {"minimize", minimize},
+      {"strategy", [&] { choices.strategy.load_from_prototxt(operands); }},
+      {"hidden", [&] { choices.hidden = std::stoi(operands); }},
+      {"batch_norm", [&] { choices.batchNorm = true; }},
+      {"minimize", [&] { minimize(choices); }},
       {"init_server", fleet::init_server},
       {"run_server", fleet::run_server},
       {"init_worker", fleet::init_worker},
       {"stop_worker", fleet::stop_worker},
       {"startup", [&] { executor.run(fleet::startup_program()); }},
       {"step", step},
+      {"overflow", overflow},
       {"misfeed", misfeed},
       {"rate", [&] { variable("learning_rate_0").set({std::stof(operands)}); }},
       {"print", print},
+      {"show", [&] { show(operands); }},
       {"exit", [&] { std::exit(std::stoi(operands)); }},
       {"throw", [] { throw std::runtime_error("the reader broke"); }}};
 

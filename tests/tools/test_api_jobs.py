@@ -3,6 +3,7 @@
 import pytest
 from harness import (
     BUILD,
+    PROBE,
     SERVERS,
     Job,
     assert_all_blame,
@@ -13,7 +14,6 @@ from harness import (
     succeed,
 )
 
-PROBE = BUILD / "tests" / "job-probe"
 SERVE = "init_server run_server"
 START = "startup init_worker"
 

@@ -9,6 +9,7 @@ from harness import (
     ALL_REDUCE,
     EMBEDDING,
     MNIST,
+    NOTICEABLE,
     OPT,
     SERVERS,
     TOLERANCE,
@@ -16,6 +17,7 @@ from harness import (
     Job,
     assert_all_succeed,
     distance,
+    embedding,
     metrics,
     read,
     succeed,
@@ -23,9 +25,6 @@ from harness import (
     weights,
     write_idx,
 )
-
-# A variant that changes the weights by less than this would agree even if it were left out.
-NOTICEABLE = 10 * TOLERANCE
 
 DECAY = "--learning_rate_decay_method"
 CLIP = "--gradient_clip_method"
@@ -55,14 +54,6 @@ def agreed_weights(*flags, modes=(ALL_REDUCE, SERVERS), **options):
         assert distance(train(*flags, mode=mode, **options), alone) < TOLERANCE, mode
         assert losses() == pytest.approx(expected, abs=10 * TOLERANCE), mode
     return alone
-
-
-def embedding(optimizer='kind = "sgd"', *, dropout=0.0, sparse=True):
-    """The flags that train a variant of embedding.mlir."""
-    text = read(EMBEDDING).replace('kind = "sgd"', optimizer)
-    text = text.replace("rate 0.0 ", f"rate {dropout} ")
-    Path("program.mlir").write_text(text if sparse else text.replace("] sparse", "]"))
-    return ["--program", "program.mlir", "--use_fake_data"]
 
 
 def test_fashion_mnist():

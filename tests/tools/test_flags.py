@@ -25,6 +25,7 @@ from harness import (
     metrics,
     read,
     refusal,
+    run,
     succeed,
     train,
     wait_for,
@@ -133,8 +134,6 @@ def test_the_length_of_a_run(mnist, flags, steps, examples):
         ("--model resnet", "needs --data_set cifar10"),
         ("--model resnet --data_set cifar10", "needs --data_path or --use_fake_data"),
         ("--data_set cifar10", "is for --model resnet"),
-        ("--gpus 2", "--gpus"),
-        ("--amp", "--amp"),
         ("--checkpoint_dir a", "--checkpoint_dir"),
         ("--sync_mode async", "--sync_mode"),
         ("--device GPU", "no GPU back end"),
@@ -176,7 +175,7 @@ def test_refused_flags(flags, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a_sync: true", "only synchronous"),
+        ("a_sync: true", "a_sync: true, which Fleet does not support"),
         ("\nno_such_field: 1", "strategy:2:"),
         ("min_block_size: many", "strategy:1:"),
     ],
@@ -189,7 +188,11 @@ def test_refused_strategies(text, message):
 def test_flags_cannot_change_an_update_that_is_built():
     succeed(TRAIN, *SMALL, "--dump_ir", "dump", "--iterations", 0)
     roles = next(Path("dump").glob("*-verify-roles.mlir"))
-    assert "already built" in refusal(TRAIN, "--program", roles, "--optimizer", "adam")
+    result = run(
+        TRAIN, "--program", roles, "--optimizer", "adam", "--use_fake_data", "--pass_num=0"
+    )
+    assert result.returncode == 0
+    assert "warning: the program's update is already built" in result.stderr
     assert "already split" in refusal(TRAIN, "--program", roles, "--no_split_var")
 
 
@@ -202,7 +205,7 @@ def test_metrics(mnist, mode):
     assert (summary.pop("steps"), summary.pop("examples")) == (25, 300)
     assert summary.pop("test_accuracy") > 0.5
     assert summary.pop("test_loss") < steps[0]["loss"]
-    assert set(summary) == {"ms_per_step", "examples_per_s", "first_step_s"}
+    assert set(summary) == {"ms_per_step", "examples_per_s", "first_step_s", "collective_bytes"}
     assert all(value > 0 for value in summary.values())
 
 

@@ -1,0 +1,120 @@
+"""Jobs that cover all pairs of settings compute what one process computes."""
+
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from harness import ALL_REDUCE, NOTICEABLE, SERVERS, TOLERANCE, distance, strategy, train
+
+DECAY = "--decay_steps 2 --learning_rate_decay_method"
+REGULARIZER = "--weight_decay_regularizer_method"
+CLIP = "--gradient_clip_method"
+RATE = ["--learning_rate", 0.03]
+BATCH, UPDATES, WINDOW = 24, 4, 3
+
+# Each axis maps its values to flags of fleet-train. These change what is computed, so the process
+# alone gets them too.
+WHAT = {
+    "decay": {"": "", "exponential": f"{DECAY} exponential", "natural_exp": f"{DECAY} natural_exp"},
+    "regularizer": {
+        "": "",
+        "l1": f"{REGULARIZER} L1 --weight_decay 0.01",
+        "l2": f"{REGULARIZER} L2 --weight_decay 0.1",
+    },
+    "clip": {
+        "": "",
+        "norm": f"{CLIP} Norm --gradient_clip 0.2",
+        "global_norm": f"{CLIP} GlobalNorm --gradient_clip 0.5",
+    },
+    "error_clip": {"": "", "error_clip": "--error_clip_method Value --error_clip 0.2"},
+}
+# These change only how it is computed.
+HOW = {
+    "devices": {"": "", "two_devices": "--gpus 2"},
+    "update": {"pserver": "--update_method pserver", "nccl2": "--update_method nccl2"},
+    "variables": {"sliced": "", "whole": "--no_split_var"},
+    "merge": {"": "", "merge": f"--gradient_merge {WINDOW}"},
+    "recompute": {"": "", "recompute": "--strategy strategy"},
+    "amp": {"": "", "amp": "--amp"},
+}
+AXES = WHAT | HOW
+
+
+def pairs_in(case):
+    return {frozenset(pair) for pair in combinations(case.items(), 2)}
+
+
+def all_pairs(axes):
+    """Cases in which all values of different axes meet. Each covers the most pairs left."""
+    cases = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    covers = [pairs_in(case) for case in cases]
+    left = set().union(*covers)
+    chosen = []
+    while left:
+        best = max(range(len(cases)), key=lambda index: len(covers[index] & left))
+        chosen.append(cases[best])
+        left -= covers[best]
+    return chosen
+
+
+# AMP's loose bound would hide a small error in another pair, so f32 cases cover those on their own.
+CASES = all_pairs(AXES | {"amp": [""]}) + [
+    case | {"amp": "amp"}
+    for case in all_pairs({axis: AXES[axis] for axis in AXES if axis != "amp"})
+]
+
+
+def flags_of(case, axes):
+    return [word for axis in axes for word in axes[axis][case[axis]].split()]
+
+
+def norm(one, other):
+    return np.sqrt(sum(np.square(one[name] - other[name]).sum() for name in one))
+
+
+@pytest.fixture(scope="module")
+def alone(smooth):
+    """Trains in one process, once for each list of flags."""
+    known = {}
+
+    def weights(*flags, steps=UPDATES):
+        if (flags, steps) not in known:
+            known[flags, steps] = train(*smooth, *RATE, *flags, batch=BATCH, steps=steps)
+        return known[flags, steps]
+
+    return weights
+
+
+def test_the_cases_cover_all_pairs():
+    for first, second in combinations(AXES, 2):
+        met = {(case[first], case[second]) for case in CASES}
+        assert met == set(product(AXES[first], AXES[second]))
+
+
+@pytest.mark.parametrize(
+    ("axis", "value"), [(axis, value) for axis in WHAT for value in WHAT[axis] if value]
+)
+def test_a_setting_bites_alone_and_among_others(alone, axis, value):
+    for position in (0, -1):
+        others = {each: list(WHAT[each])[position] for each in WHAT}
+        on, off = (alone(*flags_of(others | {axis: each}, WHAT)) for each in (value, ""))
+        assert distance(on, off) > NOTICEABLE, others
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(filter(None, case.values())))
+def test_a_job_matches_one_process(smooth, alone, case):
+    strategy("recompute: true recompute_configs { checkpoints: 'pool2d_1.tmp_0' }")
+    window = WINDOW if case["merge"] else 1
+    job = train(
+        *smooth,
+        *RATE,
+        *flags_of(case, AXES),
+        mode=SERVERS if case["update"] == "pserver" else ALL_REDUCE,
+        batch=BATCH // window // (2 if case["devices"] else 1),
+        steps=UPDATES * window,
+    )
+    expected = alone(*flags_of(case, WHAT))
+    if case["amp"]:
+        assert 0 < norm(job, expected) < 0.02 * norm(expected, alone(steps=0))
+    else:
+        assert distance(job, expected) < TOLERANCE

@@ -1,0 +1,140 @@
+"""docs/strategies.md says what the compiler does with each pair of strategies and each field."""
+
+import re
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+from harness import OPT, read, refusal, run, succeed
+
+ROOT = Path(__file__).parents[2]
+DOCS = read(ROOT / "docs" / "strategies.md")
+SERVERS = "parameter servers"
+STRATEGIES = re.findall(r"\w+", re.search(r"^\| \| amp .*", DOCS, re.MULTILINE)[0])
+
+
+def minimize(text, servers=0):
+    """The command that compiles a small network with batch norm and one large parameter."""
+    program = read(ROOT / "tests" / "lit" / "Inputs" / "convnet.mlir").replace("x10x", "x9000x")
+    if not re.search("^lamb: true", text, re.MULTILINE):
+        program = program.replace('"adam"', '"momentum", momentum = 0.9')
+    program = program.replace(
+        "\nfleet.var", '\nmodule attributes {fleet.loss = "loss"} {\nfleet.var', 1
+    )
+    Path("program.mlir").write_text(program + "}")
+    Path("strategy").write_text(text)
+    return [OPT, "program.mlir", f"--fleet-minimize=strategy=strategy trainers=2 servers={servers}"]
+
+
+def table():
+    """Whether each pair composes."""
+    rows = re.findall(r"^\| ([\w ]+) \| ((?:yes|no) .*)", DOCS, re.MULTILINE)
+    return {
+        (column, row): cell == "yes"
+        for row, cells in rows
+        for column, cell in zip(STRATEGIES, re.findall(r"\w+", cells), strict=False)
+    }
+
+
+def test_the_table_has_every_pair():
+    assert set(table()) == set(combinations([*STRATEGIES, SERVERS], 2))
+
+
+@pytest.mark.parametrize("pair", table(), ids="+".join)
+def test_a_pair_composes_as_the_table_says(pair):
+    text = "".join(f"{name}: true\n" for name in pair if name != SERVERS)
+    command = minimize(text, servers=2 if SERVERS in pair else 0)
+    if table()[pair]:
+        assert "fleet.role @trainer" in succeed(*command)
+    else:
+        named = re.search(r"(\w+) cannot be combined with ([\w ]+):", refusal(*command))
+        assert set(named.groups()) == set(pair)
+
+
+def fields(message="DistributedStrategy", prefix=""):
+    """Each field's path, with a value that is not its default."""
+    proto = read(ROOT / "passes" / "strategy.proto")
+    body = re.search(rf"message {message} {{(.*?)\n}}", proto, re.DOTALL)[1]
+    found = re.findall(r"(?:optional|repeated) (\w+) (\w+) = \d+(?: \[default = (.*)\])?;", body)
+    assert len(found) == body.count(";")
+    for kind, name, default in found:
+        if f"message {kind} " in proto:
+            yield from fields(kind, f"{prefix}{name}.")
+        else:
+            flipped = "false" if default == "true" else "true"
+            others = {"bool": flipped, "string": "'other'", "Mode": "PS", "double": "0.25"}
+            yield prefix + name, others.get(kind, "7")
+
+
+FIELDS = dict(fields())
+# Where the value above is not valid or makes no difference here.
+VALUES = {
+    "amp_configs.dtype": "'float16'",
+    "amp_configs.incr_ratio": "3",
+    "amp_configs.custom_white_list": "'softmax_with_cross_entropy'",
+    "amp_configs.custom_black_list": "'conv2d'",
+    "amp_configs.custom_black_varnames": "'w'",
+    "recompute_configs.checkpoints": "'chances'",
+    "lars_configs.exclude_from_weight_decay": "'w'",
+    "lamb_configs.exclude_from_weight_decay": "'w'",
+    "fuse_grad_size_in_MB": "1",
+    "min_block_size": "1000000",
+    "passes.before_autodiff": "'fleet-lars'",
+}
+
+
+def listed(pattern):
+    return re.findall(r"`([\w.]+)`", " ".join(re.findall(pattern, DOCS, re.MULTILINE)))
+
+
+REFUSED = listed(r"^Any other field is refused(?:.+\n)+")
+NEEDLESS = listed(r"^\| Field \| Why it is needless(?:.+\n)+")
+
+
+def is_in(names, field):
+    return field in names or field.split(".")[0] in names
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    """Compiles with a strategy, once for each text."""
+    known = {}
+
+    def result(text, servers):
+        if (text, servers) not in known:
+            known[text, servers] = run(*minimize(text, servers))
+        return known[text, servers]
+
+    return result
+
+
+def test_the_refused_fields_exist():
+    assert REFUSED
+    assert all(any(is_in([name], field) for field in FIELDS) for name in REFUSED)
+
+
+@pytest.mark.parametrize("field", FIELDS)
+def test_a_field_works_or_is_needless_or_is_refused(compiled, field):
+    message, _, name = field.rpartition(".")
+    value = VALUES.get(field, "'cse'" if message == "passes" else FIELDS[field])
+    setting = f"{name}: {value}"
+    owner = message.removesuffix("_configs")
+    base = f"{owner}: true\n" if owner in STRATEGIES else ""
+    servers = 2 if field in ("slice_var_up", "min_block_size") else 0
+    # A ramp of one sparsity has no length.
+    ramp = "sparsity: [0.5, 0.9]" if owner == "dgc" else ""
+    before, after = (
+        base + (f"{message} {{ {ramp} {text} }}" if message else text) for text in ("", setting)
+    )
+    result = compiled(after, servers)
+    if is_in(REFUSED, field):
+        assert result.returncode == 1
+        assert f"the strategy has {field}: " in result.stderr
+    else:
+        assert result.returncode == 0, result.stderr
+        assert (result.stdout == compiled(before, servers).stdout) == is_in(NEEDLESS, field)
+
+
+@pytest.mark.parametrize("value", ["PIPELINE", "HETER"])
+def test_other_modes_are_refused(value):
+    assert f"the strategy has mode: {value}" in refusal(*minimize(f"mode: {value}"))
