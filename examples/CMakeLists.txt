@@ -1,7 +1,9 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(fit_a_line fit_a_line.cpp)
-target_link_libraries(fit_a_line PRIVATE fleet::fleet)
+foreach(example fit_a_line own_ring)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE fleet::fleet)
+endforeach()
 
 # One pass, as a plugin for fleet-opt and as part of a program. Both hosts supply the dialect.
 add_library(sign_gradients_pass OBJECT meta_optimizer/sign_gradients.cpp)

@@ -1,6 +1,6 @@
 fleet_library(fleet
-  SOURCES executor.cpp fleet.cpp graph.cpp member.cpp optimizer.cpp program.cpp strategy.cpp
-          layers/initializer.cpp layers/layer.cpp layers/loss.cpp layers/math.cpp
+  SOURCES block.cpp executor.cpp fleet.cpp graph.cpp member.cpp optimizer.cpp program.cpp
+          strategy.cpp layers/initializer.cpp layers/layer.cpp layers/loss.cpp layers/math.cpp
           layers/network.cpp layers/tensor.cpp
   PUBLIC fleet_base fleet_data fleet_roles
   PRIVATE fleet_passes fleet_runtime)

@@ -121,6 +121,20 @@ void Graph::distribute(const std::optional<Distribution> &distribution) {
   touch();
 }
 
+void Graph::edit(llvm::function_ref<LogicalResult(ModuleOp)> change) {
+  if (block != nullptr && !isa<FuncOp>(block->getParentOp()))
+    throw CompileError("a program cannot be edited inside a cond");
+  mlir::OwningOpRef<ModuleOp> module = distribution_ ? runnable().clone() : source().clone();
+  check([&] { return change(*module); });
+  source_ = std::move(module);
+  // The strategy has been applied; what is left to do is to verify the roles.
+  if (distribution_) distribution_->strategy = {};
+  names_.clear();
+  block = nullptr;
+  index();
+  touch();
+}
+
 void Graph::dumpTo(const std::filesystem::path &directory) {
   requireWritableDirectory(directory);
   dumper_ = passes::Dumper(directory);
@@ -151,7 +165,8 @@ Graph &Graph::onDevices(int count) {
   if (count == 1) return *this;
   if (!distribution_ || stageOf(source()) > Stage::Optimized) {
     throw CompileError(
-        "several devices need a program that is minimized, and was not loaded already distributed");
+        "several devices need a program that is minimized, and was neither edited after that nor "
+        "loaded already distributed");
   }
   std::shared_ptr<Graph> &graph = onDevices_[count];
   if (!graph) {

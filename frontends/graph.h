@@ -14,6 +14,9 @@ namespace fleet::frontend {
 
 using namespace ir;  // NOLINT(google-build-using-namespace): layers are written in the dialect.
 
+using ir::Block;  // These hide the public API's types of the same names.
+using ir::OpRole;
+
 class Member;
 
 /// The job that a program is split for.
@@ -56,6 +59,8 @@ class Graph {
   /// Null if there is none.
   [[nodiscard]] MinimizeOp findMinimize() const;
   void distribute(const std::optional<Distribution> &distribution);
+  /// Makes the result of `change` on the runnable program the source, unless that fails.
+  void edit(llvm::function_ref<LogicalResult(ModuleOp)> change);
   void dumpTo(const std::filesystem::path &directory);
 
   /// The program that runs: split into roles, if it has been given a distribution.

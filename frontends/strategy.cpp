@@ -52,6 +52,8 @@ void forEachField(Strategy &s, proto::DistributedStrategy &top, const Visit &vis
   FLEET_CONFIG(adaptive_localsgd_configs, init_k_steps);
   FLEET_CONFIG(adaptive_localsgd_configs, begin_step);
   FLEET_FIELD(sync_batch_norm);
+  FLEET_FIELD(fp16_allreduce);
+  FLEET_FIELD(nccl_comm_num);
   FLEET_FIELD(a_sync);
   FLEET_FIELD(fuse_all_reduce_ops);
   FLEET_FIELD(fuse_grad_size_in_MB);

@@ -9,10 +9,14 @@ LogicalResult verifyNames(Operation *op, mlir::ArrayAttr names, size_t values) {
 }
 
 template <typename Op>
+LogicalResult verifyGroup(Op op) {
+  if (findGroup(op, op.getGroup())) return success();
+  return op.emitOpError("runs over ") << op.getGroupAttr() << ", which is not declared";
+}
+
+template <typename Op>
 LogicalResult verifyCollective(Op op) {
-  if (!findGroup(op, op.getGroup())) {
-    return op.emitOpError("runs over ") << op.getGroupAttr() << ", which is not declared";
-  }
+  if (failed(verifyGroup(op))) return failure();
   return verifyNames(op, op.getNames(), op.getInputs().size());
 }
 
@@ -34,7 +38,41 @@ LogicalResult AllReduceOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adapto
   return success();
 }
 
-LogicalResult AllReduceOp::verify() { return verifySameOnAllRanks(*this); }
+LogicalResult AllReduceOp::verify() {
+  if (getHalf() && getKind() != Reduction::Sum) return emitOpError("can be half only for a sum");
+  return verifySameOnAllRanks(*this);
+}
+
+LogicalResult OpenRingOp::verify() {
+  constexpr uint64_t kLastRing = 65535;
+  if (failed(verifyGroup(*this))) return failure();
+  auto function = dyn_cast<FuncOp>((*this)->getParentOp());
+  if (!function || function.getName() != kStartup || getRing() < 1 || getRing() > kLastRing) {
+    return emitOpError("must be in @startup, with a number from 1 to ") << kLastRing;
+  }
+  const std::optional<ArrayRef<int64_t>> ranks = getRanks();
+  const auto size = static_cast<int64_t>(findGroup(*this, getGroup()).getSize());
+  if (!ranks || (!ranks->empty() && ranks->front() >= 0 && ranks->back() < size &&
+                 std::ranges::adjacent_find(*ranks, std::greater_equal()) == ranks->end())) {
+    return success();
+  }
+  return emitOpError("needs rising ranks below ") << size << ", not [" << *ranks << "]";
+}
+
+LogicalResult BarrierOp::verify() { return verifyGroup(*this); }
+
+LogicalResult ReduceScatterOp::verify() {
+  if (failed(verifyCollective(*this))) return failure();
+  const auto ranks = static_cast<int64_t>(findGroup(*this, getGroup()).getSize());
+  const auto splits = [&](Value input, Value output) {
+    Extents shape = shapeOf(output);
+    if (shape.empty() || !typeOf(output).hasStaticShape()) return false;
+    shape[0] = shape[0] * ranks;
+    return shape == shapeOf(input);
+  };
+  if (llvm::all_of_zip(getInputs(), getOutputs(), splits)) return success();
+  return emitOpError("needs static values with the rows of ") << ranks << " results";
+}
 
 LogicalResult BroadcastOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op,
                                             Types &types) {

@@ -11,6 +11,9 @@ class Fleet_CommunicationOp<string mnemonic, list<Trait> traits = []>
 def Fleet_AllReduceOp : Fleet_CommunicationOp<"all_reduce", [Inferred]> {
   let summary = "Combines tensors over a group, in rank order";
   let description = [{
+    With `half`, the values travel and add up as f16. On a `ring` other than 0, the op runs beside
+    the step until something needs a result, and a rank outside the ring keeps its own values.
+
     ```mlir
     // Two ranks hold [1, 2] and [10, 20]; both receive [11, 22].
     %sum = fleet.all_reduce sum over @trainers ("w@GRAD" = %g : tensor<2xf32>)
@@ -18,11 +21,52 @@ def Fleet_AllReduceOp : Fleet_CommunicationOp<"all_reduce", [Inferred]> {
 
     - (C1) The group is declared.
     - (C2) The values have the same shape on every rank: none depends on `batch`.
+    - (C3) Only a sum may be `half`.
   }];
   let arguments = (ins Fleet_Reduction:$kind, FlatSymbolRefAttr:$group, StrArrayAttr:$names,
-                       Variadic<Fleet_Floats>:$inputs);
+                       Variadic<Fleet_Floats>:$inputs,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$ring, UnitAttr:$half);
   let results = (outs Variadic<Fleet_Floats>:$outputs);
-  let format = "$kind `over` $group" # payload;
+  let format = "$kind (`half` $half^)? `over` $group (`ring` $ring^)?" # payload;
+}
+
+def Fleet_OpenRingOp : Fleet_CommunicationOp<"open_ring"> {
+  let summary = "Connects some `ranks` of a group, by default all, for all-reduces of their own";
+  let description = [{
+    ```mlir
+    fleet.open_ring 1 over @trainers ranks [0, 2]
+    ```
+
+    - (C1) The group is declared, and `ranks` lists some of its ranks in rising order.
+    - (C2) The op is in `@startup`, outside any conditional, and the ring's number is from 1 to 65535.
+  }];
+  let arguments = (ins I64Attr:$ring, FlatSymbolRefAttr:$group, OptionalAttr<DenseI64ArrayAttr>:$ranks);
+  let format = "$ring `over` $group (`ranks` $ranks^)?";
+}
+
+def Fleet_BarrierOp : Fleet_CommunicationOp<"barrier"> {
+  let summary = "Waits until every rank of a group has come here";
+  let description = "- (C1) The group is declared.";
+  let arguments = (ins FlatSymbolRefAttr:$group);
+  let format = "`over` $group";
+}
+
+def Fleet_ReduceScatterOp : Fleet_CommunicationOp<"reduce_scatter"> {
+  let summary = "Sums tensors over a group, and keeps one slice of rows for each rank";
+  let description = [{
+    ```mlir
+    // Two ranks hold [1, 2] and [10, 20]; they receive [11] and [22].
+    %part = fleet.reduce_scatter over @trainers ("x" = %x : tensor<2xf32>) -> tensor<1xf32>
+    ```
+
+    It moves as many bytes as an all-reduce.
+
+    - (C1) The group is declared.
+    - (C2) Each value has a static shape, which is its result's with as many rows for each rank.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$group, StrArrayAttr:$names, Variadic<Fleet_Floats>:$inputs);
+  let results = (outs Variadic<Fleet_Floats>:$outputs);
+  let format = "`over` $group" # payload # " `->` type($outputs)";
 }
 
 def Fleet_BroadcastOp : Fleet_CommunicationOp<"broadcast", [Inferred]> {

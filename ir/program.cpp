@@ -93,6 +93,8 @@ LogicalResult reinferTypes(Operation *op) {
                                        op->getRegions(), types))) {
     return failure();
   }
+  if (types.size() != op->getNumResults())
+    return op->emitOpError("has ") << types.size() << " result(s)";
   for (auto [result, type] : llvm::zip_equal(op->getResults(), types)) result.setType(type);
   return success();
 }

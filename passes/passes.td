@@ -177,6 +177,11 @@ def LocalSgd : Fleet_Pass<"localsgd"> {
   ];
 }
 
+def Fp16AllReduce : Fleet_Pass<"fp16-allreduce"> {
+  let summary = "Makes the all-reduces of gradients `half`";
+  let description = "Runs before `fleet-coalesce-collectives`, so that the loss stays in f32.";
+}
+
 def GradientMerge : Fleet_Pass<"gradient-merge"> {
   let summary = "Adds up the gradients of several steps for each update";
   let description = [{
@@ -257,6 +262,15 @@ def CoalesceCollectives : Fleet_Pass<"coalesce-collectives"> {
                         "The waiting collectives go once they hold this much">];
 }
 
+def AssignRings : Fleet_Pass<"assign-rings"> {
+  let summary = "Puts buckets of gradients on rings, where they run beside the backward pass";
+  let description = [{
+    Runs after `fleet-coalesce-collectives`. Buckets take the rings in turn, and `@startup` opens
+    those. With one ring, a bucket that is needed at once stays where it is.
+  }];
+  let options = [Option<"rings", "rings", "int", "1", "How many rings to use at most">];
+}
+
 def VerifyRoles : Fleet_Pass<"verify-roles"> {
   let summary = "Refuses roles whose communication does not match, or could deadlock";
   let description = [{
@@ -273,6 +287,7 @@ def VerifyRoles : Fleet_Pass<"verify-roles"> {
     - (R4) The roles of a group run the same collectives, by kind, name and type, in one order.
     - (R5) Each `fleet.recv` expects the names and types of the next message from its peer.
     - (R6) Every message is received, and no role waits for ever.
+    - (R7) A role opens each ring that it uses, once.
   }];
 }
 

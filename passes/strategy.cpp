@@ -26,11 +26,9 @@ constexpr auto kUnsupported = std::to_array<StringRef>({"a_sync",
                                                         "auto_search",
                                                         "elastic",
                                                         "execution_strategy.num_iteration_per_run",
-                                                        "fp16_allreduce",
                                                         "gradient_scale_configs",
                                                         "heter_ccl_mode",
                                                         "hybrid_configs",
-                                                        "nccl_comm_num",
                                                         "pipeline",
                                                         "pipeline_configs",
                                                         "recompute_configs.checkpoint_shape",
@@ -56,6 +54,9 @@ constexpr auto kConflicts = std::to_array<Conflict>({
     {"localsgd", "adaptive_localsgd", "each sets the period"},
     {"localsgd", "dgc", "there are no gradients to compress"},
     {"adaptive_localsgd", "dgc", "there are no gradients to compress"},
+    {"localsgd", "fp16_allreduce", "there are no gradients to compress"},
+    {"adaptive_localsgd", "fp16_allreduce", "there are no gradients to compress"},
+    {"fp16_allreduce", kWithServers, "gradients go to the servers instead"},
     {"dgc", kWithServers, kLocalUpdate},
     {"localsgd", kWithServers, kLocalUpdate},
     {"adaptive_localsgd", kWithServers, kLocalUpdate},
@@ -241,9 +242,11 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     if (const auto &merge = strategy.gradient_merge_configs(); strategy.gradient_merge()) {
       pm.addPass(createGradientMerge({.steps = merge.k_steps(), .average = merge.avg()}));
     }
+    if (strategy.fp16_allreduce()) pm.addPass(createFp16AllReduce());
     if (strategy.fuse_all_reduce_ops()) {
       pm.addPass(createCoalesceCollectives({.bucketMegabytes = strategy.fuse_grad_size_in_mb()}));
     }
+    pm.addPass(createAssignRings({.rings = strategy.nccl_comm_num()}));
   }
   addOwn(own.after_split());
   pm.addPass(createVerifyRoles());

@@ -9,7 +9,7 @@ fleet_library(fleet_kernel SOURCES cpu/kernel.cpp PRIVATE fleet_base fleet::LLVM
 
 fleet_library(fleet_runtime
   SOURCES cpu/indices.cpp cpu/launch.cpp cpu/onednn.cpp cpu/thread_team.cpp cpu/threads.cpp
-          executor/arena.cpp executor/binding.cpp executor/communication.cpp
+          executor/all_reduce.cpp executor/arena.cpp executor/binding.cpp executor/communication.cpp
           executor/devices.cpp executor/executable.cpp executor/replicas.cpp executor/session.cpp
           plan/plan_file.cpp
   PUBLIC fleet_base fleet_distributed fleet_plan_proto

@@ -119,7 +119,7 @@ Variable cond(const Variable &pred, const std::function<Variable()> &true_fn,
   }
   Type first;
   const auto build = [&](const std::function<Variable()> &function) -> SmallVector<Value> {
-    const llvm::SaveAndRestore<Block *> inside(layer.graph().block, b.getBlock());
+    const llvm::SaveAndRestore<mlir::Block *> inside(layer.graph().block, b.getBlock());
     const Value result = layer.use(function());
     if (first && first != result.getType()) {
       layer.refuse("the branches must give one type and shape, but give {} and {}",

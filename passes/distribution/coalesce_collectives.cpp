@@ -55,7 +55,7 @@ struct Delayed {
 
   void flush(Block &block, Block::iterator position) {
     llvm::MapVector<std::pair<mlir::OperationName, Attribute>, SmallVector<Operation *>> kinds;
-    for (Operation *op : collectives) kinds[{op->getName(), op->getAttr("kind")}].push_back(op);
+    for (Operation *op : collectives) kinds[{op->getName(), settingsOf(op)}].push_back(op);
     for (const auto &[kind, ops] : kinds) {
       Builder b(ops.back());
       b.setInsertionPoint(&block, position);

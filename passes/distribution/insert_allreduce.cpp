@@ -130,6 +130,8 @@ class PartialValues {
     const std::string label =
         name ? name.getLabel().str() : "partial_" + std::to_string(unnamed_++);
     Builder b(value.getDefiningOp());
+    // One op can give the gradients of several parameters.
+    if (name && Tags::of(name).serves) b.tags.serves = Tags::of(name).serves;
     b.setInsertionPointAfterValue(value);
     result = b.apply<AllReduceOp>(partial_.at(value), kTrainers, b.getStrArrayAttr({label}), value);
     return result;

@@ -1,5 +1,7 @@
 #include <deque>
 
+#include "llvm/ADT/SmallSet.h"
+#include "passes/distribution/collectives.h"
 #include "passes/distribution/conditions.h"
 
 namespace fleet::passes {
@@ -17,6 +19,7 @@ StringRef symbolOf(Operation *op, StringRef attribute) {
 /// Each value's name, with the type that its receiver sees.
 SmallVector<std::string> payloadOf(Operation *op) {
   SmallVector<std::string> entries;
+  if (!op->hasAttr("names")) return entries;
   for (const auto [index, name] : llvm::enumerate(op->getAttrOfType<mlir::ArrayAttr>("names"))) {
     const Type type = isa<SendOp>(op) ? joinedType(op->getOperand(index).getType())
                                       : op->getResult(index).getType();
@@ -57,8 +60,8 @@ LogicalResult match(Operation *op, Operation *other) {
   }
   const SmallVector<std::string> mine = payloadOf(op);
   const SmallVector<std::string> theirs = payloadOf(other);
-  const bool sameKind = isa<RecvOp>(op) || (op->getName() == other->getName() &&
-                                            op->getAttr("kind") == other->getAttr("kind"));
+  const bool sameKind =
+      isa<RecvOp>(op) || (op->getName() == other->getName() && settingsOf(op) == settingsOf(other));
   if (sameKind && mine == theirs) return success();
   const size_t index = sameKind ? std::ranges::mismatch(mine, theirs).in1 - mine.begin() : 0;
   auto error = mlir::emitError(op->getLoc()) << "roles disagree: " << describe(op, index);
@@ -201,6 +204,22 @@ LogicalResult verifyCoverage(ModuleOp module, GroupOp group) {
   return success();
 }
 
+LogicalResult verifyRings(RoleOp role) {
+  llvm::SmallSet<uint64_t, 4> open;
+  open.insert(0);
+  const auto check = [&](Operation *op) -> mlir::WalkResult {
+    if (auto ring = dyn_cast<OpenRingOp>(op); ring && !open.insert(ring.getRing()).second) {
+      return op->emitOpError("opens ring ") << ring.getRing() << " a second time";
+    }
+    if (auto total = dyn_cast<AllReduceOp>(op); total && !open.contains(total.getRing())) {
+      return op->emitOpError("uses ring ") << total.getRing() << ", which @startup has not opened";
+    }
+    return success();
+  };
+  return failure(findFunc(role, kStartup).walk(check).wasInterrupted() ||
+                 findFunc(role, kMain).walk(check).wasInterrupted());
+}
+
 struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -216,6 +235,9 @@ struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
     }
     for (const GroupOp group : module.getOps<GroupOp>()) {
       if (failed(verifyCoverage(module, group))) return signalPassFailure();
+    }
+    for (const RoleOp role : module.getOps<RoleOp>()) {
+      if (failed(verifyRings(role))) return signalPassFailure();
     }
     for (const StringRef function : {kStartup, kMain}) {
       if (failed(Rehearsal(module, function).run())) return signalPassFailure();

@@ -42,7 +42,34 @@ class PlanEmitter {
 
  private:
   LogicalResult emit(Block &block, Steps &steps) {
-    return success(llvm::all_of(block, [&](Operation &op) { return succeeded(emit(&op, steps)); }));
+    SmallVector<AllReduceOp> running;
+    for (Operation &op : block) {
+      const llvm::SetVector<Value> used =
+          isa<NameOp>(op) ? llvm::SetVector<Value>() : valuesUsedBy(&op);
+      await(running, steps, [&](AllReduceOp total) {
+        const auto isNeeded = [&](Value result) { return used.contains(result); };
+        return llvm::any_of(total.getOutputs(), isNeeded);
+      });
+      if (failed(emit(&op, steps))) return failure();
+      if (auto total = dyn_cast<AllReduceOp>(op); total && total.getRing() != 0)
+        running.push_back(total);
+    }
+    await(running, steps, [](AllReduceOp) { return true; });
+    return success();
+  }
+
+  /// Waits for those of the all-reduces on rings that are `due`. Their results stay alive till
+  /// then.
+  void await(SmallVector<AllReduceOp> &running, Steps &steps,
+             llvm::function_ref<bool(AllReduceOp)> due) {
+    llvm::erase_if(running, [&](AllReduceOp total) {
+      if (!due(total)) return false;
+      plan::Step &step = *steps.Add();
+      step.mutable_await()->set_ring(total.getRing());
+      for (const Value result : total.getOutputs())
+        *step.add_outputs() = buffers_.operandOf(result);
+      return true;
+    });
   }
 
   LogicalResult emit(Operation *op, Steps &steps) {
@@ -202,9 +229,18 @@ class PlanEmitter {
           if (check.getIgnoreAttr()) action.set_ignore(check.getIgnoreAttr().getInt());
         })
         .Case([&](MergeRowsOp) { step.mutable_merge_rows(); })
-        .Case([&](AllReduceOp sum) {
-          step.mutable_all_reduce()->set_reduction(toPlan(sum.getKind()));
+        .Case([&](AllReduceOp total) {
+          step.mutable_all_reduce()->set_reduction(toPlan(total.getKind()));
+          step.mutable_all_reduce()->set_ring(total.getRing());
+          step.mutable_all_reduce()->set_half(total.getHalf());
         })
+        .Case([&](OpenRingOp open) {
+          step.mutable_open_ring()->set_ring(open.getRing());
+          for (const int64_t rank : open.getRanks().value_or(ArrayRef<int64_t>()))
+            step.mutable_open_ring()->add_ranks(static_cast<int>(rank));
+        })
+        .Case([&](BarrierOp) { step.mutable_barrier(); })
+        .Case([&](ReduceScatterOp) { step.mutable_reduce_scatter(); })
         .Case([&](TopKOp) { step.mutable_top_k(); })
         .Case([&](AllStackOp) { step.mutable_all_stack(); })
         .Case([&](BroadcastOp) { step.mutable_broadcast(); })

@@ -6,11 +6,14 @@ fleet_library(fleet_roles
 fleet_proto_library(fleet_wire wire.proto)
 
 fleet_library(fleet_distributed
-  SOURCES board.cpp collectives.cpp control_client.cpp coordinator.cpp groups.cpp handshake.cpp
-          join.cpp links.cpp mesh.cpp network.cpp segment.cpp shared_collectives.cpp
+  SOURCES board.cpp collectives.cpp control_client.cpp coordinator.cpp groups.cpp halves.cpp
+          handshake.cpp
+          join.cpp links.cpp mesh.cpp network.cpp ring.cpp segment.cpp
+          shared_collectives.cpp
           shared_groups.cpp signature.cpp transport.cpp
   PUBLIC fleet_roles
   PRIVATE fleet_wire PkgConfig::GRPC ${GLOO_LIBRARY} Threads::Threads)
 
 # The sums of an all-reduce are on the training path.
-set_source_files_properties(collectives.cpp shared_collectives.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(collectives.cpp halves.cpp shared_collectives.cpp
+                            PROPERTIES COMPILE_OPTIONS -O3)

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "runtime/distributed/cluster.h"
+#include "runtime/distributed/halves.h"
 
 /// Cutting data into blocks and combining them, which every transport does in the same way.
 namespace fleet::runtime {
@@ -32,6 +33,11 @@ void fold(int members, BytesOf bytesOf, Reduction reduction, std::span<float> ou
   };
   if (reduction == Reduction::Sum) {
     foldWith(std::plus<>());
+  } else if (reduction == Reduction::HalfSum) {
+    const std::span<std::byte> sums = std::as_writable_bytes(out);
+    for (int member = 1; member < members; ++member) {
+      addHalves(member == 1 ? bytesOf(0) : sums.data(), bytesOf(member), sums);
+    }
   } else {
     foldWith([](float a, float b) { return a > b || std::isnan(a) ? a : b; });
   }

@@ -11,7 +11,13 @@
 
 namespace fleet::runtime {
 
-enum class Reduction : std::uint8_t { Sum, Max };
+enum class Reduction : std::uint8_t {
+  Sum,
+  Max,
+  HalfSum,  ///< The bits of each float are two half floats, which are summed.
+};
+
+class Ring;
 
 /// How the members of a group reach each other.
 enum class Transport : std::uint8_t {
@@ -65,6 +71,14 @@ class Cluster {
 
   /// This process and the others of its kind.
   [[nodiscard]] virtual Group &group() = 0;
+
+  /// Connects these ranks of that group, which all call this at once, as ring `number`. For any
+  /// other rank, the ring is null, as is one that has not been opened.
+  virtual void openRing(unsigned number, std::vector<int> ranks) = 0;
+  [[nodiscard]] virtual Ring *ring(unsigned number) = 0;
+
+  /// `Group::bytesSent` of the group and all rings, while those are idle.
+  [[nodiscard]] virtual std::int64_t collectiveBytes() const = 0;
 
   /// Sends to a process of the other kind: `peer` is a server for a trainer, and a trainer for a
   /// server. Messages arrive in order. This copies `parts` and does not wait for the peer.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
+#include <numeric>
 #include <optional>
 
 #include "runtime/distributed/control_client.h"
@@ -10,6 +12,7 @@
 #include "runtime/distributed/handshake.h"
 #include "runtime/distributed/links.h"
 #include "runtime/distributed/network.h"
+#include "runtime/distributed/ring.h"
 #include "runtime/distributed/transport.h"
 #include "runtime/distributed/variable.h"
 #include "runtime/fail.h"
@@ -27,6 +30,9 @@ constexpr std::chrono::seconds kDeclinePatience{5};
 class LocalCluster final : public Cluster {
  public:
   [[nodiscard]] Group &group() override { return *group_; }
+  void openRing(unsigned /*number*/, std::vector<int> /*ranks*/) override {}
+  [[nodiscard]] Ring *ring(unsigned /*number*/) override { return nullptr; }
+  [[nodiscard]] std::int64_t collectiveBytes() const override { return group_->bytesSent(); }
 
   void send(int peer, std::string_view /*tag*/,
             std::span<const std::span<const std::byte>> /*parts*/) override {
@@ -89,8 +95,10 @@ class NetworkCluster final : public Cluster {
       group_ = makeSoloGroup(control_->monitor());
     } else {
       const std::optional<Endpoint> own = ownEndpoint(role);
-      group_ = connectGroup(control_, size, options_,
-                            own ? own->host : localAddressToward(Endpoint::parse(servers[0])));
+      address_ = own ? own->host : localAddressToward(Endpoint::parse(servers[0]));
+      std::vector<int> everyone(size);
+      std::iota(everyone.begin(), everyone.end(), 0);
+      group_ = connectGroup(control_, {control_->self(), everyone}, options_, address_);
     }
     links_->awaitAll();
     // Without this, a quick process could finish and hang up on one that is still connecting.
@@ -98,6 +106,23 @@ class NetworkCluster final : public Cluster {
   }
 
   [[nodiscard]] Group &group() override { return *group_; }
+
+  void openRing(unsigned number, std::vector<int> ranks) override {
+    if (ranks.size() < 2 || std::ranges::count(ranks, group_->rank()) == 0) return;
+    const Team team(control_->self(), std::move(ranks), number);
+    rings_.try_emplace(number, connectGroup(control_, team, options_, address_));
+  }
+
+  [[nodiscard]] Ring *ring(unsigned number) override {
+    const auto found = rings_.find(number);
+    return found == rings_.end() ? nullptr : &found->second.ring;
+  }
+
+  [[nodiscard]] std::int64_t collectiveBytes() const override {
+    std::int64_t bytes = group_->bytesSent();
+    for (const auto &[number, open] : rings_) bytes += open.group->bytesSent();
+    return bytes;
+  }
 
   void send(int peer, std::string_view tag,
             std::span<const std::span<const std::byte>> parts) override {
@@ -114,6 +139,7 @@ class NetworkCluster final : public Cluster {
     // The coordinator hears first, so that it can explain the closed sockets to the group.
     control_->finish();
     group_->close();
+    for (const auto &[number, open] : rings_) open.group->close();
     if (coordinator_) {
       coordinator_->awaitIdle();
       monitor.check();
@@ -129,6 +155,14 @@ class NetworkCluster final : public Cluster {
   }
 
  private:
+  struct OpenRing {
+    explicit OpenRing(std::unique_ptr<ClosableGroup> members)
+        : group(std::move(members)), ring(*group) {}
+
+    std::unique_ptr<ClosableGroup> group;
+    Ring ring;
+  };
+
   std::optional<StreamHandler> accept(Service service, const std::shared_ptr<Stream> &stream) {
     if (service == Service::Control && coordinator_) return coordinator_->accept(stream);
     if (service == Service::Messages && control_->self().server) return links_->accept(stream);
@@ -140,6 +174,8 @@ class NetworkCluster final : public Cluster {
   std::unique_ptr<Coordinator> coordinator_;
   std::unique_ptr<Links> links_;
   std::unique_ptr<ClosableGroup> group_;
+  std::string address_;  // Through which groups connect.
+  std::map<unsigned, OpenRing> rings_;
   std::atomic<bool> finished_ = false;
   std::unique_ptr<Network> network_;  // Destroyed first, because its thread calls the others.
 };

@@ -20,8 +20,8 @@ struct Packet {
 };
 
 /// The key under which `owner` publishes where it listens for `peer`.
-std::string addressKey(ProcessId owner, int peer) {
-  return fmt::format("gloo/{}/{}", owner.str(), peer);
+std::string addressKey(unsigned ring, ProcessId owner, int peer) {
+  return fmt::format("gloo/{}/{}/{}", ring, owner.str(), peer);
 }
 
 template <typename Action>
@@ -52,13 +52,13 @@ Mesh::Mesh(ControlClient &control, Team team, const std::string &address, Lease 
     const int peer = (rank() + step) % size();
     peers_.push_back(peer);
     const std::vector<char> bytes = context_->createPair(peer)->address().bytes();
-    control.put(addressKey(control.self(), peer), {bytes.begin(), bytes.end()});
+    control.put(addressKey(team_.ring(), control.self(), peer), {bytes.begin(), bytes.end()});
   }
 
   // Connecting can wait for the other side, so all ranks go in the same order.
   for (int peer = 0; peer < size(); ++peer) {
     if (peer == rank()) continue;
-    const std::string bytes = control.get(addressKey(team_[peer], rank()));
+    const std::string bytes = control.get(addressKey(team_.ring(), team_[peer], rank()));
     talkTo(team_[peer], [&] { context_->getPair(peer)->connect({bytes.begin(), bytes.end()}); });
   }
   for (const int peer : peers_) {

@@ -10,9 +10,10 @@ namespace fleet::runtime {
 
 /// Which collective some data belongs to, so that members that are out of step find out.
 struct Signature {
-  enum class Kind : std::uint32_t { Sum, Max, Broadcast, AllGather };
+  enum class Kind : std::uint32_t { Sum, Max, Broadcast, AllGather, HalfSum };
 
   [[nodiscard]] static Kind kindOf(Reduction reduction) {
+    if (reduction == Reduction::HalfSum) return Kind::HalfSum;
     return reduction == Reduction::Sum ? Kind::Sum : Kind::Max;
   }
 

@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <fstream>
 #include <map>
-#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -35,8 +34,8 @@ std::string identifyHost() {
 class Negotiation {
  public:
   /// Exchanges offers.
-  Negotiation(ControlClient &control, int size, const ClusterOptions &options)
-      : control_(control), self_(control.self()), offers_(size) {
+  Negotiation(ControlClient &control, const Team &team, const ClusterOptions &options)
+      : control_(control), team_(team), offers_(team.size()) {
     wire::Offer own;
     own.set_host(options.host.empty() ? identifyHost() : options.host);
     own.set_shared_memory(options.sharedMemory);
@@ -45,19 +44,19 @@ class Negotiation {
     publish("offer", own.SerializeAsString());
 
     std::map<std::string, std::size_t> places;
-    for (int rank = 0; rank < size; ++rank) {
+    for (int rank = 0; rank < team.size(); ++rank) {
       if (!offers_[rank].ParseFromString(read("offer", rank))) {
-        fail("{} made a malformed offer", self_.sibling(rank).str());
+        fail("{} made a malformed offer", team_[rank].str());
       }
       const auto [place, isNew] = places.emplace(offers_[rank].host(), hosts_.size());
       if (isNew) hosts_.emplace_back();
       hosts_[place->second].push_back(rank);
-      if (rank == self_.index) host_ = place->second;
+      if (rank == team_.rank()) host_ = place->second;
     }
   }
 
   [[nodiscard]] const Hosts &hosts() const { return hosts_; }
-  [[nodiscard]] Team neighbours() const { return {self_, hosts_[host_]}; }
+  [[nodiscard]] Team neighbours() const { return team_.subset(hosts_[host_]); }
 
   /// This host's segment, or null at every member if the group is to use Gloo alone.
   [[nodiscard]] std::unique_ptr<Segment> shareSegment() {
@@ -67,10 +66,9 @@ class Negotiation {
     for (int rank = 0; rank < std::ssize(offers_); ++rank) {
       const std::string obstacle = read("obstacle", rank);
       if (obstacle.empty()) continue;
-      if (self_.index == 0) {
-        const std::string warning =
-            fmt::format("fleet: using Gloo instead of shared memory: {}: {}\n",
-                        self_.sibling(rank).str(), obstacle);
+      if (team_.rank() == 0) {
+        const std::string warning = fmt::format(
+            "fleet: using Gloo instead of shared memory: {}: {}\n", team_[rank].str(), obstacle);
         std::fputs(warning.c_str(), stderr);
       }
       return nullptr;
@@ -94,12 +92,12 @@ class Negotiation {
       attempt([&] {
         segment = Segment::create(size);
         for (int rank = 1; rank < team.size(); ++rank) {
-          segment->sendTo(offers_[team[rank].index].mailbox());
+          segment->sendTo(offers_[hosts_[host_][rank]].mailbox());
         }
       });
       publish("sent", "");
     } else {
-      read("sent", team[0].index);
+      read("sent", hosts_[host_][0]);
       attempt([&] { segment = mailbox_->collect(size); });
     }
     return segment;
@@ -116,15 +114,15 @@ class Negotiation {
   }
 
   [[nodiscard]] std::string key(std::string_view topic, int rank) const {
-    return fmt::format("transport/{}/{}", self_.sibling(rank).str(), topic);
+    return fmt::format("transport/{}/{}/{}", team_.ring(), team_[rank].str(), topic);
   }
   void publish(std::string_view topic, const std::string &value) {
-    control_.put(key(topic, self_.index), value);
+    control_.put(key(topic, team_.rank()), value);
   }
   std::string read(std::string_view topic, int rank) { return control_.get(key(topic, rank)); }
 
   ControlClient &control_;
-  ProcessId self_;
+  Team team_;
   std::vector<wire::Offer> offers_;
   Hosts hosts_;
   std::size_t host_ = 0;
@@ -134,17 +132,12 @@ class Negotiation {
 
 }  // namespace
 
-std::unique_ptr<ClosableGroup> connectGroup(const std::shared_ptr<ControlClient> &control, int size,
-                                            const ClusterOptions &options,
+std::unique_ptr<ClosableGroup> connectGroup(const std::shared_ptr<ControlClient> &control,
+                                            const Team &team, const ClusterOptions &options,
                                             const std::string &address) {
-  const ProcessId self = control->self();
-  Negotiation negotiation(*control, size, options);
+  Negotiation negotiation(*control, team, options);
   std::unique_ptr<Segment> segment = negotiation.shareSegment();
-  if (!segment) {
-    std::vector<int> everyone(size);
-    std::iota(everyone.begin(), everyone.end(), 0);
-    return makeGlooGroup(control, {self, everyone}, address);
-  }
+  if (!segment) return makeGlooGroup(control, team, address);
 
   const Hosts &hosts = negotiation.hosts();
   Board board(control, negotiation.neighbours(), std::move(segment));
@@ -154,9 +147,9 @@ std::unique_ptr<ClosableGroup> connectGroup(const std::shared_ptr<ControlClient>
   if (board.rank() == 0) {
     std::vector<int> firsts;
     for (const std::vector<int> &host : hosts) firsts.push_back(host.front());
-    leaders = makeGlooGroup(control, {self, firsts}, address);
+    leaders = makeGlooGroup(control, team.subset(firsts), address);
   }
-  return makeHierarchicalGroup(self.index, hosts, std::move(board), std::move(leaders));
+  return makeHierarchicalGroup(team.rank(), hosts, std::move(board), std::move(leaders));
 }
 
 }  // namespace fleet::runtime

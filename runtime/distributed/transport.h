@@ -9,12 +9,12 @@
 
 namespace fleet::runtime {
 
-/// Agrees on a transport with the `size` processes of this one's kind, and connects to them. All
+/// Agrees on a transport with the members of `team`, and connects to them. All
 /// must call this at once. Gloo goes through the local `address`.
 ///
 /// If any member fails to share memory, all use Gloo, and rank 0 says why on standard error.
 [[nodiscard]] std::unique_ptr<ClosableGroup> connectGroup(
-    const std::shared_ptr<ControlClient> &control, int size, const ClusterOptions &options,
+    const std::shared_ptr<ControlClient> &control, const Team &team, const ClusterOptions &options,
     const std::string &address);
 
 }  // namespace fleet::runtime

@@ -68,13 +68,14 @@ struct BoundStep {
 };
 
 class Cluster;
+class DeviceGroup;
 class Group;
 
 /// The rest of the job, as a step sees it.
 struct Peers {
   Cluster *cluster = nullptr;
   Group *group = nullptr;                 ///< For collectives.
-  Group *devices = nullptr;               ///< Those of this process, if it has several.
+  DeviceGroup *devices = nullptr;         ///< Those of this process, if it has several.
   std::span<const std::int64_t> batches;  ///< Each trainer's samples. Servers do not know them.
   std::span<const std::int64_t> deviceBatches;  ///< Those of this process.
 };

@@ -1,22 +1,15 @@
 #include "runtime/executor/communication.h"
 
-#include <cstring>
 #include <numeric>
 
 #include "runtime/cpu/steps.h"
 #include "runtime/distributed/cluster.h"
-#include "runtime/fail.h"
+#include "runtime/executor/devices.h"
 
 namespace fleet::runtime {
 namespace {
 
 using Bytes = std::span<std::byte>;
-
-template <typename T>
-T &require(T *connection) {
-  if (connection == nullptr) fail("the program communicates, but this process is in no job");
-  return *connection;
-}
 
 /// Joins the samples of a group's members, who have `batches` of them.
 void gatherSamples(Group &group, std::span<const std::int64_t> batches, std::size_t perSample,
@@ -26,36 +19,46 @@ void gatherSamples(Group &group, std::span<const std::int64_t> batches, std::siz
   group.allGather(mine, sizes, all);
 }
 
-/// Runs a collective that changes its bytes in place, on all the step's tensors at once.
-Action bindPacked(const BoundStep &bound, std::function<void(Group &, Bytes)> collective) {
+/// Sends all the step's tensors at once. Its outputs may share memory with its inputs.
+Action bindBroadcast(const BoundStep &bound) {
   std::size_t total = 0;
   for (const View &input : bound.inputs) total += input.bytes.size();
-  if (bound.inputs.size() > 1) bound.scratch.reserve(total);
-  return [bound, total, collective = std::move(collective)](const Peers &peers) {
-    const bool single = bound.inputs.size() == 1;
-    std::byte *const packed = single ? bound.outputs[0].bytes.data() : bound.scratch.data();
-    const auto move = [](std::byte *to, const std::byte *from, std::size_t size) {
-      if (to != from) std::memmove(to, from, size);
-    };
-    std::byte *next = packed;
-    for (const View &input : bound.inputs) {
-      move(next, input.bytes.data(), input.bytes.size());
-      next += input.bytes.size();
-    }
-    collective(require(peers.group), {packed, total});
-    next = packed;
+  bound.scratch.reserve(total);
+  return [bound, total](const Peers &peers) {
+    std::byte *next = bound.scratch.data();
+    for (const View &input : bound.inputs) next = std::ranges::copy(input.bytes, next).out;
+    require(peers.group).broadcast({bound.scratch.data(), total});
+    next = bound.scratch.data();
     for (const View &output : bound.outputs) {
-      move(output.bytes.data(), next, output.bytes.size());
+      std::copy_n(next, output.bytes.size(), output.bytes.data());
       next += output.bytes.size();
     }
   };
 }
 
-Action bindAllReduce(const BoundStep &bound) {
-  const bool sums = bound.step.all_reduce().reduction() == plan::SUM;
-  return bindPacked(bound, [sums](Group &group, Bytes bytes) {
-    group.allReduce(View{bytes}.as<float>(), sums ? Reduction::Sum : Reduction::Max);
-  });
+Action bindReduceScatter(const BoundStep &bound) {
+  for (const View &input : bound.inputs) bound.scratch.reserve(input.bytes.size());
+  return [bound](const Peers &peers) {
+    Group &group = require(peers.group);
+    for (std::size_t index = 0; index < bound.inputs.size(); ++index) {
+      const Bytes sums(bound.scratch.data(), bound.inputs[index].bytes.size());
+      const Bytes own = bound.outputs[index].bytes;
+      std::ranges::copy(bound.inputs[index].bytes, sums.begin());
+      group.allReduce(View{sums}.as<float>(), Reduction::Sum);
+      std::ranges::copy(sums.subspan(group.rank() * own.size(), own.size()), own.begin());
+    }
+  };
+}
+
+Action bindOpenRing(const plan::OpenRing &open) {
+  return [&open](const Peers &peers) {
+    if (peers.cluster == nullptr) return;
+    std::vector<int> everyone(peers.cluster->group().size());
+    std::iota(everyone.begin(), everyone.end(), 0);
+    peers.cluster->openRing(
+        open.ring(),
+        open.ranks().empty() ? everyone : std::vector(open.ranks().begin(), open.ranks().end()));
+  };
 }
 
 Action bindAllGather(const BoundStep &bound) {
@@ -181,7 +184,8 @@ class Receive {
 }  // namespace
 
 bool communicates(const plan::Step &step) {
-  return step.has_all_reduce() || step.has_broadcast() || step.has_all_gather() ||
+  return step.has_all_reduce() || step.has_open_ring() || step.has_barrier() ||
+         step.has_reduce_scatter() || step.has_broadcast() || step.has_all_gather() ||
          step.has_all_stack() || step.has_send() || step.has_recv() ||
          std::ranges::any_of(step.branch().then_steps(), communicates) ||
          std::ranges::any_of(step.branch().else_steps(), communicates);
@@ -192,7 +196,15 @@ Action bindCommunication(const BoundStep &bound) {
     case plan::Step::kAllReduce:
       return bindAllReduce(bound);
     case plan::Step::kBroadcast:
-      return bindPacked(bound, &Group::broadcast);
+      return bindBroadcast(bound);
+    case plan::Step::kAwait:
+      return bindAwait(bound);
+    case plan::Step::kOpenRing:
+      return bindOpenRing(bound.step.open_ring());
+    case plan::Step::kBarrier:
+      return [](const Peers &peers) { require(peers.group).allReduce({}, Reduction::Sum); };
+    case plan::Step::kReduceScatter:
+      return bindReduceScatter(bound);
     case plan::Step::kAllGather:
       return bindAllGather(bound);
     case plan::Step::kAllStack:

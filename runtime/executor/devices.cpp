@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "runtime/cpu/steps.h"
+#include "runtime/distributed/blocks.h"
 #include "runtime/fail.h"
 
 namespace fleet::runtime {
@@ -109,10 +109,9 @@ std::int64_t DeviceGroup::bytesSent() const { return outer_ ? outer_->bytesSent(
 
 void DeviceGroup::allReduce(std::span<float> values, Reduction reduction) {
   devices_.meet(device_, std::as_writable_bytes(values), [&](Brought all) {
-    for (const std::span<std::byte> other : all.subspan(1)) {
-      combine(reduction == Reduction::Sum ? plan::SUM : plan::MAX, values,
-              View{other}.as<float>().data());
-    }
+    fold(
+        devices_.count(), [&](int device) -> const std::byte * { return all[device].data(); },
+        reduction, values);
     if (outer_) outer_->allReduce(values, reduction);
     copyFirstToRest(all);
   });

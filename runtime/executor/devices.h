@@ -59,6 +59,9 @@ class DeviceGroup final : public Group {
   DeviceGroup(Devices &devices, int device, Group *outer)
       : devices_(devices), device_(device), outer_(outer) {}
 
+  /// The same device among those of other processes.
+  [[nodiscard]] DeviceGroup over(Group *outer) const { return {devices_, device_, outer}; }
+
   [[nodiscard]] int rank() const override;
   [[nodiscard]] int size() const override;
   [[nodiscard]] Transport transport() const override;

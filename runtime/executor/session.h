@@ -43,7 +43,7 @@ class Session {
   void abort(std::string_view reason) noexcept;
 
   /// The payload that this process has handed to collectives so far.
-  [[nodiscard]] std::int64_t collectiveBytes() const { return cluster_->group().bytesSent(); }
+  [[nodiscard]] std::int64_t collectiveBytes() const { return cluster_->collectiveBytes(); }
 
   /// Whether this process has joined the job, and has neither ended its part nor failed.
   [[nodiscard]] bool isActive() const { return cluster_ != nullptr; }

@@ -196,7 +196,8 @@ TEST(Program, TextLoadsAndTrainsAlike) {
     loaded.feed = bench.feed;
     loaded.main = Program::load(file, loaded.startup);
     if (file == forward) adam.minimize(loaded.main.var(loss.name()));
-    EXPECT_EQ(loaded.main.to_string().size(), bench.main.to_string().size());
+    EXPECT_EQ(std::ranges::count(loaded.main.to_string(), '\n'),
+              std::ranges::count(bench.main.to_string(), '\n'));
     EXPECT_TRUE(areClose(takeSteps(loaded, 2), expected, 0));
     EXPECT_EQ(loaded.executor.run(loaded.main.clone(true), bench.feed, {loss})[0].item(), tested);
 

@@ -39,8 +39,10 @@ DistributedStrategy changedStrategy() {
           .adaptive_localsgd = true,
           .adaptive_localsgd_configs = {.init_k_steps = 10, .begin_step = 11},
           .sync_batch_norm = true,
+          .fp16_allreduce = true,
           .fuse_all_reduce_ops = false,
           .fuse_grad_size_in_MB = 12,
+          .nccl_comm_num = 2,
           .use_hierarchical_allreduce = true,
           .slice_var_up = false,
           .min_block_size = std::int64_t{1} << 40};

@@ -162,7 +162,10 @@ def test_the_hosts_port_in_use(command, distributed, monkeypatch):
         assert_all_report(results, f"{host} at {job.endpoint(host)} did not start within 1 s")
 
 
-@pytest.mark.parametrize("flags", [["--optimizer", "sgd"], ["--learning_rate_decay_method=cosine"]])
+@pytest.mark.parametrize(
+    "flags",
+    [["--optimizer", "sgd"], ["--learning_rate=0.02"], ["--learning_rate_decay_method=cosine"]],
+)
 def test_roles_built_from_different_programs(command, distributed, flags):
     results = outcome(distributed, command, "trainer 1", flags)
     assert_all_report(results, "built from different programs: trainer 1 has")

@@ -3,6 +3,7 @@
 // Fleet's whole API, and the calls that make a process part of a job. examples/fit_a_line.cpp
 // shows them in order.
 
+#include "fleet/block.h"
 #include "fleet/data_loader.h"
 #include "fleet/error.h"
 #include "fleet/executor.h"

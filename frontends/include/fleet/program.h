@@ -16,6 +16,8 @@ struct Access;
 struct ProgramState;
 }  // namespace frontend
 
+class Block;
+
 /// The user's line. Layers record it, and errors and dumps show it.
 using Where = std::source_location;
 
@@ -62,6 +64,9 @@ class Program {
 
   /// The variable with this name. Throws if there is none.
   [[nodiscard]] Variable var(const std::string &name) const;
+
+  /// Its ops, to inspect or to edit.
+  [[nodiscard]] Block global_block() const;
 
   /// The MLIR text of both programs. After `minimize`, it has those of every role.
   [[nodiscard]] std::string to_string() const;

@@ -110,12 +110,16 @@ struct DistributedStrategy {
   AdaptiveLocalSgdConfig adaptive_localsgd_configs;
   /// Batch norm takes its statistics over the samples of all trainers.
   bool sync_batch_norm = false;
+  /// Gradients travel and add up as float16.
+  bool fp16_allreduce = false;
 
   /// Must be false: training is synchronous.
   bool a_sync = false;
   /// Merge the all-reduces of a step into buckets of about `fuse_grad_size_in_MB`.
   bool fuse_all_reduce_ops = true;
   int fuse_grad_size_in_MB = 32;
+  /// The rings that those buckets take in turn.
+  int nccl_comm_num = 1;
   /// Sum inside each host first, and then among hosts.
   bool use_hierarchical_allreduce = false;
   /// Cut large parameters into blocks of rows, at most one for each server.

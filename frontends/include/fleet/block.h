@@ -1,0 +1,62 @@
+#pragma once
+
+// Inspecting and editing a program op by op. docs/reference/dialect.md lists the ops.
+
+#include <map>
+#include <variant>
+#include <vector>
+
+#include "fleet/program.h"
+
+namespace fleet {
+
+/// The part of a step that an op belongs to, with Paddle's numbers.
+enum class OpRole : std::uint8_t { Forward = 0, Backward = 1, Optimize = 2, Rpc = 4, LrSched = 16 };
+
+struct OpDesc {
+  using Attribute =
+      std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>>;
+
+  std::string type;  ///< Such as "matmul".
+  /// The names of variables or of computed values. A value that has none shows as "".
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute> attrs;
+  OpRole role = OpRole::Forward;
+  std::string role_var;  ///< The parameter that the op serves, if one.
+};
+
+/// The ops of a main or a startup program, as they run. After `minimize`, they are the trainers',
+/// and the first edit fixes the result of `minimize`: the program then takes no more layers. Every
+/// process of a job must make the same edits, before it runs the startup program.
+class Block {
+ public:
+  /// In order, with those inside a conditional after it. Reads, writes and names of variables show
+  /// as the inputs and outputs of other ops.
+  [[nodiscard]] std::vector<OpDesc> ops() const;
+
+  /// Declares a variable of the scope, which the startup program fills with `value`.
+  void create_var(const std::string &name, const Shape &shape, double value = 0,
+                  DType dtype = DType::Float32, Where where = Where::current()) const;
+
+  /// Adds an op at the end. An output that is a variable is written; any other names the result. A
+  /// collective runs over the trainers. Throws a CompileError, and adds nothing, if the op does not
+  /// fit. examples/own_ring.cpp shows it.
+  void append_op(const OpDesc &op, Where where = Where::current()) const;
+
+ private:
+  friend Program;
+  Block(std::shared_ptr<frontend::Graph> graph, bool is_startup)
+      : graph_(std::move(graph)), is_startup_(is_startup) {}
+
+  std::shared_ptr<frontend::Graph> graph_;
+  bool is_startup_;
+};
+
+namespace unique_name {
+
+/// `key` and a number, which no variable of the default main program has yet.
+[[nodiscard]] std::string generate(const std::string &key);
+
+}  // namespace unique_name
+}  // namespace fleet

@@ -1,0 +1,23 @@
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_FP16ALLREDUCE
+#include "passes/passes.h.inc"
+
+namespace {
+
+struct Fp16AllReduce : impl::Fp16AllReduceBase<Fp16AllReduce> {
+  void runOnOperation() override {
+    getOperation().walk([](AllReduceOp op) {
+      const auto isGradient = [](StringRef name) { return name.ends_with("@GRAD"); };
+      if (op.getKind() == Reduction::Sum &&
+          llvm::all_of(op.getNames().getAsValueRange<mlir::StringAttr>(), isGradient)) {
+        op.setHalf(true);
+      }
+    });
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes
