@@ -27,7 +27,7 @@ TRANSPORTS = pytest.mark.parametrize("shared", ["1", "0"], ids=["shared-memory",
 
 @pytest.fixture
 def wide(digits):
-    """mlp.mlir, with a last layer that fills a bucket of 1 MB before the first is differentiated."""
+    """mlp.mlir, with a last layer that fills a bucket of 1 MB early in the backward pass."""
     text = read(Path(__file__).with_name("mlp.mlir")).replace("x10x", "x5000x")
     Path("wide.mlir").write_text(text)
     return ["--program", "wide.mlir", "--data_path", digits]
