@@ -125,7 +125,9 @@ void Graph::edit(llvm::function_ref<LogicalResult(ModuleOp)> change) {
   if (block != nullptr && !isa<FuncOp>(block->getParentOp()))
     throw CompileError("a program cannot be edited inside a cond");
   mlir::OwningOpRef<ModuleOp> module = distribution_ ? runnable().clone() : source().clone();
-  check([&] { return change(*module); });
+  mlir::PassManager roles(context_.get());
+  if (distribution_) roles.addPass(passes::createVerifyRoles());
+  check([&] { return success(succeeded(change(*module)) && succeeded(roles.run(*module))); });
   source_ = std::move(module);
   // The strategy has been applied; what is left to do is to verify the roles.
   if (distribution_) distribution_->strategy = {};

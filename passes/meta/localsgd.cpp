@@ -91,8 +91,9 @@ struct LocalSgd : impl::LocalSgdBase<LocalSgd> {
   Expr adaptedPeriod(Builder &b, const Expr &now, Value loss) {
     const Expr ratio = b.reshape(loss, {}) / b.read(findVar(loss.getDefiningOp(), kRateVar));
     const VarOp firstVar = declareState(b, "@LOCALSGD_FIRST@", ratio.getType(), 0);
-    const Expr isFirst = compare(now, Predicate::Le, 1.0);
-    const Expr first = b.select(isFirst, ratio, b.read(firstVar));
+    // A step without samples has no loss, and leaves the choice to a later one.
+    const Expr known = b.read(firstVar);
+    const Expr first = b.select(compare(known, Predicate::Gt, 0.0), known, ratio);
     b.write(firstVar, first);
     const Expr period = -b.floor(-b.sqrt(static_cast<double>(steps) * ratio / first));
     // With the numbers on the left, a NaN gives the longest period.

@@ -26,6 +26,9 @@ class Executable {
   /// its variables. Returns the number of samples. Nothing has changed if it throws.
   std::int64_t check(std::span<const Tensor *const> feeds);
 
+  /// Notices variables that have been given other memory. check() does so too.
+  void attachVariables();
+
   /// Gets ready to run on feeds that have been checked, from `firstSample` on. A step with no
   /// samples needs none.
   void load(std::span<const Tensor *const> feeds, const Sizes &sizes, std::int64_t firstSample = 0);
@@ -55,7 +58,6 @@ class Executable {
     Tensor bound;
   };
 
-  void attachVariables();
   Binding bind(const Sizes &sizes);
   std::vector<Action> bindSteps(Steps::const_iterator next, Steps::const_iterator end,
                                 const Binding &binding);

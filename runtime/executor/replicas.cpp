@@ -28,9 +28,13 @@ void Replicas::fillScope(Scope &scope) const {
     if (!function.buffers(buffer).has_variable()) continue;
     const std::string &name = function.buffers(buffer).variable().name();
     const Tensor *original = devices_->scope(0).find_var(name);
-    if (original == nullptr || scope.find_var(name) != nullptr) continue;
-    scope.var(name, original->dtype(), original->shape()) =
-        writes(function.steps(), buffer) ? original->clone() : *original;
+    if (original == nullptr) continue;
+    const bool isNew = scope.find_var(name) == nullptr;
+    Tensor &own = scope.var(name, original->dtype(), original->shape());
+    if (isNew) own = *original;
+    // Another function may have left it shared.
+    const bool isShared = own.bytes().data() == original->bytes().data();
+    if (isShared && writes(function.steps(), buffer)) own = original->clone();
   }
 }
 
@@ -52,6 +56,7 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
                       .globalBatch = std::reduce(batches_.begin(), batches_.end()),
                       .batchOffset = std::reduce(batches_.begin(), own)};
     Executable &executable = *executables_[device];
+    executable.attachVariables();
     executable.load(feeds, sizes, std::reduce(own - device, own));
     DeviceGroup everyone(*devices_, device, outer);
     DeviceGroup here(*devices_, device, nullptr);

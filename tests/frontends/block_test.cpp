@@ -69,6 +69,11 @@ TEST(Block, AnOpThatDoesNotFitAddsNothing) {
   const Block block = bench.main.global_block();
   const std::string before = bench.main.to_string();
   const std::vector<std::pair<OpDesc, std::string>> mistakes = {
+      {{.type = "all_reduce",
+        .inputs = {"w"},
+        .outputs = {"w"},
+        .attrs = {{"kind", "sum"}, {"ring", std::int64_t{3}}}},
+       "has not opened"},
       {{.type = "fold"}, "there is no op 'fold'"},
       {{.type = "exp", .inputs = {"v"}, .outputs = {"y"}}, "no variable 'v'"},
       {{.type = "exp", .inputs = {"w"}, .outputs = {"y"}, .attrs = {{"k", true}}},

@@ -62,6 +62,26 @@ TEST(Parallel, AnErrorOnAnyDeviceEndsTheStepOnAll) {
   EXPECT_FALSE(isClose(bench.var("fc_0.w_0"), before));
 }
 
+TEST(Parallel, OneProgramTrainsWhatAnotherOnlyReads) {
+  const auto trainInTurns = [](int places) {
+    Bench bench;
+    const Feed feed = {{"x", uniform({4, 8}, 1)}};
+    std::vector<CompiledProgram> programs;
+    for (const bool trainsFirst : {false, true}) {
+      const Program main;
+      const ProgramGuard guard(main, bench.startup);
+      const Variable hidden =
+          layers::fc(layers::data("x", {8}), 8, {.param_attr = {.trainable = trainsFirst}});
+      optimizer::SGD(0.1).minimize(layers::mean(layers::square(layers::fc(hidden, 1))));
+      programs.push_back(CompiledProgram(main).with_data_parallel(places));
+    }
+    bench.start();
+    for (int step = 0; step < 4; ++step) bench.executor.run(programs[step % 2], feed);
+    return bench.snapshot();
+  };
+  EXPECT_TRUE(areClose(trainInTurns(2), trainInTurns(1), 1e-5));
+}
+
 TEST(Parallel, NeedsAMinimizedMainProgram) {
   Bench bench;
   build(bench);

@@ -11,7 +11,7 @@ namespace fleet {
 ///
 /// The first device works on the executor's scope. At their first step, the others copy the
 /// variables that the program changes, so set those before it. They share the rest, such as a
-/// constant learning rate.
+/// constant learning rate, which `Tensor::set` then changes for all.
 ///
 ///   executor.run(startup_program());
 ///   auto parallel = CompiledProgram(main_program()).with_data_parallel(2);
