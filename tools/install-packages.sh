@@ -16,6 +16,7 @@ test_packages=(
   llvm-22-tools clang-format-22 clang-tidy-22
   shellcheck python3-venv
   python3-dev # For torch.compile.
+  patchelf xz-utils python3-numpy # For the GPU bundle and its clean root.
 )
 
 case "$*" in

@@ -44,7 +44,7 @@ cpp_tidy() {
 check clang-format cpp_format
 check ruff build/venv/bin/ruff check --quiet
 check ruff-format build/venv/bin/ruff format --check --quiet
-check mypy build/venv/bin/mypy --strict --no-error-summary tests/benchmarks tests/reference
+check mypy build/venv/bin/mypy --strict --no-error-summary tests/{benchmarks,bundle,reference}
 check shellcheck shell_scripts
 check clang-tidy cpp_tidy
 

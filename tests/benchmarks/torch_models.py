@@ -47,6 +47,38 @@ def resnet32() -> nn.Module:
     return nn.Sequential(*layers, nn.AvgPool2d(8), nn.Flatten(), nn.Linear(64, CLASSES))
 
 
+class Training:
+    """A model with its optimizer and a batch, on one device."""
+
+    def __init__(self, name: str, batch: int, device: str, channels_last: bool, amp: bool) -> None:
+        layout = torch.channels_last if channels_last else torch.contiguous_format
+        if name == "mnist":
+            self.model, shape = mnist().to(device, memory_format=layout), (1, 28, 28)
+            self.optimizer = optim.Adam(self.model.parameters(), lr=0.001, fused=True)
+        else:
+            self.model, shape = resnet32().to(device, memory_format=layout), (3, 32, 32)
+            self.optimizer = optim.SGD(self.model.parameters(), lr=0.01, momentum=0.9, fused=True)
+        # The batch is made once and in the model's layout, so no step pays for loading it.
+        self.images = torch.empty(batch, *shape, device=device, memory_format=layout).uniform_(
+            -1, 1
+        )
+        self.labels = torch.randint(2, (batch,), device=device)
+
+        def loss_of(images: Tensor, labels: Tensor) -> Tensor:
+            with torch.autocast(device, torch.bfloat16, enabled=amp):
+                return nn.functional.cross_entropy(self.model(images), labels)
+
+        self.forward = loss_of
+
+    def compile(self, mode: str = "default", fullgraph: bool = True) -> None:
+        self.forward = torch.compile(self.forward, mode=mode, fullgraph=fullgraph)
+
+    def step(self) -> None:
+        self.optimizer.zero_grad(set_to_none=True)
+        self.forward(self.images, self.labels).backward()
+        self.optimizer.step()
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=["mnist", "resnet"], required=True)
@@ -69,36 +101,21 @@ def main() -> None:
     torch.manual_seed(0)
 
     begin = time.perf_counter()
-    layout = torch.channels_last if args.channels_last else torch.contiguous_format
-    if args.model == "mnist":
-        model, shape = mnist().to(memory_format=layout), (1, 28, 28)
-        optimizer = optim.Adam(model.parameters(), lr=0.001, fused=True)
-    else:
-        model, shape = resnet32().to(memory_format=layout), (3, 32, 32)
-        optimizer = optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
-    # The batch is made once and in the model's layout, so no step pays for loading it.
-    images = torch.empty(args.batch_size, *shape, memory_format=layout).uniform_(-1, 1)
-    labels = torch.randint(2, (args.batch_size,))
-
+    training = Training(args.model, args.batch_size, "cpu", args.channels_last, args.amp)
     rank = int(os.environ.get("PADDLE_TRAINER_ID", "0"))
     if args.store:
         ranks = int(os.environ["PADDLE_TRAINERS_NUM"])
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         distributed.init_process_group("gloo", f"file://{args.store}", rank=rank, world_size=ranks)
-        model = nn.parallel.DistributedDataParallel(
-            model, broadcast_buffers=False, gradient_as_bucket_view=True
+        training.model = nn.parallel.DistributedDataParallel(
+            training.model, broadcast_buffers=False, gradient_as_bucket_view=True
         )
+    if args.compile:
+        training.compile(fullgraph=not args.store)
 
-    def loss_of(images: Tensor, labels: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=args.amp):
-            return nn.functional.cross_entropy(model(images), labels)
-
-    forward = torch.compile(loss_of, fullgraph=not args.store) if args.compile else loss_of
     ends = []
     for _ in range(args.iterations):
-        optimizer.zero_grad(set_to_none=True)
-        forward(images, labels).backward()
-        optimizer.step()
+        training.step()
         ends.append(time.perf_counter())
 
     steps = [end - start for start, end in itertools.pairwise([begin, *ends])]

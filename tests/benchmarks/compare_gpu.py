@@ -1,0 +1,266 @@
+"""Times fleet-train beside PyTorch on a GPU, at each precision, and prints a Markdown table.
+
+PyTorch's contenders all start at once and stay alive, since compiling is slow. Once they are warm,
+everyone is timed alone, in turns. A contender that fails, or is not ready in time, is left out.
+"""
+
+import argparse
+import itertools
+import json
+import math
+import os
+import select
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from compare import BATCH_SIZE, FLEET, HERE, WORKLOADS
+
+PRECISIONS = {"f32": [], "tf32": ["--tf32"], "bf16": ["--amp"]}
+FLEET_MODES = {"plain": "", "exhaustive": "cudnn_exhaustive_search: true"}
+TORCH_MODES = {
+    "eager": [],
+    "reduce-overhead": ["--compile", "reduce-overhead"],
+    "compiled": ["--compile", "default"],
+}
+LAYOUTS = {"": [], ", channels-last": ["--channels_last"]}
+GPU_STEPS = 8  # For each step that a round takes on the CPU.
+WARM_UP_SHARE = 0.7  # Of --seconds.
+PATIENCE = 60  # Seconds for one measurement.
+
+
+class Contender(ABC):
+    """One way to train one model at one precision, and what has been measured of it."""
+
+    def __init__(self, name: str, kind: str, scratch: Path) -> None:
+        self.name, self.kind = name, kind
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self.log = self.folder / "log"
+        self.times: list[float] = []
+        self.failure = ""
+
+    @property
+    def ms_per_step(self) -> float:
+        return statistics.median(self.times)
+
+    @abstractmethod
+    def warm_up(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    def measure(self, seconds: float) -> None: ...
+
+    def fail(self, reason: str) -> None:
+        self.failure = reason
+        output = self.log.read_text(errors="replace")[-4000:]
+        print(f"{self.name} {reason}:\n{output}", file=sys.stderr)
+
+
+class Fleet(Contender):
+    """A new process for each measurement."""
+
+    def __init__(self, mode: str, command: list[str], scratch: Path) -> None:
+        super().__init__(FLEET if mode == "plain" else f"{FLEET} {mode}", FLEET, scratch)
+        self.command = [*command, "--metrics", "metrics.jsonl"]
+        self.environment = os.environ | {"FLEET_CACHE_DIR": str(scratch / "kernels")}
+        if FLEET_MODES[mode]:
+            (self.folder / "strategy").write_text(FLEET_MODES[mode])
+            self.command += ["--strategy", "strategy"]
+
+    def warm_up(self, seconds: float) -> None:
+        """fleet-train leaves its first steps out by itself."""
+
+    def measure(self, seconds: float) -> None:
+        try:
+            with self.log.open("w") as log:
+                subprocess.run(
+                    self.command,
+                    cwd=self.folder,
+                    env=self.environment,
+                    stdout=log,
+                    stderr=log,
+                    timeout=seconds,
+                    check=True,
+                )
+        except subprocess.TimeoutExpired:
+            self.fail("timed out")
+        except subprocess.CalledProcessError as error:
+            self.fail(f"exited with {error.returncode}")
+        else:
+            last = (self.folder / "metrics.jsonl").read_text().splitlines()[-1]
+            self.times.append(json.loads(last)["summary"]["ms_per_step"])
+
+
+class Torch(Contender):
+    """A process of torch_worker.py."""
+
+    def __init__(self, mode: str, layout: str, command: list[str], scratch: Path) -> None:
+        kind = "compiled" if TORCH_MODES[mode] else "eager"
+        super().__init__(f"PyTorch {mode}{layout}", kind, scratch)
+        variables = {
+            "TORCHINDUCTOR_CACHE_DIR": str(self.folder / "cache"),
+            "TORCHINDUCTOR_COMPILE_THREADS": "3",
+            "TRITON_CACHE_DIR": str(scratch / "triton"),
+        }
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, *TORCH_MODES[mode], *LAYOUTS[layout]],
+                env=os.environ | variables,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+                process_group=0,
+            )
+
+    def answer(self, seconds: float) -> bytes:
+        assert self.process.stdout
+        ready = select.select([self.process.stdout], [], [], max(0, seconds))[0]
+        line = self.process.stdout.readline() if ready else b""
+        if not line:
+            self.stop()
+            self.fail("failed" if ready else "timed out")
+        return line
+
+    def warm_up(self, seconds: float) -> None:
+        # Its warnings matter: one of them says that it does without CUDA graphs.
+        if self.answer(seconds) and (warnings := self.log.read_text(errors="replace")):
+            print(f"{self.name} says:\n{warnings[-2000:]}", file=sys.stderr)
+
+    def measure(self, seconds: float) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(b"\n")
+        if line := self.answer(seconds):
+            self.times.append(float(line))
+
+    def stop(self) -> None:
+        """Ends the process and its compilers."""
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+
+Groups = dict[tuple[str, str], list[Contender]]
+
+
+def start(args: argparse.Namespace, scratch: Path, stack: ExitStack) -> Groups:
+    """The contenders of each model and precision."""
+    groups: Groups = {}
+    on_gpu = args.device == "GPU"
+    for model, precision in itertools.product(args.models, args.precisions):
+        workload = WORKLOADS[model]
+        shared = ["--model", model, "--batch_size", str(BATCH_SIZE)]
+        fleet = [str(args.fleet_train), *shared, *workload.fleet_flags, *PRECISIONS[precision]]
+        fleet += ["--device", args.device, "--use_fake_data"]
+        fleet += ["--iterations", str(workload.iterations * (GPU_STEPS if on_gpu else 1))]
+        torch = [sys.executable, str(HERE / "torch_worker.py"), *shared, "--precision", precision]
+        torch += ["--device", "cuda" if on_gpu else "cpu", "--lock", str(scratch / "lock")]
+        group: list[Contender] = [Fleet(mode, fleet, scratch) for mode in args.fleet_modes]
+        for mode, layout in itertools.product(args.modes, LAYOUTS):
+            group.append(worker := Torch(mode, layout, torch, scratch))
+            stack.callback(worker.stop)
+        groups[model, precision] = group
+    return groups
+
+
+def compete(groups: Groups, rounds: int, seconds: float) -> None:
+    begin = time.monotonic()
+
+    def elapsed() -> float:
+        return time.monotonic() - begin
+
+    everyone = [(" ".join(key), each) for key, group in groups.items() for each in group]
+    for _, each in everyone:
+        each.warm_up(WARM_UP_SHARE * seconds - elapsed())
+    print(f"{elapsed():.0f} s: warm", file=sys.stderr)
+    for _ in range(rounds):
+        round_begin = elapsed()
+        for label, each in everyone:
+            if not each.failure:
+                each.measure(min(PATIENCE, seconds - elapsed()))
+            outcome = each.failure or f"{each.times[-1]:.3f} ms"
+            print(f"{elapsed():.0f} s: {label}, {each.name}: {outcome}", file=sys.stderr)
+        if 1.2 * (elapsed() - round_begin) > seconds - elapsed():
+            break
+
+
+def table(groups: Groups) -> str:
+    lines = [
+        "| Model | Precision | Run | ms per step | Range | Over eager | Over compiled |",
+        "|---|---|---|--:|--:|--:|--:|",
+    ]
+    for key, group in groups.items():
+        timed = [each for each in group if not each.failure]
+        rivals = [
+            min((each.ms_per_step for each in timed if each.kind == kind), default=None)
+            for kind in ("eager", "compiled")
+        ]
+        for each in group:
+            cells = [each.failure, "", "", ""]
+            if not each.failure:
+                cells = [
+                    f"{each.ms_per_step:.3f}",
+                    f"{min(each.times):.3f} to {max(each.times):.3f}",
+                ]
+                for best in rivals:
+                    cells.append(
+                        f"{best / each.ms_per_step:.2f}x" if best and each.kind == FLEET else ""
+                    )
+            lines.append(f"| {' | '.join([*key, each.name, *cells])} |")
+    rounds = max(len(each.times) for group in groups.values() for each in group)
+    return "\n".join(lines) + (
+        f"\n\nBatch {BATCH_SIZE}. Times are the median and range of {rounds} rounds. Speed-ups are "
+        "over PyTorch's best run of each kind. Fleet copies each batch from the host and reads "
+        "each loss; PyTorch does neither.\n"
+    )
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["GPU", "CPU"], default="GPU")
+    parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=list(PRECISIONS))
+    parser.add_argument("--fleet_modes", nargs="+", choices=FLEET_MODES, default=list(FLEET_MODES))
+    parser.add_argument(
+        "--modes",
+        nargs="*",
+        choices=TORCH_MODES,
+        default=["eager", "reduce-overhead"],
+        help="PyTorch's; with none, Fleet runs alone (default: all but compiled)",
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="fewer if time runs out")
+    parser.add_argument("--seconds", type=float, default=3600, help="the time for everything")
+    parser.add_argument("--table", type=Path, help="write the table to this file too")
+    parser.add_argument("--fleet_train", type=Path, default=HERE / "../../build/bin/fleet-train")
+    args = parser.parse_args()
+    if args.rounds < 1 or not 0 < args.seconds < math.inf:
+        parser.error("--rounds and --seconds must be positive")
+    args.fleet_train = args.fleet_train.resolve()
+    if not args.fleet_train.is_file():
+        parser.error(f"{args.fleet_train} does not exist; build it, or give --fleet_train")
+    return args
+
+
+def main() -> None:
+    args = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the workers are stopped.
+    with ExitStack() as stack:
+        scratch = tempfile.TemporaryDirectory(prefix="fleet-benchmark-", ignore_cleanup_errors=True)
+        groups = start(args, Path(stack.enter_context(scratch)), stack)
+        compete(groups, args.rounds, args.seconds)
+        text = table(groups)
+        print(text, flush=True)
+        if args.table:
+            args.table.write_text(text)
+    if failed := sum(bool(each.failure) for group in groups.values() for each in group):
+        sys.exit(f"contenders that failed: {failed}")
+
+
+if __name__ == "__main__":
+    main()
