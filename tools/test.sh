@@ -12,3 +12,4 @@ tools/lint.sh
 ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)"
 build/venv/bin/lit -sv build/tests/lit
 FLEET_BUILD_DIR=$PWD/build build/venv/bin/pytest tests
+tests/bundle/clean-root.sh
