@@ -18,7 +18,7 @@ archive=$(realpath "$1")
 cache=$build/bundle-cache
 limit=$((55 << 20))
 training_images=20000
-python_packages=(pytest _pytest py.py pluggy iniconfig packaging pygments xdist execnet safetensors)
+python_packages=(_pytest execnet iniconfig packaging pluggy py.py pygments pytest safetensors xdist)
 # The host's copies of these are used: they may be newer, and NVIDIA's libraries may need that.
 host_libraries='/lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+)\.so'
 
@@ -80,7 +80,10 @@ add_tests() {
   cp -r "$root"/tests/{benchmarks,bundle,reference,tools} tests
   cp "$root/pyproject.toml" .
   ln -s tests/bundle/run.py run
-  (cd "$build"/venv/lib/python*/site-packages && cp -r "${python_packages[@]}" "$OLDPWD/python")
+  (
+    cd "$build"/venv/lib/python*/site-packages
+    cp -r "${python_packages[@]}" {execnet,pluggy,pytest}*.dist-info "$stage/python"
+  )
 }
 
 # All of Fashion-MNIST's test set, and the start of its training set.
@@ -137,7 +140,8 @@ add_data
   cached llvm build/lib/libLLVM*
   cached mlir build/lib/libMLIR*
   cached libraries --exclude='libLLVM*' --exclude='libMLIR*' build/lib
-  cached data data python
+  cached python python
+  cached data data
   # The programs share much code, which a large dictionary finds even at a fast preset.
   { members run pyproject.toml tests "${programs[@]}" && head -c 1024 /dev/zero; } |
     xz --x86 --lzma2=preset=2,dict=32MiB
