@@ -15,6 +15,7 @@ import pytest
 from harness import BUILD, FLEETRUN, PATIENCE, read, wait_for
 
 PROBE = BUILD / "tests" / "cluster-probe"
+STANDINS = BUILD / "tests" / "standins"
 
 COLLECTIVE = ["--nproc_per_node", "2"]
 SERVERS = ["--server_num", "2", "--worker_num", "2"]
@@ -42,6 +43,20 @@ def start():
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture(autouse=True)
+def no_gpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture
+def four_gpus(monkeypatch):
+    if not (STANDINS / "libcuda.so.1").exists():
+        pytest.skip("the stand-in for the CUDA driver is not built")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STANDINS), prepend=":")
+    monkeypatch.setenv("FLEET_STANDIN_GPUS", "4")
 
 
 def run(*arguments, **variables):
@@ -97,6 +112,81 @@ def test_server_variables():
     assert worker == common | {"TRAINING_ROLE": "TRAINER", "PADDLE_TRAINER_ID": "1"}
 
 
+def exported(name, role="worker"):
+    logs = sorted(Path("log").glob(f"{role}log.*"))
+    return [json.loads(read(log)).get(name) for log in logs]
+
+
+@pytest.mark.parametrize(
+    ("flags", "selected", "world"),
+    [
+        (["--gpus", "7,4"], ["3", "0"], "3,0"),
+        (["--selected_gpus=5, 5"], ["1", "1"], "1,1"),
+        (["--gpus", "4,5,6,7", *COLLECTIVE], ["0,1", "2,3"], "0:1,2:3"),
+        (["--gpus", "5,6", "--nproc_per_node", "3"], ["1", "2", "1"], "1,2,1"),
+    ],
+)
+def test_gpus_of_a_collective_job(flags, selected, world):
+    assert run(*flags, *PRINT_ENVIRONMENT, CUDA_VISIBLE_DEVICES="4,5,6,7").returncode == 0
+    for name in ("FLAGS_selected_gpus", "FLAGS_selected_accelerators", "PADDLE_LOCAL_DEVICE_IDS"):
+        assert exported(name) == selected
+    assert exported("PADDLE_WORLD_DEVICE_IDS") == [world] * len(selected)
+    assert exported("PADDLE_TRAINERS_NUM") == [str(len(selected))] * len(selected)
+    assert exported("CUDA_VISIBLE_DEVICES") == ["4,5,6,7"] * len(selected)
+
+
+def test_gpus_under_servers():
+    flags = ["--server_num=1", "--worker_num=3", "--gpus=6,4"]
+    result = run(*flags, *PRINT_ENVIRONMENT, CUDA_VISIBLE_DEVICES="4,5,6", FLAGS_selected_gpus="2")
+    assert result.returncode == 0
+    assert exported("CUDA_VISIBLE_DEVICES") == ["6", "4", "6"]
+    assert exported("FLAGS_selected_gpus") == ["0", "0", "0"]
+    assert exported("CUDA_VISIBLE_DEVICES", "server") == [""]
+    assert exported("FLAGS_selected_gpus", "server") == [None]
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "selected"),
+    [
+        ([], {}, ["0", "1", "2", "3"]),
+        (COLLECTIVE, {}, ["0,1", "2,3"]),
+        (["--gpus", "3,1"], {}, ["3", "1"]),
+        ([], {"CUDA_VISIBLE_DEVICES": "3,1"}, ["0", "1"]),
+        ([], {"CUDA_VISIBLE_DEVICES": ""}, [None]),
+        ([], {"CUDA_VISIBLE_DEVICES": "0,1", "FLEET_STANDIN_GPUS": "0"}, [None]),
+    ],
+)
+def test_counts_the_gpus(four_gpus, flags, variables, selected):
+    assert run(*flags, *PRINT_ENVIRONMENT, **variables).returncode == 0
+    assert exported("FLAGS_selected_gpus") == selected
+
+
+def test_refuses_a_gpu_that_the_host_lacks(four_gpus):
+    result = run("--gpus", "0,4", "true")
+    assert result.returncode == 1
+    assert "--gpus names GPU 4, but this host's last is 3" in result.stderr
+
+
+@pytest.mark.parametrize("ids", ["", "0,", "0,,1", "a", "-1", "0 1", "1.5", "99999999999"])
+def test_refuses_malformed_gpus(ids):
+    result = run("--gpus", ids, "true")
+    assert result.returncode == 2
+    assert f"'{ids}' is not a list of GPU ids" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--gpus", "0"], "GPU 0, which is not in CUDA_VISIBLE_DEVICES='4,5,6'"),
+        (["--gpus", "4,5,6", *COLLECTIVE], "cannot divide 3 GPUs evenly among 2 workers"),
+    ],
+)
+def test_refuses_gpus_that_do_not_fit(flags, message):
+    result = run(*flags, "true", CUDA_VISIBLE_DEVICES="4,5,6")
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
 def test_start_port():
     with socket.socket() as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -149,7 +239,7 @@ def test_finds_a_command_beside_itself():
     ("arguments", "message"),
     [
         ([], "no command"),
-        (["--gpus", "0", "true"], "unknown flag --gpus"),
+        (["--ips", "a", "true"], "unknown flag --ips"),
         (["--nproc_per_node", "0", "true"], "--nproc_per_node"),
         (["--nproc_per_node", "two", "true"], "--nproc_per_node"),
         (["--server_num", "1", "true"], "--worker_num"),

@@ -1,2 +1,3 @@
-add_executable(fleetrun echo.cpp job.cpp main.cpp processes.cpp supervisor.cpp)
-target_link_libraries(fleetrun PRIVATE fleet_internal fleet_roles CLI11::CLI11 Threads::Threads)
+add_executable(fleetrun echo.cpp gpus.cpp job.cpp main.cpp processes.cpp supervisor.cpp)
+target_link_libraries(fleetrun PRIVATE fleet_internal fleet_gpu_count fleet_roles CLI11::CLI11
+                                       Threads::Threads)

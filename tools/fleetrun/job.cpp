@@ -10,6 +10,7 @@
 #include "runtime/distributed/variable.h"
 #include "runtime/fail.h"
 #include "runtime/files.h"
+#include "tools/fleetrun/gpus.h"
 
 namespace fleet::launch {
 namespace {
@@ -116,14 +117,18 @@ Process makeProcess(const Options &options, bool server, int index, Environment 
 
 Job prepareJob(const Options &options, const Environment &inherited) {
   Job job{.program = findProgram(options.command.front(), inherited)};
-  const std::vector<int> ports = reservePorts(options.servers + options.workers, inherited, job);
+  const std::vector<Gpu> gpus = selectGpus(options.gpus, inherited);
+  const int workers = options.workers > 0 ? options.workers : std::max<int>(gpus.size(), 1);
+  const std::vector<Environment> shares =
+      options.servers > 0 ? std::vector<Environment>() : divideGpus(gpus, workers);
+  const std::vector<int> ports = reservePorts(options.servers + workers, inherited, job);
   const auto serverPorts = std::span(ports).first(options.servers);
-  const auto workerPorts = std::span(ports).last(options.workers);
+  const auto workerPorts = std::span(ports).last(workers);
   requireWritableDirectory(options.logDirectory);
 
   Environment common = inherited;
   for (const char *name : kNotInherited) common.erase(name);
-  common["PADDLE_TRAINERS_NUM"] = std::to_string(options.workers);
+  common["PADDLE_TRAINERS_NUM"] = std::to_string(workers);
   common["PADDLE_TRAINER_ENDPOINTS"] = endpointList(workerPorts);
   if (options.servers > 0) {
     common["PADDLE_PSERVERS_IP_PORT_LIST"] = endpointList(serverPorts);
@@ -137,17 +142,20 @@ Job prepareJob(const Options &options, const Environment &inherited) {
     Environment environment = common;
     environment["TRAINING_ROLE"] = "PSERVER";
     environment["PADDLE_PORT"] = std::to_string(serverPorts[index]);
+    if (!gpus.empty()) confineToGpu(nullptr, environment);
     job.processes.push_back(makeProcess(options, /*server=*/true, index, std::move(environment)));
   }
-  for (int index = 0; index < options.workers; ++index) {
+  for (int index = 0; index < workers; ++index) {
     Environment environment = common;
     environment["PADDLE_TRAINER_ID"] = std::to_string(index);
     if (options.servers > 0) {
       environment["TRAINING_ROLE"] = "TRAINER";
       environment["PADDLE_PORT"] = std::to_string(workerPorts[index]);
+      if (!gpus.empty()) confineToGpu(&gpus[index % gpus.size()], environment);
     } else {
       environment["PADDLE_CURRENT_ENDPOINT"] = endpointList(workerPorts.subspan(index, 1));
       environment["PADDLE_RANK_IN_NODE"] = std::to_string(index);
+      for (const auto &[name, value] : shares[index]) environment[name] = value;
     }
     job.processes.push_back(makeProcess(options, /*server=*/false, index, std::move(environment)));
   }

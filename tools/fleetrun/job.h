@@ -12,7 +12,8 @@ namespace fleet::launch {
 /// What the command line asks for. A job without servers is collective.
 struct Options {
   int servers = 0;
-  int workers = 1;
+  int workers = 0;        ///< Zero means one for each GPU, or one if there is no GPU.
+  std::vector<int> gpus;  ///< Physical ids. Empty means all.
   std::filesystem::path logDirectory = "log";
   double serverGraceSeconds = 10;
   std::vector<std::string> command;
@@ -35,8 +36,8 @@ struct Job {
   std::vector<Descriptor> reservations;
 };
 
-/// Finds the program, chooses the ports, opens the logs and works out each process's variables.
-/// Throws an Error if any of that is impossible.
+/// Finds the program, chooses the ports and GPUs, opens the logs and works out each process's
+/// variables. Throws an Error if any of that is impossible.
 [[nodiscard]] Job prepareJob(const Options &options, const Environment &inherited);
 
 }  // namespace fleet::launch

@@ -5,7 +5,9 @@
 #include <CLI/CLI.hpp>
 #include <exception>
 
+#include "fleet/error.h"
 #include "runtime/distributed/variable.h"
+#include "tools/fleetrun/gpus.h"
 #include "tools/fleetrun/job.h"
 #include "tools/fleetrun/supervisor.h"
 
@@ -21,7 +23,7 @@ constexpr double kMaxGraceSeconds = 86400;
 void declareFlags(CLI::App &app, Options &options) {
   const CLI::Range count(1, kMaxProcesses);
   CLI::Option *collective = app.add_option("--nproc_per_node,--nproc-per-node", options.workers,
-                                           "Workers of a collective job (default: 1)")
+                                           "Workers of a collective job (default: one a GPU, or 1)")
                                 ->check(count);
   CLI::Option *servers =
       app.add_option("--server_num,--server-num", options.servers, "Parameter servers")
@@ -33,6 +35,15 @@ void declareFlags(CLI::App &app, Options &options) {
           ->excludes(collective)
           ->needs(servers);
   servers->needs(workers);
+  const auto setGpus = [&options](const std::string &list) {
+    try {
+      options.gpus = fleet::launch::parseGpuIds(list);
+    } catch (const fleet::Error &error) {
+      throw CLI::ValidationError("--gpus", error.what());
+    }
+  };
+  app.add_option_function<std::string>("--gpus,--selected_gpus,--selected-gpus", setGpus,
+                                       "The workers' GPUs, such as 0,1 (default: all)");
   app.add_option("--server_grace,--server-grace", options.serverGraceSeconds,
                  "Seconds that servers may outlive the workers")
       ->check(CLI::Range(0.0, kMaxGraceSeconds))
