@@ -92,8 +92,8 @@ ncclResult_t runGroup(Exchange &exchange, const std::vector<Collective> &calls) 
       expect(all[peer] == text, "NCCL: rank {} issues {}, but rank {} issues {}", exchange.rank(),
              text, peer, all[peer]);
     }
-    enqueue(call.stream, "nccl " + call.str(), {exchange.input(call)}, {exchange.output(call)},
-            [&] { exchange.run(call); });
+    enqueue(call.stream, "ncclKernel " + call.str(), {exchange.input(call)},
+            {exchange.output(call)}, [&] { exchange.run(call); });
   }
   return ncclSuccess;
 }
