@@ -19,3 +19,7 @@ fleet_standin(standin_nccl nccl 2 nccl*.cpp)
 foreach(target standin_cublas standin_cudnn standin_nccl)
   target_link_libraries(${target} PRIVATE standin_cuda)
 endforeach()
+
+fleet_test(standin_test SOURCES standin_test.cpp LIBRARIES standin_cuda fleet::cuda_headers)
+# An RPATH finds the stand-in even where LD_LIBRARY_PATH names the real driver.
+target_link_options(standin_test PRIVATE LINKER:--disable-new-dtags)

@@ -158,6 +158,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
     require(checkSide(from, bytes, touched.reads) == source &&
                 checkSide(to, bytes, touched.writes) == target,
             touched.name, "the memory was freed");
+    if (source == Place::Pinned) touched.uploaded.assign(bytesAt(from), bytesAt(from + bytes));
     std::memcpy(bytesAt(to), bytesAt(from), bytes);
   };
   submit(stream, {fmt::format("cuMemcpyAsync {} {}->{}", bytes, nameOf(source), nameOf(target)),

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 #include <span>
 
@@ -57,6 +58,25 @@ void checkUnordered(const Footprint &a, const Footprint &b) {
   check(overlap(a.reads, b.writes), "reads", "writes");
 }
 
+/// A GPU may read pinned memory until the host has waited, so only a GPU may have changed it.
+void checkUpload(const Footprint &copy) {
+  if (copy.uploaded.empty()) return;
+  const auto [begin, end] = copy.reads[0];
+  const auto allocation = findAllocation(begin);
+  require(allocation && end <= allocation->end, copy.name, "the source was freed during the copy");
+  if (std::memcmp(bytesAt(begin), copy.uploaded.data(), end - begin) == 0) return;
+  auto writesSource = [&](const Footprint &other) {
+    return overlap(other.writes, copy.reads) != 0;
+  };
+  for (auto &[stream, pending] : global<PendingByStream>()) {
+    for (auto &[count, footprints] : pending.operations) {
+      if (std::ranges::any_of(footprints, writesSource)) return;
+    }
+  }
+  violation(
+      fmt::format("race: the host changed {} before it waited for {}", describe(begin), copy.name));
+}
+
 }  // namespace
 
 void Footprint::normalize() {
@@ -91,6 +111,11 @@ void checkInStream(int device, int stream, Clock &clock, Footprints footprints) 
 void retire(const Clock &clock) {
   auto lock = lockDriver();
   auto &streams = global<PendingByStream>();
+  for (auto [stream, finished] : clock) {
+    for (auto &[count, footprints] : streams[stream].operations) {
+      if (count <= finished) std::ranges::for_each(footprints, checkUpload);
+    }
+  }
   for (auto [stream, count] : clock) {
     auto &operations = streams[stream].operations;
     while (!operations.empty() && operations.front().first <= count) operations.pop_front();

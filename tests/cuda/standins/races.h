@@ -17,6 +17,7 @@ struct Interval {
 struct Footprint {
   std::string name;
   std::vector<Interval> reads, writes;
+  std::vector<unsigned char> uploaded;  ///< What a copy found in the pinned memory that it read.
 
   /// Sorts and merges the intervals, as the checks expect.
   void normalize();
