@@ -93,8 +93,8 @@ std::optional<Allocation> findAllocation(uint64_t address) {
   auto lock = lockDriver();
   auto &allocations = global<Allocations>();
   auto it = allocations.upper_bound(address);
-  if (it == allocations.begin() || (--it)->second.end <= address) return std::nullopt;
-  return it->second;
+  if (it == allocations.begin() || std::prev(it)->second.end <= address) return std::nullopt;
+  return std::prev(it)->second;
 }
 
 Allocation checkAccess(uint64_t address, size_t bytes, int device, std::string_view who) {

@@ -1,7 +1,7 @@
 // Moves, and arithmetic on integers, bits and predicates.
 
-#include <functional>
 #include <type_traits>
+#include <utility>
 
 #include "tests/cuda/standins/ptx_machine.h"
 
@@ -109,14 +109,14 @@ Handler decodeUntyped(Opcode &op, Instruction &in) {
   if (name == "mov") return lift([](Word a) { return a; });
   if (name == "selp") return lift([](Word a, Word b, Word c) { return b ^ ((a ^ b) & -(c & 1)); });
   if (!in.type.isInteger()) return nullptr;
-  if (name == "add") return lift(std::plus<Word>());
-  if (name == "sub") return lift(std::minus<Word>());
-  if (name == "neg") return lift(std::negate<Word>());
-  if (name == "and") return lift(std::bit_and<Word>());
-  if (name == "or") return lift(std::bit_or<Word>());
-  if (name == "xor") return lift(std::bit_xor<Word>());
-  if (name == "not") return lift(std::bit_not<Word>());
-  if (name == "mul" && op.take("lo")) return lift(std::multiplies<Word>());
+  if (name == "add") return lift([](Word a, Word b) { return a + b; });
+  if (name == "sub") return lift([](Word a, Word b) { return a - b; });
+  if (name == "neg") return lift([](Word a) { return -a; });
+  if (name == "and") return lift([](Word a, Word b) { return a & b; });
+  if (name == "or") return lift([](Word a, Word b) { return a | b; });
+  if (name == "xor") return lift([](Word a, Word b) { return a ^ b; });
+  if (name == "not") return lift([](Word a) { return ~a; });
+  if (name == "mul" && op.take("lo")) return lift([](Word a, Word b) { return a * b; });
   if (name == "mad" && op.take("lo")) return lift([](Word a, Word b, Word c) { return a * b + c; });
   if (name == "shl") return lift([](Word a, uint32_t by) { return by < 64 ? a << by : 0; });
   if (name == "prmt") return lift([](Word a, Word b, Word c) { return permute(a, b, c); });

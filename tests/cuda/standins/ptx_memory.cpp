@@ -79,6 +79,9 @@ class Access {
   size_t bytes_;
 };
 
+/// A signed argument arrives with its sign extended.
+uint64_t widen(uint64_t value) { return value; }
+
 template <typename T>
 T get(const unsigned char *bytes) {
   T value;
@@ -98,7 +101,7 @@ void load(const Instruction &in, Warp &warp, Mask mask) {
   forLanes(mask, [&](int lane) {
     const unsigned char *bytes = access.at(lane);
     for (int i = 0; i < count; ++i) {
-      warp.operand(in, i)[lane] = static_cast<uint64_t>(get<T>(bytes + i * sizeof(T)));
+      warp.operand(in, i)[lane] = widen(get<T>(bytes + i * sizeof(T)));
     }
   });
 }
@@ -111,7 +114,7 @@ void loadParameter(const Instruction &in, Warp &warp, Mask mask) {
   if (in.operandCount > 2 || std::ranges::count(addresses, addresses[lane]) < kLanes) {
     return load<T>(in, warp, mask);
   }
-  const auto value = static_cast<uint64_t>(get<T>(Access(in, warp, 1, sizeof(T), false).at(lane)));
+  const auto value = widen(get<T>(Access(in, warp, 1, sizeof(T), false).at(lane)));
   compute(warp.operand(in, 0), mask, [&](int) { return value; });
 }
 
@@ -136,7 +139,7 @@ T combine(const Instruction &in, T old, T b, T c) {
   }
   switch (in.mode) {
     case kAdd:
-      return static_cast<uint64_t>(old) + static_cast<uint64_t>(b);
+      return widen(old) + widen(b);
     case kIncrement:
       return old >= b ? 0 : old + 1;
     case kMin:
@@ -163,7 +166,7 @@ void atomic(const Instruction &in, Warp &warp, Mask mask) {
     unsigned char *bytes = access.at(lane);
     const T old = get<T>(bytes);
     put(bytes, combine<T>(in, old, warp.operand(in, 2)[lane], warp.operand(in, 3)[lane]));
-    warp.operand(in, 0)[lane] = static_cast<uint64_t>(old);
+    warp.operand(in, 0)[lane] = widen(old);
   });
 }
 
@@ -174,17 +177,15 @@ void addOffset(const Instruction &in, Warp &warp, Mask mask) {
 
 template <typename Choose>
 Handler withInteger(Type type, Choose choose) {
-  const bool isSigned = type.kind == Type::Signed;
-  switch (type.pair ? 32 : type.bits) {
-    case 8:
-      return isSigned ? choose(int8_t()) : choose(uint8_t());
-    case 16:
-      return isSigned ? choose(int16_t()) : choose(uint16_t());
-    case 32:
-      return isSigned ? choose(int32_t()) : choose(uint32_t());
-    default:
-      return isSigned ? choose(int64_t()) : choose(uint64_t());
+  const int bits = type.pair ? 32 : type.bits;
+  if (type.kind == Type::Signed) {
+    if (bits == 8) return choose(int8_t{});
+    if (bits == 16) return choose(int16_t{});
+    return bits == 32 ? choose(int32_t{}) : choose(int64_t{});
   }
+  if (bits == 8) return choose(uint8_t{});
+  if (bits == 16) return choose(uint16_t{});
+  return bits == 32 ? choose(uint32_t{}) : choose(uint64_t{});
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ std::vector<Interval> checkRanges(const std::vector<Range> &ranges, int device,
 /// Waits for work that another thread is running in the stream, then locks the driver.
 struct StreamLock {
   StreamLock(CUstream stream, std::string_view call) : running(use(stream, call).running) {}
-  std::lock_guard<std::mutex> running;
+  std::scoped_lock<std::mutex> running;
   std::unique_lock<std::recursive_mutex> driver = lockDriver();
 };
 
@@ -55,7 +55,7 @@ void Position::dependOn(const std::vector<CUgraphNode> &nodes) {
 }
 
 void runInStream(CUstream stream, const std::function<Footprints()> &work) {
-  const std::lock_guard running(stream->running);
+  const std::scoped_lock running(stream->running);
   checkInStream(stream->device, stream->number, stream->clock, work());
 }
 
