@@ -7,6 +7,7 @@ option(FLEET_WERROR "Treat compiler warnings as errors" OFF)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
 include(Dependencies)
+include(Cuda)
 include(Targets)
 
 add_subdirectory(ir)

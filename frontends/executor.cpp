@@ -3,6 +3,7 @@
 #include "fleet/parallel.h"
 #include "frontends/member.h"
 #include "runtime/cpu/threads.h"
+#include "runtime/cuda/gpus.h"
 #include "runtime/fail.h"
 
 namespace fleet {
@@ -15,8 +16,27 @@ Engine::Engine(CPUPlace place, ExecutorOptions options)
   }
 }
 
+Engine::Engine(CUDAPlace place, ExecutorOptions options)
+    : gpu_(place.device ? *place.device : runtime::selectedGpus(1).front()),
+      options_(std::move(options)) {
+  devicesFor(1);
+}
+
+const std::shared_ptr<runtime::Devices> &Engine::devicesFor(int count) {
+  std::shared_ptr<runtime::Devices> &devices = devices_[count];
+  if (devices) return devices;
+  std::vector<int> gpus;
+  if (gpu_) gpus = count == 1 ? std::vector{*gpu_} : runtime::selectedGpus(count);
+  return devices = std::make_shared<runtime::Devices>(options_.scope, count, gpus);
+}
+
 runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, StringRef function,
                                    const std::vector<std::string> &fetches, int devices) {
+  if (devices == 0 && allDevices_ == 0) {
+    allDevices_ = gpu_ ? static_cast<int>(runtime::selectedGpus().size())
+                       : std::min(runtime::threadShare(currentRole()), runtime::kMostDevices);
+  }
+  if (devices == 0) devices = allDevices_;
   std::erase_if(compiled_, [](const Compiled &entry) {
     const std::shared_ptr<Graph> source = entry.graph.lock();
     return !source || source->revision() != entry.revision;
@@ -33,14 +53,14 @@ runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, StringRe
   if (options_.convolutions != Convolutions::Auto) {
     lowering.generateConvolutions = options_.convolutions == Convolutions::Generated;
   }
+  if (gpu_ && function != kStartup && !role.is_server())
+    lowering.gpu.emplace().set_tf32(options_.allow_tf32);
   const passes::Entry entry{
       .role = graph->roleOf(role.is_server() ? kServers : kTrainers, role.worker_index()),
       .function = function.str(),
       .fetches = fetches};
-  std::shared_ptr<runtime::Devices> &places = devices_[devices];
-  if (!places) places = std::make_shared<runtime::Devices>(options_.scope, devices);
   auto replicas = std::make_unique<runtime::Replicas>(
-      graph->onDevices(devices).compile(entry, lowering), places,
+      graph->onDevices(devices).compile(entry, lowering), devicesFor(devices),
       threads_ > 0 ? threads_ : runtime::threadShare(currentRole()));
   compiled_.push_back({graph, graph->revision(), function.str(), fetches, std::move(replicas)});
   return *compiled_.back().replicas;
@@ -52,16 +72,11 @@ namespace {
 
 using Engine = std::shared_ptr<frontend::Engine>;
 
-void runAlone(runtime::Replicas &replicas, std::span<const Tensor *const> feeds) {
-  const std::int64_t batch = replicas.first().check(feeds);
-  replicas.run(feeds, {&batch, 1}, 0, nullptr);
-}
-
 void runStartup(const Engine &engine, const std::shared_ptr<frontend::Graph> &graph) {
   if (graph->member) {
     graph->member->start(engine);
   } else {
-    runAlone(engine->prepare(graph, ir::kStartup), {});
+    engine->prepare(graph, ir::kStartup).runAlone({});
   }
 }
 
@@ -79,7 +94,7 @@ std::vector<Tensor> runMain(const Engine &engine, const std::shared_ptr<frontend
     member->use(engine, devices);
     member->step(*graph, main, main.first().order(feed));
   } else {
-    runAlone(main, main.first().order(feed));
+    main.runAlone(main.first().order(feed));
   }
   std::vector<Tensor> results;
   results.reserve(fetches.size());
@@ -89,6 +104,8 @@ std::vector<Tensor> runMain(const Engine &engine, const std::shared_ptr<frontend
 
 }  // namespace
 
+int get_cuda_device_count() { return runtime::countGpus(); }
+
 Scope &global_scope() {
   static Scope scope;
   return scope;
@@ -96,6 +113,10 @@ Scope &global_scope() {
 
 Executor::Executor(CPUPlace place, const ExecutorOptions &options)
     : engine_(std::make_shared<frontend::Engine>(place, options)) {}
+
+std::shared_ptr<frontend::Engine> Executor::onGpu(CUDAPlace place, const ExecutorOptions &options) {
+  return std::make_shared<frontend::Engine>(place, options);
+}
 
 std::vector<Tensor> Executor::run(const Program &program, const Feed &feed,
                                   const std::vector<Fetch> &fetch_list) {
@@ -120,8 +141,7 @@ CompiledProgram CompiledProgram::with_data_parallel(int places) const {
     fail("a program runs on 1 to {} places, not {}", runtime::kMostDevices, places);
   }
   CompiledProgram parallel = *this;
-  const int cores = std::min(runtime::threadShare(frontend::currentRole()), runtime::kMostDevices);
-  parallel.places_ = places > 0 ? places : cores;
+  parallel.places_ = places;
   // A trainer that never gets to a step must still take its empty ones on as many devices.
   const std::shared_ptr<frontend::Graph> &graph = frontend::Access::state(program_).graph;
   if (graph && graph->member) graph->member->use(nullptr, parallel.places_);

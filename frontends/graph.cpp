@@ -130,7 +130,11 @@ void Graph::edit(llvm::function_ref<LogicalResult(ModuleOp)> change) {
   check([&] { return success(succeeded(change(*module)) && succeeded(roles.run(*module))); });
   source_ = std::move(module);
   // The strategy has been applied; what is left to do is to verify the roles.
-  if (distribution_) distribution_->strategy = {};
+  if (distribution_) {
+    DistributedStrategy &strategy = distribution_->strategy;
+    strategy = {.cudnn_exhaustive_search = strategy.cudnn_exhaustive_search,
+                .conv_workspace_size_limit = strategy.conv_workspace_size_limit};
+  }
   names_.clear();
   block = nullptr;
   index();
@@ -179,9 +183,14 @@ Graph &Graph::onDevices(int count) {
   return *graph;
 }
 
-plan::Function Graph::compile(passes::Entry entry, const passes::LoweringOptions &options) {
+plan::Function Graph::compile(passes::Entry entry, passes::LoweringOptions options) {
   const ModuleOp module = runnable();
   entry.test = entry.test || forTest_;
+  if (options.gpu) {
+    const DistributedStrategy strategy = distribution_.value_or(Distribution()).strategy;
+    options.gpu->set_exhaustive_search(strategy.cudnn_exhaustive_search);
+    options.gpu->set_workspace_mib(strategy.conv_workspace_size_limit);
+  }
   plan::Function function;
   check([&]() -> LogicalResult {
     FailureOr<plan::Function> result = passes::compileFunction(module, entry, options, dumper_);

@@ -68,7 +68,7 @@ class Graph {
   /// This program with `count` trainers in place of each, or itself for one. The servers' programs
   /// and the startup stay those of this graph.
   Graph &onDevices(int count);
-  plan::Function compile(passes::Entry entry, const passes::LoweringOptions &options = {});
+  plan::Function compile(passes::Entry entry, passes::LoweringOptions options = {});
   /// The role of a process in the runnable program. Empty if that has no roles.
   std::string roleOf(StringRef group, int rank);
 

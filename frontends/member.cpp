@@ -21,6 +21,10 @@ runtime::Replicas &Member::prepare(StringRef function, int devices) {
   return engine_->prepare(graph_.lock(), function, {}, devices);
 }
 
+runtime::CpuExecutable &Member::prepareStartup() {
+  return static_cast<runtime::CpuExecutable &>(prepare(kStartup).first());
+}
+
 void Member::requireSameProgram(Graph &graph) {
   const std::pair<const Graph *, std::int64_t> revision(&graph, graph.revision());
   if (checked_ == revision) return;
@@ -36,9 +40,9 @@ void Member::requireSameProgram(Graph &graph) {
 void Member::start(const std::shared_ptr<Engine> &engine) {
   if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
   engine_ = engine;
-  runtime::Executable &startup = prepare(kStartup).first();
+  runtime::CpuExecutable &startup = prepareStartup();
   startup.check({});
-  startup.load({}, {});
+  startup.load({}, {}, 0);
   if (role_.is_server()) {
     startup.runAlone();
     return;
@@ -62,7 +66,7 @@ void Member::step(Graph &graph, runtime::Replicas &main, std::span<const Tensor 
 
 void Member::serve() {
   runtime::Executable &main = prepare(kMain).first();
-  runtime::Executable &startup = prepare(kStartup).first();
+  runtime::CpuExecutable &startup = prepareStartup();
   startup.refresh();
   session().start(startup);
   session().serve(main);

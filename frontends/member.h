@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frontends/engine.h"
+#include "runtime/cpu/executable.h"
 #include "runtime/executor/session.h"
 
 namespace fleet::frontend {
@@ -31,6 +32,7 @@ class Member {
   runtime::Session &session();
   void requireSameProgram(Graph &graph);
   runtime::Replicas &prepare(StringRef function, int devices = 1);
+  runtime::CpuExecutable &prepareStartup();
 
   RoleMaker role_;
   std::weak_ptr<Graph> graph_;

@@ -60,6 +60,8 @@ void forEachField(Strategy &s, proto::DistributedStrategy &top, const Visit &vis
   FLEET_FIELD(use_hierarchical_allreduce);
   FLEET_FIELD(slice_var_up);
   FLEET_FIELD(min_block_size);
+  FLEET_FIELD(cudnn_exhaustive_search);
+  FLEET_FIELD(conv_workspace_size_limit);
   FLEET_CONFIG(passes, before_autodiff);
   FLEET_CONFIG(passes, after_autodiff);
   FLEET_CONFIG(passes, after_optimizer);

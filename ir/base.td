@@ -157,6 +157,10 @@ def Fleet_VarKind : Fleet_Enum<"VarKind", "kind of variable", [
 def Fleet_Reduction : Fleet_Enum<"Reduction", "way to combine values", [
   I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Max", 1, "max">]>;
 
+def Fleet_ConvResult : Fleet_Enum<"ConvResult", "result of a convolution or of its gradients", [
+  I32EnumAttrCase<"Output", 0, "output">, I32EnumAttrCase<"InputGrad", 1, "input_grad">,
+  I32EnumAttrCase<"FilterGrad", 2, "filter_grad">]>;
+
 def Fleet_Predicate : Fleet_Enum<"Predicate", "comparison", [
   I32EnumAttrCase<"Eq", 0, "eq">, I32EnumAttrCase<"Ne", 1, "ne">, I32EnumAttrCase<"Lt", 2, "lt">,
   I32EnumAttrCase<"Le", 3, "le">, I32EnumAttrCase<"Gt", 4, "gt">, I32EnumAttrCase<"Ge", 5, "ge">]>;

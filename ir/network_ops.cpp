@@ -130,6 +130,35 @@ LogicalResult Conv2dGradFilterOp::verify() {
                         getGradient());
 }
 
+LogicalResult CudnnConvOp::verify() {
+  if (failed(requireOneElementType(getLoc(), getOperands())) ||
+      failed(requireOneElementType(getLoc(), {getLhs(), getResult()}))) {
+    return failure();
+  }
+  Value input = getLhs();
+  Value filter = getRhs();
+  Value output = getResult();
+  if (getKind() == ConvResult::InputGrad) std::swap(input, output);
+  if (getKind() == ConvResult::FilterGrad) std::swap(filter, output);
+  const Extents shape = shapeOf(filter);
+  if (!getWindow().getChannelsLast() || shape.size() != 4)
+    return emitOpError("needs channels-last images and a filter of four dimensions");
+  const Type plain =
+      tensorType({shape[0], shape[3], shape[1], shape[2]}, getType().getElementType());
+  return verifyGradient(*this, convolve(getLoc(), input.getType(), plain, getWindow()), output,
+                        "an output");
+}
+
+LogicalResult CublasLinearOp::verify() {
+  const Extents lhs = shapeOf(getLhs());
+  const Extents bias = shapeOf(getBias());
+  if (lhs.size() == 2 && bias.size() == 1 && shapeOf(getRhs()) == Extents{lhs[1], bias[0]} &&
+      shapeOf(getResult()) == Extents{lhs[0], bias[0]}) {
+    return success();
+  }
+  return emitOpError("needs shapes [m, k], [k, n] and [n], and a result of [m, n]");
+}
+
 LogicalResult MaxPoolOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
                                           Types &types) {
   if (failed(requireTensors(loc, op.getOperands())) ||

@@ -15,7 +15,7 @@ def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d", [Differentiable, Inferred]> {
     - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
     - (C2) `filter` has `input`'s channels and the window's size.
     - (C3) Both have one element type.
-    - (C3) The window does not use `ceil`.
+    - (C4) The window does not use `ceil`.
   }];
   let arguments = (ins Fleet_Reals:$input, Fleet_Reals:$filter, Fleet_WindowAttr:$window);
   let results = (outs Fleet_Reals:$result);
@@ -34,6 +34,31 @@ def Fleet_Conv2dGradFilterOp : Fleet_WindowedOp<"conv2d_grad_filter"> {
   let description = "- (C1) Convolving `input` with the result gives the type of `gradient`.";
   let arguments = (ins Fleet_Reals:$input, Fleet_Reals:$gradient, Fleet_WindowAttr:$window);
   let results = (outs Fleet_Floats:$result);
+  let hasVerifier = 1;
+}
+
+def Fleet_CudnnConvOp : Fleet_PureOp<"cudnn_conv"> {
+  let summary = "A convolution, or one of its gradients, in the form that cuDNN computes";
+  let description = [{
+    The operands are those of `fleet.conv2d`, `fleet.conv2d_grad_input` or
+    `fleet.conv2d_grad_filter`, but the filter is [outputs, height, width, channels].
+
+    - (C1) The images are channels-last, and the shapes are those of a convolution.
+    - (C2) The operands and the result have one element type.
+  }];
+  let arguments = (ins Fleet_ConvResult:$kind, Fleet_Reals:$lhs, Fleet_Reals:$rhs,
+                       Fleet_WindowAttr:$window);
+  let results = (outs Fleet_Reals:$result);
+  let format = "$kind operands `window` $window" # signature;
+  let hasVerifier = 1;
+}
+
+def Fleet_CublasLinearOp : Fleet_PureOp<"cublas_linear"> {
+  let summary = "A matrix product plus a bias for each column, and with `relu` no less than zero";
+  let description = "- (C1) The shapes are [m, k], [k, n] and [n], and the result's is [m, n].";
+  let arguments = (ins Fleet_Floats:$lhs, Fleet_Floats:$rhs, Fleet_Floats:$bias, UnitAttr:$relu);
+  let results = (outs Fleet_Floats:$result);
+  let format = "operands (`relu` $relu^)?" # signature;
   let hasVerifier = 1;
 }
 

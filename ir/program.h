@@ -20,6 +20,8 @@ constexpr llvm::StringLiteral kReaderAttr = "fleet.reader";
 /// The job ends with a step that has no samples, in which the program finishes what is pending.
 constexpr llvm::StringLiteral kClosingStepAttr = "fleet.closing_step";
 constexpr llvm::StringLiteral kHierarchicalAttr = "fleet.hierarchical";
+/// On a launch that has been mapped to a GPU.
+constexpr llvm::StringLiteral kGridAttr = "grid";
 constexpr llvm::StringLiteral kRoleAttr = "fleet.role";
 constexpr llvm::StringLiteral kServesAttr = "fleet.serves";
 

@@ -208,6 +208,9 @@ def Fleet_LaunchOp : Fleet_PureOp<"launch"> {
     | An operand number | The result is this operand with some elements changed |
     | `"sum"` or `"max"` | Each part adds into a copy of its own, and the runtime combines them |
 
+    On a GPU, `range` counts the items that threads compute apart and `work` the terms of each
+    item's sums. A `grid` attribute then holds the fields of the plan's `Grid`.
+
     - (C1) `stores` has a valid entry for each result.
   }];
   let arguments = (ins SymbolRefAttr:$kernel, Variadic<Fleet_Stored>:$inputs,

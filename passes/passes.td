@@ -311,6 +311,14 @@ def WidenProducts : Fleet_Pass<"widen-products"> {
   let options = [Option<"keepBf16", "keep-bf16", "bool", "false", "The processor multiplies bf16">];
 }
 
+def UseGpuLibraries : Fleet_Pass<"use-gpu-libraries"> {
+  let summary = "Gives convolutions and matrix products the forms that cuDNN and cuBLASLt compute";
+  let description = [{
+    Runs after `fleet-choose-layout`. Filters become channels-last on their way in and out, and a
+    product takes in the bias and the ReLU that are its only users.
+  }];
+}
+
 def Fuse : Fleet_Pass<"fuse"> {
   let summary = "Groups the generated ops into kernels";
   let description = [{
@@ -319,7 +327,9 @@ def Fuse : Fleet_Pass<"fuse"> {
     kernel that uses them, rather than stored.
   }];
   let options = [Option<"enabled", "enabled", "bool", "true",
-                        "If false, each op that computes gets a kernel of its own">];
+                        "If false, each op that computes gets a kernel of its own">,
+                 Option<"gpu", "gpu", "bool", "false",
+                        "Launches are dear, so kernels compute the values that they broadcast">];
 }
 
 //===-- Code generation ---------------------------------------------------------------------===//
@@ -335,8 +345,8 @@ def GenerateKernels : Fleet_Pass<"generate-kernels"> {
     "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
 
-defvar CpuDialects = ["::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
-                      "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
+defvar MachineDialects = ["::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+                          "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
 
 def VectorizeKernels : Fleet_Pass<"vectorize-kernels"> {
   let summary = "Turns each kernel into a serial, vectorised function over a range, for the CPU";
@@ -344,7 +354,21 @@ def VectorizeKernels : Fleet_Pass<"vectorize-kernels"> {
     The innermost loop becomes vector operations. Reductions keep their sums in registers.
     Pointwise arithmetic is neither reordered nor contracted, so fusion does not change its bits.
   }];
-  let dependentDialects = CpuDialects;
+  let dependentDialects = MachineDialects;
+}
+
+def MapKernels : Fleet_Pass<"map-kernels"> {
+  let summary = "Maps each kernel to blocks and threads, for the GPU";
+  let description = [{
+    Neighbouring threads take neighbouring vectors of up to 16 bytes. Sums go through registers,
+    warp shuffles and shared memory; where several blocks share one, the last to finish adds their
+    parts in a fixed order. Pointwise arithmetic is neither reordered nor contracted.
+
+    A kernel that reduces rows is joined with those that then need only the same row, so a softmax,
+    a norm or a cross-entropy is one launch. Pointwise kernels that serve several tensors take their
+    arguments from a table, so that the runtime can update those tensors in one launch.
+  }];
+  let dependentDialects = MachineDialects;
 }
 
 def GenerateConvolutions : Fleet_Pass<"generate-convolutions"> {
@@ -355,5 +379,5 @@ def GenerateConvolutions : Fleet_Pass<"generate-convolutions"> {
     method where that pays. Any other convolution that is dilated, or whose filter or image does not
     fit the second-level cache, is left to oneDNN.
   }];
-  let dependentDialects = CpuDialects;
+  let dependentDialects = MachineDialects;
 }

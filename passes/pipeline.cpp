@@ -40,6 +40,16 @@ bool generatedConvolutionsAreFaster() {
   return features["avx2"] && features["fma"];
 }
 
+void describeDevice(plan::Function &function, const LoweringOptions &options) {
+  if (options.gpu) {
+    *function.mutable_gpu() = *options.gpu;
+    return;
+  }
+  for (const auto &[name, present] : runtime::hostFeatures()) {
+    if (present) function.add_cpu_features(name);
+  }
+}
+
 FuncOp findEntry(ModuleOp module, const Entry &entry) {
   Operation *owner = entry.role.empty() ? module : module.lookupSymbol<RoleOp>(entry.role);
   return owner ? findFunc(owner, entry.function) : FuncOp();
@@ -74,19 +84,25 @@ void registerPipelines() {
       });
   mlir::PassPipelineRegistration<>("fleet-lower", "Lowers a program to kernels for this processor",
                                    [](mlir::OpPassManager &pm) { buildLoweringPipeline(pm, {}); });
+  mlir::PassPipelineRegistration<>(
+      "fleet-lower-gpu", "Lowers a program to kernels for a GPU",
+      [](mlir::OpPassManager &pm) { buildLoweringPipeline(pm, {.gpu = plan::Gpu()}); });
 }
 
 void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &options) {
   pm.addPass(createDecompose());
   pm.addPass(createChooseLayout());
-  if (options.generateConvolutions.value_or(generatedConvolutionsAreFaster())) {
-    pm.addPass(createGenerateConvolutions());
+  if (options.gpu) {
+    pm.addPass(createUseGpuLibraries());
+  } else {
+    if (options.generateConvolutions.value_or(generatedConvolutionsAreFaster()))
+      pm.addPass(createGenerateConvolutions());
+    pm.addPass(createWidenProducts({.keepBf16 = runtime::hostFeatures()["avx512bf16"]}));
   }
-  pm.addPass(createWidenProducts({.keepBf16 = runtime::hostFeatures()["avx512bf16"]}));
   pm.addPass(mlir::createCSEPass());
-  pm.addPass(createFuse({.enabled = options.fuse}));
+  pm.addPass(createFuse({.enabled = options.fuse, .gpu = options.gpu.has_value()}));
   pm.addPass(createGenerateKernels());
-  pm.addPass(createVectorizeKernels());
+  pm.addPass(options.gpu ? createMapKernels() : createVectorizeKernels());
 }
 
 std::string printProgram(Operation *op) {
@@ -154,7 +170,9 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
 
   const auto objects = compileKernels(*module, KernelCache(defaultCacheDirectory()));
   if (failed(objects)) return failure();
-  return emitPlan(function, entry.fetches, *objects);
+  FailureOr<plan::Function> result = emitPlan(function, entry.fetches, *objects);
+  if (succeeded(result)) describeDevice(*result, options);
+  return result;
 }
 
 plan::Job describeJob(ModuleOp program) {

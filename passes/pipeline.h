@@ -19,9 +19,10 @@ struct LoweringOptions {
   bool fuse = true;
   /// Generate convolutions rather than call oneDNN. By default, where that is faster.
   std::optional<bool> generateConvolutions;
+  std::optional<plan::Gpu> gpu;  ///< If set, the code is for a GPU.
 };
 
-/// Adds the passes that leave only launches of vectorised kernels and the runtime's own ops.
+/// Adds the passes that leave only launches of finished kernels and the runtime's own ops.
 void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &options);
 
 /// Writes programs to a folder, as `NN-name.mlir` in the order of writing.
@@ -55,7 +56,7 @@ struct Entry {
   bool test = false;  ///< The forward pass alone, in test mode.
 };
 
-/// Compiles one function for this machine. `program` is not changed.
+/// Compiles one function for this processor or a GPU. `program` is not changed.
 FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
                                           const LoweringOptions &options, Dumper &dumper);
 

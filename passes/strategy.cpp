@@ -211,6 +211,8 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
                                   int servers, Stage from) {
   if (llvm::Error error = checkFields(strategy)) return error;
   if (llvm::Error error = checkCombination(strategy, servers, from)) return error;
+  if (strategy.conv_workspace_size_limit() < 0)
+    return refuse("conv_workspace_size_limit cannot be negative");
   std::string problems;
   const auto addOwn = [&](const pb::RepeatedPtrField<std::string> &pipelines) {
     for (const std::string &text : pipelines) {

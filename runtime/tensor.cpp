@@ -1,34 +1,11 @@
 #include "fleet/tensor.h"
 
 #include <fmt/ranges.h>
-#include <sys/mman.h>
-
-#include <cstdlib>
 
 #include "runtime/fail.h"
+#include "runtime/storage.h"
 
 namespace fleet {
-namespace {
-
-constexpr std::size_t kCacheLine = 64;
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
-
-/// Zeroed memory that starts on a cache line, or null. Large blocks are mapped, so that they ask
-/// for huge pages and cost nothing until they are touched.
-std::shared_ptr<std::byte> zeroedMemory(std::size_t size) {
-  if (size < kHugePage) {
-    size = (size / kCacheLine + 1) * kCacheLine;
-    auto *block = static_cast<std::byte *>(std::aligned_alloc(kCacheLine, size));
-    if (block != nullptr) std::fill_n(block, size, std::byte{0});
-    return {block, [](std::byte *pointer) { std::free(pointer); }};
-  }
-  void *block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) return nullptr;
-  madvise(block, size, MADV_HUGEPAGE);
-  return {static_cast<std::byte *>(block), [size](std::byte *pointer) { munmap(pointer, size); }};
-}
-
-}  // namespace
 
 std::size_t size_of(DType dtype) {
   switch (dtype) {
@@ -67,8 +44,11 @@ void Tensor::allocate() {
     }
   }
   numel_ = static_cast<std::int64_t>(size / size_of(dtype_));
-  storage_ = zeroedMemory(size);
-  if (!storage_) fail("out of memory: cannot allocate {} MiB", size >> 20);
+  storage_ = std::make_shared<runtime::Storage>(size);
+}
+
+std::span<std::byte> Tensor::bytes() const {
+  return {storage_->onHost(), static_cast<std::size_t>(numel_) * size_of(dtype_)};
 }
 
 void Tensor::set(const Tensor &other) {
@@ -76,7 +56,7 @@ void Tensor::set(const Tensor &other) {
     fail("cannot set a {} {} tensor from a {} {} one", to_string(dtype_), to_string(shape_),
          to_string(other.dtype_), to_string(other.shape_));
   }
-  std::ranges::copy(other.bytes(), storage_.get());
+  std::ranges::copy(other.bytes(), bytes().begin());
 }
 
 Tensor Tensor::clone() const {

@@ -24,18 +24,50 @@
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "passes/codegen/dialects.h"
 #include "runtime/cpu/kernel.h"
+#include "runtime/cuda/convention.h"
 
 namespace fleet::passes {
 namespace {
 
-/// Kernels arrive vectorised and tiled, so they need only cleaning up.
-constexpr StringRef kLlvmPipeline =
-    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),"
-    "simplifycfg)";
+/// What LLVM needs to know about a device.
+struct Target {
+  std::string triple, processor, features;
+  /// Kernels arrive vectorised and tiled, so they need only cleaning up.
+  StringRef pipeline;
+  llvm::CodeGenFileType output;
+};
+
+Target hostTarget() {
+  [[maybe_unused]] static const bool initialized =
+      llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
+  std::vector<std::string> features;
+  for (const auto &[name, present] : runtime::hostFeatures())
+    features.push_back((present ? "+" : "-") + name);
+  return {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
+          llvm::join(features, ","),
+          "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+          "loop-mssa(loop-rotate,licm),simplifycfg)",
+          llvm::CodeGenFileType::ObjectFile};
+}
+
+Target gpuTarget() {
+  [[maybe_unused]] static const bool initialized = [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    return true;
+  }();
+  return {"nvptx64-nvidia-cuda", "sm_" + std::to_string(runtime::cuda::kOldestCapability), "+ptx80",
+          "function(nvvm-intr-range,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+          "early-cse<memssa>,loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,"
+          "simplifycfg)",
+          llvm::CodeGenFileType::AssemblyFile};
+}
 
 /// Functions that are far faster as polynomials than as calls to the C library.
 bool isApproximated(StringRef function) {
-  return llvm::is_contained({"exp", "log", "tanh", "cos"}, function);
+  return llvm::is_contained({"math.exp", "math.log", "math.tanh", "math.cos"}, function);
 }
 
 class KernelCompiler {
@@ -53,12 +85,6 @@ class KernelCompiler {
     mlir::populateMathToLLVMConversionPatterns(types_, toLlvm);
     mlir::populateVectorToLLVMConversionPatterns(types_, toLlvm);
     toLlvm_ = std::move(toLlvm);
-
-    [[maybe_unused]] static const bool initialized =
-        llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
-    for (const auto &[name, present] : runtime::hostFeatures()) {
-      features_ += (features_.empty() ? "" : ",") + std::string(present ? "+" : "-") + name;
-    }
   }
 
   FailureOr<std::string> compile(LLVM::LLVMFuncOp function, const KernelCache &cache) const {
@@ -66,49 +92,55 @@ class KernelCompiler {
     LLVM::LLVMFuncOp copy = function.clone();
     copy.setName(runtime::kKernelSymbol);
     module.get().push_back(copy);
+    const Target &target = copy.getCConv() == LLVM::CConv::PTX_Kernel ? gpu_ : host_;
+    for (LLVM::GlobalOp global : function->getBlock()->getOps<LLVM::GlobalOp>())
+      module.get().push_back(global.clone());
     mlir::walkAndApplyPatterns(copy, polynomials_);
 
     std::string source;
     llvm::raw_string_ostream stream(source);
-    stream << LLVM_VERSION_STRING << kLlvmPipeline << llvm::sys::getHostCPUName() << features_;
+    stream << LLVM_VERSION_STRING << target.pipeline << target.processor << target.features;
     copy->print(stream, mlir::OpPrintingFlags().printGenericOpForm().useLocalScope());
     if (std::optional<std::string> code = cache.find(source)) return *std::move(code);
 
-    mlir::LLVMConversionTarget target(*copy.getContext());
-    if (failed(mlir::applyFullConversion(copy, target, toLlvm_))) return failure();
-    FailureOr<std::string> code = emitObject(*module);
+    const mlir::LLVMConversionTarget lowered(*copy.getContext());
+    if (failed(mlir::applyFullConversion(copy, lowered, toLlvm_))) return failure();
+    FailureOr<std::string> code = emitObject(*module, target);
     if (succeeded(code)) cache.store(source, *code);
     return code;
   }
 
  private:
-  FailureOr<std::string> emitObject(ModuleOp module) const {
-    const llvm::Triple triple(llvm::sys::getProcessTriple());
+  static FailureOr<std::string> emitObject(ModuleOp module, const Target &target) {
+    const llvm::Triple triple(target.triple);
     std::string problem;
-    const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, problem);
-    if (!target) return module.emitError("cannot generate code for this processor: ") << problem;
-    const std::unique_ptr<llvm::TargetMachine> machine(target->createTargetMachine(
-        triple, llvm::sys::getHostCPUName(), features_, {}, llvm::Reloc::PIC_));
+    const llvm::Target *kind = llvm::TargetRegistry::lookupTarget(triple, problem);
+    if (!kind) return module.emitError("cannot generate code for this device: ") << problem;
+    const std::unique_ptr<llvm::TargetMachine> machine(kind->createTargetMachine(
+        triple, target.processor, target.features, {}, llvm::Reloc::PIC_));
 
     llvm::LLVMContext context;
     const std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(module, context);
     if (!code) return failure();
     code->setTargetTriple(triple);
     code->setDataLayout(machine->createDataLayout());
-    code->getFunction(runtime::kKernelSymbol)->setDoesNotThrow();
-    optimize(*code, *machine);
+    llvm::Function &kernel = *code->getFunction(runtime::kKernelSymbol);
+    kernel.setDoesNotThrow();
+    if (triple.isNVPTX())
+      kernel.addFnAttr("nvvm.reqntid", std::to_string(runtime::cuda::kThreadsPerBlock));
+    optimize(*code, *machine, target.pipeline);
 
     llvm::SmallString<0> object;
     llvm::raw_svector_ostream stream(object);
     llvm::legacy::PassManager backEnd;
-    if (machine->addPassesToEmitFile(backEnd, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
-      return module.emitError("cannot write object files for this processor");
+    if (machine->addPassesToEmitFile(backEnd, stream, nullptr, target.output)) {
+      return module.emitError("cannot write code for this device");
     }
     backEnd.run(*code);
     return std::string(object);
   }
 
-  static void optimize(llvm::Module &code, llvm::TargetMachine &machine) {
+  static void optimize(llvm::Module &code, llvm::TargetMachine &machine, StringRef passes) {
     llvm::LoopAnalysisManager loops;
     llvm::FunctionAnalysisManager functions;
     llvm::CGSCCAnalysisManager components;
@@ -120,14 +152,15 @@ class KernelCompiler {
     builder.registerLoopAnalyses(loops);
     builder.crossRegisterProxies(loops, functions, components, modules);
     llvm::ModulePassManager pipeline;
-    llvm::cantFail(builder.parsePassPipeline(pipeline, kLlvmPipeline));
+    llvm::cantFail(builder.parsePassPipeline(pipeline, passes));
     pipeline.run(code, modules);
   }
 
   mlir::LLVMTypeConverter types_;
   mlir::FrozenRewritePatternSet polynomials_;
   mlir::FrozenRewritePatternSet toLlvm_;
-  std::string features_;
+  Target host_ = hostTarget();
+  Target gpu_ = gpuTarget();
 };
 
 }  // namespace

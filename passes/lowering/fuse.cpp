@@ -12,6 +12,9 @@ namespace {
 /// How many cheap ops in a row may be computed again rather than stored.
 constexpr int kMaxRecomputedDepth = 6;
 
+/// The most values that a kernel reads to compute one that it broadcasts.
+constexpr size_t kMaxBroadcastInputs = 8;
+
 bool isCheap(Operation *op) {
   return isa<AddOp, SubOp, MulOp, MaxOp, MinOp, CompareOp, SelectOp, CastOp>(op);
 }
@@ -48,11 +51,12 @@ struct Group {
 
 class BlockFusion {
  public:
-  BlockFusion(Block &block, bool enabled) : block_(block), enabled_(enabled) {}
+  BlockFusion(Block &block, bool enabled, bool gpu) : block_(block), enabled_(enabled), gpu_(gpu) {}
 
   void run() {
+    if (enabled_ && gpu_) findBroadcasts();
     for (Operation &op : llvm::make_early_inc_range(block_)) {
-      if (isFree(&op)) separateStoredCopy(&op);
+      if (isFree(&op) || broadcast_.contains(&op)) separateStoredCopy(&op);
     }
     for (Operation &op : block_) {
       if (shouldRecompute(&op)) continue;
@@ -71,6 +75,19 @@ class BlockFusion {
  private:
   /// What a kernel that computes an op reads: each value, and whether all its accesses are aligned.
   using Inputs = llvm::MapVector<Value, bool>;
+
+  /// Finds the arithmetic on scalars and vectors whose results are spread over larger tensors.
+  void findBroadcasts() {
+    for (Operation &op : llvm::reverse(block_)) {
+      if (!isCheap(&op) && !isa<DivOp, SqrtOp>(op)) continue;
+      const size_t rank = loopsOf(&op).size();
+      const auto spreads = [&](Operation *user) {
+        return isa<ExpandOp>(user) || broadcast_.contains(user) ||
+               (user->hasTrait<Pointwise>() && loopsOf(user).size() > rank);
+      };
+      if (rank <= 1 && llvm::any_of(op.getUsers(), spreads)) broadcast_.insert(&op);
+    }
+  }
 
   /// Lets kernels compute a free op for themselves even if something else needs it in memory.
   static void separateStoredCopy(Operation *op) {
@@ -101,7 +118,10 @@ class BlockFusion {
   bool shouldRecompute(Operation *op) {
     int depth = 0;
     for (const Value operand : op->getOperands()) {
-      depth = std::max(depth, recomputed_.lookup(operand.getDefiningOp()) + 1);
+      // What is broadcast costs little for each element, however long its chain.
+      Operation *producer = operand.getDefiningOp();
+      if (broadcast_.contains(producer) && !broadcast_.contains(op)) continue;
+      depth = std::max(depth, recomputed_.lookup(producer) + 1);
     }
     const auto allUses = [&](Access worst) {
       return llvm::all_of(op->getUses(), [&](auto &use) { return accessOf(use) <= worst; });
@@ -109,6 +129,11 @@ class BlockFusion {
     const auto isLarge = [&](const auto &input) {
       return product(shapeOf(input.first)) == product(loopsOf(op));
     };
+    if (broadcast_.contains(op) && allUses(Access::Remapped) &&
+        inputsOf(op).size() <= kMaxBroadcastInputs && depth <= 2 * kMaxRecomputedDepth) {
+      recomputed_[op] = depth;
+      return true;
+    }
     const bool recompute = isFree(op) ? allUses(Access::Remapped)
                                       : enabled_ && isCheap(op) && depth <= kMaxRecomputedDepth &&
                                             allUses(Access::Aligned) &&
@@ -196,7 +221,8 @@ class BlockFusion {
   }
 
   Block &block_;
-  bool enabled_;
+  bool enabled_, gpu_;
+  DenseSet<Operation *> broadcast_;
   std::deque<Group> groups_;
   DenseMap<Operation *, Group *> groupOf_;
   DenseMap<Operation *, int> recomputed_;  ///< With the length of the chain that each op ends.
@@ -212,7 +238,7 @@ struct Fuse : impl::FuseBase<Fuse> {
     getOperation().walk([&](Block *block) {
       if (isa<FuncOp, IfOp>(block->getParentOp())) blocks.push_back(block);
     });
-    for (Block *block : blocks) BlockFusion(*block, enabled).run();
+    for (Block *block : blocks) BlockFusion(*block, enabled, gpu).run();
   }
 };
 

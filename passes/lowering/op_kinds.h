@@ -13,6 +13,19 @@ inline bool isView(Operation *op) {
          (slice && slice.getDim() == 0 && slice.getType().hasStaticShape());
 }
 
+/// The size of one element in memory.
+inline int64_t elementBytes(Type tensor) {
+  return llvm::divideCeil(mlir::getElementTypeOrSelf(tensor).getIntOrFloatBitWidth(), 8);
+}
+
+/// How many bytes into its operand a view starts.
+inline int64_t viewOffset(Operation *view) {
+  auto slice = dyn_cast<SliceOp>(view);
+  if (!slice) return 0;
+  const int64_t row = product(ArrayRef(shapeOf(slice.getInput())).drop_front()).constant();
+  return slice.getBeginAttr().getInt() * row * elementBytes(slice.getType());
+}
+
 /// Ops that cost nothing inside a kernel: they make up a value, or only change an index, or widen a
 /// half float.
 inline bool isFree(Operation *op) {

@@ -33,10 +33,6 @@ plan::Operand makeOperand(uint32_t buffer, int64_t offset, Type type) {
 
 }  // namespace
 
-int64_t elementBytes(Type tensor) {
-  return llvm::divideCeil(mlir::getElementTypeOrSelf(tensor).getIntOrFloatBitWidth(), 8);
-}
-
 plan::Extent toPlan(const Extent &extent) {
   plan::Extent result;
   for (const auto &[dims, factor] : extent.terms()) {

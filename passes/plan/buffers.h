@@ -60,7 +60,4 @@ class BufferAssignment {
   SmallVector<Extent> bytes_;
 };
 
-/// The size of one element in memory.
-int64_t elementBytes(Type tensor);
-
 }  // namespace fleet::passes

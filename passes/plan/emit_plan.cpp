@@ -3,7 +3,6 @@
 #include "llvm/Support/xxhash.h"
 #include "passes/lowering/op_kinds.h"
 #include "passes/plan/buffers.h"
-#include "runtime/cpu/kernel.h"
 
 namespace fleet::passes {
 namespace {
@@ -16,6 +15,20 @@ std::string sourceOf(Operation *op) {
 }
 
 plan::Reduction toPlan(Reduction kind) { return kind == Reduction::Sum ? plan::SUM : plan::MAX; }
+
+plan::Grid toPlan(mlir::DictionaryAttr fields) {
+  const auto field = [&](StringRef name) {
+    const auto value = fields.getAs<mlir::IntegerAttr>(name);
+    return value ? value.getInt() : 0;
+  };
+  plan::Grid grid;
+  grid.set_items_per_block(field("items_per_block"));
+  grid.set_terms_per_block(field("terms_per_block"));
+  grid.set_partial_bytes(field("partial_bytes"));
+  grid.set_shared_bytes(field("shared_bytes"));
+  grid.set_multi_tensor(field("multi_tensor") != 0);
+  return grid;
+}
 
 std::string randomKey(RandomKeyOp op) {
   const auto seed = op->getParentOfType<ModuleOp>()->getAttrOfType<mlir::IntegerAttr>(kSeedAttr);
@@ -34,9 +47,6 @@ class PlanEmitter {
     DenseMap<StringRef, Value> named;
     for (NameOp name : function.getOps<NameOp>()) named[name.getLabel()] = name.getValue();
     for (const std::string &name : fetches) addPort(*plan_.add_fetches(), name, named.at(name));
-    for (const auto &[name, present] : runtime::hostFeatures()) {
-      if (present) plan_.add_cpu_features(name);
-    }
     return std::move(plan_);
   }
 
@@ -97,13 +107,7 @@ class PlanEmitter {
   /// Handles the ops that compute nothing.
   bool emitData(Operation *op, Steps &steps) {
     if (isView(op)) {
-      const Value whole = op->getOperand(0);
-      int64_t offset = 0;
-      if (auto slice = dyn_cast<SliceOp>(op)) {
-        const int64_t row = product(ArrayRef(shapeOf(whole)).drop_front()).constant();
-        offset = slice.getBeginAttr().getInt() * row * elementBytes(whole.getType());
-      }
-      buffers_.assignView(op->getResult(0), whole, offset);
+      buffers_.assignView(op->getResult(0), op->getOperand(0), viewOffset(op));
     } else if (auto feed = dyn_cast<FeedOp>(op)) {
       buffers_.assignNew(feed);
       addPort(*plan_.add_feeds(), feed.getLabel(), feed);
@@ -166,6 +170,8 @@ class PlanEmitter {
     }
     *launch.mutable_range() = passes::toPlan(Extent::of(op.getRange()));
     *launch.mutable_work() = passes::toPlan(Extent::of(op.getWork()));
+    if (const auto grid = op->getAttrOfType<mlir::DictionaryAttr>(kGridAttr))
+      *launch.mutable_grid() = toPlan(grid);
 
     for (const mlir::OpResult result : op->getResults()) {
       const Attribute store = op.getStores()[result.getResultNumber()];
@@ -222,6 +228,10 @@ class PlanEmitter {
         .Case([&](Conv2dGradFilterOp) {
           describeConvolution(op, plan::Convolution::GRAD_FILTER, step);
         })
+        .Case([&](CudnnConvOp call) {
+          describeConvolution(op, static_cast<plan::Convolution::Kind>(call.getKind()), step);
+        })
+        .Case([&](CublasLinearOp call) { step.mutable_matmul()->set_relu(call.getRelu()); })
         .Case([&](CheckIndicesOp check) {
           plan::CheckIndices &action = *step.mutable_check_indices();
           action.set_what(check.getWhat().str());

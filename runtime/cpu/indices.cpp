@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "runtime/cpu/steps.h"
-#include "runtime/fail.h"
+#include "runtime/executor/communication.h"
 
 namespace fleet::runtime {
 namespace {
@@ -17,8 +17,6 @@ namespace {
   fail("{} {} of sample {} in the batch is out of range: it must be from 0 to {}{}", check.what(),
        indices[position], sample, check.limit() - 1, source.empty() ? "" : " (" + source + ")");
 }
-
-}  // namespace
 
 Action bindCheckIndices(const BoundStep &bound) {
   return [bound](const Peers &) {
@@ -83,6 +81,14 @@ Action bindTopK(const BoundStep &bound) {
       values[taken++] = input[index];
     }
   };
+}
+
+}  // namespace
+
+Action bindOnHost(const BoundStep &bound) {
+  if (bound.step.has_check_indices()) return bindCheckIndices(bound);
+  if (bound.step.has_merge_rows()) return bindMergeRows(bound);
+  return bound.step.has_top_k() ? bindTopK(bound) : bindCommunication(bound);
 }
 
 }  // namespace fleet::runtime

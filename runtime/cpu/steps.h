@@ -14,9 +14,9 @@ namespace fleet::runtime {
 [[nodiscard]] Action bindLaunch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team);
 [[nodiscard]] Action bindMatmul(const BoundStep &bound);
 [[nodiscard]] Action bindConvolution(const BoundStep &bound);
-[[nodiscard]] Action bindCheckIndices(const BoundStep &bound);
-[[nodiscard]] Action bindMergeRows(const BoundStep &bound);
-[[nodiscard]] Action bindTopK(const BoundStep &bound);
+/// Binds a step that communicates, or whose work depends on the values of indices. A GPU can hand
+/// these to the host too.
+[[nodiscard]] Action bindOnHost(const BoundStep &bound);
 
 /// Adds `terms` to `totals`, or takes the larger of each pair.
 void combine(plan::Reduction reduction, std::span<float> totals, const float *terms);

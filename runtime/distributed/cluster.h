@@ -90,6 +90,9 @@ class Cluster {
   /// Throws if the job has failed, or if the peer has finished and left nothing to receive.
   virtual void receive(int peer, Message &message) = 0;
 
+  /// Throws if the job has failed. Any thread may call this.
+  virtual void check() = 0;
+
   /// Leaves the job in good order. A peer that still waits for this process gets an Error.
   /// The process that hosts the control service returns only when all the others have finished.
   /// Throws if the job fails first.

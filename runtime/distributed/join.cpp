@@ -41,7 +41,8 @@ class LocalCluster final : public Cluster {
 
   void receive(int peer, Message & /*message*/) override { fail("the job has no server {}", peer); }
 
-  void finish() override { monitor_.check(); }
+  void check() override { monitor_.check(); }
+  void finish() override { check(); }
 
   void abort(std::string_view reason) noexcept override {
     monitor_.fail(fmt::format("trainer 0 failed: {}", reason));
@@ -130,6 +131,8 @@ class NetworkCluster final : public Cluster {
   }
 
   void receive(int peer, Message &message) override { links_->receive(peer, message); }
+
+  void check() override { control_->monitor().check(); }
 
   void finish() override {
     if (finished_) return;

@@ -23,8 +23,7 @@ struct Block {
   }
 };
 
-void markUses(const google::protobuf::RepeatedPtrField<plan::Step> &steps, int &time,
-              std::vector<Block> &blocks) {
+void markUses(const Steps &steps, int &time, std::vector<Block> &blocks) {
   for (const plan::Step &step : steps) {
     ++time;
     for (const plan::Operand &input : step.inputs()) blocks[input.buffer()].useAt(time);
@@ -36,24 +35,43 @@ void markUses(const google::protobuf::RepeatedPtrField<plan::Step> &steps, int &
 
 }  // namespace
 
-ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes) {
+ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes,
+                        const ArenaOptions &options) {
   std::vector<Block> blocks(function.buffers_size());
   int time = 0;
   for (const plan::Port &feed : function.feeds()) blocks[feed.operand().buffer()].useAt(time);
   markUses(function.steps(), time, blocks);
   for (const plan::Port &fetch : function.fetches()) blocks[fetch.operand().buffer()].useAt(kEnd);
 
+  std::vector<Block *> apart;
+  for (const std::uint32_t buffer : options.front) apart.push_back(&blocks[buffer]);
   std::vector<Block *> waiting;
   for (int index = 0; index < function.buffers_size(); ++index) {
     const plan::Buffer &buffer = function.buffers(index);
     if (buffer.storage_case() != plan::Buffer::STORAGE_NOT_SET) continue;
-    blocks[index].bytes = Scratch::align(sizes.of(buffer.bytes()));
-    waiting.push_back(&blocks[index]);
+    Block &block = blocks[index];
+    block.bytes =
+        (sizes.of(buffer.bytes()) + options.alignment - 1) / options.alignment * options.alignment;
+    block.last = std::min(block.last, kEnd - options.rest) + options.rest;
+    if (std::ranges::count(options.front, index) > 0) continue;
+    (block.bytes < options.smallestShared ? apart : waiting).push_back(&block);
   }
+
+  ArenaLayout layout;
+  const auto grow = [&](const Block &block) {
+    layout.bytes = std::max(layout.bytes, block.offset + block.bytes);
+    if (layout.bytes > kMostBytes) {
+      fail("a batch of {} samples is too large for this program", sizes.batch);
+    }
+  };
+  for (Block *block : apart) {
+    block->offset = layout.bytes;
+    grow(*block);
+  }
+  for (Block *block : waiting) block->offset = layout.bytes;
 
   // The largest go first, each to the lowest gap that is free for its whole life.
   std::ranges::stable_sort(waiting, std::greater(), &Block::bytes);
-  ArenaLayout layout;
   std::vector<const Block *> placed;  // By offset.
   for (Block *block : waiting) {
     for (const Block *other : placed) {
@@ -62,10 +80,7 @@ ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes) {
       block->offset = std::max(block->offset, other->offset + other->bytes);
     }
     placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Block::offset), block);
-    layout.bytes = std::max(layout.bytes, block->offset + block->bytes);
-    if (layout.bytes > kMostBytes) {
-      fail("a batch of {} samples is too large for this program", sizes.batch);
-    }
+    grow(*block);
   }
   for (const Block &block : blocks) layout.offsets.push_back(block.offset);
   return layout;

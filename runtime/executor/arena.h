@@ -10,8 +10,18 @@ struct ArenaLayout {
   std::size_t bytes = 0;
 };
 
+struct ArenaOptions {
+  std::size_t alignment = Scratch::kAlignment;
+  /// These buffers come first, in this order, and share with none.
+  std::vector<std::uint32_t> front;
+  // Sharing memory orders steps that could otherwise run side by side.
+  std::size_t smallestShared = 0;  ///< Smaller buffers have memory of their own.
+  int rest = 0;                    ///< Memory stays unused for this many steps after a last use.
+};
+
 /// Buffers share memory unless their lives overlap. Feeds live from the start, and fetches to the
 /// end.
-[[nodiscard]] ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes);
+[[nodiscard]] ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes,
+                                      const ArenaOptions &options = {});
 
 }  // namespace fleet::runtime

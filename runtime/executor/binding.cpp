@@ -47,6 +47,26 @@ bool uses(const plan::Operand &operand, plan::Dim dim) {
                              [&](const plan::Extent &extent) { return uses(extent, dim); });
 }
 
+bool writes(const Steps &steps, std::uint32_t buffer) {
+  return std::ranges::any_of(steps, [&](const plan::Step &step) {
+    return std::ranges::count(step.outputs(), buffer, &plan::Operand::buffer) > 0 ||
+           writes(step.branch().then_steps(), buffer) || writes(step.branch().else_steps(), buffer);
+  });
+}
+
+View Placement::viewOf(const plan::Operand &operand) const {
+  Shape shape = sizes.of(operand);
+  std::size_t bytes = elementBytes(operand.dtype());
+  for (const std::int64_t extent : shape) bytes *= extent;
+  return {{buffers[operand.buffer()] + operand.offset(), bytes}, std::move(shape)};
+}
+
+std::vector<View> Placement::viewsOf(const Operands &operands) const {
+  std::vector<View> views;
+  for (const plan::Operand &operand : operands) views.push_back(viewOf(operand));
+  return views;
+}
+
 void Scratch::reserve(std::size_t bytes) {
   if (bytes <= memory_.bytes().size()) return;
   memory_ = Tensor(DType::Bool, {static_cast<std::int64_t>(bytes)});

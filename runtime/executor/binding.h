@@ -10,6 +10,9 @@
 
 namespace fleet::runtime {
 
+using Steps = google::protobuf::RepeatedPtrField<plan::Step>;
+using Operands = google::protobuf::RepeatedPtrField<plan::Operand>;
+
 /// The values of the plan's run-time dimensions.
 struct Sizes {
   std::int64_t batch = 0;
@@ -30,6 +33,9 @@ struct Sizes {
 [[nodiscard]] bool uses(const plan::Extent &extent, plan::Dim dim);
 [[nodiscard]] bool uses(const plan::Operand &operand, plan::Dim dim);
 
+/// Whether one of the steps, or one inside them, writes to a buffer.
+[[nodiscard]] bool writes(const Steps &steps, std::uint32_t buffer);
+
 /// An operand in memory.
 struct View {
   std::span<std::byte> bytes;
@@ -39,6 +45,15 @@ struct View {
   [[nodiscard]] std::span<T> as() const {
     return {reinterpret_cast<T *>(bytes.data()), bytes.size() / sizeof(T)};
   }
+};
+
+/// Where the buffers of a function are, in a step of these sizes.
+struct Placement {
+  Sizes sizes;
+  std::vector<std::byte *> buffers;
+
+  [[nodiscard]] View viewOf(const plan::Operand &operand) const;
+  [[nodiscard]] std::vector<View> viewsOf(const Operands &operands) const;
 };
 
 /// Memory that each step may use while it runs. Steps reserve when they are bound, and ask for the
@@ -71,6 +86,20 @@ class Cluster;
 class DeviceGroup;
 class Group;
 
+/// A device's own connections to the job's other devices, which all its functions share.
+class DeviceLink {
+ public:
+  virtual ~DeviceLink() = default;
+
+  /// Waits for the collectives that have been started. Throws if one has failed.
+  virtual void drain() = 0;
+  /// As for a Group.
+  [[nodiscard]] virtual std::int64_t bytesSent() const = 0;
+};
+
+/// By device. A back end fills an entry when it first needs one.
+using DeviceLinks = std::vector<std::unique_ptr<DeviceLink>>;
+
 /// The rest of the job, as a step sees it.
 struct Peers {
   Cluster *cluster = nullptr;
@@ -78,6 +107,7 @@ struct Peers {
   DeviceGroup *devices = nullptr;         ///< Those of this process, if it has several.
   std::span<const std::int64_t> batches;  ///< Each trainer's samples. Servers do not know them.
   std::span<const std::int64_t> deviceBatches;  ///< Those of this process.
+  std::unique_ptr<DeviceLink> *link = nullptr;
 };
 
 /// Runs a bound step, without allocating or looking anything up.

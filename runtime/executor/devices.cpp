@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "runtime/cpu/executable.h"
 #include "runtime/distributed/blocks.h"
 #include "runtime/fail.h"
 
@@ -16,10 +17,11 @@ void copyFirstToRest(Brought all) {
 
 }  // namespace
 
-Devices::Devices(Scope scope, int count) {
+Devices::Devices(Scope scope, int count, const std::vector<int> &gpus) {
   if (count < 1 || count > kMostDevices) {
     fail("a process has from 1 to {} devices, not {}", kMostDevices, count);
   }
+  for (const int id : gpus) gpus_.push_back(cuda::openGpu(id));
   scopes_.resize(count);
   scopes_[0] = std::move(scope);
   brought_.resize(count);
@@ -34,6 +36,11 @@ Devices::~Devices() {
   }
   changed_.notify_all();
   for (std::thread &thread : threads_) thread.join();
+}
+
+std::unique_ptr<Executable> Devices::load(int device, plan::Function function, int threads) {
+  if (function.has_gpu()) return cuda::load(gpus_.at(device), std::move(function), scopes_[device]);
+  return std::make_unique<CpuExecutable>(std::move(function), scopes_[device], threads);
 }
 
 void Devices::serve(int device) {

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "fleet/scope.h"
+#include "runtime/cuda/back_end.h"
 #include "runtime/distributed/cluster.h"
 
 namespace fleet::runtime {
@@ -17,13 +17,19 @@ constexpr int kMostDevices = 256;
 /// The devices of one process. Each has a scope and a thread; the first has the caller's.
 class Devices {
  public:
-  explicit Devices(Scope scope, int count = 1);
+  /// `gpus` has an id for each device, or is empty. Throws if one of them cannot be used.
+  explicit Devices(Scope scope, int count = 1, const std::vector<int> &gpus = {});
   ~Devices();
   Devices(const Devices &) = delete;
   Devices &operator=(const Devices &) = delete;
 
   [[nodiscard]] int count() const { return static_cast<int>(scopes_.size()); }
   [[nodiscard]] Scope &scope(int device) { return scopes_[device]; }
+
+  /// A function on a device's scope, and on its GPU if it was compiled for one.
+  [[nodiscard]] std::unique_ptr<Executable> load(int device, plan::Function function, int threads);
+  /// For steps outside any job.
+  [[nodiscard]] DeviceLinks &links() { return links_; }
 
   /// Runs `work` on all devices at once, and throws the first error.
   void forEach(const std::function<void(int device)> &work);
@@ -38,6 +44,8 @@ class Devices {
   void attempt(int device);
 
   std::vector<Scope> scopes_;
+  std::vector<std::shared_ptr<cuda::Gpu>> gpus_;
+  DeviceLinks links_;
   std::vector<std::span<std::byte>> brought_;
   std::mutex mutex_;
   std::condition_variable changed_;

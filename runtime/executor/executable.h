@@ -4,17 +4,16 @@
 #include <string>
 
 #include "fleet/scope.h"
-#include "runtime/cpu/kernel.h"
-#include "runtime/cpu/thread_team.h"
 #include "runtime/executor/binding.h"
 
 namespace fleet::runtime {
 
-/// A function of a plan, loaded and tied to the variables of a scope.
+/// A function of a plan, loaded on a device and tied to the variables of a scope.
 class Executable {
  public:
-  /// Throws if this processor cannot run the function's kernels.
-  Executable(plan::Function function, Scope scope, int threads);
+  virtual ~Executable() = default;
+  Executable(const Executable &) = delete;
+  Executable &operator=(const Executable &) = delete;
 
   [[nodiscard]] const plan::Function &function() const { return function_; }
 
@@ -26,55 +25,40 @@ class Executable {
   /// its variables. Returns the number of samples. Nothing has changed if it throws.
   std::int64_t check(std::span<const Tensor *const> feeds);
 
-  /// Notices variables that have been given other memory. check() does so too.
-  void attachVariables();
-
   /// Gets ready to run on feeds that have been checked, from `firstSample` on. A step with no
   /// samples needs none.
-  void load(std::span<const Tensor *const> feeds, const Sizes &sizes, std::int64_t firstSample = 0);
-  /// Runs the loaded step up to its first communication.
-  void runAlone();
-  /// Lets the rest of the loaded step see variables that have since been given other memory.
-  void refresh();
-  /// Runs what is left of the loaded step.
-  void run(const Peers &peers = {});
+  virtual void load(std::span<const Tensor *const> feeds, const Sizes &sizes,
+                    std::int64_t firstSample) = 0;
+  /// Runs the loaded step. On a GPU, it may still be running when this returns.
+  virtual void run(const Peers &peers) = 0;
 
   /// A copy of a result of the last step.
-  [[nodiscard]] Tensor fetch(int index) const;
+  [[nodiscard]] virtual Tensor fetch(int index) = 0;
+  /// The same, from a function that can be called until the step after the next is loaded. So a GPU
+  /// can be given its next step before anybody waits for this one.
+  [[nodiscard]] virtual std::function<Tensor()> fetchLater(int index) {
+    return [result = fetch(index)] { return result; };
+  }
 
- private:
-  using Steps = google::protobuf::RepeatedPtrField<plan::Step>;
+ protected:
+  /// How many sets of sizes stay bound.
+  static constexpr std::size_t kMostBindings = 32;
 
-  struct Binding {
-    Sizes sizes;
-    std::vector<std::byte *> buffers;
-    std::vector<Action> alone;  ///< Up to the first communication.
-    std::vector<Action> rest;
-  };
+  Executable(plan::Function function, Scope scope)
+      : function_(std::move(function)), scope_(std::move(scope)) {}
 
-  /// A variable in the scope, and the memory that the bindings know it by.
-  struct Attachment {
-    const Tensor *variable = nullptr;
-    Tensor bound;
-  };
-
-  Binding bind(const Sizes &sizes);
-  std::vector<Action> bindSteps(Steps::const_iterator next, Steps::const_iterator end,
-                                const Binding &binding);
-  Action bindStep(const plan::Step &step, const Binding &binding);
-  static View viewOf(const plan::Operand &operand, const Binding &binding);
+  /// Finds the variables, and notices those that have been given other memory.
+  virtual void attachVariables() = 0;
+  /// Throws if the function needs a value that the scope does not have.
+  const Tensor &variable(const plan::Variable &wanted);
+  /// All of a feed that has no batch dimension.
+  static std::span<const std::byte> samplesOf(const Tensor &feed, const plan::Port &port,
+                                              std::int64_t first, std::int64_t count);
 
   plan::Function function_;
+
+ private:
   Scope scope_;
-  int threads_;
-  ThreadTeam team_;
-  KernelLoader loader_;
-  std::vector<KernelFunction> kernels_;
-  std::vector<Attachment> attachments_;  ///< By buffer.
-  Tensor arena_;
-  Scratch scratch_;
-  std::vector<Binding> bindings_;  ///< The loaded one is last.
-  bool ranAlone_ = false;
 };
 
 /// The shape that a feed must have, with -1 for the batch.

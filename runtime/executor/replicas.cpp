@@ -3,22 +3,11 @@
 #include <numeric>
 
 namespace fleet::runtime {
-namespace {
-
-bool writes(const google::protobuf::RepeatedPtrField<plan::Step> &steps, std::uint32_t buffer) {
-  return std::ranges::any_of(steps, [&](const plan::Step &step) {
-    return std::ranges::count(step.outputs(), buffer, &plan::Operand::buffer) > 0 ||
-           writes(step.branch().then_steps(), buffer) || writes(step.branch().else_steps(), buffer);
-  });
-}
-
-}  // namespace
 
 Replicas::Replicas(const plan::Function &function, std::shared_ptr<Devices> devices, int threads)
     : devices_(std::move(devices)) {
   for (int device = 0; device < count(); ++device) {
-    executables_.push_back(std::make_unique<Executable>(function, devices_->scope(device),
-                                                        std::max(threads / count(), 1)));
+    executables_.push_back(devices_->load(device, function, std::max(threads / count(), 1)));
   }
 }
 
@@ -39,7 +28,8 @@ void Replicas::fillScope(Scope &scope) const {
 }
 
 void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::int64_t> batches,
-                   int process, Cluster *cluster) {
+                   int process, Cluster *cluster, DeviceLinks &links) {
+  links.resize(count());
   for (int device = 1; !hasRun_ && device < count(); ++device) fillScope(devices_->scope(device));
   hasRun_ = true;
   batches_.clear();
@@ -56,7 +46,6 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
                       .globalBatch = std::reduce(batches_.begin(), batches_.end()),
                       .batchOffset = std::reduce(batches_.begin(), own)};
     Executable &executable = *executables_[device];
-    executable.attachVariables();
     executable.load(feeds, sizes, std::reduce(own - device, own));
     DeviceGroup everyone(*devices_, device, outer);
     DeviceGroup here(*devices_, device, nullptr);
@@ -64,9 +53,15 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
                     .group = count() > 1 ? &everyone : outer,
                     .devices = count() > 1 ? &here : nullptr,
                     .batches = batches_,
-                    .deviceBatches = std::span(batches_).subspan(process * count(), count())});
+                    .deviceBatches = std::span(batches_).subspan(process * count(), count()),
+                    .link = &links[device]});
   };
   devices_->forEach(std::cref(work));
+}
+
+void Replicas::runAlone(std::span<const Tensor *const> feeds) {
+  const std::int64_t batch = first().check(feeds);
+  run(feeds, {&batch, 1}, 0, nullptr, devices_->links());
 }
 
 Tensor Replicas::fetch(int index) const {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "runtime/executor/devices.h"
-#include "runtime/executor/executable.h"
 
 namespace fleet::runtime {
 
@@ -19,9 +18,11 @@ class Replicas {
   [[nodiscard]] Executable &first() const { return *executables_.front(); }
 
   /// Runs on feeds that the first has checked. `batches` are the samples of each process, of which
-  /// this one is number `process`. With one process, `cluster` may be null.
+  /// this one is number `process`.
   void run(std::span<const Tensor *const> feeds, std::span<const std::int64_t> batches, int process,
-           Cluster *cluster);
+           Cluster *cluster, DeviceLinks &links);
+  /// Checks the feeds, and runs in a process that is in no job.
+  void runAlone(std::span<const Tensor *const> feeds);
 
   /// A result of the last step: all devices' samples, or else the first device's value.
   [[nodiscard]] Tensor fetch(int index) const;

@@ -57,14 +57,31 @@ void Session::abort(std::string_view reason) noexcept {
   } else {
     declineCluster(role_, reason);
   }
+  leave();
+}
+
+void Session::leave() noexcept {
+  links_.clear();
   cluster_.reset();
   ended_ = true;
 }
 
 void Session::finish() {
-  asMember([&] { cluster_->finish(); });
-  cluster_.reset();
-  ended_ = true;
+  asMember([&] {
+    if (!links_.empty() && links_.front()) {
+      // A link that closes drops what it has not yet delivered.
+      for (const std::unique_ptr<DeviceLink> &link : links_) link->drain();
+      cluster_->group().allReduce({}, Reduction::Sum);
+      links_.clear();
+    }
+    cluster_->finish();
+  });
+  leave();
+}
+
+std::int64_t Session::collectiveBytes() const {
+  const bool isLinked = !links_.empty() && links_.front() && role_.worker_num() > 1;
+  return cluster_->collectiveBytes() + (isLinked ? links_.front()->bytesSent() : 0);
 }
 
 std::uint64_t Session::agreeOn(std::uint64_t value) {
@@ -92,11 +109,21 @@ bool Session::agreeOnStep(std::int64_t batch) {
 }
 
 void Session::runStep(Replicas &main, std::span<const Tensor *const> feeds) {
-  if (devices_ == 0) devices_ = static_cast<int>(agreeOn(main.count()));
+  const bool onGpu = main.first().function().has_gpu();
+  if (devices_ == 0) {
+    devices_ = static_cast<int>(agreeOn(main.count()));
+    onGpu_ = agreeOn(onGpu ? 1 : 0) != 0;
+  }
+  if (onGpu != onGpu_ && role_.worker_num() > 1) {
+    fail("this step is on the {}, but trainer 0 began on the {}", onGpu ? "GPU" : "CPU",
+         onGpu_ ? "GPU" : "CPU");
+  }
   if (main.count() != devices_) {
     fail("this step is on {} device(s), but trainer 0 began on {}", main.count(), devices_);
   }
-  const auto work = [&] { main.run(feeds, batches_, role_.worker_index(), cluster_.get()); };
+  const auto work = [&] {
+    main.run(feeds, batches_, role_.worker_index(), cluster_.get(), links_);
+  };
   countStep(std::cref(work));
 }
 
@@ -152,7 +179,7 @@ void Session::serve(Executable &main) {
       if (sizes.globalBatch == kStopped) return;
       main.check({});
       countStep([&] {
-        main.load({}, sizes);
+        main.load({}, sizes, 0);
         main.run({.cluster = cluster_.get(), .group = &cluster_->group()});
       });
     }

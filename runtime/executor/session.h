@@ -43,12 +43,13 @@ class Session {
   void abort(std::string_view reason) noexcept;
 
   /// The payload that this process has handed to collectives so far.
-  [[nodiscard]] std::int64_t collectiveBytes() const { return cluster_->collectiveBytes(); }
+  [[nodiscard]] std::int64_t collectiveBytes() const;
 
   /// Whether this process has joined the job, and has neither ended its part nor failed.
   [[nodiscard]] bool isActive() const { return cluster_ != nullptr; }
 
  private:
+  void leave() noexcept;
   void asMember(const std::function<void()> &work);
   /// Returns false if the job has no step left.
   bool agreeOnStep(std::int64_t batch);
@@ -60,10 +61,12 @@ class Session {
   ClusterOptions options_;
   bool closes_;  ///< The closing step is still to come.
   std::unique_ptr<Cluster> cluster_;
+  DeviceLinks links_;  ///< They watch the cluster, and so must go first.
   bool started_ = false;
   bool ended_ = false;
   std::int64_t steps_ = 0;
   int devices_ = 0;  ///< Of each trainer, once they have agreed on that.
+  bool onGpu_ = false;
   std::vector<std::int64_t> batches_;
   std::vector<std::size_t> batchBytes_;
 };

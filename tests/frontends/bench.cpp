@@ -13,9 +13,35 @@ namespace {
 // Tests leave the user's kernel cache alone.
 [[maybe_unused]] const int kCacheIsSet = setenv("FLEET_CACHE_DIR", FLEET_TEST_CACHE, 0);
 
+constexpr double kDeviceTolerance = 1e-4;
+
 ExecutorOptions withScope(ExecutorOptions options, const Scope &scope) {
   options.scope = scope;
   return options;
+}
+
+Executor makeExecutor(const ExecutorOptions &options, int threads) {
+  return testsGpu() ? Executor(CUDAPlace(), options) : Executor(CPUPlace{threads}, options);
+}
+
+/// A sum that nearly cancels is as uncertain as its terms, which tests keep near 1.
+testing::AssertionResult matchesCpu(const Tensor &gpu, const Tensor &cpu) {
+  if (gpu.shape() != cpu.shape()) return testing::AssertionFailure() << "the shapes differ";
+  if (std::ranges::equal(gpu.bytes(), cpu.bytes())) return testing::AssertionSuccess();
+  if (gpu.dtype() != DType::Float32) return testing::AssertionFailure() << "an element differs";
+  const std::span<const float> got = gpu.values<float>();
+  const std::span<const float> wanted = cpu.values<float>();
+  float scale = 1;
+  for (const float value : wanted) scale = std::max(scale, std::isinf(value) ? 0 : std::abs(value));
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i])) ||
+        std::abs(got[i] - wanted[i]) <= kDeviceTolerance * scale) {
+      continue;
+    }
+    return testing::AssertionFailure()
+           << "element " << i << " is " << got[i] << " on the GPU, and " << wanted[i] << " on the CPU";
+  }
+  return testing::AssertionSuccess();
 }
 
 Shape sampleShape(const Tensor &batch) {
@@ -26,8 +52,13 @@ Shape sampleShape(const Tensor &batch) {
 
 }  // namespace
 
+bool testsGpu() {
+  const char *device = std::getenv("FLEET_TEST_DEVICE");
+  return device != nullptr && std::string_view(device) == "GPU";
+}
+
 Bench::Bench(const ExecutorOptions &options, int threads)
-    : executor(CPUPlace{threads}, withScope(options, scope)) {}
+    : executor(makeExecutor(withScope(options, scope), threads)) {}
 
 Variable Bench::input(const std::string &name, const Tensor &value) {
   feed[name] = value;
@@ -57,7 +88,19 @@ void Bench::start() {
 }
 
 std::vector<Tensor> Bench::run(const std::vector<Fetch> &fetches) {
-  return executor.run(main, feed, fetches);
+  return testsGpu() ? runOnBoth(fetches) : executor.run(main, feed, fetches);
+}
+
+std::vector<Tensor> Bench::runOnBoth(const std::vector<Fetch> &fetches) {
+  for (const auto &[name, value] : snapshot())
+    cpuScope_.var(name, value.dtype(), value.shape()).set(value);
+  const std::vector<Tensor> results = executor.run(main, feed, fetches);
+  const std::vector<Tensor> expected = cpu_.run(main, feed, fetches);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    EXPECT_TRUE(matchesCpu(results[i], expected[i])) << "in " << fetches[i].name;
+  for (const std::string &name : cpuScope_.var_names())
+    EXPECT_TRUE(matchesCpu(var(name), *cpuScope_.find_var(name))) << "in " << name;
+  return results;
 }
 
 Tensor &Bench::var(const std::string &name) {
@@ -153,7 +196,9 @@ std::string errorOf(const std::function<void()> &action) {
 
 std::map<std::string, Tensors> recordedCases(const std::string &file) {
   std::map<std::string, Tensors> cases;
-  for (const auto &[key, tensor] : load_safetensors(FLEET_TEST_REFERENCE "/" + file)) {
+  const char *moved = std::getenv("FLEET_TEST_REFERENCE");
+  const std::filesystem::path folder = moved ? moved : FLEET_TEST_REFERENCE;
+  for (const auto &[key, tensor] : load_safetensors(folder / file)) {
     const std::size_t slash = key.find('/');
     cases[key.substr(0, slash)][key.substr(slash + 1)] = tensor;
   }

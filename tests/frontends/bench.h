@@ -15,7 +15,12 @@ namespace fleet {
 
 using Tensors = std::map<std::string, Tensor>;
 
+/// Whether FLEET_TEST_DEVICE asks for the GPU.
+bool testsGpu();
+
 /// New default programs, with a scope and an executor of their own, for as long as it lives.
+///
+/// With FLEET_TEST_DEVICE=GPU, the executor is a GPU's, and run() checks each step against the CPU.
 class Bench {
  public:
   explicit Bench(const ExecutorOptions &options = {}, int threads = 1);
@@ -46,6 +51,10 @@ class Bench {
   Tensors initial;  ///< The given values.
 
  private:
+  std::vector<Tensor> runOnBoth(const std::vector<Fetch> &fetches);
+
+  Scope cpuScope_;
+  Executor cpu_{CPUPlace{1}, {.scope = cpuScope_}};
   ProgramGuard guard_{main, startup};
 };
 

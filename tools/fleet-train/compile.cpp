@@ -3,6 +3,7 @@
 #include "fleet/models.h"
 #include "frontends/graph.h"
 #include "runtime/cpu/threads.h"
+#include "runtime/cuda/gpus.h"
 #include "runtime/executor/devices.h"
 #include "runtime/fail.h"
 #include "tools/fleet-train/settings.h"
@@ -138,15 +139,29 @@ DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
 
 /// `main` is the graph itself, or its form for several devices.
 plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
-                       const std::vector<std::string> &fetches) {
+                       const std::vector<std::string> &fetches,
+                       const passes::LoweringOptions &lowering = {}) {
   plan::Role functions;
   *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()});
-  *functions.mutable_main() = main.compile({.role = role, .fetches = fetches});
+  *functions.mutable_main() = main.compile({.role = role, .fetches = fetches}, lowering);
   return functions;
 }
 
-int devicesOf(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMaker &role) {
+/// How the trainers' steps are compiled.
+passes::LoweringOptions loweringOf(const ProgramFlags &flags, const RunFlags &runFlags) {
+  passes::LoweringOptions lowering;
+  if (runFlags.device.empty() ? runtime::countGpus() > 0 : runFlags.device == "GPU") {
+    lowering.gpu.emplace().set_tf32(flags.tf32);
+  } else if (flags.tf32) {
+    fail("--tf32 has no effect on the CPU");
+  }
+  return lowering;
+}
+
+int devicesOf(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMaker &role,
+              bool onGpu) {
   if (flags.gpus || flags.parallel != 1) return static_cast<int>(flags.gpus.value_or(1));
+  if (onGpu) return std::max(static_cast<int>(runtime::selectedGpus().size()), 1);
   const std::int64_t threads = runFlags.threads.value_or(runtime::threadShare(role));
   return static_cast<int>(std::min<std::int64_t>(threads, runtime::kMostDevices));
 }
@@ -164,9 +179,10 @@ void requireNumbers(const plan::Function &function) {
 }
 
 void compileTrainer(Graph &graph, int rank, const std::string &loss, bool withTest,
-                    plan::Plan &plan) {
+                    const passes::LoweringOptions &lowering, plan::Plan &plan) {
   const std::string role = graph.roleOf(kTrainers, rank);
-  *plan.mutable_trainer() = compileRole(graph, graph.onDevices(plan.devices()), role, {loss});
+  *plan.mutable_trainer() =
+      compileRole(graph, graph.onDevices(plan.devices()), role, {loss}, lowering);
   requireNumbers(plan.trainer().main());
   for (VarOp var : graph.runnable().lookupSymbol<RoleOp>(role).getOps<VarOp>()) {
     if (var.getKind() != VarKind::State) plan.add_model_variables(var.getName().str());
@@ -175,7 +191,7 @@ void compileTrainer(Graph &graph, int rank, const std::string &loss, bool withTe
   passes::Entry test{.role = role, .fetches = {loss}, .test = true};
   if (const std::string name = textOf(graph, kAccuracyAttr); !name.empty())
     test.fetches.push_back(name);
-  *plan.mutable_test() = graph.compile(test);
+  *plan.mutable_test() = graph.compile(test, lowering);
   requireNumbers(plan.test());
 }
 
@@ -195,7 +211,9 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   run.set_batch_size(kDefaultBatchSize);
   run.set_pass_num(kDefaultPasses);
   runFlags.applyTo(run);
-  plan.set_devices(devicesOf(flags, runFlags, role));
+  const passes::LoweringOptions lowering =
+      everyRole || role.is_worker() ? loweringOf(flags, runFlags) : passes::LoweringOptions();
+  plan.set_devices(devicesOf(flags, runFlags, role, lowering.gpu.has_value()));
 
   const std::string loss = nameLoss(*graph);
   graph->distribute(Distribution{strategyOf(flags, *graph),
@@ -218,7 +236,7 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
 
   if (everyRole || role.is_worker()) {
     compileTrainer(*graph, everyRole ? 0 : role.worker_index(), loss,
-                   everyRole || (run.with_test() && role.is_first_worker()), plan);
+                   everyRole || (run.with_test() && role.is_first_worker()), lowering, plan);
   }
   for (int server = 0; server < plan.job().servers(); ++server) {
     const bool isNeeded = everyRole || (role.is_server() && role.server_index() == server);

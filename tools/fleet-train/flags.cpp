@@ -39,6 +39,7 @@ void ProgramFlags::declare(Command &command) {
                   "For initial values, dropout and the order of samples (default: 0)");
   command.text("strategy", strategy, "A DistributedStrategy in protobuf text");
   command.flag("amp", amp, "Multiply in half precision, by default bfloat16");
+  command.flag("tf32", tf32, "On a GPU, multiply f32 as TF32");
   command.integer("gradient_merge", gradientMerge, 1, std::numeric_limits<int>::max(),
                   "Steps for each update");
   command.text("sync_mode", syncMode, "", {"sync"});

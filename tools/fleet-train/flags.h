@@ -19,7 +19,7 @@ struct ProgramFlags {
   std::optional<std::int64_t> seed, gradientMerge, gpus, parallel, workerNum, serverNum;
   std::string errorClipMethod;
   std::optional<double> errorClip;
-  bool amp = false, noSplitVar = false;
+  bool amp = false, tf32 = false, noSplitVar = false;
   OptimizerFlags optimizer;
 
   void declare(Command &command);

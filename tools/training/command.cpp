@@ -127,7 +127,8 @@ void RunFlags::declare(Command &command) {
   command.flag("no_test", noTest, "Do not test (the default)");
   command.text("update_method", updateMethod, "Default: what the environment implies",
                {"local", "pserver", "nccl2"});
-  command.text("device", device, "Only the CPU can train; servers ignore this", {"CPU", "GPU"});
+  command.text("device", device, "Default: the GPU if there is one; servers ignore this",
+               {"CPU", "GPU"});
   command.integer("threads", threads, 1, runtime::kMostThreads, "Default: a share of the cores");
 
   command.section("Results");
@@ -160,9 +161,7 @@ RoleMaker RunFlags::role() const {
   if (updateMethod == "local") method = UpdateMethod::Local;
   if (updateMethod == "pserver") method = UpdateMethod::PServer;
   if (updateMethod == "nccl2") method = UpdateMethod::Collective;
-  RoleMaker role = PaddleCloudRoleMaker(method);
-  if (device == "GPU" && role.is_worker()) fail("this Fleet has no GPU back end; use --device CPU");
-  return role;
+  return PaddleCloudRoleMaker(method);
 }
 
 }  // namespace fleet::training

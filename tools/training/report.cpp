@@ -30,7 +30,21 @@ void Report::write(const std::string &line) {
   }
 }
 
-void Report::addStep(float loss, std::int64_t samples, Clock::duration time) {
+void Report::beginStep() {
+  if (!pending_) begin_ = Clock::now();
+}
+
+void Report::addStep(std::function<float()> loss, std::int64_t samples) {
+  flush();
+  pending_ = {std::move(loss), samples};
+}
+
+void Report::flush() {
+  if (!pending_) return;
+  const float loss = pending_->loss();
+  const std::int64_t samples = std::exchange(pending_, std::nullopt)->samples;
+  const Clock::time_point now = Clock::now();
+  const Clock::duration time = now - std::exchange(begin_, now);
   if (!firstStepSeconds_) firstStepSeconds_ = secondsOf(Clock::now() - flags_.start);
   // A run that is no longer than the skipped steps is timed on those.
   if (steps_++ == flags_.skipBatchNum.value_or(kSkippedSteps)) {

@@ -18,17 +18,28 @@ class Report {
   /// Throws if that file cannot be written.
   Report(const RunFlags &flags, std::int64_t steps);
 
-  void addStep(float loss, std::int64_t samples, Clock::duration time);
+  void beginStep();
+  /// Reports the step before, and keeps this one until the next or flush(). So a GPU has its next
+  /// step while the host waits for a loss. A step's time then runs from the last loss to its own.
+  void addStep(std::function<float()> loss, std::int64_t samples);
+  void flush();
   /// Ends pass `pass`, counted from 1, or as much of it as was run.
   void endPass(std::int64_t pass, const std::optional<TestResult> &test);
   void finish(std::int64_t collectiveBytes);
 
  private:
+  struct Pending {
+    std::function<float()> loss;
+    std::int64_t samples = 0;
+  };
+
   void write(const std::string &line);
 
   const RunFlags &flags_;
   Progress progress_;
   std::ofstream metrics_;
+  std::optional<Pending> pending_;
+  Clock::time_point begin_;  ///< Of the time that counts toward the next step to be reported.
   std::int64_t steps_ = 0;
   std::int64_t samples_ = 0;
   std::optional<double> firstStepSeconds_;

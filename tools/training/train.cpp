@@ -2,7 +2,9 @@
 
 #include "fleet/data_loader.h"
 #include "fleet/safetensors.h"
+#include "runtime/cpu/executable.h"
 #include "runtime/cpu/threads.h"
+#include "runtime/cuda/gpus.h"
 #include "runtime/distributed/join.h"
 #include "runtime/executor/session.h"
 #include "runtime/fail.h"
@@ -24,9 +26,9 @@ void pointTo(const std::vector<Tensor> &batch, std::vector<const Tensor *> &feed
 }
 
 void runStartup(Session &session, plan::Function function, const Scope &scope, int threads) {
-  Executable startup(std::move(function), scope, threads);
+  runtime::CpuExecutable startup(std::move(function), scope, threads);
   startup.check({});
-  startup.load({}, {});
+  startup.load({}, {}, 0);
   session.start(startup);
 }
 
@@ -39,27 +41,27 @@ void requireCommon(Session &session, std::string_view what, std::uint64_t mine) 
 /// Runs the forward pass over a whole test set, in this process alone.
 class Tester {
  public:
-  Tester(plan::Plan &plan, const Scope &scope, int threads)
-      : forward_(std::move(*plan.mutable_test()), scope, threads),
-        loader_(openData(plan.run(), Split::Test, forward_.function(),
+  Tester(plan::Plan &plan, runtime::Devices &devices, int threads)
+      : forward_(devices.load(0, std::move(*plan.mutable_test()), threads)),
+        loader_(openData(plan.run(), Split::Test, forward_->function(),
                          plan.job().trainers() * plan.devices()),
                 {.batch_size = plan.run().batch_size()}) {}
 
   TestResult run() {
-    std::vector<double> sums(forward_.function().fetches_size());
+    std::vector<double> sums(forward_->function().fetches_size());
     std::vector<const Tensor *> feeds;
     double samples = 0;
     for (std::int64_t step = 0; step < loader_.steps_per_pass(); ++step) {
       pointTo(loader_.batch(step), feeds);
-      const std::int64_t batch = forward_.check(feeds);
-      forward_.load(feeds, {.batch = batch, .globalBatch = batch});
+      const std::int64_t batch = forward_->check(feeds);
+      forward_->load(feeds, {.batch = batch, .globalBatch = batch}, 0);
       try {
-        forward_.run();
+        forward_->run({});
       } catch (const Error &error) {
         fail("batch {} of the test data: {}", step + 1, error.what());
       }
       for (int i = 0; i < std::ssize(sums); ++i)
-        sums[i] += double{forward_.fetch(i).item()} * batch;
+        sums[i] += double{forward_->fetch(i).item()} * batch;
       samples += batch;
     }
     TestResult result{.loss = sums[0] / samples};
@@ -68,7 +70,7 @@ class Tester {
   }
 
  private:
-  Executable forward_;
+  std::unique_ptr<Executable> forward_;
   DataLoader loader_;
 };
 
@@ -84,15 +86,20 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
            int threads) {
   Scope scope;
   plan::Run &run = *plan.mutable_run();
-  runtime::Replicas main(plan.trainer().main(),
-                         std::make_shared<runtime::Devices>(scope, plan.devices()), threads);
+  const bool onGpu = plan.trainer().main().has_gpu();
+  if (const std::string_view own = onGpu ? "GPU" : "CPU";
+      !flags.device.empty() && flags.device != own)
+    fail("the plan was emitted for the {}; emit it again with --device {}", own, flags.device);
+  const auto devices = std::make_shared<runtime::Devices>(
+      scope, plan.devices(), onGpu ? runtime::selectedGpus(plan.devices()) : std::vector<int>());
+  runtime::Replicas main(plan.trainer().main(), devices, threads);
   // Files are opened before waiting for anyone. Fake data and the order need the common seed.
   const auto open = [&] {
     return openData(run, Split::Train, main.first().function(), role.worker_num() * plan.devices());
   };
   std::shared_ptr<const Dataset> data = run.use_fake_data() ? nullptr : open();
   std::optional<Tester> tester;
-  if (run.with_test() && role.is_first_worker()) tester.emplace(plan, scope, threads);
+  if (run.with_test() && role.is_first_worker()) tester.emplace(plan, *devices, threads);
   run.set_seed(session.agreeOn(run.seed()));
   if (!data) data = open();
   const bool shuffles = !run.no_random() && !run.use_fake_data();
@@ -110,6 +117,7 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   if (role.is_first_worker()) report.emplace(flags, steps);
   const auto endPass = [&](std::int64_t done) {
     if (!report) return;
+    report->flush();
     report->endPass((done + perPass - 1) / perPass,
                     tester ? std::optional(tester->run()) : std::nullopt);
   };
@@ -119,11 +127,14 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   std::vector<const Tensor *> feeds;
   for (std::int64_t step = 0; step < steps; ++step) {
     if (step > 0 && step % perPass == 0) endPass(step);
-    const Clock::time_point begin = Clock::now();
+    if (report) report->beginStep();
     pointTo(loader.batch(step), feeds);
     const std::int64_t samples = session.step(main, feeds);
-    if (report) report->addStep(main.fetch(0).item(), samples, Clock::now() - begin);
+    if (!report) continue;
+    report->addStep([loss = main.first().fetchLater(0)] { return loss().item(); }, samples);
+    if (!onGpu) report->flush();
   }
+  if (report) report->flush();
   session.drain([&]() -> runtime::Replicas & { return main; });
   if (report && !flags.saveDir.empty()) saveModel(plan, scope, flags.saveDir);
   endPass(steps);
@@ -133,7 +144,7 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
 
 void serve(plan::Role &functions, Session &session, int threads) {
   const Scope scope;
-  Executable main(std::move(*functions.mutable_main()), scope, threads);
+  runtime::CpuExecutable main(std::move(*functions.mutable_main()), scope, threads);
   runStartup(session, std::move(*functions.mutable_startup()), scope, threads);
   session.serve(main);
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,15 @@ struct CPUPlace {
   int threads = 0;  ///< Zero means this process's share of the cores.
 };
 
+/// A GPU, by its number among those that the process can see.
+struct CUDAPlace {
+  /// By default the first of FLAGS_selected_gpus, which fleetrun sets, or else 0.
+  std::optional<int> device;
+};
+
+/// The GPUs that this process can see. Zero without a driver.
+[[nodiscard]] int get_cuda_device_count();
+
 /// The scope that executors and servers use by default.
 [[nodiscard]] Scope &global_scope();
 
@@ -32,8 +42,10 @@ enum class Convolutions : std::uint8_t {
 
 struct ExecutorOptions {
   Scope scope = global_scope();
-  bool fuse_ops = true;  ///< If false, each op gets a kernel of its own.
-  Convolutions convolutions = Convolutions::Auto;
+  bool fuse_ops = true;                            ///< If false, each op gets a kernel of its own.
+  Convolutions convolutions = Convolutions::Auto;  ///< A GPU always uses cuDNN.
+  /// Lets a GPU round the f32 operands of products and convolutions to TF32's 10 bits.
+  bool allow_tf32 = false;
 };
 
 /// Tensors by the names that `layers::data` gave the inputs.
@@ -57,6 +69,11 @@ struct Fetch {
 class Executor {
  public:
   explicit Executor(CPUPlace place = {}, const ExecutorOptions &options = {});
+  /// Throws if that GPU cannot be used. Startup programs still run on the CPU, so both devices
+  /// start from the same values. A step that fetches nothing returns before the GPU has finished.
+  template <std::same_as<CUDAPlace> Place>  // So that `{}` can only be a CPUPlace.
+  explicit Executor(Place place, const ExecutorOptions &options = {})
+      : engine_(onGpu(place, options)) {}
 
   /// Returns a tensor for each fetch. An input that nothing needs may be left out. Throws an Error
   /// before anything changes if the feed does not fit.
@@ -68,6 +85,8 @@ class Executor {
                           const std::vector<Fetch> &fetch_list = {});
 
  private:
+  static std::shared_ptr<frontend::Engine> onGpu(CUDAPlace place, const ExecutorOptions &options);
+
   std::shared_ptr<frontend::Engine> engine_;
 };
 

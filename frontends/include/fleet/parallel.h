@@ -20,7 +20,8 @@ class CompiledProgram {
  public:
   explicit CompiledProgram(Program program) : program_(std::move(program)) {}
 
-  /// Zero means one device for each core of this process's share.
+  /// Zero means one device for each core of this process's share, or all of its GPUs: those of
+  /// FLAGS_selected_gpus if that is set.
   [[nodiscard]] CompiledProgram with_data_parallel(int places = 0) const;
 
  private:
@@ -33,13 +34,15 @@ struct ParallelExecutorOptions {
   Program main_program = default_main_program();
   int places = 0;  ///< As for `with_data_parallel`.
   Scope scope = global_scope();
+  bool use_cuda = false;
 };
 
 /// An Executor and a CompiledProgram in one. Run the startup program first, with an Executor.
 class ParallelExecutor {
  public:
   explicit ParallelExecutor(const ParallelExecutorOptions &options = {})
-      : executor_({}, {.scope = options.scope}),
+      : executor_(options.use_cuda ? Executor(CUDAPlace(), {.scope = options.scope})
+                                   : Executor(CPUPlace(), {.scope = options.scope})),
         program_(CompiledProgram(options.main_program).with_data_parallel(options.places)) {}
 
   std::vector<Tensor> run(const std::vector<Fetch> &fetch_list, const Feed &feed = {}) {

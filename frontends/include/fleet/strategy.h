@@ -129,6 +129,11 @@ struct DistributedStrategy {
 
   UserPasses passes;
 
+  /// Choose cuDNN's algorithms by timing them. Runs then need not repeat bit for bit.
+  bool cudnn_exhaustive_search = false;
+  /// The most scratch memory for one convolution on a GPU, in MiB.
+  int conv_workspace_size_limit = 512;
+
   /// Sets the fields that a file of protobuf text gives, and adds to the lists. An Error names the
   /// line at fault, or a field of Paddle's that Fleet does not support.
   void load_from_prototxt(const std::filesystem::path &file);

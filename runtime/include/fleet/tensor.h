@@ -14,6 +14,10 @@
 
 namespace fleet {
 
+namespace runtime {
+class Storage;
+}  // namespace runtime
+
 enum class DType : std::uint8_t { Float32, Int32, Int64, Bool };
 
 /// Sizes, outermost first. In a program, -1 stands for the batch size.
@@ -38,6 +42,9 @@ constexpr DType dtype_of() {
 }
 
 /// A dense, row-major array in host memory. Copies share their elements; clone() does not.
+///
+/// A variable that a GPU has changed comes back when its elements are asked for, and goes there
+/// again at the next step. So ask anew after each step, rather than keep a span.
 class Tensor {
  public:
   /// An empty float32 tensor of shape [0].
@@ -65,12 +72,10 @@ class Tensor {
   template <typename T>
   [[nodiscard]] std::span<T> values() const {
     expect(dtype_of<T>(), numel_);
-    return {reinterpret_cast<T *>(storage_.get()), static_cast<std::size_t>(numel_)};
+    return {reinterpret_cast<T *>(bytes().data()), static_cast<std::size_t>(numel_)};
   }
 
-  [[nodiscard]] std::span<std::byte> bytes() const {
-    return {storage_.get(), static_cast<std::size_t>(numel_) * size_of(dtype_)};
-  }
+  [[nodiscard]] std::span<std::byte> bytes() const;
 
   /// The only element. Throws if there are more, or none.
   template <typename T = float>
@@ -95,13 +100,15 @@ class Tensor {
   [[nodiscard]] Tensor head(std::int64_t rows) const;
 
  private:
+  friend runtime::Storage;
+
   void allocate();
   void expect(DType dtype, std::int64_t numel) const;
 
   DType dtype_;
   Shape shape_;
   std::int64_t numel_ = 1;
-  std::shared_ptr<std::byte> storage_;
+  std::shared_ptr<runtime::Storage> storage_;
 };
 
 }  // namespace fleet

@@ -1,0 +1,181 @@
+#include "runtime/cpu/executable.h"
+
+#include <fmt/ranges.h>
+
+#include <cstring>
+
+#include "runtime/cpu/steps.h"
+#include "runtime/cpu/threads.h"
+#include "runtime/executor/arena.h"
+#include "runtime/executor/communication.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+void requireFeatures(const plan::Function &function) {
+  std::map<std::string, bool> present = hostFeatures();
+  std::vector<std::string> missing;
+  for (const std::string &feature : function.cpu_features()) {
+    if (!present[feature]) missing.push_back(feature);
+  }
+  if (missing.empty()) return;
+  fail("the plan was compiled for a processor with {}, which this one lacks; emit it again here",
+       fmt::join(missing, ", "));
+}
+
+void runAll(std::span<const Action> actions, const Peers &peers) {
+  for (const Action &action : actions) action(peers);
+}
+
+}  // namespace
+
+CpuExecutable::CpuExecutable(plan::Function function, Scope scope, int threads)
+    : Executable(std::move(function), std::move(scope)),
+      threads_(threads),
+      team_(threads),
+      attachments_(function_.buffers_size()) {
+  requireFeatures(function_);
+  for (const plan::Kernel &kernel : function_.kernels()) {
+    kernels_.push_back(loader_.load(kernel.object(), kernel.name()));
+  }
+}
+
+void CpuExecutable::attachVariables() {
+  for (int index = 0; index < function_.buffers_size(); ++index) {
+    if (!function_.buffers(index).has_variable()) continue;
+    auto &[tensor, bound] = attachments_[index];
+    // Assigning a tensor to a variable gives it other memory.
+    if (tensor != nullptr && tensor->bytes().data() == bound.bytes().data()) continue;
+    tensor = &variable(function_.buffers(index).variable());
+    bound = *tensor;
+    bindings_.clear();
+  }
+}
+
+CpuExecutable::Binding CpuExecutable::bind(const Sizes &sizes) {
+  const ArenaLayout layout = layOutArena(function_, sizes);
+  if (layout.bytes > arena_.bytes().size()) {
+    bindings_.clear();
+    arena_ = Tensor();
+    arena_ = Tensor(DType::Bool, {static_cast<std::int64_t>(layout.bytes)});
+  }
+  Binding binding{{.sizes = sizes}};
+  for (int index = 0; index < function_.buffers_size(); ++index) {
+    plan::Buffer &buffer = *function_.mutable_buffers(index);
+    if (buffer.has_variable()) {
+      binding.buffers.push_back(attachments_[index].bound.bytes().data());
+    } else if (buffer.has_constant()) {
+      binding.buffers.push_back(reinterpret_cast<std::byte *>(buffer.mutable_constant()->data()));
+    } else {
+      binding.buffers.push_back(arena_.bytes().data() + layout.offsets[index]);
+    }
+  }
+  const ComputeThreads threads(threads_);  // oneDNN chooses its kernels by their number.
+  const Steps &steps = function_.steps();
+  const auto shared = std::ranges::find_if(steps, communicates);
+  binding.alone = bindSteps(steps.begin(), shared, binding);
+  binding.rest = bindSteps(shared, steps.end(), binding);
+  return binding;
+}
+
+std::vector<Action> CpuExecutable::bindSteps(Steps::const_iterator next, Steps::const_iterator end,
+                                             const Binding &binding) {
+  std::vector<Action> actions;
+  while (next != end) {
+    if (!next->has_launch() || partsOf(next->launch(), binding.sizes, threads_) == 1) {
+      actions.push_back(bindStep(*next++, binding));
+      continue;
+    }
+    // The team stays together until a step needs the threads for itself, or may wait or throw.
+    std::vector<Action> stretch;
+    while (next != end && (next->has_launch() || next->has_copy())) {
+      stretch.push_back(bindStep(*next++, binding));
+    }
+    actions.emplace_back([this, stretch = std::move(stretch)](const Peers &peers) {
+      team_.lead([&] { runAll(stretch, peers); });
+    });
+  }
+  return actions;
+}
+
+Action CpuExecutable::bindStep(const plan::Step &step, const Binding &binding) {
+  const BoundStep bound{.step = step,
+                        .sizes = binding.sizes,
+                        .inputs = binding.viewsOf(step.inputs()),
+                        .outputs = binding.viewsOf(step.outputs()),
+                        .scratch = scratch_,
+                        .threads = threads_};
+  const auto bindAll = [&](const Steps &steps) {
+    return bindSteps(steps.begin(), steps.end(), binding);
+  };
+
+  switch (step.action_case()) {
+    case plan::Step::kLaunch:
+      return bindLaunch(bound, kernels_.at(step.launch().kernel()), team_);
+    case plan::Step::kMatmul:
+      return bindMatmul(bound);
+    case plan::Step::kConvolution:
+      return bindConvolution(bound);
+    case plan::Step::kCopy:
+      return [from = bound.inputs[0].bytes, to = bound.outputs[0].bytes](const Peers &) {
+        std::memmove(to.data(), from.data(), from.size());
+      };
+    case plan::Step::kBranch:
+      return
+          [condition = bound.inputs[0].bytes.data(), ifTrue = bindAll(step.branch().then_steps()),
+           ifFalse = bindAll(step.branch().else_steps())](const Peers &peers) {
+            runAll(*condition != std::byte{0} ? ifTrue : ifFalse, peers);
+          };
+    default:
+      return bindOnHost(bound);
+  }
+}
+
+void CpuExecutable::load(std::span<const Tensor *const> feeds, const Sizes &sizes,
+                         std::int64_t firstSample) {
+  attachVariables();
+  const auto known = std::ranges::find(bindings_, sizes, &Binding::sizes);
+  if (known != bindings_.end()) {
+    std::rotate(known, known + 1, bindings_.end());
+  } else {
+    if (bindings_.size() == kMostBindings) bindings_.erase(bindings_.begin());
+    Binding binding = bind(sizes);
+    bindings_.push_back(std::move(binding));
+  }
+  for (int index = 0; index < std::ssize(feeds); ++index) {
+    const plan::Port &port = function_.feeds(index);
+    if (port.unused()) continue;
+    std::ranges::copy(samplesOf(*feeds[index], port, firstSample, sizes.batch),
+                      bindings_.back().buffers[port.operand().buffer()]);
+  }
+  ranAlone_ = false;
+}
+
+void CpuExecutable::runAlone() {
+  const ComputeThreads threads(threads_);
+  runAll(bindings_.back().alone, {});
+  ranAlone_ = true;
+}
+
+void CpuExecutable::refresh() {
+  const Sizes sizes = bindings_.back().sizes;
+  attachVariables();
+  if (bindings_.empty()) bindings_.push_back(bind(sizes));
+}
+
+void CpuExecutable::run(const Peers &peers) {
+  const ComputeThreads threads(threads_);
+  if (!ranAlone_) runAll(bindings_.back().alone, peers);
+  runAll(bindings_.back().rest, peers);
+}
+
+Tensor CpuExecutable::fetch(int index) {
+  const plan::Operand &operand = function_.fetches(index).operand();
+  const View view = bindings_.back().viewOf(operand);
+  Tensor result(toDType(operand.dtype()), view.shape);
+  std::ranges::copy(view.bytes, result.bytes().begin());
+  return result;
+}
+
+}  // namespace fleet::runtime

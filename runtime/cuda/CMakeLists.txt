@@ -1,0 +1,29 @@
+# fleet_gpu_count finds the GPUs, for fleetrun too. The rest is part of fleet_runtime.
+target_sources(fleet_runtime PRIVATE schedule.cpp)
+
+if(NOT FLEET_HAS_CUDA)
+  fleet_library(fleet_gpu_count SOURCES absent_count.cpp gpus.cpp PRIVATE fleet_roles)
+  target_sources(fleet_runtime PRIVATE absent.cpp)
+  return()
+endif()
+
+fleet_library(fleet_gpu_count
+  SOURCES gpus.cpp libraries.cpp
+  PRIVATE fleet_roles fleet::cuda_headers ${CMAKE_DL_LIBS})
+
+set(ptx ${PROJECT_BINARY_DIR}/generated/runtime/cuda/kernels.ptx)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated/runtime/cuda)
+add_custom_command(
+  OUTPUT ${ptx}.inc
+  BYPRODUCTS ${ptx}
+  COMMAND ${FLEET_NVCC} -ptx -arch=sm_80 -std=c++20 ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${ptx}
+  COMMAND ${cuda_bin}/bin2c --const --static --padd 0 --name kBuiltinPtx ${ptx} > ${ptx}.inc
+  DEPENDS kernels.cu
+  VERBATIM)
+add_custom_target(fleet_builtin_kernels DEPENDS ${ptx}.inc)
+add_dependencies(fleet_runtime fleet_builtin_kernels)
+
+target_sources(fleet_runtime PRIVATE
+  collectives.cpp convolution.cpp executable.cpp gpu.cpp graph.cpp launch.cpp matmul.cpp
+  nccl_link.cpp sequence.cpp timeline.cpp)
+target_link_libraries(fleet_runtime PRIVATE fleet::cuda_headers)

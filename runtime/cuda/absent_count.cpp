@@ -1,0 +1,5 @@
+// For a build without CUDA.
+
+#include "runtime/cuda/gpus.h"
+
+int fleet::runtime::countGpus() { return 0; }

@@ -1,0 +1,199 @@
+#include "runtime/cuda/graph.h"
+
+#include <future>
+#include <thread>
+
+#include "runtime/cpu/kernel.h"
+#include "runtime/cuda/timeline.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime::cuda {
+namespace {
+
+/// How many chains of steps may run side by side.
+constexpr int kStreams = 8;
+constexpr std::size_t kMostTensors = 1024;
+constexpr std::size_t kCounterBytes = Lane::kCounters * sizeof(std::uint32_t);
+constexpr std::string_view kCapturing = "capture a step";
+
+std::vector<const plan::Step *> listOf(const Steps &steps) {
+  return {steps.pointer_begin(), steps.pointer_end()};
+}
+
+/// The driver compiles PTX, which takes long the first time that it sees a kernel.
+std::vector<Kernel> loadKernels(const Gpu &gpu, const plan::Function &function) {
+  std::vector<Kernel> kernels(function.kernels_size());
+  std::atomic<int> next = 0;
+  const auto loadSome = [&] {
+    gpu.enter();
+    for (int index = next++; index < function.kernels_size(); index = next++) {
+      const plan::Kernel &kernel = function.kernels(index);
+      kernels[index] =
+          gpu.loadKernel(kernel.object(), std::string(kKernelSymbol).c_str(), kernel.name());
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 <
+         std::min<std::size_t>(std::thread::hardware_concurrency(),
+                               std::min<std::size_t>(kernels.size(), kStreams)))
+    helpers.push_back(std::async(std::launch::async, loadSome));
+  loadSome();
+  for (std::future<void> &helper : helpers) helper.get();
+  return kernels;
+}
+
+bool canShareLaunch(const PlacedStep &one, const PlacedStep &other) {
+  const plan::Launch &first = one.step.launch();
+  const plan::Launch &second = other.step.launch();
+  return second.grid().multi_tensor() && first.kernel() == second.kernel() &&
+         one.sizes.of(first.range()) == other.sizes.of(second.range());
+}
+
+}  // namespace
+
+bool needsNoHost(const plan::Step &step) {
+  return step.has_launch() || step.has_copy() || step.has_matmul() || step.has_convolution() ||
+         (step.has_branch() && std::ranges::all_of(step.branch().then_steps(), needsNoHost) &&
+          std::ranges::all_of(step.branch().else_steps(), needsNoHost));
+}
+
+void Graph::launch(CUstream stream) const {
+  check(driver().cuGraphLaunch(executable_.get(), stream), "start a step");
+}
+
+GraphBuilder::GraphBuilder(Gpu &gpu, const plan::Function &function)
+    : gpu_(gpu),
+      function_(function),
+      kernels_(loadKernels(gpu, function)),
+      scratch_(kStreams),
+      counters_(gpu.upload(std::vector<std::byte>(kStreams * kCounterBytes), "a step")) {
+  while (streams_.size() < kStreams) streams_.push_back(gpu.makeStream());
+}
+
+// A multi-tensor launch moves up to an equal one, unless a step between them is in its way.
+std::vector<GraphBuilder::Node> GraphBuilder::batch(const std::vector<const plan::Step *> &steps,
+                                                    const Placement &placement) {
+  std::vector<Node> nodes;
+  for (const plan::Step *step : steps) {
+    const PlacedStep placed(*step, placement);
+    const Footprint footprint = placed.footprint();
+    Node *equal = nullptr;
+    for (auto node = nodes.rbegin(); step->launch().grid().multi_tensor() && !equal &&
+                                     node != nodes.rend() && !node->footprint.conflicts(footprint);
+         ++node) {
+      if (node->steps.size() < kMostTensors && canShareLaunch(placed, node->steps.front()))
+        equal = &*node;
+    }
+    Node &node = equal ? *equal : nodes.emplace_back();
+    node.steps.push_back(placed);
+    node.footprint.add(footprint);
+  }
+  return nodes;
+}
+
+Work GraphBuilder::bindBranch(const PlacedStep &placed, CUgraph into, std::vector<Body> &bodies) {
+  CUgraphConditionalHandle handle = 0;
+  check(driver().cuGraphConditionalHandleCreate(&handle, into, gpu_.context(), 0, 0), kCapturing);
+  const plan::If &branch = placed.step.branch();
+  const std::array<std::uint64_t, 2> arguments = {handle, addressOf(placed.inputs[0].bytes.data())};
+  return {[=, &branch, &bodies, decide = gpu_.builtin("set_condition"),
+           context = gpu_.context()](const Lane &lane) {
+    launch(decide, {}, arguments, lane.stream);
+    CUstreamCaptureStatus status{};
+    const CUgraphNode *before = nullptr;
+    const CUgraphEdgeData *edges = nullptr;
+    std::size_t count = 0;
+    check(driver().cuStreamGetCaptureInfo(lane.stream, &status, nullptr, nullptr, &before, &edges,
+                                          &count),
+          kCapturing);
+    CUgraphNodeParams settings{.type = CU_GRAPH_NODE_TYPE_CONDITIONAL};
+    settings.conditional = {.handle = handle,
+                            .type = CU_GRAPH_COND_TYPE_IF,
+                            .size = branch.else_steps().empty() ? 1U : 2U,
+                            .ctx = context};
+    CUgraphNode node = nullptr;
+    check(driver().cuGraphAddNode(&node, into, before, edges, count, &settings), kCapturing);
+    check(driver().cuStreamUpdateCaptureDependencies(lane.stream, &node, nullptr, 1,
+                                                     CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+          kCapturing);
+    bodies.push_back({settings.conditional.phGraph_out[0], listOf(branch.then_steps())});
+    if (settings.conditional.size == 2)
+      bodies.push_back({settings.conditional.phGraph_out[1], listOf(branch.else_steps())});
+  }};
+}
+
+Work GraphBuilder::bind(const Node &node, CUgraph into, std::vector<Body> &bodies) {
+  const PlacedStep &placed = node.steps.front();
+  const plan::Step &step = placed.step;
+  if (step.has_launch())
+    return bindLaunch(gpu_, node.steps, kernels_.at(step.launch().kernel()).get());
+  if (step.has_branch()) return bindBranch(placed, into, bodies);
+  const std::span<std::byte> input = placed.inputs[0].bytes;
+  const std::span<std::byte> output = placed.outputs[0].bytes;
+  if (step.has_copy()) return {[=](const Lane &lane) { copy(output.data(), input, lane.stream); }};
+  // The libraries refuse empty tensors. A sum of no terms is zero.
+  if (input.empty() || placed.inputs[1].bytes.empty())
+    return {[=](const Lane &lane) { fillWithZeros(output, lane.stream); }};
+  return (step.has_matmul() ? bindMatmul : bindConvolution)(gpu_, placed, function_.gpu());
+}
+
+void GraphBuilder::capture(const Body &body, const Placement &placement, Graph &graph) {
+  std::vector<Body> bodies;
+  std::vector<Task> tasks;
+  std::vector<Work> works;
+  for (const Node &node : batch(body.steps, placement)) {
+    tasks.push_back({node.footprint});
+    works.push_back(bind(node, body.graph, bodies));
+  }
+  const Timeline timeline(gpu_, std::move(tasks), kStreams);
+
+  std::vector<std::size_t> needs(kStreams);
+  for (int task = 0; task < std::ssize(works); ++task) {
+    std::size_t &need = needs[timeline.streamOf(task)];
+    need = std::max(need, works[task].scratchBytes);
+  }
+  std::vector<CUstream> streams;
+  for (int stream = 0; stream < kStreams; ++stream) {
+    if (needs[stream] > scratch_[stream].bytes) {
+      scratch_[stream] = {gpu_.allocate(needs[stream], "the scratch memory of a step",
+                                        "lower conv_workspace_size_limit or the batch size"),
+                          needs[stream]};
+    }
+    graph.scratch_.push_back(scratch_[stream].memory);
+    streams.push_back(streams_[stream].get());
+  }
+
+  // Relaxed, because a library may load its code when it is first called.
+  check(driver().cuStreamBeginCaptureToGraph(streams[0], body.graph, nullptr, nullptr, 0,
+                                             CU_STREAM_CAPTURE_MODE_RELAXED),
+        kCapturing);
+  CUgraph captured = nullptr;
+  try {
+    timeline.play(streams, [&](int task) {
+      const int stream = timeline.streamOf(task);
+      works[task].enqueue({streams[stream], scratch_[stream].memory.get(),
+                           counters_.get() + stream * kCounterBytes});
+    });
+  } catch (const Error &) {
+    driver().cuStreamEndCapture(streams[0], &captured);
+    throw;
+  }
+  check(driver().cuStreamEndCapture(streams[0], &captured), kCapturing);
+  std::ranges::move(works, std::back_inserter(graph.works_));
+  for (const Body &inner : bodies) capture(inner, placement, graph);
+}
+
+Graph GraphBuilder::build(const std::vector<const plan::Step *> &steps,
+                          const Placement &placement) {
+  CUgraph handle = nullptr;
+  check(driver().cuGraphCreate(&handle, 0), kCapturing);
+  const auto source = gpu_.own(handle, driver().cuGraphDestroy);
+  Graph graph;
+  capture({handle, steps}, placement, graph);
+  CUgraphExec executable = nullptr;
+  check(driver().cuGraphInstantiateWithFlags(&executable, handle, 0), "prepare a captured step");
+  graph.executable_ = gpu_.own(executable, driver().cuGraphExecDestroy);
+  return graph;
+}
+
+}  // namespace fleet::runtime::cuda

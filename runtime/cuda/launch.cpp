@@ -1,0 +1,68 @@
+// Gives a generated kernel its blocks and its arguments.
+
+#include "runtime/cuda/steps.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime::cuda {
+namespace {
+
+/// Kernels count items and terms in 32 bits, and go a little past the end.
+constexpr std::int64_t kMostIterations = std::int64_t{1} << 30;
+
+void appendArguments(const PlacedStep &placed, std::vector<std::uint64_t> &arguments) {
+  for (const View &input : placed.inputs) arguments.push_back(addressOf(input.bytes.data()));
+  for (const View &output : placed.outputs) arguments.push_back(addressOf(output.bytes.data()));
+  for (const plan::Extent &size : placed.step.launch().sizes())
+    arguments.push_back(placed.sizes.of(size));
+}
+
+}  // namespace
+
+PlacedStep::PlacedStep(const plan::Step &step, const Placement &placement)
+    : step(step),
+      sizes(placement.sizes),
+      inputs(placement.viewsOf(step.inputs())),
+      outputs(placement.viewsOf(step.outputs())) {}
+
+Footprint PlacedStep::footprint() const {
+  if (step.has_branch()) return Footprint::everything();
+  Footprint touched;
+  for (const View &input : inputs) touched.add(input.bytes, /*writes=*/false);
+  for (const View &output : outputs) touched.add(output.bytes, /*writes=*/true);
+  return touched;
+}
+
+Work bindLaunch(Gpu &gpu, std::span<const PlacedStep> tensors, CUfunction kernel) {
+  const PlacedStep &first = tensors.front();
+  const plan::Grid &grid = first.step.launch().grid();
+  const std::int64_t items = first.sizes.of(first.step.launch().range());
+  const std::int64_t terms = first.sizes.of(first.step.launch().work());
+  if (std::max(items, terms) > kMostIterations) {
+    fail("a tensor at {} is too large for a GPU kernel, which takes at most 2^30 vectors",
+         first.step.source());
+  }
+  if (items == 0) return {};
+  Blocks blocks{.x = divideUp(items, grid.items_per_block()), .z = std::ssize(tensors)};
+  // How a sum is cut depends on the sizes alone, so any GPU gives the same bits.
+  if (grid.terms_per_block() > 0) {
+    blocks.y = std::max<std::int64_t>(
+        std::min(divideUp(terms, grid.terms_per_block()), Lane::kCounters / blocks.x), 1);
+  }
+
+  std::vector<std::uint64_t> arguments;
+  for (const PlacedStep &tensor : tensors) appendArguments(tensor, arguments);
+  Memory table;
+  if (grid.multi_tensor()) {
+    table = gpu.upload(std::as_bytes(std::span(arguments)), "a table of tensors");
+    arguments = {addressOf(table.get())};
+  }
+  const auto enqueue = [=, shared = grid.shared_bytes()](const Lane &lane) {
+    std::vector<std::uint64_t> all = arguments;
+    if (!table) all.insert(all.end(), {addressOf(lane.scratch), addressOf(lane.counters)});
+    launch(kernel, blocks, all, lane.stream, shared);
+  };
+  return {enqueue,
+          static_cast<std::size_t>(blocks.y > 1 ? blocks.x * blocks.y * grid.partial_bytes() : 0)};
+}
+
+}  // namespace fleet::runtime::cuda

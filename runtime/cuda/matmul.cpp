@@ -1,0 +1,109 @@
+// Matrix products by cuBLASLt. Its matrices are column-major, so it is asked for C' = B' A'.
+
+#include "runtime/cuda/steps.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime::cuda {
+namespace {
+
+/// What NVIDIA recommends for its latest GPUs.
+constexpr std::size_t kMostScratchBytes = std::size_t{32} << 20;
+
+cudaDataType typeOf(const plan::Operand &operand) {
+  if (operand.dtype() == plan::BFLOAT16) return CUDA_R_16BF;
+  return operand.dtype() == plan::FLOAT16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
+class Matmul {
+ public:
+  Matmul(Gpu &gpu, const PlacedStep &placed, bool tf32)
+      : handle_(gpu.cublasHandle()), doing_("multiply the matrices at " + placed.step.source()) {
+    const cudaDataType type = typeOf(placed.step.inputs(0));
+    first_ = describe(placed.inputs[1], type);
+    second_ = describe(placed.inputs[0], type);
+    result_ = describe(placed.outputs[0], type);
+
+    const plan::Matmul &matmul = placed.step.matmul();
+    const cublasComputeType_t sums =
+        tf32 && type == CUDA_R_32F ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    check(cublas().cublasLtMatmulDescInit_internal(&product_, sizeof product_, sums, CUDA_R_32F),
+          doing_);
+    set(CUBLASLT_MATMUL_DESC_TRANSA, matmul.transpose_rhs() ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, matmul.transpose_lhs() ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (placed.inputs.size() > 2) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE,
+          matmul.relu() ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addressOf(placed.inputs[2].bytes.data()));
+    }
+    chooseAlgorithm();
+  }
+
+  [[nodiscard]] std::size_t scratchBytes() const { return chosen_.workspaceSize; }
+
+  void operator()(const Lane &lane) {
+    const float one = 1;
+    const float zero = 0;
+    check(cublas().cublasLtMatmul(handle_, &product_, &one, first_.data, &first_.layout,
+                                  second_.data, &second_.layout, &zero, result_.data,
+                                  &result_.layout, result_.data, &result_.layout, &chosen_.algo,
+                                  lane.scratch, scratchBytes(), lane.stream),
+          doing_);
+  }
+
+ private:
+  struct Matrix {
+    std::byte *data = nullptr;
+    cublasLtMatrixLayoutOpaque_t layout{};
+  };
+
+  [[nodiscard]] Matrix describe(const View &view, cudaDataType type) const {
+    Matrix matrix{.data = view.bytes.data()};
+    check(cublas().cublasLtMatrixLayoutInit_internal(&matrix.layout, sizeof matrix.layout, type,
+                                                     view.shape[1], view.shape[0], view.shape[1]),
+          doing_);
+    return matrix;
+  }
+
+  template <typename T>
+  void set(cublasLtMatmulDescAttributes_t name, T value) {
+    check(cublas().cublasLtMatmulDescSetAttribute(&product_, name, &value, sizeof value), doing_);
+  }
+
+  void chooseAlgorithm() {
+    cublasLtMatmulPreferenceOpaque_t wishes{};
+    check(cublas().cublasLtMatmulPreferenceInit_internal(&wishes, sizeof wishes), doing_);
+    const auto wish = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
+      check(cublas().cublasLtMatmulPreferenceSetAttribute(&wishes, name, &value, sizeof value),
+            doing_);
+    };
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostScratchBytes);
+    // A sum that is cut into parts keeps them in f32, and adds them in a fixed order.
+    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+         std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignmentOf(first_.data));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignmentOf(second_.data));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignmentOf(result_.data));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignmentOf(result_.data));
+    int found = 0;
+    check(cublas().cublasLtMatmulAlgoGetHeuristic(handle_, &product_, &first_.layout,
+                                                  &second_.layout, &result_.layout, &result_.layout,
+                                                  &wishes, 1, &chosen_, &found),
+          doing_);
+    if (found == 0) fail("cannot {}: cuBLASLt has no algorithm for them", doing_);
+  }
+
+  cublasLtHandle_t handle_;
+  std::string doing_;
+  Matrix first_, second_, result_;
+  cublasLtMatmulDescOpaque_t product_{};
+  cublasLtMatmulHeuristicResult_t chosen_{};
+};
+
+}  // namespace
+
+Work bindMatmul(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings) {
+  const Matmul matmul(gpu, placed, settings.tf32());
+  return {matmul, matmul.scratchBytes()};
+}
+
+}  // namespace fleet::runtime::cuda

@@ -1,0 +1,122 @@
+#include "runtime/cuda/sequence.h"
+
+#include "runtime/cpu/steps.h"
+#include "runtime/cuda/collectives.h"
+#include "runtime/distributed/ring.h"
+#include "runtime/executor/devices.h"
+
+namespace fleet::runtime::cuda {
+namespace {
+
+enum StreamNumber : std::uint8_t { kCompute, kCommunication, kStreamCount };
+
+void awaitGpu(CUstream stream, NcclLink *link) {
+  synchronize(stream);
+  if (link) link->failure()->check();
+}
+
+/// Moves `views` to the places from `next` on.
+std::vector<View> relocate(std::vector<View> views, std::byte *&next) {
+  for (View &view : views) {
+    view.bytes = {next, view.bytes.size()};
+    next += Scratch::align(view.bytes.size());
+  }
+  return views;
+}
+
+}  // namespace
+
+Sequence::Stage Sequence::bindHostStep(const Context &context, const PlacedStep &placed) {
+  std::size_t bytes = 0;
+  for (const auto *views : {&placed.inputs, &placed.outputs}) {
+    for (const View &view : *views) bytes += Scratch::align(view.bytes.size());
+  }
+  const Memory pinned = context.gpu.allocatePinned(bytes);
+  std::byte *next = pinned.get();
+  const BoundStep host{.step = placed.step,
+                       .sizes = placed.sizes,
+                       .inputs = relocate(placed.inputs, next),
+                       .outputs = relocate(placed.outputs, next),
+                       .scratch = context.hostScratch};
+  return [placed, pinned, host, action = bindOnHost(host), stream = context.gpu.compute()](
+             const Peers &peers, NcclLink *link) {
+    for (std::size_t i = 0; i < host.inputs.size(); ++i)
+      copy(host.inputs[i].bytes.data(), placed.inputs[i].bytes, stream);
+    awaitGpu(stream, link);
+    action(peers);
+    const unsigned number = placed.step.all_reduce().ring();
+    Ring *ring = number != 0 && peers.cluster ? peers.cluster->ring(number) : nullptr;
+    if (ring && !peers.devices) ring->wait();
+    for (std::size_t i = 0; i < host.outputs.size(); ++i)
+      copy(placed.outputs[i].bytes.data(), host.outputs[i].bytes, stream);
+  };
+}
+
+Sequence::Stage Sequence::bindBranch(const Context &context, const PlacedStep &placed) {
+  const auto bindAll = [&](const Steps &steps) {
+    return Sequence(context, steps.begin(), steps.end());
+  };
+  return [condition = placed.inputs[0].bytes, answer = context.gpu.allocatePinned(1),
+          ifTrue = bindAll(placed.step.branch().then_steps()),
+          ifFalse = bindAll(placed.step.branch().else_steps()),
+          stream = context.gpu.compute()](const Peers &peers, NcclLink *link) {
+    copy(answer.get(), condition, stream);
+    awaitGpu(stream, link);
+    (*answer != std::byte{0} ? ifTrue : ifFalse).run(peers, link);
+  };
+}
+
+Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::const_iterator end)
+    : compute_(context.gpu.compute()) {
+  std::vector<Task> tasks;
+  const auto add = [&](Stage stage, Footprint footprint, StreamNumber stream) {
+    stages_.push_back(std::move(stage));
+    tasks.push_back({std::move(footprint), stream});
+  };
+  std::vector<const plan::Step *> run;  // The steps of the next graph.
+  Footprint touched;                    // By those.
+  const auto endGraph = [&] {
+    if (run.empty()) return;
+    add([graph = context.graphs.build(std::exchange(run, {}), context.placement),
+         stream = compute_](const Peers &, NcclLink *) { graph.launch(stream); },
+        std::exchange(touched, {}), kCompute);
+  };
+
+  std::vector<Footprint> travelling;  // Of the collectives that no graph waits for yet.
+  for (const plan::Step &step : std::ranges::subrange(begin, end)) {
+    if (step.has_await()) continue;
+    const PlacedStep placed(step, context.placement);
+    const Footprint footprint = placed.footprint();
+    const auto isNeeded = [&](const Footprint &other) { return other.conflicts(footprint); };
+    // A graph waits as a whole, so the steps before this one make a graph of their own.
+    if (std::erase_if(travelling, isNeeded) > 0 || !needsNoHost(step)) endGraph();
+
+    if (needsNoHost(step)) {
+      run.push_back(&step);
+      touched.add(footprint);
+    } else if (isCollective(step) &&
+               context.link->connect(step.all_reduce().ring(), context.peers)) {
+      const int rank = context.peers.group ? context.peers.group->rank() : 0;
+      const auto start = [collective = bindCollective(context.gpu, placed, context.peers.batches,
+                                                      rank)](const Peers &peers, NcclLink *link) {
+        // No device starts a collective that another of this process has failed to reach.
+        if (peers.devices) peers.devices->allReduce({}, Reduction::Sum);
+        collective(*link);
+      };
+      add(start, footprint, kCommunication);
+      travelling.push_back(footprint);
+    } else {
+      add((step.has_branch() ? bindBranch : bindHostStep)(context, placed), footprint, kCompute);
+    }
+  }
+  endGraph();
+  timeline_.emplace(context.gpu, std::move(tasks), kStreamCount);
+}
+
+void Sequence::run(const Peers &peers, NcclLink *link) const {
+  const std::array streams = {compute_, link ? link->stream() : nullptr};
+  const auto enqueue = [&](int stage) { stages_[stage](peers, link); };
+  timeline_->play(streams, std::cref(enqueue));
+}
+
+}  // namespace fleet::runtime::cuda

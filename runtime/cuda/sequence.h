@@ -1,0 +1,41 @@
+#pragma once
+
+#include "runtime/cuda/graph.h"
+#include "runtime/cuda/nccl_link.h"
+#include "runtime/cuda/timeline.h"
+
+namespace fleet::runtime::cuda {
+
+/// Steps as the host issues them: graphs on the compute stream, collectives beside them, and the
+/// steps that only the host can carry out. Only the last kind waits for the GPU.
+///
+/// Collectives stay outside graphs. NCCL requires all ranks to capture and replay alike, which
+/// ranks that fetch different results do not, and it cannot abort while a graph refers to it.
+class Sequence {
+ public:
+  /// What binding needs.
+  struct Context {
+    Gpu &gpu;
+    GraphBuilder &graphs;
+    Scratch &hostScratch;
+    const Placement &placement;
+    const Peers &peers;
+    NcclLink *link;  ///< Null if the function has no collective.
+  };
+
+  Sequence(const Context &context, Steps::const_iterator begin, Steps::const_iterator end);
+
+  void run(const Peers &peers, NcclLink *link) const;
+
+ private:
+  using Stage = std::function<void(const Peers &, NcclLink *)>;
+
+  static Stage bindHostStep(const Context &context, const PlacedStep &placed);
+  static Stage bindBranch(const Context &context, const PlacedStep &placed);
+
+  CUstream compute_;
+  std::vector<Stage> stages_;
+  std::optional<Timeline> timeline_;
+};
+
+}  // namespace fleet::runtime::cuda

@@ -1,0 +1,48 @@
+#pragma once
+
+// The steps of a plan that a GPU computes without the host.
+
+#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/schedule.h"
+#include "runtime/executor/binding.h"
+
+namespace fleet::runtime::cuda {
+
+/// A step with its operands in GPU memory.
+struct PlacedStep {
+  PlacedStep(const plan::Step &step, const Placement &placement);
+
+  [[nodiscard]] Footprint footprint() const;
+
+  const plan::Step &step;
+  Sizes sizes;
+  std::vector<View> inputs, outputs;
+};
+
+/// A stream, and the memory that its tasks use in turn.
+struct Lane {
+  /// No kernel shares the items of more blocks than this, and each of those has a counter.
+  static constexpr std::int64_t kCounters = 264;
+
+  CUstream stream = nullptr;
+  std::byte *scratch = nullptr;
+  std::byte *counters = nullptr;
+};
+
+/// Work that can be captured in a graph. It holds the memory that the graph will need.
+struct Work {
+  std::function<void(const Lane &)> enqueue = [](const Lane &) {};
+  std::size_t scratchBytes = 0;
+};
+
+/// Several `tensors` must be independent launches of one multi-tensor kernel, over equal ranges.
+[[nodiscard]] Work bindLaunch(Gpu &gpu, std::span<const PlacedStep> tensors, CUfunction kernel);
+// These two need operands that are not empty.
+[[nodiscard]] Work bindMatmul(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);
+[[nodiscard]] Work bindConvolution(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);
+
+[[nodiscard]] inline std::int64_t divideUp(std::int64_t count, std::int64_t each) {
+  return (count + each - 1) / each;
+}
+
+}  // namespace fleet::runtime::cuda

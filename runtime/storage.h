@@ -1,0 +1,58 @@
+#pragma once
+
+// The elements of a tensor: on the host, and in copies on devices.
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "fleet/tensor.h"
+
+namespace fleet::runtime {
+
+/// A copy of a tensor's elements on a device. Both calls are ordered with the device's steps.
+class Mirror {
+ public:
+  virtual ~Mirror() = default;
+
+  virtual void download(std::span<std::byte> host) = 0;
+  virtual void upload(std::span<const std::byte> host) = 0;
+};
+
+/// Knows which copies are current, and moves the elements only when a stale one is asked for.
+class Storage {
+ public:
+  /// Zeros. Throws if there is not enough memory.
+  explicit Storage(std::size_t bytes);
+
+  [[nodiscard]] static const std::shared_ptr<Storage> &of(const Tensor &tensor) {
+    return tensor.storage_;
+  }
+
+  /// The caller may write there, so all mirrors become stale.
+  [[nodiscard]] std::byte *onHost();
+
+  /// The mirror on `device`, which `make` allocates for that many bytes if there is none.
+  [[nodiscard]] std::shared_ptr<Mirror> mirror(
+      const void *device, const std::function<std::shared_ptr<Mirror>(std::size_t)> &make);
+  /// Brings a mirror up to date for a step. If that `writes`, all other copies become stale.
+  void use(const Mirror &mirror, bool writes);
+
+ private:
+  struct Copy {
+    const void *device;
+    std::shared_ptr<Mirror> mirror;
+    bool isCurrent = false;
+  };
+
+  void refreshHost();
+
+  std::shared_ptr<std::byte> host_;
+  std::size_t bytes_;
+  std::atomic<bool> isMirrored_ = false;
+  std::mutex mutex_;  ///< The devices of a process share the variables that they only read.
+  bool hostIsCurrent_ = true;
+  std::vector<Copy> copies_;
+};
+
+}  // namespace fleet::runtime

@@ -1,0 +1,3 @@
+if(FLEET_HAS_CUDA)
+  add_subdirectory(standins)
+endif()
