@@ -14,7 +14,7 @@ fleet_library(fleet_codegen
           codegen/vectorize_kernels.cpp codegen/winograd_convolution.cpp
           codegen/kernel_builder.cpp codegen/vector_body.cpp
           codegen/gpu_builder.cpp codegen/gpu_mapping.cpp codegen/gpu_stage.cpp
-          codegen/map_kernels.cpp codegen/power.cpp
+          codegen/map_kernels.cpp codegen/wide_math.cpp
   PUBLIC fleet_ir
   PRIVATE fleet_kernel)
 add_dependencies(fleet_codegen fleet_passes_generated)

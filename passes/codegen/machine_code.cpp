@@ -67,7 +67,7 @@ Target gpuTarget() {
 
 /// Functions that are far faster as polynomials than as calls to the C library.
 bool isApproximated(StringRef function) {
-  return llvm::is_contained({"math.exp", "math.log", "math.tanh", "math.cos"}, function);
+  return llvm::is_contained({"math.exp", "math.log", "math.tanh"}, function);
 }
 
 class KernelCompiler {

@@ -1,6 +1,6 @@
 #include "passes/codegen/gpu_mapping.h"
 #include "passes/codegen/kernel_table.h"
-#include "passes/codegen/power.h"
+#include "passes/codegen/wide_math.h"
 
 namespace fleet::passes {
 
@@ -98,7 +98,7 @@ struct MapKernels : impl::MapKernelsBase<MapKernels> {
   void runOnOperation() override {
     auto kernels = getOperation().lookupSymbol<ModuleOp>(kKernels);
     if (!kernels) return;
-    expandPowers(kernels);
+    expandWideMath(kernels);
     const auto sources = llvm::to_vector(kernels.getOps<func::FuncOp>());
     llvm::StringMap<linalg::GenericOp> generics;
     for (func::FuncOp source : sources) {

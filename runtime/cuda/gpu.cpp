@@ -123,10 +123,10 @@ Gpu::Module Gpu::loadModule(const char *ptx, std::string_view name) const {
   return own(module, driver().cuModuleUnload);
 }
 
-Kernel Gpu::loadKernel(const std::string &ptx, const char *symbol, std::string_view name) const {
-  const Module module = loadModule(ptx.c_str(), name);
+Kernel Gpu::loadKernel(const std::string &ptx, const std::string &symbol) const {
+  const Module module = loadModule(ptx.c_str(), symbol);
   CUfunction function = nullptr;
-  check(driver().cuModuleGetFunction(&function, module.get(), symbol), "find a kernel");
+  check(driver().cuModuleGetFunction(&function, module.get(), symbol.c_str()), "find a kernel");
   return {module, function};
 }
 

@@ -43,9 +43,7 @@ class Gpu {
 
   [[nodiscard]] Stream makeStream(bool urgent = false) const;
   [[nodiscard]] Event makeEvent(bool timed = false) const;
-  /// `name` is for error messages.
-  [[nodiscard]] Kernel loadKernel(const std::string &ptx, const char *symbol,
-                                  std::string_view name) const;
+  [[nodiscard]] Kernel loadKernel(const std::string &ptx, const std::string &symbol) const;
   /// One of kernels.cu.
   [[nodiscard]] CUfunction builtin(const std::string &symbol);
 

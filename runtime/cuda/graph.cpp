@@ -3,6 +3,7 @@
 #include <future>
 #include <thread>
 
+#include "llvm/ADT/StringExtras.h"
 #include "runtime/cpu/kernel.h"
 #include "runtime/cuda/timeline.h"
 #include "runtime/fail.h"
@@ -28,8 +29,10 @@ std::vector<Kernel> loadKernels(const Gpu &gpu, const plan::Function &function) 
     gpu.enter();
     for (int index = next++; index < function.kernels_size(); index = next++) {
       const plan::Kernel &kernel = function.kernels(index);
+      // NVIDIA's profilers know a kernel by its symbol.
+      const std::string symbol = "fleet_" + kernel.name();
       kernels[index] =
-          gpu.loadKernel(kernel.object(), std::string(kKernelSymbol).c_str(), kernel.name());
+          gpu.loadKernel(llvm::join(llvm::split(kernel.object(), kKernelSymbol), symbol), symbol);
     }
   };
   std::vector<std::future<void>> helpers;

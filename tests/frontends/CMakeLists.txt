@@ -6,6 +6,20 @@ target_compile_definitions(frontend_bench PRIVATE
 
 fleet_test(convolution_test SOURCES convolution_test.cpp LIBRARIES frontend_bench)
 fleet_test(frontend_test
-  SOURCES block_test.cpp errors_test.cpp fusion_test.cpp gradient_test.cpp layers_test.cpp optimizer_test.cpp
-          parallel_test.cpp program_test.cpp random_test.cpp strategy_test.cpp
+  SOURCES block_test.cpp errors_test.cpp fusion_test.cpp gradient_test.cpp kernel_test.cpp
+          layers_test.cpp optimizer_test.cpp parallel_test.cpp program_test.cpp
+          random_test.cpp strategy_test.cpp
   LIBRARIES frontend_bench fleet_models)
+
+# All of them again, on the emulated GPU.
+if(FLEET_HAS_CUDA)
+  foreach(shard RANGE 3)
+    foreach(program convolution_test frontend_test)
+      add_test(NAME EmulatedGpu.${program}.${shard} COMMAND ${program} --gtest_brief=1)
+      set(variables FLEET_TEST_DEVICE=GPU LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/standins
+                    GTEST_TOTAL_SHARDS=4 GTEST_SHARD_INDEX=${shard})
+      set_tests_properties(EmulatedGpu.${program}.${shard} PROPERTIES
+        ENVIRONMENT "${variables}" TIMEOUT 600)
+    endforeach()
+  endforeach()
+endif()

@@ -13,6 +13,9 @@ namespace {
 // Tests leave the user's kernel cache alone.
 [[maybe_unused]] const int kCacheIsSet = setenv("FLEET_CACHE_DIR", FLEET_TEST_CACHE, 0);
 
+// The devices of a test share one GPU, unless it is told of more.
+[[maybe_unused]] const int kGpusAreSet = setenv("FLAGS_selected_gpus", "0,0,0,0", 0);
+
 constexpr double kDeviceTolerance = 1e-4;
 
 ExecutorOptions withScope(ExecutorOptions options, const Scope &scope) {
@@ -38,8 +41,8 @@ testing::AssertionResult matchesCpu(const Tensor &gpu, const Tensor &cpu) {
         std::abs(got[i] - wanted[i]) <= kDeviceTolerance * scale) {
       continue;
     }
-    return testing::AssertionFailure()
-           << "element " << i << " is " << got[i] << " on the GPU, and " << wanted[i] << " on the CPU";
+    return testing::AssertionFailure() << "element " << i << " is " << got[i] << " on the GPU, and "
+                                       << wanted[i] << " on the CPU";
   }
   return testing::AssertionSuccess();
 }

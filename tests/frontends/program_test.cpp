@@ -15,7 +15,9 @@ using testing::Not;
 
 /// A model with parameters, running statistics and a mask. Returns its loss.
 Variable buildModel(Bench &bench) {
-  Variable x = conv2d(bench.input("x", uniform({4, 2, 4, 4}, 1)), 3, 3, {.padding = 1});
+  // Without the tanh, the bias's gradient would be rounding alone, which Adam magnifies.
+  Variable x =
+      conv2d(bench.input("x", uniform({4, 2, 4, 4}, 1)), 3, 3, {.padding = 1, .act = Act::Tanh});
   x = pool2d(batch_norm(x, {.act = Act::Relu}), {.pool_size = 2, .pool_stride = 2});
   const Variable scores = fc(dropout(x, 0.25), 4, {.act = Act::Softmax});
   return mean(cross_entropy(scores, bench.input("label", countTo(4))));

@@ -1,4 +1,7 @@
-"""Every test runs in a folder of its own, outside any job, with one kernel cache for all."""
+"""Every test runs in a folder of its own, outside any job, with one kernel cache for all.
+
+Its processes see no GPU, unless it has the mark `gpu` or asks for the stand-ins.
+"""
 
 import os
 import re
@@ -7,16 +10,54 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import JOBS, MNIST, MODES, TRAIN, succeed, write_idx  # noqa: E402
+from harness import (  # noqa: E402
+    JOBS,
+    MNIST,
+    MODES,
+    STANDINS,
+    TEST_DEVICE,
+    TRAIN,
+    succeed,
+    write_idx,
+)
 
 
 @pytest.fixture(autouse=True)
-def isolate(tmp_path, tmp_path_factory, monkeypatch):
+def isolate(request, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
         if name.startswith(("PADDLE_", "POD_IP", "TRAINING_ROLE", "FLAGS_", "FLEET_TERMINAL")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("FLEET_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "kernels"))
+    if not request.node.get_closest_marker("gpu") or TEST_DEVICE == "CPU":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    elif TEST_DEVICE == "GPU":
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible.split(",")[0])
+        monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+        monkeypatch.setenv("NCCL_NET", "Socket")
+    else:
+        use_standins(monkeypatch)
+
+
+def use_standins(monkeypatch):
+    if not STANDINS.is_dir():
+        pytest.skip("this build has no CUDA, and so no stand-ins")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STANDINS))
+    monkeypatch.setenv("FLEET_STANDIN_GPUS", "12")  # Up to four trainers can divide them.
+
+
+@pytest.fixture
+def standins(isolate, monkeypatch):
+    """The stand-ins for NVIDIA's libraries, which record their calls in `calls.PID`."""
+    use_standins(monkeypatch)
+    monkeypatch.setenv("FLEET_STANDIN_LOG", "calls")
+
+
+@pytest.fixture
+def device(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 from safetensors.numpy import load_file
 
 BUILD = Path(os.environ.get("FLEET_BUILD_DIR", Path(__file__).parents[2] / "build")).resolve()
@@ -19,6 +20,9 @@ TRAIN = BUILD / "bin" / "fleet-train"
 EXEC = BUILD / "bin" / "fleet-exec"
 OPT = BUILD / "bin" / "fleet-opt"
 PROBE = BUILD / "tests" / "job-probe"
+STANDINS = BUILD / "tests" / "standins"
+# What tests with the mark `gpu` run on: "GPU", "CPU", or by default the stand-ins.
+TEST_DEVICE = os.environ.get("FLEET_TEST_DEVICE")
 PATIENCE = 120
 TOLERANCE = 1e-5
 # A variant that changes the weights by less than this would agree even if it were left out.
@@ -33,6 +37,14 @@ MNIST = ["--model", "mnist", "--optimizer", "momentum", "--learning_rate", 0.01]
 # What a healthy job may say, depending on the machine.
 NOTICES = " is waiting for |this processor cannot multiply"
 EMBEDDING = Path(__file__).with_name("embedding.mlir")
+
+
+def on_cpu_and_gpu(test):
+    """Runs a test once as it is, and once where its processes find a GPU."""
+    devices = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
+    return pytest.mark.usefixtures("device")(
+        pytest.mark.parametrize("device", devices, indirect=True)(test)
+    )
 
 
 def words(arguments):
@@ -112,6 +124,9 @@ def train(*flags, mode=ALONE, batch=12, steps=10, command=(TRAIN,), **options):
     """Returns the weights after some steps at a global batch size."""
     shape = ["--batch_size", batch // mode[0], "--iterations", steps]
     results = ["--save_dir", "model", "--metrics", "metrics.jsonl"]
+    if "--gpus" in flags and (TEST_DEVICE or mode[1]):
+        # A machine may have only one GPU, and a trainer under servers sees only one.
+        command = ("env", "FLAGS_selected_gpus=0,0,0", *command)
     succeed(*launcher(mode), *command, "--threads", 1, *shape, *results, *flags, **options)
     return weights()
 
@@ -139,6 +154,11 @@ def distance(one, other):
     """The largest difference between two models. It is NaN if a weight is."""
     assert {name: one[name].shape for name in one} == {name: other[name].shape for name in other}
     return np.max([np.abs(one[name] - other[name]).max() for name in one])
+
+
+def norm(one, other):
+    """The Euclidean distance between two models."""
+    return np.sqrt(sum(np.square(one[name] - other[name]).sum() for name in one))
 
 
 def write_idx(folder, count, *, split="train", labels=None, side=28):
@@ -189,6 +209,7 @@ class Job(ExitStack):
         variables = {"PADDLE_TRAINER_ENDPOINTS": ",".join(trainers)}
         if kind == "trainer":
             variables["PADDLE_TRAINER_ID"] = index
+            variables["NCCL_HOSTID"] = name  # So NCCL lets the trainers share a GPU.
         if servers:
             variables["PADDLE_PSERVERS_IP_PORT_LIST"] = ",".join(servers)
             variables["PADDLE_TRAINERS_NUM"] = str(len(trainers))

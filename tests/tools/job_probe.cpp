@@ -66,7 +66,9 @@ void show(const std::string &name) {
 }  // namespace
 
 int main(int argc, char **argv) try {
-  fleet::Executor executor(fleet::CPUPlace{.threads = 1});
+  fleet::Executor executor = fleet::get_cuda_device_count() > 0
+                                 ? fleet::Executor(fleet::CUDAPlace())
+                                 : fleet::Executor(fleet::CPUPlace{.threads = 1});
   std::string operands;
   Choices choices;
   const auto step = [&] {

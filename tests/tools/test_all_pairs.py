@@ -1,15 +1,28 @@
 """Jobs that cover all pairs of settings compute what one process computes."""
 
 from itertools import combinations, product
+from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ALL_REDUCE, NOTICEABLE, SERVERS, TOLERANCE, distance, strategy, train
+from harness import (
+    ALL_REDUCE,
+    NOTICEABLE,
+    SERVERS,
+    TOLERANCE,
+    TRAIN,
+    distance,
+    norm,
+    strategy,
+    succeed,
+    train,
+)
 
 DECAY = "--decay_steps 2 --learning_rate_decay_method"
 REGULARIZER = "--weight_decay_regularizer_method"
 CLIP = "--gradient_clip_method"
 RATE = ["--learning_rate", 0.03]
+RECOMPUTE = "recompute: true recompute_configs { checkpoints: 'pool2d_1.tmp_0' }"
 BATCH, UPDATES, WINDOW = 24, 4, 3
 
 # Each axis maps its values to flags of fleet-train. These change what is computed, so the process
@@ -30,6 +43,7 @@ WHAT = {
 }
 # These change only how it is computed.
 HOW = {
+    "device": {"": "", "gpu": ""},  # The default is the GPU, where a test's processes see one.
     "devices": {"": "", "two_devices": "--gpus 2"},
     "update": {"pserver": "--update_method pserver", "nccl2": "--update_method nccl2"},
     "variables": {"sliced": "", "whole": "--no_split_var"},
@@ -65,11 +79,11 @@ CASES = all_pairs(AXES | {"amp": [""]}) + [
 
 
 def flags_of(case, axes):
-    return [word for axis in axes for word in axes[axis][case[axis]].split()]
+    return [word for axis in axes for word in AXES[axis][case[axis]].split()]
 
 
-def norm(one, other):
-    return np.sqrt(sum(np.square(one[name] - other[name]).sum() for name in one))
+def name_of(case):
+    return "-".join(filter(None, case.values()))
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +93,8 @@ def alone(smooth):
 
     def weights(*flags, steps=UPDATES):
         if (flags, steps) not in known:
-            known[flags, steps] = train(*smooth, *RATE, *flags, batch=BATCH, steps=steps)
+            command = [*smooth, *RATE, *flags, "--device", "CPU"]
+            known[flags, steps] = train(*command, batch=BATCH, steps=steps)
         return known[flags, steps]
 
     return weights
@@ -101,9 +116,22 @@ def test_a_setting_bites_alone_and_among_others(alone, axis, value):
         assert distance(on, off) > NOTICEABLE, others
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(filter(None, case.values())))
+@pytest.mark.parametrize("case", [case for case in CASES if case["device"]], ids=name_of)
+def test_a_gpu_job_compiles_on_any_machine(smooth, case):
+    strategy(RECOMPUTE)
+    job = ["--worker_num", 2, "--server_num", 2 if case["update"] == "pserver" else 0]
+    flags = [*smooth, *flags_of(case, AXES.keys() - {"update"}), "--device", "GPU"]
+    succeed(TRAIN, *flags, *job, "--emit_plan", "plan")
+    assert b".target sm_80" in Path("plan").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(case, marks=[pytest.mark.gpu] * bool(case["device"])) for case in CASES],
+    ids=name_of,
+)
 def test_a_job_matches_one_process(smooth, alone, case):
-    strategy("recompute: true recompute_configs { checkpoints: 'pool2d_1.tmp_0' }")
+    strategy(RECOMPUTE)
     window = WINDOW if case["merge"] else 1
     job = train(
         *smooth,

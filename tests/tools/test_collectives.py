@@ -15,6 +15,7 @@ from harness import (
     distance,
     launcher,
     metrics,
+    on_cpu_and_gpu,
     read,
     strategy,
     succeed,
@@ -43,12 +44,14 @@ def test_a_full_bucket_is_summed_beside_the_backward_pass(wide, shared):
 
 
 @pytest.mark.parametrize(("mode", "devices"), [((1, 0), 2), ((3, 0), 1), ((2, 0), 2)])
+@on_cpu_and_gpu
 def test_several_rings(smooth, mode, devices):
     flags = strategy("nccl_comm_num: 3 fuse_all_reduce_ops: false")
     rings = train(*smooth, *flags, "--gpus", devices, mode=mode, batch=12 // devices)
     assert distance(rings, train(*smooth)) < TOLERANCE
 
 
+@on_cpu_and_gpu
 def test_a_failure_reaches_a_trainer_that_waits_on_a_ring():
     data = write_idx("data", 8, labels=[0] * 7 + [10])
     command = [TRAIN, "--model", "mnist", "--data_path", data, "--batch_size", 2, "--no_random"]
@@ -101,6 +104,7 @@ module attributes {fleet.loss = "loss"} {
 """
 
 
+@on_cpu_and_gpu
 def test_reduce_scatter_gives_each_rank_its_slice_of_the_sum():
     Path("roles.mlir").write_text(BY_HAND)
     model = train("--program", "roles.mlir", "--use_fake_data", mode=ALL_REDUCE, steps=1)

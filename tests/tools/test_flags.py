@@ -136,7 +136,7 @@ def test_the_length_of_a_run(mnist, flags, steps, examples):
         ("--data_set cifar10", "is for --model resnet"),
         ("--checkpoint_dir a", "--checkpoint_dir"),
         ("--sync_mode async", "--sync_mode"),
-        ("--device GPU", "no GPU back end"),
+        ("--device GPU", "use the CPU"),
         ("--update_method pserver", "PADDLE_PSERVERS_IP_PORT_LIST"),
         ("--batch_size 0", "--batch_size"),
         ("--batch_size 1.5", "--batch_size"),

@@ -14,6 +14,7 @@ from harness import (
     embedding,
     merge,
     metrics,
+    on_cpu_and_gpu,
     probe,
     read,
     strategy,
@@ -56,6 +57,7 @@ def test_an_overflow_skips_the_whole_update_everywhere(distributed, culprit, win
     assert [before, after] == probe(distributed, setup, *[" ".join(good * 2)] * 2)[0]
 
 
+@on_cpu_and_gpu
 def test_an_overflow_stops_the_schedule():
     # The label 200 makes the loss infinite.
     text = read(Path(__file__).with_name("linear.mlir")).replace(
@@ -87,6 +89,7 @@ def test_the_loss_scale_follows_its_rule(distributed, dynamic):
         assert lines == [[scale if dynamic else 4] for scale in scales]
 
 
+@on_cpu_and_gpu
 def test_float16_lowers_a_scale_that_is_too_large(distributed):
     setup = using(amp("dtype: 'float16' init_loss_scaling: 1e8 decr_ratio: 0.01"))
     calls = "print step:0:4 print " + "step:0:4 " * 12 + "print show:loss_scaling_0"
@@ -115,6 +118,7 @@ def test_custom_lists():
 
 
 @pytest.mark.parametrize("optimizer", ['kind = "sgd"', 'kind = "momentum", momentum = 0.9'])
+@on_cpu_and_gpu
 def test_a_sparse_embedding_with_amp_and_merge(distributed, optimizer):
     flags = embedding(optimizer)
     expected = train(*flags, batch=24, steps=5)
@@ -152,6 +156,7 @@ def test_recompute_with_dropout_and_batch_norm_changes_nothing(checkpoints):
     assert distance(recomputed, train(*flags)) < 1e-6
 
 
+@on_cpu_and_gpu
 def test_recompute_from_chosen_checkpoints_keeps_dropouts_masks():
     flags = [*convnet(), "--dump_ir", "dump"]
     layers = "".join(
@@ -175,6 +180,7 @@ def test_recompute_from_chosen_checkpoints_changes_nothing_in_resnet():
     assert distance(recomputed, train(*flags, batch=2, steps=1)) < 1e-6
 
 
+@on_cpu_and_gpu
 def test_sync_batch_norm_equals_one_process(distributed):
     flags = [*convnet(), "--with_test"]
     alone = train(*flags)
@@ -218,12 +224,14 @@ def run_uneven(servers, setup, results):
     ],
     ids=["plain", "merge", "sync_batch_norm", "both"],
 )
+@on_cpu_and_gpu
 def test_trainers_with_10_7_and_0_batches(servers, text, model, results):
     together = run_uneven(servers, using(text) + model, results)
     plain = using(text.replace("sync_batch_norm: true", "")) + model
     assert together == close_to(probe(ALONE, plain, f"{steps(JOINED)} stop_worker {results}")[0])
 
 
+@on_cpu_and_gpu
 def test_trainers_with_10_7_and_0_batches_under_localsgd():
     lines = np.array(probe(ALONE, "", "print")[0] * 3)
     velocities = np.zeros_like(lines)
@@ -254,6 +262,7 @@ def test_localsgd_makes_the_parameters_equal_at_each_sync(text, equal_after):
     assert [step for step, (a, b) in enumerate(pairs, 1) if a == b] == [*equal_after, 10]
 
 
+@on_cpu_and_gpu
 def test_dgc_keeps_the_parameters_equal():
     setup = using("dgc: true dgc_configs { sparsity: 0.99 }") + "hidden:16384"
     start = probe(ALONE, setup, "show:fc_0.w_0")[0][0]

@@ -1,6 +1,6 @@
-// x^y is 2^(y log2 |x|). That is worked out in f64, so that the f32 result is as good as powf's.
+// Functions whose arguments cannot be reduced accurately in f32, and so are worked out in f64.
 
-#include "passes/codegen/power.h"
+#include "passes/codegen/wide_math.h"
 
 #include <numbers>
 
@@ -14,12 +14,24 @@ constexpr int64_t kExponentBias = 1023;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Beyond this power of two, an f32 is zero or infinite.
 constexpr double kLargestExponent = 200;
-constexpr int kSeriesTerms = 11;
+constexpr double kTurn = 2 * std::numbers::pi;
+constexpr int kSeriesTerms = 13;
 
-class PowerBuilder : public ScalarBuilder {
+class WideMath : public ScalarBuilder {
  public:
   using ScalarBuilder::ScalarBuilder;
 
+  /// Accurate for angles up to 10^8.
+  Value cosine(Value angle) {
+    const Value turns = times(make<arith::ExtFOp>(getF64Type(), angle), real(1 / kTurn));
+    const Value rest = make<arith::SubFOp>(turns, nearestWhole(turns));
+    const Value result = series(times(rest, rest), [](int term) {
+      return std::pow(-kTurn * kTurn, term) / std::tgamma(2 * term + 1);
+    });
+    return make<arith::TruncFOp>(getF32Type(), result);
+  }
+
+  /// 2^(y log2 |x|), with the special cases of C's `pow`.
   Value power(Value base, Value exponent) {
     const Value x = make<arith::ExtFOp>(getF64Type(), base);
     const Value y = make<arith::ExtFOp>(getF64Type(), exponent);
@@ -38,6 +50,7 @@ class PowerBuilder : public ScalarBuilder {
   Value plus(Value lhs, Value rhs) { return make<arith::AddFOp>(lhs, rhs); }
   Value times(Value lhs, Value rhs) { return make<arith::MulFOp>(lhs, rhs); }
   Value is(Value lhs, Test test, double rhs) { return make<arith::CmpFOp>(test, lhs, real(rhs)); }
+  Value nearestWhole(Value x) { return make<math::FloorOp>(plus(x, real(0.5))); }
   Value isWhole(Value x) { return make<arith::CmpFOp>(Test::OEQ, make<math::FloorOp>(x), x); }
 
   Value series(Value x, llvm::function_ref<double(int)> coefficient) {
@@ -64,7 +77,7 @@ class PowerBuilder : public ScalarBuilder {
   Value exp2(Value x) {
     x = select(is(x, Test::OGT, kLargestExponent), real(kLargestExponent), x);
     x = select(is(x, Test::OLT, -kLargestExponent), real(-kLargestExponent), x);
-    const Value whole = make<math::FloorOp>(plus(x, real(0.5)));
+    const Value whole = nearestWhole(x);
     const Value rest = series(make<arith::SubFOp>(x, whole), [](int term) {
       return std::pow(std::numbers::ln2, term) / std::tgamma(term + 1);
     });
@@ -77,12 +90,15 @@ class PowerBuilder : public ScalarBuilder {
 
 }  // namespace
 
-void expandPowers(Operation *root) {
-  PowerBuilder b(root->getContext());
-  root->walk([&](math::PowFOp op) {
+void expandWideMath(Operation *root) {
+  WideMath b(root->getContext());
+  root->walk([&](Operation *op) {
+    if (!isa<math::PowFOp, math::CosOp>(op)) return;
     b.setInsertionPoint(op);
-    op.replaceAllUsesWith(b.power(op.getLhs(), op.getRhs()));
-    op.erase();
+    const Value x = op->getOperand(0);
+    op->getResult(0).replaceAllUsesWith(isa<math::CosOp>(op) ? b.cosine(x)
+                                                             : b.power(x, op->getOperand(1)));
+    op->erase();
   });
 }
 

@@ -1,0 +1,179 @@
+// Generated kernels at the sizes where their threads, vectors and blocks divide unevenly, against
+// arithmetic in double precision.
+
+#include <cmath>
+
+#include "tests/frontends/bench.h"
+
+namespace fleet {
+namespace {
+
+using namespace layers;  // NOLINT(google-build-using-namespace)
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+Tensor rounded(const std::vector<double> &values) {
+  return {{std::ssize(values)}, std::vector<float>(values.begin(), values.end())};
+}
+
+/// A shape, whose first size is the largest batch.
+using Sizes = testing::TestWithParam<Shape>;
+
+TEST_P(Sizes, SumsAndMaximaOverEveryDimension) {
+  const Shape shape = GetParam();
+  const Tensor all = uniform(shape, 1, 0, 1);
+  Bench bench;
+  const Variable x = bench.input("x", all);
+  const std::vector<std::vector<int>> choices = {{0}, {1}, {2}, {0, 1}, {0, 2}, {1, 2}, {0, 1, 2}};
+  std::vector<Fetch> fetches;
+  for (const std::vector<int> &dims : choices) {
+    fetches.emplace_back(reduce_sum(x, {.dim = dims, .keep_dim = true}));
+    fetches.emplace_back(reduce_max(x, {.dim = dims, .keep_dim = true}));
+  }
+  // Twice, since a GPU's blocks must leave their counters as they found them.
+  for (const std::int64_t batch : {shape[0], shape[0], std::int64_t{1}, std::int64_t{0}}) {
+    bench.feed["x"] = all.head(batch);
+    const std::vector<Tensor> results = bench.run(fetches);
+    for (std::size_t choice = 0; choice < choices.size(); ++choice) {
+      const Shape &kept = results[2 * choice].shape();
+      std::vector<double> sums(results[2 * choice].numel());
+      std::vector<float> maxima(sums.size(), -kInfinity);
+      std::int64_t index = 0;
+      for (const float value : bench.feed["x"].values<float>()) {
+        const std::int64_t row = index / shape[2];
+        const std::int64_t place =
+            (row / shape[1] % kept[0] * kept[1] + row % shape[1] % kept[1]) * kept[2] +
+            index++ % shape[2] % kept[2];
+        sums[place] += value;
+        maxima[place] = std::max(maxima[place], value);
+      }
+      EXPECT_TRUE(isClose(results[2 * choice], rounded(sums), 2e-5)) << batch << " " << choice;
+      EXPECT_EQ(valuesOf(results[2 * choice + 1]), maxima) << batch << " " << choice;
+    }
+  }
+}
+
+TEST_P(Sizes, SoftmaxOfEveryRow) {
+  const Tensor all = uniform(GetParam(), 2, -5, 5);
+  const std::int64_t length = GetParam().back();
+  Bench bench;
+  const Variable chances = softmax(bench.input("x", all) * 2);
+  for (const std::int64_t batch : {GetParam()[0], std::int64_t{0}}) {
+    const std::vector<float> x = valuesOf(bench.feed["x"] = all.head(batch));
+    std::vector<double> expected(x.size());
+    for (std::size_t first = 0; first < x.size(); first += length) {
+      double total = 0;
+      for (std::size_t i = first; i < first + length; ++i)
+        total += expected[i] = std::exp(2.0 * x[i]);
+      for (std::size_t i = first; i < first + length; ++i) expected[i] /= total;
+    }
+    EXPECT_TRUE(isClose(bench.run({chances})[0], rounded(expected)));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, Sizes,
+                         testing::Values(Shape{3, 5, 7}, Shape{33, 1, 129}, Shape{5, 3, 4099},
+                                         Shape{2, 2, 2052}, Shape{67, 257, 16}, Shape{301, 50, 3},
+                                         Shape{1500, 2, 36}));
+
+TEST(Kernels, ALargePointwiseKernelCoversEachElementOnce) {
+  const Tensor x = uniform({1031, 260, 4}, 3);
+  Bench bench;
+  const Variable y = bench.input("x", x) * 3 + 1;
+  std::vector<float> expected = valuesOf(x);
+  for (float &value : expected) value = value * 3 + 1;
+  EXPECT_TRUE(valuesOf(bench.run({y})[0]) == expected);
+}
+
+TEST(Kernels, ASliceMayStartAtAnyAddress) {
+  const Tensor table = uniform({11}, 4);
+  Bench bench;
+  const Variable y = slice(bench.parameter("table", table), 0, 3, 11) * 2;
+  bench.start();
+  const std::vector<float> doubled = valuesOf(bench.run({y})[0]);
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(doubled.at(i), 2 * table.values<float>()[i + 3]);
+}
+
+void expectAlike(float actual, double expected, double tolerance) {
+  const auto wanted = static_cast<float>(expected);
+  if (std::isnan(wanted)) {
+    EXPECT_TRUE(std::isnan(actual)) << actual;
+  } else if (std::isinf(wanted)) {
+    EXPECT_EQ(actual, wanted);
+  } else {
+    // Numbers below the smallest normal one may count as zero.
+    EXPECT_NEAR(actual, wanted, tolerance + 2 * std::numeric_limits<float>::min());
+  }
+}
+
+const std::vector<float> kAwkward = {-kInfinity, -200, -3,     -2,   -1,        -0.5F,
+                                     -0.0F,      0,    1e-20F, 0.3F, 0.9F,      1,
+                                     2,          2.5F, 37,     1e7F, kInfinity, kNan};
+
+TEST(Kernels, PowersAreThoseOfTheCLibrary) {
+  const Tensor bases({std::ssize(kAwkward)}, kAwkward);
+  Bench bench;
+  const Variable x = bench.input("x", bases);
+  const std::vector<float> exponents = {-7, -2.5F, -1, 0, 0.3F, 1, 3, 4, 100};
+  std::vector<Fetch> fetches;
+  fetches.reserve(exponents.size());
+  for (const float exponent : exponents) fetches.emplace_back(elementwise_pow(x, exponent));
+  const std::vector<Tensor> results = bench.run(fetches);
+  for (std::size_t which = 0; which < exponents.size(); ++which) {
+    for (std::size_t i = 0; i < kAwkward.size(); ++i) {
+      SCOPED_TRACE(testing::Message() << kAwkward[i] << " ^ " << exponents[which]);
+      const double expected = std::pow(double{kAwkward[i]}, exponents[which]);
+      expectAlike(results[which].values<float>()[i], expected, 2e-7 * std::abs(expected));
+    }
+  }
+}
+
+TEST(Kernels, PolynomialsAreCloseToTheirFunctions) {
+  std::vector<float> inputs = valuesOf(uniform({500}, 5, -30, 30));
+  inputs.insert(inputs.end(), kAwkward.begin(), kAwkward.end());
+  Bench bench;
+  const Variable x = bench.input("x", {{std::ssize(inputs)}, inputs});
+  const std::vector<Tensor> results =
+      bench.run({layers::exp(x), layers::log(x), layers::tanh(x), layers::cos(x)});
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const double value = inputs[i];
+    SCOPED_TRACE(value);
+    const std::array expected = {std::exp(value), std::log(value), std::tanh(value),
+                                 std::cos(value)};
+    for (std::size_t which = 0; which < expected.size(); ++which) {
+      const double scale = which == 3 ? 1 : std::abs(expected[which]);
+      expectAlike(results[which].values<float>()[i], expected[which], 5e-7 * scale);
+    }
+  }
+}
+
+TEST(Kernels, ALinearLayerKeepsANanThroughItsRelu) {
+  Bench bench;
+  const Variable y =
+      fc(bench.input("x", {{2, 8}, std::vector<float>(16, kNan)}), 8, {.act = Act::Relu});
+  bench.start();
+  EXPECT_THAT(valuesOf(bench.run({y})[0]), testing::Each(testing::IsNan()));
+}
+
+TEST(Kernels, AVariableIsCurrentWhereverItIsUsed) {
+  Bench bench;
+  const Variable x = bench.input("x", {{1, 1}, std::vector{1.0F}});
+  optimizer::SGD(1).minimize(mean(matmul(x, bench.parameter("w", {{1, 1}, std::vector{9.0F}}))));
+  bench.start();
+  Tensor alias = bench.var("w");
+  Executor cpu(CPUPlace{1}, {.scope = bench.scope});
+  for (Executor *each : {&bench.executor, &bench.executor, &cpu, &bench.executor})
+    each->run(bench.main, bench.feed);
+  EXPECT_EQ(alias.item(), 5);
+  alias.set({20.0F});
+  bench.executor.run(bench.main, bench.feed);
+  EXPECT_EQ(bench.var("w").item(), 19);
+  bench.var("w") = Tensor({1, 1}, std::vector{3.0F});
+  bench.executor.run(bench.main, bench.feed);
+  EXPECT_EQ(bench.var("w").item(), 2);
+  EXPECT_EQ(alias.item(), 19);
+}
+
+}  // namespace
+}  // namespace fleet
