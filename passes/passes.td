@@ -376,8 +376,9 @@ def GenerateConvolutions : Fleet_Pass<"generate-convolutions"> {
   let description = [{
     Runs after `fleet-choose-layout`, and covers a convolution and both its gradients. The register
     tiles are sized for this processor. Windows of 3 x 3 and 5 x 5 with a stride of 1 use Winograd's
-    method where that pays. Any other convolution that is dilated, or whose filter or image does not
-    fit the second-level cache, is left to oneDNN.
+    method where that pays, and bf16 images use the processor's dot products where those do. Any
+    other convolution that is dilated, or whose filter or image does not fit the second-level cache,
+    is left to oneDNN.
   }];
   let dependentDialects = MachineDialects;
 }

@@ -25,7 +25,7 @@ struct Geometry {
 
   int64_t filterSize() const { return windowRows * windowColumns * channels * outputs; }
 
-  Type element;  ///< Of the images and the outputs. Only Winograd's kernels take half floats.
+  Type element;  ///< Of the images and the outputs.
   int64_t height, width, channels, outputs, outHeight, outWidth;
   int64_t windowRows, windowColumns, rowStride, columnStride, rowPadding, columnPadding;
 };
@@ -34,12 +34,15 @@ namespace direct {
 
 /// Whether the filter and an image fit the second-level cache.
 bool covers(const Geometry &g);
+/// Whether the kernels take these images' half floats as they are. They then multiply pairs, and
+/// the dimension that a packed filter is summed over is halved, with a last one of 2 added.
+bool multipliesPairs(const Geometry &g, const Registers &registers);
 
 /// The filter is [window row, window column, channel, output].
 void forward(TileBuilder &b, const Geometry &g);
 /// The filter is [window row, output, window column, channel].
 void gradInput(TileBuilder &b, const Geometry &g);
-/// Adds to a gradient that is packed as for `forward`.
+/// Adds to a gradient of floats that is packed as for `forward`.
 void gradFilter(TileBuilder &b, const Geometry &g);
 
 }  // namespace direct

@@ -12,6 +12,9 @@ namespace {
 /// This many products are taken to cost as much as one access to memory.
 constexpr int64_t kProductsPerAccess = 8;
 
+/// Up to here, bf16's double rate gains more than Winograd's method, whose products need f32.
+constexpr int64_t kMostPairedChannels = 16;
+
 /// Replaces a convolution, or one of its gradients, with launches that pack its filter and use it.
 class Launcher {
  public:
@@ -19,9 +22,14 @@ class Launcher {
       : op_(op), g_(geometry), table_(table), b_(op) {}
 
   Value direct() {
-    if (isa<Conv2dOp>(op_)) return convolve(direct::forward, "conv2d", filterAs({2, 3, 1, 0}));
+    const bool pairs = g_.element.isBF16();
+    if (isa<Conv2dOp>(op_)) {
+      return convolve(direct::forward, "conv2d",
+                      pairs ? pairedFilter(1, {3, 4, 1, 0, 2}) : filterAs({2, 3, 1, 0}));
+    }
     if (isa<Conv2dGradInputOp>(op_)) {
-      return convolve(direct::gradInput, "conv2d_grad_input", filterAs({2, 0, 3, 1}));
+      return convolve(direct::gradInput, "conv2d_grad_input",
+                      pairs ? pairedFilter(0, {3, 0, 4, 2, 1}) : filterAs({2, 0, 3, 1}));
     }
     return unpack(sumOverSamples(direct::gradFilter, "conv2d_grad_filter", packedType()));
   }
@@ -47,6 +55,13 @@ class Launcher {
   Value filterAs(ArrayRef<int64_t> order) {
     const Value filter = op_->getOperand(1);
     return b_.transpose(isHalf(filter) ? b_.convert(filter, b_.getF32Type()) : filter, order);
+  }
+  /// The filter with dimension `dim` cut into pairs, in that `order`.
+  Value pairedFilter(unsigned dim, ArrayRef<int64_t> order) {
+    Extents shape = shapeOf(op_->getOperand(1));
+    shape[dim] = shape[dim].constant() / 2;
+    shape.insert(shape.begin() + dim + 1, 2);
+    return b_.transpose(b_.reshape(op_->getOperand(1), shape), order);
   }
   Value unpack(Value gradient) { return b_.transpose(gradient, {3, 2, 0, 1}); }
 
@@ -86,12 +101,18 @@ void replaceWithLaunches(Operation *op, KernelTable &table) {
   if (!window.getChannelsLast() || window.getDilations().asArrayRef() != ArrayRef<int64_t>{1, 1})
     return;
   const Value result = op->getResult(0);
-  const Geometry g(window, typeOf(isa<Conv2dGradInputOp>(op) ? result : op->getOperand(0)),
-                   typeOf(isa<Conv2dGradFilterOp>(op) ? result : op->getOperand(1)));
+  Geometry g(window, typeOf(isa<Conv2dGradInputOp>(op) ? result : op->getOperand(0)),
+             typeOf(isa<Conv2dGradFilterOp>(op) ? result : op->getOperand(1)));
   if (!winograd::covers(g) && !direct::covers(g)) return;
-  if (!winograd::covers(g)) widenProduct(op);
+  const bool pairs = direct::multipliesPairs(g, Registers::ofHost());
+  const bool transforms =
+      winograd::covers(g) && !(pairs && std::min(g.channels, g.outputs) <= kMostPairedChannels);
+  if (!transforms && !pairs) {
+    widenProduct(op);
+    g.element = mlir::Float32Type::get(op->getContext());
+  }
   Launcher launcher(op, g, table);
-  op->replaceAllUsesWith(ValueRange(winograd::covers(g) ? launcher.winograd() : launcher.direct()));
+  op->replaceAllUsesWith(ValueRange(transforms ? launcher.winograd() : launcher.direct()));
   op->erase();
 }
 

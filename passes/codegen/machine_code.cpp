@@ -22,7 +22,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
-#include "passes/codegen/dialects.h"
+#include "passes/codegen/scalar.h"
 #include "runtime/cpu/kernel.h"
 #include "runtime/cuda/convention.h"
 
@@ -35,6 +35,7 @@ struct Target {
   /// Kernels arrive vectorised and tiled, so they need only cleaning up.
   StringRef pipeline;
   llvm::CodeGenFileType output;
+  bool roundsToBf16;
 };
 
 Target hostTarget() {
@@ -43,11 +44,13 @@ Target hostTarget() {
   std::vector<std::string> features;
   for (const auto &[name, present] : runtime::hostFeatures())
     features.push_back((present ? "+" : "-") + name);
-  return {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
+  return {llvm::sys::getProcessTriple(),
+          llvm::sys::getHostCPUName().str(),
           llvm::join(features, ","),
           "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
           "loop-mssa(loop-rotate,licm),simplifycfg)",
-          llvm::CodeGenFileType::ObjectFile};
+          llvm::CodeGenFileType::ObjectFile,
+          llvm::is_contained(features, "+avx512bf16")};
 }
 
 Target gpuTarget() {
@@ -58,16 +61,30 @@ Target gpuTarget() {
     LLVMInitializeNVPTXAsmPrinter();
     return true;
   }();
-  return {"nvptx64-nvidia-cuda", "sm_" + std::to_string(runtime::cuda::kOldestCapability), "+ptx80",
+  return {"nvptx64-nvidia-cuda",
+          "sm_" + std::to_string(runtime::cuda::kOldestCapability),
+          "+ptx80",
           "function(nvvm-intr-range,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
           "early-cse<memssa>,loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,"
           "simplifycfg)",
-          llvm::CodeGenFileType::AssemblyFile};
+          llvm::CodeGenFileType::AssemblyFile,
+          /*roundsToBf16=*/true};
 }
 
 /// Functions that are far faster as polynomials than as calls to the C library.
 bool isApproximated(StringRef function) {
   return llvm::is_contained({"math.exp", "math.log", "math.tanh"}, function);
+}
+
+/// LLVM would call a function that g++'s runtime lacks.
+void spellOutRounding(Operation *kernel) {
+  ScalarBuilder b(kernel->getContext());
+  kernel->walk([&](arith::TruncFOp op) {
+    if (!mlir::getElementTypeOrSelf(op.getType()).isBF16()) return;
+    b.setInsertionPoint(op);
+    op.replaceAllUsesWith(b.roundToBf16(op.getIn()));
+    op.erase();
+  });
 }
 
 class KernelCompiler {
@@ -96,6 +113,7 @@ class KernelCompiler {
     for (LLVM::GlobalOp global : function->getBlock()->getOps<LLVM::GlobalOp>())
       module.get().push_back(global.clone());
     mlir::walkAndApplyPatterns(copy, polynomials_);
+    if (!target.roundsToBf16) spellOutRounding(copy);
 
     std::string source;
     llvm::raw_string_ostream stream(source);

@@ -3,6 +3,15 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 
 namespace fleet::passes {
+namespace {
+
+/// `element`, or a vector of as many as `value` has.
+Type lanesLike(Value value, Type element) {
+  auto lanes = dyn_cast<mlir::VectorType>(value.getType());
+  return lanes ? Type(lanes.clone(element)) : element;
+}
+
+}  // namespace
 
 Value ScalarBuilder::number(double value, Type type) {
   const Type element = mlir::getElementTypeOrSelf(type);
@@ -41,32 +50,33 @@ Value ScalarBuilder::compare(Predicate predicate, Value lhs, Value rhs) {
 }
 
 Value ScalarBuilder::convert(Value value, Type element) {
-  auto lanes = dyn_cast<mlir::VectorType>(value.getType());
-  const auto like = [&](Type scalar) { return lanes ? Type(lanes.clone(scalar)) : scalar; };
+  const auto like = [&](Type scalar) { return lanesLike(value, scalar); };
   const Type from = mlir::getElementTypeOrSelf(value);
   if (from == element) return value;
-  // bf16 is the upper half of an f32. LLVM's own conversions may call functions that g++ lacks.
+  // bf16 is the upper half of an f32.
   const Type word = like(getI32Type());
   if (from.isBF16()) {
     const Value bits =
         make<arith::ExtUIOp>(word, make<arith::BitcastOp>(like(getI16Type()), value));
     return make<arith::BitcastOp>(like(element), make<arith::ShLIOp>(bits, number(16, word)));
   }
-  if (element.isBF16()) {
-    const Value bits = make<arith::BitcastOp>(word, value);
-    const Value upper = make<arith::ShRUIOp>(bits, number(16, word));
-    const Value isOdd = both(upper, number(1, word));
-    const Value nearest =
-        make<arith::ShRUIOp>(add(add(bits, number(0x7FFF, word)), isOdd), number(16, word));
-    const Value isNan = make<arith::CmpFOp>(arith::CmpFPredicate::UNO, value, value);
-    const Value half =
-        make<arith::TruncIOp>(like(getI16Type()), select(isNan, number(0x7FC0, word), nearest));
-    return make<arith::BitcastOp>(like(element), half);
-  }
   if (from.isF16()) return make<arith::ExtFOp>(like(element), value);
-  if (element.isF16()) return make<arith::TruncFOp>(like(element), value);
+  if (element.isF16() || element.isBF16()) return make<arith::TruncFOp>(like(element), value);
   return mlir::convertScalarToDtype(*this, getLoc(), value, element,
                                     /*isUnsignedCast=*/from.isInteger(1));
+}
+
+Value ScalarBuilder::roundToBf16(Value value) {
+  const Type word = lanesLike(value, getI32Type());
+  const Value bits = make<arith::BitcastOp>(word, value);
+  const Value upper = make<arith::ShRUIOp>(bits, number(16, word));
+  const Value isOdd = both(upper, number(1, word));
+  const Value nearest =
+      make<arith::ShRUIOp>(add(add(bits, number(0x7FFF, word)), isOdd), number(16, word));
+  const Value isNan = make<arith::CmpFOp>(arith::CmpFPredicate::UNO, value, value);
+  const Value half = make<arith::TruncIOp>(lanesLike(value, getI16Type()),
+                                           select(isNan, number(0x7FC0, word), nearest));
+  return make<arith::BitcastOp>(lanesLike(value, getBF16Type()), half);
 }
 
 Value ScalarBuilder::pointwise(Operation *op, ArrayRef<Value> x) {

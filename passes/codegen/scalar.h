@@ -40,6 +40,8 @@ class ScalarBuilder : public mlir::ImplicitLocOpBuilder {
 
   /// `value`, a scalar or a vector, with elements of another type.
   Value convert(Value value, Type element);
+  /// The same from f32 to bf16, in integer arithmetic.
+  Value roundToBf16(Value value);
 
   Value identity(Reduction kind, Type type);
   Value combine(Reduction kind, Value lhs, Value rhs);

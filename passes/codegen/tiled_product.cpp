@@ -5,7 +5,8 @@
 namespace fleet::passes {
 
 Registers Registers::ofHost() {
-  return runtime::hostFeatures()["avx512f"] ? Registers{16, 32} : Registers{8, 16};
+  auto features = runtime::hostFeatures();
+  return features["avx512f"] ? Registers{16, 32, features["avx512bf16"]} : Registers{8, 16};
 }
 
 SmallVector<Run, 3> cutEvenly(int64_t total, int64_t unit, int64_t largest) {
@@ -60,6 +61,15 @@ void TileBuilder::multiply(const Product &p) {
   }
 }
 
+Value TileBuilder::multiplyPairs(Value lhs, Value rhs, Value sum) {
+  const Type halves = vectorOf(getBF16Type(), 2 * registers_.lanes);
+  const Values operands = {sum, make<LLVM::BitcastOp>(halves, lhs),
+                           make<LLVM::BitcastOp>(halves, rhs)};
+  return make<LLVM::CallIntrinsicOp>(sum.getType(),
+                                     getStringAttr("llvm.x86.avx512bf16.dpbf16ps.512"), operands)
+      .getResult(0);
+}
+
 void TileBuilder::multiplyTile(const Product &p, Value row, int64_t rows, Value column,
                                int64_t columns) {
   // LLVM would carry a wider vector of odd size through the loop as scalars.
@@ -86,7 +96,9 @@ void TileBuilder::multiplyTile(const Product &p, Value row, int64_t rows, Value 
       const Value scalar = load(firstScalar, integer(i * p.scalars.stride), getF32Type());
       for (int64_t j = 0; j < across; ++j) {
         Value &sum = sums[i * across + j];
-        sum = make<LLVM::FMulAddOp>(splat(scalar, widths[j]), loaded[j], sum);
+        const Value spread = splat(scalar, widths[j]);
+        sum = p.pairs ? multiplyPairs(loaded[j], spread, sum)
+                      : make<LLVM::FMulAddOp>(spread, loaded[j], sum);
       }
     }
     return sums;
@@ -101,12 +113,13 @@ void TileBuilder::multiplyTile(const Product &p, Value row, int64_t rows, Value 
                 [&](Value inner, ValueRange carried) { return accumulate(outer, inner, carried); });
   });
 
-  const Value corner = address(
-      p.result.base, add(add(p.result.offset, column), mul(row, p.result.stride)), getF32Type());
+  const Type element = p.resultElement ? p.resultElement : getF32Type();
+  const Value corner =
+      address(p.result.base, add(add(p.result.offset, column), mul(row, p.result.stride)), element);
   for (int64_t i = 0; i < rows * across; ++i) {
     const Value at = integer(i / across * p.result.stride + i % across * lanes);
     const Value old = p.accumulates ? load(corner, at, sums[i].getType()) : Value();
-    store(old ? combine(Reduction::Sum, old, sums[i]) : sums[i], corner, at);
+    store(convert(old ? combine(Reduction::Sum, old, sums[i]) : sums[i], element), corner, at);
   }
 }
 

@@ -12,6 +12,7 @@ struct Registers {
 
   int64_t lanes;  ///< Floats in each.
   int64_t count;
+  bool multipliesPairs = false;  ///< One instruction adds two products of bf16 to each float.
 };
 
 /// An array of floats seen through the loops of a product. `stride` is along the result's rows.
@@ -27,6 +28,10 @@ struct Product {
   int64_t inner;
   View scalars, vectors, result;
   bool accumulates;
+  /// Each float of `scalars` and `vectors` is two bf16, which give two terms. `columns` must then
+  /// fill whole registers.
+  bool pairs = false;
+  Type resultElement;  ///< By default f32.
 };
 
 /// `count` tiles of `size`, from `begin`.
@@ -53,6 +58,7 @@ class TileBuilder : public CpuBuilder {
 
  private:
   void forEachTile(const Run &run, llvm::function_ref<void(Value)> body);
+  Value multiplyPairs(Value lhs, Value rhs, Value sum);
   void multiplyTile(const Product &p, Value row, int64_t rows, Value column, int64_t columns);
 
   Registers registers_;

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <cmath>
+
 #include "tests/frontends/bench.h"
 
 namespace fleet {
@@ -35,6 +37,7 @@ const std::vector<Geometry> kGeometries = {
     {"resnet_16_to_32", 16, 32, 32, 3, 2, 1},
     {"resnet_shortcut", 32, 64, 16, 1, 2},
     {"resnet_64", 64, 64, 8, 3, 1, 1},
+    {"odd_image_in_pairs", 16, 48, {7, 9}, {3, 2}, {1, 2}, {2, 1}},
     {"one_channel", 1, 1, {7, 5}, 3, 1, 1},
     {"one_filter", 70, 1, {5, 6}, 3},
     {"one_pixel", 50, 70, 1, 1},
@@ -95,14 +98,21 @@ Results convolveByLoops(const Geometry &g, const Tensor &x, const Tensor &w, con
   return {like(dy, y), like(x, dx), like(w, dw)};
 }
 
-class ConvolutionTest : public testing::TestWithParam<Geometry> {};
+/// Sixteenths, which half floats hold exactly.
+Tensor coarse(Tensor tensor) {
+  for (float &value : tensor.values<float>()) value = std::round(value * 16) / 16;
+  return tensor;
+}
 
-TEST_P(ConvolutionTest, EqualsPlainLoops) {
+/// Compares a convolution and its gradients with plain loops, however they are computed.
+void checkConvolution(const Geometry &g, bool halves) {
   constexpr std::int64_t kSamples = 5;
-  const Geometry &g = GetParam();
-  const Tensor x = uniform({kSamples, g.channels, g.image.height, g.image.width}, 1);
-  const Tensor w = uniform({g.filters, g.channels, g.window.height, g.window.width}, 2);
-  const Tensor dy = uniform({kSamples, g.filters, g.output().height, g.output().width}, 3);
+  const auto values = [&](const Shape &shape, int seed) {
+    return halves ? coarse(uniform(shape, seed)) : uniform(shape, seed);
+  };
+  const Tensor x = values({kSamples, g.channels, g.image.height, g.image.width}, 1);
+  const Tensor w = values({g.filters, g.channels, g.window.height, g.window.width}, 2);
+  const Tensor dy = values({kSamples, g.filters, g.output().height, g.output().width}, 3);
 
   Bench bench;
   const Variable y = layers::conv2d(bench.samples("x", x), g.filters, g.window,
@@ -111,29 +121,43 @@ TEST_P(ConvolutionTest, EqualsPlainLoops) {
                                      .dilation = g.dilation,
                                      .param_attr = bench.given("w", w),
                                      .bias_attr = std::nullopt});
-  optimizer::SGD(0).minimize(layers::reduce_sum(y * bench.input("dy", dy)));
+  init(RoleMaker());
+  distributed_optimizer(optimizer::SGD(0), {.amp = halves})
+      .minimize(layers::reduce_sum(y * bench.input("dy", dy)));
   bench.start();
 
-  // The largest batch comes first, so that the others run in memory that it has left dirty.
-  std::vector<std::pair<std::int64_t, Results>> batches;
-  for (const std::int64_t batch : {kSamples, 0L, 1L}) {
-    batches.emplace_back(batch, convolveByLoops(g, x, w, dy.head(batch)));
-  }
-  for (const Convolutions code : {Convolutions::Generated, Convolutions::Library}) {
-    for (const int threads : {1, 2, 3}) {
-      Executor executor(CPUPlace{threads}, {.scope = bench.scope, .convolutions = code});
-      for (const auto &[batch, expected] : batches) {
-        SCOPED_TRACE(testing::Message() << (code == Convolutions::Library ? "oneDNN" : "generated")
-                                        << ", batch " << batch << ", " << threads << " threads");
-        const std::vector<Tensor> results =
-            executor.run(bench.main, {{"x.ids", countTo(batch)}, {"dy", dy.head(batch)}},
-                         {y, "x@GRAD", "w@GRAD"});
-        EXPECT_TRUE(isClose(results[0], expected[0])) << "in the output";
-        EXPECT_TRUE(isClose(results[1], expected[1])) << "in the gradient of the images";
-        EXPECT_TRUE(isClose(results[2], expected[2])) << "in the gradient of the filter";
-      }
+  std::vector<std::pair<std::string, Executor>> executors;
+  if (testsGpu()) executors.emplace_back("cuDNN", bench.executor);
+  for (int threads = 1; threads <= 3 && !testsGpu(); ++threads) {
+    for (const auto &[name, code] : {std::pair("generated", Convolutions::Generated),
+                                     std::pair("oneDNN", Convolutions::Library)}) {
+      executors.emplace_back(
+          name + (" on " + std::to_string(threads)),
+          Executor(CPUPlace{threads}, {.scope = bench.scope, .convolutions = code}));
     }
   }
+  // A result in bfloat16 is rounded once, to 8 bits.
+  const double tolerance = halves ? 0x1p-8 : 1e-5;
+  // The largest batch comes first, so that the others run in memory that it has left dirty.
+  for (const std::int64_t batch : {kSamples, 0L, 1L}) {
+    const Results expected = convolveByLoops(g, x, w, dy.head(batch));
+    for (auto &[name, executor] : executors) {
+      SCOPED_TRACE(testing::Message() << name << ", batch " << batch);
+      const std::vector<Tensor> results = executor.run(
+          bench.main, {{"x.ids", countTo(batch)}, {"dy", dy.head(batch)}}, {y, "x@GRAD", "w@GRAD"});
+      EXPECT_TRUE(isClose(results[0], expected[0], tolerance)) << "in the output";
+      EXPECT_TRUE(isClose(results[1], expected[1], tolerance)) << "in the gradient of the images";
+      EXPECT_TRUE(isClose(results[2], expected[2], tolerance)) << "in the gradient of the filter";
+    }
+  }
+}
+
+using ConvolutionTest = testing::TestWithParam<Geometry>;
+
+TEST_P(ConvolutionTest, EqualsPlainLoops) { checkConvolution(GetParam(), /*halves=*/false); }
+
+TEST_P(ConvolutionTest, EqualsPlainLoopsInBfloat16) {
+  checkConvolution(GetParam(), /*halves=*/true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shapes, ConvolutionTest, testing::ValuesIn(kGeometries),

@@ -1,5 +1,6 @@
 """Whatever state the kernel cache is in, it changes nothing but the time to start."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +21,11 @@ def entries(folder="cache"):
     found = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
     assert len(found) > 1
     return found
+
+
+def test_kernels_compute_exp_and_log_without_the_c_library(mnist):
+    succeed(TRAIN, *mnist, "--emit_plan", "plan")
+    assert not re.search(rb"\0(expf|logf)\0", Path("plan").read_bytes())
 
 
 def test_a_warm_cache_is_not_written(expected):
