@@ -21,7 +21,7 @@ check() {
 }
 
 cpp_format() {
-  sources -name '*.cpp' -o -name '*.h' | xargs -0 clang-format-22 --dry-run --Werror
+  sources -name '*.cpp' -o -name '*.h' -o -name '*.cu' | xargs -0 clang-format-22 --dry-run --Werror
 }
 
 shell_scripts() {

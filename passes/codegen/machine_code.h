@@ -9,8 +9,8 @@ namespace fleet::passes {
 /// Registers what compileKernels() needs in a context.
 void registerMachineCodeDialects(mlir::DialectRegistry &registry);
 
-/// Compiles each vectorised function of the program's `module @kernels` for this processor, in
-/// parallel. Returns their object files by name. Each defines one function, `fleet_kernel`.
+/// Compiles each finished function of the program's `module @kernels`, in parallel. Returns by name
+/// an object file for this processor, or PTX for a GPU. Each defines one function, `fleet_kernel`.
 FailureOr<llvm::StringMap<std::string>> compileKernels(ModuleOp program, const KernelCache &cache);
 
 }  // namespace fleet::passes

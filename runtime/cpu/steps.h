@@ -14,8 +14,8 @@ namespace fleet::runtime {
 [[nodiscard]] Action bindLaunch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team);
 [[nodiscard]] Action bindMatmul(const BoundStep &bound);
 [[nodiscard]] Action bindConvolution(const BoundStep &bound);
-/// Binds a step that communicates, or whose work depends on the values of indices. A GPU can hand
-/// these to the host too.
+/// Binds a step that communicates, or whose work depends on the values of indices. A GPU hands
+/// some of these to the host too.
 [[nodiscard]] Action bindOnHost(const BoundStep &bound);
 
 /// Adds `terms` to `totals`, or takes the larger of each pair.

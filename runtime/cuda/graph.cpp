@@ -56,6 +56,7 @@ bool canShareLaunch(const PlacedStep &one, const PlacedStep &other) {
 
 bool needsNoHost(const plan::Step &step) {
   return step.has_launch() || step.has_copy() || step.has_matmul() || step.has_convolution() ||
+         step.has_merge_rows() || step.has_top_k() ||
          (step.has_branch() && std::ranges::all_of(step.branch().then_steps(), needsNoHost) &&
           std::ranges::all_of(step.branch().else_steps(), needsNoHost));
 }
@@ -131,6 +132,8 @@ Work GraphBuilder::bind(const Node &node, CUgraph into, std::vector<Body> &bodie
   if (step.has_launch())
     return bindLaunch(gpu_, node.steps, kernels_.at(step.launch().kernel()).get());
   if (step.has_branch()) return bindBranch(placed, into, bodies);
+  if (step.has_merge_rows()) return bindMergeRows(gpu_, placed);
+  if (step.has_top_k()) return bindTopK(gpu_, placed);
   const std::span<std::byte> input = placed.inputs[0].bytes;
   const std::span<std::byte> output = placed.outputs[0].bytes;
   if (step.has_copy()) return {[=](const Lane &lane) { copy(output.data(), input, lane.stream); }};

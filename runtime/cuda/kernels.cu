@@ -2,9 +2,32 @@
 
 #include <cuda_fp16.h>
 
+#include "runtime/cuda/convention.h"
+
 namespace {
 
+using fleet::runtime::cuda::kSortedPerBlock;
+using fleet::runtime::cuda::kThreadsPerBlock;
+using fleet::runtime::cuda::SortEntry;
+
+constexpr unsigned long kLastKey = ~0UL;
+
 __device__ long threadInGrid() { return static_cast<long>(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+/// One exchange of a bitonic sort that is merging runs of `run`. `entries` start at `first`.
+__device__ void exchange(SortEntry *entries, long first, long pair, long distance, long run) {
+  const long low = 2 * pair - (pair & (distance - 1));
+  const SortEntry left = entries[low];
+  const SortEntry right = entries[low + distance];
+  const bool descends = left.key != right.key ? left.key > right.key : left.index > right.index;
+  if (descends != (((first + low) & run) == 0)) return;
+  entries[low] = right;
+  entries[low + distance] = left;
+}
+
+__device__ bool startsRow(const SortEntry *entries, long i) {
+  return i == 0 || entries[i].key != entries[i - 1].key;
+}
 
 }  // namespace
 
@@ -20,5 +43,90 @@ __global__ void narrow(const float *from, __half *to, long count) {
 
 __global__ void widen(const __half *from, float *to, long count) {
   if (const long i = threadInGrid(); i < count) to[i] = __half2float(from[i]);
+}
+
+/// The exchanges that stay inside a block's part, for runs of `shortest` up to `longest`.
+__global__ void sort_near(SortEntry *entries, long shortest, long longest) {
+  __shared__ SortEntry part[kSortedPerBlock];
+  const long first = static_cast<long>(blockIdx.x) * kSortedPerBlock;
+  for (int i = threadIdx.x; i < kSortedPerBlock; i += kThreadsPerBlock)
+    part[i] = entries[first + i];
+  for (long run = shortest; run <= longest; run *= 2) {
+    for (long distance = min(run, long{kSortedPerBlock}) / 2; distance > 0; distance /= 2) {
+      __syncthreads();
+      for (int pair = threadIdx.x; pair < kSortedPerBlock / 2; pair += kThreadsPerBlock)
+        exchange(part, first, pair, distance, run);
+    }
+  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < kSortedPerBlock; i += kThreadsPerBlock)
+    entries[first + i] = part[i];
+}
+
+__global__ void sort_far(SortEntry *entries, long distance, long run) {
+  exchange(entries, 0, threadInGrid(), distance, run);
+}
+
+// Each of these three has a thread for every entry, and makes those from `count` on sort last.
+
+__global__ void list_rows(SortEntry *entries, const long *rows, long count) {
+  const long i = threadInGrid();
+  entries[i] = {i < count && rows[i] >= 0 ? rows[i] : kLastKey, i};
+}
+
+/// Without the sign, the bits of floats are in the order of their magnitudes, with NaN last.
+__global__ void list_magnitudes(SortEntry *entries, const float *values, long count) {
+  const long i = threadInGrid();
+  entries[i] = {i < count ? ~(__float_as_uint(values[i]) << 1) : kLastKey, i};
+}
+
+__global__ void list_indices(SortEntry *entries, long count) {
+  const long i = threadInGrid();
+  entries[i].key = i < count ? entries[i].index : kLastKey;
+}
+
+__global__ void take_listed(const SortEntry *entries, const float *from, long *indices,
+                            float *values, long count) {
+  const long i = threadInGrid();
+  if (i >= count) return;
+  indices[i] = entries[i].index;
+  values[i] = from[entries[i].index];
+}
+
+/// One block lists where each run of equal keys starts, and fills up with `count`.
+__global__ void find_runs(const SortEntry *entries, long *starts, long count) {
+  __shared__ long found[kThreadsPerBlock];
+  const long share = (count + kThreadsPerBlock - 1) / kThreadsPerBlock;
+  const long begin = threadIdx.x * share;
+  const long end = min(begin + share, count);
+  long own = 0;
+  for (long i = begin; i < end; ++i) own += startsRow(entries, i);
+  found[threadIdx.x] = own;
+  __syncthreads();
+  long next = 0;
+  long total = 0;
+  for (unsigned thread = 0; thread < kThreadsPerBlock; ++thread) {
+    if (thread == threadIdx.x) next = total;
+    total += found[thread];
+  }
+  for (long i = begin; i < end; ++i) {
+    if (startsRow(entries, i)) starts[next++] = i;
+  }
+  for (long i = total + threadIdx.x; i <= count; i += kThreadsPerBlock) starts[i] = count;
+}
+
+/// A thread for each element of `sums`, which adds its terms in the order of their entries.
+__global__ void sum_runs(const SortEntry *entries, const long *starts, const float *values,
+                         long *rows, float *sums, long count, long width) {
+  const long element = threadInGrid();
+  const long run = element / width;
+  if (run >= count) return;
+  const long column = element % width;
+  const long row = starts[run] < count ? static_cast<long>(entries[starts[run]].key) : -1;
+  float sum = 0;
+  for (long i = starts[run]; row >= 0 && i < starts[run + 1]; ++i)
+    sum += values[entries[i].index * width + column];
+  sums[element] = sum;
+  if (column == 0) rows[run] = row;
 }
 }

@@ -37,6 +37,8 @@ struct Work {
 
 /// Several `tensors` must be independent launches of one multi-tensor kernel, over equal ranges.
 [[nodiscard]] Work bindLaunch(Gpu &gpu, std::span<const PlacedStep> tensors, CUfunction kernel);
+[[nodiscard]] Work bindMergeRows(Gpu &gpu, const PlacedStep &placed);
+[[nodiscard]] Work bindTopK(Gpu &gpu, const PlacedStep &placed);
 // These two need operands that are not empty.
 [[nodiscard]] Work bindMatmul(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);
 [[nodiscard]] Work bindConvolution(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);

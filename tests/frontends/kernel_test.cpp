@@ -2,6 +2,7 @@
 // arithmetic in double precision.
 
 #include <cmath>
+#include <numeric>
 
 #include "tests/frontends/bench.h"
 
@@ -93,6 +94,50 @@ TEST(Kernels, ASliceMayStartAtAnyAddress) {
   bench.start();
   const std::vector<float> doubled = valuesOf(bench.run({y})[0]);
   for (int i = 0; i < 8; ++i) EXPECT_EQ(doubled.at(i), 2 * table.values<float>()[i + 3]);
+}
+
+TEST(Kernels, TheGradientsOfRepeatedRowsAddUpInOrder) {
+  constexpr std::int64_t kRows = 700;
+  constexpr std::int64_t kWidth = 3;
+  std::vector<std::int64_t> ids;
+  for (const float value : valuesOf(uniform({4100}, 6, 0, 1)))
+    ids.push_back(static_cast<std::int64_t>(value * value * kRows));
+  const Tensor slopes = uniform({std::ssize(ids), kWidth}, 7);
+  Bench bench;
+  const Variable rows = embedding(bench.input("ids", column(ids)), {kRows, kWidth},
+                                  {.padding_idx = 5, .param_attr = {.name = "table"}});
+  optimizer::SGD(0).minimize(
+      reduce_sum(reshape(rows, {-1, kWidth}) * bench.input("slopes", slopes)));
+  bench.start();
+  for (const std::int64_t batch : {4100, 1024, 1, 0}) {
+    std::vector<float> expected(kRows * kWidth);
+    for (std::int64_t i = 0; i < batch * kWidth; ++i) {
+      const std::int64_t row = ids[i / kWidth];
+      if (row != 5) expected[row * kWidth + i % kWidth] += slopes.values<float>()[i];
+    }
+    bench.feed = {{"ids", column(ids).head(batch)}, {"slopes", slopes.head(batch)}};
+    EXPECT_TRUE(valuesOf(bench.run({"table@GRAD"})[0]) == expected) << batch;
+  }
+}
+
+TEST(Kernels, TopKTakesTheLargestMagnitudesAndTheFirstOfEqualOnes) {
+  Tensor x = uniform({5000}, 8);
+  for (float &value : x.values<float>()) value = std::round(value * 50);
+  for (const std::int64_t k : {1, 1500, 5000}) {
+    Bench bench;
+    bench.parameter("x", x);
+    bench.main.global_block().append_op(
+        {.type = "top_k", .inputs = {"x"}, .outputs = {"indices", "values"}, .attrs = {{"k", k}}});
+    bench.start();
+    std::vector<std::int64_t> expected(x.numel());
+    std::iota(expected.begin(), expected.end(), 0);
+    std::ranges::stable_sort(expected, std::greater(),
+                             [&](std::int64_t i) { return std::abs(x.values<float>()[i]); });
+    expected.resize(k);
+    std::ranges::sort(expected);
+    EXPECT_TRUE(
+        std::ranges::equal(bench.run({"indices", "values"})[0].values<std::int64_t>(), expected));
+  }
 }
 
 void expectAlike(float actual, double expected, double tolerance) {
