@@ -114,6 +114,9 @@ std::vector<Descriptor> suggest(const Descriptor &graph, cudnnBackendHeurMode_t 
   return heuristic.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
 }
 
+constexpr std::array kLooserThanFloat = {CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_FFT,
+                                         CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13};
+
 /// Whether an engine keeps the precision that was asked for and, unless timed, repeats its bits.
 bool isExact(const Descriptor &config, bool isFloat, const plan::Gpu &settings) {
   const Descriptor engine =
@@ -124,7 +127,7 @@ bool isExact(const Descriptor &config, bool isFloat, const plan::Gpu &settings) 
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && isFloat && !settings.tf32()) ||
+           (std::ranges::count(kLooserThanFloat, note) > 0 && isFloat && !settings.tf32()) ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && !settings.exhaustive_search());
   });
 }

@@ -250,14 +250,15 @@ class GpuExecutable final : public Executable {
   }
 
   Placement place(const Sizes &sizes) {
-    ArenaOptions options{kAlignment, inputs_, kSmallestShared, kRestingSteps};
-    ArenaLayout layout = layOutArena(function_, sizes, options);
+    const ArenaOptions packed{kAlignment, inputs_};
+    const ArenaOptions loose{kAlignment, inputs_, kSmallestShared, kRestingSteps};
+    ArenaLayout layout = layOutArena(function_, sizes, isShortOfMemory_ ? packed : loose);
     if (layout.bytes > arena_.bytes) {
       unbind();
       arena_ = {};
       // Where memory is short, steps wait for each other's instead.
-      if (layout.bytes > gpu_->freeBytes() / 2)
-        layout = layOutArena(function_, sizes, {kAlignment, inputs_});
+      isShortOfMemory_ = isShortOfMemory_ || layout.bytes > gpu_->freeBytes() / 2;
+      if (isShortOfMemory_) layout = layOutArena(function_, sizes, packed);
       arena_ = {gpu_->allocate(layout.bytes, fmt::format("a step on {} samples", sizes.batch),
                                "lower the batch size and merge gradients, use recompute or AMP"),
                 layout.bytes};
@@ -303,6 +304,7 @@ class GpuExecutable final : public Executable {
   int hostChecks_ = 0;                   ///< The leading steps that fill those that are not fed.
   Scratch hostScratch_;
   Block arena_;
+  bool isShortOfMemory_ = false;
   std::list<Binding> bindings_;  ///< The last one to run is last.
   std::array<Turn, 2> turns_;
   std::size_t steps_ = 0;

@@ -48,7 +48,8 @@ const Driver &driver() {
                           "install NVIDIA's driver, or use the CPU");
     int version = 0;
     library.find<decltype(&cuDriverGetVersion)>("cuDriverGetVersion")(&version);
-    library.require(version, 13000, 1000, 10);
+    // The built-in kernels are in the PTX of the toolkit that built them.
+    library.require(version, CUDA_VERSION, 1000, 10);
     return Driver{FLEET_DRIVER_CALLS(FLEET_FIND)};
   }();
   return calls;

@@ -35,6 +35,8 @@ NcclLink::NcclLink(std::shared_ptr<Gpu> gpu, const Peers &peers)
       cluster_(peers.cluster),
       gpusDiffer_(peers.group == nullptr || gpusDiffer(*gpu_, *peers.group)),
       stream_(gpu_->makeStream(/*urgent=*/true)),
+      failure_(peers.devices ? peers.devices->devices().linkFailure()
+                             : std::make_shared<Monitor>()),
       watchdog_([this] { watch(); }) {}
 
 NcclLink::~NcclLink() {
@@ -103,6 +105,7 @@ void NcclLink::awaitProgress(unsigned ring) {
 }
 
 void NcclLink::inspect() {
+  failure_->check();
   if (cluster_) cluster_->check();
   for (const auto &[ring, communicator] : communicators_) {
     ncclResult_t state = ncclSuccess;
@@ -119,8 +122,12 @@ void NcclLink::watch() {
   } catch (const Error &error) {
     failure_->fail(error.what());
   }
+  if (communicators_.empty()) return;
+  // Outside a group, an abort can wait for the stuck kernel of a ring that is still to be aborted.
+  nccl().ncclGroupStart();
   for (const auto &[ring, communicator] : std::exchange(communicators_, {}))
     nccl().ncclCommAbort(communicator);
+  nccl().ncclGroupEnd();
 }
 
 void NcclLink::drain() {

@@ -57,7 +57,7 @@ class NcclLink final : public DeviceLink {
   std::condition_variable closing_;
   bool isClosing_ = false;
   std::map<unsigned, ncclComm_t> communicators_;
-  std::shared_ptr<Monitor> failure_ = std::make_shared<Monitor>();
+  std::shared_ptr<Monitor> failure_;  ///< One for all the devices of the process.
   std::thread watchdog_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "runtime/cuda/back_end.h"
 #include "runtime/distributed/cluster.h"
+#include "runtime/distributed/monitor.h"
 
 namespace fleet::runtime {
 
@@ -30,6 +31,8 @@ class Devices {
   [[nodiscard]] std::unique_ptr<Executable> load(int device, plan::Function function, int threads);
   /// For steps outside any job.
   [[nodiscard]] DeviceLinks &links() { return links_; }
+  /// When one device's link fails, those of the others would wait for it.
+  [[nodiscard]] const std::shared_ptr<Monitor> &linkFailure() const { return linkFailure_; }
 
   /// Runs `work` on all devices at once, and throws the first error.
   void forEach(const std::function<void(int device)> &work);
@@ -45,6 +48,7 @@ class Devices {
 
   std::vector<Scope> scopes_;
   std::vector<std::shared_ptr<cuda::Gpu>> gpus_;
+  std::shared_ptr<Monitor> linkFailure_ = std::make_shared<Monitor>();
   DeviceLinks links_;
   std::vector<std::span<std::byte>> brought_;
   std::mutex mutex_;
@@ -69,6 +73,7 @@ class DeviceGroup final : public Group {
 
   /// The same device among those of other processes.
   [[nodiscard]] DeviceGroup over(Group *outer) const { return {devices_, device_, outer}; }
+  [[nodiscard]] Devices &devices() const { return devices_; }
 
   [[nodiscard]] int rank() const override;
   [[nodiscard]] int size() const override;

@@ -95,10 +95,20 @@ std::vector<Tensor> Bench::run(const std::vector<Fetch> &fetches) {
 }
 
 std::vector<Tensor> Bench::runOnBoth(const std::vector<Fetch> &fetches) {
-  for (const auto &[name, value] : snapshot())
-    cpuScope_.var(name, value.dtype(), value.shape()).set(value);
+  for (const auto &[name, value] : snapshot()) {
+    Tensor *known = cpuScope_.find_var(name);
+    (known ? *known : cpuScope_.var(name, value.dtype(), value.shape())) = value;
+  }
+  // The GPU goes last, since a job takes its closing step where it took the last one.
+  std::vector<Tensor> expected;
+  try {
+    expected = cpu_.run(main, feed, fetches);
+  } catch (const Error &error) {
+    executor.run(main, feed, fetches);
+    ADD_FAILURE() << "only the CPU reports: " << error.what();
+    throw;
+  }
   const std::vector<Tensor> results = executor.run(main, feed, fetches);
-  const std::vector<Tensor> expected = cpu_.run(main, feed, fetches);
   for (std::size_t i = 0; i < results.size(); ++i)
     EXPECT_TRUE(matchesCpu(results[i], expected[i])) << "in " << fetches[i].name;
   for (const std::string &name : cpuScope_.var_names())

@@ -3,7 +3,6 @@
 from itertools import combinations, product
 from pathlib import Path
 
-import numpy as np
 import pytest
 from harness import (
     ALL_REDUCE,

@@ -104,6 +104,7 @@ def test_nccl_sums_the_gradients(smooth, text, tolerance):
 def test_nccl_does_not_wait_for_a_lost_trainer(smooth, monkeypatch, how):
     monkeypatch.setenv("FLEET_SILENCE_TIMEOUT", "5")
     command = [TRAIN, *smooth, *GPU, "--batch_size", 2, "--iterations", 10**9]
+    command += strategy("nccl_comm_num: 2")
     with Job(ALL_REDUCE) as job:
         job.start("trainer 0", [*command, "--metrics", "metrics.jsonl"])
         job.start("trainer 1", command)

@@ -137,6 +137,12 @@ def test_an_error_of_nccl_aborts_it_and_ends_the_job(smooth):
     assert [len(starting("nccl abort", lines)) for lines in calls()] == [1, 1]
 
 
+def test_an_error_of_nccl_on_one_gpu_ends_the_waits_of_the_others(smooth):
+    command = [TRAIN, *smooth, "--gpus", 2, "--batch_size", 1, "--iterations", 5]
+    assert "NCCL reports" in refusal(*command, FLEET_STANDIN_NCCL_FAIL_AT="3")
+    assert [len(starting("nccl abort", lines)) for lines in calls()] == [2]
+
+
 def test_trainers_must_agree_on_the_device(smooth):
     with Job(ALL_REDUCE) as job:
         results = job.run([TRAIN, *smooth, *ONE_STEP], {"trainer 1": ["--device", "CPU"]})

@@ -30,13 +30,15 @@ def spills(code, architecture):
     command = [PTXAS[1], "-v", "--warning-as-error", "-arch", architecture, "-o", os.devnull, "-"]
     result = subprocess.run(command, input=code, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
-    return int(re.search(r"(\d+) bytes spill stores", result.stderr)[1])
+    return sum(map(int, re.findall(r"(\d+) bytes spill stores", result.stderr)))
 
 
-def assemble(kernels):
+def assemble(kernels, functions=()):
+    """`functions` are those that the driver itself provides."""
     if not PTXAS:
         pytest.skip("this build has no CUDA, and so no ptxas")
-    assert not any(".func" in code for code in kernels)
+    called = {name for code in kernels for name in re.findall(r"\.func\s+(\S+)", code)}
+    assert called == set(functions)
     for architecture in ("sm_80", "sm_90"):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             spilt = list(pool.map(spills, kernels, [architecture] * len(kernels)))
@@ -52,6 +54,10 @@ def test_a_models_kernels_assemble_and_use_wide_accesses(model):
         kernels = kernels_of("--model", model, *WORKLOADS[model].fleet_flags, *strategy(text))
     assert any("ld.global.v4.b32" in code and "st.global.v4.b32" in code for code in kernels)
     assemble(kernels)
+
+
+def test_the_built_in_kernels_assemble():
+    assemble([read(BUILD / "generated/runtime/cuda/kernels.ptx")], ["cudaGraphSetConditional"])
 
 
 def test_gathers_scatters_and_powers_assemble():

@@ -182,6 +182,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state) {
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (!comm) return ncclSuccess;
+  expect(group.depth > 0, "NCCL: an abort outside a group can wait for another communicator");
   Exchange &exchange = exchangeOf(comm);
   record(fmt::format("nccl abort rank={}", exchange.rank()));
   exchange.abort();
