@@ -7,9 +7,11 @@ fleet_library(fleet_data
     idx.cpp
     image_dataset.cpp
     input_file.cpp
+    line_reader.cpp
+    pipe_command.cpp
     safetensors.cpp
   PUBLIC fleet_base
   PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
 
-# Pixels become floats at every step, in loops that must be vectorised.
+# Pixels become floats and text becomes numbers at every step.
 target_compile_options(fleet_data PRIVATE -O3)
