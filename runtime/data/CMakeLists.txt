@@ -2,14 +2,22 @@ fleet_library(fleet_data
   SOURCES
     check_batch.cpp
     cifar10.cpp
+    criteo.cpp
+    data_lines.cpp
     data_loader.cpp
     fake_dataset.cpp
     idx.cpp
     image_dataset.cpp
     input_file.cpp
     line_reader.cpp
+    multi_slot.cpp
     pipe_command.cpp
+    record_layout.cpp
+    row_parser.cpp
     safetensors.cpp
+    slot_value.cpp
+    text_fields.cpp
+    text_reader.cpp
   PUBLIC fleet_base
   PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
 

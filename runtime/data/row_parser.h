@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+#include "fleet/text_data.h"
+#include "runtime/data/record_layout.h"
+
+namespace fleet::runtime {
+
+/// Turns lines of one format into records. Several threads may use it at once.
+class RowParser {
+ public:
+  explicit RowParser(const TextOptions &options) : layout_(options.slots) {}
+  virtual ~RowParser() = default;
+
+  [[nodiscard]] const RecordLayout &layout() const { return layout_; }
+
+  /// Writes all of `record`. `line` ends as text_fields.h requires. An Error names the slot.
+  virtual void parse(const char *line, std::byte *record) const = 0;
+
+  /// Whether a file's first line names columns. Whatever may be a damaged row does not.
+  [[nodiscard]] bool isHeader(std::string_view line) const;
+
+ private:
+  /// Whether a field that is no decimal number still marks its line as data.
+  [[nodiscard]] virtual bool isData(std::string_view /*field*/) const { return false; }
+
+  RecordLayout layout_;
+};
+
+/// Throws if the slots do not fit the format.
+[[nodiscard]] std::unique_ptr<RowParser> makeRowParser(const TextOptions &options);
+
+[[nodiscard]] std::unique_ptr<RowParser> makeMultiSlotParser(const TextOptions &options);
+[[nodiscard]] std::unique_ptr<RowParser> makeSlotValueParser(const TextOptions &options);
+[[nodiscard]] std::unique_ptr<RowParser> makeCriteoParser(const TextOptions &options);
+
+/// Reports that a line has `count` values for a slot that cannot take that many.
+[[noreturn]] void failCount(const RecordLayout::Field &field, std::size_t count);
+
+}  // namespace fleet::runtime

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "fleet/text_data.h"
+
+namespace fleet::runtime {
+
+/// Batches of a pass. Several threads may call next() at once; every row goes to exactly one of
+/// them.
+class BatchSource {
+ public:
+  virtual ~BatchSource();
+
+  /// Fills up to batch[0].shape()[0] rows of one tensor per slot, and returns how many: 0 at the
+  /// end. A thread gets a short batch only when the rows have run out.
+  virtual std::int64_t next(std::span<const Tensor> batch) = 0;
+};
+
+/// Reads `files` in order, as batches are asked for. Throws if the slots do not fit the format.
+/// Once next() has met a bad file or row, every later call throws the same Error.
+[[nodiscard]] std::unique_ptr<BatchSource> streamText(std::vector<std::filesystem::path> files,
+                                                      const TextOptions &options);
+
+}  // namespace fleet::runtime

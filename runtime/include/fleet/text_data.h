@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fleet/dataset.h"
+#include "fleet/tensor.h"
+
+namespace fleet {
+
+/// How a line of text holds one sample. docs/data.md has the rules.
+enum class TextFormat : std::uint8_t {
+  MultiSlot,  ///< For each slot a count, then that many values: `2 0.5 1.5 1 7`.
+  SlotValue,  ///< Tokens in any order: `price:0.5 price:1.5 item:7`.
+  Criteo,     ///< A label, 13 integers and 26 hexadecimal categories.
+};
+
+struct TextSlot {
+  std::string name;
+  DType dtype = DType::Float32;  ///< Float32 or Int64.
+  Shape shape;                   ///< Of one sample.
+  bool ragged = false;           ///< Int64 of shape {L}: up to L ids, padded with -1.
+};
+
+struct TextOptions {
+  TextFormat format = TextFormat::MultiSlot;
+  /// For Criteo: float32 [13]; one int64 [26] or 26 int64 [1]; the label, int64 [1].
+  std::vector<TextSlot> slots;
+  /// A shell command that turns each file's unzipped bytes into `format`. Empty or "cat": none.
+  std::string pipe_command;
+  /// Criteo's ids are below this, or below 2^63 if it is 0. The other formats ignore it.
+  std::int64_t hash_size = 0;
+};
+
+/// Loads a file, or a folder's files in the order of their names, gzipped or plain.
+/// Throws if a row is damaged or there are no rows.
+[[nodiscard]] std::unique_ptr<Dataset> open_text(const std::filesystem::path &file_or_folder,
+                                                 const TextOptions &options);
+
+/// Loads sentences, one a line, as one sample for each word and each sentence's end. Id 0 is the
+/// end mark and 1 is `<unk>`; the most frequent words of `vocabulary_text` follow, up to
+/// `vocabulary_size` ids in all.
+/// Slots: the preceding words, int64 [context], padded in front with 0; the word, int64 [1].
+[[nodiscard]] std::unique_ptr<Dataset> open_ngrams(const std::filesystem::path &text,
+                                                   const std::filesystem::path &vocabulary_text,
+                                                   int context, std::int64_t vocabulary_size);
+
+/// Loads a little-endian, C-order NumPy array of int32, int64, float32 or float64. The last is
+/// rounded to float32.
+[[nodiscard]] Tensor load_npy(const std::filesystem::path &path);
+
+}  // namespace fleet
