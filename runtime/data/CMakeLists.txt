@@ -14,6 +14,8 @@ fleet_library(fleet_data
     pipe_command.cpp
     record_layout.cpp
     row_parser.cpp
+    rows.cpp
+    rows_shuffle.cpp
     safetensors.cpp
     slot_value.cpp
     text_fields.cpp

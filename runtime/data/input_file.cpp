@@ -48,10 +48,14 @@ std::vector<fs::path> listFiles(const fs::path &folder) {
 }
 
 void requireMemory(const InputFile &file, std::uint64_t bytes) {
+  requireMemory(file.name(), bytes);
+}
+
+void requireMemory(const std::string &file, std::uint64_t bytes) {
   const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   if (bytes > memory) {
-    fail("{} is too large: the data need {} MiB of memory, and this machine has {} MiB",
-         file.name(), bytes >> 20, memory >> 20);
+    fail("{} is too large: the data need {} MiB of memory, and this machine has {} MiB", file,
+         bytes >> 20, memory >> 20);
   }
 }
 

@@ -38,5 +38,6 @@ class InputFile {
 
 /// Throws unless this machine's memory could hold `bytes` of data from `file`.
 void requireMemory(const InputFile &file, std::uint64_t bytes);
+void requireMemory(const std::string &file, std::uint64_t bytes);
 
 }  // namespace fleet

@@ -2,3 +2,8 @@ fleet_test(data_test
   SOURCES cifar10_test.cpp data_loader_test.cpp fake_dataset_test.cpp idx_test.cpp
           safetensors_test.cpp
   LIBRARIES fleet_data ZLIB::ZLIB)
+
+fleet_test(text_test
+  SOURCES rows_test.cpp text_formats_test.cpp
+          text_reader_test.cpp
+  LIBRARIES fleet_data ZLIB::ZLIB)

@@ -1,0 +1,121 @@
+#include "runtime/data/rows.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "runtime/data/check_batch.h"
+#include "runtime/data/data_lines.h"
+#include "runtime/fail.h"
+
+namespace fleet {
+namespace runtime {
+namespace {
+
+/// Threads reserve records in the order in which they take lines, and fill them in any order.
+class Loader {
+ public:
+  explicit Loader(DataLines &lines) : lines_(lines), records_(lines.layout().bytes) {}
+
+  Records run(int threads) && {
+    {
+      std::vector<std::jthread> helpers;
+      for (int i = 1; i < threads; ++i) helpers.emplace_back([this] { work(); });
+      work();
+    }
+    if (error_) std::rethrow_exception(error_);
+    return std::move(records_);
+  }
+
+ private:
+  static constexpr std::size_t kChunkRows = 1024;
+
+  void work() {
+    Chunk chunk;
+    std::vector<std::byte *> places;
+    std::unique_lock lock(mutex_);
+    while (!error_) {
+      const std::size_t first = records_.size();
+      try {
+        lines_.take(kChunkRows, chunk);
+        if (chunk.lines.empty()) return;
+        requireMemory(lines_.fileOf(chunk.lines.back()),
+                      (first + chunk.lines.size()) * lines_.layout().bytes);
+        places.resize(chunk.lines.size());
+        for (std::byte *&place : places) place = records_.push();
+        lock.unlock();
+        for (std::size_t i = 0; i < places.size(); ++i) {
+          lines_.parse(chunk, chunk.lines[i], places[i]);
+        }
+        lock.lock();
+      } catch (...) {
+        if (!lock.owns_lock()) lock.lock();
+        // The earliest error wins, so that the message does not depend on the threads.
+        if (error_ && errorRow_ < first) return;
+        error_ = std::current_exception();
+        errorRow_ = first;
+      }
+    }
+  }
+
+  std::mutex mutex_;
+  DataLines &lines_;
+  Records records_;
+  std::exception_ptr error_;
+  std::size_t errorRow_ = 0;
+};
+
+class RecordBatches final : public BatchSource {
+ public:
+  RecordBatches(const RecordLayout &layout, const Records &records)
+      : layout_(layout), records_(records) {}
+
+  std::int64_t next(std::span<const Tensor> batch) override {
+    const std::int64_t capacity = capacityOf(batch);
+    BatchWriter writer(layout_, batch, capacity);
+    const std::int64_t first = next_.fetch_add(capacity);
+    const auto rows = std::clamp<std::int64_t>(std::ssize(records_) - first, 0, capacity);
+    for (std::int64_t i = 0; i < rows; ++i) writer.append(records_[first + i]);
+    return rows;
+  }
+
+ private:
+  const RecordLayout &layout_;
+  const Records &records_;
+  std::atomic<std::int64_t> next_ = 0;
+};
+
+}  // namespace
+
+Rows Rows::load(std::vector<std::filesystem::path> files, const TextOptions &options, int threads) {
+  if (threads <= 0) fail("loading text needs at least one thread, not {}", threads);
+  DataLines lines(std::move(files), options);
+  return {lines.layout(), Loader(lines).run(threads)};
+}
+
+void Rows::read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const {
+  checkBatch(layout_.slots, size(), samples, batch);
+  BatchWriter writer(layout_, batch, std::ssize(samples));
+  for (const std::int64_t sample : samples) writer.append(records_[sample]);
+}
+
+std::unique_ptr<BatchSource> Rows::batches() const {
+  return std::make_unique<RecordBatches>(layout_, records_);
+}
+
+}  // namespace runtime
+
+std::unique_ptr<Dataset> open_text(const std::filesystem::path &file_or_folder,
+                                   const TextOptions &options) {
+  std::error_code ignored;
+  const bool isFolder = std::filesystem::is_directory(file_or_folder, ignored);
+  auto rows = std::make_unique<runtime::Rows>(runtime::Rows::load(
+      isFolder ? listFiles(file_or_folder) : std::vector{file_or_folder}, options, 1));
+  if (rows->size() == 0) fail("{} has no rows of data", file_or_folder.string());
+  return rows;
+}
+
+}  // namespace fleet
