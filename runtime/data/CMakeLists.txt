@@ -11,6 +11,8 @@ fleet_library(fleet_data
     input_file.cpp
     line_reader.cpp
     multi_slot.cpp
+    ngrams.cpp
+    npy.cpp
     pipe_command.cpp
     record_layout.cpp
     row_parser.cpp

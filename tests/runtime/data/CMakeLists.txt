@@ -4,6 +4,6 @@ fleet_test(data_test
   LIBRARIES fleet_data ZLIB::ZLIB)
 
 fleet_test(text_test
-  SOURCES rows_test.cpp text_formats_test.cpp
+  SOURCES ngrams_test.cpp npy_test.cpp real_text_test.cpp rows_test.cpp text_formats_test.cpp
           text_reader_test.cpp
   LIBRARIES fleet_data ZLIB::ZLIB)

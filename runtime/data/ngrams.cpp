@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+#include "fleet/text_data.h"
+#include "runtime/data/check_batch.h"
+#include "runtime/data/line_reader.h"
+#include "runtime/fail.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+using WordMap = std::unordered_map<std::string, std::int64_t>;
+
+constexpr std::int64_t kEndId = 0;
+constexpr std::int64_t kUnknownId = 1;
+constexpr std::int64_t kFirstWordId = 2;
+
+/// The length of the whitespace character that begins `text`, or 0.
+std::size_t spaceLength(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  if (text[0] == ' ' || (text[0] >= '\t' && text[0] <= '\r')) return 1;
+  return text.starts_with(kNoBreakSpace) ? kNoBreakSpace.size() : 0;
+}
+
+/// Removes the first word from `text` and returns it. It is empty if there is none.
+std::string takeWord(std::string_view &text) {
+  while (!text.empty() && spaceLength(text) > 0) text.remove_prefix(spaceLength(text));
+  std::string word;
+  for (; !text.empty() && spaceLength(text) == 0; text.remove_prefix(1)) word += text[0];
+  return word;
+}
+
+/// Calls `onWord` for each word, and `onEnd` after each line that has one.
+void readSentences(const fs::path &path, const auto &onWord, const auto &onEnd) {
+  runtime::LineReader reader(path);
+  bool isEmpty = true;
+  while (auto line = reader.next()) {
+    std::string word = takeWord(*line);
+    if (word.empty()) continue;
+    for (; !word.empty(); word = takeWord(*line)) onWord(word);
+    onEnd();
+    isEmpty = false;
+  }
+  if (isEmpty) fail("{} has no words", path.string());
+}
+
+/// The ids of all words but `<unk>`.
+WordMap readVocabulary(const fs::path &path, std::int64_t size) {
+  WordMap counts;
+  readSentences(path, [&](const std::string &word) { ++counts[word]; }, [] {});
+  counts.erase("<unk>");
+  std::vector<std::pair<std::int64_t, std::string_view>> ranking;
+  ranking.reserve(counts.size());
+  for (const auto &[word, count] : counts) ranking.emplace_back(-count, word);
+  std::ranges::sort(ranking);
+
+  WordMap ids;
+  const auto kept = std::min<std::int64_t>(std::ssize(ranking), size - kFirstWordId);
+  for (std::int64_t i = 0; i < kept; ++i) ids.emplace(ranking[i].second, kFirstWordId + i);
+  return ids;
+}
+
+class Ngrams final : public Dataset {
+ public:
+  Ngrams(std::vector<std::int64_t> words, int context)
+      : words_(std::move(words)), context_(context) {}
+
+  [[nodiscard]] std::int64_t size() const override { return std::ssize(words_); }
+  [[nodiscard]] std::vector<Slot> slots() const override {
+    return {{DType::Int64, {context_}}, {DType::Int64, {1}}};
+  }
+
+  void read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const override {
+    checkBatch(slots(), size(), samples, batch);
+    std::int64_t *contexts = batch[0].values<std::int64_t>().data();
+    std::int64_t *targets = batch[1].values<std::int64_t>().data();
+    for (const std::int64_t sample : samples) {
+      std::int64_t first = sample;
+      while (first > 0 && sample - first < context_ && words_[first - 1] != kEndId) --first;
+      contexts = std::fill_n(contexts, context_ - (sample - first), kEndId);
+      contexts = std::copy_n(&words_[first], sample - first, contexts);
+      *targets++ = words_[sample];
+    }
+  }
+
+ private:
+  std::vector<std::int64_t> words_;
+  std::int64_t context_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_ngrams(const fs::path &text, const fs::path &vocabulary_text,
+                                     int context, std::int64_t vocabulary_size) {
+  if (context <= 0) fail("the context must have at least one word, not {}", context);
+  if (vocabulary_size < kFirstWordId) {
+    fail("vocabulary_size must be at least 2, for the end mark and <unk>, not {}", vocabulary_size);
+  }
+  const WordMap ids = readVocabulary(vocabulary_text, vocabulary_size);
+  std::vector<std::int64_t> words;
+  const auto append = [&](std::int64_t id) {
+    // Growing holds the old block and the new one at once.
+    if (words.size() == words.capacity())
+      requireMemory(text.string(), 2 * words.size() * sizeof id);
+    words.push_back(id);
+  };
+  readSentences(
+      text,
+      [&](const std::string &word) {
+        const auto found = ids.find(word);
+        append(found != ids.end() ? found->second : kUnknownId);
+      },
+      [&] { append(kEndId); });
+  return std::make_unique<Ngrams>(std::move(words), context);
+}
+
+}  // namespace fleet
