@@ -3,6 +3,7 @@ include(GoogleTest)
 
 add_subdirectory(runtime/data)
 add_subdirectory(runtime/distributed)
+add_subdirectory(benchmarks)
 add_subdirectory(cuda)
 add_subdirectory(frontends)
 add_subdirectory(lit)

@@ -1,0 +1,2 @@
+add_executable(text-speed text_speed.cpp)
+target_link_libraries(text-speed PRIVATE fleet_internal fleet_data)
