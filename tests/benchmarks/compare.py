@@ -17,13 +17,17 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 HERE = Path(__file__).resolve().parent
 FLEET = "Fleet"
 BATCH_SIZE = 128
 MIN_ITERATIONS = 6  # Both sides leave the first five steps out of the median.
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,53 @@ class Measurement:
     peak_mib: float
 
 
+def train(command: list[str], folder: Path, threads: int) -> tuple[dict[str, float], float]:
+    """Runs a training command in a folder. Returns its summary and its peak memory in MiB."""
+    folder.mkdir(exist_ok=True)
+    metrics, log = folder / "metrics.jsonl", folder / "log"
+    metrics.unlink(missing_ok=True)
+    command = [*command, "--threads", str(threads), "--metrics", str(metrics)]
+    environment = os.environ | {
+        "FLEET_CACHE_DIR": str(folder / "cache"),
+        "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"),
+        "TMPDIR": str(folder),  # Where torch.compile keeps its precompiled headers.
+        "OMP_NUM_THREADS": str(threads),
+    }
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=output, stderr=output
+        )
+    try:
+        _, status, usage = os.wait4(process.pid, 0)
+    except KeyboardInterrupt:
+        process.terminate()
+        process.wait()
+        raise
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0:
+        sys.exit(f"{log.read_text()}{shlex.join(command)} exited with {process.returncode}")
+    return json.loads(metrics.read_text().splitlines()[-1])["summary"], usage.ru_maxrss / 1024
+
+
+def in_turns(contenders: list[T], rounds: int) -> Iterator[tuple[int, T]]:
+    """Each contender in each round, counted from 1. A different one opens each round."""
+    for turn in range(rounds):
+        first = turn % len(contenders)
+        for contender in contenders[first:] + contenders[:first]:
+            yield turn + 1, contender
+
+
+def table_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def median_and_range(values: list[float], style: str) -> list[str]:
+    return [
+        f"{statistics.median(values):{style}}",
+        f"{min(values):{style}} to {max(values):{style}}",
+    ]
+
+
 @dataclass
 class Contender:
     """One way to train one model, and what has been measured of it."""
@@ -73,26 +124,10 @@ class Contender:
         return statistics.median(run.ms_per_step for run in self.rounds)
 
     def measure(self, iterations: int, threads: int) -> Measurement:
-        self.folder.mkdir(exist_ok=True)
-        metrics, log = self.folder / "metrics.jsonl", self.folder / "log"
-        metrics.unlink(missing_ok=True)
         self.folder.with_name("store").unlink(missing_ok=True)
-        command = [*self.command, "--iterations", str(iterations), "--threads", str(threads)]
-        command += ["--metrics", str(metrics)]
-        environment = os.environ | {
-            "FLEET_CACHE_DIR": str(self.folder / "cache"),
-            "TORCHINDUCTOR_CACHE_DIR": str(self.folder / "cache"),
-            "TMPDIR": str(self.folder),  # Where torch.compile keeps its precompiled headers.
-            "OMP_NUM_THREADS": str(threads),
-        }
-        with log.open("w") as output:
-            process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != 0:
-            sys.exit(f"{log.read_text()}{shlex.join(command)} exited with {process.returncode}")
-        summary = json.loads(metrics.read_text().splitlines()[-1])["summary"]
-        return Measurement(summary["ms_per_step"], summary["first_step_s"], usage.ru_maxrss / 1024)
+        command = [*self.command, "--iterations", str(iterations)]
+        summary, peak_mib = train(command, self.folder, threads)
+        return Measurement(summary["ms_per_step"], summary["first_step_s"], peak_mib)
 
 
 def commands(model: str, args: argparse.Namespace, scratch: Path) -> dict[str, list[str]]:
@@ -125,12 +160,9 @@ def compare(model: str, args: argparse.Namespace, scratch: Path) -> list[Contend
     for contender in contenders:
         print(f"{model}, cold start: {contender.name}", file=sys.stderr)
         contender.cold_first_step_s = contender.measure(MIN_ITERATIONS, threads).first_step_s
-    for turn in range(args.rounds):
-        first = turn % len(contenders)
-        for contender in contenders[first:] + contenders[:first]:
-            print(f"{model}, round {turn + 1} of {args.rounds}: {contender.name}", file=sys.stderr)
-            run = contender.measure(args.iterations or workload.iterations, threads)
-            contender.rounds.append(run)
+    for turn, contender in in_turns(contenders, args.rounds):
+        print(f"{model}, round {turn} of {args.rounds}: {contender.name}", file=sys.stderr)
+        contender.rounds.append(contender.measure(args.iterations or workload.iterations, threads))
     return contenders
 
 
@@ -142,17 +174,15 @@ def table(results: dict[str, list[Contender]]) -> str:
     for model, contenders in results.items():
         best_torch = min(each.ms_per_step for each in contenders if FLEET not in each.name)
         for each in contenders:
-            times = [run.ms_per_step for run in each.rounds]
             cells = [
                 model,
                 each.name,
-                f"{each.ms_per_step:.1f}",
-                f"{min(times):.1f} to {max(times):.1f}",
+                *median_and_range([run.ms_per_step for run in each.rounds], ".1f"),
                 f"{best_torch / each.ms_per_step:.2f}x",
                 f"{max(run.peak_mib for run in each.rounds):.0f}",
                 f"{each.cold_first_step_s:.2f}",
             ]
-            lines.append(f"| {' | '.join(cells)} |")
+            lines.append(table_row(cells))
     return "\n".join(lines)
 
 
@@ -163,11 +193,7 @@ def hardware() -> str:
     return f"{name} with AVX-512" if "avx512f" in cpuinfo else name
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", choices=SUITES, default="alone")
-    parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--modes", nargs="+", choices=TORCH_MODES, default=list(TORCH_MODES))
+def parse_with_shared_flags(parser: argparse.ArgumentParser) -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--iterations", type=int, help="steps in a round (default: by model)")
     parser.add_argument("--threads", type=int, default=2)
@@ -181,6 +207,14 @@ def parse_arguments() -> argparse.Namespace:
     if not args.fleet_train.is_file():
         parser.error(f"{args.fleet_train} does not exist; build it, or give --fleet_train")
     return args
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--suite", choices=SUITES, default="alone")
+    parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--modes", nargs="+", choices=TORCH_MODES, default=list(TORCH_MODES))
+    return parse_with_shared_flags(parser)
 
 
 def cpus_by_preference() -> list[int]:
