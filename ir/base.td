@@ -56,6 +56,8 @@ def Fleet_Dialect : Dialect {
     | `fleet.seed` | The seed of every `fleet.random_key` |
     | `fleet.loss` | The name of the loss |
     | `fleet.accuracy` | The name of a mean over the samples that testing reports |
+    | `fleet.auc` | The name of a score for each sample, whose AUC testing reports against the last feed |
+    | `fleet.async` | The trainers do not wait for each other. `fleet-desynchronize` describes it |
     | `fleet.closing_step` | When all trainers have stopped, the job takes one more step, with no samples |
     | `fleet.hierarchical` | All-reduces sum inside each host first |
     | `fleet.reader` | The format of the files that the program trains on, such as `"idx"` |
@@ -83,6 +85,7 @@ def Fleet_Dialect : Dialect {
     void addNetworkOps();
     void addUpdateOps();
     void addDistributedOps();
+    void addTableOps();
   }];
 }
 
@@ -200,6 +203,49 @@ def Fleet_WindowAttr : AttrDef<Fleet_Dialect, "Window"> {
     unsigned getSpatialDim(unsigned axis) const { return (getChannelsLast() ? 1 : 2) + axis; }
     /// How many windows fit along `axis` in an image of that size.
     int64_t getOutputSize(unsigned axis, int64_t inputSize) const;
+  }];
+}
+
+def Fleet_RealParameter : DefaultValuedParameter<"Real", "0"> {
+  let cppAccessorType = "double";
+}
+
+def Fleet_TableAttr : AttrDef<Fleet_Dialect, "Table"> {
+  let mnemonic = "table";
+  let summary = "makes a variable a column of a table that finds rows by id";
+  let description = [{
+    Any 64-bit id but -1 may have a row, whatever the first size in the variable's type. All
+    variables `of` one name share their ids: a parameter, and the optimizer's state for it. Only
+    `fleet.gather` and `fleet.scatter` may use them, and `@startup` does not write them.
+
+    A row is made by the `admit`-th update that has its id. It starts from `mean`, plus uniform or
+    `normal` noise of that standard `deviation`. A table with `max_bytes` evicts rows to stay below.
+
+    The rows of a `remote` table are on the servers, and its type is that of the whole.
+
+    ```mlir
+    #fleet.table<of = "emb", deviation = 0.01, admit = 3, max_bytes = 1000000000>
+    ```
+
+    - (C1) The numbers are finite, `admit` is from 1 to 65535, and only `mean` may be negative.
+  }];
+  let parameters = (ins StringRefParameter<>:$of, Fleet_RealParameter:$mean,
+                        Fleet_RealParameter:$deviation,
+                        DefaultValuedParameter<"bool", "false">:$normal,
+                        DefaultValuedParameter<"int64_t", "1">:$admit,
+                        DefaultValuedParameter<"int64_t", "0">:$max_bytes,
+                        DefaultValuedParameter<"bool", "false">:$remote);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// A column whose rows all start from `mean`.
+    static TableAttr filled(::mlir::MLIRContext *context, ::llvm::StringRef of, double mean) {
+      return get(context, of, mean, 0, false, 1, 0, false);
+    }
+    TableAttr with(int64_t maxBytes, bool remote) const {
+      return get(getContext(), getOf(), getMean(), getDeviation(), getNormal(), getAdmit(), maxBytes,
+                 remote);
+    }
   }];
 }
 

@@ -133,11 +133,14 @@ Values SparseMergeOp::decompose(Builder &b) {
 }
 
 Values SparseAddOp::decompose(Builder &b) {
-  SparseOp lhs = partsOf(getLhs());
-  SparseOp rhs = partsOf(getRhs());
-  const Value rows = b.apply<ConcatOp>(ValueRange{lhs.getRows(), rhs.getRows()}, uint64_t{0});
-  const Value values = b.apply<ConcatOp>(ValueRange{lhs.getValues(), rhs.getValues()}, uint64_t{0});
-  return {b.apply<SparseOp>(getType(), rows, values)};
+  Values rows;
+  Values values;
+  for (const Value term : getTerms()) {
+    rows.push_back(partsOf(term).getRows());
+    values.push_back(partsOf(term).getValues());
+  }
+  const Value allRows = b.apply<ConcatOp>(rows, uint64_t{0});
+  return {b.apply<SparseOp>(getType(), allRows, b.apply<ConcatOp>(values, uint64_t{0}))};
 }
 
 Values SparseSliceOp::decompose(Builder &b) {

@@ -1,6 +1,15 @@
 #include "ir/program.h"
 #include "mlir/IR/DialectImplementation.h"
 
+template <>
+struct mlir::FieldParser<fleet::ir::Real> {
+  static FailureOr<fleet::ir::Real> parse(AsmParser &parser) {
+    fleet::ir::Real real;
+    if (parser.parseFloat(real.value)) return failure();
+    return real;
+  }
+};
+
 // clang-format off
 #include "ir/dialect.cpp.inc"
 #include "ir/enum.cpp.inc"
@@ -17,13 +26,14 @@ using ErrorEmitter = llvm::function_ref<mlir::InFlightDiagnostic()>;
 
 void FleetDialect::initialize() {
   addTypes<SparseType>();
-  addAttributes<WindowAttr>();
+  addAttributes<TableAttr, WindowAttr>();
   addProgramOps();
   addMathOps();
   addTensorOps();
   addNetworkOps();
   addUpdateOps();
   addDistributedOps();
+  addTableOps();
 }
 
 LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
@@ -39,8 +49,9 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
   const bool valid =
       llvm::StringSwitch<bool>(name)
           .Cases({kVersionAttr, kSeedAttr}, isI64)
-          .Cases({kLossAttr, kAccuracyAttr, kReaderAttr}, static_cast<bool>(text))
+          .Cases({kLossAttr, kAccuracyAttr, kAucAttr, kReaderAttr}, static_cast<bool>(text))
           .Cases({kClosingStepAttr, kHierarchicalAttr}, isa<mlir::UnitAttr>(attribute.getValue()))
+          .Case(kAsyncAttr, isa<mlir::DictionaryAttr>(attribute.getValue()))
           .Case(kRoleAttr, text && symbolizeOpRole(text.getValue()))
           .Case(kServesAttr, isa<mlir::FlatSymbolRefAttr>(attribute.getValue()))
           .Default(false);
@@ -75,6 +86,18 @@ RankedTensorType SparseType::getValuesType() const {
   Extents shape = shapeOf(getDense());
   shape[0] = getEntries();
   return tensorType(shape, getDense().getElementType());
+}
+
+LogicalResult TableAttr::verify(ErrorEmitter emitError, StringRef /*of*/, Real mean, Real deviation,
+                                bool /*normal*/, int64_t admit, int64_t maxBytes, bool /*remote*/) {
+  constexpr int64_t kMostCounted = 65535;
+  if (!std::isfinite(mean) || !std::isfinite(deviation) || deviation < 0)
+    return emitError() << "a table needs a finite mean, and a deviation that is not negative";
+  if (admit < 1 || admit > kMostCounted)
+    return emitError() << "a table admits ids at a count from 1 to " << kMostCounted << ", not "
+                       << admit;
+  if (maxBytes < 0) return emitError() << "a table's max_bytes cannot be negative";
+  return success();
 }
 
 LogicalResult WindowAttr::verify(ErrorEmitter emitError, mlir::DenseI64ArrayAttr size,

@@ -44,6 +44,16 @@ using mlir::ValueRange;
 class Builder;
 class Pullback;
 
+/// A double as the parameter of an attribute, which must be hashable.
+struct Real {
+  Real(double value = 0) : value(value) {}
+  operator double() const { return value; }
+  // NOLINTNEXTLINE(readability-identifier-naming): LLVM looks for this name.
+  friend llvm::hash_code hash_value(Real real) { return std::hash<double>()(real); }
+
+  double value;
+};
+
 // base.td says what these traits mean.
 template <typename Op>
 class Pointwise : public mlir::OpTrait::TraitBase<Op, Pointwise> {};
@@ -74,4 +84,6 @@ class Communicates : public mlir::OpTrait::TraitBase<Op, Communicates> {};
 #include "ir/update_ops.h.inc"
 #define GET_OP_CLASSES
 #include "ir/distributed_ops.h.inc"
+#define GET_OP_CLASSES
+#include "ir/table_ops.h.inc"
 // clang-format on

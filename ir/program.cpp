@@ -55,6 +55,11 @@ NameOp findName(Value value) {
   return first;
 }
 
+StringRef accessedVar(Operation *op) {
+  return isa<ReadOp, WriteOp>(op) ? op->getAttrOfType<mlir::FlatSymbolRefAttr>("var").getValue()
+                                  : "";
+}
+
 RankedTensorType denseType(Type type) {
   const auto sparse = dyn_cast<SparseType>(type);
   return sparse ? sparse.getDense() : cast<RankedTensorType>(type);

@@ -15,6 +15,10 @@ constexpr llvm::StringLiteral kSeedAttr = "fleet.seed";
 constexpr llvm::StringLiteral kLossAttr = "fleet.loss";
 /// The name of a mean over the samples that testing reports, such as an accuracy.
 constexpr llvm::StringLiteral kAccuracyAttr = "fleet.accuracy";
+/// The name of a score for each sample. Testing reports its AUC against the last feed.
+constexpr llvm::StringLiteral kAucAttr = "fleet.auc";
+/// The settings of a job whose trainers do not wait for each other.
+constexpr llvm::StringLiteral kAsyncAttr = "fleet.async";
 /// The format of the files that the program trains on, such as "idx".
 constexpr llvm::StringLiteral kReaderAttr = "fleet.reader";
 /// The job ends with a step that has no samples, in which the program finishes what is pending.
@@ -53,6 +57,16 @@ VarOp findVar(Operation *user, StringRef name);
 GroupOp findGroup(Operation *user, StringRef name);
 /// The first `fleet.name` of `value`. Null if it has none.
 NameOp findName(Value value);
+
+/// The variable that a `fleet.read` or a `fleet.write` names. Empty for any other op.
+StringRef accessedVar(Operation *op);
+/// The name of the gradient of `parameter`.
+inline std::string gradientName(StringRef parameter) { return (parameter + "@GRAD").str(); }
+inline bool isGradientName(StringRef name) { return name.ends_with("@GRAD"); }
+/// The parameter in the name of its gradient, or of a part of that. Empty for any other name.
+inline StringRef parameterOfGradient(StringRef name) {
+  return name.contains("@GRAD") ? name.substr(0, name.rfind("@GRAD")) : StringRef();
+}
 
 /// A sparse gradient's table, or the tensor type itself.
 RankedTensorType denseType(Type type);

@@ -29,6 +29,8 @@ LogicalResult VarOp::verify() {
   if (getKind() == VarKind::Parameter && !getType().getElementType().isF32()) {
     return emitOpError("declares a parameter of ") << getType().getElementType() << ", not f32";
   }
+  if (getTable() && (getType().getRank() != 2 || !getType().getElementType().isF32()))
+    return emitOpError("declares a table that is not a matrix of f32");
   return success();
 }
 
@@ -77,6 +79,8 @@ LogicalResult GradOp::verifySymbolUses(mlir::SymbolTableCollection &symbolTable)
 }
 
 LogicalResult FeedOp::verify() {
+  if (getRagged() && (getType().getRank() != 2 || !getType().getElementType().isInteger(64)))
+    return emitOpError("is ragged, and so must be a matrix of i64");
   for (const auto [dim, extent] : llvm::enumerate(shapeOf(getType()))) {
     if (!extent.isStatic() && (dim != 0 || extent != Dim::Batch)) {
       return emitOpError("has shape ")

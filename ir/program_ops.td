@@ -16,12 +16,19 @@ def Fleet_VarOp : Fleet_Op<"var", [Symbol, ParentOneOf<["::mlir::ModuleOp", "Rol
 
     - (C1) The shape is static.
     - (C2) A parameter holds f32.
+    - (C3) A column of a `table` is a matrix of f32.
   }];
   let arguments = (ins Fleet_VarKind:$kind, SymbolNameAttr:$sym_name,
                        TypeAttrOf<Fleet_Tensor>:$type, OptionalAttr<Fleet_Number>:$rate,
-                       OptionalAttr<DictionaryAttr>:$regularizer);
+                       OptionalAttr<DictionaryAttr>:$regularizer,
+                       OptionalAttr<Fleet_TableAttr>:$table);
+  let builders = [OpBuilder<(ins "VarKind":$kind, "::llvm::StringRef":$name,
+                                 "::mlir::RankedTensorType":$type, "::mlir::FloatAttr":$rate,
+                                 "::mlir::DictionaryAttr":$regularizer),
+      [{ build($_builder, $_state, kind, name, type, rate, regularizer, TableAttr()); }]>];
   let format = [{
     $kind $sym_name `:` $type (`rate` custom<Number>($rate)^)? (`regularizer` $regularizer^)?
+    (`table` $table^)?
   }];
   let hasVerifier = 1;
 }
@@ -100,13 +107,15 @@ def Fleet_WriteOp : Fleet_Op<"write", [MemoryEffects<[MemWrite]>,
 def Fleet_FeedOp : Fleet_Op<"feed", [HasParent<"FuncOp">]> {
   let summary = "An input that the caller gives at each step";
   let description = [{
-    A reader's slots go to the feeds in the order of these ops.
+    A reader's slots go to the feeds in the order of these ops. A `ragged` feed has a list of ids
+    for each sample, padded with -1.
 
     - (C1) Only the first dimension may be dynamic, and it is then `batch`.
+    - (C2) A ragged feed is a matrix of i64.
   }];
-  let arguments = (ins StrAttr:$label);
+  let arguments = (ins StrAttr:$label, UnitAttr:$ragged);
   let results = (outs Fleet_Tensor:$result);
-  let format = "$label `:` type($result)";
+  let format = "$label (`ragged` $ragged^)? `:` type($result)";
   let hasVerifier = 1;
 }
 

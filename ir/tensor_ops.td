@@ -174,8 +174,8 @@ def Fleet_GatherOp : Fleet_PureOp<"gather", [Differentiable, Inferred]> {
 
     - (C1) `rows` is a vector, and `table` has a static shape of rank 1 or more.
   }];
-  let arguments = (ins Fleet_Floats:$table, Fleet_Indices:$rows, UnitAttr:$sparse);
-  let results = (outs Fleet_Floats:$result);
+  let arguments = (ins Fleet_Numbers:$table, Fleet_Indices:$rows, UnitAttr:$sparse);
+  let results = (outs Fleet_Numbers:$result);
   let format = "$table `[` $rows `]` (`sparse` $sparse^)?" # signature;
 }
 

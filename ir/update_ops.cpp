@@ -63,12 +63,15 @@ LogicalResult SparseMergeOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, 
 LogicalResult SparseAddOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                             Types &types) {
   if (failed(requireCount(loc, op.getOperands(), 2))) return failure();
-  return inferFromSparse(loc, op.getLhs(), types, [&](SparseType lhs) -> FailureOr<Type> {
-    const auto rhs = dyn_cast<SparseType>(op.getRhs().getType());
-    if (!rhs || rhs.getDense() != lhs.getDense()) {
-      return emitOptionalError(loc, "cannot add ", lhs, " and ", op.getRhs().getType());
+  return inferFromSparse(loc, op.getTerms()[0], types, [&](SparseType first) -> FailureOr<Type> {
+    Extent entries;
+    for (const Type type : op.getTerms().getTypes()) {
+      const auto term = dyn_cast<SparseType>(type);
+      if (!term || term.getDense() != first.getDense())
+        return emitOptionalError(loc, "cannot add ", first, " and ", type);
+      entries = entries + term.getEntries();
     }
-    return SparseType::get(lhs.getDense(), lhs.getEntries() + rhs.getEntries());
+    return SparseType::get(first.getDense(), entries);
   });
 }
 

@@ -35,9 +35,9 @@ def Fleet_SparseMergeOp
 }
 
 def Fleet_SparseAddOp
-    : Fleet_SparseUserOp<"sparse_add", "The entries of two sparse gradients", Fleet_SparseType> {
-  let description = "- (C1) Both are gradients of the same type of table.";
-  let arguments = (ins Fleet_SparseType:$lhs, Fleet_SparseType:$rhs);
+    : Fleet_SparseUserOp<"sparse_add", "The entries of several sparse gradients", Fleet_SparseType> {
+  let description = "- (C1) There are two or more, all gradients of the same type of table.";
+  let arguments = (ins Variadic<Fleet_SparseType>:$terms);
 }
 
 def Fleet_SparseReplaceOp
@@ -56,7 +56,8 @@ def Fleet_SparseSliceOp : Fleet_SparseUserOp<"sparse_slice",
 def Fleet_MergeRowsOp : Fleet_PureOp<"merge_rows"> {
   let summary = "Sorts row numbers and sums the values of equal ones, in their given order";
   let description = [{
-    Negative row numbers are dropped. The results are padded with row -1 and zeros.
+    Numbers are in their unsigned order, and row -1 is dropped. The results are padded with it, and
+    with zeros.
 
     - (C1) Operands and results are the two halves of sparse gradients of one table. The results'
       capacity is the operands', or that over the global batch.

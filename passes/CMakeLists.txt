@@ -27,13 +27,13 @@ fleet_library(fleet_passes
           distribution/coalesce_collectives.cpp distribution/insert_allreduce.cpp
           distribution/assign_rings.cpp distribution/conditions.cpp
           distribution/placement.cpp distribution/server.cpp distribution/split_roles.cpp
-          distribution/verify_roles.cpp
+          distribution/desynchronize.cpp distribution/tables.cpp distribution/verify_roles.cpp
           lowering/choose_layout.cpp lowering/decompose.cpp lowering/fuse.cpp
-          lowering/use_gpu_libraries.cpp lowering/widen_products.cpp
+          lowering/lower_tables.cpp lowering/use_gpu_libraries.cpp lowering/widen_products.cpp
           meta/amp.cpp meta/densify_gradients.cpp meta/dgc.cpp meta/gradient_merge.cpp
           meta/gradients.cpp meta/layerwise.cpp meta/localsgd.cpp meta/recompute.cpp
           meta/fp16_allreduce.cpp meta/skip_overflow.cpp meta/sync_batch_norm.cpp
-          plan/buffers.cpp plan/emit_plan.cpp pipeline.cpp strategy.cpp
+          plan/buffers.cpp plan/emit_plan.cpp plan/job.cpp plan/tables.cpp pipeline.cpp strategy.cpp
   PUBLIC fleet_ir fleet_plan_proto fleet_strategy_proto
   PRIVATE fleet_codegen fleet_kernel fleet_base)
 add_dependencies(fleet_passes fleet_passes_generated)

@@ -57,8 +57,11 @@ def ApplyOptimizer : Fleet_Pass<"apply-optimizer"> {
     | `regularizer` (optional) | `l1`, `l2` | `coeff` |
 
     SGD, Adagrad and lazy Adam update only the rows that a sparse gradient has. Other rules, and
-    regularizers, make it dense.
+    regularizers, make it dense. For a variable that is a `table`, all of them touch only those
+    rows.
   }];
+  let options = [Option<"localNorms", "local-norms", "bool", "false",
+                        "Tag clipping by norm as `rpc`, so that it stays with the trainers">];
 }
 
 def Prune : Fleet_Pass<"prune"> {
@@ -236,11 +239,45 @@ def SplitRoles : Fleet_Pass<"split-roles"> {
     The pass refuses an op that needs all rows of a parameter that is cut, a reduction over one
     that is in `@startup` or a conditional, and a variable other than a parameter that both sides
     use and either changes.
+
+    A parameter that the model only looks up, with sparse gathers, becomes a `remote` table on the
+    trainers. One that is a `table` has a block on every server, for the ids with that remainder.
+
+    | `mode` | The servers update | The trainers' `@main` |
+    |---|---|---|
+    | `sync` | Everything | Sends gradients, and receives parameters |
+    | `hybrid` | The tables | Sends their gradients, and updates the rest itself |
+    | `async` | Everything. A parameter whose update has a reduction stays whole | Sends gradients |
+    | `geo` | Nothing: they only hold the parameters | Updates everything itself |
   }];
   let options = [
+    Option<"mode", "mode", "std::string", [{"sync"}], "sync, hybrid, async or geo">,
+    Option<"hashNames", "hash-names", "bool", "false", "Start each parameter's blocks at the server that its name gives">,
     Option<"servers", "servers", "int", "0", "Number of parameter servers">,
     Option<"sliceVars", "slice-var-up", "bool", "true", "Cut large parameters into blocks">,
     Option<"minBlockSize", "min-block-size", "int64_t", "8192", "Fewest elements worth a block">,
+  ];
+}
+
+def Desynchronize : Fleet_Pass<"desynchronize"> {
+  let summary = "Lets each trainer exchange with the servers at its own pace";
+  let description = [{
+    Runs after `fleet-split-roles` in mode `async` or `geo`, on a program for the devices of one
+    trainer, and makes it one for `trainers` of those. The module's `fleet.async` takes the options
+    to the runtime, which brings the trainers new parameters between their steps.
+
+    A server's `@main` then runs once for each message, and its schedule advances by the feed
+    `"steps"`. With `dc-asgd`, a dense gradient `g` becomes `g + g * g * (p - pulled)`, where
+    `pulled` is the parameter as the feed `"sender"` last got it.
+  }];
+  let options = [
+    Option<"trainers", "trainers", "int", "1", "Number of trainers">,
+    Option<"geoSteps", "geo-steps", "int64_t", "0", "Steps between geo's exchanges, or 0">,
+    Option<"maxStaleness", "max-staleness", "int64_t", "0", "The bound on staleness, or 0">,
+    Option<"queue", "queue", "int64_t", "16", "The most steps that may wait to be sent">,
+    Option<"merge", "merge", "int64_t", "1", "The most steps to sum into one message">,
+    Option<"waits", "waits", "bool", "false", "A trainer waits for its own update">,
+    Option<"dcAsgd", "dc-asgd", "bool", "false", "Compensate for delay">,
   ];
 }
 
@@ -283,7 +320,8 @@ def VerifyRoles : Fleet_Pass<"verify-roles"> {
     - (R2) A collective runs over the role's own group. A message goes to a role of another.
     - (R3) A message, or a collective among several roles, may be conditional only if every
       process must find the same condition: one that follows in the same way from constants,
-      `global_batch` and variables that follow from those alone.
+      `global_batch` and variables that follow from those alone. Under `fleet.async`, a server takes
+      messages as they come, and any condition will do.
     - (R4) The roles of a group run the same collectives, by kind, name and type, in one order.
     - (R5) Each `fleet.recv` expects the names and types of the next message from its peer.
     - (R6) Every message is received, and no role waits for ever.
@@ -317,6 +355,15 @@ def UseGpuLibraries : Fleet_Pass<"use-gpu-libraries"> {
     Runs after `fleet-choose-layout`. Filters become channels-last on their way in and out, and a
     product takes in the bias and the ReLU that are its only users.
   }];
+}
+
+def LowerTables : Fleet_Pass<"lower-tables"> {
+  let summary = "Turns gathers from a table into `fleet.lookup`, and scatters into `fleet.store`";
+  let description = [{
+    Neighbours on one table become one op, so that many slots cost one request. `@startup` gets a
+    `fleet.make_table` for each table. Any other use of a table is refused.
+  }];
+  let options = [ListOption<"tables", "tables", "std::string", "More variables to treat as tables">];
 }
 
 def Fuse : Fleet_Pass<"fuse"> {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/xxhash.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Transforms/Passes.h"
 #include "passes/codegen/machine_code.h"
@@ -30,7 +29,7 @@ LogicalResult parseMinimize(mlir::OpPassManager &pm, StringRef text,
       return report(llvm::toString(std::move(error)));
     }
   }
-  llvm::Error error = buildMinimizePipeline(pm, strategy, flags.trainers, flags.servers);
+  llvm::Error error = buildMinimizePipeline(pm, strategy, {flags.trainers, flags.servers});
   return error ? report(llvm::toString(std::move(error))) : success();
 }
 
@@ -100,6 +99,7 @@ void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &optio
     pm.addPass(createWidenProducts({.keepBf16 = runtime::hostFeatures()["avx512bf16"]}));
   }
   pm.addPass(mlir::createCSEPass());
+  pm.addPass(createLowerTables({.tables = llvm::to_vector(options.tables)}));
   pm.addPass(createFuse({.enabled = options.fuse, .gpu = options.gpu.has_value()}));
   pm.addPass(createGenerateKernels());
   pm.addPass(options.gpu ? createMapKernels() : createVectorizeKernels());
@@ -173,36 +173,6 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
   FailureOr<plan::Function> result = emitPlan(function, entry.fetches, *objects);
   if (succeeded(result)) describeDevice(*result, options);
   return result;
-}
-
-plan::Job describeJob(ModuleOp program) {
-  const auto sizeOf = [&](StringRef name) {
-    GroupOp group = findGroup(program, name);
-    return group ? static_cast<int>(group.getSize()) : 0;
-  };
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  program.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
-    auto function = dyn_cast<FuncOp>(op);
-    if (op->hasTrait<Communicates>()) stream << op->getName() << op->getAttrDictionary();
-    // Nothing gives the processes one learning rate or one first momentum, so they must have them.
-    auto write = dyn_cast<WriteOp>(op);
-    if (write && findVar(op, write.getVar()).getKind() == VarKind::State) {
-      auto first = write.getValue().getDefiningOp<ConstantOp>();
-      if (first) stream << write.getVar() << first.getValueAttr();
-    }
-    if (isa<VarOp, GroupOp>(op) || (function && function.getName() == kMain)) {
-      op->print(stream, mlir::OpPrintingFlags().useLocalScope().assumeVerified());
-    }
-  });
-  plan::Job job;
-  job.set_trainers(std::max(sizeOf(kTrainers), 1));
-  job.set_servers(sizeOf(kServers));
-  job.set_closing_step(program->hasAttr(kClosingStepAttr));
-  job.set_hierarchical(program->hasAttr(kHierarchicalAttr));
-  stream << job.closing_step() << job.hierarchical();
-  job.set_fingerprint(fmt::format("{:016x}", llvm::xxh3_64bits(text)));
-  return job;
 }
 
 }  // namespace fleet::passes

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
+#include "passes/plan/job.h"
 #include "passes/strategy.h"
-#include "runtime/plan/plan.pb.h"
 
 namespace fleet::passes {
 
@@ -20,6 +20,8 @@ struct LoweringOptions {
   /// Generate convolutions rather than call oneDNN. By default, where that is faster.
   std::optional<bool> generateConvolutions;
   std::optional<plan::Gpu> gpu;  ///< If set, the code is for a GPU.
+  /// Variables that the scope holds as tables, though the program may not say so.
+  std::vector<std::string> tables;
 };
 
 /// Adds the passes that leave only launches of finished kernels and the runtime's own ops.
@@ -54,14 +56,12 @@ struct Entry {
   std::string function = kMain.str();
   std::vector<std::string> fetches;
   bool test = false;  ///< The forward pass alone, in test mode.
+
+  bool operator==(const Entry &) const = default;
 };
 
 /// Compiles one function for this processor or a GPU. `program` is not changed.
 FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
                                           const LoweringOptions &options, Dumper &dumper);
-
-/// The size of the program's job, and a hash of all that its processes must agree on. The seed and
-/// the model's initial values are left out, since those of rank 0 or of the servers win.
-plan::Job describeJob(ModuleOp program);
 
 }  // namespace fleet::passes

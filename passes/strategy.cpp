@@ -16,8 +16,9 @@ using Strategy = proto::DistributedStrategy;
 
 /// The fields, or whole messages, that must keep their defaults. Every other one works, or asks for
 /// something that Fleet does anyway; docs/strategies.md lists those.
-constexpr auto kUnsupported = std::to_array<StringRef>({"a_sync",
-                                                        "a_sync_configs",
+constexpr auto kUnsupported = std::to_array<StringRef>({"a_sync_configs.heter_worker_device_guard",
+                                                        "a_sync_configs.lr_decay_steps",
+                                                        "a_sync_configs.use_ps_gpu",
                                                         "adam_d2sum",
                                                         "amp_configs.use_optimizer_fp16",
                                                         "amp_configs.use_pure_fp16",
@@ -46,6 +47,7 @@ struct Conflict {
 };
 
 constexpr StringRef kLocalUpdate = "each trainer makes its own update";
+constexpr StringRef kOwnPace = "the trainers do not step together";
 constexpr StringRef kOneOptimizer = "each replaces the optimizer";
 constexpr auto kConflicts = std::to_array<Conflict>({
     {"lars", "lamb", kOneOptimizer},
@@ -56,6 +58,8 @@ constexpr auto kConflicts = std::to_array<Conflict>({
     {"adaptive_localsgd", "dgc", "there are no gradients to compress"},
     {"localsgd", "fp16_allreduce", "there are no gradients to compress"},
     {"adaptive_localsgd", "fp16_allreduce", "there are no gradients to compress"},
+    {"a_sync", "sync_batch_norm", kOwnPace},
+    {"a_sync", "hybrid", kOwnPace},
     {"fp16_allreduce", kWithServers, "gradients go to the servers instead"},
     {"dgc", kWithServers, kLocalUpdate},
     {"localsgd", kWithServers, kLocalUpdate},
@@ -97,8 +101,6 @@ llvm::Error checkFields(const pb::Message &message, const std::string &prefix = 
       continue;
     }
     const std::string value = textOf(message, field);
-    // Paddle writes either number for synchronous training.
-    if (name == "a_sync_configs.k_steps" && value == "0") continue;
     const bool isOtherMode = name == "mode" && value != "COLLECTIVE" && value != "PS";
     if (isOtherMode || (mustStay && (field->is_repeated() || value != textOf(defaults, field)))) {
       return refuse("the strategy has {}: {}, which Fleet does not support", name, value);
@@ -129,6 +131,60 @@ llvm::Error checkCombination(const Strategy &strategy, int servers, Stage from) 
     }
   }
   return llvm::Error::success();
+}
+
+llvm::Error checkAsync(const Strategy &strategy, JobSize size, Stage from) {
+  const proto::AsyncConfig &config = strategy.a_sync_configs();
+  const bool isGeo = config.k_steps() > 0;
+  const bool merges = config.max_merge_var_num() > 1;
+  if (config.k_steps() < -1 || config.max_staleness() < 0 || config.max_merge_var_num() < 1 ||
+      config.send_queue_size() < config.max_merge_var_num()) {
+    return refuse(
+        "a_sync_configs needs a k_steps and a max_staleness of 0 or more, and a max_merge_var_num "
+        "from 1 to send_queue_size");
+  }
+  // Each of these but the last makes a trainer wait, so that it never has gradients to merge.
+  const std::array<std::pair<bool, std::string_view>, 5> settings = {
+      {{isGeo, "k_steps (geo)"},
+       {config.half_async(), "half_async"},
+       {config.enable_dc_asgd(), "enable_dc_asgd"},
+       {config.max_staleness() > 0, "max_staleness"},
+       {merges, "max_merge_var_num"}}};
+  for (const auto &[isSet, name] : settings) {
+    if (isSet && !strategy.a_sync())
+      return refuse("a_sync_configs has {}, but a_sync is off", name);
+    if (isSet && merges && name != settings.back().second)
+      return refuse("max_merge_var_num cannot be combined with {}: no gradients queue up", name);
+  }
+  if (isGeo && (config.half_async() || config.enable_dc_asgd())) {
+    return refuse("k_steps (geo) cannot be combined with {}: geo sends no gradients",
+                  settings.at(config.half_async() ? 1 : 2).second);
+  }
+  for (const StringRef flag : {"a_sync", "hybrid"}) {
+    if (!isOn(strategy, flag)) continue;
+    if (size.servers == 0 && size.trainers > 1)
+      return refuse("{} needs parameter servers", flag.str());
+    if (from != Stage::Forward)
+      return refuse("{} needs a program that has not been differentiated", flag.str());
+  }
+  return llvm::Error::success();
+}
+
+/// The mode of fleet-split-roles. A process alone has nobody to be out of step with.
+std::string modeOf(const Strategy &strategy, int servers) {
+  if (servers == 0 || !strategy.a_sync())
+    return servers > 0 && strategy.hybrid() ? "hybrid" : "sync";
+  return strategy.a_sync_configs().k_steps() > 0 ? "geo" : "async";
+}
+
+DesynchronizeOptions optionsOf(const proto::AsyncConfig &config, int trainers) {
+  return {.trainers = trainers,
+          .geoSteps = std::max(config.k_steps(), 0),
+          .maxStaleness = config.max_staleness(),
+          .queue = config.send_queue_size(),
+          .merge = config.max_merge_var_num(),
+          .waits = config.half_async(),
+          .dcAsgd = config.enable_dc_asgd()};
 }
 
 template <typename List>
@@ -207,10 +263,15 @@ llvm::Error readStrategy(const std::filesystem::path &file, Strategy &strategy) 
                : llvm::Error::success();
 }
 
-llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strategy, int trainers,
-                                  int servers, Stage from) {
+llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strategy, JobSize size,
+                                  Stage from) {
   if (llvm::Error error = checkFields(strategy)) return error;
-  if (llvm::Error error = checkCombination(strategy, servers, from)) return error;
+  if (llvm::Error error = checkCombination(strategy, size.servers, from)) return error;
+  if (llvm::Error error = checkAsync(strategy, size, from)) return error;
+  if (strategy.split_method() != "RoundRobin" && strategy.split_method() != "HashName")
+    return refuse("split_method must be RoundRobin or HashName, not '{}'", strategy.split_method());
+  const std::string mode = modeOf(strategy, size.servers);
+  const bool isAsync = mode == "async" || mode == "geo";
   if (strategy.conv_workspace_size_limit() < 0)
     return refuse("conv_workspace_size_limit cannot be negative");
   std::string problems;
@@ -228,19 +289,24 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     addGradientPasses(pm, strategy);
     addOwn(own.after_autodiff());
   }
-  if (from < Stage::Optimized) pm.addPass(createApplyOptimizer());
+  if (from < Stage::Optimized)
+    pm.addPass(createApplyOptimizer({.localNorms = mode == "async" || mode == "hybrid"}));
   if (from < Stage::Replicated) {
     addOwn(own.after_optimizer());
-    pm.addPass(createInsertAllReduce(
-        {.trainers = trainers, .hierarchical = strategy.use_hierarchical_allreduce()}));
+    pm.addPass(createInsertAllReduce({.trainers = size.devices * (isAsync ? 1 : size.trainers),
+                                      .hierarchical = strategy.use_hierarchical_allreduce()}));
     addExchangePasses(pm, strategy);
     addOwn(own.after_allreduce());
   }
   if (from < Stage::Split) {
     if (strategy.amp() || from != Stage::Forward) pm.addPass(createSkipOverflow());
-    pm.addPass(createSplitRoles({.servers = servers,
+    pm.addPass(createSplitRoles({.mode = mode,
+                                 .hashNames = strategy.split_method() == "HashName",
+                                 .servers = size.servers,
                                  .sliceVars = strategy.slice_var_up(),
                                  .minBlockSize = strategy.min_block_size()}));
+    if (isAsync)
+      pm.addPass(createDesynchronize(optionsOf(strategy.a_sync_configs(), size.trainers)));
     if (const auto &merge = strategy.gradient_merge_configs(); strategy.gradient_merge()) {
       pm.addPass(createGradientMerge({.steps = merge.k_steps(), .average = merge.avg()}));
     }

@@ -15,10 +15,16 @@ namespace fleet::passes {
 /// does not support.
 llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy);
 
+struct JobSize {
+  int trainers = 1;
+  int servers = 0;
+  int devices = 1;  ///< Of each trainer.
+};
+
 /// Adds the passes that turn a program at stage `from` into verified roles. The error names the
 /// fields that cannot be combined, or cannot apply at that stage.
 llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm,
-                                  const proto::DistributedStrategy &strategy, int trainers,
-                                  int servers, Stage from = Stage::Forward);
+                                  const proto::DistributedStrategy &strategy, JobSize size,
+                                  Stage from = Stage::Forward);
 
 }  // namespace fleet::passes

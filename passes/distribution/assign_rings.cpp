@@ -10,8 +10,8 @@ namespace {
 constexpr int kMostRings = 16;
 
 bool carriesGradient(AllReduceOp op) {
-  return op.getRing() == 0 && llvm::any_of(op.getNames().getAsValueRange<mlir::StringAttr>(),
-                                           [](StringRef name) { return name.ends_with("@GRAD"); });
+  return op.getRing() == 0 &&
+         llvm::any_of(op.getNames().getAsValueRange<mlir::StringAttr>(), isGradientName);
 }
 
 /// Whether some of the backward pass runs before anything needs a result of `op`.
@@ -34,7 +34,8 @@ struct AssignRings : impl::AssignRingsBase<AssignRings> {
       return signalPassFailure();
     }
     for (RoleOp role : getOperation().getOps<RoleOp>()) {
-      if (role.getGroup() == kTrainers) assign(role);
+      // Asynchronous trainers sum only among their own devices.
+      if (role.getGroup() == kTrainers && !getOperation()->hasAttr(kAsyncAttr)) assign(role);
     }
   }
 

@@ -141,7 +141,7 @@ class PartialValues {
     if (!perSample(merge.getInput())) return;
     Builder b(merge);
     b.tags.role = OpRole::Backward;
-    const std::string label = b.tags.serves ? (b.tags.serves.getValue() + "@GRAD").str() : "sparse";
+    const std::string label = b.tags.serves ? gradientName(b.tags.serves.getValue()) : "sparse";
     merge.getInputMutable().set(
         b.apply<AllGatherOp>(kTrainers, b.getStrArrayAttr({label}), merge.getInput()));
   }
@@ -160,7 +160,7 @@ void broadcastModel(ModuleOp module, FuncOp startup) {
     b.tags = {OpRole::Rpc, mlir::FlatSymbolRefAttr::get(var.getSymNameAttr())};
   };
   for (VarOp var : module.getOps<VarOp>()) {
-    if (var.getKind() == VarKind::State) continue;
+    if (var.getKind() == VarKind::State || var.getTable()) continue;
     select(var);
     const Value own = b.read(var);
     received.emplace_back(var,

@@ -1,5 +1,7 @@
 #include "passes/distribution/placement.h"
 
+#include "llvm/Support/xxhash.h"
+
 namespace fleet::passes {
 
 RankedTensorType Shard::cut(RankedTensorType type) const {
@@ -9,17 +11,26 @@ RankedTensorType Shard::cut(RankedTensorType type) const {
   return tensorType(shape, type.getElementType());
 }
 
-Placement placeRoundRobin(ArrayRef<VarOp> parameters, int servers, int64_t minBlockSize) {
+Placement place(ArrayRef<VarOp> parameters, const PlacementOptions &options) {
+  const int servers = options.servers;
   Placement placement;
   int server = 0;
   for (VarOp parameter : parameters) {
     const RankedTensorType type = parameter.getType();
     const int64_t elements = type.getNumElements();
     const int64_t rows = type.getRank() == 0 ? 1 : type.getDimSize(0);
-    const int64_t blocks = std::clamp<int64_t>(elements / minBlockSize, 1, servers);
+    const int most = options.staysWhole(parameter) ? 1 : servers;
+    auto &shards = placement[parameter.getName()];
+    if (parameter.getTable() && most > 1) {
+      for (int each = 0; each < servers; ++each)
+        shards.push_back({parameter, 0, rows, each, ".block" + std::to_string(each)});
+      continue;
+    }
+    if (options.hashNames)
+      server = static_cast<int>(llvm::xxh3_64bits(parameter.getName()) % servers);
+    const int64_t blocks = std::clamp<int64_t>(elements / options.minBlockSize, 1, most);
     const int64_t blockRows =
         llvm::divideCeilSigned(llvm::divideCeilSigned(elements, blocks), elements / rows);
-    auto &shards = placement[parameter.getName()];
     for (int64_t begin = 0; begin < rows; begin += blockRows) {
       const std::string suffix = blockRows >= rows ? "" : ".block" + std::to_string(shards.size());
       shards.push_back({parameter, begin, std::min(rows, begin + blockRows), server, suffix});

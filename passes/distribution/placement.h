@@ -25,8 +25,16 @@ struct Shard {
 /// The shards of each parameter, in order of their rows.
 using Placement = llvm::MapVector<StringRef, SmallVector<Shard, 2>>;
 
+struct PlacementOptions {
+  int servers = 1;
+  int64_t minBlockSize = 1;
+  bool hashNames = false;  ///< A parameter's name, not its turn, gives its first server.
+  llvm::function_ref<bool(VarOp)> staysWhole;
+};
+
 /// Cuts parameters as Paddle's transpiler does, into at most one block a server, and deals the
-/// blocks out in turn. A parameter of fewer than two `minBlockSize` stays whole.
-Placement placeRoundRobin(ArrayRef<VarOp> parameters, int servers, int64_t minBlockSize);
+/// blocks out in turn. A parameter of fewer than two `minBlockSize` stays whole. A `table` has a
+/// shard of its own type on each server.
+Placement place(ArrayRef<VarOp> parameters, const PlacementOptions &options);
 
 }  // namespace fleet::passes

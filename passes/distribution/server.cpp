@@ -39,7 +39,7 @@ class ServerBuilder {
     for (Operation *op : work_.update) {
       if (failed(moveUpdate(op))) return failure();
     }
-    sendParameters();
+    if (work_.sendsEachStep) sendParameters();
     eraseDeadOps(role_);
     return success();
   }
@@ -60,6 +60,10 @@ class ServerBuilder {
       if (const Shard *shard = shards_.lookup(owner)) {
         copy.setName(shard->name(copy.getName()));
         copy.setType(shard->cut(copy.getType()));
+        if (const TableAttr table = copy.getTableAttr()) {
+          const auto parts = std::ssize(work_.placement.find(owner)->second);
+          copy.setTableAttr(table.with(llvm::divideCeilSigned(table.getMaxBytes(), parts), false));
+        }
       }
     }
   }
@@ -134,7 +138,9 @@ class ServerBuilder {
     for (auto [upload, received] : llvm::zip_equal(uploads, recv.getOutputs())) {
       const Shard *shard = shards_.lookup(upload->parameter);
       Value own = received;
-      if (isa<SparseType>(own.getType()) && !shard->isWhole()) {
+      // Trainers send a table's shard only its own ids, which it keeps as they are.
+      if (isa<SparseType>(own.getType()) && !shard->isWhole() &&
+          !VarOp(shard->parameter).getTable()) {
         own = b_.apply<SparseSliceOp>(own, shard->begin, shard->end);
       }
       copies_.map(upload->value, own);
@@ -169,6 +175,7 @@ class ServerBuilder {
     SmallVector<Attribute> names;
     SmallVector<Value> values;
     for (const auto &[parameter, shard] : shards_) {
+      if (work_.tables.contains(parameter)) continue;
       const std::string name = shard->name(parameter);
       names.push_back(b_.getStringAttr(name));
       values.push_back(b_.read(findVar(role_, name)));

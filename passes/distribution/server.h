@@ -19,6 +19,8 @@ struct ServerWork {
   SmallVector<Operation *> update;  ///< The ops of `@main` that move, in order.
   SmallVector<Upload> uploads;
   Placement placement;
+  llvm::SetVector<StringRef> tables;  ///< The parameters of which trainers get only some rows.
+  bool sendsEachStep = true;
   /// The variables that the update uses, and the parameter that each belongs to. The owner is
   /// empty for one that all servers keep, such as the learning rate.
   llvm::MapVector<VarOp, StringRef> owners;

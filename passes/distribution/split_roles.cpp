@@ -1,5 +1,6 @@
 #include "passes/distribution/collectives.h"
 #include "passes/distribution/server.h"
+#include "passes/distribution/tables.h"
 #include "passes/meta/gradients.h"
 
 namespace fleet::passes {
@@ -18,11 +19,6 @@ StringRef servedBy(Operation *op) {
 
 std::string serverName(int index) { return "server" + std::to_string(index); }
 
-StringRef accessedVar(Operation *op) {
-  return isa<ReadOp, WriteOp>(op) ? op->getAttrOfType<mlir::FlatSymbolRefAttr>("var").getValue()
-                                  : "";
-}
-
 /// Whether each server's copy of `value` covers only its own block of a parameter of `shape`.
 bool isCutLike(Value value, ArrayRef<Extent> shape) {
   if (isa<SparseType>(value.getType()) || llvm::equal(shapeOf(value), shape)) return true;
@@ -37,39 +33,52 @@ RoleOp addRole(ModuleOp module, StringRef name, StringRef group, uint64_t begin,
   return role;
 }
 
-/// Moves the update of a program from its trainers to servers.
+enum class Mode : std::uint8_t { Sync, Hybrid, Async, Geo };
+
+/// Moves the update of a program, or that of its tables, from its trainers to servers.
 class ServerSplit {
  public:
-  ServerSplit(ModuleOp module, int servers, int64_t minBlockSize)
-      : module_(module), main_(*findFunc(module, kMain).getBody()), servers_(servers) {
+  ServerSplit(ModuleOp module, Mode mode, const SplitRolesOptions &options)
+      : module_(module),
+        main_(*findFunc(module, kMain).getBody()),
+        mode_(mode),
+        servers_(options.servers) {
     work_.startup = findFunc(module, kStartup);
-    for (Operation &op : llvm::make_filter_range(main_, isUpdate)) {
-      op.walk([&](Operation *access) {
-        const StringRef name = accessedVar(access);
-        if (name.empty()) return;
-        if (isa<WriteOp>(access)) updated_.insert(name);
-        const auto [entry, isNew] = work_.owners.try_emplace(findVar(&op, name), servedBy(&op));
-        if (!isNew && entry->second != servedBy(&op)) entry->second = "";
-      });
+    work_.sendsEachStep = mode == Mode::Sync;
+    for (VarOp var : module.getOps<VarOp>()) {
+      const bool isTable = isLookedUp(var) && (mode != Mode::Geo || !columnsOf(var).empty());
+      if (isTable && !gradientsOf(main_, var.getName()).empty()) work_.tables.insert(var.getName());
     }
+    findKept();
+    findOwners();
     SmallVector<VarOp> parameters;
     for (auto [var, owner] : work_.owners) {
       if (VarOp(var).getName() == owner) parameters.push_back(var);
     }
     llvm::sort(parameters, [](VarOp lhs, VarOp rhs) { return lhs.getName() < rhs.getName(); });
-    work_.placement = placeRoundRobin(parameters, servers, minBlockSize);
+    // Asynchronous servers take messages in different orders, and so cannot share a reduction.
+    const auto staysWhole = [&](VarOp parameter) {
+      const auto reduces = [&](ReduceOp op) {
+        return moves(*op) && servedBy(op) == parameter.getName();
+      };
+      return !options.sliceVars ||
+             (mode == Mode::Async && llvm::any_of(main_.getOps<ReduceOp>(), reduces));
+    };
+    work_.placement =
+        place(parameters, {servers_, options.minBlockSize, options.hashNames, staysWhole});
   }
 
   LogicalResult run() {
     if (work_.placement.empty()) {
-      return mlir::emitError(module_.getLoc(),
-                             "the program updates no parameter for servers to hold");
+      return mlir::emitError(module_.getLoc(), "the program updates no ")
+             << (mode_ == Mode::Hybrid ? "sparse embedding" : "parameter")
+             << " for servers to hold";
     }
-    if (failed(findSharedVars())) return failure();
+    if (mode_ != Mode::Geo && failed(findSharedVars())) return failure();
     eraseFromStartup([&](Operation *op) {
       return Tags::of(op).role == OpRole::Rpc && work_.placement.contains(servedBy(op));
     });
-    shareReductions();
+    if (mode_ != Mode::Async) shareReductions();
     if (failed(findUploads())) return failure();
     for (int index = 0; index < servers_; ++index) {
       RoleOp role = addRole(module_, serverName(index), kServers, index, index + 1);
@@ -82,6 +91,39 @@ class ServerSplit {
   }
 
  private:
+  bool moves(Operation &op) const { return isUpdate(op) && !kept_.contains(&op); }
+
+  /// Finds the ops of the update that stay with the trainers. What both sides need is copied.
+  void findKept() {
+    if (mode_ != Mode::Hybrid && mode_ != Mode::Geo) return;
+    mlir::IRMapping copies;
+    for (Operation &op : llvm::make_early_inc_range(main_)) {
+      if (!isUpdate(op) || (mode_ == Mode::Hybrid && work_.tables.contains(servedBy(&op))))
+        continue;
+      if (mode_ == Mode::Hybrid && servedBy(&op).empty()) {
+        kept_.insert(Builder(&op).clone(op, copies));
+        continue;
+      }
+      kept_.insert(&op);
+      op.walk([&](Operation *user) {
+        for (mlir::OpOperand &use : user->getOpOperands())
+          use.set(copies.lookupOrDefault(use.get()));
+      });
+    }
+  }
+
+  void findOwners() {
+    for (Operation &op : llvm::make_filter_range(main_, isUpdate)) {
+      op.walk([&](Operation *access) {
+        const StringRef name = accessedVar(access);
+        if (name.empty() || (mode_ == Mode::Geo ? name != servedBy(&op) : !moves(op))) return;
+        if (isa<WriteOp>(access)) updated_.insert(name);
+        const auto [entry, isNew] = work_.owners.try_emplace(findVar(&op, name), servedBy(&op));
+        if (!isNew && entry->second != servedBy(&op)) entry->second = "";
+      });
+    }
+  }
+
   void eraseFromStartup(llvm::function_ref<bool(Operation *)> condition) {
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*work_.startup.getBody()))) {
       if (op.use_empty() && condition(&op)) op.erase();
@@ -91,6 +133,8 @@ class ServerSplit {
   /// Finds the variables, other than the placed parameters, that both sides use. Each side keeps
   /// a copy, which is sound only if neither changes it.
   LogicalResult findSharedVars() {
+    for (Operation *op : kept_)
+      op->walk([&](Operation *access) { shared_.insert(accessedVar(access)); });
     const auto check = [&](Operation *access) -> mlir::WalkResult {
       const StringRef name = accessedVar(access);
       if (name.empty() || !work_.owners.contains(findVar(access, name))) return success();
@@ -114,7 +158,7 @@ class ServerSplit {
     for (ReduceOp reduce : llvm::to_vector(main_.getOps<ReduceOp>())) {
       const StringRef parameter = servedBy(reduce);
       const auto *placed = work_.placement.find(parameter);
-      if (!isUpdate(*reduce) || placed == work_.placement.end() || reduce.getType().getRank() > 0)
+      if (!moves(*reduce) || placed == work_.placement.end() || reduce.getType().getRank() > 0)
         continue;
       Shard first = placed->second.front();
       if (!first.isWhole() && !isCutLike(reduce.getInput(), shapeOf(first.parameter.getType())))
@@ -131,7 +175,8 @@ class ServerSplit {
 
   LogicalResult findUploads() {
     DenseSet<std::pair<Value, StringRef>> seen;
-    for (Operation &op : llvm::make_filter_range(main_, isUpdate)) {
+    for (Operation &op : main_) {
+      if (!moves(op)) continue;
       work_.update.push_back(&op);
       const StringRef parameter = servedBy(&op);
       if (!parameter.empty() && !work_.placement.contains(parameter)) {
@@ -139,7 +184,7 @@ class ServerSplit {
                << parameter << ", which must be used by its own update and by no other";
       }
       for (const Value value : valuesUsedBy(&op)) {
-        if (isUpdate(*value.getDefiningOp()) || !seen.insert({value, parameter}).second) continue;
+        if (moves(*value.getDefiningOp()) || !seen.insert({value, parameter}).second) continue;
         if (parameter.empty() &&
             value.getType() != tensorType({}, mlir::Float32Type::get(op.getContext()))) {
           return op.emitOpError("takes a tensor from the trainers, but serves no parameter");
@@ -147,12 +192,13 @@ class ServerSplit {
         // Two parameters can have one gradient. Each gets a copy of its own.
         Builder b(value.getDefiningOp());
         b.setInsertionPointAfterValue(value);
+        b.tags = {.role = OpRole::Rpc};
         auto own = b.make<mlir::UnrealizedConversionCastOp>(value.getType(), value);
         work_.uploads.push_back({own.getResult(0), parameter,
-                                 (parameter + (parameter.empty() ? "@COMMON@" : "@GRAD")).str()});
+                                 parameter.empty() ? "@COMMON@" : gradientName(parameter)});
         Value(value).replaceUsesWithIf(own.getResult(0), [&](mlir::OpOperand &use) {
           Operation *user = main_.findAncestorOpInBlock(*use.getOwner());
-          return user != own && isUpdate(*user) && servedBy(user) == parameter;
+          return user != own && moves(*user) && servedBy(user) == parameter;
         });
         seen.insert({own.getResult(0), parameter});
       }
@@ -196,7 +242,7 @@ class ServerSplit {
       SmallVector<Type> types;
       for (const auto &[parameter, all] : work_.placement) {
         for (const Shard &shard : all) {
-          if (shard.server != server) continue;
+          if (shard.server != server || work_.tables.contains(parameter)) continue;
           shards.push_back(&shard);
           names.push_back(b.getStringAttr(shard.name(parameter)));
           types.push_back(shard.cut(VarOp(shard.parameter).getType()));
@@ -208,6 +254,7 @@ class ServerSplit {
         received[shard] = value;
     }
     for (const auto &[parameter, shards] : work_.placement) {
+      if (work_.tables.contains(parameter)) continue;
       SmallVector<Value> blocks;
       for (const Shard &shard : shards) blocks.push_back(received.at(&shard));
       b.write(shards.front().parameter,
@@ -223,7 +270,7 @@ class ServerSplit {
     }
     Builder b(&main_, module_.getLoc(), {.role = OpRole::Rpc});
     sendUploads(b);
-    receiveParameters(b);
+    if (work_.sendsEachStep) receiveParameters(b);
     // Only the servers have the whole gradients now, so their names go too.
     for (Operation *collective : bypassed_) {
       if (collective->getNumResults() > 1 ||
@@ -235,6 +282,11 @@ class ServerSplit {
     }
 
     dropServersVars();
+    for (const StringRef name : work_.tables) {
+      const VarOp table = findVar(module_, name);
+      for (const VarOp column : mode_ == Mode::Geo ? columnsOf(table) : SmallVector{table})
+        makeRemote(column, table);
+    }
     b.setInsertionPointToEnd(work_.startup.getBody());
     receiveParameters(b);
     eraseDeadOps(module_);
@@ -260,8 +312,10 @@ class ServerSplit {
 
   ModuleOp module_;
   Block &main_;
+  Mode mode_;
   int servers_;
   ServerWork work_;
+  DenseSet<Operation *> kept_;
   DenseSet<StringRef> updated_;  ///< The variables that the update writes.
   DenseSet<StringRef> shared_;   ///< Those that trainers need to initialise for themselves.
   llvm::SetVector<Operation *> bypassed_;
@@ -284,6 +338,13 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
       return mlir::emitError(module.getLoc(),
                              "servers cannot be negative, nor min_block_size below 1");
     }
+    const auto kind = llvm::StringSwitch<std::optional<Mode>>(mode)
+                          .Case("sync", Mode::Sync)
+                          .Case("hybrid", Mode::Hybrid)
+                          .Case("async", Mode::Async)
+                          .Case("geo", Mode::Geo)
+                          .Default(std::nullopt);
+    if (!kind) return mlir::emitError(module.getLoc(), "mode must be sync, hybrid, async or geo");
     if (Operation *taken = module.lookupSymbol(kServers)) {
       return taken->emitOpError("takes the name @servers, which fleet-split-roles declares");
     }
@@ -292,9 +353,16 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
       Builder b(trainers);
       b.setInsertionPointAfter(trainers);
       b.make<GroupOp>(kServers, servers);
-      const int64_t blockSize =
-          sliceVars ? minBlockSize.getValue() : std::numeric_limits<int64_t>::max();
-      if (failed(ServerSplit(module, servers, blockSize).run())) return failure();
+      const SplitRolesOptions options{.hashNames = hashNames,
+                                      .servers = servers,
+                                      .sliceVars = sliceVars,
+                                      .minBlockSize = minBlockSize};
+      if (failed(ServerSplit(module, *kind, options).run())) return failure();
+      if (kind == Mode::Async || kind == Mode::Geo) {
+        const mlir::NamedAttribute period("geo_steps",
+                                          b.getI64IntegerAttr(kind == Mode::Geo ? 1 : 0));
+        module->setAttr(kAsyncAttr, b.getDictionaryAttr(period));
+      }
     }
     for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
       if (isa<VarOp, FuncOp>(op)) op.moveBefore(role.getBody(), role.getBody()->end());

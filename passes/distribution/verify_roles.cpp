@@ -51,8 +51,10 @@ std::optional<std::string> conditionOf(Operation *op) {
   return text;
 }
 
+bool isAsync(Operation *op) { return op->getParentOfType<ModuleOp>()->hasAttr(kAsyncAttr); }
+
 LogicalResult match(Operation *op, Operation *other) {
-  if (op != other && conditionOf(op) != conditionOf(other)) {
+  if (op != other && !isAsync(op) && conditionOf(op) != conditionOf(other)) {
     auto error = mlir::emitError(op->getLoc())
                  << "roles disagree on when to communicate: " << describe(op);
     error.attachNote(other->getLoc()) << "but under another condition, " << describe(other);
@@ -117,7 +119,7 @@ class Rehearsal {
       if (!isMessage && symbolOf(op, "group") != player.role.getGroup()) {
         return op->emitOpError("runs over a group that @") << player.role.getName() << " is not in";
       }
-      if ((isMessage || groupOf(player).size() > 1) && !conditionOf(op)) {
+      if ((isMessage || groupOf(player).size() > 1) && !isAsync(op) && !conditionOf(op)) {
         return op->emitOpError("is conditional, so another role could wait for it in vain");
       }
       player.todo.push_back(op);

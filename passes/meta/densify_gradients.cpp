@@ -18,10 +18,11 @@ struct DensifyGradients : impl::DensifyGradientsBase<DensifyGradients> {
     const auto lazy = optimizer ? optimizer.getAs<mlir::BoolAttr>("lazy_mode") : nullptr;
     for (GradOp gradient : minimize->getBlock()->getOps<GradOp>()) {
       if (!isa<SparseType>(gradient.getValue().getType())) continue;
-      if (lazy && lazy.getValue()) {
+      const bool isTable = findVar(gradient, gradient.getVar()).getTable().has_value();
+      if (isTable || (lazy && lazy.getValue())) {
         mlir::emitError(gradient.getLoc())
-            << strategy << " cannot be combined with lazy_mode: it makes the gradient of "
-            << gradient.getVarAttr() << " dense";
+            << strategy << " cannot be combined with " << (isTable ? "is_distributed" : "lazy_mode")
+            << ": it makes the gradient of " << gradient.getVarAttr() << " dense";
         return signalPassFailure();
       }
       gradient.getValueMutable().set(Builder(gradient).dense(gradient.getValue()));

@@ -28,7 +28,7 @@ class Compressor {
       : b_(b),
         op_(op),
         residue_(residue),
-        name_((b.tags.serves.getValue() + "@GRAD").str()),
+        name_(gradientName(b.tags.serves.getValue())),
         trainers_(static_cast<int64_t>(findGroup(op, kTrainers).getSize())) {}
 
   Values build(const Expr &step, ArrayRef<Phase> phases) {

@@ -10,9 +10,8 @@ namespace {
 struct Fp16AllReduce : impl::Fp16AllReduceBase<Fp16AllReduce> {
   void runOnOperation() override {
     getOperation().walk([](AllReduceOp op) {
-      const auto isGradient = [](StringRef name) { return name.ends_with("@GRAD"); };
       if (op.getKind() == Reduction::Sum &&
-          llvm::all_of(op.getNames().getAsValueRange<mlir::StringAttr>(), isGradient)) {
+          llvm::all_of(op.getNames().getAsValueRange<mlir::StringAttr>(), isGradientName)) {
         op.setHalf(true);
       }
     });

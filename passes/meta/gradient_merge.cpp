@@ -87,7 +87,7 @@ class Merge {
                  << value.getType() << ", which gradient_merge cannot add up";
         }
         const mlir::FlatSymbolRefAttr serves = Tags::of(value.getDefiningOp()).serves;
-        const std::string stem = (serves ? serves.getValue() : "").str() + "@GRAD@MERGED";
+        const std::string stem = gradientName(serves ? serves.getValue() : "") + "@MERGED";
         const int number = counts[stem]++;
         const Expr term = b_.select(hasSamples, average_ ? b_(value) * weight : b_(value), 0.0);
         sums_[value] = accumulate(number == 0 ? stem : stem + std::to_string(number), term);
@@ -135,7 +135,12 @@ struct GradientMerge : impl::GradientMergeBase<GradientMerge> {
           << kMostSteps;
       return signalPassFailure();
     }
-    for (const RoleOp role : module.getOps<RoleOp>()) {
+    for (RoleOp role : module.getOps<RoleOp>()) {
+      // An asynchronous server sees only the merged gradients, and a hybrid one may own nothing.
+      if (role.getGroup() == kServers &&
+          (module->hasAttr(kAsyncAttr) || findFunc(role, kMain).getBody()->empty())) {
+        continue;
+      }
       if (failed(Merge(role, steps, average).run())) return signalPassFailure();
     }
     module->setAttr(kClosingStepAttr, mlir::UnitAttr::get(&getContext()));

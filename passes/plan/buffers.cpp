@@ -18,10 +18,6 @@ plan::DType dtypeOf(Type tensor) {
 
 Extent bytesOf(Type tensor) { return product(shapeOf(tensor)) * elementBytes(tensor); }
 
-StringRef variableName(Operation *access) {
-  return access->getAttrOfType<mlir::FlatSymbolRefAttr>("var").getValue();
-}
-
 plan::Operand makeOperand(uint32_t buffer, int64_t offset, Type type) {
   plan::Operand operand;
   operand.set_buffer(buffer);
@@ -51,7 +47,7 @@ BufferAssignment::BufferAssignment(FuncOp function, plan::Function &plan) : plan
 void BufferAssignment::number(Block &block, int &next) {
   for (Operation &op : block) {
     const int begin = next++;
-    if (isa<ReadOp, WriteOp>(op)) accesses_[variableName(&op)].push_back(&op);
+    if (isa<ReadOp, WriteOp>(op)) accesses_[accessedVar(&op)].push_back(&op);
     for (mlir::Region &region : op.getRegions()) number(region.front(), next);
     // A use inside a region lasts beyond all its ops, so nothing there overwrites the value.
     spans_[&op] = {begin, op.getNumRegions() == 0 ? begin : next++};
@@ -98,7 +94,7 @@ plan::Operand BufferAssignment::operandOf(Value value) const {
 }
 
 plan::Operand BufferAssignment::variableOf(Operation *access) {
-  const StringRef name = variableName(access);
+  const StringRef name = accessedVar(access);
   const RankedTensorType type =
       typeOf(isa<ReadOp>(access) ? access->getResult(0) : access->getOperand(0));
   if (!variables_.contains(name)) {

@@ -1,8 +1,8 @@
 #include "passes/plan/emit_plan.h"
 
-#include "llvm/Support/xxhash.h"
 #include "passes/lowering/op_kinds.h"
 #include "passes/plan/buffers.h"
+#include "passes/plan/tables.h"
 
 namespace fleet::passes {
 namespace {
@@ -31,9 +31,7 @@ plan::Grid toPlan(mlir::DictionaryAttr fields) {
 }
 
 std::string randomKey(RandomKeyOp op) {
-  const auto seed = op->getParentOfType<ModuleOp>()->getAttrOfType<mlir::IntegerAttr>(kSeedAttr);
-  const uint64_t key =
-      llvm::xxh3_64bits(std::to_string(seed ? seed.getInt() : 0) + "/" + op.getStream().str());
+  const uint64_t key = keyOf(op, op.getStream());
   return {reinterpret_cast<const char *>(&key), sizeof key};
 }
 
@@ -111,6 +109,7 @@ class PlanEmitter {
     } else if (auto feed = dyn_cast<FeedOp>(op)) {
       buffers_.assignNew(feed);
       addPort(*plan_.add_feeds(), feed.getLabel(), feed);
+      plan_.mutable_feeds()->rbegin()->set_ragged(feed.getRagged());
     } else if (auto key = dyn_cast<RandomKeyOp>(op)) {
       buffers_.assignConstant(key, randomKey(key));
     } else if (auto empty = dyn_cast<EmptyOp>(op)) {
@@ -212,6 +211,7 @@ class PlanEmitter {
     exchange.set_tag(cast<mlir::StringAttr>(op.getNames()[0]).str());
     exchange.set_begin(static_cast<int>(peer.getBegin()));
     exchange.set_end(static_cast<int>(peer.getEnd()));
+    describeSparse(op, op.getNames(), exchange);
   }
 
   /// Sets the action for an op that the runtime itself carries out.
@@ -251,6 +251,14 @@ class PlanEmitter {
         })
         .Case([&](BarrierOp) { step.mutable_barrier(); })
         .Case([&](ReduceScatterOp) { step.mutable_reduce_scatter(); })
+        .Case([&](MakeTableOp make) { *step.mutable_make_table() = passes::toPlan(make); })
+        .Case([&](LookupOp lookup) { *step.mutable_lookup() = passes::toPlan(lookup); })
+        .Case([&](StoreOp store) { *step.mutable_store() = passes::toPlan(store); })
+        .Case([&](TreeSampleOp sample) {
+          plan::TreeSample &action = *step.mutable_tree_sample();
+          action.mutable_sizes()->Add(sample.getSizes().begin(), sample.getSizes().end());
+          action.mutable_others()->Add(sample.getOthers().begin(), sample.getOthers().end());
+        })
         .Case([&](TopKOp) { step.mutable_top_k(); })
         .Case([&](AllStackOp) { step.mutable_all_stack(); })
         .Case([&](BroadcastOp) { step.mutable_broadcast(); })

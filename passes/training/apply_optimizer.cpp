@@ -26,7 +26,7 @@ SmallVector<Gradient> takeGradients(Block &main) {
   for (GradOp op : llvm::make_early_inc_range(main.getOps<GradOp>())) {
     gradients.push_back({findVar(op, op.getVar()), op.getValue()});
     if (!isa<SparseType>(op.getValue().getType())) {
-      Builder(op).make<NameOp>((op.getVar() + "@GRAD").str(), op.getValue(), false, nullptr);
+      Builder(op).make<NameOp>(gradientName(op.getVar()), op.getValue(), false, nullptr);
     }
     op.erase();
   }
@@ -36,21 +36,31 @@ SmallVector<Gradient> takeGradients(Block &main) {
   return gradients;
 }
 
-void buildStep(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> gradients) {
+bool clipsByNorm(MinimizeOp minimize) {
+  const auto clip = minimize.getSettings().getAs<mlir::DictionaryAttr>("clip");
+  const auto kind = clip ? clip.getAs<mlir::StringAttr>("kind") : nullptr;
+  return kind && kind.getValue().ends_with("norm");
+}
+
+void buildStep(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> gradients,
+               bool localNorms) {
   const Location loc = b.loc;
+  const auto clipAs = [&](OpRole role) {
+    b.loc = loc;
+    Settings clip = settings.child("clip");
+    const StringRef kind = clip.kind({"value", "norm", "global_norm"});
+    if (kind == "value") return clipByValue(b, clip, gradients);
+    clipByNorm(b, clip, kind == "global_norm", gradients, role);
+  };
+  if (localNorms) clipAs(OpRole::Rpc);
+  b.loc = loc;
   Settings schedule = settings.child("schedule");
   const Expr rate = buildLearningRate(b, schedule);
   for (Gradient &gradient : gradients) {
     gradient.select(b);
-    if (isa<SparseType>(gradient.value.getType())) {
-      gradient.value = b.apply<SparseMergeOp>(gradient.value);
-    }
+    mergeRows(b, gradient);
   }
-  if (settings.has("clip")) {
-    b.loc = loc;
-    Settings clip = settings.child("clip");
-    buildClipping(b, clip, gradients);
-  }
+  if (settings.has("clip") && !localNorms) clipAs(OpRole::Optimize);
   for (Gradient &gradient : gradients) {
     gradient.select(b);
     VarOp parameter = gradient.parameter;
@@ -69,6 +79,8 @@ void buildStep(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> g
 }
 
 struct ApplyOptimizer : impl::ApplyOptimizerBase<ApplyOptimizer> {
+  using ApplyOptimizerBase::ApplyOptimizerBase;
+
   void runOnOperation() override {
     MinimizeOp minimize = findMinimize(getOperation()).value_or(nullptr);
     if (!minimize || failed(verifyOneGradientEach(*minimize->getBlock()))) {
@@ -84,7 +96,7 @@ struct ApplyOptimizer : impl::ApplyOptimizerBase<ApplyOptimizer> {
     LogicalResult status = success();
     {
       Settings settings(minimize.getSettings(), "'fleet.minimize' op", minimize.getLoc(), status);
-      buildStep(b, settings, gradients);
+      buildStep(b, settings, gradients, localNorms && clipsByNorm(minimize));
     }
     minimize.erase();
     if (failed(status)) signalPassFailure();

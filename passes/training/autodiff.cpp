@@ -93,10 +93,9 @@ class Backward final : public Pullback {
     const bool sparse = llvm::all_of(ValueRange(parts).getTypes(), [&](Type type) {
       return isa<SparseType>(type) && isPerSample(type) == isPerSample(parts.front().getType());
     });
+    if (sparse && parts.size() > 1) return b.apply<SparseAddOp>(parts);
     Value result = parts.front();
-    for (const Value part : parts.drop_front()) {
-      result = sparse ? b.apply<SparseAddOp>(result, part) : b.dense(result) + b.dense(part);
-    }
+    for (const Value part : parts.drop_front()) result = b.dense(result) + b.dense(part);
     return result;
   }
 

@@ -7,8 +7,6 @@
 namespace fleet::passes {
 namespace {
 
-constexpr StringRef kCounterVar = "@LR_DECAY_COUNTER@";
-
 StringRef kindOf(Settings &schedule) {
   return schedule.kind({"constant", "exponential", "natural_exp", "inverse_time", "polynomial",
                         "piecewise", "cosine", "noam", "warmup"});

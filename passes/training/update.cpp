@@ -22,7 +22,8 @@ class Update {
  public:
   Update(Builder &builder, Gradient &gradient, Value rate, bool touchedRowsOnly)
       : b_(builder), parameter_(gradient.parameter) {
-    if (isSparse(gradient) && touchedRowsOnly) rows_ = b_.apply<SparseRowsOp>(gradient.value);
+    if (isSparse(gradient) && (touchedRowsOnly || parameter_.getTable()))
+      rows_ = b_.apply<SparseRowsOp>(gradient.value);
     load(parameter_);
     operands_.push_back(rows_ ? elementsOf(b_, gradient) : b_.dense(gradient.value));
     operands_.push_back(rate);
@@ -30,7 +31,13 @@ class Update {
 
   /// Adds state of the parameter's shape.
   void slot(StringRef name, double initial = 0) {
-    load(declare(name, parameter_.getType(), initial));
+    const TableAttr table = parameter_.getTableAttr();
+    if (!table) return load(declare(name, parameter_.getType(), initial));
+    Builder declarations(findFunc(parameter_->getParentOp(), kStartup));
+    declarations.loc = b_.loc;
+    load(declarations.make<VarOp>(VarKind::State, nameOf(name), parameter_.getType(),
+                                  mlir::FloatAttr(), mlir::DictionaryAttr(),
+                                  TableAttr::filled(b_.getContext(), table.getOf(), initial)));
   }
 
   /// Adds a scalar that is `base` to the power of the update's number, counted from 1.
@@ -62,8 +69,10 @@ class Update {
   }
 
  private:
+  std::string nameOf(StringRef state) { return (parameter_.getName() + "_" + state + "_0").str(); }
+
   VarOp declare(StringRef name, Type type, double initial) {
-    return declareState(b_, parameter_.getName() + "_" + name + "_0", type, initial);
+    return declareState(b_, nameOf(name), type, initial);
   }
 
   void load(VarOp var) {
@@ -171,39 +180,43 @@ VarOp declareState(Builder &b, const llvm::Twine &name, Type type, double initia
   return var;
 }
 
-void buildClipping(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> gradients) {
-  const Location loc = b.loc;
-  const StringRef kind = clip.kind({"value", "norm", "global_norm"});
-  if (kind == "value") {
-    const double most = clip.number("max", Settings::kAny);
-    const double least = clip.number("min", Settings::kAny, -most);
-    if (least > most) clip.reject("needs 'min' to be at most 'max'");
-    for (Gradient &gradient : gradients) {
-      gradient.select(b);
-      if (least > 0 || most < 0) gradient.value = b.dense(gradient.value);
-      setElements(b, gradient, minimum(maximum(elementsOf(b, gradient), least), most));
-    }
-    return;
-  }
+void mergeRows(Builder &b, Gradient &gradient) {
+  if (isSparse(gradient)) gradient.value = b.apply<SparseMergeOp>(gradient.value);
+}
 
+void clipByValue(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> gradients) {
+  const double most = clip.number("max", Settings::kAny);
+  const double least = clip.number("min", Settings::kAny, -most);
+  if (least > most) clip.reject("needs 'min' to be at most 'max'");
+  for (Gradient &gradient : gradients) {
+    gradient.select(b);
+    if (least > 0 || most < 0) gradient.value = b.dense(gradient.value);
+    setElements(b, gradient, minimum(maximum(elementsOf(b, gradient), least), most));
+  }
+}
+
+void clipByNorm(Builder &b, Settings &clip, bool isGlobal,
+                llvm::MutableArrayRef<Gradient> gradients, OpRole role) {
+  const Location loc = b.loc;
   // All norms come before their first use, so that servers exchange them in one round.
   const double limit = clip.number("clip_norm", Settings::kPositive);
   SmallVector<Expr> squares;
-  for (Gradient &gradient : gradients) {
-    gradient.select(b);
+  for (Gradient gradient : gradients) {
+    gradient.select(b, role);
+    if (role != OpRole::Optimize) mergeRows(b, gradient);
     squares.push_back(sumOfSquares(elementsOf(b, gradient)));
   }
   const auto factorFor = [&](const Expr &square) { return limit / maximum(b.sqrt(square), limit); };
   Value shared;
-  if (kind == "global_norm") {
+  if (isGlobal) {
     b.loc = loc;
-    b.tags = {.role = OpRole::Optimize};
+    b.tags = {.role = role};
     Expr total = squares.front();
     for (const Expr &square : llvm::drop_begin(squares)) total = total + square;
     shared = factorFor(total);
   }
   for (auto [gradient, square] : llvm::zip_equal(gradients, squares)) {
-    gradient.select(b);
+    gradient.select(b, role);
     const Expr factor = shared ? b(shared) : factorFor(square);
     setElements(b, gradient, elementsOf(b, gradient) * factor);
   }
@@ -213,9 +226,14 @@ void buildRegularizer(Builder &b, Settings &regularizer, Gradient &gradient) {
   const bool isL1 = regularizer.kind({"l1", "l2"}) == "l1";
   const double coefficient = regularizer.number("coeff", Settings::kNonNegative);
   if (coefficient == 0) return;
-  const Expr weights = b.read(gradient.parameter);
+  Expr weights = b.read(gradient.parameter);
+  if (gradient.parameter.getTable() && isSparse(gradient)) {
+    weights = b.apply<GatherOp>(weights, b.apply<SparseRowsOp>(gradient.value));
+  } else {
+    gradient.value = b.dense(gradient.value);
+  }
   const Expr penalty = coefficient * (isL1 ? b.apply<SignOp>(weights) : weights);
-  gradient.value = b.dense(gradient.value) + penalty;
+  setElements(b, gradient, elementsOf(b, gradient) + penalty);
 }
 
 void buildUpdate(Builder &b, Settings &s, Gradient &gradient, Value rate) {

@@ -7,6 +7,7 @@
 namespace fleet::passes {
 
 constexpr StringRef kRateVar = "learning_rate_0";
+constexpr StringRef kCounterVar = "@LR_DECAY_COUNTER@";
 
 /// A parameter and its gradient so far. A sparse gradient lists each row once.
 struct Gradient {
@@ -14,9 +15,9 @@ struct Gradient {
   Value value;
 
   /// Makes what `b` builds next part of this parameter's update.
-  void select(Builder &b) {
+  void select(Builder &b, OpRole role = OpRole::Optimize) {
     b.loc = parameter.getLoc();
-    b.tags = {OpRole::Optimize, mlir::FlatSymbolRefAttr::get(parameter.getSymNameAttr())};
+    b.tags = {role, mlir::FlatSymbolRefAttr::get(parameter.getSymNameAttr())};
   }
 };
 
@@ -26,7 +27,13 @@ VarOp declareState(Builder &b, const llvm::Twine &name, Type type, double initia
 /// This step's learning rate, which is also kept in `@learning_rate_0`.
 Expr buildLearningRate(Builder &b, Settings &schedule);
 
-void buildClipping(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> gradients);
+/// Gives a sparse gradient one entry for each row.
+void mergeRows(Builder &b, Gradient &gradient);
+
+void clipByValue(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> gradients);
+/// The ops have this `role`. Outside the update, the gradients need not have been merged.
+void clipByNorm(Builder &b, Settings &clip, bool isGlobal,
+                llvm::MutableArrayRef<Gradient> gradients, OpRole role);
 
 void buildRegularizer(Builder &b, Settings &regularizer, Gradient &gradient);
 

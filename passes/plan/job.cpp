@@ -1,0 +1,94 @@
+#include "passes/plan/job.h"
+
+#include <fmt/format.h>
+
+#include "llvm/Support/xxhash.h"
+
+namespace fleet::passes {
+namespace {
+
+std::string fingerprintOf(ModuleOp program, const plan::Job &job) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  program.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
+    auto function = dyn_cast<FuncOp>(op);
+    if (op->hasTrait<Communicates>()) stream << op->getName() << op->getAttrDictionary();
+    // Nothing gives the processes one learning rate or one first momentum, so they must have them.
+    auto write = dyn_cast<WriteOp>(op);
+    if (write && findVar(op, write.getVar()).getKind() == VarKind::State) {
+      auto first = write.getValue().getDefiningOp<ConstantOp>();
+      if (first) stream << write.getVar() << first.getValueAttr();
+    }
+    if (isa<VarOp, GroupOp>(op) || (function && function.getName() == kMain)) {
+      op->print(stream, mlir::OpPrintingFlags().useLocalScope().assumeVerified());
+    }
+  });
+  stream << job.SerializeAsString();
+  return fmt::format("{:016x}", llvm::xxh3_64bits(text));
+}
+
+void describeAsync(mlir::DictionaryAttr settings, plan::Async &async) {
+  const auto number = [&](StringRef key, int64_t least) {
+    const auto value = settings.getAs<mlir::IntegerAttr>(key);
+    return std::max(value ? value.getInt() : 0, least);
+  };
+  async.set_geo_steps(number("geo_steps", 0));
+  async.set_max_staleness(number("max_staleness", 0));
+  async.set_queue(number("queue", 1));
+  async.set_merge(number("merge", 1));
+  async.set_waits(number("waits", 0) != 0);
+}
+
+/// Finds the servers' blocks of one of the trainers' parameters, by their names.
+void describeBlocks(VarOp parameter, ArrayRef<RoleOp> servers, plan::Job &job) {
+  const ArrayRef<int64_t> shape = parameter.getType().getShape();
+  int64_t begin = 0;
+  const auto add = [&](const std::string &name) {
+    for (RoleOp role : servers) {
+      VarOp part = findVar(role, name);
+      if (!part || part.getKind() != VarKind::Parameter) continue;
+      plan::Block &block = *job.add_blocks();
+      block.set_variable(parameter.getName().str());
+      block.set_name(name);
+      block.set_server(static_cast<int>(role.getBegin()));
+      block.set_width(shape.empty() ? 1 : parameter.getType().getNumElements() / shape[0]);
+      block.set_begin(begin);
+      block.set_end(begin += part.getType().getNumElements() / block.width());
+      const auto kind = parameter.getTable() ? plan::Block::ROWS : plan::Block::DENSE;
+      block.set_kind(part.getTable() ? plan::Block::HASHED : kind);
+      return true;
+    }
+    return false;
+  };
+  if (add(parameter.getName().str())) return;
+  for (int number = 0; add(fmt::format("{}.block{}", parameter.getName().str(), number));) ++number;
+}
+
+}  // namespace
+
+plan::Job describeJob(ModuleOp program) {
+  const auto sizeOf = [&](StringRef name) {
+    GroupOp group = findGroup(program, name);
+    return group ? static_cast<int>(group.getSize()) : 0;
+  };
+  plan::Job job;
+  job.set_trainers(std::max(sizeOf(kTrainers), 1));
+  job.set_servers(sizeOf(kServers));
+  job.set_closing_step(program->hasAttr(kClosingStepAttr));
+  job.set_hierarchical(program->hasAttr(kHierarchicalAttr));
+  if (const auto settings = program->getAttrOfType<mlir::DictionaryAttr>(kAsyncAttr))
+    describeAsync(settings, *job.mutable_async());
+
+  const auto servers = llvm::filter_to_vector(
+      program.getOps<RoleOp>(), [](RoleOp role) { return role.getGroup() == kServers; });
+  for (RoleOp role : program.getOps<RoleOp>()) {
+    if (role.getGroup() != kTrainers || role.getBegin() != 0) continue;
+    for (VarOp var : role.getOps<VarOp>()) {
+      if (var.getKind() == VarKind::Parameter) describeBlocks(var, servers, job);
+    }
+  }
+  job.set_fingerprint(fingerprintOf(program, job));
+  return job;
+}
+
+}  // namespace fleet::passes

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "passes/passes.h"
+#include "runtime/plan/plan.pb.h"
+
+namespace fleet::passes {
+
+/// The size and the mode of the program's job, where its parameters are, and a hash of all that its
+/// processes must agree on. The seed and the model's initial values are left out of that, since
+/// those of rank 0 or of the servers win.
+plan::Job describeJob(ModuleOp program);
+
+}  // namespace fleet::passes
