@@ -7,13 +7,18 @@ add_subdirectory(distributed)
 fleet_proto_library(fleet_plan_proto plan/plan.proto)
 fleet_library(fleet_kernel SOURCES cpu/kernel.cpp PRIVATE fleet_base fleet::LLVM ${CMAKE_DL_LIBS})
 
+# These loop over the rows of every step.
+set(per_row server/communicator.cpp server/geo_table.cpp server/remote_table.cpp server/server.cpp
+            tables/hash_table.cpp)
 fleet_library(fleet_runtime
   SOURCES cpu/executable.cpp cpu/indices.cpp cpu/launch.cpp cpu/onednn.cpp cpu/thread_team.cpp
           cpu/threads.cpp
           executor/all_reduce.cpp executor/arena.cpp executor/binding.cpp executor/communication.cpp
           executor/devices.cpp executor/executable.cpp executor/replicas.cpp executor/session.cpp
-          plan/plan_file.cpp
-  PUBLIC fleet_base fleet_distributed fleet_gpu_count fleet_plan_proto
-  PRIVATE fleet_kernel fleet::LLVM OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
+          executor/messages.cpp executor/model_file.cpp plan/plan_file.cpp ${per_row}
+          server/lane.cpp tables/row_store.cpp tables/steps.cpp tables/tree_sample.cpp
+  PUBLIC fleet_base fleet_distributed fleet_gpu_count fleet_plan_proto absl::flat_hash_set
+  PRIVATE fleet_data fleet_kernel fleet::LLVM OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
 add_subdirectory(cuda)
-set_source_files_properties(cpu/indices.cpp cpu/launch.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(cpu/indices.cpp cpu/launch.cpp executor/messages.cpp ${per_row}
+                            PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG")

@@ -20,9 +20,14 @@ fs::path temporaryIn(const fs::path &directory) {
   return directory / fmt::format(".fleet-{:08x}{:08x}.tmp", random(), random());
 }
 
-std::error_code writeParts(const fs::path &path, std::span<const std::string_view> parts) {
+using Producer = std::function<void(const ByteSink &)>;
+
+std::error_code writeParts(const fs::path &path, const Producer &produce) {
   std::ofstream out(path, std::ios::binary);
-  for (const std::string_view part : parts) out << part;
+  if (!out) return lastError();
+  produce([&](std::span<const std::byte> part) {
+    out.write(reinterpret_cast<const char *>(part.data()), std::ssize(part));
+  });
   if (out) out.close();
   return out ? std::error_code() : lastError();
 }
@@ -39,18 +44,29 @@ std::string readFile(const fs::path &path) {
   return contents;
 }
 
-void writeFile(const fs::path &path, std::span<const std::string_view> parts) {
+void streamFile(const fs::path &path, const Producer &produce) {
   std::error_code error;
   std::error_code ignored;
   if (fs::is_other(path, ignored) || fs::is_symlink(path, ignored)) {
-    error = writeParts(path, parts);
+    error = writeParts(path, produce);
   } else {
     const fs::path temporary = temporaryIn(path.parent_path());
-    error = writeParts(temporary, parts);
+    try {
+      error = writeParts(temporary, produce);
+    } catch (...) {
+      fs::remove(temporary, ignored);
+      throw;
+    }
     if (!error) fs::rename(temporary, path, error);
     if (error) fs::remove(temporary, ignored);
   }
   if (error) fail("cannot write {}: {}", path.string(), error.message());
+}
+
+void writeFile(const fs::path &path, std::span<const std::string_view> parts) {
+  streamFile(path, [&](const ByteSink &sink) {
+    for (const std::string_view part : parts) sink(std::as_bytes(std::span(part)));
+  });
 }
 
 void writeFile(const fs::path &path, std::string_view contents) {
@@ -62,7 +78,7 @@ void requireWritableDirectory(const fs::path &directory) {
   fs::create_directories(directory, error);
   if (!error) {
     const fs::path probe = temporaryIn(directory);
-    error = writeParts(probe, {});
+    error = writeParts(probe, [](const ByteSink &) {});
     if (!error) fs::remove(probe, error);
   }
   if (error) fail("cannot write to the folder {}: {}", directory.string(), error.message());

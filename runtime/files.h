@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,11 @@ namespace fleet {
 /// the new one. A pipe or a device such as /dev/stdout is written directly.
 void writeFile(const std::filesystem::path &path, std::span<const std::string_view> parts);
 void writeFile(const std::filesystem::path &path, std::string_view contents);
+
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+/// The same for what `produce` gives its sink. If that throws, the old file stays.
+void streamFile(const std::filesystem::path &path,
+                const std::function<void(const ByteSink &)> &produce);
 
 /// Creates the folder if need be, and throws unless a file can be made in it.
 void requireWritableDirectory(const std::filesystem::path &directory);

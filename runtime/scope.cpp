@@ -3,6 +3,16 @@
 #include "runtime/fail.h"
 
 namespace fleet {
+namespace {
+
+std::vector<std::string> keysOf(const auto &map) {
+  std::vector<std::string> names;
+  names.reserve(map.size());
+  for (const auto &[name, value] : map) names.push_back(name);
+  return names;
+}
+
+}  // namespace
 
 Tensor *Scope::find_var(std::string_view name) {
   const auto found = variables_->find(name);
@@ -18,11 +28,23 @@ Tensor &Scope::var(const std::string &name, DType dtype, const Shape &shape) {
   return tensor;
 }
 
-std::vector<std::string> Scope::var_names() const {
-  std::vector<std::string> names;
-  names.reserve(variables_->size());
-  for (const auto &[name, tensor] : *variables_) names.push_back(name);
-  return names;
+std::vector<std::string> Scope::var_names() const { return keysOf(*variables_); }
+
+Table *Scope::find_table(std::string_view name) {
+  const auto found = tables_->find(name);
+  return found == tables_->end() ? nullptr : found->second.get();
+}
+
+void Scope::set_table(const std::string &name, std::shared_ptr<Table> table) {
+  (*tables_)[name] = std::move(table);
+}
+
+std::vector<std::string> Scope::table_names() const { return keysOf(*tables_); }
+
+Scope Scope::with_new_variables() const {
+  Scope other;
+  other.tables_ = tables_;
+  return other;
 }
 
 }  // namespace fleet

@@ -105,7 +105,8 @@ Action CpuExecutable::bindStep(const plan::Step &step, const Binding &binding) {
                         .inputs = binding.viewsOf(step.inputs()),
                         .outputs = binding.viewsOf(step.outputs()),
                         .scratch = scratch_,
-                        .threads = threads_};
+                        .threads = threads_,
+                        .scope = &scope()};
   const auto bindAll = [&](const Steps &steps) {
     return bindSteps(steps.begin(), steps.end(), binding);
   };

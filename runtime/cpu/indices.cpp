@@ -1,9 +1,11 @@
 // The steps whose work depends on the values of indices.
 
 #include <bit>
+#include <numeric>
 
 #include "runtime/cpu/steps.h"
 #include "runtime/executor/communication.h"
+#include "runtime/tables/steps.h"
 
 namespace fleet::runtime {
 namespace {
@@ -34,30 +36,56 @@ Action bindCheckIndices(const BoundStep &bound) {
   };
 }
 
-Action bindMergeRows(const BoundStep &bound) {
-  /// A row, and the entry that gives its values.
-  using Entry = std::pair<std::int64_t, std::size_t>;
-  std::vector<Entry> entries(bound.inputs[0].as<std::int64_t>().size());
-  return [bound, entries](const Peers &) mutable {
-    const std::span<const std::int64_t> rows = bound.inputs[0].as<std::int64_t>();
-    const std::span<const float> values = bound.inputs[1].as<float>();
-    const std::span<std::int64_t> mergedRows = bound.outputs[0].as<std::int64_t>();
-    const std::span<float> merged = bound.outputs[1].as<float>();
-    const std::size_t width = rows.empty() ? 0 : values.size() / rows.size();
+/// A row, and the entry that gives its values.
+struct Entry {
+  std::uint64_t row;
+  std::size_t position;
+};
 
-    entries.clear();
-    for (std::size_t entry = 0; entry < rows.size(); ++entry) {
-      if (rows[entry] >= 0) entries.emplace_back(rows[entry], entry);
-    }
-    std::ranges::sort(entries);
-    std::ranges::fill(mergedRows, -1);
-    std::ranges::fill(merged, 0.0F);
-    std::size_t count = 0;
-    for (const auto &[row, entry] : entries) {
-      if (count == 0 || mergedRows[count - 1] != row) mergedRows[count++] = row;
-      combine(plan::SUM, merged.subspan((count - 1) * width, width), &values[entry * width]);
-    }
-  };
+/// A stable radix sort, on the bits in which rows differ.
+void sortByRow(std::vector<Entry> &entries, std::vector<Entry> &spare) {
+  constexpr int kBits = 11;
+  constexpr std::uint64_t kMask = (1 << kBits) - 1;
+  std::uint64_t varying = 0;
+  for (const Entry &entry : entries) varying |= entry.row ^ entries[0].row;
+  spare.resize(entries.size());
+  while (varying != 0) {
+    const int shift = std::countr_zero(varying);
+    varying &= ~(kMask << shift);
+    std::array<std::size_t, kMask + 1> starts{};
+    for (const Entry &entry : entries) ++starts[entry.row >> shift & kMask];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), std::size_t{0});
+    for (const Entry &entry : entries) spare[starts[entry.row >> shift & kMask]++] = entry;
+    entries.swap(spare);
+  }
+}
+
+Action bindMergeRows(const BoundStep &bound) {
+  return
+      [bound, entries = std::vector<Entry>(), spare = std::vector<Entry>()](const Peers &) mutable {
+        const Ids rows = bound.inputs[0].as<std::int64_t>();
+        const std::span<const float> values = bound.inputs[1].as<float>();
+        const std::span<std::int64_t> mergedRows = bound.outputs[0].as<std::int64_t>();
+        const std::span<float> merged = bound.outputs[1].as<float>();
+        const std::size_t width = rows.empty() ? 0 : values.size() / rows.size();
+
+        entries.clear();
+        for (std::size_t position = 0; position < rows.size(); ++position) {
+          if (rows[position] != kNoId)
+            entries.push_back({static_cast<std::uint64_t>(rows[position]), position});
+        }
+        sortByRow(entries, spare);
+        std::ranges::fill(mergedRows, kNoId);
+        std::ranges::fill(merged, 0.0F);
+        std::size_t count = 0;
+        for (const Entry &entry : entries) {
+          const auto row = static_cast<std::int64_t>(entry.row);
+          count += count == 0 || mergedRows[count - 1] != row ? 1 : 0;
+          mergedRows[count - 1] = row;
+          float *sum = &merged[(count - 1) * width];
+          for (std::size_t i = 0; i < width; ++i) sum[i] += values[entry.position * width + i];
+        }
+      };
 }
 
 Action bindTopK(const BoundStep &bound) {
@@ -88,6 +116,10 @@ Action bindTopK(const BoundStep &bound) {
 Action bindOnHost(const BoundStep &bound) {
   if (bound.step.has_check_indices()) return bindCheckIndices(bound);
   if (bound.step.has_merge_rows()) return bindMergeRows(bound);
+  if (bound.step.has_make_table()) return bindMakeTable(bound);
+  if (bound.step.has_lookup()) return bindLookup(bound);
+  if (bound.step.has_store()) return bindStore(bound);
+  if (bound.step.has_tree_sample()) return bindTreeSample(bound);
   return bound.step.has_top_k() ? bindTopK(bound) : bindCommunication(bound);
 }
 

@@ -287,7 +287,7 @@ class GpuExecutable final : public Executable {
       fetches.push_back(placement.viewOf(fetch.operand()));
     bindings_.push_back({sizes,
                          {peers.batches.begin(), peers.batches.end()},
-                         Sequence({*gpu_, graphs_, hostScratch_, placement, peers, link},
+                         Sequence({*gpu_, graphs_, hostScratch_, scope(), placement, peers, link},
                                   function_.steps().begin() + hostChecks_, function_.steps().end()),
                          std::move(fetches)});
     return bindings_.back();

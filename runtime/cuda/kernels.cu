@@ -71,7 +71,7 @@ __global__ void sort_far(SortEntry *entries, long distance, long run) {
 
 __global__ void list_rows(SortEntry *entries, const long *rows, long count) {
   const long i = threadInGrid();
-  entries[i] = {i < count && rows[i] >= 0 ? rows[i] : kLastKey, i};
+  entries[i] = {i < count ? rows[i] : kLastKey, i};
 }
 
 /// Without the sign, the bits of floats are in the order of their magnitudes, with NaN last.

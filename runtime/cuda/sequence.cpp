@@ -37,7 +37,8 @@ Sequence::Stage Sequence::bindHostStep(const Context &context, const PlacedStep 
                        .sizes = placed.sizes,
                        .inputs = relocate(placed.inputs, next),
                        .outputs = relocate(placed.outputs, next),
-                       .scratch = context.hostScratch};
+                       .scratch = context.hostScratch,
+                       .scope = &context.scope};
   return [placed, pinned, host, action = bindOnHost(host), stream = context.gpu.compute()](
              const Peers &peers, NcclLink *link) {
     for (std::size_t i = 0; i < host.inputs.size(); ++i)

@@ -18,6 +18,7 @@ class Sequence {
     Gpu &gpu;
     GraphBuilder &graphs;
     Scratch &hostScratch;
+    Scope &scope;
     const Placement &placement;
     const Peers &peers;
     NcclLink *link;  ///< Null if the function has no collective.

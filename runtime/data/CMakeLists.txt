@@ -1,5 +1,6 @@
 fleet_library(fleet_data
   SOURCES
+    auc.cpp
     check_batch.cpp
     cifar10.cpp
     criteo.cpp
@@ -22,6 +23,8 @@ fleet_library(fleet_data
     slot_value.cpp
     text_fields.cpp
     text_reader.cpp
+    tree.cpp
+    tree_builder.cpp
   PUBLIC fleet_base
   PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
 

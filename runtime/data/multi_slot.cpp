@@ -1,4 +1,5 @@
-// The MultiSlot format: for each slot in order, a count and then that many values.
+// The MultiSlot format: for each slot in order, a count and then that many values. The Values
+// format leaves the counts out.
 
 #include "runtime/data/row_parser.h"
 #include "runtime/data/text_fields.h"
@@ -8,7 +9,6 @@ namespace fleet::runtime {
 namespace {
 
 const char *readCount(const char *text, const RecordLayout::Field &field, std::size_t &count) {
-  if (*text == '\n') fail("slot '{}' is missing: the line ends before it", field.name);
   const char *end = text + 1;
   if (isDigit(*text) && endsField(*end)) {
     count = *text - '0';
@@ -24,13 +24,19 @@ const char *readCount(const char *text, const RecordLayout::Field &field, std::s
 
 class MultiSlotParser final : public RowParser {
  public:
-  using RowParser::RowParser;
+  explicit MultiSlotParser(const TextOptions &options)
+      : RowParser(options), hasCounts_(options.format == TextFormat::MultiSlot) {
+    const auto ragged = std::ranges::find(options.slots, true, &TextSlot::ragged);
+    if (!hasCounts_ && ragged != options.slots.end())
+      fail("slot '{}' is ragged, so its format needs counts or names", ragged->name);
+  }
 
   void parse(const char *text, std::byte *record) const override {
     text = skipSeparators(text);
     for (const RecordLayout::Field &field : layout().fields) {
-      std::size_t count = 0;
-      text = skipSeparators(readCount(text, field, count));
+      if (*text == '\n') fail("slot '{}' is missing: the line ends before it", field.name);
+      std::size_t count = field.length;
+      if (hasCounts_) text = skipSeparators(readCount(text, field, count));
       std::byte *out = record + field.offset;
       for (std::size_t i = 0; i < count; ++i) {
         if (*text == '\n') {
@@ -46,6 +52,9 @@ class MultiSlotParser final : public RowParser {
            layout().fields.back().name);
     }
   }
+
+ private:
+  bool hasCounts_;
 };
 
 }  // namespace

@@ -37,6 +37,7 @@ std::unique_ptr<RowParser> makeRowParser(const TextOptions &options) {
   if (options.hash_size < 0) fail("hash_size must be 0 or more, not {}", options.hash_size);
   switch (options.format) {
     case TextFormat::MultiSlot:
+    case TextFormat::Values:
       return makeMultiSlotParser(options);
     case TextFormat::SlotValue:
       return makeSlotValueParser(options);

@@ -11,11 +11,12 @@
 #include <fstream>
 #include <functional>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <system_error>
 #include <utility>
 
+#include "runtime/data/safetensors_writer.h"
 #include "runtime/fail.h"
-#include "runtime/files.h"
 
 namespace fleet {
 namespace {
@@ -204,31 +205,39 @@ std::map<std::string, Tensor> readTensors(const fs::path &path) {
   return tensors;
 }
 
-std::string_view asText(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
-}
-
 }  // namespace
 
+StreamedTensor streamed(const std::string &name, const Tensor &tensor) {
+  return {name, tensor.dtype(), tensor.shape(),
+          [tensor](const ByteSink &sink) { sink(tensor.bytes()); }};
+}
+
 void save_safetensors(const fs::path &path, const std::map<std::string, Tensor> &tensors) {
-  if (tensors.contains(kMetadata)) {
+  std::vector<StreamedTensor> all;
+  all.reserve(tensors.size());
+  for (const auto &[name, tensor] : tensors) all.push_back(streamed(name, tensor));
+  writeSafetensors(path, std::move(all));
+}
+
+void writeSafetensors(const fs::path &path, std::vector<StreamedTensor> tensors) {
+  if (std::ranges::count(tensors, kMetadata, &StreamedTensor::name) > 0) {
     fail("cannot write {}: the name '{}' is reserved by the format", path.string(), kMetadata);
   }
   // With wider elements first and the header padded, each tensor is aligned for readers that map
   // it.
-  std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
-  std::ranges::stable_sort(ordered, std::greater(),
-                           [](const auto &named) { return size_of(named.second.dtype()); });
+  std::ranges::sort(tensors, {}, &StreamedTensor::name);
+  std::ranges::stable_sort(tensors, std::greater(),
+                           [](const StreamedTensor &tensor) { return size_of(tensor.dtype); });
 
   Json header;
   header[kMetadata][kVersionKey] = kVersion;
   std::size_t offset = 0;
-  for (const auto &[name, tensor] : ordered) {
-    const std::size_t end = offset + tensor.bytes().size();
-    header[name] = {
-        {"dtype", std::ranges::find(kEncodings, tensor.dtype(), &Encoding::dtype)->name},
-        {"shape", tensor.shape()},
-        {"data_offsets", {offset, end}}};
+  for (const auto &[name, dtype, shape, write] : tensors) {
+    const std::size_t end =
+        offset + std::accumulate(shape.begin(), shape.end(), size_of(dtype), std::multiplies());
+    header[name] = {{"dtype", std::ranges::find(kEncodings, dtype, &Encoding::dtype)->name},
+                    {"shape", shape},
+                    {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text;
@@ -243,9 +252,11 @@ void save_safetensors(const fs::path &path, const std::map<std::string, Tensor> 
   }
   text.resize(headerBytes, ' ');
 
-  std::vector<std::string_view> parts{asText(std::as_bytes(std::span(&headerBytes, 1))), text};
-  for (const auto &[name, tensor] : ordered) parts.push_back(asText(tensor.bytes()));
-  writeFile(path, parts);
+  streamFile(path, [&](const ByteSink &sink) {
+    sink(std::as_bytes(std::span(&headerBytes, 1)));
+    sink(std::as_bytes(std::span(text)));
+    for (const StreamedTensor &tensor : tensors) tensor.write(sink);
+  });
 }
 
 std::map<std::string, Tensor> load_safetensors(const fs::path &path) {

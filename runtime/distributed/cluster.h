@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -64,6 +66,10 @@ struct Message {
   std::vector<std::string> parts;
 };
 
+/// Says whether to take a message, which has `position` others of its peer before it. It runs under
+/// a lock.
+using Wanted = std::function<bool(int peer, std::size_t position, const Message &)>;
+
 /// One process's connection to its job. Destroying it without finish() fails the job.
 class Cluster {
  public:
@@ -86,9 +92,17 @@ class Cluster {
   virtual void send(int peer, std::string_view tag,
                     std::span<const std::span<const std::byte>> parts) = 0;
 
-  /// Waits for the next message from `peer` and stores it in `message`, reusing its memory.
-  /// Throws if the job has failed, or if the peer has finished and left nothing to receive.
-  virtual void receive(int peer, Message &message) = 0;
+  /// Moves a wanted message that has arrived into `message`, whose memory is reused, and returns
+  /// its peer. The peers take turns. Throws if the job has failed. Any thread may call this.
+  virtual std::optional<int> poll(const Wanted &wanted, Message &message) = 0;
+  /// The same, but waits for one. If none can come, because `needed` has finished, it throws;
+  /// without `needed`, it returns nothing once all peers have.
+  virtual std::optional<int> await(const Wanted &wanted, std::optional<int> needed,
+                                   Message &message) = 0;
+  /// Waits for the next message from `peer`.
+  void receive(int peer, Message &message) {
+    await([peer](int from, std::size_t, const Message &) { return from == peer; }, peer, message);
+  }
 
   /// Throws if the job has failed. Any thread may call this.
   virtual void check() = 0;

@@ -39,7 +39,13 @@ class LocalCluster final : public Cluster {
     fail("the job has no server {}", peer);
   }
 
-  void receive(int peer, Message & /*message*/) override { fail("the job has no server {}", peer); }
+  std::optional<int> poll(const Wanted & /*wanted*/, Message & /*message*/) override { return {}; }
+
+  std::optional<int> await(const Wanted & /*wanted*/, std::optional<int> needed,
+                           Message & /*message*/) override {
+    if (needed) fail("the job has no server {}", *needed);
+    return {};
+  }
 
   void check() override { monitor_.check(); }
   void finish() override { check(); }
@@ -130,7 +136,14 @@ class NetworkCluster final : public Cluster {
     links_->send(peer, tag, parts);
   }
 
-  void receive(int peer, Message &message) override { links_->receive(peer, message); }
+  std::optional<int> poll(const Wanted &wanted, Message &message) override {
+    return links_->poll(wanted, message);
+  }
+
+  std::optional<int> await(const Wanted &wanted, std::optional<int> needed,
+                           Message &message) override {
+    return links_->await(wanted, needed, message);
+  }
 
   void check() override { control_->monitor().check(); }
 

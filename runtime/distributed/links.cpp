@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kChunkSize = std::size_t{512} << 10;
 
 /// How many messages' memory a link keeps for reuse.
-constexpr std::size_t kMaxSpares = 2;
+constexpr std::size_t kMaxSpares = 4;
 
 static_assert(std::endian::native == std::endian::little, "the wire format is little-endian");
 
@@ -92,17 +92,18 @@ class Links::Link {
     stream_->write(std::move(frame));
   }
 
-  void receive(Message &message) {
-    monitor_.await([&] { return !inbox_.empty() || peerFinished_; });
-    monitor_.locked([&] {
-      if (inbox_.empty()) {
-        fail("{} has finished, but {} still waits for it", peer_.str(), control_.self().str());
-      }
-      std::swap(message, inbox_.front());
-      if (spares_.size() < kMaxSpares) spares_.push_back(std::move(inbox_.front()));
-      inbox_.pop_front();
-    });
+  // These two need the monitor's lock.
+  bool take(const Wanted &wanted, Message &message) {
+    for (auto next = inbox_.begin(); next != inbox_.end(); ++next) {
+      if (!wanted(peer_.index, next - inbox_.begin(), *next)) continue;
+      std::swap(message, *next);
+      if (spares_.size() < kMaxSpares) spares_.push_back(std::move(*next));
+      inbox_.erase(next);
+      return true;
+    }
+    return false;
   }
+  [[nodiscard]] bool hasFinished() const { return peerFinished_; }
 
   void sayGoodbye() {
     monitor_.locked([&] { finished_ = true; });
@@ -229,9 +230,33 @@ void Links::send(int peer, std::string_view tag,
   at(peer).send(tag, parts);
 }
 
-void Links::receive(int peer, Message &message) {
+std::optional<int> Links::take(const Wanted &wanted, Message &message) {
+  for (std::size_t tried = 0; tried < links_.size(); ++tried) {
+    const std::size_t peer = std::exchange(turn_, (turn_ + 1) % links_.size());
+    if (links_[peer]->take(wanted, message)) return peer;
+  }
+  return std::nullopt;
+}
+
+std::optional<int> Links::poll(const Wanted &wanted, Message &message) {
   control_.monitor().check();
-  at(peer).receive(message);
+  return control_.monitor().locked([&] { return take(wanted, message); });
+}
+
+std::optional<int> Links::await(const Wanted &wanted, std::optional<int> needed, Message &message) {
+  control_.monitor().check();
+  std::optional<int> peer;
+  control_.monitor().await([&] {
+    peer = take(wanted, message);
+    return peer ||
+           (needed ? at(*needed).hasFinished() : std::ranges::all_of(links_, &Link::hasFinished));
+  });
+  if (!peer && needed) {
+    fail("{} has finished, but {} still waits for it",
+         ProcessId{.server = !control_.self().server, .index = *needed}.str(),
+         control_.self().str());
+  }
+  return peer;
 }
 
 void Links::finish() {

@@ -31,7 +31,8 @@ class Links {
 
   /// As in Cluster.
   void send(int peer, std::string_view tag, std::span<const std::span<const std::byte>> parts);
-  void receive(int peer, Message &message);
+  std::optional<int> poll(const Wanted &wanted, Message &message);
+  std::optional<int> await(const Wanted &wanted, std::optional<int> needed, Message &message);
 
   /// Waits until the peers hold all that was sent to them, and know that no more will come.
   void finish();
@@ -40,9 +41,12 @@ class Links {
   class Link;
 
   [[nodiscard]] Link &at(int peer);
+  /// Needs the monitor's lock.
+  std::optional<int> take(const Wanted &wanted, Message &message);
 
   ControlClient &control_;
   std::vector<std::unique_ptr<Link>> links_;
+  std::size_t turn_ = 0;  ///< The peer to look at first.
 };
 
 }  // namespace fleet::runtime

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "fleet/tensor.h"
+#include "fleet/scope.h"
 #include "runtime/plan/plan.pb.h"
 
 namespace fleet::runtime {
@@ -80,11 +80,13 @@ struct BoundStep {
   std::vector<View> outputs;
   Scratch &scratch;
   int threads = 1;
+  Scope *scope = nullptr;  ///< For the steps on tables.
 };
 
 class Cluster;
 class DeviceGroup;
 class Group;
+class Post;
 
 /// A device's own connections to the job's other devices, which all its functions share.
 class DeviceLink {
@@ -104,6 +106,7 @@ using DeviceLinks = std::vector<std::unique_ptr<DeviceLink>>;
 struct Peers {
   Cluster *cluster = nullptr;
   Group *group = nullptr;                 ///< For collectives.
+  Post *post = nullptr;                   ///< For messages.
   DeviceGroup *devices = nullptr;         ///< Those of this process, if it has several.
   std::span<const std::int64_t> batches;  ///< Each trainer's samples. Servers do not know them.
   std::span<const std::int64_t> deviceBatches;  ///< Those of this process.

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "runtime/cpu/steps.h"
 #include "runtime/distributed/cluster.h"
 #include "runtime/executor/devices.h"
 
@@ -10,14 +9,6 @@ namespace fleet::runtime {
 namespace {
 
 using Bytes = std::span<std::byte>;
-
-/// Joins the samples of a group's members, who have `batches` of them.
-void gatherSamples(Group &group, std::span<const std::int64_t> batches, std::size_t perSample,
-                   std::vector<std::size_t> &sizes, Bytes mine, Bytes all) {
-  sizes.clear();
-  for (const std::int64_t batch : batches) sizes.push_back(batch * perSample);
-  group.allGather(mine, sizes, all);
-}
 
 /// Sends all the step's tensors at once. Its outputs may share memory with its inputs.
 Action bindBroadcast(const BoundStep &bound) {
@@ -82,106 +73,14 @@ Action bindAllStack(const BoundStep &bound) {
   };
 }
 
-/// Sends one message for the whole process: its devices sum or join their parts first.
-class Send {
- public:
-  explicit Send(const BoundStep &bound) : bound_(bound), combined_(bound.inputs.size()) {
-    for (const View &input : bound.inputs) parts_.emplace_back(input.bytes);
-  }
-
-  void operator()(const Peers &peers) {
-    for (std::size_t index = 0; peers.devices && index < parts_.size(); ++index)
-      combinePart(peers, index);
-    if (peers.devices && peers.devices->rank() > 0) return;
-    const plan::Exchange &send = bound_.step.send();
-    for (int peer = send.begin(); peer < send.end(); ++peer)
-      require(peers.cluster).send(peer, send.tag(), parts_);
-  }
-
- private:
-  void combinePart(const Peers &peers, std::size_t index) {
-    const plan::Operand &operand = bound_.step.inputs(static_cast<int>(index));
-    const Bytes own = bound_.inputs[index].bytes;
-    std::vector<std::byte> &part = combined_[index];
-    if (uses(operand, plan::BATCH)) {
-      std::size_t perSample = elementBytes(operand.dtype());
-      for (const plan::Extent &extent : operand.shape()) perSample *= Sizes{.batch = 1}.of(extent);
-      part.resize(perSample * std::reduce(peers.deviceBatches.begin(), peers.deviceBatches.end()));
-      gatherSamples(*peers.devices, peers.deviceBatches, perSample, sizes_, own, part);
-    } else {
-      part.assign(own.begin(), own.end());
-      peers.devices->allReduce(View{part}.as<float>(), Reduction::Sum);
-    }
-    parts_[index] = part;
-  }
-
-  BoundStep bound_;
-  std::vector<std::span<const std::byte>> parts_;
-  std::vector<std::vector<std::byte>> combined_;
-  std::vector<std::size_t> sizes_;
-};
-
-/// Takes a message from each peer, in rank order, and sums or joins their parts.
-class Receive {
- public:
-  explicit Receive(const BoundStep &bound) : recv_(bound.step.recv()) {
-    for (int index = 0; index < bound.step.outputs_size(); ++index) {
-      targets_.push_back(
-          {bound.outputs[index].bytes, uses(bound.step.outputs(index), plan::GLOBAL_BATCH)});
-    }
-  }
-
-  void operator()(const Peers &peers) {
-    if (!peers.devices || peers.devices->rank() == 0) receive(peers);
-    if (!peers.devices) return;
-    for (const Target &target : targets_) peers.devices->broadcast(target.bytes);
-  }
-
- private:
-  void receive(const Peers &peers) {
-    for (Target &target : targets_) target.filled = 0;
-    for (int peer = recv_.begin(); peer < recv_.end(); ++peer) {
-      require(peers.cluster).receive(peer, message_);
-      if (message_.tag != recv_.tag() || message_.parts.size() != targets_.size()) {
-        fail(
-            "expected '{}' from peer {}, but it sent '{}'; every process must run its startup "
-            "program once, and then its main program",
-            recv_.tag(), peer, message_.tag);
-      }
-      for (std::size_t index = 0; index < targets_.size(); ++index) {
-        if (!targets_[index].take(std::as_writable_bytes(std::span(message_.parts[index])))) {
-          fail("part {} of '{}' from peer {} has the wrong size", index, recv_.tag(), peer);
-        }
-      }
-    }
-    for (const Target &target : targets_) {
-      if (target.filled != target.bytes.size()) fail("'{}' arrived incomplete", recv_.tag());
-    }
-  }
-
-  struct Target {
-    Bytes bytes;
-    bool joins = false;
-    std::size_t filled = 0;
-
-    bool take(Bytes part) {
-      if (joins ? part.size() > bytes.size() - filled : part.size() != bytes.size()) return false;
-      if (joins || filled == 0) {
-        std::ranges::copy(part, bytes.data() + filled);
-        filled += part.size();
-      } else {
-        combine(plan::SUM, View{bytes}.as<float>(), View{part}.as<float>().data());
-      }
-      return true;
-    }
-  };
-
-  const plan::Exchange &recv_;
-  std::vector<Target> targets_;
-  Message message_;
-};
-
 }  // namespace
+
+void gatherSamples(Group &group, std::span<const std::int64_t> batches, std::size_t perSample,
+                   std::vector<std::size_t> &sizes, Bytes mine, Bytes all) {
+  sizes.clear();
+  for (const std::int64_t batch : batches) sizes.push_back(batch * perSample);
+  group.allGather(mine, sizes, all);
+}
 
 bool communicates(const plan::Step &step) {
   return step.has_all_reduce() || step.has_open_ring() || step.has_barrier() ||
@@ -210,9 +109,9 @@ Action bindCommunication(const BoundStep &bound) {
     case plan::Step::kAllStack:
       return bindAllStack(bound);
     case plan::Step::kSend:
-      return Send(bound);
+      return bindSend(bound);
     case plan::Step::kRecv:
-      return Receive(bound);
+      return bindReceive(bound);
     default:
       fail("the plan has a kind of step that this version of Fleet does not know");
   }

@@ -22,8 +22,8 @@ Devices::Devices(Scope scope, int count, const std::vector<int> &gpus) {
     fail("a process has from 1 to {} devices, not {}", kMostDevices, count);
   }
   for (const int id : gpus) gpus_.push_back(cuda::openGpu(id));
-  scopes_.resize(count);
-  scopes_[0] = std::move(scope);
+  scopes_.push_back(std::move(scope));
+  while (std::ssize(scopes_) < count) scopes_.push_back(scopes_[0].with_new_variables());
   brought_.resize(count);
   for (int device = 1; device < count; ++device)
     threads_.emplace_back([this, device] { serve(device); });

@@ -15,7 +15,8 @@ namespace fleet::runtime {
 
 constexpr int kMostDevices = 256;
 
-/// The devices of one process. Each has a scope and a thread; the first has the caller's.
+/// The devices of one process. Each has a scope and a thread; the first has the caller's, whose
+/// tables all share.
 class Devices {
  public:
   /// `gpus` has an id for each device, or is empty. Throws if one of them cannot be used.
@@ -26,6 +27,7 @@ class Devices {
 
   [[nodiscard]] int count() const { return static_cast<int>(scopes_.size()); }
   [[nodiscard]] Scope &scope(int device) { return scopes_[device]; }
+  [[nodiscard]] std::span<const Scope> scopes() const { return scopes_; }
 
   /// A function on a device's scope, and on its GPU if it was compiled for one.
   [[nodiscard]] std::unique_ptr<Executable> load(int device, plan::Function function, int threads);

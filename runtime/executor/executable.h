@@ -16,6 +16,7 @@ class Executable {
   Executable &operator=(const Executable &) = delete;
 
   [[nodiscard]] const plan::Function &function() const { return function_; }
+  [[nodiscard]] Scope &scope() { return scope_; }
 
   /// Puts named tensors in the order of the function's feeds. Throws on an unknown name, or if a
   /// feed that the function uses is missing.

@@ -28,7 +28,7 @@ void Replicas::fillScope(Scope &scope) const {
 }
 
 void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::int64_t> batches,
-                   int process, Cluster *cluster, DeviceLinks &links) {
+                   int process, const Peers &job, DeviceLinks &links) {
   links.resize(count());
   for (int device = 1; !hasRun_ && device < count(); ++device) fillScope(devices_->scope(device));
   hasRun_ = true;
@@ -39,7 +39,6 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
     }
   }
 
-  Group *outer = cluster ? &cluster->group() : nullptr;
   const auto work = [&](int device) {
     const auto own = batches_.begin() + process * count() + device;
     const Sizes sizes{.batch = *own,
@@ -47,10 +46,11 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
                       .batchOffset = std::reduce(batches_.begin(), own)};
     Executable &executable = *executables_[device];
     executable.load(feeds, sizes, std::reduce(own - device, own));
-    DeviceGroup everyone(*devices_, device, outer);
+    DeviceGroup everyone(*devices_, device, job.group);
     DeviceGroup here(*devices_, device, nullptr);
-    executable.run({.cluster = cluster,
-                    .group = count() > 1 ? &everyone : outer,
+    executable.run({.cluster = job.cluster,
+                    .group = count() > 1 ? &everyone : job.group,
+                    .post = job.post,
                     .devices = count() > 1 ? &here : nullptr,
                     .batches = batches_,
                     .deviceBatches = std::span(batches_).subspan(process * count(), count()),
@@ -61,7 +61,7 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
 
 void Replicas::runAlone(std::span<const Tensor *const> feeds) {
   const std::int64_t batch = first().check(feeds);
-  run(feeds, {&batch, 1}, 0, nullptr, devices_->links());
+  run(feeds, {&batch, 1}, 0, {}, devices_->links());
 }
 
 Tensor Replicas::fetch(int index) const {

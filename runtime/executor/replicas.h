@@ -15,12 +15,13 @@ class Replicas {
   Replicas(const plan::Function &function, std::shared_ptr<Devices> devices, int threads);
 
   [[nodiscard]] int count() const { return devices_->count(); }
+  [[nodiscard]] Devices &devices() const { return *devices_; }
   [[nodiscard]] Executable &first() const { return *executables_.front(); }
 
   /// Runs on feeds that the first has checked. `batches` are the samples of each process, of which
-  /// this one is number `process`.
+  /// this one is number `process`. `job` has the process's own cluster, group and post, if any.
   void run(std::span<const Tensor *const> feeds, std::span<const std::int64_t> batches, int process,
-           Cluster *cluster, DeviceLinks &links);
+           const Peers &job, DeviceLinks &links);
   /// Checks the feeds, and runs in a process that is in no job.
   void runAlone(std::span<const Tensor *const> feeds);
 

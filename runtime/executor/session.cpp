@@ -1,41 +1,61 @@
 #include "runtime/executor/session.h"
 
 #include <array>
-#include <cstring>
 #include <numeric>
 
 #include "runtime/distributed/join.h"
 #include "runtime/fail.h"
+#include "runtime/server/communicator.h"
+#include "runtime/server/server.h"
+#include "runtime/tables/steps.h"
 
 namespace fleet::runtime {
 namespace {
 
-/// In place of a number of samples: the trainer has stopped, or all have.
-constexpr std::int64_t kStopped = -1;
-/// The first trainer's message to the servers, with the samples of the next step.
-constexpr std::string_view kStepTag = "@STEP@";
+// In place of a trainer's number of samples: it has stopped, or it waits for the others.
+using protocol::kStopped;
+constexpr std::int64_t kMeeting = -2;
+
+Replicas &withoutData(Replicas &main) {
+  for (const plan::Port &feed : main.first().function().feeds()) {
+    if (feed.unused() || uses(feed.operand(), plan::BATCH)) continue;
+    fail(
+        "this trainer has stopped, and cannot take the job's remaining steps "
+        "without a value for input '{}', which has no batch dimension",
+        feed.name());
+  }
+  return main;
+}
 
 }  // namespace
 
-Session::Session(RoleMaker role, const plan::Job &job)
+Session::Session(RoleMaker role, plan::Job job)
     : role_(std::move(role)),
+      job_(std::move(job)),
       options_(clusterOptionsFromEnvironment()),
-      closes_(job.closing_step()),
+      closes_(job_.closing_step()),
       batches_(role_.worker_num()),
       batchBytes_(role_.worker_num(), sizeof(std::int64_t)) {
-  if (job.trainers() != role_.worker_num() || job.servers() != role_.server_num()) {
+  if (job_.trainers() != role_.worker_num() || job_.servers() != role_.server_num()) {
     fail("the program was compiled for {} trainer(s) and {} server(s), but this job has {} and {}",
-         job.trainers(), job.servers(), role_.worker_num(), role_.server_num());
+         job_.trainers(), job_.servers(), role_.worker_num(), role_.server_num());
   }
-  options_.hierarchical = job.hierarchical();
-  options_.fingerprint = job.fingerprint();
+  options_.hierarchical = job_.hierarchical();
+  options_.fingerprint = job_.fingerprint();
 }
+
+Session::~Session() = default;
 
 void Session::join() {
   if (ended_) fail("this process has already left its job");
   if (cluster_) return;
   ended_ = true;  // A failure to join is the end of the job.
   cluster_ = joinCluster(role_, options_);
+  if (role_.is_server()) {
+    server_ = std::make_unique<Server>(*cluster_, job_, role_.server_index());
+  } else if (role_.server_num() > 0) {
+    communicator_ = std::make_unique<Communicator>(*cluster_, job_);
+  }
   ended_ = false;
 }
 
@@ -62,6 +82,8 @@ void Session::abort(std::string_view reason) noexcept {
 
 void Session::leave() noexcept {
   links_.clear();
+  communicator_.reset();
+  server_.reset();
   cluster_.reset();
   ended_ = true;
 }
@@ -89,22 +111,40 @@ std::uint64_t Session::agreeOn(std::uint64_t value) {
   return value;
 }
 
+Peers Session::peers() const {
+  return {.cluster = cluster_.get(),
+          .group = &cluster_->group(),
+          .post = server_ ? static_cast<Post *>(server_.get()) : communicator_.get()};
+}
+
 void Session::start(Executable &startup) {
   if (std::exchange(started_, true)) fail("a job runs its startup program only once");
-  asMember([&] { startup.run({.cluster = cluster_.get(), .group = &cluster_->group()}); });
+  asMember([&] {
+    startup.run(peers());
+    if (communicator_) communicator_->start(startup.scope());
+  });
+}
+
+bool Session::shareBatches(std::int64_t batch) {
+  cluster_->group().allGather(protocol::bytesOf(batch), batchBytes_,
+                              std::as_writable_bytes(std::span(batches_)));
+  const auto [least, most] = std::ranges::minmax_element(batches_);
+  if (*least == kMeeting && *most == kStopped) {
+    fail("trainer {} waits for all trainers, but trainer {} has stopped", least - batches_.begin(),
+         most - batches_.begin());
+  }
+  const bool goesOn = *most >= 0;
+  for (std::int64_t &samples : batches_) samples = std::max<std::int64_t>(samples, 0);
+  return goesOn;
 }
 
 bool Session::agreeOnStep(std::int64_t batch) {
-  if (!started_) fail("this trainer has not run the startup program");
-  cluster_->group().allGather(std::as_bytes(std::span(&batch, 1)), batchBytes_,
-                              std::as_writable_bytes(std::span(batches_)));
-  const bool goesOn = std::ranges::max(batches_) != kStopped || std::exchange(closes_, false);
-  for (std::int64_t &samples : batches_) samples = std::max<std::int64_t>(samples, 0);
+  if (!started_ && batch != kMeeting) fail("this trainer has not run the startup program");
+  const bool goesOn = shareBatches(batch) || (batch == kStopped && std::exchange(closes_, false));
+  if (!goesOn && batch == kMeeting) return false;
   const std::int64_t announced = goesOn ? std::reduce(batches_.begin(), batches_.end()) : kStopped;
-  const std::array<std::span<const std::byte>, 1> parts = {std::as_bytes(std::span(&announced, 1))};
-  for (int server = 0; role_.is_first_worker() && server < role_.server_num(); ++server) {
-    cluster_->send(server, kStepTag, parts);
-  }
+  for (int server = 0; role_.is_first_worker() && server < role_.server_num(); ++server)
+    cluster_->send(server, protocol::kStep, std::array{protocol::bytesOf(announced)});
   return goesOn;
 }
 
@@ -121,18 +161,16 @@ void Session::runStep(Replicas &main, std::span<const Tensor *const> feeds) {
   if (main.count() != devices_) {
     fail("this step is on {} device(s), but trainer 0 began on {}", main.count(), devices_);
   }
-  const auto work = [&] {
-    main.run(feeds, batches_, role_.worker_index(), cluster_.get(), links_);
-  };
+  const auto work = [&] { main.run(feeds, batches_, role_.worker_index(), peers(), links_); };
   countStep(std::cref(work));
 }
 
 void Session::countStep(const std::function<void()> &work) {
-  ++steps_;
+  const std::int64_t number = ++steps_;
   try {
     work();
   } catch (const Error &error) {
-    const std::string step = fmt::format("step {}: ", steps_);
+    const std::string step = fmt::format("step {}: ", number);
     // A peer that failed in this step has named it.
     if (std::string_view(error.what()).find(step) != std::string_view::npos) throw;
     fail("{}{}", step, error.what());
@@ -142,47 +180,94 @@ void Session::countStep(const std::function<void()> &work) {
 std::int64_t Session::step(Replicas &main, std::span<const Tensor *const> feeds) {
   const std::int64_t batch = main.first().check(feeds);
   const auto work = [&] {
+    if (job_.has_async()) return stepFreely(main, feeds, batch);
     agreeOnStep(batch);
     runStep(main, feeds);
   };
   asMember(std::cref(work));
-  return std::reduce(batches_.begin(), batches_.end());
+  return job_.has_async() ? batch : std::reduce(batches_.begin(), batches_.end());
 }
 
-void Session::drain(const std::function<Replicas &()> &main) {
+bool Session::allowsHogwild() const {
+  const plan::Async &mode = job_.async();
+  return job_.has_async() && !job_.closing_step() && mode.max_staleness() == 0 &&
+         (mode.geo_steps() > 0 || !mode.waits());
+}
+
+void Session::stepFreely(Replicas &main, std::span<const Tensor *const> feeds, std::int64_t batch) {
+  if (!started_) fail("this trainer has not run the startup program");
+  freeSamples_ += batch;
+  const auto work = [&] {
+    communicator_->beginStep(main.devices().scopes());
+    main.run(feeds, {&batch, 1}, 0, {.post = communicator_.get()}, main.devices().links());
+    communicator_->endStep();
+  };
+  countStep(std::cref(work));
+}
+
+bool Session::prefetches(const Replicas &main) const {
+  const plan::Async &mode = job_.async();
+  return job_.has_async() && !mode.waits() && mode.max_staleness() == 0 && main.count() == 1;
+}
+
+void Session::prefetch(Replicas &main, std::span<const Tensor *const> feeds) const {
+  if (prefetches(main)) runtime::prefetch(main.first().function(), main.first().scope(), feeds);
+}
+
+void Session::awaitOthers(const Main &main, std::int64_t why) {
+  if (!job_.has_async()) {
+    while (agreeOnStep(why)) runStep(withoutData(main()), {});
+    return;
+  }
+  if (why == kStopped && std::exchange(closes_, false)) stepFreely(withoutData(main()), {}, 0);
+  if (started_) communicator_->rest();
+  shareBatches(why);
+  settle();
+}
+
+void Session::meet(const Main &main, const std::function<void(Group &)> &together) {
   asMember([&] {
-    while (agreeOnStep(kStopped)) {
-      Replicas &empty = main();
-      for (const plan::Port &feed : empty.first().function().feeds()) {
-        if (feed.unused() || uses(feed.operand(), plan::BATCH)) continue;
-        fail(
-            "this trainer has stopped, and cannot take the job's remaining steps "
-            "without a value for input '{}', which has no batch dimension",
-            feed.name());
-      }
-      runStep(empty, {});
-    }
+    awaitOthers(main, kMeeting);
+    // Nobody changes the servers' values before all have them.
+    if (job_.has_async()) cluster_->group().allReduce({}, Reduction::Sum);
+    if (together) together(cluster_->group());
   });
+}
+
+void Session::settle() {
+  if (job_.has_async() && started_ && !ended_) asMember([&] { communicator_->settle(); });
+}
+
+void Session::drain(const Main &main) {
+  asMember([&] {
+    if (!started_) fail("this trainer has not run the startup program");
+    awaitOthers(main, kStopped);
+    if (job_.has_async()) addUpTotals();
+  });
+}
+
+void Session::addUpTotals() {
+  Totals &totals = totals_.emplace();
+  Group &group = cluster_->group();
+  for (const std::int64_t samples : gatherAll(group, freeSamples_.load()))
+    totals.samples += samples;
+  Staleness all;
+  for (const Staleness &own : gatherAll(group, communicator_->staleness()))
+    all = {all.steps + own.steps, all.sum + own.sum, std::max(all.most, own.most)};
+  totals.meanStaleness =
+      static_cast<double>(all.sum) / static_cast<double>(std::max<std::int64_t>(all.steps, 1));
+  totals.maxStaleness = all.most;
 }
 
 void Session::serve(Executable &main) {
   asMember([&] {
-    Message message;
-    Sizes sizes;
-    while (true) {
-      cluster_->receive(0, message);
-      if (message.tag != kStepTag || message.parts.size() != 1 ||
-          message.parts[0].size() != sizeof sizes.globalBatch) {
-        fail("expected the start of a step from the first trainer, but it sent '{}'", message.tag);
-      }
-      std::memcpy(&sizes.globalBatch, message.parts[0].data(), sizeof sizes.globalBatch);
-      if (sizes.globalBatch == kStopped) return;
-      main.check({});
+    server_->serve(main, [&](std::int64_t samples, std::span<const Tensor *const> feeds) {
+      main.check(feeds);
       countStep([&] {
-        main.load({}, sizes, 0);
-        main.run({.cluster = cluster_.get(), .group = &cluster_->group()});
+        main.load(feeds, {.globalBatch = samples}, 0);
+        main.run(peers());
       });
-    }
+    });
   });
   finish();
 }

@@ -1,25 +1,46 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "fleet/role_maker.h"
-#include "runtime/distributed/cluster.h"
+#include "runtime/distributed/exchange.h"
 #include "runtime/executor/replicas.h"
 
 namespace fleet::runtime {
 
-/// One process's part in a synchronous job: it keeps the steps of all processes together.
+class Communicator;
+class Server;
+
+/// One process's part in a job.
 ///
-/// Before each step the trainers tell each other how many samples they have, and the first tells
-/// the servers. An error during a step fails the whole job, with its message. One in the feeds is
-/// found before the step, and does not.
+/// In a synchronous job, the trainers tell each other before each step how many samples they have,
+/// and the first tells the servers. An error during a step fails the whole job, with its message.
+/// One in the feeds is found before the step, and does not.
 class Session {
  public:
+  /// Gives the function that a trainer without data takes its steps with.
+  using Main = std::function<Replicas &()>;
+
+  /// Of all the trainers of an asynchronous job, once they have stopped.
+  struct Totals {
+    std::int64_t samples = 0;
+    double meanStaleness = 0;
+    std::int64_t maxStaleness = 0;
+  };
+
   /// Throws unless `role` belongs to a job of the size that the program was compiled for.
-  Session(RoleMaker role, const plan::Job &job);
+  Session(RoleMaker role, plan::Job job);
+  ~Session();
+  Session(const Session &) = delete;
+  Session &operator=(const Session &) = delete;
+
+  [[nodiscard]] const plan::Job &job() const { return job_; }
 
   /// Waits for the job's other processes. The calls below do that too, if need be.
   void join();
+  /// Runs `work`, and fails the job if that throws.
+  void asMember(const std::function<void()> &work);
 
   /// Gives every trainer the first one's `value`.
   std::uint64_t agreeOn(std::uint64_t value);
@@ -27,16 +48,29 @@ class Session {
   /// Runs a startup that has been loaded, or what is left of it.
   void start(Executable &startup);
 
-  /// Takes a step as a trainer. Returns the number of samples of all trainers.
+  /// Takes a step as a trainer. Returns the number of samples of all who took it.
   std::int64_t step(Replicas &main, std::span<const Tensor *const> feeds);
+  /// Whether several threads may take steps at once, each on one device.
+  [[nodiscard]] bool allowsHogwild() const;
+  /// A step of an asynchronous job, for threads that take theirs at once inside asMember().
+  void stepFreely(Replicas &main, std::span<const Tensor *const> feeds, std::int64_t batch);
+  /// Whether the mode lets rows be fetched a step ahead.
+  [[nodiscard]] bool prefetches(const Replicas &main) const;
+  /// If so, starts fetching those for the step after the coming one.
+  void prefetch(Replicas &main, std::span<const Tensor *const> feeds) const;
 
-  /// Ends a trainer's steps. While others have data, it takes steps of `main()` with none. So it
-  /// does once more if the program has a closing step.
-  void drain(const std::function<Replicas &()> &main);
+  /// Waits until all trainers have come here, taking empty steps if others still take steps with
+  /// it. All then have the same parameters, and run `together`.
+  void meet(const Main &main, const std::function<void(Group &)> &together = {});
+  /// Makes the servers have all of this trainer's steps, and the trainer their values.
+  void settle();
+
+  /// Ends a trainer's steps, as meet() does. It takes one more if the program has a closing step.
+  void drain(const Main &main);
   /// Then leaves the job in good order.
   void finish();
 
-  /// Takes steps as a server until the trainers stop.
+  /// Serves until the trainers have left.
   void serve(Executable &main);
 
   /// Fails the job, even before joining it, unless this process has ended its part.
@@ -44,27 +78,38 @@ class Session {
 
   /// The payload that this process has handed to collectives so far.
   [[nodiscard]] std::int64_t collectiveBytes() const;
+  [[nodiscard]] const std::optional<Totals> &totals() const { return totals_; }
 
   /// Whether this process has joined the job, and has neither ended its part nor failed.
   [[nodiscard]] bool isActive() const { return cluster_ != nullptr; }
 
  private:
   void leave() noexcept;
-  void asMember(const std::function<void()> &work);
-  /// Returns false if the job has no step left.
+  [[nodiscard]] Peers peers() const;
+  /// Tells the trainers each other's samples, or why they have none. Returns whether any has some.
+  bool shareBatches(std::int64_t batch);
+  /// Returns false if there is no step to take.
   bool agreeOnStep(std::int64_t batch);
+  void awaitOthers(const Main &main, std::int64_t why);
   void runStep(Replicas &main, std::span<const Tensor *const> feeds);
   /// Runs `work`, and puts the number of the step before its error.
   void countStep(const std::function<void()> &work);
+  void addUpTotals();
 
   RoleMaker role_;
+  plan::Job job_;
   ClusterOptions options_;
   bool closes_;  ///< The closing step is still to come.
   std::unique_ptr<Cluster> cluster_;
-  DeviceLinks links_;  ///< They watch the cluster, and so must go first.
+  // These use the cluster, and so must go first.
+  DeviceLinks links_;
+  std::unique_ptr<Communicator> communicator_;
+  std::unique_ptr<Server> server_;
   bool started_ = false;
   bool ended_ = false;
-  std::int64_t steps_ = 0;
+  std::atomic<std::int64_t> steps_ = 0;
+  std::atomic<std::int64_t> freeSamples_ = 0;
+  std::optional<Totals> totals_;
   int devices_ = 0;  ///< Of each trainer, once they have agreed on that.
   bool onGpu_ = false;
   std::vector<std::int64_t> batches_;

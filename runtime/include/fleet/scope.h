@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fleet/tensor.h"
+#include "fleet/table.h"
 
 namespace fleet {
 
@@ -27,9 +27,19 @@ class Scope {
   /// In alphabetical order.
   [[nodiscard]] std::vector<std::string> var_names() const;
 
+  /// The rows of an embedding that is not a variable here. Null if there is no such table.
+  [[nodiscard]] Table *find_table(std::string_view name);
+  void set_table(const std::string &name, std::shared_ptr<Table> table);
+  [[nodiscard]] std::vector<std::string> table_names() const;
+
+  /// A scope that has no variables yet, and shares these tables.
+  [[nodiscard]] Scope with_new_variables() const;
+
  private:
   using Variables = std::map<std::string, Tensor, std::less<>>;
   std::shared_ptr<Variables> variables_ = std::make_shared<Variables>();
+  using Tables = std::map<std::string, std::shared_ptr<Table>, std::less<>>;
+  std::shared_ptr<Tables> tables_ = std::make_shared<Tables>();
 };
 
 }  // namespace fleet

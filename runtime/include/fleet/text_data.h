@@ -16,6 +16,7 @@ enum class TextFormat : std::uint8_t {
   MultiSlot,  ///< For each slot a count, then that many values: `2 0.5 1.5 1 7`.
   SlotValue,  ///< Tokens in any order: `price:0.5 price:1.5 item:7`.
   Criteo,     ///< A label, 13 integers and 26 hexadecimal categories.
+  Values,     ///< The values of one dense slot after another, as in CSV: `0.5,1.5,7`.
 };
 
 struct TextSlot {

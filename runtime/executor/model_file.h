@@ -1,0 +1,27 @@
+#pragma once
+
+// A model as one safetensors file, whatever the processes that hold it. A table whose ids come and
+// go is two tensors: its rows, and their ids under the name with "@IDS" after it.
+
+#include <filesystem>
+
+#include "fleet/scope.h"
+#include "runtime/plan/plan.pb.h"
+
+namespace fleet::runtime {
+
+/// Creates the folder. Throws unless the model can be written there.
+void requireSavable(const std::filesystem::path &directory);
+
+/// Writes these variables and tables. It holds a few rows of a table at a
+/// time, and all its ids.
+void saveModel(const std::filesystem::path &directory, Scope scope,
+               std::span<const std::string> names);
+
+/// Gives the variables and tables their values in a model, which is the file or its folder. Those
+/// that it lacks keep theirs, with a warning.
+void loadModel(const std::filesystem::path &path, Scope scope, std::span<const std::string> names);
+/// The same for a server's blocks.
+void loadBlocks(const std::filesystem::path &path, Scope scope, const plan::Job &job, int server);
+
+}  // namespace fleet::runtime

@@ -1,0 +1,17 @@
+#pragma once
+
+// The names by which the runtime knows parts of an asynchronous server's program.
+
+#include <string_view>
+
+namespace fleet::plan {
+
+/// A feed: the number of steps whose gradients a message sums.
+constexpr std::string_view kStepsFeed = "steps";
+/// A feed: the trainer that sent the message.
+constexpr std::string_view kSenderFeed = "sender";
+/// After a parameter's name: a variable with a row for each trainer, in which the server keeps the
+/// values that it last sent there.
+constexpr std::string_view kBackupSuffix = ".trainer_bak";
+
+}  // namespace fleet::plan

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "runtime/server/remote_table.h"
+#include "runtime/tables/hash_table.h"
+
+namespace fleet::runtime {
+
+/// A trainer's own copy of the rows that it uses under geo, with their optimizer's state and their
+/// values as the servers last had them. A row catches up at its first use after an exchange.
+class GeoTable final : public RowStore {
+ public:
+  GeoTable(std::shared_ptr<Client> client, const plan::Job &job, const plan::MakeTable &spec);
+
+  [[nodiscard]] std::int64_t width() const override { return remote_.width(); }
+  [[nodiscard]] std::vector<std::int64_t> ids() override { return remote_.ids(); }
+  [[nodiscard]] std::int64_t size() override { return remote_.size(); }
+  [[nodiscard]] bool isHashed() const override { return remote_.isHashed(); }
+  void read(std::span<const Read> reads, bool forUpdate) override;
+  void write(Ids ids, std::span<const Write> writes, bool counts) override;
+  void set(Ids ids, const Tensor &rows) override { remote_.set(ids, rows); }
+
+  /// The table as the servers have it.
+  [[nodiscard]] RemoteTable &remote() { return remote_; }
+
+  struct Deltas {
+    std::vector<std::int64_t> ids;
+    std::vector<float> rows;
+  };
+  /// By server: this trainer's share of how the rows that it has updated since the last call
+  /// differ.
+  [[nodiscard]] std::vector<Deltas> takeDeltas();
+  /// Drops what the trainer has not sent, so that its rows become those of the servers.
+  void adopt();
+
+ private:
+  void catchUp(std::span<const Read> reads);
+  /// Lets `change` work on the rows of `ids`, and on their old values.
+  void revise(Ids ids, const std::function<void(std::span<float>, std::span<float>)> &change);
+
+  RemoteTable remote_;
+  plan::MakeTable spec_;  ///< Of the copy.
+  std::size_t mostBytes_;
+  int trainers_, servers_;
+  std::mutex mutex_;
+  std::optional<HashTable> own_;
+  absl::flat_hash_set<std::int64_t> current_, updated_;
+};
+
+}  // namespace fleet::runtime

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "runtime/executor/executable.h"
+#include "runtime/server/post.h"
+#include "runtime/server/protocol.h"
+
+namespace fleet::runtime {
+
+/// A parameter server. One thread runs its plan, and answers requests whenever that waits.
+class Server final : public Post {
+ public:
+  /// Runs the plan's `main` once, on feeds in its order.
+  using Update = std::function<void(std::int64_t samples, std::span<const Tensor *const> feeds)>;
+
+  Server(Cluster &cluster, const plan::Job &job, int rank);
+
+  [[nodiscard]] const plan::Job &job() const override { return job_; }
+  void send(int peer, std::string_view tag, std::span<const Part> parts,
+            std::int64_t samples) override;
+  void receive(const plan::Exchange &from,
+               const std::function<void(int peer, Message &)> &take) override;
+  [[nodiscard]] std::shared_ptr<RowStore> openTable(const plan::MakeTable &spec) override;
+
+  /// Returns when all trainers have finished.
+  void serve(Executable &main, const Update &update);
+
+ private:
+  void serveInStep(const Update &update);
+  void serveAsTheyCome(const plan::Function &main, const Update &update);
+  /// Waits for the next message of `trainer`'s plan.
+  void awaitFrom(int trainer);
+  void answer(int trainer);
+  void addDeltas();
+  void sendApplied(int trainer, std::int64_t floor);
+  void backUp(const plan::Block &block, int trainer);
+  [[nodiscard]] RowStore &rowsOf(const plan::Block &block);
+
+  Cluster &cluster_;
+  const plan::Job &job_;
+  std::vector<plan::Block> blocks_;  ///< Its own.
+  Scope scope_;
+  std::map<std::string, std::unique_ptr<RowStore>> ranges_;
+  Message message_;
+  std::optional<int> sender_;  ///< Of `message_`, while an asynchronous update runs.
+  /// By trainer: it has sent a gradient that is still to be applied, so its requests must wait.
+  std::vector<bool> isHeld_;
+  std::vector<float> rows_;
+};
+
+}  // namespace fleet::runtime

@@ -1,0 +1,22 @@
+#include "runtime/tables/row_store.h"
+
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+
+Tensor RowStore::get(Ids ids) {
+  Tensor rows(DType::Float32, {std::ssize(ids), width()});
+  const Read all{{}, ids, rows.values<float>()};
+  read({&all, 1}, /*forUpdate=*/false);
+  return rows;
+}
+
+void RowStore::set(Ids ids, const Tensor &rows) {
+  if (const Shape shape = {std::ssize(ids), width()}; rows.shape() != shape)
+    fail("{} ids need rows of shape {}, not {}", ids.size(), to_string(shape),
+         to_string(rows.shape()));
+  const Write all{{}, rows.values<float>()};
+  write(ids, {&all, 1}, /*counts=*/false);
+}
+
+}  // namespace fleet::runtime
