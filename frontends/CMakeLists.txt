@@ -1,7 +1,8 @@
 fleet_library(fleet
-  SOURCES block.cpp executor.cpp fleet.cpp graph.cpp member.cpp optimizer.cpp program.cpp
-          strategy.cpp layers/initializer.cpp layers/layer.cpp layers/loss.cpp layers/math.cpp
-          layers/network.cpp layers/tensor.cpp
+  SOURCES block.cpp dataset_pass.cpp executor.cpp file_dataset.cpp fleet.cpp graph.cpp member.cpp
+          optimizer.cpp program.cpp strategy.cpp transpiler.cpp
+          layers/initializer.cpp layers/layer.cpp layers/loss.cpp layers/math.cpp
+          layers/network.cpp layers/sparse.cpp layers/tensor.cpp
   PUBLIC fleet_base fleet_data fleet_roles
   PRIVATE fleet_passes fleet_runtime)
 target_include_directories(fleet PUBLIC include)

@@ -12,20 +12,26 @@ class Engine {
   Engine(CPUPlace place, ExecutorOptions options);
   Engine(CUDAPlace place, ExecutorOptions options);
 
-  /// This process's `function` of the graph, compiled if it is new or the graph has changed.
-  /// Zero `devices` means all.
-  runtime::Replicas &prepare(const std::shared_ptr<Graph> &graph, StringRef function,
-                             const std::vector<std::string> &fetches = {}, int devices = 1);
+  [[nodiscard]] bool isOnGpu() const { return gpu_.has_value(); }
+  [[nodiscard]] const Scope &scope() const { return options_.scope; }
+  [[nodiscard]] int threads() const;
+
+  /// This process's part of the graph, whatever the entry's role says. It is compiled if it is new
+  /// or the graph has changed. Zero `devices` means all.
+  runtime::Replicas &prepare(const std::shared_ptr<Graph> &graph, passes::Entry entry,
+                             int devices = 1);
 
  private:
   struct Compiled {
     std::weak_ptr<Graph> graph;
     std::int64_t revision;
-    std::string function;
-    std::vector<std::string> fetches;
+    passes::Entry entry;
+    std::vector<std::string> tables;
     std::unique_ptr<runtime::Replicas> replicas;
   };
 
+  /// The variables of a program that is in no job which a job has left in the scope as tables.
+  [[nodiscard]] std::vector<std::string> tablesFor(const Graph &graph, const passes::Entry &entry);
   const std::shared_ptr<runtime::Devices> &devicesFor(int count);
 
   int threads_ = 0;

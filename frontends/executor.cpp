@@ -30,40 +30,48 @@ const std::shared_ptr<runtime::Devices> &Engine::devicesFor(int count) {
   return devices = std::make_shared<runtime::Devices>(options_.scope, count, gpus);
 }
 
-runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, StringRef function,
-                                   const std::vector<std::string> &fetches, int devices) {
+int Engine::threads() const {
+  return threads_ > 0 ? threads_ : runtime::threadShare(currentRole());
+}
+
+std::vector<std::string> Engine::tablesFor(const Graph &graph, const passes::Entry &entry) {
+  if (graph.member || entry.function == kStartup) return {};
+  std::vector<std::string> names = options_.scope.table_names();
+  std::erase_if(names,
+                [&](const std::string &name) { return options_.scope.find_var(name) != nullptr; });
+  return names;
+}
+
+runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, passes::Entry entry,
+                                   int devices) {
   if (devices == 0 && allDevices_ == 0) {
     allDevices_ = gpu_ ? static_cast<int>(runtime::selectedGpus().size())
                        : std::min(runtime::threadShare(currentRole()), runtime::kMostDevices);
   }
   if (devices == 0) devices = allDevices_;
-  std::erase_if(compiled_, [](const Compiled &entry) {
-    const std::shared_ptr<Graph> source = entry.graph.lock();
-    return !source || source->revision() != entry.revision;
+  std::erase_if(compiled_, [](const Compiled &known) {
+    const std::shared_ptr<Graph> source = known.graph.lock();
+    return !source || source->revision() != known.revision;
   });
-  for (const Compiled &entry : compiled_) {
-    if (entry.graph.lock() == graph && entry.function == function && entry.fetches == fetches &&
-        entry.replicas->count() == devices) {
-      return *entry.replicas;
+  Compiled wanted{graph, graph->revision(), entry, tablesFor(*graph, entry)};
+  for (const Compiled &known : compiled_) {
+    if (known.graph.lock() == graph && known.entry == entry && known.tables == wanted.tables &&
+        known.replicas->count() == devices) {
+      return *known.replicas;
     }
   }
 
   const RoleMaker role = graph->member ? graph->member->role() : RoleMaker();
-  passes::LoweringOptions lowering{.fuse = options_.fuse_ops};
+  passes::LoweringOptions lowering{.fuse = options_.fuse_ops, .tables = wanted.tables};
   if (options_.convolutions != Convolutions::Auto) {
     lowering.generateConvolutions = options_.convolutions == Convolutions::Generated;
   }
-  if (gpu_ && function != kStartup && !role.is_server())
+  if (gpu_ && entry.function != kStartup && !role.is_server())
     lowering.gpu.emplace().set_tf32(options_.allow_tf32);
-  const passes::Entry entry{
-      .role = graph->roleOf(role.is_server() ? kServers : kTrainers, role.worker_index()),
-      .function = function.str(),
-      .fetches = fetches};
-  auto replicas = std::make_unique<runtime::Replicas>(
-      graph->onDevices(devices).compile(entry, lowering), devicesFor(devices),
-      threads_ > 0 ? threads_ : runtime::threadShare(currentRole()));
-  compiled_.push_back({graph, graph->revision(), function.str(), fetches, std::move(replicas)});
-  return *compiled_.back().replicas;
+  entry.role = graph->roleOf(role.is_server() ? kServers : kTrainers, role.worker_index());
+  wanted.replicas = std::make_unique<runtime::Replicas>(
+      graph->onDevices(devices).compile(entry, lowering), devicesFor(devices), threads());
+  return *compiled_.emplace_back(std::move(wanted)).replicas;
 }
 
 }  // namespace frontend
@@ -76,7 +84,7 @@ void runStartup(const Engine &engine, const std::shared_ptr<frontend::Graph> &gr
   if (graph->member) {
     graph->member->start(engine);
   } else {
-    engine->prepare(graph, ir::kStartup).runAlone({});
+    engine->prepare(graph, {.function = ir::kStartup.str()}).runAlone({});
   }
 }
 
@@ -89,7 +97,7 @@ std::vector<Tensor> runMain(const Engine &engine, const std::shared_ptr<frontend
   std::vector<std::string> fetches;
   fetches.reserve(fetchList.size());
   for (const Fetch &fetch : fetchList) fetches.push_back(fetch.name);
-  runtime::Replicas &main = engine->prepare(graph, ir::kMain, fetches, devices);
+  runtime::Replicas &main = engine->prepare(graph, {.fetches = fetches}, devices);
   if (member != nullptr) {
     member->use(engine, devices);
     member->step(*graph, main, main.first().order(feed));

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "frontends/member.h"
+#include "runtime/executor/model_file.h"
 #include "runtime/fail.h"
 
 namespace fleet {
@@ -15,6 +16,7 @@ struct Process {
   std::optional<RoleMaker> role;
   std::shared_ptr<frontend::Graph> graph;
   std::shared_ptr<frontend::Member> member;
+  bool waitsAtInit = true;
 };
 
 /// Never destroyed, so that it is whole when the process leaves its job at exit.
@@ -46,6 +48,12 @@ frontend::Member &memberAs(Role expected, std::string_view call) {
 
 RoleMaker frontend::currentRole() { return process().role.value_or(RoleMaker()); }
 
+void frontend::meetTrainers(std::string_view call,
+                            const std::function<void(runtime::Group &)> &together) {
+  if (process().role && worker_num() + server_num() > 1)
+    memberAs(Role::Worker, call).meet(together);
+}
+
 void frontend::leaveJobAtExit() {
   // The exiting thread has already lost its thread-local variables, which MLIR and oneDNN need.
   const auto leave = [](int status, void *) {
@@ -73,9 +81,10 @@ void DistributedOptimizer::minimize(const Variable &loss, Where where) const {
   if (process().member && process().member->isActive()) {
     fail("this process is still in a job; call stop_worker() before starting another");
   }
-  frontend::minimize(optimizer, loss, {strategy, worker_num(), server_num()}, where);
+  frontend::minimize(optimizer, loss, {strategy, {worker_num(), server_num()}}, where);
   process().graph = frontend::Access::graph(loss);
   process().member = std::make_shared<frontend::Member>(role(), process().graph);
+  process().waitsAtInit = strategy.a_sync_configs.launch_barrier;
   // A process alone has nobody to keep in step with, but may have a closing step to take.
   if (worker_num() + server_num() == 1 &&
       !process().graph->runnable()->hasAttr(ir::kClosingStepAttr))
@@ -101,16 +110,55 @@ void init_server() {
       .start(std::make_shared<frontend::Engine>(CPUPlace(), ExecutorOptions()));
 }
 
+void init_server(const std::filesystem::path &model) {
+  init_server();
+  runtime::loadBlocks(model, global_scope(), process().member->session().job(), server_index());
+}
+
 void run_server() { memberAs(Role::Server, "run_server").serve(); }
 
 void init_worker() {
   frontend::Member &member = memberAs(Role::Worker, "init_worker");
-  if (graph()->member) member.join();
+  if (graph()->member && process().waitsAtInit) member.join();
 }
 
 void stop_worker() {
   frontend::Member &member = memberAs(Role::Worker, "stop_worker");
   if (graph()->member) member.stop();
+}
+
+void barrier_worker() { frontend::meetTrainers("barrier_worker", {}); }
+
+std::vector<std::filesystem::path> split_files(const std::vector<std::filesystem::path> &files) {
+  const auto firstOf = [&](std::ptrdiff_t trainer) {
+    const auto [each, rest] = std::div(std::ssize(files), std::ptrdiff_t{worker_num()});
+    return files.begin() + trainer * each + std::min(trainer, rest);
+  };
+  if (is_server()) return {};
+  return {firstOf(worker_index()), firstOf(worker_index() + 1)};
+}
+
+void save_persistables(const Executor &executor, const std::filesystem::path &dirname) {
+  frontend::Member &member = memberAs(Role::Worker, "save_persistables");
+  if (!is_first_worker()) return;
+  member.session().settle();
+  runtime::saveModel(dirname, frontend::Access::engine(executor)->scope(),
+                     graph()->modelVariables(0));
+}
+
+void load_persistables(const Executor &executor, const std::filesystem::path &model) {
+  const plan::Job &job = memberAs(Role::Worker, "load_persistables").session().job();
+  std::vector<std::string> names = graph()->modelVariables(worker_index());
+  for (const plan::Block &block : job.blocks()) std::erase(names, block.variable());
+  if (names.empty()) fail("the servers hold all of this model; give it to init_server()");
+  runtime::loadModel(model, frontend::Access::engine(executor)->scope(), names);
+}
+
+double metrics::auc(Auc own) {
+  frontend::meetTrainers("metrics::auc", [&](runtime::Group &trainers) {
+    runtime::sumCounts(trainers, own.counts());
+  });
+  return own.eval();
 }
 
 }  // namespace fleet

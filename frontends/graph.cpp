@@ -151,9 +151,8 @@ ModuleOp Graph::runnable() {
   mlir::OwningOpRef<ModuleOp> module = source().clone();
   mlir::PassManager pm(context_.get());
   if (distribution_) {
-    if (llvm::Error error = passes::buildMinimizePipeline(
-            pm, toProto(distribution_->strategy), distribution_->trainers, distribution_->servers,
-            stageOf(*module))) {
+    if (llvm::Error error = passes::buildMinimizePipeline(pm, toProto(distribution_->strategy),
+                                                          distribution_->size, stageOf(*module))) {
       throw CompileError(llvm::toString(std::move(error)));
     }
   } else {
@@ -177,10 +176,18 @@ Graph &Graph::onDevices(int count) {
   std::shared_ptr<Graph> &graph = onDevices_[count];
   if (!graph) {
     graph = clone(/*forTest=*/false);
-    graph->distribution_->trainers *= count;
+    graph->distribution_->size.devices = count;
     graph->dumper_ = dumper_.inside("devices");
   }
   return *graph;
+}
+
+std::vector<std::string> Graph::modelVariables(int rank) {
+  std::vector<std::string> names;
+  for (VarOp var : runnable().lookupSymbol<RoleOp>(roleOf(kTrainers, rank)).getOps<VarOp>()) {
+    if (var.getKind() != VarKind::State) names.push_back(var.getName().str());
+  }
+  return names;
 }
 
 plan::Function Graph::compile(passes::Entry entry, passes::LoweringOptions options) {

@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include "fleet/executor.h"
+#include "fleet/file_dataset.h"
 #include "fleet/optimizer.h"
 #include "fleet/strategy.h"
 #include "llvm/ADT/StringMap.h"
@@ -22,8 +24,7 @@ class Member;
 /// The job that a program is split for.
 struct Distribution {
   DistributedStrategy strategy;
-  int trainers = 1;
-  int servers = 0;
+  passes::JobSize size;
 };
 
 /// A main program and its startup, as the user built them. The passes work on copies, so layers
@@ -68,6 +69,8 @@ class Graph {
   /// This program with `count` trainers in place of each, or itself for one. The servers' programs
   /// and the startup stay those of this graph.
   Graph &onDevices(int count);
+  /// The variables that make a trainer's model: all but the optimizer's state and counters.
+  std::vector<std::string> modelVariables(int rank);
   plan::Function compile(passes::Entry entry, passes::LoweringOptions options = {});
   /// The role of a process in the runnable program. Empty if that has no roles.
   std::string roleOf(StringRef group, int rank);
@@ -115,6 +118,10 @@ struct Access {
   }
   static const std::shared_ptr<Graph> &graph(const Variable &variable) { return variable.graph_; }
   static ProgramState &state(const Program &program) { return *program.state_; }
+  static DatasetState &state(const DatasetBase &dataset) { return *dataset.state_; }
+  static const std::shared_ptr<Engine> &engine(const Executor &executor) {
+    return executor.engine_;
+  }
 };
 
 [[nodiscard]] Type elementType(mlir::MLIRContext *context, DType dtype);

@@ -18,7 +18,7 @@ runtime::Replicas &Member::prepare(StringRef function, int devices) {
   if (!engine_) {
     fail("{} first", role_.is_server() ? "call init_server()" : "run the startup program");
   }
-  return engine_->prepare(graph_.lock(), function, {}, devices);
+  return engine_->prepare(graph_.lock(), {.function = function.str()}, devices);
 }
 
 runtime::CpuExecutable &Member::prepareStartup() {
@@ -26,6 +26,7 @@ runtime::CpuExecutable &Member::prepareStartup() {
 }
 
 void Member::requireSameProgram(Graph &graph) {
+  if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
   const std::pair<const Graph *, std::int64_t> revision(&graph, graph.revision());
   if (checked_ == revision) return;
   session();
@@ -57,11 +58,14 @@ void Member::use(const std::shared_ptr<Engine> &engine, int devices) {
 }
 
 void Member::step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds) {
-  if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
   const bool isFirst = checked_.first == nullptr;
   requireSameProgram(graph);
   session().step(main, feeds);
   if (isFirst) leaveJobAtExit();
+}
+
+void Member::meet(const std::function<void(runtime::Group &)> &together) {
+  session().meet([&]() -> runtime::Replicas & { return prepare(kMain, devices_); }, together);
 }
 
 void Member::serve() {

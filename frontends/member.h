@@ -22,15 +22,19 @@ class Member {
   void use(const std::shared_ptr<Engine> &engine, int devices);
   /// `main` comes from `graph`, which may be a clone.
   void step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds);
+  /// Waits for all trainers, who then run `together`.
+  void meet(const std::function<void(runtime::Group &)> &together = {});
   void serve();
   void stop();
   /// With status 0, stops the job if this process is in it. Any other status fails the job, unless
   /// this process has ended its part.
   void leave(int exitStatus) noexcept;
 
- private:
   runtime::Session &session();
+  /// Throws unless a step of `graph` is one of this job.
   void requireSameProgram(Graph &graph);
+
+ private:
   runtime::Replicas &prepare(StringRef function, int devices = 1);
   runtime::CpuExecutable &prepareStartup();
 
@@ -45,6 +49,9 @@ class Member {
 
 /// The role that `fleet::init` was given, or that of a process alone.
 [[nodiscard]] RoleMaker currentRole();
+/// Waits for the job's other trainers, if there are any, and runs `together` with them. `call` is
+/// the name of the user's call.
+void meetTrainers(std::string_view call, const std::function<void(runtime::Group &)> &together);
 /// Makes the process's exit end its part in its job. Call it again whenever more libraries
 /// have come into use: their own exit handlers then run later.
 void leaveJobAtExit();

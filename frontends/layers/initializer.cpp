@@ -63,5 +63,15 @@ Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorT
   return radius * b.apply<CosOp>(draw(name + "/angle") * (2 * std::numbers::pi)) + initializer.mean;
 }
 
+TableAttr describeRows(const Initializer &initializer, RankedTensorType type, StringRef name,
+                       const Hashed &hashed) {
+  const bool isRandom = initializer.kind != Initializer::Kind::Constant;
+  const double deviation =
+      isRandom ? std::sqrt(initializer.variance / fanOf(type, initializer.fan)) : 0;
+  return TableAttr::get(type.getContext(), name, initializer.mean, deviation,
+                        initializer.kind == Initializer::Kind::Normal, hashed.admit,
+                        hashed.maxBytes, false);
+}
+
 }  // namespace frontend
 }  // namespace fleet

@@ -107,10 +107,12 @@ std::string Layer::nameOr(const std::string &name, StringRef stem) {
 }
 
 VarOp Layer::variable(VarKind kind, const std::string &name, RankedTensorType type,
-                      const Initializer &first) {
+                      const Initializer &first, const std::optional<Hashed> &hashed) {
   if (Operation *symbol = graph_->source().lookupSymbol(name)) {
     auto known = dyn_cast<VarOp>(symbol);
     if (!known) refuse("a variable cannot be named '{}'", name);
+    if (known.getTable().has_value() != hashed.has_value())
+      refuse("'{}' must be is_distributed in all layers that share it, or in none", name);
     if (known.getType() == type) return known;
     refuse("'{}' already has shape {}, and cannot be shared as {}", name,
            describe(shapeOf(known.getType())), describe(shapeOf(type)));
@@ -124,6 +126,10 @@ VarOp Layer::variable(VarKind kind, const std::string &name, RankedTensorType ty
   init.loc = b.loc;
   auto var = init.make<VarOp>(kind, name, type, mlir::FloatAttr(), mlir::DictionaryAttr());
   verify(var);
+  if (hashed) {
+    var.setTableAttr(describeRows(first, type, name, *hashed));
+    return var;
+  }
   init.setInsertionPointToEnd(startup.getBody());
   init.tags.serves = mlir::FlatSymbolRefAttr::get(var.getSymNameAttr());
   init.write(var, buildInitializer(init, first, type, name));
@@ -131,21 +137,29 @@ VarOp Layer::variable(VarKind kind, const std::string &name, RankedTensorType ty
 }
 
 Expr Layer::parameter(const ParamAttr &attr, StringRef stem, const Shape &shape,
-                      const Initializer &fallback) {
+                      const Initializer &fallback, const std::optional<Hashed> &hashed) {
   if (llvm::is_contained(shape, -1)) refuse("a parameter cannot have shape {}", to_string(shape));
   if (!std::isfinite(attr.learning_rate) || attr.learning_rate < 0) {
     refuse("a parameter's learning_rate cannot be {}", attr.learning_rate);
   }
   const std::string name = nameOr(attr.name, stem);
   const bool isNew = graph_->source().lookupSymbol(name) == nullptr;
-  VarOp var =
-      variable(attr.trainable ? VarKind::Parameter : VarKind::Buffer, name,
-               tensorType(extents(shape), b.getF32Type()), attr.initializer.value_or(fallback));
+  VarOp var = variable(attr.trainable ? VarKind::Parameter : VarKind::Buffer, name,
+                       tensorType(extents(shape), b.getF32Type()),
+                       attr.initializer.value_or(fallback), hashed);
   if (isNew && attr.learning_rate != 1) var.setRateAttr(b.getF64FloatAttr(attr.learning_rate));
   if (isNew && attr.regularizer) {
     var.setRegularizerAttr(toAttribute(b.getContext(), toRule(*attr.regularizer)));
   }
   return b.read(var);
+}
+
+Expr Layer::randomKey() {
+  const VarOp counter = variable(VarKind::State, nameOr({}, "step"), tensorType({}, b.getI64Type()),
+                                 initializer::Constant());
+  const Expr step = b.read(counter);
+  b.write(counter, step + 1.0);
+  return b.apply<RandomKeyOp>(name_) + step;
 }
 
 Variable Layer::finish(Value value, const std::string &name) {

@@ -8,6 +8,12 @@
 
 namespace fleet::frontend {
 
+/// The limits of a parameter whose rows are found by id.
+struct Hashed {
+  int64_t admit = 1;
+  int64_t maxBytes = 0;
+};
+
 /// One call of a layer. What it has added is taken out again unless it is committed.
 class Layer {
  public:
@@ -53,10 +59,12 @@ class Layer {
 
   /// Reads a parameter, which is made if it is new. `stem` is "w" or "b".
   Expr parameter(const ParamAttr &attr, StringRef stem, const Shape &shape,
-                 const Initializer &fallback);
+                 const Initializer &fallback, const std::optional<Hashed> &hashed = {});
   /// Finds or makes a variable. One that is made gets its first value in the startup program.
   VarOp variable(VarKind kind, const std::string &name, RankedTensorType type,
-                 const Initializer &first);
+                 const Initializer &first, const std::optional<Hashed> &hashed = {});
+  /// A key for this layer's random numbers, which is new at each step.
+  Expr randomKey();
   /// `name`, or else a new one like `fc_0.w_0`.
   std::string nameOr(const std::string &name, StringRef stem);
 
@@ -86,5 +94,8 @@ Expr meanOver(Builder &b, Value x, ArrayRef<int64_t> dims);
 /// The first value of a variable of this type, from the stream of random numbers of its name.
 Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorType type,
                        StringRef name);
+/// The same rule for the rows of a table, which are made one by one.
+TableAttr describeRows(const Initializer &initializer, RankedTensorType type, StringRef name,
+                       const Hashed &hashed);
 
 }  // namespace fleet::frontend

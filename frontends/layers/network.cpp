@@ -168,38 +168,12 @@ Variable batch_norm(const Variable &input, const BatchNormOptions &options, Wher
   return layer.finish(activate(layer, norm.getOutput(), options.act));
 }
 
-Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOptions &options,
-                   Where where) {
-  Layer layer("embedding", where);
-  Builder &b = layer.b;
-  const Expr given = layer.use(ids, DType::Int64);
-  if (size.size() != 2) layer.refuse("the size must be {{rows, width}}, not {}", to_string(size));
-  const Expr table = layer.parameter(options.param_attr, "w", size, initializer::Xavier());
-  mlir::IntegerAttr padding;
-  if (const std::optional<int64_t> row = options.padding_idx) {
-    if (*row < -size[0] || *row >= size[0]) {
-      layer.refuse("padding_idx {} is not a row of a table of {}", *row, size[0]);
-    }
-    padding = b.getI64IntegerAttr(*row < 0 ? *row + size[0] : *row);
-  }
-  const Expr checked = b.apply<CheckIndicesOp>(ids.name(), given, size[0], padding);
-  Extents shape = given.shape();
-  const Expr rows = b.apply<GatherOp>(table, b.reshape(checked, product(shape)), options.is_sparse);
-  if (!shape.empty() && shape.back() == 1) shape.pop_back();
-  shape.push_back(size[1]);
-  return layer.finish(b.reshape(rows, shape));
-}
-
 Variable dropout(const Variable &x, double dropout_prob, const DropoutOptions &options,
                  Where where) {
   Layer layer("dropout", where);
   Builder &b = layer.b;
   const Expr input = layer.floats(x);
-  const VarOp counter = layer.variable(VarKind::State, layer.nameOr({}, "step"),
-                                       tensorType({}, b.getI64Type()), initializer::Constant());
-  const Expr step = b.read(counter);
-  b.write(counter, step + 1.0);
-  const Expr key = b.apply<RandomKeyOp>(layer.name()) + step;
+  const Expr key = layer.randomKey();
   return layer.finish(
       b.apply<DropoutOp>(input, key, dropout_prob, options.upscale_in_train, options.is_test));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -16,6 +17,7 @@ class Engine;
 }  // namespace frontend
 
 class CompiledProgram;
+class DatasetBase;
 
 struct CPUPlace {
   int threads = 0;  ///< Zero means this process's share of the cores.
@@ -61,6 +63,18 @@ struct Fetch {
   std::string name;
 };
 
+struct PassOptions {
+  /// Overrides the data set's `set_thread`. docs/servers.md says how threads share the work.
+  int thread = 0;
+  bool debug = false;  ///< At the end, print how long each thread read and computed.
+  std::vector<Fetch> fetch_list;
+  std::vector<std::string>
+      fetch_info;          ///< What to call those when printing. By default, their names.
+  int print_period = 100;  ///< The steps between two lines. Zero prints nothing.
+  /// Gets the fetches of every step, from one thread at a time.
+  std::function<void(const std::vector<Tensor> &)> fetch_handler;
+};
+
 /// Runs programs. It compiles each one the first time that it runs with a list of fetches.
 ///
 ///   Executor executor(CPUPlace{});
@@ -84,7 +98,18 @@ class Executor {
   std::vector<Tensor> run(const CompiledProgram &program, const Feed &feed = {},
                           const std::vector<Fetch> &fetch_list = {});
 
+  /// Takes a step for each batch of the data set, and returns this trainer's number of rows. All
+  /// trainers of a job call it, and it ends when all have run out. Throws if none of them had a
+  /// row.
+  std::int64_t train_from_dataset(const Program &program, const DatasetBase &dataset,
+                                  const PassOptions &options = {});
+  /// The same for the forward pass in test mode. It changes nothing, and waits for no other
+  /// trainer.
+  std::int64_t infer_from_dataset(const Program &program, const DatasetBase &dataset,
+                                  const PassOptions &options = {});
+
  private:
+  friend frontend::Access;
   static std::shared_ptr<frontend::Engine> onGpu(CUDAPlace place, const ExecutorOptions &options);
 
   std::shared_ptr<frontend::Engine> engine_;

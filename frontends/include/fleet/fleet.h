@@ -3,16 +3,20 @@
 // Fleet's whole API, and the calls that make a process part of a job. examples/fit_a_line.cpp
 // shows them in order.
 
+#include "fleet/auc.h"
 #include "fleet/block.h"
 #include "fleet/data_loader.h"
 #include "fleet/error.h"
 #include "fleet/executor.h"
+#include "fleet/file_dataset.h"
 #include "fleet/layers.h"
 #include "fleet/optimizer.h"
 #include "fleet/parallel.h"
 #include "fleet/role_maker.h"
 #include "fleet/safetensors.h"
 #include "fleet/strategy.h"
+#include "fleet/transpiler.h"
+#include "fleet/tree.h"
 
 namespace fleet {
 
@@ -46,6 +50,8 @@ struct DistributedOptimizer {
 
 /// Initialises this server's variables in the global scope, where they can then be changed.
 void init_server();
+/// Then gives its parameters their values in a saved model, which is the file or its folder.
+void init_server(const std::filesystem::path &model);
 /// Serves until every trainer has stopped.
 void run_server();
 
@@ -54,5 +60,26 @@ void init_worker();
 /// Ends this trainer's part, after taking empty steps while others still have data. A trainer that
 /// exits without it does the same if its status is 0, and otherwise fails the job.
 void stop_worker();
+/// Waits until all trainers have called it. They then have the same parameters.
+void barrier_worker();
+
+/// This trainer's share of `files`: a run of them, whose length differs from the others' by at most
+/// one.
+[[nodiscard]] std::vector<std::filesystem::path> split_files(
+    const std::vector<std::filesystem::path> &files);
+
+/// The first trainer writes the whole model, with the servers' tables, to `model.safetensors` in
+/// this folder. On the others it does nothing.
+void save_persistables(const Executor &executor, const std::filesystem::path &dirname);
+/// Loads the variables that this trainer holds itself, after the startup program. Every trainer
+/// must call it. Those that servers hold are for init_server().
+void load_persistables(const Executor &executor, const std::filesystem::path &model);
+
+namespace metrics {
+
+/// The AUC of all trainers' samples. Every trainer must call it.
+[[nodiscard]] double auc(Auc own);
+
+}  // namespace metrics
 
 }  // namespace fleet

@@ -40,6 +40,11 @@ namespace layers {
 Variable data(const std::string &name, const Shape &shape, DType dtype = DType::Float32,
               Where where = Where::current());
 
+/// An input with a list of up to `max_length` ids for each sample: int64 [batch, max_length], with
+/// -1 after a list's end.
+Variable ragged_data(const std::string &name, std::int64_t max_length,
+                     Where where = Where::current());
+
 /// A parameter of one's own, by default with Xavier's initial values.
 Variable create_parameter(const Shape &shape, const ParamAttr &attr = {},
                           Where where = Where::current());
@@ -118,15 +123,32 @@ Variable batch_norm(const Variable &input, const BatchNormOptions &options = {},
 
 struct EmbeddingOptions {
   bool is_sparse = false;  ///< The gradient holds only the rows that were looked up.
+  /// Sparse, and any id but -1 may have a row, which is made when it is first updated. The number
+  /// of rows in `size` then only scales Xavier's and MSRA's initial values.
+  bool is_distributed = false;
   /// This row reads as zeros and is not trained. A negative one counts from the end.
   std::optional<std::int64_t> padding_idx;
   ParamAttr param_attr;
+  /// With `is_distributed`: an id reads as zeros, and has no row, until this many updates have had
+  /// it.
+  int admit_after = 1;
+  /// With `is_distributed`: rows that have not been updated lately are dropped to keep the table
+  /// and its optimizer's state below this, over all servers. Zero means no limit.
+  std::int64_t max_bytes = 0;
 };
 
 /// Looks up int64 ids in a table of `size`, which is {rows, width}. The width replaces a last
-/// dimension of 1, and follows any other.
+/// dimension of 1, and follows any other or that of a ragged list.
 Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOptions &options = {},
                    Where where = Where::current());
+
+enum class SequencePool : std::uint8_t { Sum, Average, Sqrt, Max, First, Last };
+
+/// Pools [batch, length, ...] over each sample's list, whose length comes from the `ragged_data`
+/// that `input` was computed from. `Sqrt` is the sum over the length's root. An empty list gives
+/// zeros.
+Variable sequence_pool(const Variable &input, SequencePool pool_type,
+                       Where where = Where::current());
 
 struct DropoutOptions {
   bool is_test = false;
@@ -136,6 +158,29 @@ struct DropoutOptions {
 
 Variable dropout(const Variable &x, double dropout_prob, const DropoutOptions &options = {},
                  Where where = Where::current());
+
+//===-- Trees -------------------------------------------------------------------------------===//
+// These read variables that `Tree::set_in` fills. All their results are int64.
+
+struct TdmSamples {
+  Variable nodes;   ///< [batch, samples], one layer after another.
+  Variable labels;  ///< 1 for the nodes of the item's own path.
+  Variable mask;    ///< 0 where that path has ended, as are the node and the label.
+};
+
+/// For each item, [batch, 1], and each layer: the node of its path, and then different others.
+TdmSamples tdm_sampler(const Variable &items, const std::vector<std::int64_t> &neg_samples_num_list,
+                       const std::vector<std::int64_t> &layer_node_num_list,
+                       std::int64_t leaf_node_num, bool output_positive = true,
+                       Where where = Where::current());
+
+struct TdmChildren {
+  Variable children;   ///< One more dimension, of `child_nums`, padded with 0. Node 0 has none.
+  Variable leaf_mask;  ///< 1 for those that have no children of their own.
+};
+
+TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_t child_nums,
+                      Where where = Where::current());
 
 //===-- Activations and arithmetic ----------------------------------------------------------===//
 

@@ -75,6 +75,23 @@ struct AdaptiveLocalSgdConfig {
   bool operator==(const AdaptiveLocalSgdConfig &) const = default;
 };
 
+/// docs/servers.md gives each mode's rule.
+struct AsyncConfig {
+  /// Above 0, the mode is geo: trainers update their own copies, and exchange the changes after
+  /// this many steps.
+  int k_steps = -1;
+  /// A step ends only when the servers have applied its gradients, and sent their parameters.
+  bool half_async = false;
+  /// Above 0, a trainer waits while its parameters lack more steps than this of any trainer.
+  int max_staleness = 0;
+  int max_merge_var_num = 1;  ///< The most queued steps whose gradients are summed into one update.
+  int send_queue_size = 16;   ///< The most queued steps for a server. A trainer then waits.
+  bool enable_dc_asgd = false;  ///< Servers compensate dense gradients for their delay.
+  bool launch_barrier = true;   ///< If false, `init_worker` does not wait for the other processes.
+
+  bool operator==(const AsyncConfig &) const = default;
+};
+
 /// One's own MLIR passes, by the names that they are registered under, as in "my-pass{option=1}".
 /// They run after Fleet's passes of the same stage. examples/meta_optimizer has one.
 struct UserPasses {
@@ -113,8 +130,11 @@ struct DistributedStrategy {
   /// Gradients travel and add up as float16.
   bool fp16_allreduce = false;
 
-  /// Must be false: training is synchronous.
+  /// Trainers do not wait for each other. It needs servers.
   bool a_sync = false;
+  AsyncConfig a_sync_configs;
+  /// Servers hold only the sparse embeddings, and the trainers all-reduce the rest.
+  bool hybrid = false;
   /// Merge the all-reduces of a step into buckets of about `fuse_grad_size_in_MB`.
   bool fuse_all_reduce_ops = true;
   int fuse_grad_size_in_MB = 32;
@@ -126,6 +146,8 @@ struct DistributedStrategy {
   bool slice_var_up = true;
   /// The fewest elements worth a block.
   std::int64_t min_block_size = 8192;
+  /// Blocks go to the servers in turn or, with "HashName", by a hash of their parameter's name.
+  std::string split_method = "RoundRobin";
 
   UserPasses passes;
 

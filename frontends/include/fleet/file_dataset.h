@@ -1,0 +1,67 @@
+#pragma once
+
+// Text files for `Executor::train_from_dataset`. docs/data.md has the formats.
+
+#include <optional>
+
+#include "fleet/program.h"
+#include "fleet/text_data.h"
+
+namespace fleet {
+
+namespace frontend {
+struct DatasetState;
+}  // namespace frontend
+
+/// One trainer's files, and how to read them. Copies are the same data set.
+///
+///   QueueDataset dataset;
+///   dataset.set_use_var({dense, ids, label});
+///   dataset.set_batch_size(1000);
+///   dataset.set_filelist(split_files(files));
+///   executor.train_from_dataset(main_program(), dataset);
+class DatasetBase {
+ public:
+  /// The program's inputs, in the order of the files' slots.
+  void set_use_var(const std::vector<Variable> &inputs);
+  void set_filelist(std::vector<std::filesystem::path> files);
+  /// For each thread. The default is 1.
+  void set_batch_size(std::int64_t batch_size);
+  /// The threads that load and train. The default is 1.
+  void set_thread(int thread_num);
+  /// These are described by TextOptions.
+  void set_pipe_command(std::string command);
+  void set_format(TextFormat format, std::int64_t hash_size = 0);
+
+ protected:
+  explicit DatasetBase(bool inMemory);
+
+ private:
+  friend frontend::Access;
+  std::shared_ptr<frontend::DatasetState> state_;
+};
+
+/// Reads its files in order during each pass, and keeps nothing.
+class QueueDataset : public DatasetBase {
+ public:
+  QueueDataset() : DatasetBase(false) {}
+};
+
+/// Holds its rows between passes. A shuffle without a seed is a new one each time, but the same in
+/// every run.
+class InMemoryDataset : public DatasetBase {
+ public:
+  InMemoryDataset() : DatasetBase(true) {}
+
+  /// Replaces the rows with those of the present files, slots and format.
+  void load_into_memory();
+  void release_memory();
+  /// This trainer's rows.
+  [[nodiscard]] std::int64_t get_memory_data_size() const;
+
+  void local_shuffle(std::optional<std::uint64_t> seed = {});
+  /// Deals the rows of all trainers out evenly, at random. Every trainer must call it.
+  void global_shuffle(std::optional<std::uint64_t> seed = {});
+};
+
+}  // namespace fleet

@@ -1,0 +1,80 @@
+#pragma once
+
+// Paddle 1.x's ways to choose a parameter-server mode. Each converts to a DistributedStrategy, and
+// throws then if its settings contradict each other.
+
+#include "fleet/strategy.h"
+
+namespace fleet {
+
+struct DistributeTranspilerConfig {
+  bool slice_var_up = true;
+  std::string split_method = "RoundRobin";  ///< Or "HashName".
+  std::int64_t min_block_size = 8192;
+  bool enable_dc_asgd = false;
+  bool wait_port = true;  ///< As `AsyncConfig::launch_barrier`.
+  /// With none of the modes below, the job is async if `runtime_split_send_recv` is set, and
+  /// otherwise half_async. That flag cannot be set beside this one.
+  bool sync_mode = true;
+  bool runtime_split_send_recv = false;
+  bool completely_not_async = false;  ///< The same as `sync_mode`, but allows that flag.
+  bool half_async = false;
+  bool geo_sgd_mode = false;
+  int geo_sgd_need_push_nums = 100;  ///< The steps between two of geo's exchanges.
+  bool use_hierarchical_allreduce = false;
+
+  operator DistributedStrategy() const;
+};
+
+/// The communicator's settings. AsyncConfig describes them.
+struct TrainerRuntimeConfig {
+  int communicator_max_merge_var_num = 1;
+  int communicator_send_queue_size = 16;
+  int max_staleness = 0;
+};
+
+/// DistributedStrategy describes these.
+struct BuildStrategy {
+  bool fuse_all_reduce_ops = true;
+  bool sync_batch_norm = false;
+  int nccl_comm_num = 1;
+};
+
+/// A mode and its settings.
+///
+///   TranspilerStrategy strategy = StrategyFactory::create_geo_strategy(400);
+///   strategy.get_program_config().split_method = "HashName";
+///   distributed_optimizer(optimizer::SGD(0.1), strategy).minimize(loss);
+class TranspilerStrategy {
+ public:
+  [[nodiscard]] DistributeTranspilerConfig &get_program_config() { return program_; }
+  void set_program_config(const DistributeTranspilerConfig &config) { program_ = config; }
+  [[nodiscard]] TrainerRuntimeConfig &get_trainer_runtime_config() { return runtime_; }
+  void set_trainer_runtime_config(const TrainerRuntimeConfig &config) { runtime_ = config; }
+  [[nodiscard]] BuildStrategy &get_build_strategy() { return build_; }
+  void set_build_strategy(const BuildStrategy &strategy) { build_ = strategy; }
+
+  /// Throws if the program's configuration no longer has the mode that this was created with.
+  operator DistributedStrategy() const;
+
+ private:
+  friend struct StrategyFactory;
+  explicit TranspilerStrategy(DistributeTranspilerConfig program);
+
+  DistributeTranspilerConfig program_;
+  std::string mode_;
+  TrainerRuntimeConfig runtime_;
+  BuildStrategy build_;
+};
+
+struct StrategyFactory {
+  [[nodiscard]] static TranspilerStrategy create_sync_strategy();
+  [[nodiscard]] static TranspilerStrategy create_half_async_strategy();
+  [[nodiscard]] static TranspilerStrategy create_async_strategy();
+  [[nodiscard]] static TranspilerStrategy create_geo_strategy(int update_frequency = 100);
+
+  /// By name: "sync", "half_async", "async", or "geo", which is also spelt "geo_async".
+  [[nodiscard]] static TranspilerStrategy create_strategy(std::string_view mode);
+};
+
+}  // namespace fleet

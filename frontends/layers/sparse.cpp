@@ -1,0 +1,214 @@
+// Layers over ids: embeddings, ragged lists and trees.
+
+#include <fmt/ranges.h>
+
+#include <numeric>
+
+#include "fleet/tree.h"
+#include "frontends/layers/layer.h"
+
+namespace fleet::layers {
+namespace {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+constexpr int64_t kPadding = -1;
+
+/// The ragged inputs whose positions `value` still has.
+SmallVector<FeedOp> raggedSources(Value value) {
+  SmallVector<FeedOp> sources;
+  llvm::SetVector<Operation *> seen;
+  seen.insert(value.getDefiningOp());
+  for (size_t next = 0; next < seen.size(); ++next) {
+    Operation *op = seen[next];
+    if (auto feed = dyn_cast<FeedOp>(op); feed && feed.getRagged()) sources.push_back(feed);
+    if (auto reduce = dyn_cast<ReduceOp>(op); reduce && llvm::is_contained(reduce.getDims(), 1))
+      continue;
+    op->walk([&](Operation *user) {
+      for (const Value operand : user->getOperands()) seen.insert(operand.getDefiningOp());
+    });
+  }
+  return sources;
+}
+
+Expr slice(Builder &b, Value matrix, int64_t begin, int64_t end) {
+  return b.apply<SliceOp>(matrix, uint64_t{1}, static_cast<uint64_t>(begin),
+                          static_cast<uint64_t>(end));
+}
+
+Expr join(Builder &b, ArrayRef<Value> columns) {
+  return columns.size() == 1 ? b(columns.front()) : b.apply<ConcatOp>(columns, uint64_t{1});
+}
+
+Expr hashedTable(Layer &layer, const Shape &size, const EmbeddingOptions &options) {
+  constexpr int kMostCounts = std::numeric_limits<uint16_t>::max();
+  if (options.admit_after < 1 || options.admit_after > kMostCounts || options.max_bytes < 0) {
+    layer.refuse("admit_after must be from 1 to {} and max_bytes 0 or more, but they are {} and {}",
+                 kMostCounts, options.admit_after, options.max_bytes);
+  }
+  return layer.parameter(options.param_attr, "w", size, initializer::Xavier(),
+                         Hashed{options.admit_after, options.max_bytes});
+}
+
+/// One of a tree's variables. Until it is set, it holds no node.
+Expr treeTable(Layer &layer, const std::string &name, const Shape &shape) {
+  if (llvm::is_contained(shape, -1))
+    layer.refuse("'{}' cannot have shape {}", name, to_string(shape));
+  const RankedTensorType type = tensorType(layer.extents(shape), layer.b.getI64Type());
+  return layer.b.read(layer.variable(VarKind::Buffer, name, type, initializer::Constant(-1)));
+}
+
+Expr rowsOf(Layer &layer, const Expr &table, const Variable &ids) {
+  Builder &b = layer.b;
+  const Expr checked = b.apply<CheckIndicesOp>(ids.name(), layer.use(ids, DType::Int64),
+                                               table.shape()[0].constant(), mlir::IntegerAttr());
+  return b.apply<GatherOp>(table, b.reshape(checked, product(checked.shape())));
+}
+
+}  // namespace
+
+Variable ragged_data(const std::string &name, std::int64_t max_length, Where where) {
+  Layer layer("ragged_data", where);
+  if (name.empty() || max_length < 1)
+    layer.refuse("an input needs a name, and a max_length of 1 or more");
+  const Type type = tensorType(layer.extents({-1, max_length}), layer.b.getI64Type());
+  return layer.finish(layer.b.apply<FeedOp>(type, name, /*ragged=*/true), name);
+}
+
+Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOptions &options,
+                   Where where) {
+  Layer layer("embedding", where);
+  Builder &b = layer.b;
+  Expr rows = layer.use(ids, DType::Int64);
+  if (size.size() != 2) layer.refuse("the size must be {{rows, width}}, not {}", to_string(size));
+  const bool isHashed = options.is_distributed;
+  if (!isHashed && (options.admit_after != 1 || options.max_bytes != 0))
+    layer.refuse("admit_after and max_bytes need is_distributed");
+  const Expr table = isHashed
+                         ? hashedTable(layer, size, options)
+                         : layer.parameter(options.param_attr, "w", size, initializer::Xavier());
+  std::optional<int64_t> padding = options.padding_idx;
+  if (padding && (*padding < (isHashed ? 0 : -size[0]) || *padding >= size[0]))
+    layer.refuse("padding_idx {} is not a row of a table of {}", *padding, size[0]);
+  if (padding && *padding < 0) *padding += size[0];
+
+  const bool isRagged = !raggedSources(rows).empty();
+  if (isHashed || isRagged) {
+    if (padding)
+      rows = b.select(compare(rows, Predicate::Eq, static_cast<double>(*padding)), kPadding, rows);
+    padding = kPadding;
+  }
+  if (!isHashed) {
+    rows = b.apply<CheckIndicesOp>(ids.name(), rows, size[0],
+                                   padding ? b.getI64IntegerAttr(*padding) : mlir::IntegerAttr());
+  }
+  Extents shape = rows.shape();
+  const Expr found =
+      b.apply<GatherOp>(table, b.reshape(rows, product(shape)), options.is_sparse || isHashed);
+  if (!shape.empty() && shape.back() == 1 && !(isRagged && shape.size() == 2)) shape.pop_back();
+  shape.push_back(size[1]);
+  return layer.finish(b.reshape(found, shape));
+}
+
+Variable sequence_pool(const Variable &input, SequencePool pool_type, Where where) {
+  Layer layer("sequence_pool", where);
+  Builder &b = layer.b;
+  const Expr x = layer.floats(input);
+  const SmallVector<FeedOp> sources = raggedSources(x);
+  if (sources.size() != 1) {
+    layer.refuse(
+        "'{}' must come from one ragged_data input, which gives its lengths, but comes from {}",
+        input.name(), sources.size());
+  }
+  const Expr ids = b(FeedOp(sources[0]).getResult());
+  const Extents shape = x.shape();
+  if (shape.size() < 2 || !llvm::equal(ArrayRef(shape).take_front(2), ids.shape()))
+    layer.refuse("'{}' must begin with shape {}, but has {}", input.name(), describe(ids.shape()),
+                 describe(shape));
+
+  const int64_t length = shape[1].constant();
+  const auto nothing = [&](int64_t positions) {
+    return layer.constant(0, {shape[0], positions}, DType::Float32);
+  };
+  const Expr present = b.convert(compare(ids, Predicate::Ne, kPadding), b.getF32Type());
+  Expr taken = present;
+  if (length > 1 && pool_type == SequencePool::First)
+    taken = join(b, {slice(b, present, 0, 1), nothing(length - 1)});
+  if (length > 1 && pool_type == SequencePool::Last)
+    taken = present - join(b, {slice(b, present, 1, length), nothing(1)});
+  const Expr mask = compare(b.expand(taken, shape, {0, 1}), Predicate::Gt, 0);
+  const auto countLike = [&](const Expr &pooled) {
+    return b.expand(b.sum(present, 1), pooled.shape(), 0);
+  };
+  if (pool_type == SequencePool::Max) {
+    const Expr most =
+        b.reduce(Reduction::Max, b.select(mask, x, std::numeric_limits<float>::lowest()), 1);
+    return layer.finish(b.select(compare(countLike(most), Predicate::Gt, 0), most, 0));
+  }
+  const Expr sum = b.sum(b.select(mask, x, 0), 1);
+  if (pool_type == SequencePool::Average) return layer.finish(sum / maximum(countLike(sum), 1));
+  if (pool_type == SequencePool::Sqrt)
+    return layer.finish(sum / b.sqrt(maximum(countLike(sum), 1)));
+  return layer.finish(sum);
+}
+
+TdmSamples tdm_sampler(const Variable &items, const std::vector<std::int64_t> &neg_samples_num_list,
+                       const std::vector<std::int64_t> &layer_node_num_list,
+                       std::int64_t leaf_node_num, bool output_positive, Where where) {
+  Layer layer("tdm_sampler", where);
+  Builder &b = layer.b;
+  const std::vector<int64_t> &others = neg_samples_num_list;
+  const std::vector<int64_t> &sizes = layer_node_num_list;
+  const auto fits = [](int64_t drawn, int64_t size) {
+    return drawn >= 0 && drawn < size && size >> 32 == 0;
+  };
+  if (sizes.empty() || !std::ranges::equal(others, sizes, fits) ||
+      (!output_positive && std::ranges::max(others) == 0)) {
+    layer.refuse("cannot draw [{}] other nodes from layers of [{}]", fmt::join(others, ", "),
+                 fmt::join(sizes, ", "));
+  }
+  if (items.shape() != Shape{-1, 1})
+    layer.refuse("'{}' must be [-1, 1], not {}", items.name(), to_string(items.shape()));
+  const Expr paths =
+      rowsOf(layer, treeTable(layer, kTreeTravel, {leaf_node_num, std::ssize(sizes)}), items);
+  const Expr listed = treeTable(layer, kTreeLayer, {std::reduce(sizes.begin(), sizes.end()), 1});
+  const Expr drawn = b.apply<TreeSampleOp>(paths, listed, layer.randomKey(), sizes, others);
+
+  const auto isNode = [&](const Expr &x) {
+    return b.convert(compare(x, Predicate::Ne, 0), b.getI64Type());
+  };
+  SmallVector<Value> negatives;
+  SmallVector<Value> labels;
+  int64_t position = 0;
+  for (const int64_t count : others) {
+    if (output_positive) labels.push_back(isNode(slice(b, drawn, position, position + 1)));
+    position += 1 + count;
+    if (count == 0) continue;
+    if (!output_positive) negatives.push_back(slice(b, drawn, position - count, position));
+    labels.push_back(layer.constant(0, {Dim::Batch, count}, DType::Int64));
+  }
+  const Expr nodes = output_positive ? drawn : join(b, negatives);
+  return {layer.finish(nodes), layer.finish(join(b, labels)), layer.finish(isNode(nodes))};
+}
+
+TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_t child_nums,
+                      Where where) {
+  constexpr int64_t kFirstChild = 3;
+  Layer layer("tdm_child", where);
+  Builder &b = layer.b;
+  if (child_nums < 1) layer.refuse("child_nums must be 1 or more, not {}", child_nums);
+  const Expr info = treeTable(layer, kTreeInfo, {node_nums, kFirstChild + child_nums});
+  const Expr parents = layer.use(nodes, DType::Int64);
+  Extents shape = parents.shape();
+  shape.push_back(child_nums);
+  const Expr spread = b.spread(parents, shape, std::ssize(shape) - 1);
+  const Expr listed = slice(b, rowsOf(layer, info, nodes), kFirstChild, kFirstChild + child_nums);
+  const Expr children = b.select(compare(spread, Predicate::Ne, 0), b.reshape(listed, shape), 0);
+  const Expr below = b.apply<GatherOp>(info, b.reshape(children, product(shape)));
+  const Expr grandchild = b.reshape(slice(b, below, kFirstChild, kFirstChild + 1), shape);
+  const Expr isChildless = b.convert(compare(grandchild, Predicate::Eq, 0), b.getI64Type());
+  return {layer.finish(children),
+          layer.finish(b.select(compare(children, Predicate::Ne, 0), isChildless, 0))};
+}
+
+}  // namespace fleet::layers
