@@ -4,6 +4,8 @@ foreach(example fit_a_line own_ring)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE fleet::fleet)
 endforeach()
+add_executable(tdm tdm.cpp)
+target_link_libraries(tdm PRIVATE fleet_models)
 
 # One pass, as a plugin for fleet-opt and as part of a program. Both hosts supply the dialect.
 add_library(sign_gradients_pass OBJECT meta_optimizer/sign_gradients.cpp)

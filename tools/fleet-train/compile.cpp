@@ -1,12 +1,11 @@
 #include "tools/fleet-train/compile.h"
 
-#include "fleet/models.h"
-#include "frontends/graph.h"
+#include "fleet/transpiler.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/cuda/gpus.h"
 #include "runtime/executor/devices.h"
 #include "runtime/fail.h"
-#include "tools/fleet-train/settings.h"
+#include "tools/fleet-train/program.h"
 
 namespace fleet::training {
 namespace {
@@ -16,114 +15,33 @@ using namespace frontend;  // NOLINT(google-build-using-namespace)
 constexpr std::int64_t kDefaultBatchSize = 32;
 constexpr std::int64_t kDefaultPasses = 100;
 
-std::string textOf(const Graph &graph, StringRef attribute) {
-  const auto text = graph.source()->getAttrOfType<mlir::StringAttr>(attribute);
-  return text ? text.str() : "";
+std::string_view modeOf(const DistributedStrategy &strategy) {
+  if (!strategy.a_sync) return "sync";
+  if (strategy.a_sync_configs.k_steps > 0) return "geo";
+  return strategy.a_sync_configs.half_async ? "half_async" : "async";
 }
 
-void setText(const Graph &graph, StringRef attribute, StringRef text) {
-  graph.source()->setAttr(attribute, mlir::StringAttr::get(graph.source().getContext(), text));
-}
-
-std::shared_ptr<Graph> buildModel(const ProgramFlags &flags) {
-  if (flags.model == "resnet" && flags.dataSet.empty())
-    fail("--model resnet needs --data_set cifar10");
-  const ProgramGuard guard({}, {});
-  const models::Model model = flags.model == "mnist" ? models::mnist() : models::resnet_cifar10();
-  const std::shared_ptr<Graph> &graph = Access::graph(model.loss);
-  requestMinimize(model.optimizer, model.loss, Where::current());
-  graph->findMinimize()->setLoc(graph->findName(model.loss.name()).getLoc());
-  setText(*graph, kAccuracyAttr, model.accuracy.name());
-  setText(*graph, kReaderAttr, model.reader);
-  return graph;
-}
-
-void overrideSettings(const Graph &graph, const OptimizerFlags &flags) {
-  MinimizeOp minimize = graph.findMinimize();
-  mlir::NamedAttrList settings = minimize ? minimize.getSettings() : mlir::NamedAttrList();
-  const auto entry = [&](StringRef rule, StringRef key) {
-    const auto entries = llvm::dyn_cast_if_present<mlir::DictionaryAttr>(settings.get(rule));
-    return entries ? entries.get(key) : Attribute();
-  };
-  const auto kind = llvm::dyn_cast_if_present<mlir::StringAttr>(entry("optimizer", "kind"));
-  const auto rate = llvm::dyn_cast_if_present<mlir::FloatAttr>(entry("schedule", "rate"));
-  const auto rules = overridesOf(flags, kind ? kind.str() : "",
-                                 rate ? std::optional(rate.getValueAsDouble()) : std::nullopt);
-  if (rules.empty()) return;
-  if (!minimize) {
-    // The command that emitted a program can also train it.
-    fmt::print(stderr,
-               "warning: the program's update is already built, so flags do not change its {}\n",
-               rules.begin()->first);
-    return;
+/// A strategy that is asynchronous already must be so in the same way.
+void setMode(const ProgramFlags &flags, DistributedStrategy &strategy) {
+  if (flags.asyncMode && !flags.syncMode.empty() && flags.syncMode != "async")
+    fail("--async_mode contradicts --sync_mode {}", flags.syncMode);
+  if (!flags.asyncMode && flags.syncMode.empty()) return;
+  const DistributedStrategy wanted =
+      StrategyFactory::create_strategy(flags.asyncMode ? "async" : flags.syncMode);
+  AsyncConfig &config = strategy.a_sync_configs;
+  if (!strategy.a_sync) {
+    strategy.a_sync = wanted.a_sync;
+    config.half_async = config.half_async || wanted.a_sync_configs.half_async;
+    if (config.k_steps == 0 || config.k_steps == -1) config.k_steps = wanted.a_sync_configs.k_steps;
   }
-  for (const auto &[key, rule] : rules) {
-    mlir::NamedAttrList entries;
-    // --momentum alone leaves the other settings of the program's optimizer.
-    if (key == "optimizer" && flags.optimizer.empty()) {
-      entries = cast<mlir::DictionaryAttr>(settings.get(key));
-    }
-    for (const mlir::NamedAttribute given : toAttribute(minimize.getContext(), rule)) {
-      entries.set(given.getName(), given.getValue());
-    }
-    settings.set(key, entries.getDictionary(minimize.getContext()));
-  }
-  minimize.setSettingsAttr(settings.getDictionary(minimize.getContext()));
-}
-
-void clipErrors(const Graph &graph, double limit) {
-  if (stageOf(graph.source()) != Stage::Forward) {
-    fail("the program's backward pass is already built, so flags cannot clip its errors");
-  }
-  if (!std::isgreater(limit, 0)) fail("--error_clip must be positive, not {}", limit);
-  graph.source().walk([&](NameOp name) {
-    if (isPerSample(name.getValue().getType())) name.setClipError(ArrayRef<double>{-limit, limit});
-  });
-}
-
-/// Lowering works on one function at a time, and empties the others.
-bool isDumpOfLowering(ModuleOp program) {
-  int filled = 0;
-  program.walk([&](FuncOp function) { filled += function.getBody()->empty() ? 0 : 1; });
-  bool hasVars = false;
-  for (RoleOp role : program.getOps<RoleOp>()) hasVars |= !role.getOps<VarOp>().empty();
-  return hasVars && filled == 1;
-}
-
-std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags) {
-  if (flags.model.empty() && flags.program.empty()) fail("give --model or --program; see --help");
-  if (!flags.dataSet.empty() && flags.model != "resnet") fail("--data_set is for --model resnet");
-  std::shared_ptr<Graph> graph = flags.model.empty() ? nullptr : buildModel(flags);
-  if (!flags.program.empty()) {
-    const std::shared_ptr<Graph> model =
-        std::exchange(graph, std::make_shared<Graph>(flags.program));
-    if (isDumpOfLowering(graph->source())) {
-      fail("{} holds only one function, as the dumps of lowering do; train an earlier stage",
-           flags.program);
-    }
-    if (model) setText(*graph, kReaderAttr, textOf(*model, kReaderAttr));
-  }
-  if (flags.seed) graph->setSeed(*flags.seed);
-  overrideSettings(*graph, flags.optimizer);
-  if (!flags.errorClipMethod.empty()) clipErrors(*graph, flags.errorClip.value_or(1));
-  return graph;
-}
-
-/// The name of the loss. A program that gives none gets one for the value that it minimizes.
-std::string nameLoss(Graph &graph) {
-  MinimizeOp minimize = graph.findMinimize();
-  std::string name = textOf(graph, kLossAttr);
-  if (!name.empty()) return name;
-  if (!minimize)
-    fail("the program has no 'fleet.minimize', nor a fleet.loss attribute to name its loss");
-  name = graph.uniqueName("loss");
-  Builder(minimize).make<NameOp>(name, minimize.getLoss(), false, nullptr);
-  setText(graph, kLossAttr, name);
-  return name;
+  if (modeOf(strategy) != modeOf(wanted))
+    fail("the flags ask for {}, but {} asks for {}", modeOf(wanted), flags.strategy,
+         modeOf(strategy));
 }
 
 DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
-  if ((flags.noSplitVar || !flags.strategy.empty()) && stageOf(graph.source()) == Stage::Split) {
+  if ((flags.noSplitVar || !flags.strategy.empty() || !flags.syncMode.empty()) &&
+      stageOf(graph.source()) == Stage::Split) {
     fail("{} is already split into roles, so a strategy cannot apply to it", flags.program);
   }
   DistributedStrategy strategy;
@@ -134,6 +52,12 @@ DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
     strategy.gradient_merge_configs.k_steps = static_cast<int>(*flags.gradientMerge);
   }
   if (flags.noSplitVar) strategy.slice_var_up = false;
+  if (flags.hybrid) strategy.hybrid = true;
+  setMode(flags, strategy);
+  if (flags.maxStaleness) {
+    if (!strategy.a_sync) fail("--max_staleness has no effect in a synchronous job");
+    strategy.a_sync_configs.max_staleness = static_cast<int>(*flags.maxStaleness);
+  }
   return strategy;
 }
 
@@ -166,8 +90,9 @@ int devicesOf(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMak
   return static_cast<int>(std::min<std::int64_t>(threads, runtime::kMostDevices));
 }
 
-void requireNumbers(const plan::Function &function) {
-  for (const plan::Port &fetch : function.fetches()) {
+void requireNumbers(const plan::Function &function, int count) {
+  for (int index = 0; index < count; ++index) {
+    const plan::Port &fetch = function.fetches(index);
     const auto isOne = [](const plan::Extent &extent) {
       return extent.terms_size() == 1 && extent.terms(0).factor() == 1 &&
              extent.terms(0).dims().empty();
@@ -183,27 +108,29 @@ void compileTrainer(Graph &graph, int rank, const std::string &loss, bool withTe
   const std::string role = graph.roleOf(kTrainers, rank);
   *plan.mutable_trainer() =
       compileRole(graph, graph.onDevices(plan.devices()), role, {loss}, lowering);
-  requireNumbers(plan.trainer().main());
-  for (VarOp var : graph.runnable().lookupSymbol<RoleOp>(role).getOps<VarOp>()) {
-    if (var.getKind() != VarKind::State) plan.add_model_variables(var.getName().str());
-  }
+  requireNumbers(plan.trainer().main(), 1);
+  for (const std::string &name : graph.modelVariables(rank)) plan.add_model_variables(name);
   if (!withTest) return;
   passes::Entry test{.role = role, .fetches = {loss}, .test = true};
   if (const std::string name = textOf(graph, kAccuracyAttr); !name.empty())
     test.fetches.push_back(name);
+  const int numbers = static_cast<int>(test.fetches.size());
+  const std::string scores = textOf(graph, kAucAttr);
+  plan.set_tests_auc(!scores.empty());
+  if (plan.tests_auc()) test.fetches.push_back(scores);
   *plan.mutable_test() = graph.compile(test, lowering);
-  requireNumbers(plan.test());
+  requireNumbers(plan.test(), numbers);
 }
 
 }  // namespace
 
-std::string programText(const ProgramFlags &flags) {
-  return passes::printProgram(loadGraph(flags)->source());
+std::string programText(const ProgramFlags &flags, const RunFlags &runFlags) {
+  return passes::printProgram(loadGraph(flags, runFlags)->source());
 }
 
 plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMaker &role) {
   const bool everyRole = !flags.emitPlan.empty();
-  const std::shared_ptr<Graph> graph = loadGraph(flags);
+  const std::shared_ptr<Graph> graph = loadGraph(flags, runFlags);
   plan::Plan plan;
   plan::Run &run = *plan.mutable_run();
   run.set_reader(textOf(*graph, kReaderAttr));
@@ -217,8 +144,8 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
 
   const std::string loss = nameLoss(*graph);
   graph->distribute(Distribution{strategyOf(flags, *graph),
-                                 static_cast<int>(flags.workerNum.value_or(role.worker_num())),
-                                 static_cast<int>(flags.serverNum.value_or(role.server_num()))});
+                                 {static_cast<int>(flags.workerNum.value_or(role.worker_num())),
+                                  static_cast<int>(flags.serverNum.value_or(role.server_num()))}});
   if (!flags.dumpIr.empty() && (everyRole || role.is_first_worker())) graph->dumpTo(flags.dumpIr);
   *plan.mutable_job() = passes::describeJob(graph->runnable());
   if (!everyRole || flags.workerNum || flags.serverNum) {

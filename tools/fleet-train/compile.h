@@ -5,7 +5,7 @@
 namespace fleet::training {
 
 /// The text of the program before `minimize`.
-[[nodiscard]] std::string programText(const ProgramFlags &flags);
+[[nodiscard]] std::string programText(const ProgramFlags &flags, const RunFlags &runFlags);
 
 /// Compiles what `role` runs, or with --emit_plan what every role does.
 [[nodiscard]] plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags,

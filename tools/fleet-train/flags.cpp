@@ -32,8 +32,12 @@ void OptimizerFlags::declare(Command &command) {
 void ProgramFlags::declare(Command &command) {
   command.section("Program");
   command.text("model", model, "A predefined model; with --program, only its reader",
-               {"mnist", "resnet"});
+               {"mnist", "resnet", "ctr", "word2vec", "tdm"});
   command.text("data_set", dataSet, "Which resnet", {"cifar10"});
+  command.flag("is_distributed", isDistributed, "The table of ctr or tdm takes any 64-bit id");
+  command.text("text_format", textFormat,
+               "Of files of rows (default: the model's or program's own)",
+               {"criteo", "multi_slot", "slot_value", "values"});
   command.text("program", program, "A program's text, before or after minimize");
   command.integer("seed", seed, 0, std::numeric_limits<std::int64_t>::max(),
                   "For initial values, dropout and the order of samples (default: 0)");
@@ -42,7 +46,13 @@ void ProgramFlags::declare(Command &command) {
   command.flag("tf32", tf32, "On a GPU, multiply f32 as TF32");
   command.integer("gradient_merge", gradientMerge, 1, std::numeric_limits<int>::max(),
                   "Steps for each update");
-  command.text("sync_mode", syncMode, "", {"sync"});
+  command.text("sync_mode", syncMode, "How trainers work with servers (default: sync)",
+               {"sync", "half_async", "async", "geo", "geo_async"});
+  command.flag("async_mode", asyncMode, "The same as --sync_mode async");
+  command.integer("max_staleness", maxStaleness, 1, std::numeric_limits<int>::max(),
+                  "The most steps of any trainer that asynchronous parameters may lack");
+  command.flag("hybrid", hybrid,
+               "Keep only sparse embeddings on the servers, and all-reduce the rest");
   command.flag("no_split_var", noSplitVar, "Keep each parameter whole on one server");
   command.integer("gpus", gpus, 1, runtime::kMostDevices,
                   "Devices in each trainer; on the CPU, replicas");

@@ -15,11 +15,14 @@ struct OptimizerFlags {
 
 /// The flags that say what to compile.
 struct ProgramFlags {
-  std::string model, dataSet, program, strategy, syncMode, emitProgram, emitPlan, dumpIr;
-  std::optional<std::int64_t> seed, gradientMerge, gpus, parallel, workerNum, serverNum;
+  std::string model, dataSet, program, strategy, syncMode, textFormat, emitProgram, emitPlan,
+      dumpIr;
+  std::optional<std::int64_t> seed, gradientMerge, gpus, parallel, maxStaleness, workerNum,
+      serverNum;
   std::string errorClipMethod;
   std::optional<double> errorClip;
   bool amp = false, tf32 = false, noSplitVar = false;
+  bool asyncMode = false, hybrid = false, isDistributed = false;
   OptimizerFlags optimizer;
 
   void declare(Command &command);

@@ -19,12 +19,15 @@ void run(const Command &command, const ProgramFlags &program, const RunFlags &fl
     constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
     command.refuse({"dump_ir", "emit_plan"}, kWhen);
     // The flags of a training command may stay when --emit_program is added to it.
-    command.warn({"strategy", "amp", "tf32", "device", "gradient_merge", "no_split_var", "gpus",
-                  "parallel", "update_method", "data_path", "test_data_path", "use_fake_data",
-                  "no_random", "batch_size", "pass_num", "iterations", "with_test"},
-                 kWhen);
+    command.warn(
+        {"strategy",       "amp",           "tf32",       "device",        "gradient_merge",
+         "no_split_var",   "sync_mode",     "async_mode", "max_staleness", "hybrid",
+         "pipe_command",   "gpus",          "parallel",   "update_method", "data_path",
+         "test_data_path", "use_fake_data", "no_random",  "batch_size",    "pass_num",
+         "iterations",     "with_test"},
+        kWhen);
     command.warn(ofOneRun, kWhen);
-    writeFile(program.emitProgram, programText(program));
+    writeFile(program.emitProgram, programText(program, flags));
     return;
   }
   const RoleMaker role = flags.role();

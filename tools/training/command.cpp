@@ -116,6 +116,8 @@ void RunFlags::declare(Command &command) {
   command.text("data_path", dataPath, "A file or a folder to train on");
   command.text("test_data_path", testDataPath,
                "To test on (default: the test files of --data_path)");
+  command.text("pipe_command", pipeCommand, "A shell command that filters each file of rows");
+  command.text("tree_path", treePath, "The folder of tdm's tree");
   command.flag("use_fake_data", useFakeData, "Train on random samples, 80 batches to a pass");
   command.flag("no_random", noRandom, "Do not shuffle");
   command.integer("batch_size", batchSize, 1, kMostSamples, "Samples per device (default: 32)");
@@ -140,11 +142,13 @@ void RunFlags::declare(Command &command) {
 
 void RunFlags::applyTo(plan::Run &run) const {
   if (withTest && noTest) fail("--with_test contradicts --no_test");
-  if (useFakeData && !(dataPath + testDataPath).empty()) {
-    fail("--use_fake_data contradicts --data_path and --test_data_path");
+  if (useFakeData && !(dataPath + testDataPath + pipeCommand).empty()) {
+    fail("--use_fake_data contradicts --data_path, --test_data_path and --pipe_command");
   }
   if (!dataPath.empty()) run.set_data_path(std::filesystem::absolute(dataPath));
   if (!testDataPath.empty()) run.set_test_data_path(std::filesystem::absolute(testDataPath));
+  if (!treePath.empty()) run.set_tree_path(std::filesystem::absolute(treePath));
+  if (!pipeCommand.empty()) run.set_pipe_command(pipeCommand);
   if (useFakeData || !dataPath.empty()) run.set_use_fake_data(useFakeData);
   if (batchSize) run.set_batch_size(*batchSize);
   if (passNum) {

@@ -55,7 +55,7 @@ class Command {
 
 /// The flags of a run of a plan.
 struct RunFlags {
-  std::string dataPath, testDataPath, saveDir, metrics, updateMethod, device;
+  std::string dataPath, testDataPath, treePath, pipeCommand, saveDir, metrics, updateMethod, device;
   std::optional<std::int64_t> batchSize, passNum, iterations, skipBatchNum, threads;
   bool useFakeData = false, withTest = false, noTest = false, noRandom = false;
   Clock::time_point start = Clock::now();

@@ -65,28 +65,40 @@ void Report::endPass(std::int64_t pass, const std::optional<TestResult> &test) {
   if (passSamples_ > 0) line += fmt::format(" loss {:.4f}", passLoss_ / passSamples_);
   if (test) line += fmt::format(" test loss {:.4f}", test->loss);
   if (test && test->accuracy) line += fmt::format(" test accuracy {:.4f}", *test->accuracy);
+  if (test && test->auc) line += fmt::format(" test AUC {:.4f}", *test->auc);
   progress_.say(line);
   passLoss_ = 0;
   passSamples_ = 0;
   test_ = test;
 }
 
-void Report::finish(std::int64_t collectiveBytes) {
+void Report::finish(std::int64_t collectiveBytes,
+                    const std::optional<runtime::Session::Totals> &totals) {
+  const std::int64_t own = std::exchange(samples_, totals ? totals->samples : samples_);
   nlohmann::ordered_json summary = {{"steps", steps_}, {"examples", samples_}};
   if (firstStepSeconds_) {
     std::ranges::sort(seconds_);
     const double milliseconds =
         500.0 * (seconds_[(seconds_.size() - 1) / 2] + seconds_[seconds_.size() / 2]);
-    const double rate = timedSamples_ / std::accumulate(seconds_.begin(), seconds_.end(), 0.0);
+    const double share = static_cast<double>(own) / static_cast<double>(samples_);
+    const double rate =
+        timedSamples_ / share / std::accumulate(seconds_.begin(), seconds_.end(), 0.0);
     summary["ms_per_step"] = milliseconds;
     summary["examples_per_s"] = rate;
     summary["first_step_s"] = *firstStepSeconds_;
     progress_.say(fmt::format("{} steps, {} examples: {:.2f} ms per step, {:.0f} examples/s",
                               steps_, samples_, milliseconds, rate));
   }
+  if (totals) {
+    summary["mean_staleness"] = totals->meanStaleness;
+    summary["max_staleness"] = totals->maxStaleness;
+    progress_.say(fmt::format("staleness: {:.2f} steps on average, {} at most",
+                              totals->meanStaleness, totals->maxStaleness));
+  }
   if (collectiveBytes > 0) summary["collective_bytes"] = collectiveBytes;
   if (test_) summary["test_loss"] = test_->loss;
   if (test_ && test_->accuracy) summary["test_accuracy"] = *test_->accuracy;
+  if (test_ && test_->auc) summary["test_auc"] = *test_->auc;
   write(nlohmann::ordered_json{{"summary", summary}}.dump());
 }
 

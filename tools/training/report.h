@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "runtime/executor/session.h"
 #include "tools/training/progress.h"
 
 namespace fleet::training {
@@ -9,7 +10,7 @@ namespace fleet::training {
 /// Means over the test set.
 struct TestResult {
   double loss = 0;
-  std::optional<double> accuracy;
+  std::optional<double> accuracy, auc;
 };
 
 /// What the first trainer tells about a run: on standard output, and in the file of --metrics.
@@ -25,7 +26,8 @@ class Report {
   void flush();
   /// Ends pass `pass`, counted from 1, or as much of it as was run.
   void endPass(std::int64_t pass, const std::optional<TestResult> &test);
-  void finish(std::int64_t collectiveBytes);
+  /// With `totals`, the steps were those of one trainer among others that did not wait for it.
+  void finish(std::int64_t collectiveBytes, const std::optional<runtime::Session::Totals> &totals);
 
  private:
   struct Pending {

@@ -1,14 +1,14 @@
 #include "tools/training/train.h"
 
+#include "fleet/auc.h"
 #include "fleet/data_loader.h"
-#include "fleet/safetensors.h"
 #include "runtime/cpu/executable.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/cuda/gpus.h"
 #include "runtime/distributed/join.h"
+#include "runtime/executor/model_file.h"
 #include "runtime/executor/session.h"
 #include "runtime/fail.h"
-#include "runtime/files.h"
 #include "tools/training/data.h"
 #include "tools/training/report.h"
 
@@ -17,13 +17,39 @@ namespace {
 
 using runtime::Executable;
 using runtime::Session;
-
-constexpr std::string_view kModelFile = "model.safetensors";
+using Feeds = std::span<const Tensor *const>;
 
 void pointTo(const std::vector<Tensor> &batch, std::vector<const Tensor *> &feeds) {
   feeds.clear();
   for (const Tensor &tensor : batch) feeds.push_back(&tensor);
 }
+
+/// The batches of a run, of which it can hold those of two steps in a row.
+class Lookahead {
+ public:
+  Lookahead(const std::shared_ptr<const Dataset> &data, const DataLoaderOptions &options,
+            bool holdsTwo) {
+    for (int turn = holdsTwo ? 2 : 1; turn > 0; --turn)
+      turns_.push_back({DataLoader(data, options)});
+  }
+
+  [[nodiscard]] std::int64_t stepsPerPass() const { return turns_[0].loader.steps_per_pass(); }
+
+  Feeds of(std::int64_t step) {
+    Turn &turn = turns_[step % turns_.size()];
+    if (std::exchange(turn.step, step) != step) pointTo(turn.loader.batch(step), turn.feeds);
+    return turn.feeds;
+  }
+
+ private:
+  struct Turn {
+    DataLoader loader;
+    std::int64_t step = -1;
+    std::vector<const Tensor *> feeds;
+  };
+
+  std::vector<Turn> turns_;
+};
 
 void runStartup(Session &session, plan::Function function, const Scope &scope, int threads) {
   runtime::CpuExecutable startup(std::move(function), scope, threads);
@@ -44,11 +70,13 @@ class Tester {
   Tester(plan::Plan &plan, runtime::Devices &devices, int threads)
       : forward_(devices.load(0, std::move(*plan.mutable_test()), threads)),
         loader_(openData(plan.run(), Split::Test, forward_->function(),
-                         plan.job().trainers() * plan.devices()),
-                {.batch_size = plan.run().batch_size()}) {}
+                         plan.job().trainers() * plan.devices(), threads),
+                {.batch_size = plan.run().batch_size()}),
+        hasAuc_(plan.tests_auc()) {}
 
   TestResult run() {
-    std::vector<double> sums(forward_->function().fetches_size());
+    std::vector<double> sums(forward_->function().fetches_size() - (hasAuc_ ? 1 : 0));
+    metrics::Auc auc;
     std::vector<const Tensor *> feeds;
     double samples = 0;
     for (std::int64_t step = 0; step < loader_.steps_per_pass(); ++step) {
@@ -57,6 +85,7 @@ class Tester {
       forward_->load(feeds, {.batch = batch, .globalBatch = batch}, 0);
       try {
         forward_->run({});
+        if (hasAuc_) auc.update(forward_->fetch(static_cast<int>(sums.size())), *feeds.back());
       } catch (const Error &error) {
         fail("batch {} of the test data: {}", step + 1, error.what());
       }
@@ -66,21 +95,15 @@ class Tester {
     }
     TestResult result{.loss = sums[0] / samples};
     if (sums.size() > 1) result.accuracy = sums[1] / samples;
+    if (hasAuc_) result.auc = auc.eval();
     return result;
   }
 
  private:
   std::unique_ptr<Executable> forward_;
   DataLoader loader_;
+  bool hasAuc_;
 };
-
-void saveModel(const plan::Plan &plan, Scope &scope, const std::filesystem::path &directory) {
-  std::map<std::string, Tensor> model;
-  for (const std::string &name : plan.model_variables()) {
-    if (const Tensor *variable = scope.find_var(name)) model.emplace(name, *variable);
-  }
-  save_safetensors(directory / kModelFile, model);
-}
 
 void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Session &session,
            int threads) {
@@ -95,7 +118,8 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   runtime::Replicas main(plan.trainer().main(), devices, threads);
   // Files are opened before waiting for anyone. Fake data and the order need the common seed.
   const auto open = [&] {
-    return openData(run, Split::Train, main.first().function(), role.worker_num() * plan.devices());
+    return openData(run, Split::Train, main.first().function(), role.worker_num() * plan.devices(),
+                    threads);
   };
   std::shared_ptr<const Dataset> data = run.use_fake_data() ? nullptr : open();
   std::optional<Tester> tester;
@@ -103,12 +127,14 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   run.set_seed(session.agreeOn(run.seed()));
   if (!data) data = open();
   const bool shuffles = !run.no_random() && !run.use_fake_data();
-  DataLoader loader(data, {.batch_size = run.batch_size() * plan.devices(),
-                           .shuffle = shuffles,
-                           .seed = run.seed(),
-                           .worker_index = role.worker_index(),
-                           .worker_num = role.worker_num()});
-  const std::int64_t perPass = loader.steps_per_pass();
+  Lookahead batches(data,
+                    {.batch_size = run.batch_size() * plan.devices(),
+                     .shuffle = shuffles,
+                     .seed = run.seed(),
+                     .worker_index = role.worker_index(),
+                     .worker_num = role.worker_num()},
+                    session.prefetches(main));
+  const std::int64_t perPass = batches.stepsPerPass();
   const std::int64_t steps = run.has_iterations() ? run.iterations() : run.pass_num() * perPass;
   requireCommon(session, "--batch_size", run.batch_size());
   requireCommon(session, "the number of samples in the data", data->size());
@@ -118,17 +144,21 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   const auto endPass = [&](std::int64_t done) {
     if (!report) return;
     report->flush();
+    if (tester) session.settle();
     report->endPass((done + perPass - 1) / perPass,
                     tester ? std::optional(tester->run()) : std::nullopt);
   };
 
   runStartup(session, std::move(*plan.mutable_trainer()->mutable_startup()), scope, threads);
+  setTree(run, scope);
   const std::int64_t bytesAtStart = session.collectiveBytes();
-  std::vector<const Tensor *> feeds;
   for (std::int64_t step = 0; step < steps; ++step) {
     if (step > 0 && step % perPass == 0) endPass(step);
     if (report) report->beginStep();
-    pointTo(loader.batch(step), feeds);
+    const Feeds feeds = batches.of(step);
+    if (session.prefetches(main) && step + 1 < steps) session.prefetch(main, batches.of(step + 1));
+    // Only trainers that step together need a step for an empty part of a batch.
+    if (plan.job().has_async() && feeds[0]->shape()[0] == 0) continue;
     const std::int64_t samples = session.step(main, feeds);
     if (!report) continue;
     report->addStep([loss = main.first().fetchLater(0)] { return loss().item(); }, samples);
@@ -136,9 +166,12 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   }
   if (report) report->flush();
   session.drain([&]() -> runtime::Replicas & { return main; });
-  if (report && !flags.saveDir.empty()) saveModel(plan, scope, flags.saveDir);
+  if (report && !flags.saveDir.empty()) {
+    const std::vector names(plan.model_variables().begin(), plan.model_variables().end());
+    runtime::saveModel(flags.saveDir, scope, names);
+  }
   endPass(steps);
-  if (report) report->finish(session.collectiveBytes() - bytesAtStart);
+  if (report) report->finish(session.collectiveBytes() - bytesAtStart, session.totals());
   session.finish();
 }
 
@@ -149,19 +182,13 @@ void serve(plan::Role &functions, Session &session, int threads) {
   session.serve(main);
 }
 
-void requireSavable(const std::filesystem::path &directory) {
-  requireWritableDirectory(directory);
-  const std::filesystem::path file = directory / kModelFile;
-  if (std::filesystem::is_directory(file)) fail("cannot write {}: it is a folder", file.string());
-}
-
 }  // namespace
 
 void runPlan(const RoleMaker &role, const RunFlags &flags,
              const std::function<plan::Plan()> &makePlan) {
   std::optional<Session> session;
   try {
-    if (!flags.saveDir.empty() && role.is_first_worker()) requireSavable(flags.saveDir);
+    if (!flags.saveDir.empty() && role.is_first_worker()) runtime::requireSavable(flags.saveDir);
     plan::Plan plan = makePlan();
     if (!flags.testDataPath.empty() && !plan.run().with_test()) {
       fail("--test_data_path has no effect without --with_test");

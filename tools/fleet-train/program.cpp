@@ -1,0 +1,140 @@
+#include "tools/fleet-train/program.h"
+
+#include "fleet/tdm.h"
+#include "runtime/fail.h"
+#include "tools/fleet-train/settings.h"
+
+namespace fleet::training {
+namespace {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+void setText(const Graph &graph, StringRef attribute, StringRef text) {
+  graph.source()->setAttr(attribute, mlir::StringAttr::get(graph.source().getContext(), text));
+}
+
+models::Model modelOf(const ProgramFlags &flags, const RunFlags &runFlags) {
+  if (flags.model == "mnist") return models::mnist();
+  if (flags.model == "word2vec") return models::word2vec();
+  if (flags.model == "ctr") {
+    return models::ctr(
+        {.is_distributed = flags.isDistributed,
+         .input_per_slot = !flags.textFormat.empty() && flags.textFormat != "criteo"});
+  }
+  if (flags.model == "tdm") {
+    if (runFlags.treePath.empty()) fail("--model tdm needs --tree_path");
+    return models::tdm(load_tree(runFlags.treePath), {.is_distributed = flags.isDistributed});
+  }
+  if (flags.dataSet.empty()) fail("--model resnet needs --data_set cifar10");
+  return models::resnet_cifar10();
+}
+
+std::shared_ptr<Graph> buildModel(const ProgramFlags &flags, const RunFlags &runFlags) {
+  const ProgramGuard guard({}, {});
+  const models::Model model = modelOf(flags, runFlags);
+  const std::shared_ptr<Graph> &graph = Access::graph(model.loss);
+  requestMinimize(model.optimizer, model.loss, Where::current());
+  graph->findMinimize()->setLoc(graph->findName(model.loss.name()).getLoc());
+  if (model.accuracy) setText(*graph, kAccuracyAttr, model.accuracy->name());
+  if (model.prediction) setText(*graph, kAucAttr, model.prediction->name());
+  setText(*graph, kReaderAttr, model.reader);
+  return graph;
+}
+
+void overrideSettings(const Graph &graph, const OptimizerFlags &flags) {
+  MinimizeOp minimize = graph.findMinimize();
+  mlir::NamedAttrList settings = minimize ? minimize.getSettings() : mlir::NamedAttrList();
+  const auto entry = [&](StringRef rule, StringRef key) {
+    const auto entries = llvm::dyn_cast_if_present<mlir::DictionaryAttr>(settings.get(rule));
+    return entries ? entries.get(key) : Attribute();
+  };
+  const auto kind = llvm::dyn_cast_if_present<mlir::StringAttr>(entry("optimizer", "kind"));
+  const auto rate = llvm::dyn_cast_if_present<mlir::FloatAttr>(entry("schedule", "rate"));
+  const auto rules = overridesOf(flags, kind ? kind.str() : "",
+                                 rate ? std::optional(rate.getValueAsDouble()) : std::nullopt);
+  if (rules.empty()) return;
+  if (!minimize) {
+    // The command that emitted a program can also train it.
+    fmt::print(stderr,
+               "warning: the program's update is already built, so flags do not change its {}\n",
+               rules.begin()->first);
+    return;
+  }
+  for (const auto &[key, rule] : rules) {
+    mlir::NamedAttrList entries;
+    // --momentum alone leaves the other settings of the program's optimizer.
+    if (key == "optimizer" && flags.optimizer.empty()) {
+      entries = cast<mlir::DictionaryAttr>(settings.get(key));
+    }
+    for (const mlir::NamedAttribute given : toAttribute(minimize.getContext(), rule)) {
+      entries.set(given.getName(), given.getValue());
+    }
+    settings.set(key, entries.getDictionary(minimize.getContext()));
+  }
+  minimize.setSettingsAttr(settings.getDictionary(minimize.getContext()));
+}
+
+void clipErrors(const Graph &graph, double limit) {
+  if (stageOf(graph.source()) != Stage::Forward) {
+    fail("the program's backward pass is already built, so flags cannot clip its errors");
+  }
+  if (!std::isgreater(limit, 0)) fail("--error_clip must be positive, not {}", limit);
+  graph.source().walk([&](NameOp name) {
+    if (isPerSample(name.getValue().getType())) name.setClipError(ArrayRef<double>{-limit, limit});
+  });
+}
+
+/// Lowering works on one function at a time, and empties the others.
+bool isDumpOfLowering(ModuleOp program) {
+  int filled = 0;
+  program.walk([&](FuncOp function) { filled += function.getBody()->empty() ? 0 : 1; });
+  bool hasVars = false;
+  for (RoleOp role : program.getOps<RoleOp>()) hasVars |= !role.getOps<VarOp>().empty();
+  const bool makesTables =
+      program.walk([](MakeTableOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+  return (hasVars && filled == 1) || makesTables;
+}
+
+}  // namespace
+
+std::string textOf(const Graph &graph, StringRef attribute) {
+  const auto text = graph.source()->getAttrOfType<mlir::StringAttr>(attribute);
+  return text ? text.str() : "";
+}
+
+std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags, const RunFlags &runFlags) {
+  if (flags.model.empty() && flags.program.empty()) fail("give --model or --program; see --help");
+  if (!flags.dataSet.empty() && flags.model != "resnet") fail("--data_set is for --model resnet");
+  if (flags.isDistributed &&
+      (!flags.program.empty() || (flags.model != "ctr" && flags.model != "tdm")))
+    fail("--is_distributed is for --model ctr and tdm, without --program");
+  std::shared_ptr<Graph> graph = flags.model.empty() ? nullptr : buildModel(flags, runFlags);
+  if (!flags.program.empty()) {
+    const std::shared_ptr<Graph> model =
+        std::exchange(graph, std::make_shared<Graph>(flags.program));
+    if (isDumpOfLowering(graph->source())) {
+      fail("{} holds only one function, as the dumps of lowering do; train an earlier stage",
+           flags.program);
+    }
+    if (model) setText(*graph, kReaderAttr, textOf(*model, kReaderAttr));
+  }
+  if (!flags.textFormat.empty()) setText(*graph, kReaderAttr, flags.textFormat);
+  if (flags.seed) graph->setSeed(*flags.seed);
+  overrideSettings(*graph, flags.optimizer);
+  if (!flags.errorClipMethod.empty()) clipErrors(*graph, flags.errorClip.value_or(1));
+  return graph;
+}
+
+std::string nameLoss(Graph &graph) {
+  MinimizeOp minimize = graph.findMinimize();
+  std::string name = textOf(graph, kLossAttr);
+  if (!name.empty()) return name;
+  if (!minimize)
+    fail("the program has no 'fleet.minimize', nor a fleet.loss attribute to name its loss");
+  name = graph.uniqueName("loss");
+  Builder(minimize).make<NameOp>(name, minimize.getLoss(), false, nullptr);
+  setText(graph, kLossAttr, name);
+  return name;
+}
+
+}  // namespace fleet::training

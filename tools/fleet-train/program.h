@@ -1,0 +1,19 @@
+#pragma once
+
+// The program that the flags describe, before it is distributed.
+
+#include "frontends/graph.h"
+#include "tools/fleet-train/flags.h"
+
+namespace fleet::training {
+
+[[nodiscard]] std::shared_ptr<frontend::Graph> loadGraph(const ProgramFlags &flags,
+                                                         const RunFlags &runFlags);
+
+/// An attribute of the program. Empty if it has none.
+[[nodiscard]] std::string textOf(const frontend::Graph &graph, llvm::StringRef attribute);
+
+/// The name of the loss. A program that gives none gets one for the value that it minimizes.
+std::string nameLoss(frontend::Graph &graph);
+
+}  // namespace fleet::training
