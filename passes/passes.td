@@ -85,7 +85,7 @@ def Prune : Fleet_Pass<"prune"> {
 
 def DensifyGradients : Fleet_Pass<"densify-gradients"> {
   let summary = "Makes sparse gradients dense, for a strategy that adds them up or keeps them local";
-  let description = "Runs after `fleet-autodiff`. It refuses lazy Adam, whose result it would change.";
+  let description = "Runs after `fleet-autodiff`. It refuses a table, which has no dense form.";
   let options = [Option<"strategy", "strategy", "std::string", [{"a dense gradient"}],
                         "The strategy that errors name">];
 }

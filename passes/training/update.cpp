@@ -2,6 +2,8 @@
 
 #include "passes/training/update.h"
 
+#include "passes/distribution/tables.h"
+
 namespace fleet::passes {
 namespace {
 
@@ -27,6 +29,13 @@ class Update {
     load(parameter_);
     operands_.push_back(rows_ ? elementsOf(b_, gradient) : b_.dense(gradient.value));
     operands_.push_back(rate);
+  }
+
+  /// Leaves the rows whose dense gradient is all zeros as they are.
+  void skipZeroRows() {
+    const Expr gradient = (*this)[1];
+    const Expr counts = b_.sum(b_.convert(compare(gradient, Predicate::Ne, 0), b_.getF32Type()), 1);
+    changes_ = compare(b_.spread(counts, gradient.shape(), 1), Predicate::Gt, 0);
   }
 
   /// Adds state of the parameter's shape.
@@ -63,7 +72,8 @@ class Update {
   void store(ValueRange results) {
     for (auto [target, updated] : llvm::zip_equal(targets_, results)) {
       auto [var, old] = target;
-      b_.write(var, rows_ ? Value(b_.apply<ScatterOp>(updated, old, rows_)) : updated);
+      const Value kept = changes_ ? b_.select(changes_, b_(updated), b_(old)) : updated;
+      b_.write(var, rows_ ? Value(b_.apply<ScatterOp>(kept, old, rows_)) : kept);
     }
     for (auto [var, old, base] : powers_) b_.write(var, b_(old) * base);
   }
@@ -83,7 +93,7 @@ class Update {
 
   Builder &b_;
   VarOp parameter_;
-  Value rows_;
+  Value rows_, changes_;
   SmallVector<Value> operands_;
   SmallVector<std::pair<VarOp, Value>> targets_;
   SmallVector<std::tuple<VarOp, Value, double>> powers_;
@@ -243,6 +253,8 @@ void buildUpdate(Builder &b, Settings &s, Gradient &gradient, Value rate) {
   // A zero gradient changes nothing under SGD and Adagrad.
   Update update(b, gradient, rate,
                 isAdam ? s.flag("lazy_mode") : kind == "sgd" || kind == "adagrad");
+  if (isAdam && s.flag("lazy_mode") && !isSparse(gradient) && isLookedUp(gradient.parameter))
+    update.skipZeroRows();
   if (kind == "sgd") {
     update.apply<SgdOp>();
   } else if (kind == "momentum") {

@@ -92,7 +92,7 @@ int main(int argc, char **argv) try {
       {"hidden", [&] { choices.hidden = std::stoi(operands); }},
       {"batch_norm", [&] { choices.batchNorm = true; }},
       {"minimize", [&] { minimize(choices); }},
-      {"init_server", fleet::init_server},
+      {"init_server", [] { fleet::init_server(); }},
       {"run_server", fleet::run_server},
       {"init_worker", fleet::init_worker},
       {"stop_worker", fleet::stop_worker},

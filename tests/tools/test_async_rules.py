@@ -1,0 +1,192 @@
+"""Each asynchronous rule against NumPy, with files and signals to fix the order of messages."""
+
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import Job, strategy, wait_for
+from servers import SERVER_PROBE, STRATEGIES, a_sync, first_weights, gradient, play, printed, start
+
+EVERY_ROW = ",".join(map(str, range(10)))
+TABLES = ["dense", "sparse", "distributed"]
+SAMPLES = [([1, 1, 7], 1), ([2], -1), ([7, 9], 2), ([1], 0), ([0, 9], 3), ([7], 1), ([2, 2], 2)]
+STEPS = [f"step:{','.join(map(str, ids))}:{y}" for ids, y in SAMPLES]
+
+
+def report(table):
+    """Waits for all, and prints the weights."""
+    return f"barrier {'show:emb' if table == 'dense' else f'get:{EVERY_ROW}'} show:w stop_worker"
+
+
+def assert_weights(lines, expected):
+    for trainer in lines:
+        assert trainer[-2] + trainer[-1] == pytest.approx(expected, abs=1e-6)
+
+
+def in_turns(*turns):
+    """Two trainers' calls, such that the turns follow each other. Trainer 0 has the first."""
+    calls = ["await:ready", "touch:ready"]
+    for index, turn in enumerate(turns):
+        wait = f"await:turn{index - 1}" if index else ""
+        calls[index % 2] += f" {wait} {turn} touch:turn{index}"
+    return calls
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("servers", [1, 2])
+def test_a_server_applies_each_gradient_whole_as_it_comes(table, servers):
+    text = STRATEGIES["half_async"] + "min_block_size: 1"
+    calls = in_turns(*STEPS[:5])
+    lines = play(servers, text, f"table:{table}", *(f"{own} {report(table)}" for own in calls))
+    served = first_weights()
+    pulled = [served, served]
+    for turn, sample in enumerate(SAMPLES[:5]):
+        # Rows are fetched for each step, but dense values are those of the trainer's last answer.
+        seen = (
+            pulled[turn % 2] if table == "dense" else np.append(served[:-1], pulled[turn % 2][-1])
+        )
+        served = pulled[turn % 2] = served - 0.1 * gradient(seen, *sample)
+    assert_weights(lines, served)
+
+
+def test_the_decay_counts_the_steps_of_all_trainers():
+    calls = in_turns(" ".join(STEPS[:2]), STEPS[2], STEPS[3], STEPS[4])
+    lines = play(2, STRATEGIES["half_async"], "decay", *(f"{c} {report('dense')}" for c in calls))
+    served = first_weights()
+    pulled = [served, served]
+    for count, trainer in enumerate([0, 0, 1, 0, 1]):
+        change = 0.1 * 0.5**count * gradient(pulled[trainer], *SAMPLES[count])
+        served = pulled[trainer] = served - change
+    assert_weights(lines, served)
+
+
+@pytest.mark.parametrize("servers", [1, 2])
+def test_dc_asgd_compensates_for_what_changed_since_the_pull(servers):
+    text = a_sync("enable_dc_asgd: true") + "min_block_size: 1"
+    lines = play(servers, text, "", *(f"{own} {report('dense')}" for own in in_turns(*STEPS[:5])))
+    served = first_weights()
+    pulled = [served, served]
+    for turn, sample in enumerate(SAMPLES[:5]):
+        g = gradient(pulled[turn % 2], *sample)
+        served = pulled[turn % 2] = served - 0.1 * (g + g * g * (served - pulled[turn % 2]))
+    assert_weights(lines, served)
+
+
+class GeoTrainer:
+    def __init__(self, rows_are_lazy):
+        self.own, self.old, self.rows_are_lazy = first_weights(), first_weights(), rows_are_lazy
+        self.current = np.zeros(21, bool)
+
+    def pull(self, served, where):
+        self.own = np.where(where, self.own + served - self.old, self.own)
+        self.old = np.where(where, served, self.old)
+
+    def step(self, served, sample):
+        used = gradient(np.ones(21), sample[0], -1) != 0
+        if self.rows_are_lazy:  # A row catches up at its first use after an exchange.
+            self.pull(served, used & ~self.current & (np.arange(21) < 20))
+        self.current |= used
+        self.own = self.own - 0.1 * gradient(self.own, *sample)
+
+    def exchange(self, served):
+        delta = (self.own - self.old) / 2 * (self.current if self.rows_are_lazy else 1)
+        self.old = self.old + delta
+        self.pull(served + delta, np.arange(21) >= (20 if self.rows_are_lazy else 0))
+        self.current[:] = False
+        return served + delta
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("servers", [1, 2])
+def test_geo_sends_its_share_of_the_change_and_then_what_is_left(table, servers):
+    turns = [[0, 1], [2, 3], [4, 5], [6]]
+    calls = in_turns(*(" ".join(STEPS[index] for index in turn) for turn in turns))
+    text = a_sync("k_steps: 2") + "min_block_size: 1"
+    lines = play(servers, text, f"table:{table}", *(f"{own} {report(table)}" for own in calls))
+    served = first_weights()
+    trainers = [GeoTrainer(table != "dense") for _ in range(2)]
+    for number, turn in enumerate(turns):
+        for index in turn:
+            trainers[number % 2].step(served, SAMPLES[index])
+        served = trainers[number % 2].exchange(served)
+    assert_weights(lines, served)
+
+
+def test_geo_pushes_what_is_left_when_it_stops():
+    (lines,) = play(1, a_sync("k_steps: 100"), "", f"{STEPS[0]} stop_worker show:emb show:w")
+    assert_weights([lines], first_weights() - 0.1 * gradient(first_weights(), *SAMPLES[0]))
+
+
+def with_stopped_server(text, setup, calls, meanwhile):
+    """Runs one trainer's calls, of which the server gets nothing until `meanwhile` has returned."""
+    with Job((1, 1)) as job:
+        start(job, text, setup, f"touch:ready await:stopped {calls}")
+        wait_for(Path("ready").exists)
+        server = job.processes["server 0"]
+        server.send_signal(signal.SIGSTOP)
+        Path("stopped").touch()
+        meanwhile()
+        server.send_signal(signal.SIGCONT)
+        return printed(job.wait())
+
+
+@pytest.mark.parametrize(
+    ("merge", "updates"), [(1, [1] * 7), (3, [1, 1, 3, 2]), (16, [1, 1, 5])], ids=str
+)
+def test_queued_gradients_are_summed_and_count_as_their_steps(merge, updates):
+    calls = f"{' '.join(STEPS)} touch:queued {report('dense')}"
+    text = a_sync(f"max_merge_var_num: {merge}")
+    lines = with_stopped_server(text, "decay", calls, lambda: wait_for(Path("queued").exists))
+    served, count = first_weights(), 0
+    for steps in updates:
+        total = sum(gradient(first_weights(), *sample) for sample in SAMPLES[count:][:steps])
+        served, count = served - 0.1 * 0.5**count * total, count + steps
+    assert_weights(lines, served)
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"), [("send_queue_size: 4", 6), ("max_staleness: 2", 3)]
+)
+def test_a_slow_server_holds_a_trainer_up_and_its_memory_stays_bounded(settings, steps):
+    calls = " ".join(f"step:1:0 touch:step{number}" for number in range(1, 41))
+
+    def check():
+        wait_for(Path(f"step{steps}").exists)
+        time.sleep(1)
+        assert not Path(f"step{steps + 1}").exists()
+
+    gradient_bytes = 16 * 2**20
+    setup = f"rate:0.01 size:{gradient_bytes // 8},2"
+    (lines,) = with_stopped_server(a_sync(settings), setup, f"peak {calls} peak stop_worker", check)
+    assert lines[1][0] - lines[0][0] < 20 * gradient_bytes
+
+
+def test_a_bound_on_staleness_makes_a_trainer_wait_for_the_slowest():
+    fast = " ".join(f"{step} touch:step{number}" for number, step in enumerate(STEPS, 1))
+    with Job((2, 2)) as job:
+        slow = f"await:first {STEPS[0]} await:rest stop_worker"
+        start(job, a_sync("max_staleness: 2"), "", f"{fast} stop_worker", slow)
+        for steps, release in ((3, "first"), (4, "rest")):
+            wait_for(Path(f"step{steps}").exists)
+            time.sleep(0.5)
+            assert not Path(f"step{steps + 1}").exists()
+            Path(release).touch()
+        printed(job.wait())
+
+
+@pytest.mark.parametrize("mode", ["sync", "half_async", "async"])
+def test_a_rate_that_is_set_in_a_servers_scope_takes_effect(mode):
+    serve = "init_server set_rate:0.5 run_server"
+    lines = play(
+        2, STRATEGIES[mode], "table:sparse", f"{STEPS[0]} {report('sparse')}", server=serve
+    )
+    assert_weights(lines, first_weights() - 0.5 * gradient(first_weights(), *SAMPLES[0]))
+
+
+def test_without_the_launch_barrier_init_worker_does_not_wait():
+    strategy(a_sync("launch_barrier: false"))
+    with Job((1, 1)) as job:
+        job.start("trainer 0", [SERVER_PROBE, "strategy:strategy", "minimize", "init_worker"])
+        assert job.wait()["trainer 0"].returncode == 0
