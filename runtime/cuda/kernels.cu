@@ -124,7 +124,7 @@ __global__ void sum_runs(const SortEntry *entries, const long *starts, const flo
   const long column = element % width;
   const long row = starts[run] < count ? static_cast<long>(entries[starts[run]].key) : -1;
   float sum = 0;
-  for (long i = starts[run]; row >= 0 && i < starts[run + 1]; ++i)
+  for (long i = starts[run]; row != -1 && i < starts[run + 1]; ++i)
     sum += values[entries[i].index * width + column];
   sums[element] = sum;
   if (column == 0) rows[run] = row;

@@ -42,7 +42,7 @@ Action bindTreeSample(const BoundStep &bound) {
       rest = rest.subspan(layer.size());
       if (paths[entry] != 0) {
         const std::int64_t own = positionOf(paths[entry], layer);
-        if (own == std::ssize(layer)) {
+        if (paths[entry] < 0 || own == std::ssize(layer)) {
           fail(
               "a path has node {} at layer {}, which does not list it; set the tree's variables "
               "in the scope after the startup program ({})",

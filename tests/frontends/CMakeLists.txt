@@ -6,12 +6,13 @@ target_compile_definitions(frontend_bench PRIVATE
 
 fleet_test(convolution_test SOURCES convolution_test.cpp LIBRARIES frontend_bench)
 fleet_test(frontend_test
-  SOURCES block_test.cpp errors_test.cpp fusion_test.cpp gradient_test.cpp kernel_test.cpp
-          layers_test.cpp optimizer_test.cpp parallel_test.cpp program_test.cpp
-          random_test.cpp strategy_test.cpp
+  SOURCES block_test.cpp dataset_test.cpp errors_test.cpp fusion_test.cpp gradient_test.cpp
+          kernel_test.cpp layers_test.cpp optimizer_test.cpp parallel_test.cpp program_test.cpp
+          random_test.cpp sparse_test.cpp strategy_test.cpp transpiler_test.cpp
   LIBRARIES frontend_bench fleet_models)
+fleet_test(tdm_test SOURCES tdm_test.cpp LIBRARIES frontend_bench fleet_models)
 
-# All of them again, on the emulated GPU.
+# The first two again, on the emulated GPU.
 if(FLEET_HAS_CUDA)
   foreach(shard RANGE 3)
     foreach(program convolution_test frontend_test)

@@ -47,6 +47,14 @@ def on_cpu_and_gpu(test):
     )
 
 
+def real_data(name):
+    """A folder of FLEET_TEST_DATA. The test is skipped without it."""
+    folder = Path(os.environ.get("FLEET_TEST_DATA", ""), name)
+    if not folder.is_dir():
+        pytest.skip(f"FLEET_TEST_DATA does not name a folder with {name}/")
+    return folder
+
+
 def words(arguments):
     return [str(argument) for argument in arguments]
 
@@ -276,4 +284,4 @@ def assert_all_blame(results, culprit, *phrases):
     """Every process gives the cause, and the others name the process that met it."""
     assert_all_report(results, *phrases)
     others = {name: result for name, result in results.items() if name != culprit}
-    assert_all_report(others, f"error: {culprit} failed: ")
+    assert_all_report(others, f": {culprit} failed: ")

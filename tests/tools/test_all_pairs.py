@@ -11,6 +11,7 @@ from harness import (
     TOLERANCE,
     TRAIN,
     distance,
+    metrics,
     norm,
     strategy,
     succeed,
@@ -145,3 +146,46 @@ def test_a_job_matches_one_process(smooth, alone, case):
         assert 0 < norm(job, expected) < 0.02 * norm(expected, alone(steps=0))
     else:
         assert distance(job, expected) < TOLERANCE
+
+
+MODES = {
+    "half_async": ["--sync_mode", "half_async"],
+    "async": ["--async_mode"],
+    "bounded": ["--async_mode", "--max_staleness", 1],
+    "geo": ["--sync_mode", "geo"],
+}
+SERVED = {axis: AXES[axis] for axis in AXES if axis != "update"}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, marks=[pytest.mark.gpu] * bool(case["device"]))
+        for case in all_pairs(SERVED | {"mode": MODES})
+    ],
+    ids=name_of,
+)
+def test_an_asynchronous_job_follows_one_process(smooth, alone, case):
+    period = "a_sync_configs { k_steps: 3 }" if case["mode"] == "geo" else ""
+    how = flags_of(case, SERVED)
+    strategy(period + (RECOMPUTE if case["recompute"] else ""))
+    flags = [*smooth, *RATE, *how, "--strategy", "strategy", *MODES[case["mode"]]]
+    window = WINDOW if case["merge"] else 1
+    batch = BATCH // window // (2 if case["devices"] else 1)
+    first = alone(steps=0)
+
+    # One trainer's gradients are not stale in its first update, nor ever if it waits for answers.
+    updates = UPDATES if case["mode"] in ("half_async", "geo") else 1
+    job = train(*flags, mode=(1, 2), batch=batch, steps=updates * window)
+    expected = alone(*flags_of(case, WHAT), steps=updates)
+    if case["amp"]:
+        assert 0 < norm(job, expected) < 0.02 * norm(expected, first)
+    else:
+        assert distance(job, expected) < TOLERANCE
+
+    # Those of two come in any order, so only the direction of the change is known.
+    job = train(*flags, mode=SERVERS, batch=batch, steps=UPDATES * window)
+    assert metrics()[1]["examples"] == UPDATES * BATCH
+    expected = alone(*flags_of(case, WHAT))
+    ours, theirs = norm(job, first), norm(expected, first)
+    assert (ours**2 + theirs**2 - norm(job, expected) ** 2) / (2 * ours * theirs) > 0.5

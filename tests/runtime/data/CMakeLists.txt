@@ -1,6 +1,6 @@
 fleet_test(data_test
-  SOURCES cifar10_test.cpp data_loader_test.cpp fake_dataset_test.cpp idx_test.cpp
-          safetensors_test.cpp
+  SOURCES auc_test.cpp cifar10_test.cpp data_loader_test.cpp fake_dataset_test.cpp idx_test.cpp
+          safetensors_test.cpp tree_test.cpp
   LIBRARIES fleet_data ZLIB::ZLIB)
 
 fleet_test(text_test
