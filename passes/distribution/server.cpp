@@ -12,7 +12,11 @@ bool isSharedReduction(Operation *op) {
 
 /// Whether a block of rows of the results needs only the same rows of the operands.
 bool worksByRow(Operation *op) {
-  if (auto expand = dyn_cast<ExpandOp>(op)) return expand.getDims().empty();
+  if (auto reduce = dyn_cast<ReduceOp>(op)) return !llvm::is_contained(reduce.getDims(), 0);
+  if (auto expand = dyn_cast<ExpandOp>(op)) {
+    return expand.getDims().empty() ||
+           (expand.getDims().front() == 0 && expand.getInput().getDefiningOp<ReduceOp>());
+  }
   return op->hasTrait<Pointwise>() ||
          isa<ReadOp, WriteOp, ConstantOp, ExtentOp, RandomKeyOp, RandomOp, GatherOp, ScatterOp,
              SparseMergeOp, SparseRowsOp, SparseValuesOp, SparseReplaceOp, DensifyOp, IfOp, YieldOp,

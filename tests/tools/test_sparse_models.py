@@ -80,11 +80,11 @@ def test_ctr_reads_paddlerecs_files_and_runs_from_a_plan():
     slots = ["--text_format", "slot_value", "--data_path", folder / "paddlerec_slots.txt"]
     raw = ["--data_path", folder / "paddlerec_raw.tsv", "--pipe_command", "head -80"]
     for flags in (slots, raw):
-        job = ["--worker_num", 2, "--server_num", 2, "--async_mode", "--pass_num", 3]
+        job = ["--worker_num", 2, "--server_num", 2, "--async_mode", "--pass_num", 20]
         succeed(TRAIN, "--model", "ctr", *flags, *job, "--emit_plan", "plan")
         succeed(*launcher(SERVERS), EXEC, "plan", "--metrics", "metrics.jsonl")
         steps, summary = metrics()
-        assert summary["examples"] == 240
+        assert summary["examples"] == 20 * 80
         assert steps[-1]["loss"] < steps[0]["loss"]
 
 
