@@ -117,7 +117,9 @@ bool isOn(const Strategy &strategy, StringRef flag) {
 llvm::Error checkCombination(const Strategy &strategy, int servers, Stage from) {
   for (const auto &[first, second, why] : kConflicts) {
     if (isOn(strategy, first) && (second == kWithServers ? servers > 0 : isOn(strategy, second))) {
-      return refuse("{} cannot be combined with {}: {}", first.str(), second.str(), why.str());
+      const StringRef mode = strategy.a_sync() ? "a_sync" : strategy.hybrid() ? "hybrid" : second;
+      return refuse("{} cannot be combined with {}: {}", first.str(),
+                    (second == kWithServers ? mode : second).str(), why.str());
     }
   }
   // A dump does not say which passes it has been through, so they must all be still to come.

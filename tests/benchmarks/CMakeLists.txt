@@ -1,2 +1,5 @@
 add_executable(text-speed text_speed.cpp)
 target_link_libraries(text-speed PRIVATE fleet_internal fleet_data)
+
+add_executable(table-memory table_memory.cpp)
+target_link_libraries(table-memory PRIVATE fleet::fleet)

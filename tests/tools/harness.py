@@ -147,6 +147,21 @@ def embedding(optimizer='kind = "sgd"', *, dropout=0.0, sparse=True):
     return ["--program", "program.mlir", "--use_fake_data"]
 
 
+def every_model():
+    """The names that fleet-train takes."""
+    return re.search(r"--model TEXT:\{(.*?)\}", run(TRAIN, "--help").stdout)[1].split(",")
+
+
+def model_flags(name):
+    """What a predefined model needs beside its data. tdm gets a tree of two items."""
+    if name == "tdm":
+        np.save("travel_list.npy", [[1], [2]])
+        np.save("tree_info.npy", [[0, 0, 0, 1, 2], [0, 1, 0, 0, 0], [1, 1, 0, 0, 0]])
+        Path("layer_list.txt").write_text("1,2")
+    needed = {"resnet": ["--data_set", "cifar10"], "tdm": ["--tree_path", "."]}
+    return ["--model", name, *needed.get(name, [])]
+
+
 def strategy(text):
     """The flags that apply a strategy. They hold until the next call."""
     Path("strategy").write_text(text)

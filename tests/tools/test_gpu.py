@@ -1,8 +1,6 @@
 """Models and NCCL on a GPU, against the CPU."""
 
 import signal
-import sys
-from pathlib import Path
 
 import pytest
 from harness import (
@@ -16,7 +14,9 @@ from harness import (
     assert_all_succeed,
     distance,
     embedding,
+    every_model,
     metrics,
+    model_flags,
     norm,
     read,
     strategy,
@@ -26,21 +26,18 @@ from harness import (
     weights,
 )
 
-sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
-from compare import WORKLOADS
-
 pytestmark = pytest.mark.gpu
 CPU = ["--device", "CPU"]
 GPU = ["--device", TEST_DEVICE or "GPU"]
 
 
-@pytest.mark.parametrize("model", WORKLOADS)
+@pytest.mark.parametrize("model", every_model())
 @pytest.mark.parametrize(
     ("precision", "tolerance"),
     [("f32", 1e-4), ("tf32", 5e-3), ("bfloat16", 4e-2), ("float16", 5e-3)],
 )
 def test_a_model_takes_the_step_that_the_cpu_takes(model, precision, tolerance):
-    flags = ["--model", model, *WORKLOADS[model].fleet_flags, "--use_fake_data"]
+    flags = [*model_flags(model), "--use_fake_data"]
     flags += ["--optimizer", "momentum"]
     start = train(*flags, *CPU, steps=0)
     expected, loss = train(*flags, *CPU, batch=7, steps=1), metrics()[0][0]["loss"]
@@ -62,9 +59,9 @@ def test_passes_with_a_short_batch_and_tests_match_the_cpu(smooth):
     assert metrics()[1]["test_loss"] == pytest.approx(on_cpu[1]["test_loss"], abs=TOLERANCE)
 
 
-@pytest.mark.parametrize("model", WORKLOADS)
+@pytest.mark.parametrize("model", every_model())
 def test_a_run_repeats_bit_for_bit(model):
-    flags = ["--model", model, *WORKLOADS[model].fleet_flags, "--use_fake_data", *GPU]
+    flags = [*model_flags(model), "--use_fake_data", *GPU]
     size = {"batch": 128, "steps": 20} if TEST_DEVICE == "GPU" else {"batch": 2, "steps": 2}
     assert distance(train(*flags, **size), train(*flags, **size)) == 0
 

@@ -3,16 +3,12 @@
 import os
 import re
 import subprocess
-import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BUILD, TRAIN, embedding, read, strategy, succeed
-
-sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
-from compare import WORKLOADS
+from harness import BUILD, TRAIN, embedding, every_model, model_flags, read, strategy, succeed
 
 PTXAS = re.search(r"^FLEET_PTXAS:FILEPATH=(/.*)$", read(BUILD / "CMakeCache.txt"), re.MULTILINE)
 HASH_LENGTH = 32  # An entry of the kernel cache starts with a hash.
@@ -48,10 +44,10 @@ def assemble(kernels, functions=()):
             warnings.warn(f"kernels for {architecture} spill {sizes} bytes", stacklevel=1)
 
 
-@pytest.mark.parametrize("model", WORKLOADS)
+@pytest.mark.parametrize("model", every_model())
 def test_a_models_kernels_assemble_and_use_wide_accesses(model):
     for text in ("", "amp: true", "amp: true amp_configs { dtype: 'float16' }"):
-        kernels = kernels_of("--model", model, *WORKLOADS[model].fleet_flags, *strategy(text))
+        kernels = kernels_of(*model_flags(model), *strategy(text))
     assert any("ld.global.v4.b32" in code and "st.global.v4.b32" in code for code in kernels)
     assemble(kernels)
 

@@ -10,7 +10,24 @@ from harness import OPT, read, refusal, run, succeed
 ROOT = Path(__file__).parents[2]
 DOCS = read(ROOT / "docs" / "strategies.md")
 SERVERS = "parameter servers"
+NEED_SERVERS = {SERVERS, "a_sync", "hybrid", "slice_var_up", "min_block_size", "split_method"}
 STRATEGIES = re.findall(r"\w+", re.search(r"^\| \| amp .*", DOCS, re.MULTILINE)[0])
+
+
+def with_table(program):
+    """Adds the rows of a sparse embedding to the loss."""
+    table, rows = "tensor<10x4xf32>", "tensor<?x4xf32>"
+    added = f"""%ids = fleet.feed "ids" : tensor<?xi64>
+        %table = fleet.read @table : {table}
+        %rows = fleet.gather %table[%ids] sparse : {table}, tensor<?xi64> -> {rows}
+        %extra = fleet.reduce sum %rows dims [0, 1] : {rows} -> tensor<f32>
+        %both = fleet.add %loss, %extra : tensor<f32>
+        fleet.minimize %both"""
+    first = f"""fleet.var parameter @table : {table}
+        fleet.func @startup {{
+        %start = fleet.constant 0.0 : {table}
+        fleet.write @table, %start : {table}"""
+    return program.replace("fleet.minimize %loss", added).replace("fleet.func @startup {", first)
 
 
 def minimize(text, servers=0):
@@ -21,6 +38,8 @@ def minimize(text, servers=0):
     program = program.replace(
         "\nfleet.var", '\nmodule attributes {fleet.loss = "loss"} {\nfleet.var', 1
     )
+    if "hybrid: true" in text:
+        program = with_table(program)
     Path("program.mlir").write_text(program + "}")
     Path("strategy").write_text(text)
     return [OPT, "program.mlir", f"--fleet-minimize=strategy=strategy trainers=2 servers={servers}"]
@@ -43,7 +62,7 @@ def test_the_table_has_every_pair():
 @pytest.mark.parametrize("pair", table(), ids="+".join)
 def test_a_pair_composes_as_the_table_says(pair):
     text = "".join(f"{name}: true\n" for name in pair if name != SERVERS)
-    command = minimize(text, servers=2 if SERVERS in pair else 0)
+    command = minimize(text, servers=2 if NEED_SERVERS & set(pair) else 0)
     if table()[pair]:
         assert "fleet.role @trainer" in succeed(*command)
     else:
@@ -79,8 +98,17 @@ VALUES = {
     "lamb_configs.exclude_from_weight_decay": "'w'",
     "fuse_grad_size_in_MB": "1",
     "min_block_size": "1000000",
+    "split_method": "'HashName'",
     "passes.before_autodiff": "'fleet-lars'",
 }
+
+
+# These leave the program as it is. test_gpu_calls.py and test_async_rules.py see their effects.
+AT_RUN_TIME = [
+    "cudnn_exhaustive_search",
+    "conv_workspace_size_limit",
+    "a_sync_configs.launch_barrier",
+]
 
 
 def listed(pattern):
@@ -120,7 +148,7 @@ def test_a_field_works_or_is_needless_or_is_refused(compiled, field):
     setting = f"{name}: {value}"
     owner = message.removesuffix("_configs")
     base = f"{owner}: true\n" if owner in STRATEGIES else ""
-    servers = 2 if field in ("slice_var_up", "min_block_size") else 0
+    servers = 2 if NEED_SERVERS & {field, owner} else 0
     # A ramp of one sparsity has no length.
     ramp = "sparsity: [0.5, 0.9]" if owner == "dgc" else ""
     before, after = (
@@ -132,7 +160,9 @@ def test_a_field_works_or_is_needless_or_is_refused(compiled, field):
         assert f"the strategy has {field}: " in result.stderr
     else:
         assert result.returncode == 0, result.stderr
-        assert (result.stdout == compiled(before, servers).stdout) == is_in(NEEDLESS, field)
+        assert (result.stdout == compiled(before, servers).stdout) == is_in(
+            NEEDLESS + AT_RUN_TIME, field
+        )
 
 
 @pytest.mark.parametrize("value", ["PIPELINE", "HETER"])
