@@ -54,10 +54,10 @@ def Fleet_SparseSliceOp : Fleet_SparseUserOp<"sparse_slice",
 }
 
 def Fleet_MergeRowsOp : Fleet_PureOp<"merge_rows"> {
-  let summary = "Sorts row numbers and sums the values of equal ones, in their given order";
+  let summary = "Sums the values of equal row numbers, in their given order";
   let description = [{
-    Numbers are in their unsigned order, and row -1 is dropped. The results are padded with it, and
-    with zeros.
+    Each device has its own order for the rows of the result. Row -1 is dropped, and the results are
+    padded with it and with zeros.
 
     - (C1) Operands and results are the two halves of sparse gradients of one table. The results'
       capacity is the operands', or that over the global batch.

@@ -11,8 +11,8 @@ fleet_library(fleet_kernel SOURCES cpu/kernel.cpp PRIVATE fleet_base fleet::LLVM
 set(per_row server/communicator.cpp server/geo_table.cpp server/remote_table.cpp server/server.cpp
             tables/hash_table.cpp)
 fleet_library(fleet_runtime
-  SOURCES cpu/executable.cpp cpu/indices.cpp cpu/launch.cpp cpu/onednn.cpp cpu/thread_team.cpp
-          cpu/threads.cpp
+  SOURCES cpu/executable.cpp cpu/indices.cpp cpu/launch.cpp cpu/onednn.cpp
+          cpu/sparse_product.cpp cpu/thread_team.cpp cpu/threads.cpp
           executor/all_reduce.cpp executor/arena.cpp executor/binding.cpp executor/communication.cpp
           executor/devices.cpp executor/executable.cpp executor/replicas.cpp executor/session.cpp
           executor/messages.cpp executor/model_file.cpp plan/plan_file.cpp ${per_row}
@@ -20,5 +20,5 @@ fleet_library(fleet_runtime
   PUBLIC fleet_base fleet_distributed fleet_gpu_count fleet_plan_proto absl::flat_hash_set
   PRIVATE fleet_data fleet_kernel fleet::LLVM OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
 add_subdirectory(cuda)
-set_source_files_properties(cpu/indices.cpp cpu/launch.cpp executor/messages.cpp ${per_row}
-                            PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG")
+set_source_files_properties(cpu/indices.cpp cpu/launch.cpp cpu/sparse_product.cpp
+                            executor/messages.cpp ${per_row} PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG")

@@ -1,10 +1,10 @@
 // The steps whose work depends on the values of indices.
 
 #include <bit>
-#include <numeric>
 
 #include "runtime/cpu/steps.h"
 #include "runtime/executor/communication.h"
+#include "runtime/tables/distinct.h"
 #include "runtime/tables/steps.h"
 
 namespace fleet::runtime {
@@ -36,56 +36,16 @@ Action bindCheckIndices(const BoundStep &bound) {
   };
 }
 
-/// A row, and the entry that gives its values.
-struct Entry {
-  std::uint64_t row;
-  std::size_t position;
-};
-
-/// A stable radix sort, on the bits in which rows differ.
-void sortByRow(std::vector<Entry> &entries, std::vector<Entry> &spare) {
-  constexpr int kBits = 11;
-  constexpr std::uint64_t kMask = (1 << kBits) - 1;
-  std::uint64_t varying = 0;
-  for (const Entry &entry : entries) varying |= entry.row ^ entries[0].row;
-  spare.resize(entries.size());
-  while (varying != 0) {
-    const int shift = std::countr_zero(varying);
-    varying &= ~(kMask << shift);
-    std::array<std::size_t, kMask + 1> starts{};
-    for (const Entry &entry : entries) ++starts[entry.row >> shift & kMask];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), std::size_t{0});
-    for (const Entry &entry : entries) spare[starts[entry.row >> shift & kMask]++] = entry;
-    entries.swap(spare);
-  }
-}
-
 Action bindMergeRows(const BoundStep &bound) {
-  return
-      [bound, entries = std::vector<Entry>(), spare = std::vector<Entry>()](const Peers &) mutable {
-        const Ids rows = bound.inputs[0].as<std::int64_t>();
-        const std::span<const float> values = bound.inputs[1].as<float>();
-        const std::span<std::int64_t> mergedRows = bound.outputs[0].as<std::int64_t>();
-        const std::span<float> merged = bound.outputs[1].as<float>();
-        const std::size_t width = rows.empty() ? 0 : values.size() / rows.size();
-
-        entries.clear();
-        for (std::size_t position = 0; position < rows.size(); ++position) {
-          if (rows[position] != kNoId)
-            entries.push_back({static_cast<std::uint64_t>(rows[position]), position});
-        }
-        sortByRow(entries, spare);
-        std::ranges::fill(mergedRows, kNoId);
-        std::ranges::fill(merged, 0.0F);
-        std::size_t count = 0;
-        for (const Entry &entry : entries) {
-          const auto row = static_cast<std::int64_t>(entry.row);
-          count += count == 0 || mergedRows[count - 1] != row ? 1 : 0;
-          mergedRows[count - 1] = row;
-          float *sum = &merged[(count - 1) * width];
-          for (std::size_t i = 0; i < width; ++i) sum[i] += values[entry.position * width + i];
-        }
-      };
+  return [bound, distinct = Distinct()](const Peers &) mutable {
+    const Ids rows = bound.inputs[0].as<std::int64_t>();
+    const std::span<std::int64_t> mergedRows = bound.outputs[0].as<std::int64_t>();
+    const std::span<float> merged = bound.outputs[1].as<float>();
+    const std::span<const float> sums = distinct.addUp(rows, bound.inputs[1].as<float>(), merged,
+                                                       [](std::int64_t id) { return id != kNoId; });
+    std::ranges::fill(merged.subspan(sums.size()), 0.0F);
+    std::fill(std::ranges::copy(distinct.ids(), mergedRows.begin()).out, mergedRows.end(), kNoId);
+  };
 }
 
 Action bindTopK(const BoundStep &bound) {

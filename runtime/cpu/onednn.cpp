@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "runtime/cpu/sparse_product.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/fail.h"
 
@@ -155,6 +156,13 @@ Action bindMatmul(const BoundStep &bound) {
     const View &lhs = bound.inputs[0];
     const View &rhs = bound.inputs[1];
     const View &result = bound.outputs[0];
+    const auto matrix = [](const View &view, bool flips) {
+      return Matrix{view.as<float>().data(), view.shape[flips ? 1 : 0], view.shape[flips ? 0 : 1],
+                    flips};
+    };
+    if (multiplyIfSparse(matrix(lhs, matmul.transpose_lhs()), matrix(rhs, matmul.transpose_rhs()),
+                         result.as<float>().data()))
+      return;
     const dnnl::status status =
         dnnl::sgemm(matmul.transpose_lhs() ? 'T' : 'N', matmul.transpose_rhs() ? 'T' : 'N',
                     result.shape[0], result.shape[1], lhs.shape[matmul.transpose_lhs() ? 0 : 1], 1,

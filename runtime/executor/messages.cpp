@@ -42,17 +42,10 @@ class Router {
       rows.bytes = std::as_bytes(std::span(masked_));
       return;
     }
-    const std::size_t width = values.bytes.size() / sizeof(float) / ids.size();
-    const auto *given = reinterpret_cast<const float *>(values.bytes.data());
-    distinct_.reset(ids.size());
-    sums_.assign(ids.size() * width, 0);
-    for (std::size_t i = 0; i < ids.size(); ++i) {
-      if (!isWanted(ids[i])) continue;
-      float *sum = &sums_[distinct_.numberOf(ids[i]) * width];
-      for (std::size_t j = 0; j < width; ++j) sum[j] += given[i * width + j];
-    }
+    sums_.resize(values.bytes.size() / sizeof(float));
+    const std::span given(reinterpret_cast<const float *>(values.bytes.data()), sums_.size());
+    values.bytes = std::as_bytes(distinct_.addUp(ids, given, sums_, isWanted));
     rows.bytes = std::as_bytes(std::span(distinct_.ids()));
-    values.bytes = std::as_bytes(std::span(sums_).first(distinct_.ids().size() * width));
   }
 
  private:

@@ -62,18 +62,20 @@ class Measurement:
     peak_mib: float
 
 
-def train(command: list[str], folder: Path, threads: int) -> tuple[dict[str, float], float]:
+def train(command: list[str], folder: Path, threads: int | None) -> tuple[dict[str, float], float]:
     """Runs a training command in a folder. Returns its summary and its peak memory in MiB."""
     folder.mkdir(exist_ok=True)
     metrics, log = folder / "metrics.jsonl", folder / "log"
     metrics.unlink(missing_ok=True)
-    command = [*command, "--threads", str(threads), "--metrics", str(metrics)]
+    command = [*command, "--metrics", str(metrics)]
     environment = os.environ | {
         "FLEET_CACHE_DIR": str(folder / "cache"),
         "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"),
         "TMPDIR": str(folder),  # Where torch.compile keeps its precompiled headers.
-        "OMP_NUM_THREADS": str(threads),
     }
+    if threads:
+        command += ["--threads", str(threads)]
+        environment["OMP_NUM_THREADS"] = str(threads)
     with log.open("w") as output:
         process = subprocess.Popen(
             command, cwd=folder, env=environment, stdout=output, stderr=output

@@ -42,7 +42,7 @@ class Contender:
 
     name: str
     command: list[str]
-    threads: int
+    threads: int | None
     tested: bool = True
     ms_per_step: list[float] = field(default_factory=list)
     examples_per_s: list[float] = field(default_factory=list)
@@ -78,7 +78,7 @@ def fleet_contenders(args: argparse.Namespace) -> list[Contender]:
         Contender(
             f"{FLEET} with a server, {mode}",
             with_server(args, [*fleet, "--sync_mode", mode]),
-            args.job_threads or args.threads,
+            args.job_threads,
         )
         for mode in ("sync", "async")
     ]
@@ -142,7 +142,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--no_fleet", action="store_true", help="run only the peer")
     parser.add_argument("--no_test", action="store_true", help="measure only the speed")
     parser.add_argument(
-        "--job_threads", type=int, help="for Fleet's server and its trainer (default: --threads)"
+        "--job_threads", type=int, help="for Fleet's server and its trainer (default: their own)"
     )
     parser.add_argument(
         "--paddle_threads",

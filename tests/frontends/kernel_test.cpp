@@ -201,6 +201,40 @@ TEST(Kernels, ALinearLayerKeepsANanThroughItsRelu) {
   EXPECT_THAT(valuesOf(bench.run({y})[0]), testing::Each(testing::IsNan()));
 }
 
+/// Three quarters of its elements are zeros, if it `isSparse`.
+Tensor operand(std::int64_t rows, std::int64_t columns, bool flips, bool isSparse) {
+  const Tensor matrix =
+      uniform(flips ? Shape{columns, rows} : Shape{rows, columns}, static_cast<int>(rows));
+  for (float &value : matrix.values<float>())
+    value = isSparse && std::abs(value) < 0.75 ? 0 : value;
+  return matrix;
+}
+
+TEST(Kernels, ProductsWithManyZerosInEitherOperand) {
+  for (const auto [m, n, k] :
+       {std::array{64, 64, 64}, {530, 65, 131}, {67, 177, 97}, {81, 273, 70}}) {
+    for (int variant = 0; variant < 8; ++variant) {
+      const bool flipsX = (variant & 1) != 0;
+      const bool flipsY = (variant & 2) != 0;
+      const Tensor x = operand(m, k, flipsX, variant < 4);
+      const Tensor y = operand(k, n, flipsY, variant >= 4);
+      const std::span<const float> xs = x.values<float>();
+      const std::span<const float> ys = y.values<float>();
+      std::vector<double> expected(static_cast<std::size_t>(m) * n);
+      for (int at = 0; at < m * n; ++at) {
+        for (int i = at / n, j = at % n, l = 0; l < k; ++l)
+          expected[at] +=
+              double{xs[flipsX ? l * m + i : i * k + l]} * ys[flipsY ? j * k + l : l * n + j];
+      }
+      Bench bench({}, 3);
+      const Variable product =
+          matmul(bench.parameter("x", x), bench.parameter("y", y), {flipsX, flipsY});
+      bench.start();
+      EXPECT_TRUE(isClose(bench.run({product})[0], rounded(expected))) << m << ", " << variant;
+    }
+  }
+}
+
 TEST(Kernels, AVariableIsCurrentWhereverItIsUsed) {
   Bench bench;
   const Variable x = bench.input("x", {{1, 1}, std::vector{1.0F}});

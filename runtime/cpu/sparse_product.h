@@ -1,0 +1,21 @@
+#pragma once
+
+// Matrix products that skip an operand's zeros, such as those that ReLU and dropout leave in
+// activations and in their gradients. A skipped zero adds nothing, even times an infinity.
+
+#include <cstdint>
+
+namespace fleet::runtime {
+
+/// An operand as the product sees it. Its memory is row-major, or that of its transpose.
+struct Matrix {
+  const float *data;
+  std::int64_t rows, columns;
+  bool isTransposed;
+};
+
+/// Computes the row-major `result` on the calling thread's OpenMP team, if a sample of the operands
+/// shows that skipping zeros is faster on this processor. Otherwise it returns false.
+[[nodiscard]] bool multiplyIfSparse(const Matrix &lhs, const Matrix &rhs, float *result);
+
+}  // namespace fleet::runtime
