@@ -2,6 +2,7 @@
 
 #include "fleet/fleet.h"
 
+#include <cmath>
 #include <cstdlib>
 #include <thread>
 
@@ -129,6 +130,11 @@ void stop_worker() {
 
 void barrier_worker() { frontend::meetTrainers("barrier_worker", {}); }
 
+Staleness get_staleness() {
+  const auto [mean, most] = memberAs(Role::Worker, "get_staleness").session().staleness();
+  return {mean, most};
+}
+
 std::vector<std::filesystem::path> split_files(const std::vector<std::filesystem::path> &files) {
   const auto firstOf = [&](std::ptrdiff_t trainer) {
     const auto [each, rest] = std::div(std::ssize(files), std::ptrdiff_t{worker_num()});
@@ -158,6 +164,8 @@ double metrics::auc(Auc own) {
   frontend::meetTrainers("metrics::auc", [&](runtime::Group &trainers) {
     runtime::sumCounts(trainers, own.counts());
   });
+  if (std::isnan(own.eval()))
+    fail("an AUC needs samples of both classes, which the trainers have not seen");
   return own.eval();
 }
 

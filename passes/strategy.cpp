@@ -152,6 +152,8 @@ llvm::Error checkAsync(const Strategy &strategy, JobSize size, Stage from) {
        {config.enable_dc_asgd(), "enable_dc_asgd"},
        {config.max_staleness() > 0, "max_staleness"},
        {merges, "max_merge_var_num"}}};
+  if (!strategy.a_sync() && config.send_queue_size() != proto::AsyncConfig().send_queue_size())
+    return refuse("a_sync_configs has send_queue_size, but a_sync is off");
   for (const auto &[isSet, name] : settings) {
     if (isSet && !strategy.a_sync())
       return refuse("a_sync_configs has {}, but a_sync is off", name);

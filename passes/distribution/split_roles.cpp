@@ -74,6 +74,13 @@ class ServerSplit {
              << (mode_ == Mode::Hybrid ? "sparse embedding" : "parameter")
              << " for servers to hold";
     }
+    for (const StringRef name : work_.tables) {
+      VarOp var = findVar(module_, name);
+      if (mode_ != Mode::Geo || !var.getTable() || var.getTableAttr().getAdmit() == 1) continue;
+      return mlir::emitError(var.getLoc(),
+                             "geo cannot be combined with admit_after: trainers update "
+                             "their own rows before any server has counted them");
+    }
     if (mode_ != Mode::Geo && failed(findSharedVars())) return failure();
     eraseFromStartup([&](Operation *op) {
       return Tags::of(op).role == OpRole::Rpc && work_.placement.contains(servedBy(op));

@@ -230,6 +230,12 @@ struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
       mlir::emitError(module.getLoc(), "the program has no @trainers; run fleet-minimize first");
       return signalPassFailure();
     }
+    if (const auto mode = module->getAttrOfType<mlir::DictionaryAttr>(kAsyncAttr);
+        mode && !mode.contains("queue")) {
+      mlir::emitError(module.getLoc(),
+                      "the program is only half asynchronous; run fleet-desynchronize first");
+      return signalPassFailure();
+    }
     for (Operation &op : *module.getBody()) {
       if (isa<GroupOp, RoleOp, ModuleOp>(op)) continue;
       op.emitOpError("belongs to no role");

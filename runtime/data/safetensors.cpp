@@ -15,14 +15,25 @@
 #include <system_error>
 #include <utility>
 
-#include "runtime/data/safetensors_writer.h"
+#include "runtime/data/safetensors_stream.h"
 #include "runtime/fail.h"
 
 namespace fleet {
+
+/// An element type of the format, and how it is read into a Tensor.
+struct SafetensorsReader::Encoding {
+  std::string_view name;
+  std::size_t size;
+  DType dtype;
+  void (*read)(std::istream &in, const Tensor &tensor);
+};
+
 namespace {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
+using Encoding = SafetensorsReader::Encoding;
+using Entry = SafetensorsReader::Entry;
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -48,14 +59,6 @@ float fromHalf(std::uint16_t bits) {
 }
 
 float fromBfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-
-/// An element type of the format, and how it is read into a Tensor.
-struct Encoding {
-  std::string_view name;
-  std::size_t size;
-  DType dtype;
-  void (*read)(std::istream &in, const Tensor &tensor);
-};
 
 void readBytes(std::istream &in, std::span<std::byte> bytes) {
   in.read(reinterpret_cast<char *>(bytes.data()), std::ssize(bytes));
@@ -93,15 +96,6 @@ constexpr std::array kEncodings{
     converted<std::uint32_t, std::int64_t>("U32"),
 };
 
-/// A tensor as the header describes it. Offsets count from the end of the header.
-struct Entry {
-  std::string name;
-  const Encoding *encoding;
-  Shape shape;
-  std::int64_t begin;
-  std::int64_t end;
-};
-
 std::vector<std::int64_t> parseSizes(const std::string &name, const Json &fields, const char *key) {
   const auto isSize = [](const Json &value) {
     return value.is_number_unsigned() && std::in_range<std::int64_t>(value.get<std::uint64_t>());
@@ -133,7 +127,7 @@ Entry parseEntry(const std::string &name, const Json &fields) {
     fail("tensor '{}' is {} {} and needs {} bytes, but its data_offsets are {}", name, type,
          to_string(shape), bytes, to_string(offsets));
   }
-  return {name, encoding, std::move(shape), offsets[0], offsets[1]};
+  return {name, encoding, encoding->dtype, std::move(shape), offsets[0], offsets[1]};
 }
 
 /// Other tools write no version.
@@ -176,33 +170,6 @@ std::vector<Entry> parseHeader(const std::string &text, std::uint64_t dataBytes)
          std::cmp_greater(end, dataBytes) ? "truncated" : "corrupt", end, dataBytes);
   }
   return entries;
-}
-
-std::map<std::string, Tensor> readTensors(const fs::path &path) {
-  std::error_code error;
-  const std::uint64_t fileBytes = fs::file_size(path, error);
-  if (error) fail("{}", error.message());
-  std::ifstream in(path, std::ios::binary);
-  if (!in) fail("{}", std::generic_category().message(errno));
-
-  std::uint64_t headerBytes = 0;
-  readBytes(in, std::as_writable_bytes(std::span(&headerBytes, 1)));
-  if (!in) fail("it has only {} bytes, too few for a safetensors file", fileBytes);
-  if (headerBytes > kMaxHeaderBytes) {
-    fail("it is not a safetensors file, or its header is over {} MiB", kMaxHeaderBytes >> 20);
-  }
-  std::string header(headerBytes, '\0');
-  readBytes(in, std::as_writable_bytes(std::span(header)));
-  if (!in) fail("it is truncated inside its header");
-
-  std::map<std::string, Tensor> tensors;
-  for (Entry &entry : parseHeader(header, fileBytes - sizeof headerBytes - headerBytes)) {
-    Tensor tensor(entry.encoding->dtype, std::move(entry.shape));
-    entry.encoding->read(in, tensor);
-    if (!in) fail("reading tensor '{}' failed", entry.name);
-    tensors.emplace(std::move(entry.name), std::move(tensor));
-  }
-  return tensors;
 }
 
 }  // namespace
@@ -259,12 +226,48 @@ void writeSafetensors(const fs::path &path, std::vector<StreamedTensor> tensors)
   });
 }
 
-std::map<std::string, Tensor> load_safetensors(const fs::path &path) {
+SafetensorsReader::SafetensorsReader(fs::path path) : path_(std::move(path)) {
   try {
-    return readTensors(path);
+    readHeader();
   } catch (const Error &error) {
-    fail("cannot load {}: {}", path.string(), error.what());
+    fail("cannot load {}: {}", path_.string(), error.what());
   }
+}
+
+void SafetensorsReader::readHeader() {
+  std::error_code error;
+  const std::uint64_t fileBytes = fs::file_size(path_, error);
+  if (error) fail("{}", error.message());
+  in_.open(path_, std::ios::binary);
+  if (!in_) fail("{}", std::generic_category().message(errno));
+
+  std::uint64_t headerBytes = 0;
+  readBytes(in_, std::as_writable_bytes(std::span(&headerBytes, 1)));
+  if (!in_) fail("it has only {} bytes, too few for a safetensors file", fileBytes);
+  if (headerBytes > kMaxHeaderBytes) {
+    fail("it is not a safetensors file, or its header is over {} MiB", kMaxHeaderBytes >> 20);
+  }
+  std::string header(headerBytes, '\0');
+  readBytes(in_, std::as_writable_bytes(std::span(header)));
+  if (!in_) fail("it is truncated inside its header");
+
+  dataStart_ = in_.tellg();
+  for (const Entry &entry : parseHeader(header, fileBytes - dataStart_))
+    entries_.emplace(entry.name, entry);
+}
+
+void SafetensorsReader::read(const Entry &entry, std::int64_t first, const Tensor &part) {
+  in_.seekg(dataStart_ + entry.begin + first * static_cast<std::int64_t>(entry.encoding->size));
+  entry.encoding->read(in_, part);
+  if (!in_) fail("cannot load {}: reading tensor '{}' failed", path_.string(), entry.name);
+}
+
+std::map<std::string, Tensor> load_safetensors(const fs::path &path) {
+  SafetensorsReader reader(path);
+  std::map<std::string, Tensor> tensors;
+  for (const auto &[name, entry] : reader.entries())
+    reader.read(entry, 0, tensors.try_emplace(name, entry.dtype, entry.shape).first->second);
+  return tensors;
 }
 
 }  // namespace fleet

@@ -1,7 +1,8 @@
 #include "runtime/executor/model_file.h"
 
-#include "fleet/safetensors.h"
-#include "runtime/data/safetensors_writer.h"
+#include <numeric>
+
+#include "runtime/data/safetensors_stream.h"
 #include "runtime/files.h"
 #include "runtime/server/geo_table.h"
 #include "runtime/tables/steps.h"
@@ -33,47 +34,71 @@ void addTable(const std::string &name, RowStore &table, std::vector<StreamedTens
 class SavedModel {
  public:
   explicit SavedModel(const fs::path &path)
-      : file_(fs::is_directory(path) ? path / kModelFile : path),
-        tensors_(load_safetensors(file_)) {}
+      : reader_(fs::is_directory(path) ? path / kModelFile : path) {}
 
-  /// Null, with a warning, if the model has no such tensor.
-  [[nodiscard]] const Tensor *find(const std::string &name, DType dtype, const Shape &shape) const {
-    const auto found = tensors_.find(name);
-    if (found == tensors_.end()) {
-      fmt::print(stderr, "warning: {} has no '{}', which keeps its initial value\n", file_.string(),
-                 name);
-      return nullptr;
-    }
-    const Tensor &tensor = found->second;
-    if (tensor.dtype() != dtype || tensor.shape() != shape) {
-      fail("{} has '{}' as {} {}, but the program needs {} {}", file_.string(), name,
-           to_string(tensor.dtype()), to_string(tensor.shape()), to_string(dtype),
-           to_string(shape));
-    }
-    return &tensor;
+  /// `part` is the elements from `first` on, of a variable of shape `whole`.
+  void fill(const std::string &name, const Shape &whole, std::int64_t first, const Tensor &part) {
+    if (reader_.entries().contains(name + kIdsSuffix))
+      fail("{} has '{}' as an is_distributed table, but here it is not one", file(), name);
+    if (const Entry *saved = find(name, part.dtype(), whole)) reader_.read(*saved, first, part);
   }
 
   /// Rows that were saved without ids have their positions as those.
-  void fill(const std::string &name, RowStore &table,
-            const std::function<bool(std::int64_t)> &holds) const {
-    const auto saved = tensors_.find(name);
-    const bool hasRows = saved != tensors_.end() && !saved->second.shape().empty();
-    const std::int64_t count = hasRows ? saved->second.shape()[0] : 0;
-    const Tensor *rows = find(name, DType::Float32, {count, table.width()});
+  void fill(const std::string &name, RowStore &store,
+            const std::function<bool(std::int64_t)> &holds) {
+    auto &table = dynamic_cast<HashTable &>(store);
+    const auto saved = reader_.entries().find(name);
+    const bool hasRows = saved != reader_.entries().end() && !saved->second.shape.empty();
+    const std::int64_t count = hasRows ? saved->second.shape[0] : 0;
+    const std::int64_t width = table.width();
+    const Entry *rows = find(name, DType::Float32, {count, width});
     if (rows == nullptr) return;
     const std::string idsName = name + kIdsSuffix;
-    const Tensor *ids = tensors_.contains(idsName) ? find(idsName, DType::Int64, {count}) : nullptr;
-    for (std::int64_t row = 0; row < count; ++row) {
-      const std::int64_t id = ids ? ids->values<std::int64_t>()[row] : row;
-      const RowStore::Write values{
-          {}, rows->values<float>().subspan(row * table.width(), table.width())};
-      if (holds(id)) table.write({&id, 1}, {&values, 1}, /*counts=*/false);
+    const Entry *listed =
+        reader_.entries().contains(idsName) ? find(idsName, DType::Int64, {count}) : nullptr;
+
+    table.clear();
+    std::int64_t held = 0;
+    const std::int64_t page = std::max<std::int64_t>(kPageElements / width, 1);
+    for (std::int64_t first = 0; first < count; first += page) {
+      const Tensor idPage(DType::Int64, {std::min(page, count - first)});
+      const Tensor rowPage(DType::Float32, {idPage.numel(), width});
+      const std::span<std::int64_t> ids = idPage.values<std::int64_t>();
+      std::iota(ids.begin(), ids.end(), first);
+      if (listed != nullptr) reader_.read(*listed, first, idPage);
+      reader_.read(*rows, first * width, rowPage);
+      std::ranges::replace_if(ids, std::not_fn(holds), kNoId);
+      held += std::ssize(ids) - std::ranges::count(ids, kNoId);
+      table.set(ids, rowPage);
+    }
+    if (table.size() < held) {
+      fail(
+          "{} has {} rows of '{}' for this process, but only {} are distinct and fit its max_bytes",
+          file(), held, name, table.size());
     }
   }
 
  private:
-  fs::path file_;
-  std::map<std::string, Tensor> tensors_;
+  using Entry = SafetensorsReader::Entry;
+
+  [[nodiscard]] std::string file() const { return reader_.path(); }
+
+  /// Null, with a warning, if the model has no such tensor.
+  [[nodiscard]] const Entry *find(const std::string &name, DType dtype, const Shape &shape) const {
+    const auto found = reader_.entries().find(name);
+    if (found == reader_.entries().end()) {
+      fmt::print(stderr, "warning: {} has no '{}', which keeps its value\n", file(), name);
+      return nullptr;
+    }
+    const Entry &entry = found->second;
+    if (entry.dtype != dtype || entry.shape != shape) {
+      fail("{} has '{}' as {} {}, but the program needs {} {}", file(), name,
+           to_string(entry.dtype), to_string(entry.shape), to_string(dtype), to_string(shape));
+    }
+    return &entry;
+  }
+
+  SafetensorsReader reader_;
 };
 
 }  // namespace
@@ -100,20 +125,19 @@ void saveModel(const fs::path &directory, Scope scope, std::span<const std::stri
 }
 
 void loadModel(const fs::path &path, Scope scope, std::span<const std::string> names) {
-  const SavedModel model(path);
+  SavedModel model(path);
   for (const std::string &name : names) {
     if (scope.find_table(name) != nullptr) {
       model.fill(name, tableIn(scope, name), [](std::int64_t) { return true; });
       continue;
     }
-    Tensor &variable = variableIn(scope, name);
-    if (const Tensor *saved = model.find(name, variable.dtype(), variable.shape()))
-      variable.set(*saved);
+    const Tensor &variable = variableIn(scope, name);
+    model.fill(name, variable.shape(), 0, variable);
   }
 }
 
 void loadBlocks(const fs::path &path, Scope scope, const plan::Job &job, int server) {
-  const SavedModel model(path);
+  SavedModel model(path);
   for (const plan::Block &block : job.blocks()) {
     if (block.server() != server) continue;
     const Shards shards(job, block.variable());
@@ -125,8 +149,7 @@ void loadBlocks(const fs::path &path, Scope scope, const plan::Job &job, int ser
     const Tensor &own = variableIn(scope, block.name());
     Shape shape = own.shape();
     if (!shape.empty()) shape[0] = shards.blocks().back().end();
-    if (const Tensor *whole = model.find(block.variable(), DType::Float32, shape))
-      std::ranges::copy(partOf(*whole, block), own.values<float>().begin());
+    model.fill(block.variable(), shape, block.begin() * block.width(), own);
   }
 }
 

@@ -197,11 +197,10 @@ bool Session::allowsHogwild() const {
 void Session::stepFreely(Replicas &main, std::span<const Tensor *const> feeds, std::int64_t batch) {
   if (!started_) fail("this trainer has not run the startup program");
   freeSamples_ += batch;
-  const auto work = [&] {
-    communicator_->beginStep(main.devices().scopes());
+  const auto compute = [&] {
     main.run(feeds, {&batch, 1}, 0, {.post = communicator_.get()}, main.devices().links());
-    communicator_->endStep();
   };
+  const auto work = [&] { communicator_->step(main.devices().scopes(), std::cref(compute)); };
   countStep(std::cref(work));
 }
 
@@ -254,9 +253,14 @@ void Session::addUpTotals() {
   Staleness all;
   for (const Staleness &own : gatherAll(group, communicator_->staleness()))
     all = {all.steps + own.steps, all.sum + own.sum, std::max(all.most, own.most)};
-  totals.meanStaleness =
-      static_cast<double>(all.sum) / static_cast<double>(std::max<std::int64_t>(all.steps, 1));
+  totals.meanStaleness = all.mean();
   totals.maxStaleness = all.most;
+}
+
+std::pair<double, std::int64_t> Session::staleness() const {
+  if (totals_) return {totals_->meanStaleness, totals_->maxStaleness};
+  const Staleness own = communicator_ ? communicator_->staleness() : Staleness();
+  return {own.mean(), own.most};
 }
 
 void Session::serve(Executable &main) {

@@ -78,6 +78,8 @@ class Session {
 
   /// The payload that this process has handed to collectives so far.
   [[nodiscard]] std::int64_t collectiveBytes() const;
+  /// The mean and the maximum: of this trainer's steps, or of all once they have stopped.
+  [[nodiscard]] std::pair<double, std::int64_t> staleness() const;
   [[nodiscard]] const std::optional<Totals> &totals() const { return totals_; }
 
   /// Whether this process has joined the job, and has neither ended its part nor failed.

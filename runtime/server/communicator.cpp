@@ -46,6 +46,20 @@ void Communicator::start(const Scope &scope) {
   }
 }
 
+void Communicator::step(std::span<const Scope> scopes, const std::function<void()> &work) {
+  beginStep(scopes);
+  {
+    const std::shared_lock lock(stepping_);
+    work();
+  }
+  endStep();
+}
+
+Staleness Communicator::staleness() {
+  const std::scoped_lock lock(mutex_);
+  return staleness_;
+}
+
 void Communicator::beginStep(std::span<const Scope> scopes) {
   const std::scoped_lock lock(mutex_);
   scopes_.assign(scopes.begin(), scopes.end());
@@ -56,12 +70,15 @@ void Communicator::beginStep(std::span<const Scope> scopes) {
   }
   staleness_ = {staleness_.steps + 1, staleness_.sum + worst, std::max(staleness_.most, worst)};
   takeNews(/*outright=*/false);
+  for (const auto &[name, table] : geoTables_) table->countSteps(1);
 }
 
 void Communicator::endStep() {
   const std::scoped_lock lock(mutex_);
-  if (isGeo() && ++unsentSteps_ == job_.async().geo_steps()) sendDeltas();
-  if (!job_.async().waits()) return;
+  for (const auto &[name, table] : geoTables_) table->countSteps(-1);
+  if (!job_.async().waits() || (isGeo() && ++unsentSteps_ < job_.async().geo_steps())) return;
+  const std::unique_lock alone(stepping_);
+  if (isGeo()) sendDeltas();
   awaitAll();
   takeNews(/*outright=*/false);
 }

@@ -10,6 +10,10 @@ struct Staleness {
   std::int64_t steps = 0;
   std::int64_t sum = 0;
   std::int64_t most = 0;
+
+  [[nodiscard]] double mean() const {
+    return steps == 0 ? 0 : static_cast<double>(sum) / static_cast<double>(steps);
+  }
 };
 
 /// A trainer's end of its exchange with the servers. In a synchronous job the plan does all but the
@@ -33,9 +37,8 @@ class Communicator final : public Post {
 
   /// The startup program has filled `scope` with the servers' values.
   void start(const Scope &scope);
-  /// `scopes` are those of the step's devices.
-  void beginStep(std::span<const Scope> scopes);
-  void endStep();
+  /// Takes the step that `work` computes, on devices with these scopes.
+  void step(std::span<const Scope> scopes, const std::function<void()> &work);
 
   /// Has the servers apply all that this trainer has done. Others do not wait for its steps from
   /// then until all trainers have rested as often.
@@ -43,10 +46,12 @@ class Communicator final : public Post {
   /// The same without resting, and then makes the servers' values the trainer's.
   void settle();
 
-  [[nodiscard]] Staleness staleness() const { return staleness_; }
+  [[nodiscard]] Staleness staleness();
 
  private:
   [[nodiscard]] bool isGeo() const { return job_.async().geo_steps() > 0; }
+  void beginStep(std::span<const Scope> scopes);
+  void endStep();
   void sendDeltas();
   void awaitAll();
   /// With `outright`, geo drops what it has not sent.
@@ -58,6 +63,8 @@ class Communicator final : public Post {
   Message message_;
 
   std::mutex mutex_;
+  /// Steps share it. One that spanned an exchange of geo would write back what it had read before.
+  std::shared_mutex stepping_;
   std::vector<Lane> lanes_;  ///< By server.
   std::vector<Scope> scopes_;
   std::int64_t phase_ = 0;

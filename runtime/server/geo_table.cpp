@@ -14,7 +14,6 @@ GeoTable::GeoTable(std::shared_ptr<Client> client, const plan::Job &job,
       mostBytes_(spec.max_bytes()),
       trainers_(job.trainers()),
       servers_(job.servers()) {
-  spec_.set_admit(1);
   spec_.set_max_bytes(0);
   spec_.mutable_columns(0)->set_mean(0);
   spec_.mutable_columns(0)->set_deviation(0);
@@ -46,16 +45,25 @@ void GeoTable::catchUp(std::span<const Read> reads) {
   });
 }
 
+void GeoTable::peek(std::span<const Read> reads) {
+  remote_.read(reads, /*forUpdate=*/false);
+  for (const auto &[column, ids, served] : reads) {
+    std::vector<float> rows(served.size());
+    std::vector<float> old(served.size());
+    own_->read(std::array{Read{{}, ids, rows}, Read{kOld, ids, old}}, /*forUpdate=*/false);
+    for (std::size_t i = 0; i < served.size(); ++i) served[i] += rows[i] - old[i];
+  }
+}
+
 void GeoTable::read(std::span<const Read> reads, bool forUpdate) {
   const std::scoped_lock lock(mutex_);
+  if (steps_ == 0) return peek(reads);
   catchUp(reads);
   own_->read(reads, forUpdate);
 }
 
 void GeoTable::write(Ids ids, std::span<const Write> writes, bool counts) {
   const std::scoped_lock lock(mutex_);
-  // Another thread's exchange may have emptied the copy since this one read it.
-  catchUp(std::array{Read{.ids = ids}});
   own_->write(ids, writes, counts);
   updated_.insert(ids.begin(), ids.end());
 }

@@ -22,6 +22,9 @@ class GeoTable final : public RowStore {
   /// The table as the servers have it.
   [[nodiscard]] RemoteTable &remote() { return remote_; }
 
+  /// Says that steps have begun or ended. Outside those, a read keeps no row.
+  void countSteps(int change) { steps_ += change; }
+
   struct Deltas {
     std::vector<std::int64_t> ids;
     std::vector<float> rows;
@@ -33,6 +36,7 @@ class GeoTable final : public RowStore {
   void adopt();
 
  private:
+  void peek(std::span<const Read> reads);
   void catchUp(std::span<const Read> reads);
   /// Lets `change` work on the rows of `ids`, and on their old values.
   void revise(Ids ids, const std::function<void(std::span<float>, std::span<float>)> &change);
@@ -41,6 +45,7 @@ class GeoTable final : public RowStore {
   plan::MakeTable spec_;  ///< Of the copy.
   std::size_t mostBytes_;
   int trainers_, servers_;
+  std::atomic<int> steps_ = 0;
   std::mutex mutex_;
   std::optional<HashTable> own_;
   absl::flat_hash_set<std::int64_t> current_, updated_;

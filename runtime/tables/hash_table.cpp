@@ -41,6 +41,15 @@ std::int64_t HashTable::size() {
   return std::ssize(index_);
 }
 
+void HashTable::clear() {
+  const std::unique_lock lock(mutex_);
+  index_.clear();
+  chunks_.clear();
+  starts_.clear();
+  isRecent_.clear();
+  hand_ = 0;
+}
+
 std::size_t HashTable::bytes() {
   const std::shared_lock lock(mutex_);
   return index_.size() * rowBytes_ + index_.capacity() * (sizeof(Row) + 1) +

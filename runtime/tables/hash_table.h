@@ -28,6 +28,8 @@ class HashTable final : public RowStore {
   void read(std::span<const Read> reads, bool forUpdate) override;
   void write(Ids ids, std::span<const Write> writes, bool counts) override;
 
+  /// Drops all rows.
+  void clear();
   /// Of the rows, the index and the counts.
   [[nodiscard]] std::size_t bytes();
 

@@ -5,6 +5,11 @@
 namespace fleet::runtime {
 
 Tensor RowStore::get(Ids ids) {
+  if (!isHashed() && !ids.empty()) {
+    const auto [least, most] = std::ranges::minmax(ids);
+    if (const std::int64_t count = size(); least < kNoId || most >= count)
+      fail("a table of {} rows has no row {}", count, least < kNoId ? least : most);
+  }
   Tensor rows(DType::Float32, {std::ssize(ids), width()});
   const Read all{{}, ids, rows.values<float>()};
   read({&all, 1}, /*forUpdate=*/false);

@@ -233,8 +233,8 @@ TEST(Fleet, AJobOfOneProcessTrainsAsMinimizeDoes) {
   const Variable loss = buildModel(bench);
   init(RoleMaker());
   EXPECT_TRUE(is_worker() && is_first_worker() && !is_server());
-  EXPECT_THAT(errorOf([&] { distributed_optimizer(SGD(1), {.a_sync = true}).minimize(loss); }),
-              HasSubstr("a_sync"));
+  EXPECT_THAT(errorOf([&] { distributed_optimizer(SGD(1), {.lars = true}).minimize(loss); }),
+              HasSubstr("lars"));
   distributed_optimizer(Momentum(0.1, 0.9)).minimize(loss);
   EXPECT_THAT(errorOf(run_server), HasSubstr("is for servers"));
   bench.main = main_program();

@@ -76,6 +76,7 @@ class Probe {
             {"adam", [&] { optimizer_ = fleet::optimizer::Adam(0.1, {.lazy_mode = true}); }},
             {"decay", [&] { optimizer_.learning_rate = layers::exponential_decay(0.1, 1, 0.5); }},
             {"rate", [&] { optimizer_.learning_rate = std::stod(operand_); }},
+            {"freeze_w", [&] { trainsW_ = false; }},
             {"minimize", [&] { minimize(); }}};
   }
 
@@ -126,6 +127,7 @@ class Probe {
         {"has", [&] { print(std::array{fleet::global_scope().find_var(operand_) != nullptr}); }},
         {"get", [&] { print(table().get(listOf<std::int64_t>(operand_)).values<float>()); }},
         {"ids", [] { print(table().ids()); }},
+        {"staleness", [] { print(std::array{fleet::get_staleness().max}); }},
         {"peak", peak}};
   }
 
@@ -137,8 +139,9 @@ class Probe {
                layers::data("y", {1})};
     const auto pooled = layers::sequence_pool(layers::embedding(inputs_[1], size_, embedding_),
                                               layers::SequencePool::Sum);
-    const auto p = layers::reduce_sum(pooled, {.dim = {1}, .keep_dim = true}) +
-                   layers::create_parameter({1}, {.name = "w", .initializer = quarter});
+    const auto p =
+        layers::reduce_sum(pooled, {.dim = {1}, .keep_dim = true}) +
+        layers::create_parameter({1}, {.name = "w", .initializer = quarter, .trainable = trainsW_});
     prediction_ = p.name();
     chance_ = layers::sigmoid(p).name();
     label_ = layers::cast(inputs_[2], fleet::DType::Int64).name();
@@ -177,6 +180,7 @@ class Probe {
   }
 
   std::string operand_;
+  bool trainsW_ = true;
   fleet::DistributedStrategy strategy_;
   layers::EmbeddingOptions embedding_;
   fleet::Shape size_ = {10, 2};

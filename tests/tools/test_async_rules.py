@@ -119,6 +119,26 @@ def test_geo_pushes_what_is_left_when_it_stops():
     assert_weights([lines], first_weights() - 0.1 * gradient(first_weights(), *SAMPLES[0]))
 
 
+def test_hogwild_threads_under_geo_leave_the_updates_of_others_whole():
+    # Trainer 0 changes nothing, and trainer 1 moves the row as it moves `w`.
+    Path("idle").write_text("1 0 1 1 1 0\n" * 8000)
+    Path("busy").write_text("1 0 1 1 1 1\n" * 1200)
+    look = "get:1 show:w stop_worker"
+    calls = [f"set_rate:0 threads:4 files:idle train {look}", f"files:busy train {look}"]
+    lines = play(1, a_sync("k_steps: 1"), "table:distributed rate:0.001", *calls)
+    assert lines[1][1] == pytest.approx(lines[1][2] * 2, abs=1e-6)
+    assert lines[1][2][0] > 0.26
+
+
+def test_async_fetches_a_steps_rows_during_the_step_before():
+    Path("rows").write_text("".join(f"1 0 2 3 {4 + row // 4} 1 1\n" for row in range(20)))
+    (lines,) = play(2, a_sync(), "table:sparse freeze_w", "files:rows train get:3 stop_worker")
+    served = seen = 0.25
+    for _ in range(5):
+        served, seen = served - 0.1 * (2 * seen + 0.75 - 1), served
+    assert lines[1] == pytest.approx([served] * 2)
+
+
 def with_stopped_server(text, setup, calls, meanwhile):
     """Runs one trainer's calls, of which the server gets nothing until `meanwhile` has returned."""
     with Job((1, 1)) as job:
@@ -167,13 +187,13 @@ def test_a_bound_on_staleness_makes_a_trainer_wait_for_the_slowest():
     fast = " ".join(f"{step} touch:step{number}" for number, step in enumerate(STEPS, 1))
     with Job((2, 2)) as job:
         slow = f"await:first {STEPS[0]} await:rest stop_worker"
-        start(job, a_sync("max_staleness: 2"), "", f"{fast} stop_worker", slow)
+        start(job, a_sync("max_staleness: 2"), "", f"{fast} stop_worker staleness", slow)
         for steps, release in ((3, "first"), (4, "rest")):
             wait_for(Path(f"step{steps}").exists)
             time.sleep(0.5)
             assert not Path(f"step{steps + 1}").exists()
             Path(release).touch()
-        printed(job.wait())
+        assert printed(job.wait())[0] == [[2]]
 
 
 @pytest.mark.parametrize("mode", ["sync", "half_async", "async"])

@@ -93,6 +93,11 @@ def test_a_bad_row_fails_the_job_and_every_process_names_it(job, threads):
     assert_all_blame(results, "trainer 1", "part-1, line 41: slot 'ids' has 'x'")
 
 
+def test_an_auc_of_no_rows_is_an_error():
+    results = attempt(0, "", SETUP, *[f"files:{write(0)} infer auc stop_worker"] * 2)
+    assert_all_report(results, "an AUC needs samples of both classes")
+
+
 def test_a_trainer_that_has_stopped_does_not_leave_another_waiting():
     results = attempt(1, STRATEGIES["async"], SETUP, f"files:{write(5)} train", "stop_worker")
     assert_all_report(results, "trainer 0 waits for all trainers, but trainer 1 has stopped")

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import assert_all_blame, assert_all_report, on_cpu_and_gpu, weights
-from servers import STRATEGIES, attempt, first_weights, gradient, play
+from harness import assert_all_blame, assert_all_report, on_cpu_and_gpu, refusal, succeed, weights
+from servers import SERVER_PROBE, STRATEGIES, attempt, first_weights, gradient, play
 
 every_mode = pytest.mark.parametrize("text", STRATEGIES.values(), ids=STRATEGIES)
 ODD_IDS = [0, 2**31, 2**63 - 1]
@@ -46,14 +46,15 @@ def test_an_id_outside_a_sparse_table_fails_the_job(text):
 
 @every_mode
 def test_evaluation_changes_no_weight_row_or_count(text):
-    setup = "table:distributed admit:2 adam decay"
+    admits = "k_steps" not in text
+    setup = f"table:distributed admit:{1 + admits} adam decay"
     train = "step:1,2:1 barrier step:1,3:0 barrier"
     tests = "test:1,2,3:1 test:2,3,4:1 test:4:1"
     rest = "step:4,2:1 barrier ids get:1,2,3,4 show:w stop_worker"
     (plain,) = play(2, text, setup, f"{train} {rest}")
     (tested,) = play(2, text, setup, f"{train} {tests} {rest}")
     assert tested[3:] == plain
-    assert plain[0] == [1, 2]
+    assert plain[0] == ([1, 2] if admits else [1, 2, 3, 4])
 
 
 @every_mode
@@ -92,6 +93,27 @@ def test_a_model_that_is_missing_or_does_not_fit_fails_the_job():
         results = attempt(1, "", "table:sparse", "stop_worker", server=serve)
         assert_all_report({"server": results["server 0"]}, phrase)
         assert_all_report(results, "")
+
+
+def test_loading_replaces_a_table_and_refuses_what_it_would_lose():
+    steps = " ".join(f"step:{each}:1" for each in range(10, 20))
+    calls = f"table:distributed minimize startup {steps} save:model step:5:1 load:model ids"
+    assert succeed(SERVER_PROBE, *calls.split()).split() == [str(each) for each in range(10, 20)]
+    for setup, phrase in (("distributed cap:200", "fit its max_bytes"), ("sparse", "is not one")):
+        calls = f"table:{setup} minimize startup load:model"
+        assert phrase in refusal(SERVER_PROBE, *calls.split())
+
+
+def test_geo_refuses_admission():
+    results = attempt(1, STRATEGIES["geo"], "table:distributed admit:2", "stop_worker")
+    assert_all_report(results, "geo cannot be combined with admit_after")
+
+
+def test_under_geo_evaluation_sees_the_steps_that_are_not_sent_yet():
+    ((first, second),) = play(
+        1, STRATEGIES["geo"], "table:sparse", "step:1:1 test:1:0 get:1,2 stop_worker"
+    )
+    assert first + second == pytest.approx([0.825, 0.275, 0.275, 0.25, 0.25])
 
 
 ROWS, WIDTH = 2**23 + 2**18, 64  # 2.06 GiB

@@ -63,6 +63,14 @@ void stop_worker();
 /// Waits until all trainers have called it. They then have the same parameters.
 void barrier_worker();
 
+struct Staleness {
+  double mean = 0;
+  std::int64_t max = 0;
+};
+/// Over this trainer's steps so far or, after stop_worker(), over those of all. docs/servers.md
+/// defines it. It is zero in a synchronous job.
+[[nodiscard]] Staleness get_staleness();
+
 /// This trainer's share of `files`: a run of them, whose length differs from the others' by at most
 /// one.
 [[nodiscard]] std::vector<std::filesystem::path> split_files(
@@ -77,7 +85,8 @@ void load_persistables(const Executor &executor, const std::filesystem::path &mo
 
 namespace metrics {
 
-/// The AUC of all trainers' samples. Every trainer must call it.
+/// The AUC of all trainers' samples. Every trainer must call it. Throws unless they have both
+/// classes.
 [[nodiscard]] double auc(Auc own);
 
 }  // namespace metrics
