@@ -11,7 +11,7 @@ fleet_library(fleet_kernel SOURCES cpu/kernel.cpp PRIVATE fleet_base fleet::LLVM
 set(per_row server/communicator.cpp server/geo_table.cpp server/remote_table.cpp server/server.cpp
             tables/hash_table.cpp)
 fleet_library(fleet_runtime
-  SOURCES cpu/executable.cpp cpu/indices.cpp cpu/launch.cpp cpu/onednn.cpp
+  SOURCES cpu/executable.cpp cpu/indices.cpp cpu/launch.cpp cpu/onednn.cpp cpu/product.cpp
           cpu/sparse_product.cpp cpu/thread_team.cpp cpu/threads.cpp
           executor/all_reduce.cpp executor/arena.cpp executor/binding.cpp executor/communication.cpp
           executor/devices.cpp executor/executable.cpp executor/replicas.cpp executor/session.cpp

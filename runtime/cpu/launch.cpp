@@ -27,12 +27,9 @@ class Launch {
 
     const std::int64_t range = bound.sizes.of(launch.range());
     const std::int64_t count = partsOf(launch, bound.sizes, bound.threads);
-    const std::int64_t grain = range >= kLongRange ? kGrain : 1;
-    const auto cut = [&](std::int64_t part) {
-      return part == count ? range : range * part / count / grain * grain;
-    };
     for (std::int64_t part = 0; part < count; ++part) {
-      parts_.push_back({cut(part), cut(part + 1), buffers});
+      parts_.push_back(
+          {startOfPart(range, part, count), startOfPart(range, part + 1, count), buffers});
     }
 
     for (const plan::Launch::Partial &partial : launch.partials()) {
@@ -96,6 +93,11 @@ std::int64_t partsOf(const plan::Launch &launch, const Sizes &sizes, int threads
   const std::int64_t worth =
       std::min(sizes.of(launch.range()), sizes.of(launch.work()) / kWorkPerPart);
   return std::clamp<std::int64_t>(worth, 1, threads);
+}
+
+std::int64_t startOfPart(std::int64_t range, std::int64_t part, std::int64_t parts) {
+  const std::int64_t grain = range >= kLongRange ? kGrain : 1;
+  return part == parts ? range : range * part / parts / grain * grain;
 }
 
 void combine(plan::Reduction reduction, std::span<float> totals, const float *terms) {

@@ -4,7 +4,6 @@
 
 #include <optional>
 
-#include "runtime/cpu/sparse_product.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/fail.h"
 
@@ -151,28 +150,7 @@ class Convolution {
 Action bindMatmul(const BoundStep &bound) {
   if (std::optional<Action> fill = bindIfEmpty(bound)) return *std::move(fill);
   if (bound.step.inputs(0).dtype() == plan::BFLOAT16) return HalfMatmul(bound);
-  return [bound](const Peers &) {
-    const plan::Matmul &matmul = bound.step.matmul();
-    const View &lhs = bound.inputs[0];
-    const View &rhs = bound.inputs[1];
-    const View &result = bound.outputs[0];
-    const auto matrix = [](const View &view, bool flips) {
-      return Matrix{view.as<float>().data(), view.shape[flips ? 1 : 0], view.shape[flips ? 0 : 1],
-                    flips};
-    };
-    if (multiplyIfSparse(matrix(lhs, matmul.transpose_lhs()), matrix(rhs, matmul.transpose_rhs()),
-                         result.as<float>().data()))
-      return;
-    const dnnl::status status =
-        dnnl::sgemm(matmul.transpose_lhs() ? 'T' : 'N', matmul.transpose_rhs() ? 'T' : 'N',
-                    result.shape[0], result.shape[1], lhs.shape[matmul.transpose_lhs() ? 0 : 1], 1,
-                    lhs.as<float>().data(), lhs.shape[1], rhs.as<float>().data(), rhs.shape[1], 0,
-                    result.as<float>().data(), result.shape[1]);
-    if (status != dnnl::status::success) {
-      fail("oneDNN failed with status {} in the matrix product at {}", static_cast<int>(status),
-           bound.step.source());
-    }
-  };
+  return bindFloatProduct(bound);
 }
 
 Action bindConvolution(const BoundStep &bound) {

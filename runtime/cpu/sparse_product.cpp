@@ -199,13 +199,11 @@ Index cut(Index size, Index part, Index parts) {
 
 /// Each element is summed by one thread, in the same order whichever that is.
 void multiply(const Matrix &sparse, const Matrix &dense, float *result, bool isTransposed) {
-  const Index threads = omp_get_max_threads();
+  const Index threads = omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
   const Index across = divideUp(dense.columns, kMostVectors * kLanes);
-  Index down = divideUp(sparse.rows, kMostRows);
-  while (down * across % threads != 0 && down * across < 8 * threads &&
-         sparse.rows > 3 * kLanes * (down + 1))
-    ++down;
-#pragma omp parallel for schedule(dynamic)
+  const Index even = divideUp(sparse.rows, kMostRows * threads) * threads;
+  const Index down = std::min(even, divideUp(sparse.rows, 3 * kLanes));
+#pragma omp parallel for schedule(static) if (threads > 1)
   for (Index task = 0; task < down * across; ++task) {
     const Index row = cut(sparse.rows, task / across, down);
     const Index column = cut(dense.columns, task % across, across);

@@ -13,6 +13,8 @@ namespace fleet::runtime {
 
 [[nodiscard]] Action bindLaunch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team);
 [[nodiscard]] Action bindMatmul(const BoundStep &bound);
+/// The same for floats, if no operand is empty.
+[[nodiscard]] Action bindFloatProduct(const BoundStep &bound);
 [[nodiscard]] Action bindConvolution(const BoundStep &bound);
 /// Binds a step that communicates, or whose work depends on the values of indices. A GPU hands
 /// some of these to the host too.
@@ -20,5 +22,8 @@ namespace fleet::runtime {
 
 /// Adds `terms` to `totals`, or takes the larger of each pair.
 void combine(plan::Reduction reduction, std::span<float> totals, const float *terms);
+
+/// Where a thread's part of a range begins. Part `parts` begins at its end.
+[[nodiscard]] std::int64_t startOfPart(std::int64_t range, std::int64_t part, std::int64_t parts);
 
 }  // namespace fleet::runtime

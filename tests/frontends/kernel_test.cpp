@@ -210,14 +210,14 @@ Tensor operand(std::int64_t rows, std::int64_t columns, bool flips, bool isSpars
   return matrix;
 }
 
-TEST(Kernels, ProductsWithManyZerosInEitherOperand) {
+TEST(Kernels, ProductsWithManyZerosInEitherOperandOrNone) {
   for (const auto [m, n, k] :
-       {std::array{64, 64, 64}, {530, 65, 131}, {67, 177, 97}, {81, 273, 70}}) {
-    for (int variant = 0; variant < 8; ++variant) {
+       {std::array{64, 64, 64}, {611, 65, 131}, {67, 177, 97}, {70, 67, 601}, {81, 273, 70}}) {
+    for (int variant = 0; variant < 12; ++variant) {
       const bool flipsX = (variant & 1) != 0;
       const bool flipsY = (variant & 2) != 0;
       const Tensor x = operand(m, k, flipsX, variant < 4);
-      const Tensor y = operand(k, n, flipsY, variant >= 4);
+      const Tensor y = operand(k, n, flipsY, variant >= 8);
       const std::span<const float> xs = x.values<float>();
       const std::span<const float> ys = y.values<float>();
       std::vector<double> expected(static_cast<std::size_t>(m) * n);
