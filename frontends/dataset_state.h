@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "runtime/data/rows.h"
 
 namespace fleet::frontend {
@@ -13,6 +15,8 @@ struct DatasetState {
     std::vector<TextSlot> slots;
   };
 
+  /// Throws if they have no slots yet.
+  [[nodiscard]] const TextOptions &readyOptions() const;
   /// Throws if the data set is in memory, and has not been loaded.
   [[nodiscard]] Loaded &memory();
   // These are of the next pass, and throw if there can be none.

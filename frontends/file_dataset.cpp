@@ -7,14 +7,11 @@
 
 namespace fleet {
 namespace frontend {
-namespace {
 
-const TextOptions &withSlots(const TextOptions &options) {
+const TextOptions &DatasetState::readyOptions() const {
   if (options.slots.empty()) fail("the data set has no slots; call set_use_var() first");
   return options;
 }
-
-}  // namespace
 
 DatasetState::Loaded &DatasetState::memory() {
   if (!loaded) fail("the data set has no rows in memory; call load_into_memory() first");
@@ -22,11 +19,11 @@ DatasetState::Loaded &DatasetState::memory() {
 }
 
 const std::vector<TextSlot> &DatasetState::slots() {
-  return isInMemory ? memory().slots : withSlots(options).slots;
+  return isInMemory ? memory().slots : readyOptions().slots;
 }
 
 std::unique_ptr<runtime::BatchSource> DatasetState::open() {
-  return isInMemory ? memory().rows.batches() : runtime::streamText(files, withSlots(options));
+  return isInMemory ? memory().rows.batches() : runtime::streamText(files, readyOptions());
 }
 
 std::uint64_t DatasetState::hashFiles() {
@@ -90,9 +87,9 @@ void DatasetBase::set_format(TextFormat format, std::int64_t hash_size) {
 void InMemoryDataset::load_into_memory() {
   DatasetState &state = Access::state(*this);
   state.loaded.reset();
-  state.loaded.emplace(DatasetState::Loaded{
-      runtime::Rows::load(state.files, frontend::withSlots(state.options), state.threads),
-      state.files, state.options.slots});
+  state.loaded.emplace(
+      DatasetState::Loaded{runtime::Rows::load(state.files, state.readyOptions(), state.threads),
+                           state.files, state.options.slots});
 }
 
 void InMemoryDataset::release_memory() { Access::state(*this).loaded.reset(); }

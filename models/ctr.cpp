@@ -8,10 +8,11 @@ namespace fleet::models {
 Model ctr(const CtrOptions &options) {
   constexpr int kDense = 13;
   constexpr int kSlots = 26;
-  const layers::EmbeddingOptions table{.is_sparse = true,
-                               .is_distributed = options.is_distributed,
-                               .param_attr = {.name = "SparseFeatFactors",
-                                              .initializer = initializer::Uniform(-0.01, 0.01)}};
+  const layers::EmbeddingOptions table{
+      .is_sparse = true,
+      .is_distributed = options.is_distributed,
+      .param_attr = {.name = "SparseFeatFactors",
+                     .initializer = initializer::Uniform(-0.01, 0.01)}};
   const auto embed = [&](const std::string &name, int slots) {
     const Variable ids = layers::data(name, {slots}, DType::Int64);
     return layers::reshape(layers::embedding(ids, {options.rows, options.width}, table), {0, -1});

@@ -11,5 +11,5 @@ cmake --build build --parallel "$(nproc)"
 tools/lint.sh
 ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)"
 build/venv/bin/lit -sv build/tests/lit
-FLEET_BUILD_DIR=$PWD/build build/venv/bin/pytest tests
+FLEET_BUILD_DIR=$PWD/build build/venv/bin/pytest -n 2 tests
 tests/bundle/clean-root.sh

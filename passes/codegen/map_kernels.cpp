@@ -102,7 +102,9 @@ struct MapKernels : impl::MapKernelsBase<MapKernels> {
     const auto sources = llvm::to_vector(kernels.getOps<func::FuncOp>());
     llvm::StringMap<linalg::GenericOp> generics;
     for (func::FuncOp source : sources) {
-      if (!(generics[source.getName()] = genericOf(source))) return signalPassFailure();
+      const linalg::GenericOp generic = genericOf(source);
+      if (!generic) return signalPassFailure();
+      generics[source.getName()] = generic;
     }
 
     SmallVector<Block *> blocks;

@@ -25,7 +25,9 @@ class Descriptor {
 
   template <typename T, std::size_t Count>
   Descriptor &set(Name name, Type type, const std::array<T, Count> &values) {
-    check(cudnn().cudnnBackendSetAttribute(get(), name, type, Count, values.data()), kDoing);
+    check(cudnn().cudnnBackendSetAttribute(get(), name, type, Count,
+                                           static_cast<const void *>(values.data())),
+          kDoing);
     return *this;
   }
   template <typename T>
@@ -49,7 +51,7 @@ class Descriptor {
   std::int64_t read(Name name, Type type, std::span<T> values) const {
     std::int64_t count = 0;
     check(cudnn().cudnnBackendGetAttribute(get(), name, type, std::ssize(values), &count,
-                                           values.data()),
+                                           static_cast<void *>(values.data())),
           kDoing);
     return count;
   }

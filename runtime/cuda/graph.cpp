@@ -37,8 +37,7 @@ std::vector<Kernel> loadKernels(const Gpu &gpu, const plan::Function &function) 
   };
   std::vector<std::future<void>> helpers;
   while (helpers.size() + 1 <
-         std::min<std::size_t>(std::thread::hardware_concurrency(),
-                               std::min<std::size_t>(kernels.size(), kStreams)))
+         std::min<std::size_t>({std::thread::hardware_concurrency(), kernels.size(), kStreams}))
     helpers.push_back(std::async(std::launch::async, loadSome));
   loadSome();
   for (std::future<void> &helper : helpers) helper.get();

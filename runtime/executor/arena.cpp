@@ -44,6 +44,7 @@ ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes,
   for (const plan::Port &fetch : function.fetches()) blocks[fetch.operand().buffer()].useAt(kEnd);
 
   std::vector<Block *> apart;
+  apart.reserve(blocks.size());
   for (const std::uint32_t buffer : options.front) apart.push_back(&blocks[buffer]);
   std::vector<Block *> waiting;
   for (int index = 0; index < function.buffers_size(); ++index) {

@@ -13,7 +13,6 @@ constexpr std::size_t kChunkBytes = std::size_t{8} << 20;
 /// An entry of the index has 5 bytes. Evictions can make it double when it is 25/32 full, and its
 /// old memory lives on while it does.
 constexpr std::size_t kIndexBytesPerRow = 20;
-constexpr std::size_t kMostRows = (std::size_t{1} << 32) - 1;
 /// How many ids ahead the memory is asked for.
 constexpr std::size_t kAhead = 8;
 
@@ -23,12 +22,11 @@ HashTable::HashTable(plan::MakeTable spec)
     : spec_(std::move(spec)),
       rowBytes_(sizeof(std::int64_t) + spec_.columns_size() * spec_.width() * sizeof(float)),
       chunkBits_(std::bit_width(std::max<std::size_t>(kChunkBytes / rowBytes_, 1)) - 1),
-      admission_(spec_.admit(), spec_.max_bytes()),
-      mostRows_(kMostRows) {
+      admission_(spec_.admit(), spec_.max_bytes()) {
   const auto cap = static_cast<std::size_t>(spec_.max_bytes());
   if (cap == 0) return;
   const std::size_t room = cap - std::min(cap, admission_.bytes());
-  mostRows_ = std::min(room / (rowBytes_ + kIndexBytesPerRow), kMostRows);
+  mostRows_ = std::min(room / (rowBytes_ + kIndexBytesPerRow), mostRows_);
   if (mostRows_ == 0) {
     fail("table '{}' may take {} bytes here, too few for one row of {}", spec_.name(), cap,
          rowBytes_ + kIndexBytesPerRow);

@@ -73,7 +73,7 @@ class HashTable final : public RowStore {
   std::size_t rowBytes_;
   unsigned chunkBits_;
   Admission admission_;
-  std::size_t mostRows_;
+  std::size_t mostRows_ = static_cast<std::size_t>(kAbsent);
 
   std::shared_mutex mutex_;
   std::vector<Tensor> chunks_;

@@ -22,7 +22,7 @@ Tensor rounded(const std::vector<double> &values) {
 using Sizes = testing::TestWithParam<Shape>;
 
 TEST_P(Sizes, SumsAndMaximaOverEveryDimension) {
-  const Shape shape = GetParam();
+  const Shape &shape = GetParam();
   const Tensor all = uniform(shape, 1, 0, 1);
   Bench bench;
   const Variable x = bench.input("x", all);

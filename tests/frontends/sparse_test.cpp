@@ -1,6 +1,7 @@
 // Ragged lists, trees' layers, and sparse gradients and tables against dense ones.
 
 #include <cmath>
+#include <numbers>
 #include <set>
 
 #include "tests/frontends/bench.h"
@@ -18,13 +19,13 @@ Ids idsOf(const Tensor &tensor) {
 }
 
 TEST(SequencePool, PoolsEachListAndPassesGradientsToItsRowsAlone) {
-  const float root = std::sqrt(2.0F);
+  const float two = std::numbers::sqrt2_v<float> / 2;
+  const float three = std::numbers::inv_sqrt3_v<float>;
   // The table is [1, -2, -4], and the lists are {0, 1, 0}, {} and {2, 1}.
   const std::map<SequencePool, std::pair<std::vector<float>, std::vector<float>>> cases = {
       {SequencePool::Sum, {{0, 0, -6}, {2, 2, 1}}},
       {SequencePool::Average, {{0, 0, -3}, {2.0F / 3, 1.0F / 3 + 0.5F, 0.5F}}},
-      {SequencePool::Sqrt,
-       {{0, 0, -6 / root}, {2 / std::sqrt(3.0F), 1 / std::sqrt(3.0F) + 1 / root, 1 / root}}},
+      {SequencePool::Sqrt, {{0, 0, -6 * two}, {2 * three, three + two, two}}},
       {SequencePool::First, {{1, 0, -4}, {1, 0, 1}}},
       {SequencePool::Last, {{1, 0, -2}, {1, 1, 0}}}};
   for (const auto &[type, expected] : cases) {

@@ -135,7 +135,7 @@ def test_the_length_of_a_run(mnist, flags, steps, examples):
         ("--model resnet --data_set cifar10", "needs --data_path or --use_fake_data"),
         ("--data_set cifar10", "is for --model resnet"),
         ("--checkpoint_dir a", "--checkpoint_dir"),
-        ("--sync_mode async", "--sync_mode"),
+        ("--sync_mode eventual", "--sync_mode"),
         ("--device GPU", "use the CPU"),
         ("--update_method pserver", "PADDLE_PSERVERS_IP_PORT_LIST"),
         ("--batch_size 0", "--batch_size"),
@@ -175,7 +175,7 @@ def test_refused_flags(flags, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a_sync: true", "a_sync: true, which Fleet does not support"),
+        ("auto: true", "auto: true, which Fleet does not support"),
         ("\nno_such_field: 1", "strategy:2:"),
         ("min_block_size: many", "strategy:1:"),
     ],
