@@ -10,6 +10,9 @@
 
 namespace fleet {
 
+/// As the first size of a slot: each sample has a length of its own there.
+inline constexpr std::int64_t kAnyLength = -1;
+
 /// One field of a sample, such as an image or its label.
 struct Slot {
   DType dtype = DType::Float32;
@@ -25,7 +28,21 @@ class Dataset {
   [[nodiscard]] virtual std::vector<Slot> slots() const = 0;
 
   /// Writes sample `samples[i]` to row i of each tensor of `batch`, which has one per slot.
+  /// A slot of any length has room for the longest, and is already padded: integers with -1, and
+  /// the other types with 0.
   virtual void read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const = 0;
+
+  /// The same for data that change from pass to pass, as augmented images do. A sample may depend
+  /// on the pass, but not on the other samples.
+  virtual void read_in_pass(std::int64_t /*pass*/, std::span<const std::int64_t> samples,
+                            std::span<const Tensor> batch) const {
+    read(samples, batch);
+  }
+
+  /// A sample's first size in a slot of any length. It is the same in every pass, and may be 0.
+  [[nodiscard]] virtual std::int64_t length(std::int64_t /*sample*/, int /*slot*/) const {
+    return 0;
+  }
 };
 
 /// Which files of a folder to read. A path that names a file is read whatever the split.
