@@ -1,16 +1,22 @@
 fleet_library(fleet_data
   SOURCES
     auc.cpp
+    batch_order.cpp
+    byte_pairs.cpp
+    character_tokenizer.cpp
     check_batch.cpp
     cifar10.cpp
     criteo.cpp
     data_lines.cpp
     data_loader.cpp
     fake_dataset.cpp
+    function_dataset.cpp
     idx.cpp
     image_dataset.cpp
     input_file.cpp
+    labelled_lines.cpp
     line_reader.cpp
+    masked_text.cpp
     multi_slot.cpp
     ngrams.cpp
     npy.cpp
@@ -20,13 +26,21 @@ fleet_library(fleet_data
     rows.cpp
     rows_shuffle.cpp
     safetensors.cpp
+    sequences.cpp
     slot_value.cpp
     text_fields.cpp
+    text_metrics.cpp
     text_reader.cpp
+    text_sets.cpp
+    tokenizer.cpp
     tree.cpp
     tree_builder.cpp
+    unicode.cpp
+    vocabulary.cpp
+    word_piece.cpp
+    word_tokenizer.cpp
   PUBLIC fleet_base
-  PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
+  PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json PkgConfig::UTF8PROC Threads::Threads)
 
 # Pixels become floats and text becomes numbers at every step.
 target_compile_options(fleet_data PRIVATE -O3)

@@ -6,6 +6,18 @@
 
 namespace fleet {
 
+bool fits(const Slot &slot, DType dtype, std::span<const std::int64_t> shape) {
+  const std::size_t free = hasAnyLength(slot) ? 1 : 0;
+  return dtype == slot.dtype && shape.size() == slot.shape.size() &&
+         std::ranges::equal(shape.subspan(free), std::span(slot.shape).subspan(free));
+}
+
+std::string describe(const Slot &slot) {
+  std::string shape = to_string(slot.shape);
+  if (hasAnyLength(slot)) shape.replace(1, 2, "any");
+  return fmt::format("{} {}", to_string(slot.dtype), shape);
+}
+
 void checkBatch(std::span<const Slot> slots, std::int64_t size,
                 std::span<const std::int64_t> samples, std::span<const Tensor> batch) {
   if (batch.size() != slots.size()) {
@@ -13,11 +25,10 @@ void checkBatch(std::span<const Slot> slots, std::int64_t size,
   }
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const Shape &shape = batch[i].shape();
-    if (batch[i].dtype() != slots[i].dtype || shape.empty() || shape[0] < std::ssize(samples) ||
-        !std::ranges::equal(std::span(shape).subspan(1), slots[i].shape)) {
-      fail("cannot read {} samples of slot {}, each {} {}, into a {} {} tensor", samples.size(), i,
-           to_string(slots[i].dtype), to_string(slots[i].shape), to_string(batch[i].dtype()),
-           to_string(shape));
+    if (shape.empty() || shape[0] < std::ssize(samples) ||
+        !fits(slots[i], batch[i].dtype(), std::span(shape).subspan(1))) {
+      fail("cannot read {} samples of slot {}, each {}, into a {} {} tensor", samples.size(), i,
+           describe(slots[i]), to_string(batch[i].dtype()), to_string(shape));
     }
   }
   for (const std::int64_t sample : samples) {

@@ -1,77 +1,127 @@
 #include "fleet/data_loader.h"
 
 #include <algorithm>
-#include <numeric>
-#include <random>
+#include <future>
+#include <limits>
 #include <span>
 #include <utility>
 
+#include "runtime/data/batch_order.h"
+#include "runtime/data/check_batch.h"
 #include "runtime/fail.h"
 
 namespace fleet {
 namespace {
 
-/// Fisher-Yates. The standard fixes the output of seed_seq and mt19937_64, but leaves std::shuffle
-/// and the distributions to each library. The remainder's bias is below size / 2^64.
-void permute(std::span<std::int64_t> order, std::uint64_t seed, std::uint64_t pass) {
-  std::seed_seq words{seed, seed >> 32, pass, pass >> 32};  // It keeps 32 bits of each.
-  std::mt19937_64 random(words);
-  std::iota(order.begin(), order.end(), std::int64_t{0});
-  for (std::size_t n = order.size(); n > 1; --n) std::swap(order[n - 1], order[random() % n]);
+/// One trainer's rows of one step.
+struct Part {
+  std::vector<std::int64_t> samples;
+  std::vector<Tensor> buffers;
+  std::vector<Tensor> batch;  ///< Heads of `buffers`.
+};
+
+void pad(const Tensor &tensor) {
+  const bool isInteger = tensor.dtype() == DType::Int32 || tensor.dtype() == DType::Int64;
+  std::ranges::fill(tensor.bytes(), isInteger ? std::byte{0xff} : std::byte{0});
+}
+
+/// Whether `rows` samples of this type and shape can be the head of `buffer`.
+bool hasRoom(const Tensor &buffer, std::int64_t rows, const Slot &sample) {
+  return buffer.shape()[0] >= rows &&
+         fits(sample, buffer.dtype(), std::span(buffer.shape()).subspan(1));
 }
 
 }  // namespace
 
-DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions &options)
-    : dataset_(std::move(dataset)), options_(options) {
-  if (!dataset_ || dataset_->size() <= 0) fail("the data set has no samples");
-  if (options.batch_size <= 0) fail("batch_size must be positive, not {}", options.batch_size);
-  if (options.worker_num <= 0) fail("worker_num must be positive, not {}", options.worker_num);
-  if (options.worker_index < 0 || options.worker_index >= options.worker_num) {
-    fail("worker_index must be from 0 to {}, not {}", options.worker_num - 1, options.worker_index);
+struct DataLoader::State {
+  State(std::shared_ptr<const Dataset> data, const DataLoaderOptions &settings)
+      : dataset(std::move(data)),
+        options(settings),
+        order(*dataset, options),
+        slots(dataset->slots()) {}
+
+  [[nodiscard]] std::int64_t paddedLength(std::span<const std::int64_t> samples, int slot) const {
+    if (samples.empty()) return 1;
+    std::int64_t longest = 1;
+    for (const std::int64_t sample : samples)
+      longest = std::max(longest, dataset->length(sample, slot));
+    return ((longest - 1) / options.pad_to_multiple + 1) * options.pad_to_multiple;
   }
-  if (__builtin_mul_overflow(options.batch_size, options.worker_num, &full_batch_size_)) {
-    fail("batch_size {} is too large for {} trainers", options.batch_size, options.worker_num);
+
+  /// Reads the samples that `part` names. It changes nothing else, so any thread may call it.
+  void read(std::int64_t pass, Part &part) const {
+    const std::int64_t rows = std::ssize(part.samples);
+    part.buffers.resize(slots.size());
+    part.batch.resize(slots.size());
+    for (int i = 0; i < std::ssize(slots); ++i) {
+      Slot padded = slots[i];
+      if (hasAnyLength(slots[i])) padded.shape[0] = paddedLength(part.samples, i);
+      if (!hasRoom(part.buffers[i], rows, padded)) {
+        padded.shape.insert(padded.shape.begin(), rows);
+        part.buffers[i] = Tensor(padded.dtype, std::move(padded.shape));
+      }
+      part.batch[i] = part.buffers[i].head(rows);
+      if (hasAnyLength(slots[i])) pad(part.batch[i]);
+    }
+    dataset->read_in_pass(pass, part.samples, part.batch);
   }
-  size_ = dataset_->size();
-  if (options.shuffle) order_.resize(size_);
-  for (Slot &slot : dataset_->slots()) {
-    slot.shape.insert(slot.shape.begin(), std::min(options.batch_size, size_));
-    batch_.push_back(buffers_.emplace_back(slot.dtype, std::move(slot.shape)).head(0));
+
+  /// Makes `step` current if it is the one read ahead. Another step's error is dropped with it.
+  [[nodiscard]] bool takeAhead(std::int64_t step) {
+    if (!reading.valid()) return false;
+    std::future<void> done = std::move(reading);
+    done.wait();
+    if (step != aheadStep) return false;
+    done.get();
+    std::swap(current, ahead);
+    return true;
   }
+
+  void readAhead(std::int64_t step) {
+    aheadStep = step;
+    order.select(step, ahead.samples);
+    reading = std::async(std::launch::async,
+                         [this, pass = step / order.stepsPerPass()] { read(pass, ahead); });
+  }
+
+  std::shared_ptr<const Dataset> dataset;
+  DataLoaderOptions options;
+  runtime::BatchOrder order;
+  std::vector<Slot> slots;
+  Part current;
+  Part ahead;
+  std::int64_t aheadStep = -1;
+  std::future<void> reading;  ///< Last, so that its thread ends before the rest is destroyed.
+};
+
+DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions &options) {
+  if (!dataset) fail("the data set has no samples");
+  if (options.pad_to_multiple <= 0)
+    fail("pad_to_multiple must be positive, not {}", options.pad_to_multiple);
+  state_ = std::make_unique<State>(std::move(dataset), options);
 }
 
-std::int64_t DataLoader::steps_per_pass() const { return (size_ - 1) / full_batch_size_ + 1; }
+DataLoader::DataLoader(DataLoader &&) noexcept = default;
+DataLoader &DataLoader::operator=(DataLoader &&) noexcept = default;
+DataLoader::~DataLoader() = default;
 
-std::int64_t DataLoader::position_in_pass(std::int64_t step) const {
-  if (step < 0) fail("there is no step {}: steps count from 0", step);
-  return step % steps_per_pass() * full_batch_size_;
-}
+std::int64_t DataLoader::steps_per_pass() const { return state_->order.stepsPerPass(); }
 
 std::int64_t DataLoader::global_batch_size(std::int64_t step) const {
-  return std::min(full_batch_size_, size_ - position_in_pass(step));
+  return state_->order.globalSize(step);
 }
 
 const std::vector<Tensor> &DataLoader::batch(std::int64_t step) {
-  const std::int64_t total = global_batch_size(step);
-  const std::int64_t before = std::min(options_.worker_index * options_.batch_size, total);
-  const std::int64_t rows = std::min(options_.batch_size, total - before);
-  if (rows != std::ssize(samples_)) {
-    samples_.resize(rows);
-    for (std::size_t slot = 0; slot < batch_.size(); ++slot)
-      batch_[slot] = buffers_[slot].head(rows);
+  State &state = *state_;
+  if (!state.takeAhead(step)) {
+    state.order.select(step, state.current.samples);
+    state.read(step / steps_per_pass(), state.current);
   }
-
-  const std::int64_t first = position_in_pass(step) + before;
-  if (options_.shuffle) {
-    const std::int64_t pass = step / steps_per_pass();
-    if (std::exchange(shuffled_pass_, pass) != pass) permute(order_, options_.seed, pass);
-    std::copy_n(order_.begin() + first, rows, samples_.begin());
-  } else {
-    std::iota(samples_.begin(), samples_.end(), first);
-  }
-  dataset_->read(samples_, batch_);
-  return batch_;
+  if (state.options.prefetch && step < std::numeric_limits<std::int64_t>::max())
+    state.readAhead(step + 1);
+  return state.current.batch;
 }
+
+const std::vector<std::int64_t> &DataLoader::samples() const { return state_->current.samples; }
 
 }  // namespace fleet

@@ -82,6 +82,10 @@ class FakeDataset final : public Dataset {
 std::unique_ptr<Dataset> make_fake_dataset(std::vector<Slot> slots, std::int64_t size,
                                            std::uint64_t seed) {
   if (size < 0) fail("a data set cannot have {} samples", size);
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    if (hasAnyLength(slots[i]))
+      fail("fake data need a fixed length, but slot {} is {}", i, describe(slots[i]));
+  }
   return std::make_unique<FakeDataset>(std::move(slots), size, seed);
 }
 

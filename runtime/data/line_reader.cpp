@@ -63,4 +63,16 @@ std::string_view LineReader::checkFirst(std::string_view line) const {
   return line;
 }
 
+void forEachLine(const std::filesystem::path &path,
+                 const std::function<void(std::string_view)> &onLine) {
+  LineReader reader(path);
+  while (const auto line = reader.next()) {
+    try {
+      onLine(*line);
+    } catch (const Error &error) {
+      fail("{}, line {}: {}", path.string(), reader.number(), error.what());
+    }
+  }
+}
+
 }  // namespace fleet::runtime

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -41,5 +42,9 @@ class LineReader {
   std::size_t end_ = 0;
   std::int64_t number_ = 0;
 };
+
+/// Calls `onLine` for each line, and puts the file and the line in front of any Error it throws.
+void forEachLine(const std::filesystem::path &path,
+                 const std::function<void(std::string_view)> &onLine);
 
 }  // namespace fleet::runtime

@@ -5,3 +5,7 @@ foreach(probe job server)
   set_target_properties(${probe}-probe PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endforeach()
+
+add_executable(tokenize-probe tokenize_probe.cpp)
+target_link_libraries(tokenize-probe PRIVATE fleet_data fleet_internal)
+set_target_properties(tokenize-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -15,6 +15,12 @@ struct DataLoaderOptions {
   std::uint64_t seed = 0;  ///< Must be the same on all trainers.
   int worker_index = 0;
   int worker_num = 1;
+  /// A slot of any length is as long as the longest of this trainer's rows, rounded up to this.
+  std::int64_t pad_to_multiple = 4;
+  /// Per trainer. If positive, it replaces `batch_size`: a global batch holds samples of similar
+  /// length, as many as keep rows * longest within `batch_tokens * worker_num`.
+  std::int64_t batch_tokens = 0;
+  bool prefetch = false;  ///< Another thread reads the next step while this one is in use.
 };
 
 /// Cuts a data set into global batches and reads one trainer's part of each: trainer r gets samples
@@ -34,31 +40,28 @@ class DataLoader {
   // Copies would overwrite each other's batches.
   DataLoader(const DataLoader &) = delete;
   DataLoader &operator=(const DataLoader &) = delete;
-  DataLoader(DataLoader &&) = default;
-  DataLoader &operator=(DataLoader &&) = default;
+  DataLoader(DataLoader &&) noexcept;
+  DataLoader &operator=(DataLoader &&) noexcept;
+  ~DataLoader();
 
-  /// The same on every trainer.
+  /// The same on every trainer and in every pass.
   [[nodiscard]] std::int64_t steps_per_pass() const;
 
-  /// The samples of all trainers together; fewer than usual only on the last step of a pass.
+  /// The samples of all trainers together. Without `batch_tokens`, they are fewer than usual only
+  /// on the last step of a pass.
   [[nodiscard]] std::int64_t global_batch_size(std::int64_t step) const;
 
-  /// This trainer's part, one tensor per slot. On the last step of a pass it may be short or empty.
-  /// The next call overwrites it.
+  /// This trainer's part, one tensor per slot. It may be short or empty. The next call overwrites
+  /// it.
   const std::vector<Tensor> &batch(std::int64_t step);
 
- private:
-  [[nodiscard]] std::int64_t position_in_pass(std::int64_t step) const;
+  /// For each row of the last batch, its index in the data set.
+  [[nodiscard]] const std::vector<std::int64_t> &samples() const;
 
-  std::shared_ptr<const Dataset> dataset_;
-  DataLoaderOptions options_;
-  std::int64_t size_ = 0;
-  std::int64_t full_batch_size_ = 0;
-  std::int64_t shuffled_pass_ = -1;
-  std::vector<std::int64_t> order_;    ///< The permutation of `shuffled_pass_`.
-  std::vector<std::int64_t> samples_;  ///< The rows of `batch_`.
-  std::vector<Tensor> buffers_;
-  std::vector<Tensor> batch_;  ///< Heads of `buffers_`.
+ private:
+  struct State;
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace fleet

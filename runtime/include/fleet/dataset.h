@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -60,8 +61,18 @@ enum class Split : std::uint8_t { Train, Test };
 
 /// Random samples for benchmarks and tests: floats in [-1, 1), integers in {0, 1}. The values
 /// depend only on the slots, the seed and the sample's index. They repeat a pool of at most 251
-/// samples, so reading is a copy.
+/// samples, so reading is a copy. No slot may be of any length.
 [[nodiscard]] std::unique_ptr<Dataset> make_fake_dataset(std::vector<Slot> slots, std::int64_t size,
                                                          std::uint64_t seed);
+
+/// A data set whose sample i is `sample(i)`: one tensor per slot, with no batch dimension. Without
+/// `slots`, they are those of sample 0. A loader that prefetches calls `sample` on another thread.
+///
+///   auto squares = make_dataset(100, [](std::int64_t i) {
+///     return std::vector{Tensor({1}, std::vector{i}), Tensor({1}, std::vector{i * i})};
+///   });
+[[nodiscard]] std::unique_ptr<Dataset> make_dataset(
+    std::int64_t size, std::function<std::vector<Tensor>(std::int64_t)> sample,
+    std::vector<Slot> slots = {});
 
 }  // namespace fleet

@@ -1,0 +1,45 @@
+#include "runtime/data/sequences.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "runtime/data/input_file.h"
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+
+void Sequences::append(std::span<const std::int64_t> ids) {
+  // Growing holds the old block and the new one at once.
+  if (ids_.size() + ids.size() > ids_.capacity())
+    requireMemory("the text", 2 * ids_.size() * sizeof(std::int64_t));
+  ids_.insert(ids_.end(), ids.begin(), ids.end());
+}
+
+void writeRow(const Tensor &tensor, std::size_t row, std::span<const std::int64_t> ids) {
+  const std::int64_t room = tensor.shape()[1];
+  if (std::ssize(ids) > room) {
+    fail("cannot read a sequence of {} tokens into a batch of shape {}", ids.size(),
+         to_string(tensor.shape()));
+  }
+  std::ranges::copy(ids, tensor.values<std::int64_t>().begin() + row * room);
+}
+
+void checkSettings(const Tokens &tokens, std::int64_t maxLength, std::int64_t least) {
+  if (!tokens) fail("the data set needs a tokenizer");
+  if (maxLength < least) fail("max_length must be at least {}, not {}", least, maxLength);
+}
+
+std::string nameFiles(const std::vector<std::filesystem::path> &files) {
+  if (files.empty()) fail("the data set has no files");
+  if (files.size() == 1) return files[0].string();
+  return fmt::format("{} and {} more", files[0].string(), files.size() - 1);
+}
+
+void warnOfCuts(const std::string &name, std::int64_t cut, std::int64_t samples,
+                std::int64_t maxLength) {
+  if (cut == 0) return;
+  fmt::print(stderr, "warning: {}: cut {} of {} samples to the limit of {} tokens\n", name, cut,
+             samples, maxLength);
+}
+
+}  // namespace fleet::runtime

@@ -1,0 +1,223 @@
+#include "fleet/text_sets.h"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <utility>
+
+#include "runtime/data/check_batch.h"
+#include "runtime/data/labelled_lines.h"
+#include "runtime/data/line_reader.h"
+#include "runtime/data/sequences.h"
+#include "runtime/data/unicode.h"
+#include "runtime/fail.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+using runtime::Ids;
+using runtime::Sequences;
+using Row = std::span<const std::int64_t>;
+
+/// Samples whose slots are parts of stored sequences.
+class SequenceSet : public Dataset {
+ public:
+  explicit SequenceSet(const std::vector<std::int64_t> &lengths) {
+    for (const std::int64_t length : lengths) slots_.push_back({DType::Int64, {length}});
+  }
+
+  [[nodiscard]] std::vector<Slot> slots() const final { return slots_; }
+
+  [[nodiscard]] std::int64_t length(std::int64_t sample, int slot) const final {
+    if (sample < 0 || sample >= size()) fail("no sample {} in a data set of {}", sample, size());
+    return std::ssize(row(sample, slot));
+  }
+
+  void read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const final {
+    checkBatch(slots_, size(), samples, batch);
+    for (int slot = 0; slot < std::ssize(batch); ++slot) {
+      for (std::size_t i = 0; i < samples.size(); ++i)
+        runtime::writeRow(batch[slot], i, row(samples[i], slot));
+    }
+  }
+
+ private:
+  [[nodiscard]] virtual Row row(std::int64_t sample, int slot) const = 0;
+
+  std::vector<Slot> slots_;
+};
+
+/// A sequence as a model's input, without its last token, or as its target, without the first.
+Row shifted(Row ids, bool isTarget) { return ids.subspan(isTarget ? 1 : 0, ids.size() - 1); }
+
+class LabelledSentences final : public SequenceSet {
+ public:
+  LabelledSentences(Sequences sentences, Ids labels)
+      : SequenceSet({kAnyLength, 1}),
+        sentences_(std::move(sentences)),
+        labels_(std::move(labels)) {}
+
+  [[nodiscard]] std::int64_t size() const override { return sentences_.size(); }
+
+ private:
+  [[nodiscard]] Row row(std::int64_t sample, int slot) const override {
+    return slot == 0 ? sentences_[sample] : Row(&labels_[sample], 1);
+  }
+
+  Sequences sentences_;
+  Ids labels_;
+};
+
+class TokenStream final : public SequenceSet {
+ public:
+  /// Each window begins with the last token of the one before.
+  explicit TokenStream(Sequences windows)
+      : SequenceSet({kAnyLength, kAnyLength}), windows_(std::move(windows)) {}
+
+  [[nodiscard]] std::int64_t size() const override { return windows_.size(); }
+
+ private:
+  [[nodiscard]] Row row(std::int64_t sample, int slot) const override {
+    return shifted(windows_[sample], slot == 1);
+  }
+
+  Sequences windows_;
+};
+
+class ParallelText final : public SequenceSet {
+ public:
+  ParallelText(Sequences sources, Sequences targets)
+      : SequenceSet({kAnyLength, kAnyLength, kAnyLength}),
+        sources_(std::move(sources)),
+        targets_(std::move(targets)) {}
+
+  [[nodiscard]] std::int64_t size() const override { return sources_.size(); }
+
+ private:
+  [[nodiscard]] Row row(std::int64_t sample, int slot) const override {
+    return slot == 0 ? sources_[sample] : shifted(targets_[sample], slot == 2);
+  }
+
+  Sequences sources_;
+  Sequences targets_;  ///< With both the begin and the end token.
+};
+
+/// At most `most` of `ids`, between those marks that are given.
+Ids enclose(std::optional<std::int64_t> begin, Row ids, std::int64_t most,
+            std::optional<std::int64_t> end) {
+  Ids result;
+  if (begin) result.push_back(*begin);
+  result.insert(result.end(), ids.begin(), ids.begin() + std::min(most, std::ssize(ids)));
+  if (end) result.push_back(*end);
+  return result;
+}
+
+std::int64_t parseLabel(std::string_view field) {
+  constexpr std::size_t kMostShown = 40;
+  const char *end = field.data() + field.size();
+  std::int64_t label = 0;
+  const auto parsed = std::from_chars(field.data() + (field.starts_with('+') ? 1 : 0), end, label);
+  if (parsed.ec != std::errc() || parsed.ptr != end)
+    fail("the label is '{}', which is not an integer", field.substr(0, kMostShown));
+  return label;
+}
+
+/// Every line's tokens, up to the last line that is not blank.
+Sequences encodeLines(const fs::path &file, const Tokenizer &tokenizer) {
+  Sequences lines;
+  std::int64_t blanks = 0;
+  runtime::forEachLine(file, [&](std::string_view line) {
+    if (runtime::isBlank(line)) {
+      ++blanks;
+      return;
+    }
+    for (; blanks > 0; --blanks) lines.add({});
+    lines.add(tokenizer.encode(line));
+  });
+  return lines;
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_labelled_sentences(const std::vector<fs::path> &files,
+                                                 const Tokens &tokens,
+                                                 const SentenceOptions &options) {
+  const std::int64_t marks = options.wrap ? 2 : 0;
+  runtime::checkSettings(tokens, options.max_length, marks + 1);
+  const std::string name = runtime::nameFiles(files);
+  const std::int64_t most = options.max_length - marks;
+  const SpecialTokens special = tokens->special();
+  Sequences sentences;
+  Ids labels;
+  std::int64_t cut = 0;
+  for (const fs::path &file : files) {
+    runtime::forEachLabelledLine(file, 1, [&](std::string_view label, std::string_view text) {
+      labels.push_back(parseLabel(label));
+      const Ids ids = tokens->encode(text);
+      if (std::ssize(ids) > most) ++cut;
+      sentences.add(options.wrap ? enclose(special.begin, ids, most, special.end)
+                                 : enclose({}, ids, most, {}));
+    });
+  }
+  if (labels.empty()) fail("there are no sentences in {}", name);
+  runtime::warnOfCuts(name, cut, sentences.size(), options.max_length);
+  return std::make_unique<LabelledSentences>(std::move(sentences), std::move(labels));
+}
+
+std::unique_ptr<Dataset> open_token_stream(const std::vector<fs::path> &files, const Tokens &tokens,
+                                           const SequenceOptions &options) {
+  runtime::checkSettings(tokens, options.max_length, 1);
+  const std::string name = runtime::nameFiles(files);
+  const SpecialTokens special = tokens->special();
+  Sequences windows;
+  Ids window{special.begin};
+  const auto append = [&](std::int64_t id) {
+    window.push_back(id);
+    if (std::ssize(window) <= options.max_length) return;
+    windows.add(window);
+    window.assign(1, id);
+  };
+  for (const fs::path &file : files) {
+    runtime::forEachLine(file, [&](std::string_view line) {
+      if (runtime::isBlank(line)) return;
+      for (const std::int64_t id : tokens->encode(line)) append(id);
+      append(special.end);
+    });
+  }
+  if (window.size() > 1) windows.add(window);
+  if (windows.size() == 0) fail("there is no text in {}", name);
+  return std::make_unique<TokenStream>(std::move(windows));
+}
+
+std::unique_ptr<Dataset> open_parallel_text(const fs::path &source_file,
+                                            const fs::path &target_file, const Tokens &source,
+                                            const Tokens &target, const SequenceOptions &options) {
+  runtime::checkSettings(source, options.max_length, 2);
+  runtime::checkSettings(target, options.max_length, 2);
+  const Sequences from = encodeLines(source_file, *source);
+  const Sequences to = encodeLines(target_file, *target);
+  if (from.size() != to.size()) {
+    fail("{} has {} lines, but {} has {}; each line must translate the same line of the other",
+         source_file.string(), from.size(), target_file.string(), to.size());
+  }
+  const std::int64_t most = options.max_length - 1;
+  const std::int64_t sourceEnd = source->special().end;
+  const SpecialTokens special = target->special();
+  Sequences sources;
+  Sequences targets;
+  std::int64_t cut = 0;
+  for (std::int64_t i = 0; i < from.size(); ++i) {
+    if (from[i].empty() && to[i].empty()) continue;
+    if (std::ssize(from[i]) > most || std::ssize(to[i]) > most) ++cut;
+    sources.add(enclose({}, from[i], most, sourceEnd));
+    targets.add(enclose(special.begin, to[i], most, special.end));
+  }
+  const std::string name = fmt::format("{} and {}", source_file.string(), target_file.string());
+  if (sources.size() == 0) fail("there are no sentences in {}", name);
+  runtime::warnOfCuts(name, cut, sources.size(), options.max_length);
+  return std::make_unique<ParallelText>(std::move(sources), std::move(targets));
+}
+
+}  // namespace fleet

@@ -1,0 +1,100 @@
+#include "runtime/data/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/fail.h"
+
+namespace fleet::runtime {
+namespace {
+
+const utf8proc_property_t &propertiesOf(char32_t code) {
+  return *utf8proc_get_property(static_cast<utf8proc_int32_t>(code));
+}
+
+bool inCategories(char32_t code, utf8proc_category_t first, utf8proc_category_t last) {
+  const int category = propertiesOf(code).category;
+  return category >= first && category <= last;
+}
+
+}  // namespace
+
+char32_t takeCodePoint(std::string_view &text) {
+  const auto *bytes = reinterpret_cast<const utf8proc_uint8_t *>(text.data());
+  utf8proc_int32_t code = bytes[0];
+  const utf8proc_ssize_t length =
+      code < 0x80 ? 1 : utf8proc_iterate(bytes, std::ssize(text), &code);
+  if (length < 0) fail("the text is not UTF-8: byte {:#04x} begins no character", bytes[0]);
+  text.remove_prefix(length);
+  return code;
+}
+
+void appendUtf8(std::string &text, char32_t code) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto length = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
+  text.append(reinterpret_cast<const char *>(bytes.data()), length);
+}
+
+std::u32string stripAccents(std::u32string_view text) {
+  std::u32string result;
+  for (const char32_t code : text) {
+    std::array<utf8proc_int32_t, 4> parts{};  // Unicode's limit for a canonical decomposition.
+    const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), parts.data(),
+                                               parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+    result.append(parts.begin(), parts.begin() + std::clamp<std::ptrdiff_t>(count, 0, 4));
+  }
+  const auto classOf = [](char32_t code) { return propertiesOf(code).combining_class; };
+  for (auto marks = result.begin(); marks != result.end();) {
+    const auto end = std::ranges::find(marks, result.end(), 0, classOf);
+    if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, classOf);
+    marks = end == marks ? end + 1 : end;
+  }
+  std::erase_if(result,
+                [](char32_t code) { return propertiesOf(code).category == UTF8PROC_CATEGORY_MN; });
+  return result;
+}
+
+std::u32string toLower(std::u32string_view text) {
+  std::u32string result;
+  for (const char32_t code : text) {
+    result += static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(code)));
+    if (code == U'\u0130') result += U'\u0307';  // The only lower case of two code points.
+  }
+  return result;
+}
+
+bool isSpace(char32_t code) {
+  return (code >= '\t' && code <= '\r') || code == 0x85 ||
+         inCategories(code, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
+}
+
+bool isLetter(char32_t code) {
+  return inCategories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LO);
+}
+
+bool isNumber(char32_t code) {
+  return inCategories(code, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
+}
+
+bool isPunctuation(char32_t code) {
+  return inCategories(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO);
+}
+
+bool isControl(char32_t code) {
+  return inCategories(code, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO);
+}
+
+std::string_view takeWord(std::string_view &text) {
+  const auto skipWhile = [&](bool space) {
+    for (std::string_view rest = text; !rest.empty() && isSpace(takeCodePoint(rest)) == space;)
+      text = rest;
+  };
+  skipWhile(true);
+  const std::string_view start = text;
+  skipWhile(false);
+  return start.substr(0, start.size() - text.size());
+}
+
+}  // namespace fleet::runtime

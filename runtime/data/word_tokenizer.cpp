@@ -1,0 +1,102 @@
+#include <utility>
+
+#include "runtime/data/labelled_lines.h"
+#include "runtime/data/line_reader.h"
+#include "runtime/data/tokenizers.h"
+#include "runtime/data/unicode.h"
+#include "runtime/data/vocabulary.h"
+#include "runtime/fail.h"
+#include "runtime/files.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+using runtime::takeWord;
+using runtime::Vocabulary;
+
+constexpr std::int64_t kEndId = 0;
+constexpr std::int64_t kUnknownId = 1;
+
+class WordTokenizer final : public Tokenizer {
+ public:
+  explicit WordTokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {}
+
+  [[nodiscard]] std::vector<std::int64_t> encode(std::string_view text) const override {
+    std::vector<std::int64_t> ids;
+    for (auto word = takeWord(text); !word.empty(); word = takeWord(text))
+      ids.push_back(vocabulary_.find(word).value_or(kUnknownId));
+    return ids;
+  }
+
+  [[nodiscard]] std::string decode(std::span<const std::int64_t> ids) const override {
+    std::string text;
+    for (const std::int64_t id : runtime::beforePadding(ids)) {
+      if (!text.empty()) text += ' ';
+      text += vocabulary_[id];
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::int64_t size() const override { return vocabulary_.size(); }
+  [[nodiscard]] SpecialTokens special() const override {
+    return {kEndId, kEndId, kUnknownId, vocabulary_.find("<mask>")};
+  }
+
+  void save(const fs::path &folder) const override {
+    requireWritableDirectory(folder);
+    vocabulary_.write(folder / runtime::kWordsFile);
+  }
+
+ private:
+  Vocabulary vocabulary_;
+};
+
+runtime::TokenMap countWords(const std::vector<fs::path> &files, int skippedFields) {
+  runtime::TokenMap counts;
+  const auto count = [&](std::string_view text) {
+    for (auto word = takeWord(text); !word.empty(); word = takeWord(text))
+      ++counts[std::string(word)];
+  };
+  for (const fs::path &file : files) {
+    if (skippedFields == 0) {
+      runtime::forEachLine(file, count);
+    } else {
+      runtime::forEachLabelledLine(file, skippedFields,
+                                   [&](std::string_view, std::string_view text) { count(text); });
+    }
+  }
+  return counts;
+}
+
+}  // namespace
+
+std::shared_ptr<const Tokenizer> runtime::loadWords(const fs::path &folder) {
+  const fs::path file = folder / kWordsFile;
+  Vocabulary vocabulary = Vocabulary::read(file);
+  if (vocabulary.find("<e>") != kEndId || vocabulary.find("<unk>") != kUnknownId)
+    fail("{} must have <e> on line 1 and <unk> on line 2, and nowhere else", file.string());
+  return std::make_shared<WordTokenizer>(std::move(vocabulary));
+}
+
+std::shared_ptr<const Tokenizer> build_word_tokenizer(const std::vector<fs::path> &files,
+                                                      std::int64_t max_size, int skipped_fields,
+                                                      bool with_mask) {
+  Vocabulary vocabulary;
+  vocabulary.add("<e>");
+  vocabulary.add("<unk>");
+  if (with_mask) vocabulary.add("<mask>");
+  if (max_size < vocabulary.size()) {
+    fail("a vocabulary needs at least {} ids, for its special tokens, not {}", vocabulary.size(),
+         max_size);
+  }
+  if (skipped_fields < 0) fail("cannot skip {} fields", skipped_fields);
+  if (files.empty()) fail("there are no files to build a vocabulary from");
+  const runtime::TokenMap counts = countWords(files, skipped_fields);
+  if (counts.empty()) fail("{} has no words", files[0].string());
+  vocabulary.addMostFrequent(counts, max_size);
+  return std::make_shared<WordTokenizer>(std::move(vocabulary));
+}
+
+}  // namespace fleet

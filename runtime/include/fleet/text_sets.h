@@ -1,0 +1,62 @@
+#pragma once
+
+// Data sets of token sequences. All slots are int64, and files may be gzipped. Sequences over
+// `max_length` are cut, with one warning. docs/text.md has the rules.
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "fleet/dataset.h"
+#include "fleet/tokenizer.h"
+
+namespace fleet {
+
+using Tokens = std::shared_ptr<const Tokenizer>;
+
+struct SequenceOptions {
+  std::int64_t max_length = 128;  ///< Special tokens included.
+};
+
+struct SentenceOptions {
+  std::int64_t max_length = 128;
+  bool wrap = false;  ///< Puts each sentence between the begin and end tokens.
+};
+
+struct MaskedTextOptions {
+  std::int64_t max_length = 128;
+  std::uint64_t seed = 0;
+  bool redraw = true;  ///< Other tokens are masked in each pass.
+};
+
+/// Loads lines of an integer label and a text, or a table whose header names those columns.
+/// Slots: ids [any]; label [1].
+[[nodiscard]] std::unique_ptr<Dataset> open_labelled_sentences(
+    const std::vector<std::filesystem::path> &files, const Tokens &tokens,
+    const SentenceOptions &options = {});
+
+/// For language models: the begin token and then all lines, each followed by the end token, in
+/// consecutive windows of `max_length`.
+/// Slots: ids [any]; the token after each, [any].
+[[nodiscard]] std::unique_ptr<Dataset> open_token_stream(
+    const std::vector<std::filesystem::path> &files, const Tokens &tokens,
+    const SequenceOptions &options = {});
+
+/// For translation: two files whose lines correspond.
+/// Slots: the source and end, [any]; begin and the target, [any]; the target and end, [any].
+[[nodiscard]] std::unique_ptr<Dataset> open_parallel_text(const std::filesystem::path &source_file,
+                                                          const std::filesystem::path &target_file,
+                                                          const Tokens &source,
+                                                          const Tokens &target,
+                                                          const SequenceOptions &options = {});
+
+/// For BERT's pre-training: a sentence a line, and blank lines between documents. Sample i pairs
+/// sentence i with the next or a random one, and hides 15% of their tokens.
+/// Slots: ids [any]; segments [any]; masked positions [any]; the ids that were there, [any];
+/// whether the second sentence is random, [1].
+[[nodiscard]] std::unique_ptr<Dataset> open_masked_text(
+    const std::vector<std::filesystem::path> &files, const Tokens &tokens,
+    const MaskedTextOptions &options = {});
+
+}  // namespace fleet
