@@ -81,8 +81,10 @@ void BatchOrder::orderSamples(std::int64_t pass) {
   } else {
     std::iota(sampleOrder_.begin(), sampleOrder_.end(), std::int64_t{0});
   }
-  if (byTokens())
-    std::ranges::stable_sort(sampleOrder_, {}, [&](std::int64_t i) { return lengths_[i]; });
+  if (!byTokens()) return;
+  const std::vector<std::int64_t> ties = sampleOrder_;
+  std::ranges::sort(sampleOrder_, {},
+                    [&](std::int64_t i) { return std::pair(lengths_[i], ties[i]); });
 }
 
 BatchOrder::Range BatchOrder::locate(std::int64_t step) {

@@ -25,6 +25,7 @@ struct Labelled {
 /// What a header says.
 struct Columns {
   char separator;
+  bool hasQuotes;
   std::size_t count;
   std::size_t label;
   std::size_t text;
@@ -35,16 +36,16 @@ std::string_view trim(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
 }
 
-/// Removes a CSV field in quotes, up to the comma after it, if `line` begins with one.
-std::optional<std::string> takeQuoted(std::string_view &line) {
-  std::string_view rest = trim(line);
+/// Removes a CSV field in quotes, up to the separator after it, if `line` begins with one.
+std::optional<std::string> takeQuoted(std::string_view &line, char separator = ',') {
+  std::string_view rest = separator == ',' ? trim(line) : line;
   std::string field;
   while (rest.starts_with('"')) {
     const std::size_t close = rest.find('"', 1);
     if (close == kNone) break;
     field += rest.substr(1, close - 1);
     rest.remove_prefix(close + 1);
-    if (rest.empty() || rest[0] == ',') {
+    if (rest.empty() || rest[0] == separator) {
       line = rest;
       return field;
     }
@@ -53,12 +54,12 @@ std::optional<std::string> takeQuoted(std::string_view &line) {
   return std::nullopt;
 }
 
-/// Quotes are special only between commas: GLUE's tables, with tabs, have them as text. Field
-/// `greedy`, unless it is in quotes, takes the rest of the line.
-std::vector<std::string> split(std::string_view line, char separator, std::size_t greedy = kNone) {
+/// Field `greedy`, unless it is in quotes, takes the rest of the line.
+std::vector<std::string> split(std::string_view line, char separator, bool hasQuotes,
+                               std::size_t greedy = kNone) {
   std::vector<std::string> fields;
   for (;; line.remove_prefix(1)) {
-    std::optional<std::string> field = separator == ',' ? takeQuoted(line) : std::nullopt;
+    std::optional<std::string> field = hasQuotes ? takeQuoted(line, separator) : std::nullopt;
     if (!field) {
       field = line.substr(0, fields.size() == greedy ? kNone : line.find(separator));
       line.remove_prefix(field->size());
@@ -75,16 +76,18 @@ bool beginsWithNumber(std::string_view line) {
 
 std::optional<Columns> parseHeader(std::string_view line) {
   const char separator = line.find('\t') != kNone ? '\t' : ',';
-  std::vector<std::string> names = split(line, separator);
-  Columns columns{separator, names.size(), kNone, kNone};
+  // GLUE's tables, with tabs, have quotes as text.
+  const bool hasQuotes = separator == ',' || line.starts_with('"');
+  std::vector<std::string> names = split(line, separator, hasQuotes);
+  Columns columns{separator, hasQuotes, names.size(), kNone, kNone};
   for (std::size_t i = 0; i < names.size(); ++i) {
     for (char &c : names[i]) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     if (names[i] == "label") columns.label = i;
     if (names[i] == "sentence" || names[i] == "text") columns.text = i;
   }
   if (columns.label != kNone && columns.text != kNone) return columns;
-  // Row numbers, as in GLUE's test files, would pass for labels.
-  if (names[0] == "index" || names[0] == "idx" || names[0] == "id")
+  // Row numbers, as in GLUE's test files and from pandas, would pass for labels.
+  if (names[0].empty() || names[0] == "index" || names[0] == "idx" || names[0] == "id")
     fail("the header must name a column 'label', and one 'sentence' or 'text'");
   return std::nullopt;
 }
@@ -92,7 +95,7 @@ std::optional<Columns> parseHeader(std::string_view line) {
 Labelled parseColumns(std::string_view line, const Columns &columns) {
   const bool endsWithText = columns.text + 1 == columns.count;
   std::vector<std::string> fields =
-      split(line, columns.separator, endsWithText ? columns.text : kNone);
+      split(line, columns.separator, columns.hasQuotes, endsWithText ? columns.text : kNone);
   if (endsWithText && fields.size() == columns.text) fields.emplace_back();
   if (fields.size() != columns.count)
     fail("the line has {} fields, but the header has {}", fields.size(), columns.count);

@@ -116,6 +116,7 @@ Ids enclose(std::optional<std::int64_t> begin, Row ids, std::int64_t most,
 
 std::int64_t parseLabel(std::string_view field) {
   constexpr std::size_t kMostShown = 40;
+  if (field.ends_with(".0")) field.remove_suffix(2);
   const char *end = field.data() + field.size();
   std::int64_t label = 0;
   const auto parsed = std::from_chars(field.data() + (field.starts_with('+') ? 1 : 0), end, label);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "runtime/fail.h"
 
@@ -39,20 +40,20 @@ void appendUtf8(std::string &text, char32_t code) {
 
 std::u32string stripAccents(std::u32string_view text) {
   std::u32string result;
+  std::size_t firstMark = 0;  // Marks from here on are kept sorted by their combining class.
   for (const char32_t code : text) {
     std::array<utf8proc_int32_t, 4> parts{};  // Unicode's limit for a canonical decomposition.
     const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), parts.data(),
                                                parts.size(), UTF8PROC_DECOMPOSE, nullptr);
-    result.append(parts.begin(), parts.begin() + std::clamp<std::ptrdiff_t>(count, 0, 4));
+    for (const char32_t part : std::span(parts).first(std::clamp<std::ptrdiff_t>(count, 0, 4))) {
+      const int order = propertiesOf(part).combining_class;
+      if (order == 0) firstMark = result.size();
+      if (propertiesOf(part).category == UTF8PROC_CATEGORY_MN) continue;
+      std::size_t at = result.size();
+      while (at > firstMark && propertiesOf(result[at - 1]).combining_class > order) --at;
+      result.insert(at, 1, part);
+    }
   }
-  const auto classOf = [](char32_t code) { return propertiesOf(code).combining_class; };
-  for (auto marks = result.begin(); marks != result.end();) {
-    const auto end = std::ranges::find(marks, result.end(), 0, classOf);
-    if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, classOf);
-    marks = end == marks ? end + 1 : end;
-  }
-  std::erase_if(result,
-                [](char32_t code) { return propertiesOf(code).category == UTF8PROC_CATEGORY_MN; });
   return result;
 }
 

@@ -52,6 +52,7 @@ TEST_F(TextSets, LabelledSentencesInEveryForm) {
            "sentence\tlabel\na b, \"c\" \t1\n\t0\nx\t12\n",
            "idx\tLabel\tText\n0\t1\ta b, \"c\"\n1\t0\n2\t12\tx\n",
            "text,label\n\"a b, \"\"c\"\"\",1\n\"\",0\nx,12\n",
+           "\"text\"\t\"label\"\n\"a b, \"\"c\"\"\"\t\"1\"\n\t\"0\"\nx\t12.0\n",
            "label,text\n1,a b, \"c\"\n0,\n12,x\n",
        }) {
     SCOPED_TRACE(text);
