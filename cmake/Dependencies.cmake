@@ -12,6 +12,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+pkg_check_modules(DOWNLOAD REQUIRED IMPORTED_TARGET libcurl>=7.85 libarchive yaml-cpp libcrypto)
 
 # The CMake packages of these two ask for development files that Fleet does not use.
 find_library(DNNL_LIBRARY dnnl REQUIRED)

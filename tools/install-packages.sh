@@ -9,6 +9,7 @@ packages=(
   libdnnl-dev libgloo-dev
   libprotobuf-dev protobuf-compiler libgrpc++-dev protobuf-compiler-grpc
   libabsl-dev libcli11-dev libfmt-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev
+  libcurl4-openssl-dev libarchive-dev libyaml-cpp-dev libssl-dev # For the downloader.
   libgtest-dev libgmock-dev # The default configuration includes the tests.
   dataset-fashion-mnist
 )

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "runtime/download/descriptor.h"
+#include "runtime/download/progress.h"
+
+namespace fleet::download {
+
+/// Returns `name` without its `.` parts, and so empty for the folder itself. Throws an Error that
+/// begins with `place` if it could lead out of the folder, or into the downloader's own files.
+[[nodiscard]] std::string confine(std::string_view name, std::string_view place);
+
+/// A finished file or link and the name it is to have. Without a file, it is a subfolder.
+struct Arrival {
+  std::string name;
+  std::filesystem::path file;
+};
+
+/// The destination of a download, locked against other downloads for as long as this lives.
+class LocalFolder {
+ public:
+  /// Waits for the lock.
+  LocalFolder(const std::filesystem::path &root, const Progress &progress);
+  ~LocalFolder();
+
+  [[nodiscard]] const std::filesystem::path &root() const { return root_; }
+
+  /// A path among the downloader's own files that outlasts this call. Its parent exists.
+  [[nodiscard]] std::filesystem::path kept(std::string_view kind, std::string_view name) const;
+
+  /// A folder that starts empty and is removed at the end.
+  [[nodiscard]] std::filesystem::path scratch() const;
+
+  /// Moves files into place, each atomically. Moves none if one would pass through a link or
+  /// replace a folder; that Error begins with `place`.
+  void install(std::span<const Arrival> arrivals, std::string_view place);
+
+  /// Whether a download from `origin` ended well since this one began to wait for the lock.
+  [[nodiscard]] bool justCompleted(const std::string &origin) const;
+  void markCompleted(const std::string &origin) const;
+
+ private:
+  [[nodiscard]] std::string lastCompletion() const;
+
+  std::filesystem::path root_;
+  std::filesystem::path state_;
+  Descriptor lock_;
+  std::string earlierCompletion_;
+  std::mutex installing_;
+};
+
+}  // namespace fleet::download

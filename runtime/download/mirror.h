@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "fleet/downloader.h"
+#include "runtime/download/file_lists.h"
+#include "runtime/download/local_folder.h"
+#include "runtime/download/progress.h"
+#include "runtime/download/source.h"
+
+namespace fleet::download {
+
+/// Brings a local folder up to date with a remote one.
+class Mirror {
+ public:
+  Mirror(const Source &source, LocalFolder &folder, Progress &progress, int retries)
+      : source_(source), folder_(folder), progress_(progress), retries_(retries) {}
+
+  void update(const utils::DownloadOptions &options);
+
+  /// Fetches a file, with retries, and returns where it lies among the downloader's own files.
+  [[nodiscard]] std::filesystem::path fetch(const ListedFile &file);
+
+ private:
+  void attempt(const ListedFile &file, const std::filesystem::path &partial);
+  void fetchAndInstall(const ListedFile &file);
+  void updateArchive(const ListedFile &archive);
+  [[nodiscard]] bool isUnpacked(const ListedFile &archive) const;
+
+  const Source &source_;
+  LocalFolder &folder_;
+  Progress &progress_;
+  int retries_;
+};
+
+}  // namespace fleet::download

@@ -1,0 +1,41 @@
+#include "runtime/download/progress.h"
+
+#include <fmt/format.h>
+
+#include <cstdio>
+
+namespace fleet::download {
+namespace {
+
+constexpr std::chrono::seconds kReportInterval{5};
+
+}  // namespace
+
+void Progress::say(std::string_view text) const {
+  if (shown_) std::fputs(fmt::format("download: {}\n", text).c_str(), stderr);
+}
+
+void Progress::expect(std::size_t files) {
+  const std::scoped_lock lock(mutex_);
+  expected_ = files;
+}
+
+void Progress::receive(std::uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  bytes_ += bytes;
+  if (Clock::now() - reported_ >= kReportInterval) report("");
+}
+
+void Progress::finish(std::string_view name) {
+  const std::scoped_lock lock(mutex_);
+  ++finished_;
+  report(fmt::format("{} is ready; ", name));
+}
+
+void Progress::report(std::string_view prefix) {
+  reported_ = Clock::now();
+  say(fmt::format("{}{} of {} files, {:.1f} MB received", prefix, finished_, expected_,
+                  static_cast<double>(bytes_) / 1e6));
+}
+
+}  // namespace fleet::download

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace fleet::download {
+
+using Seconds = std::chrono::duration<double>;
+
+/// What the YAML file says. Text that it does not give is empty.
+struct Settings {
+  std::string bosPath;
+  std::string caFile;
+
+  std::string dataPath;
+  std::string hadoopHome;
+  std::string javaHome;
+  std::string fileSystem;
+  std::string ugi;
+
+  Seconds connectTimeout{30};
+  Seconds stallTimeout{120};
+  int retries = 3;
+};
+
+/// Errors call the file `name`.
+[[nodiscard]] Settings readSettings(const std::filesystem::path &file, const std::string &name,
+                                    std::string_view requiredKey);
+
+}  // namespace fleet::download

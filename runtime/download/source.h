@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "fleet/error.h"
+#include "runtime/download/progress.h"
+#include "runtime/download/settings.h"
+
+namespace fleet::download {
+
+/// A failure that another attempt may not meet.
+class TransientError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A remote folder. Several threads may fetch from it at once.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// Where the file is, for messages.
+  [[nodiscard]] virtual std::string locate(const std::string &name) const = 0;
+
+  /// Makes one attempt to complete `file`, which may already hold the beginning. An Error gives
+  /// only the cause.
+  virtual void fetch(const std::string &name, const std::filesystem::path &file,
+                     Progress &progress) const = 0;
+};
+
+[[nodiscard]] bool isWebAddress(const std::string &text);
+
+[[nodiscard]] std::unique_ptr<Source> makeWebSource(const Settings &settings);
+
+/// Hadoop works in folders under `scratch`.
+[[nodiscard]] std::unique_ptr<Source> makeHadoopSource(const Settings &settings,
+                                                       const std::filesystem::path &scratch);
+
+inline std::string joinRemote(std::string_view folder, std::string_view name) {
+  return std::string(folder).append(folder.ends_with('/') ? "" : "/").append(name);
+}
+
+}  // namespace fleet::download
