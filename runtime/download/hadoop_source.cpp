@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -12,7 +13,6 @@
 #include "runtime/download/descriptor.h"
 #include "runtime/download/source.h"
 #include "runtime/fail.h"
-#include "runtime/files.h"
 
 namespace fleet::download {
 namespace {
@@ -91,8 +91,14 @@ std::uint64_t bytesIn(const fs::path &folder) {
   return bytes;
 }
 
+/// Without Java's stack frames, which would bury the cause.
 std::string endOf(const fs::path &log) {
-  const std::string text(absl::StripAsciiWhitespace(readFile(log)));
+  std::string text;
+  std::ifstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("\tat ")) text.append(line).push_back('\n');
+  }
+  absl::StripAsciiWhitespace(&text);
   if (text.size() > kMaxLogBytes) return ": ..." + text.substr(text.size() - kMaxLogBytes);
   return text.empty() ? "" : ": " + text;
 }

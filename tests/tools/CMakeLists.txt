@@ -9,3 +9,7 @@ endforeach()
 add_executable(tokenize-probe tokenize_probe.cpp)
 target_link_libraries(tokenize-probe PRIVATE fleet_data fleet_internal)
 set_target_properties(tokenize-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_executable(download-probe download_probe.cpp)
+target_link_libraries(download-probe PRIVATE fleet::download)
+set_target_properties(download-probe PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
