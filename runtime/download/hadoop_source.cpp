@@ -122,7 +122,7 @@ class HadoopSource : public Source {
   }
 
   std::string locate(const std::string &name) const override {
-    const std::string path = joinRemote(settings_.dataPath, name);
+    std::string path = joinRemote(settings_.dataPath, name);
     if (settings_.fileSystem.empty() || !path.starts_with('/')) return path;
     return joinRemote(settings_.fileSystem, path.substr(1));
   }

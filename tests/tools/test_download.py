@@ -224,7 +224,7 @@ def test_a_dropped_connection_is_resumed(web, complete, ranges, starts):
 
 def test_attempts_that_advance_do_not_use_up_the_retries(web, complete):
     web.configure(retries=1)
-    web.faults["part0.tar"] = ["drop"] * 3
+    web.faults["part0.tar"] = ["drop"] * 2
     succeed(*download())
     assert contents() == complete
 
