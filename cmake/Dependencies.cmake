@@ -11,6 +11,7 @@ find_package(Protobuf REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(IMAGES REQUIRED IMPORTED_TARGET libturbojpeg libpng pugixml)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 pkg_check_modules(DOWNLOAD REQUIRED IMPORTED_TARGET libcurl>=7.85 libarchive yaml-cpp libcrypto)
 

@@ -10,6 +10,8 @@ packages=(
   libprotobuf-dev protobuf-compiler libgrpc++-dev protobuf-compiler-grpc
   libabsl-dev libcli11-dev libfmt-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev
   libcurl4-openssl-dev libarchive-dev libyaml-cpp-dev libssl-dev # For the downloader.
+  libabsl-dev libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
+  libturbojpeg0-dev libpng-dev libpugixml-dev
   libgtest-dev libgmock-dev # The default configuration includes the tests.
   dataset-fashion-mnist
 )

@@ -9,10 +9,21 @@ fleet_library(fleet_data
     criteo.cpp
     data_lines.cpp
     data_loader.cpp
+    detection_map.cpp
     fake_dataset.cpp
     function_dataset.cpp
     idx.cpp
     image_dataset.cpp
+    images/batch_rows.cpp
+    images/image_file.cpp
+    images/image_list.cpp
+    images/labelled_images.cpp
+    images/line_images.cpp
+    images/line_list.cpp
+    images/list_file.cpp
+    images/resize.cpp
+    images/voc.cpp
+    images/voc_folder.cpp
     input_file.cpp
     labelled_lines.cpp
     line_reader.cpp
@@ -41,6 +52,7 @@ fleet_library(fleet_data
     word_tokenizer.cpp
   PUBLIC fleet_base
   PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json PkgConfig::UTF8PROC Threads::Threads)
+  PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json PkgConfig::IMAGES)
 
 # Pixels become floats and text becomes numbers at every step.
 target_compile_options(fleet_data PRIVATE -O3)

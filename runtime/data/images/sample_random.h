@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+
+namespace fleet::runtime {
+
+/// The random choices for one sample in one pass. They use only what the standard fixes, which the
+/// distributions are not.
+class SampleRandom {
+ public:
+  SampleRandom(std::uint64_t seed, std::uint64_t pass, std::uint64_t sample) {
+    std::seed_seq words{seed, seed >> 32, pass, pass >> 32, sample, sample >> 32};
+    engine_.seed(words);
+  }
+
+  double uniform(double low, double high) {
+    return low + (high - low) * static_cast<double>(engine_() >> 11) * 0x1p-53;
+  }
+
+  bool chance(double probability) { return uniform(0, 1) < probability; }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+}  // namespace fleet::runtime

@@ -1,0 +1,217 @@
+#include "runtime/data/images/voc_folder.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <pugixml.hpp>
+#include <set>
+#include <utility>
+
+#include "fleet/image_sets.h"
+#include "runtime/data/images/image_file.h"
+#include "runtime/data/images/list_file.h"
+#include "runtime/data/input_file.h"
+#include "runtime/fail.h"
+#include "runtime/files.h"
+
+namespace fleet {
+namespace runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// One XML file. Every Error names it.
+class Annotation {
+ public:
+  explicit Annotation(const fs::path &path) : name_(path.string()) {
+    const std::string text = readFile(path);
+    const pugi::xml_parse_result result = document_.load_buffer(
+        text.data(), text.size(), pugi::parse_default | pugi::parse_trim_pcdata);
+    if (!result) {
+      const std::string_view before = std::string_view(text).substr(0, result.offset);
+      fail("{}, line {}: bad XML: {}", name_, std::ranges::count(before, '\n') + 1,
+           toLower(result.description()));
+    }
+    if (!root()) fail("{} has no <annotation>", name_);
+  }
+
+  [[nodiscard]] pugi::xml_node root() const { return document_.child("annotation"); }
+
+  [[nodiscard]] std::string text(pugi::xml_node parent, const char *tag) const {
+    std::string value = parent.child_value(tag);
+    if (value.empty()) fail("{}: an <object> has no <{}>", name_, tag);
+    return value;
+  }
+
+  [[nodiscard]] double number(pugi::xml_node parent, const char *tag) const {
+    const std::string field = text(parent, tag);
+    const char *end = field.data() + field.size();
+    double value = 0;
+    const auto [stop, error] = std::from_chars(field.data(), end, value);
+    if (error != std::errc() || stop != end || !std::isfinite(value))
+      fail("{}: <{}> has {}, which is not a number", name_, tag, quote(field));
+    return value;
+  }
+
+  [[nodiscard]] double numberOrZero(pugi::xml_node parent, const char *tag) const {
+    return *parent.child_value(tag) == '\0' ? 0 : number(parent, tag);
+  }
+
+ private:
+  std::string name_;
+  pugi::xml_document document_;
+};
+
+std::vector<VocObject> readObjects(const fs::path &path, const fs::path &image,
+                                   const std::vector<std::string> &classes) {
+  const Annotation annotation(path);
+  const pugi::xml_node size = annotation.root().child("size");
+  double width = annotation.numberOrZero(size, "width");
+  double height = annotation.numberOrZero(size, "height");
+  if (width <= 0 || height <= 0) {
+    const ImageFile file(image);
+    width = static_cast<double>(file.width());
+    height = static_cast<double>(file.height());
+  }
+  std::vector<VocObject> objects;
+  for (const pugi::xml_node object : annotation.root().children("object")) {
+    const std::string name = annotation.text(object, "name");
+    const auto position = std::ranges::find(classes, name);
+    if (position == classes.end())
+      fail("{}: the class {} is not in the list of labels", path.string(), quote(name));
+    const auto share = [&](const char *tag, double side) {
+      const double pixels = annotation.number(object.child("bndbox"), tag);
+      return static_cast<float>(std::clamp(pixels / side, 0.0, 1.0));
+    };
+    objects.push_back(
+        {{share("xmin", width), share("ymin", height), share("xmax", width), share("ymax", height)},
+         position - classes.begin() + 1,
+         annotation.numberOrZero(object, "difficult") != 0});
+  }
+  return objects;
+}
+
+struct Entry {
+  fs::path annotation;
+  fs::path image;
+};
+
+/// Calls `use` with the id on each line but a header, which has no digit and names no files.
+void forEachId(const fs::path &folder, const fs::path &list,
+               const std::function<void(const std::string &, const Entry &)> &use) {
+  forEachListLine(list, [&](std::string_view line, bool first) {
+    const std::string id = unquote(trim(line));
+    Entry entry{folder / "Annotations" / (id + ".xml")};
+    for (const char *extension : {".jpg", ".jpeg", ".png", ".JPG", ".JPEG", ".PNG"}) {
+      const fs::path image = folder / "JPEGImages" / (id + extension);
+      if (entry.image.empty() && isFile(image)) entry.image = image;
+    }
+    if (first && entry.image.empty() && !isFile(entry.annotation) &&
+        id.find_first_of("0123456789") == std::string::npos) {
+      return;
+    }
+    use(id, entry);
+  });
+}
+
+std::vector<Entry> listEntries(const fs::path &folder, Split split) {
+  const fs::path sets = folder / "ImageSets" / "Main";
+  const bool training = split == Split::Train;
+  const auto testList = findFirst(sets, {"test.txt", "val.txt"});
+  const auto list = training ? findFirst(sets, {"trainval.txt", "train.txt"}) : testList;
+  if (!list) {
+    fail("the folder {} has no ImageSets/Main/{}", folder.string(),
+         training ? "trainval.txt or train.txt" : "test.txt or val.txt");
+  }
+  std::set<std::string> heldOut;
+  if (training && testList)
+    forEachId(folder, *testList, [&](const std::string &id, const Entry &) { heldOut.insert(id); });
+
+  std::vector<Entry> entries;
+  std::int64_t shared = 0;
+  forEachId(folder, *list, [&](const std::string &id, const Entry &entry) {
+    if (heldOut.contains(id)) {
+      ++shared;
+      return;
+    }
+    if (entry.image.empty())
+      fail("there is no image {}", quote((folder / "JPEGImages" / (id + ".jpg")).string()));
+    if (!isFile(entry.annotation))
+      fail("there is no annotation {}", quote(entry.annotation.string()));
+    entries.push_back(entry);
+  });
+  if (entries.empty()) {
+    fail("{} lists no images{}", list->string(),
+         shared > 0 ? " but those of " + testList->string() + ", which are for testing" : "");
+  }
+  if (shared > 0 && (list->stem() != "trainval" || testList->stem() != "val")) {
+    fmt::print(stderr, "warning: {} shares {} of its images with {}; they are not trained on\n",
+               list->string(), shared, testList->string());
+  }
+  return entries;
+}
+
+std::vector<std::string> findClasses(const fs::path &annotations) {
+  std::set<std::string> names;
+  for (const fs::path &path : listFiles(annotations)) {
+    if (path.extension() != ".xml") continue;
+    const Annotation annotation(path);
+    for (const pugi::xml_node object : annotation.root().children("object"))
+      names.insert(annotation.text(object, "name"));
+  }
+  if (names.empty()) fail("the folder {} has no annotation with an object", annotations.string());
+  return {names.begin(), names.end()};
+}
+
+/// A header is a word such as `name` that no object has as its class.
+bool isHeader(const std::string &name, const fs::path &annotations) {
+  const std::set<std::string> headers{"class", "classes", "label", "labels", "name", "names"};
+  return headers.contains(toLower(name)) && std::ranges::count(findClasses(annotations), name) == 0;
+}
+
+std::vector<std::string> readClassList(const fs::path &list, const fs::path &annotations) {
+  std::vector<std::string> classes;
+  forEachListLine(list, [&](std::string_view line, bool first) {
+    std::string name = unquote(trim(line));
+    if (first && isHeader(name, annotations)) return;
+    if (classes.empty() && toLower(trim(name, "_")) == "background") return;
+    if (std::ranges::count(classes, name) > 0) fail("the class {} is listed twice", quote(name));
+    classes.push_back(std::move(name));
+  });
+  if (classes.empty()) fail("{} lists no classes", list.string());
+  return classes;
+}
+
+}  // namespace
+
+std::vector<VocImage> readVocFolder(const fs::path &folder, Split split) {
+  const std::vector<Entry> entries = listEntries(folder, split);
+  const std::vector<std::string> classes = voc_classes(folder);
+  std::vector<VocImage> images;
+  std::size_t dropped = 0;
+  fs::path firstDropped;
+  for (const auto &[annotation, image] : entries) {
+    std::vector<VocObject> objects = readObjects(annotation, image, classes);
+    if (dropped == 0) firstDropped = annotation;
+    dropped += std::erase_if(objects, [](const VocObject &object) {
+      return object.box.right <= object.box.left || object.box.bottom <= object.box.top;
+    });
+    images.push_back({image.string(), std::move(objects)});
+  }
+  if (dropped > 0) {
+    fmt::print(stderr, "warning: dropped {} {} of zero area, first in {}\n", dropped,
+               dropped == 1 ? "box" : "boxes", firstDropped.string());
+  }
+  return images;
+}
+
+}  // namespace runtime
+
+std::vector<std::string> voc_classes(const std::filesystem::path &folder) {
+  const auto list = runtime::findFirst(folder, {"label_list", "label_list.txt", "labels.txt"});
+  const std::filesystem::path annotations = folder / "Annotations";
+  return list ? runtime::readClassList(*list, annotations) : runtime::findClasses(annotations);
+}
+
+}  // namespace fleet

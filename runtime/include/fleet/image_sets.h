@@ -1,0 +1,68 @@
+#pragma once
+
+// Data sets of JPEG and PNG files. Opening one checks that its images exist; they are decoded when
+// they are read. docs/images.md has the layouts of the folders.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fleet/dataset.h"
+
+namespace fleet {
+
+struct ImageOptions {
+  std::int64_t size = 224;
+  bool augment = false;  ///< Depends only on the seed, the pass and the sample's index.
+  std::uint64_t seed = 0;
+  int threads = 1;     ///< That decode a batch.
+  bool whole = false;  ///< Reads all of a folder of class folders, whatever the split.
+};
+
+/// Opens images to classify. `path` is a file of `<path> <label>` lines, or a folder of such lists,
+/// of train/ and val/, or of class folders, where every fifth image is for Split::Test.
+/// Slots: the image, float32 [3, size, size], normalized as for ImageNet; the label, int64 [1].
+[[nodiscard]] std::unique_ptr<Dataset> open_images(const std::filesystem::path &path, Split split,
+                                                   const ImageOptions &options);
+
+/// A picture of one line of text.
+struct LineImage {
+  std::filesystem::path file;
+  std::string text;  ///< UTF-8, and perhaps empty.
+};
+
+struct LineImageOptions {
+  std::int64_t height = 48;
+  std::int64_t width = 512;
+  int threads = 1;
+};
+
+/// `path` is a file of `path<TAB>text` lines, or a folder with such a labels.tsv in it or in its
+/// train/ and test/. Where nothing marks the split, every tenth line is for Split::Test, unless
+/// `whole` asks for all of them.
+[[nodiscard]] std::vector<LineImage> list_line_images(const std::filesystem::path &path,
+                                                      Split split, bool whole = false);
+
+/// `encode` turns a text into ids, which are not negative. It is called here, once for each line.
+/// Slots: the image, float32 [1, height, width], where ink is 1, and paper and the padding on the
+/// right are 0; the columns that the line fills, int64 [1]; the ids, int64 [kAnyLength].
+[[nodiscard]] std::unique_ptr<Dataset> open_line_images(
+    std::vector<LineImage> lines,
+    const std::function<std::vector<std::int64_t>(std::string_view)> &encode,
+    const LineImageOptions &options);
+
+/// Opens a folder in the layout of Pascal VOC. Slots: the image, float32 [3, size, size] in
+/// [-1, 1]; the boxes, float32 [kAnyLength, 4] of xmin, ymin, xmax and ymax in [0, 1]; their
+/// labels, int64 [kAnyLength]; whether they are difficult, int64 [kAnyLength].
+/// Augmentation writes the boxes that it keeps first, and leaves the rest as padding.
+[[nodiscard]] std::unique_ptr<Dataset> open_voc(const std::filesystem::path &folder, Split split,
+                                                const ImageOptions &options);
+
+/// Class i has label i + 1, since 0 is the background.
+[[nodiscard]] std::vector<std::string> voc_classes(const std::filesystem::path &folder);
+
+}  // namespace fleet
