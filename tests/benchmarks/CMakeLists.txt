@@ -3,3 +3,6 @@ target_link_libraries(text-speed PRIVATE fleet_internal fleet_data)
 
 add_executable(table-memory table_memory.cpp)
 target_link_libraries(table-memory PRIVATE fleet::fleet)
+
+add_executable(image-speed image_speed.cpp)
+target_link_libraries(image-speed PRIVATE fleet_internal fleet_data PkgConfig::IMAGES)

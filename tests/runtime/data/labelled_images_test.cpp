@@ -1,0 +1,163 @@
+#include <cmath>
+
+#include "tests/runtime/data/image_fixture.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::Pair;
+
+float redOf(float value) { return (value * 0.229F + 0.485F) * 255; }
+float greenOf(float value) { return (value * 0.224F + 0.456F) * 255; }
+
+/// The grey and the label of each sample.
+std::vector<std::pair<int, int>> contents(const fs::path &path, Split split, bool whole = false) {
+  const auto images = open_images(path, split, {.size = 1, .whole = whole});
+  const std::vector<Tensor> batch = readPadded(*images, allSamples(*images));
+  std::vector<std::pair<int, int>> pairs(images->size());
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    pairs[i] = {std::lround(redOf(batch[0].values<float>()[3 * i])),
+                batch[1].values<std::int64_t>()[i]};
+  }
+  return pairs;
+}
+
+class LabelledImagesTest : public ImageTest {
+ protected:
+  /// A list that names an image three times, in which red is x and green is y.
+  fs::path putRamps(int width, int height) {
+    put("ramps.png", makePng(width, height, [](int x, int y) {
+          return Color{static_cast<std::uint8_t>(x), static_cast<std::uint8_t>(y), 51};
+        }));
+    return put("list", "ramps.png 0\nramps.png 1\nramps.png 2\n");
+  }
+
+  std::string refusal(const std::string &list) {
+    return failureOf([&] { return open_images(put("list", list), Split::Train, {}); });
+  }
+};
+
+TEST_F(LabelledImagesTest, CropsTheCenterAndNormalizes) {
+  const auto images = open_images(putRamps(100, 64), Split::Test, {.size = 56});
+  const std::vector pixels = valuesOf<float>(readPadded(*images, {0})[0]);
+  EXPECT_NEAR(redOf(pixels[0]), 22, 1e-3);
+  EXPECT_NEAR(redOf(pixels[55]), 77, 1e-3);
+  EXPECT_NEAR(greenOf(pixels[56 * 56]), 4, 1e-3);
+  EXPECT_NEAR(pixels.back(), (0.2 - 0.406) / 0.225, 1e-5);
+}
+
+TEST_F(LabelledImagesTest, AugmentationDependsOnSeedPassAndSampleOnly) {
+  const fs::path list = putRamps(60, 50);
+  const auto read = [&](std::uint64_t seed, std::int64_t pass,
+                        const std::vector<std::int64_t> &samples, int threads = 1) {
+    const auto images = open_images(list, Split::Train, {8, true, seed, threads});
+    return valuesOf<float>(readPadded(*images, samples, pass)[0].head(1));
+  };
+  EXPECT_EQ(read(1, 2, {1}), read(1, 2, {1, 0, 2}, 3));
+  EXPECT_NE(read(1, 2, {1}), read(1, 2, {0}));
+  EXPECT_NE(read(1, 2, {1}), read(1, 3, {1}));
+  EXPECT_NE(read(1, 2, {1}), read(2, 2, {1}));
+}
+
+TEST_F(LabelledImagesTest, RandomCropsSpanTheirRange) {
+  const auto images = open_images(putRamps(200, 200), Split::Train, {.size = 8, .augment = true});
+  int flips = 0;
+  std::vector<float> areas;
+  for (int pass = 0; pass < 200; ++pass) {
+    const std::vector pixels = valuesOf<float>(readPadded(*images, {0}, pass)[0]);
+    const float width = (redOf(pixels[6]) - redOf(pixels[1])) * 8 / 5;
+    const float height = (greenOf(pixels[64 + 6 * 8]) - greenOf(pixels[64 + 8])) * 8 / 5;
+    flips += width < 0 ? 1 : 0;
+    areas.push_back(std::abs(width) * height / (200 * 200));
+    EXPECT_LT(std::abs(std::log(std::abs(width) / height)), std::log(1.34));
+  }
+  EXPECT_NEAR(flips, 100, 25);
+  EXPECT_NEAR(std::ranges::min(areas), 0.095, 0.016);
+  EXPECT_NEAR(std::ranges::max(areas), 0.95, 0.051);
+}
+
+TEST_F(LabelledImagesTest, ListsMayBeUntidy) {
+  putGrey("a.png", 10);
+  putGrey("my images/b, 2.jpg", 20);
+  for (const char *list : {"a.png 3\nmy images/b, 2.jpg 0\n",
+                           "\xef\xbb\xbfpath\tlabel\r\n\r\na.png\t3\r\nmy images/b, 2.jpg\t0",
+                           "file,class\na.png,3,\n,,\n\"my images/b, 2.jpg\",\"0\"\n",
+                           "  ./a.png   3 \nmy images/b, 2.jpg, 0\n\n"}) {
+    EXPECT_THAT(contents(put("list", list), Split::Test), ElementsAre(Pair(10, 3), Pair(20, 0)));
+  }
+}
+
+TEST_F(LabelledImagesTest, BadListsAreRefusedAtOpen) {
+  putGrey("a.png");
+  EXPECT_EQ(refusal("a.png 1\n\nb.png 2\n"), "list, line 3: there is no image 'b.png'");
+  for (const std::string line : {"a.png", "a.png cat", "a.png -1", "a.png 1.5", "b.png cat"}) {
+    EXPECT_EQ(refusal(line),
+              "list, line 1: '" + line +
+                  "' is not a path and then a label, which is a whole number from 0");
+  }
+  EXPECT_EQ(refusal("path label\n"), "list lists no images");
+  EXPECT_EQ(errorOf([&] { return open_images(folder(), Split::Train, {.size = 0}); }),
+            "the images' size must be from 1 to 16384, not 0");
+  EXPECT_EQ(errorOf([&] { return open_images(folder(), Split::Train, {.threads = 0}); }),
+            "threads must be positive, not 0");
+}
+
+TEST_F(LabelledImagesTest, AFolderOfListsIsSplitByThem) {
+  putGrey("train/x/a.png", 10);
+  put("train_list.txt", "train/x/a.png 4\n");
+  EXPECT_THAT(contents(folder(), Split::Train), ElementsAre(Pair(10, 4)));
+  EXPECT_THAT(errorOf([&] { return contents(folder(), Split::Test); }), EndsWith("val/ or test/"));
+  putGrey("b.png", 20);
+  put("val.txt", "b.png 5\n");
+  EXPECT_THAT(contents(folder(), Split::Test, true), ElementsAre(Pair(20, 5)));
+}
+
+TEST_F(LabelledImagesTest, TestClassesHaveTheNumbersOfTrainingClasses) {
+  putGrey("train/dog/a.png", 10);
+  putGrey("train/cat/more/a.png", 20);
+  putGrey("val/dog/a.png", 30);
+  EXPECT_THAT(contents(folder(), Split::Train), ElementsAre(Pair(20, 0), Pair(10, 1)));
+  EXPECT_THAT(contents(folder(), Split::Test), ElementsAre(Pair(30, 1)));
+  putGrey("val/cow/a.png");
+  EXPECT_EQ(failureOf([&] { return contents(folder(), Split::Test); }),
+            "val has the class 'cow', but train does not");
+}
+
+TEST_F(LabelledImagesTest, EveryFifthOfAClassIsHeldOut) {
+  for (int i = 0; i < 6; ++i) putGrey("a/" + std::to_string(i) + ".JPG", i);
+  for (int i = 0; i < 5; ++i) putGrey("b/" + std::to_string(i), 10 + i);
+  for (const char *name : {"a/._0.png", "a/_1.png", ".git/2.png", "_old/3.png"}) putGrey(name);
+  put("a/Thumbs.db", "no image");
+  testing::internal::CaptureStderr();
+  EXPECT_THAT(contents(folder(), Split::Test), ElementsAre(Pair(4, 0), Pair(14, 1)));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), EndsWith("a/Thumbs.db\n"));
+  EXPECT_THAT(contents(folder(), Split::Train),
+              ElementsAre(Pair(0, 0), Pair(1, 0), Pair(2, 0), Pair(3, 0), Pair(5, 0), Pair(10, 1),
+                          Pair(11, 1), Pair(12, 1), Pair(13, 1)));
+  EXPECT_EQ(contents(folder(), Split::Test, true).size(), 11);
+  fs::create_directory(folder() / "c");
+  EXPECT_EQ(failureOf([&] { return contents(folder(), Split::Train); }),
+            "the class folder c has no JPEG or PNG images");
+}
+
+TEST_F(LabelledImagesTest, TheLowestSamplesErrorIsThrown) {
+  putGrey("a.png");
+  put("b.png", "");
+  put("c.png", "");
+  const auto images =
+      open_images(put("list", "a.png 0\nb.png 0\nc.png 0\n"), Split::Train, {.threads = 3});
+  EXPECT_EQ(failureOf([&] { return readPadded(*images, {2, 0, 1, 2}); }), "b.png is empty");
+}
+
+TEST_F(RealImages, Flowers) {
+  const fs::path flowers = data_ / "flowers";
+  EXPECT_EQ(open_images(flowers, Split::Train, {})->size(), 320);
+  EXPECT_EQ(open_images(flowers, Split::Test, {})->size(), 80);
+  EXPECT_EQ(contents(flowers, Split::Train, true), contents(flowers / "labels.tsv", Split::Train));
+}
+
+}  // namespace
+}  // namespace fleet

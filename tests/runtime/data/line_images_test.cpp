@@ -1,0 +1,109 @@
+#include "tests/runtime/data/image_fixture.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+
+std::vector<std::int64_t> bytesOf(std::string_view text) {
+  std::vector<std::int64_t> ids;
+  for (const unsigned char byte : text) ids.push_back(byte);
+  return ids;
+}
+
+std::vector<std::string> texts(const fs::path &path, Split split, bool whole = false) {
+  std::vector<std::string> all;
+  for (const LineImage &line : list_line_images(path, split, whole)) all.push_back(line.text);
+  return all;
+}
+
+class LineImagesTest : public ImageTest {
+ protected:
+  std::string refusal(const std::string &list) {
+    return failureOf([&] { return texts(put("list", list), Split::Train); });
+  }
+};
+
+TEST_F(LineImagesTest, ScalesSqueezesAndPads) {
+  const auto lines = open_line_images({{put("a.png", makePng(12, 8, plain({0, 0, 0}))), "ab"},
+                                       {put("b.png", makePng(90, 3, plain({204, 204, 204}))), ""},
+                                       {put("c.png", makePng(1, 9, plain({255, 255, 255}))), "c"}},
+                                      bytesOf, {.height = 2, .width = 4, .threads = 2});
+  const std::vector<Tensor> batch = readPadded(*lines, {0, 1, 2});
+  std::vector<float> pixels{1, 1, 1, 0, 1, 1, 1, 0};
+  pixels.resize(16, 0.2F);
+  pixels.resize(24, 0);
+  EXPECT_EQ(valuesOf<float>(batch[0]), pixels);
+  EXPECT_THAT(valuesOf<std::int64_t>(batch[1]), ElementsAre(3, 4, 1));
+  EXPECT_THAT(valuesOf<std::int64_t>(batch[2]), ElementsAre('a', 'b', -1, -1, 'c', -1));
+  EXPECT_EQ(readPadded(*lines, {1})[2].shape(), (Shape{1, 0}));
+  EXPECT_EQ(errorOf([&] { lines->read(std::vector<std::int64_t>{0}, readPadded(*lines, {2})); }),
+            "sample 0 has length 2 in slot 2, but the batch has room for 1");
+}
+
+TEST_F(LineImagesTest, AnEncodersErrorNamesTheImage) {
+  const auto encode = [](std::string_view) { return std::vector<std::int64_t>{-1}; };
+  EXPECT_EQ(failureOf([&] { return open_line_images({{putGrey("a.png"), "a"}}, encode, {}); }),
+            "the text of a.png: the id -1 is negative, and would be taken for padding");
+}
+
+TEST_F(LineImagesTest, LabelsMayBeUntidy) {
+  putGrey("a.png");
+  putGrey("b c.png");
+  for (const char *list :
+       {"a.png\t\"ſo\", he said\nb c.png\t\n", "a.png \"ſo\", he said\nb c.png\n",
+        "\xef\xbb\xbfpath\ttext\r\n\r\na.png\t\"ſo\", he said\t\r\nb c.png",
+        "file,text\na.png,\"\"\"ſo\"\", he said\"\n\"b c.png\",\"\"\n"}) {
+    EXPECT_THAT(texts(put("list", list), Split::Test), ElementsAre("\"ſo\", he said", ""));
+  }
+  EXPECT_THAT(texts(put("list", "a.png\t\"so\"\n"), Split::Test), ElementsAre("\"so\""));
+}
+
+TEST_F(LineImagesTest, BadLabelsAreRefused) {
+  putGrey("a.png");
+  EXPECT_EQ(refusal("b.png\tx\n"), "list, line 1: there is no image 'b.png'");
+  EXPECT_EQ(refusal("a.png\tx\ty\n"),
+            "list, line 1: the line has more fields than a path and a text");
+  for (const std::string bad : {"\xe9 ", "\xc3", "\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
+    EXPECT_EQ(refusal("a.png\tx\na.png\tcaf" + bad),
+              "list, line 2: the text is not UTF-8 at its byte 4");
+  }
+}
+
+TEST_F(LineImagesTest, EveryTenthIsHeldOut) {
+  putGrey("a.png");
+  std::string list;
+  for (int i = 1; i <= 21; ++i) list += "a.png\t" + std::to_string(i) + "\n\n";
+  put("labels.tsv", list);
+  EXPECT_THAT(texts(folder(), Split::Test), ElementsAre("10", "20"));
+  EXPECT_EQ(texts(folder(), Split::Train).size(), 19);
+  EXPECT_EQ(texts(folder(), Split::Test, true).size(), 21);
+}
+
+TEST_F(LineImagesTest, SubfoldersDecideTheSplit) {
+  putGrey("train/a.png");
+  putGrey("test/a.png");
+  put("train/labels.tsv", "a.png\tone\n");
+  put("test/labels.tsv", "a.png\ttwo\n");
+  EXPECT_THAT(texts(folder(), Split::Train), ElementsAre("one"));
+  EXPECT_THAT(texts(folder(), Split::Test), ElementsAre("two"));
+  put("labels.tsv", "test/a.png\tthree\n./train/a.png\tfour\n");
+  EXPECT_THAT(texts(folder(), Split::Train), ElementsAre("four"));
+  EXPECT_THAT(texts(folder() / ".", Split::Test, true), ElementsAre("three"));
+}
+
+TEST_F(RealImages, Lines) {
+  for (const auto &[name, train, test] :
+       {std::tuple{"ocr-uw3", 48, 18}, std::tuple{"ocr-early-print", 405, 45}}) {
+    EXPECT_EQ(texts(data_ / name, Split::Train).size(), train);
+    const auto lines = open_line_images(list_line_images(data_ / name, Split::Test), bytesOf, {});
+    ASSERT_EQ(lines->size(), test);
+    const std::vector pixels = valuesOf<float>(readPadded(*lines, allSamples(*lines))[0]);
+    const auto inked = std::ranges::count_if(pixels, [](float ink) { return ink > 0.5; });
+    EXPECT_NEAR(static_cast<double>(inked) / pixels.size(), 0.2, 0.15) << name;
+  }
+}
+
+}  // namespace
+}  // namespace fleet
