@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <limits>
 #include <span>
+#include <utility>
 
 #include "runtime/fail.h"
 
@@ -42,7 +42,9 @@ std::vector<std::vector<Detection>> rankDetections(const Tensor &detections) {
       }
       images[image].push_back({static_cast<std::int64_t>(row[0]), row[1], row + 2});
     }
-    std::ranges::stable_sort(images[image], std::greater(), &Detection::score);
+    std::ranges::sort(images[image], {}, [](const Detection &detection) {
+      return std::pair(-detection.score, detection.box);
+    });
   }
   return images;
 }
@@ -88,14 +90,17 @@ void DetectionMap::update(const Tensor &detections, const Tensor &boxes, const T
       }
       const bool hit = most >= overlap_;
       if (hit && isDifficult[nearest] != 0) continue;
-      classes_[detection.label].outcomes.push_back({detection.score, hit && !taken[nearest]});
+      std::vector<Outcome> &outcomes = classes_[detection.label].outcomes;
+      outcomes.push_back({detection.score, hit && !taken[nearest], std::ssize(outcomes)});
       if (hit) taken[nearest] = true;
     }
   }
 }
 
 double DetectionMap::average_precision(Tally tally) {
-  std::ranges::stable_sort(tally.outcomes, std::greater(), &Outcome::score);
+  std::ranges::sort(tally.outcomes, {}, [](const Outcome &outcome) {
+    return std::pair(-outcome.score, outcome.arrival);
+  });
   auto correct = std::ranges::count(tally.outcomes, true, &Outcome::correct);
   double best = 0;  // The highest precision at this recall or a greater one.
   double sum = 0;

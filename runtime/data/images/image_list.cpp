@@ -18,7 +18,7 @@ using Images = std::vector<LabelledImage>;
 
 constexpr std::size_t kHoldOutEvery = 5;
 
-std::optional<std::int64_t> parseLabel(std::string_view field) {
+std::optional<std::int64_t> parseLabel(const std::string &field) {
   std::int64_t label = 0;
   const char *end = field.data() + field.size();
   const auto [stop, error] = std::from_chars(field.data(), end, label);

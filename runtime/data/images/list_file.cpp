@@ -34,7 +34,10 @@ std::string unquote(std::string_view field) {
   if (field.size() < 2 || field.front() != '"' || field.back() != '"') return std::string(field);
   std::string text;
   for (std::size_t i = 1; i + 1 < field.size(); ++i) {
-    if (field[i] == '"' && field[++i] != '"') return std::string(field);
+    if (field[i] == '"') {
+      ++i;
+      if (field[i] != '"') return std::string(field);
+    }
     text += field[i];
   }
   return text;

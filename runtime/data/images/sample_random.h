@@ -9,10 +9,8 @@ namespace fleet::runtime {
 /// distributions are not.
 class SampleRandom {
  public:
-  SampleRandom(std::uint64_t seed, std::uint64_t pass, std::uint64_t sample) {
-    std::seed_seq words{seed, seed >> 32, pass, pass >> 32, sample, sample >> 32};
-    engine_.seed(words);
-  }
+  SampleRandom(std::uint64_t seed, std::uint64_t pass, std::uint64_t sample)
+      : SampleRandom(std::seed_seq{seed, seed >> 32, pass, pass >> 32, sample, sample >> 32}) {}
 
   double uniform(double low, double high) {
     return low + (high - low) * static_cast<double>(engine_() >> 11) * 0x1p-53;
@@ -21,6 +19,8 @@ class SampleRandom {
   bool chance(double probability) { return uniform(0, 1) < probability; }
 
  private:
+  explicit SampleRandom(std::seed_seq words) : engine_(words) {}
+
   std::mt19937_64 engine_;
 };
 

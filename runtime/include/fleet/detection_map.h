@@ -27,6 +27,7 @@ class DetectionMap {
   struct Outcome {
     float score;
     bool correct;
+    std::int64_t arrival;  ///< Orders equal scores.
   };
 
   struct Tally {
