@@ -5,7 +5,9 @@ foreach(example fit_a_line own_ring)
   target_link_libraries(${example} PRIVATE fleet::fleet)
 endforeach()
 add_executable(tdm tdm.cpp)
-target_link_libraries(tdm PRIVATE fleet_models)
+target_link_libraries(tdm PRIVATE fleet::models)
+add_executable(resnet50 resnet50.cpp)
+target_link_libraries(resnet50 PRIVATE fleet::models fleet::download)
 
 # One pass, as a plugin for fleet-opt and as part of a program. Both hosts supply the dialect.
 add_library(sign_gradients_pass OBJECT meta_optimizer/sign_gradients.cpp)

@@ -1,6 +1,7 @@
 fleet_library(fleet
   SOURCES block.cpp dataset_pass.cpp executor.cpp file_dataset.cpp fleet.cpp graph.cpp member.cpp
           optimizer.cpp program.cpp strategy.cpp transpiler.cpp
+          layers/ctc.cpp layers/detection.cpp layers/recurrent.cpp layers/search.cpp
           layers/initializer.cpp layers/layer.cpp layers/loss.cpp layers/math.cpp
           layers/network.cpp layers/sparse.cpp layers/tensor.cpp
   PUBLIC fleet_base fleet_data fleet_roles

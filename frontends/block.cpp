@@ -180,6 +180,15 @@ std::vector<OpDesc> Block::ops() const {
   return ops;
 }
 
+std::map<std::string, Shape> Block::all_parameters() const {
+  std::map<std::string, Shape> parameters;
+  for (ir::VarOp var : frontend::ownerIn(graph_->source())->getRegion(0).getOps<ir::VarOp>()) {
+    if (var.getKind() != ir::VarKind::Parameter) continue;
+    parameters[var.getName().str()] = llvm::cast<mlir::ShapedType>(var.getType()).getShape().vec();
+  }
+  return parameters;
+}
+
 void Block::create_var(const std::string &name, const Shape &shape, double value, DType dtype,
                        Where where) const {
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 1; })) {

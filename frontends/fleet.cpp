@@ -160,6 +160,17 @@ void load_persistables(const Executor &executor, const std::filesystem::path &mo
   runtime::loadModel(model, frontend::Access::engine(executor)->scope(), names);
 }
 
+void init_from(const std::filesystem::path &model, const Executor &executor) {
+  if (is_server()) {
+    const plan::Job &job = memberAs(Role::Server, "init_from").session().job();
+    runtime::loadBlocks(model, global_scope(), job, server_index(), /*pretrained=*/true);
+    return;
+  }
+  const std::string summary = runtime::loadPretrained(
+      model, frontend::Access::engine(executor)->scope(), graph()->modelVariables(worker_index()));
+  if (is_first_worker()) fmt::print("{}\n", summary);
+}
+
 double metrics::auc(Auc own) {
   frontend::meetTrainers("metrics::auc", [&](runtime::Group &trainers) {
     runtime::sumCounts(trainers, own.counts());

@@ -111,6 +111,19 @@ std::uint64_t Graph::seed() const {
   return seed ? seed.getValue().getZExtValue() : 0;
 }
 
+std::int64_t Graph::freeze(StringRef prefix) {
+  if (stageOf(source()) != Stage::Forward)
+    throw CompileError("the program's backward pass is already built, so nothing can be frozen");
+  std::int64_t count = 0;
+  for (VarOp var : source().getOps<VarOp>()) {
+    if (var.getKind() != VarKind::Parameter || !var.getName().starts_with(prefix)) continue;
+    var.setKind(VarKind::Buffer);
+    ++count;
+  }
+  touch();
+  return count;
+}
+
 MinimizeOp Graph::findMinimize() const {
   FuncOp main = findFunc(source(), kMain);
   return main && !main.getOps<MinimizeOp>().empty() ? *main.getOps<MinimizeOp>().begin() : nullptr;

@@ -57,6 +57,8 @@ class Graph {
   void setSeed(std::uint64_t seed);
   [[nodiscard]] std::uint64_t seed() const;
 
+  /// Makes buffers of the parameters whose names begin with `prefix`, and counts them.
+  std::int64_t freeze(StringRef prefix);
   /// Null if there is none.
   [[nodiscard]] MinimizeOp findMinimize() const;
   void distribute(const std::optional<Distribution> &distribution);

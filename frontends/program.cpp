@@ -98,6 +98,27 @@ std::uint64_t Program::random_seed() const {
   return graphs.empty() ? state_->seed.value_or(0) : graphs.front()->seed();
 }
 
+void Program::set_loss_count(const Variable &count) const {
+  if (var(count.name()).dtype() != DType::Float32 || !count.shape().empty())
+    fail("the count '{}' must be a float32 scalar", count.name());
+  const ir::ModuleOp source = state_->graph->source();
+  source->setAttr(ir::kCountAttr, mlir::StringAttr::get(source->getContext(), count.name()));
+  state_->graph->touch();
+}
+
+std::optional<Variable> Program::loss_count() const {
+  const auto name = state_->graph
+                        ? state_->graph->source()->getAttrOfType<mlir::StringAttr>(ir::kCountAttr)
+                        : nullptr;
+  return name ? std::optional(var(name.str())) : std::nullopt;
+}
+
+std::int64_t Program::freeze(const std::string &prefix) const {
+  if (!state_->graph) fail("only a main program has parameters to freeze");
+  if (state_->graph->findMinimize()) fail("parameters must be frozen before minimize");
+  return state_->graph->freeze(prefix);
+}
+
 Variable Program::var(const std::string &name) const {
   if (!state_->graph || !state_->graph->findName(name)) {
     fail("the program computes no variable '{}'", name);

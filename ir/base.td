@@ -33,11 +33,12 @@ def Fleet_Dialect : Dialect {
 
     **Extents.** A size is a sum of products of whole numbers and these, such as `26*batch + 4`:
 
-    | Dimension | Counts the samples of |
+    | Dimension | Counts |
     |---|---|
-    | `batch` | This trainer, in this step |
-    | `global_batch` | All trainers |
-    | `batch_offset` | The trainers of lower rank |
+    | `batch` | The samples of this trainer, in this step |
+    | `global_batch` | Those of all trainers |
+    | `batch_offset` | Those of the trainers of lower rank |
+    | `length0` to `length3` | The positions of this trainer's padded sequences, from 1 to 2^20 |
 
     In a tensor type, `?` means `batch`. Other extents are spelled in the encoding, one for each
     `?`, as in `tensor<?x8xf32, "26*batch">`. They are valid if they are spelled as Fleet prints
@@ -57,6 +58,9 @@ def Fleet_Dialect : Dialect {
     | `fleet.loss` | The name of the loss |
     | `fleet.accuracy` | The name of a mean over the samples that testing reports |
     | `fleet.auc` | The name of a score for each sample, whose AUC testing reports against the last feed |
+    | `fleet.measures` | More that testing reports. Each has a `name`, a `kind` and the names that it is computed `from` |
+    | `fleet.count` | The name of the number of terms in the loss's mean, if those are not the samples |
+    | `fleet.output` | The name of what the model predicts for each sample |
     | `fleet.async` | The trainers do not wait for each other. `fleet-desynchronize` describes it |
     | `fleet.closing_step` | When all trainers have stopped, the job takes one more step, with no samples |
     | `fleet.hierarchical` | All-reduces sum inside each host first |
@@ -86,6 +90,7 @@ def Fleet_Dialect : Dialect {
     void addUpdateOps();
     void addDistributedOps();
     void addTableOps();
+    void addSequenceOps();
   }];
 }
 
@@ -182,19 +187,22 @@ def Fleet_WindowAttr : AttrDef<Fleet_Dialect, "Window"> {
   let summary = "how a window slides over images";
   let description = [{
     Each list gives the height's value, then the width's. Padding applies to both ends. With
-    `ceil`, a last window may hang over the end. Images are NCHW, or NHWC with `channels_last`.
+    `ceil`, a last window may hang over the end. Images are NCHW, or NHWC with `channels_last`. A
+    convolution cuts its channels and its outputs into `groups`, which do not mix.
 
     ```mlir
     #fleet.window<size = [3, 3], strides = [2, 2], padding = [1, 1], dilations = [1, 1], ceil = true>
     ```
 
     - (C1) Each list has two numbers of at most 65536. Only padding may be 0.
+    - (C2) There is at least one group.
   }];
   let parameters = (ins "::mlir::DenseI64ArrayAttr":$size, "::mlir::DenseI64ArrayAttr":$strides,
                         "::mlir::DenseI64ArrayAttr":$padding,
                         "::mlir::DenseI64ArrayAttr":$dilations,
                         DefaultValuedParameter<"bool", "false">:$ceil,
-                        DefaultValuedParameter<"bool", "false">:$channels_last);
+                        DefaultValuedParameter<"bool", "false">:$channels_last,
+                        DefaultValuedParameter<"int64_t", "1">:$groups);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{

@@ -60,8 +60,11 @@ Expr Builder::perClass(Value x, ArrayRef<Extent> shape) {
 }
 
 Expr Builder::oneHot(Value label, ArrayRef<Extent> shape) {
-  const Expr classes = apply<IotaOp>(tensorType(shape, getI64Type()), shape.size() - 1);
-  return compare(classes, Predicate::Eq, perClass(label, shape));
+  return compare(iota(shape, std::ssize(shape) - 1), Predicate::Eq, perClass(label, shape));
+}
+
+Expr Builder::concat(ValueRange parts, uint64_t dim) {
+  return parts.size() == 1 ? Expr(*this, parts.front()) : apply<ConcatOp>(parts, dim);
 }
 
 Expr Builder::dense(Value gradient) {
@@ -81,6 +84,49 @@ IfOp Builder::branch(Value condition, Branch thenBranch, Branch elseBranch) {
   op.getElseRegion().takeBody(draft.getElseRegion());
   draft.erase();
   return op;
+}
+
+ScanOp Builder::scan(const Loop &loop,
+                     llvm::function_ref<ScanValues(ValueRange, ValueRange)> step) {
+  // As for a branch, the region moves to a second op.
+  auto draft = make<ScanOp>(mlir::TypeRange(), loop.steps.str(), loop.initial, loop.sequences);
+  Block &body = draft.getRegion().emplaceBlock();
+  for (const Value first : loop.initial) body.addArgument(first.getType(), loc);
+  for (const Value sequence : loop.sequences) {
+    body.addArgument(
+        tensorType(ArrayRef(shapeOf(sequence)).drop_front(), typeOf(sequence).getElementType()),
+        loc);
+  }
+  ScanValues yielded;
+  {
+    const InsertionGuard guard(*this);
+    setInsertionPointToEnd(&body);
+    yielded = step(draft.getCarriedArguments(), draft.getSliceArguments());
+  }
+  const ScanOp op = scan(loop, draft.getRegion(), yielded);
+  draft.erase();
+  return op;
+}
+
+ScanOp Builder::scan(const Loop &loop, mlir::Region &body, const ScanValues &yielded) {
+  SmallVector<Type> types(ValueRange(loop.initial).getTypes());
+  for (const Value one : yielded.stacked) types.push_back(stackedType(one.getType(), loop.steps));
+  llvm::append_range(types, ValueRange(yielded.summed).getTypes());
+  auto op = make<ScanOp>(types, loop.steps.str(), loop.initial, loop.sequences, loop.reverse,
+                         yielded.summed.size());
+  op.getRegion().takeBody(body);
+  Builder(op.getBody(), loc, tags).make<YieldOp>(yielded.all());
+  return op;
+}
+
+Standardized::Standardized(Builder &b, Value x, double epsilon) {
+  const Extents shape = shapeOf(x);
+  const int64_t last = std::ssize(shape) - 1;
+  const double share = 1.0 / static_cast<double>(shape.back().constant());
+  const Expr centered = b(x) - b.spread(b.sum(x, last) * share, shape, last);
+  const Expr variance = b.sum(centered * centered, last) * share;
+  inverseDeviation = b.spread(1.0 / b.sqrt(variance + epsilon), shape, last);
+  rows = centered * b(inverseDeviation);
 }
 
 SmallVector<int64_t> otherDims(ArrayRef<int64_t> dims, size_t rank) {

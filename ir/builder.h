@@ -67,9 +67,21 @@ class Builder : public mlir::OpBuilder {
 
   Expr exp(Value x) { return apply<ExpOp>(x); }
   Expr log(Value x) { return apply<LogOp>(x); }
+  Expr tanh(Value x) { return apply<TanhOp>(x); }
+  Expr sigmoid(Value x) { return apply<SigmoidOp>(x); }
   Expr sqrt(Value x) { return apply<SqrtOp>(x); }
   Expr floor(Value x) { return apply<FloorOp>(x); }
   Expr convert(Value x, Type element) { return apply<CastOp>(tensorType(shapeOf(x), element), x); }
+  Expr toFloats(Value x) { return convert(x, getF32Type()); }
+  Expr toIndices(Value x) { return convert(x, getI64Type()); }
+  /// Each element is its own index along `dim`.
+  Expr iota(ArrayRef<Extent> shape, int64_t dim) {
+    return apply<IotaOp>(tensorType(shape, getI64Type()), dim);
+  }
+  Expr slice(Value x, uint64_t dim, uint64_t begin, uint64_t end) {
+    return apply<SliceOp>(x, dim, begin, end);
+  }
+  Expr take(Value x, Value positions) { return apply<TakeOp>(x, positions); }
   Expr select(Value condition, const Term &lhs, const Term &rhs);
 
   // These return `x` itself if there is nothing to do.
@@ -86,12 +98,26 @@ class Builder : public mlir::OpBuilder {
   Expr oneHot(Value label, ArrayRef<Extent> shape);
   /// Repeats a value of each sample, with a last dimension of 1, for every class.
   Expr perClass(Value x, ArrayRef<Extent> shape);
+  /// Joins tensors along `dim`.
+  Expr concat(ValueRange parts, uint64_t dim);
   /// `gradient` as a dense tensor.
   Expr dense(Value gradient);
 
   /// Makes a `fleet.if`. Each callback builds a region with this builder and returns its results.
   using Branch = llvm::function_ref<SmallVector<Value>()>;
   IfOp branch(Value condition, Branch thenBranch, Branch elseBranch);
+
+  /// All of a `fleet.scan` but its region.
+  struct Loop {
+    Extent steps;
+    SmallVector<Value> initial, sequences;
+    bool reverse = false;
+  };
+  /// Makes a scan. The callback builds a step with this builder, from the carried values and
+  /// slices.
+  ScanOp scan(const Loop &loop, llvm::function_ref<ScanValues(ValueRange, ValueRange)> step);
+  /// Makes a scan that takes over `body`, which has no terminator.
+  ScanOp scan(const Loop &loop, mlir::Region &body, const ScanValues &yielded);
 
   Location loc;
   Tags tags;
@@ -109,6 +135,12 @@ Expr maximum(const Term &lhs, const Term &rhs);
 Expr minimum(const Term &lhs, const Term &rhs);
 Expr power(const Term &lhs, const Term &rhs);
 Expr compare(const Term &lhs, Predicate predicate, const Term &rhs);
+
+/// Each row along the last dimension, less its mean and over its deviation.
+struct Standardized {
+  Standardized(Builder &b, Value x, double epsilon);
+  Value rows, inverseDeviation;  ///< Both have the shape of `x`.
+};
 
 /// What an op's derivative rule sees of the backward pass.
 class Pullback {

@@ -1,6 +1,6 @@
 // What each composite op means, in terms of simpler ones.
 
-#include "ir/builder.h"
+#include "ir/gelu.h"
 
 namespace fleet::ir {
 namespace {
@@ -49,6 +49,8 @@ Values ReluOp::decompose(Builder &b) { return {maximum(b(getInput()), 0.0)}; }
 
 Values SigmoidOp::decompose(Builder &b) { return {1.0 / (1.0 + b.exp(-b(getInput())))}; }
 
+Values GeluOp::decompose(Builder &b) { return {b(getInput()) * b(Gaussian(b, *this).below)}; }
+
 Values ConcatOp::decompose(Builder &b) {
   Value whole = b.apply<EmptyOp>(getType());
   Extent begin;
@@ -63,10 +65,18 @@ Values ConcatOp::decompose(Builder &b) {
 
 Values ByModeOp::decompose(Builder & /*b*/) { return {getIsTest() ? getTesting() : getTraining()}; }
 
+Values LayerNormOp::decompose(Builder &b) {
+  const Expr rows = b(Standardized(b, getInput(), getEpsilon()).rows);
+  const int64_t last = getType().getRank() - 1;
+  const Expr scaled = rows * b.expand(getScale(), rows.shape(), last);
+  return {scaled + b.expand(getBias(), rows.shape(), last)};
+}
+
 Values DropoutOp::decompose(Builder &b) {
   const Expr x = b(getInput());
   if (getIsTest()) return {getUpscale() ? x : x * (1 - getRate())};
-  const Extent elements = product(x.shape());
+  Extent elements = 1;
+  for (const Extent &size : x.shape()) elements = elements * (size.isLength() ? kLongest : size);
   const Extent first = elements.isStatic() ? 0 : elements.replace(Dim::Batch, Dim::BatchOffset);
   const Expr draws = b.apply<RandomOp>(getType(), getKey(), first.str());
   const Expr kept = getUpscale() && getRate() < 1 ? x * (1 / (1 - getRate())) : x;
@@ -98,7 +108,7 @@ Values InTopKOp::decompose(Builder &b) {
   const Expr x = b(getInput());
   const int64_t last = typeOf(x).getRank() - 1;
   const Expr score = b.spread(pick(b, x, getLabel()), x.shape(), last);
-  const Expr classes = b.apply<IotaOp>(tensorType(x.shape(), b.getI64Type()), last);
+  const Expr classes = b.iota(x.shape(), last);
   const Expr earlier = compare(classes, Predicate::Lt, b.perClass(getLabel(), x.shape()));
   // Counting the classes that lose makes a sample with NaN scores a miss.
   const Expr loses =

@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "ir/builder.h"
+#include "ir/gelu.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace fleet::ir {
@@ -74,6 +74,19 @@ void SqrtOp::differentiate(Pullback &p) { p.add(getInput(), p.of(*this) * 0.5 / 
 
 void TanhOp::differentiate(Pullback &p) {
   p.add(getInput(), p.of(*this) * (1.0 - p.b(*this) * p.b(*this)));
+}
+
+void ErfOp::differentiate(Pullback &p) {
+  const Expr x = p.b(getInput());
+  p.add(x, p.of(*this) * (2 * std::numbers::inv_sqrtpi * p.b.exp(-(x * x))));
+}
+
+void GeluOp::differentiate(Pullback &p) {
+  const Expr dy = p.of(*this);
+  // From a copy, so that the forward pass does not store its terms for this.
+  auto again = p.b.make<GeluOp>(p.b.apply<RecallOp>(getInput()), getApproximate());
+  const Gaussian normal(p.b, again);
+  p.add(getInput(), dy * (p.b(normal.below) + p.b(again.getInput()) * p.b(normal.density)));
 }
 
 void CosOp::differentiate(Pullback &p) {
@@ -153,6 +166,15 @@ void GatherOp::differentiate(Pullback &p) {
   p.add(getTable(), getSparse() ? gradient : p.b.dense(gradient));
 }
 
+void TakeOp::differentiate(Pullback &p) {
+  // [sample, position of the input, position of the result, ...]
+  Extents pairs = shapeOf(getResult());
+  pairs.insert(pairs.begin() + 1, shapeOf(getInput())[1]);
+  const Expr taken =
+      compare(p.b.iota(pairs, 1), Predicate::Eq, p.b.expand(getPositions(), pairs, {0, 2}));
+  p.add(getInput(), p.b.sum(p.b.select(taken, p.b.spread(p.of(*this), pairs, 1), 0.0), 2));
+}
+
 //===-- Layers ------------------------------------------------------------------------------===//
 
 void Conv2dOp::differentiate(Pullback &p) {
@@ -188,6 +210,31 @@ void BatchNormOp::differentiate(Pullback &p) {
   p.add(getInput(), dy * perChannel(p.b(getScale()) / deviation));
   p.add(getScale(), p.b.sum(dy * (p.b(getInput()) - perChannel(getMean())), samples) / deviation);
   p.add(getBias(), p.b.sum(dy, samples));
+}
+
+void LayerNormOp::differentiate(Pullback &p) {
+  const Expr dy = p.of(*this);
+  const int64_t last = getType().getRank() - 1;
+  const SmallVector<int64_t> samples = otherDims(last, last + 1);
+  const Standardized standard(p.b, getInput(), getEpsilon());
+  const Expr rows = p.b(standard.rows);
+  p.add(getScale(), p.b.sum(dy * rows, samples));
+  p.add(getBias(), p.b.sum(dy, samples));
+
+  const Expr scaled = dy * p.b.expand(getScale(), dy.shape(), last);
+  const Expr shift = sumOverClasses(scaled);
+  const Expr slope = sumOverClasses(scaled * rows);
+  const double share = 1.0 / static_cast<double>(getType().getDimSize(last));
+  p.add(getInput(), (scaled - (shift + rows * slope) * share) * p.b(standard.inverseDeviation));
+}
+
+void AttentionOp::differentiate(Pullback &p) {
+  auto gradients = p.b.make<AttentionGradOp>(
+      getQueries(), getKeys(), getValues(), getMask(), getRandomKey(), getOutput(), getTotals(),
+      p.of(getOutput()), getHeadsAttr(), getCausalAttr(), getDropoutAttr());
+  p.add(getQueries(), gradients.getQueriesGrad());
+  p.add(getKeys(), gradients.getKeysGrad());
+  p.add(getValues(), gradients.getValuesGrad());
 }
 
 void DropoutOp::differentiate(Pullback &p) {

@@ -24,6 +24,21 @@ namespace fleet::ir {
 
 using ErrorEmitter = llvm::function_ref<mlir::InFlightDiagnostic()>;
 
+namespace {
+
+bool areMeasures(Attribute attribute) {
+  const auto list = dyn_cast<mlir::ArrayAttr>(attribute);
+  return list && llvm::all_of(list, [](Attribute entry) {
+           const auto measure = dyn_cast<mlir::DictionaryAttr>(entry);
+           const auto sources = measure ? measure.getAs<mlir::ArrayAttr>("from") : nullptr;
+           return sources && llvm::all_of(sources, llvm::IsaPred<mlir::StringAttr>) &&
+                  measure.getAs<mlir::StringAttr>("name") &&
+                  measure.getAs<mlir::StringAttr>("kind");
+         });
+}
+
+}  // namespace
+
 void FleetDialect::initialize() {
   addTypes<SparseType>();
   addAttributes<TableAttr, WindowAttr>();
@@ -34,6 +49,7 @@ void FleetDialect::initialize() {
   addUpdateOps();
   addDistributedOps();
   addTableOps();
+  addSequenceOps();
 }
 
 LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
@@ -49,8 +65,10 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
   const bool valid =
       llvm::StringSwitch<bool>(name)
           .Cases({kVersionAttr, kSeedAttr}, isI64)
-          .Cases({kLossAttr, kAccuracyAttr, kAucAttr, kReaderAttr}, static_cast<bool>(text))
+          .Cases({kLossAttr, kAccuracyAttr, kAucAttr, kReaderAttr, kCountAttr, kOutputAttr},
+                 static_cast<bool>(text))
           .Cases({kClosingStepAttr, kHierarchicalAttr}, isa<mlir::UnitAttr>(attribute.getValue()))
+          .Case(kMeasuresAttr, areMeasures(attribute.getValue()))
           .Case(kAsyncAttr, isa<mlir::DictionaryAttr>(attribute.getValue()))
           .Case(kRoleAttr, text && symbolizeOpRole(text.getValue()))
           .Case(kServesAttr, isa<mlir::FlatSymbolRefAttr>(attribute.getValue()))
@@ -103,7 +121,8 @@ LogicalResult TableAttr::verify(ErrorEmitter emitError, StringRef /*of*/, Real m
 LogicalResult WindowAttr::verify(ErrorEmitter emitError, mlir::DenseI64ArrayAttr size,
                                  mlir::DenseI64ArrayAttr strides, mlir::DenseI64ArrayAttr padding,
                                  mlir::DenseI64ArrayAttr dilations, bool /*ceil*/,
-                                 bool /*channelsLast*/) {
+                                 bool /*channelsLast*/, int64_t groups) {
+  if (groups < 1) return emitError() << "a convolution needs at least one group, not " << groups;
   static constexpr int64_t kLargest = 1 << 16;
   const auto check = [&](StringRef name, ArrayRef<int64_t> pair, int64_t least) -> LogicalResult {
     const auto inRange = [&](int64_t value) { return value >= least && value <= kLargest; };

@@ -12,7 +12,8 @@
 namespace fleet::ir {
 namespace {
 
-constexpr std::array<llvm::StringRef, 3> kDimNames = {"batch", "global_batch", "batch_offset"};
+constexpr std::array<llvm::StringRef, 7> kDimNames = {
+    "batch", "global_batch", "batch_offset", "length0", "length1", "length2", "length3"};
 
 /// A tensor may have this many elements for each sample, which keeps all size arithmetic in range.
 constexpr int64_t kMaxElements = int64_t{1} << 40;
@@ -93,6 +94,14 @@ bool Extent::uses(Dim dim) const {
                       [&](const auto &term) { return llvm::is_contained(term.first, dim); });
 }
 
+bool Extent::usesLength() const {
+  return llvm::any_of(kLengths, [&](Dim length) { return uses(length); });
+}
+
+bool Extent::isLength() const {
+  return llvm::any_of(kLengths, [&](Dim length) { return *this == length; });
+}
+
 Extent Extent::replace(Dim from, Dim to) const {
   Extent result;
   for (const auto &[dims, factor] : terms_) {
@@ -147,6 +156,12 @@ mlir::RankedTensorType tensorType(llvm::ArrayRef<Extent> shape, mlir::Type eleme
     encoding = mlir::StringAttr::get(element.getContext(), llvm::join(spelled, ", "));
   }
   return mlir::RankedTensorType::get(sizes, element, encoding);
+}
+
+mlir::RankedTensorType stackedType(mlir::Type one, const Extent &count) {
+  Extents shape = shapeOf(one);
+  shape.insert(shape.begin(), count);
+  return tensorType(shape, llvm::cast<mlir::RankedTensorType>(one).getElementType());
 }
 
 bool hasValidExtents(mlir::Type type) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -18,7 +19,16 @@ enum class Dim : std::uint8_t {
   Batch,        ///< "batch": this trainer's samples.
   GlobalBatch,  ///< "global_batch": the samples of all trainers.
   BatchOffset,  ///< "batch_offset": the samples of the trainers of lower rank.
+  // "length0" to "length3": how long this trainer's sequences are, with their padding.
+  Length0,
+  Length1,
+  Length2,
+  Length3,
 };
+
+inline constexpr std::array kLengths = {Dim::Length0, Dim::Length1, Dim::Length2, Dim::Length3};
+/// Random numbers are drawn as if every sequence were this long, so padding does not change them.
+constexpr int64_t kLongest = int64_t{1} << 20;
 
 /// A size: a polynomial in the run-time dimensions, such as `10` or `26*batch + 4`.
 class Extent {
@@ -39,6 +49,9 @@ class Extent {
   /// The constant term: the whole value of a static extent.
   int64_t constant() const;
   bool uses(Dim dim) const;
+  bool usesLength() const;
+  /// Whether it is one of the lengths, and nothing more.
+  bool isLength() const;
   Extent replace(Dim from, Dim to) const;
   /// Null unless `divisor` is a single term that divides exactly.
   std::optional<Extent> divide(const Extent &divisor) const;
@@ -58,6 +71,8 @@ using Extents = llvm::SmallVector<Extent, 4>;
 /// In a tensor type, `?` means `batch`. Other extents are spelled in the encoding, one for each
 /// `?`, as in `tensor<?x8xf32, "26*batch">`. So equal types have equal shapes in every step.
 mlir::RankedTensorType tensorType(llvm::ArrayRef<Extent> shape, mlir::Type element);
+/// The type of `count` tensors of type `one`, along a new first dimension.
+mlir::RankedTensorType stackedType(mlir::Type one, const Extent &count);
 bool hasValidExtents(mlir::Type type);
 Extents shapeOf(mlir::Type type);
 inline Extents shapeOf(mlir::Value value) { return shapeOf(value.getType()); }

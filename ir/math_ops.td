@@ -39,11 +39,18 @@ def Fleet_ExpOp : Fleet_UnaryOp<"exp", "Exponential">;
 def Fleet_LogOp : Fleet_UnaryOp<"log", "Natural logarithm">;
 def Fleet_SqrtOp : Fleet_UnaryOp<"sqrt", "Square root">;
 def Fleet_TanhOp : Fleet_UnaryOp<"tanh", "Hyperbolic tangent">;
+def Fleet_ErfOp : Fleet_UnaryOp<"erf", "Gauss's error function">;
 def Fleet_CosOp : Fleet_UnaryOp<"cos", "Cosine">;
 def Fleet_FloorOp : Fleet_UnaryOp<"floor", "Rounds down">;
 def Fleet_SignOp : Fleet_UnaryOp<"sign", "-1, 0 or 1", [Composite]>;
 def Fleet_ReluOp : Fleet_UnaryOp<"relu", "`max(input, 0)`", [Composite]>;
 def Fleet_SigmoidOp : Fleet_UnaryOp<"sigmoid", "`1 / (1 + exp(-input))`", [Composite]>;
+
+def Fleet_GeluOp : Fleet_UnaryOp<"gelu", "`input` times its normal distribution function", [Composite]> {
+  let description = "With `approximate`, that function is Hendrycks and Gimpel's hyperbolic tangent.";
+  let arguments = (ins Fleet_Floats:$input, UnitAttr:$approximate);
+  let format = "$input (`approximate` $approximate^)? `:` type($input)";
+}
 
 def Fleet_CompareOp : Fleet_PureOp<"compare", [Fleet_Pointwise, Inferred]> {
   let summary = "Compares elements";

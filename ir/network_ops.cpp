@@ -30,7 +30,13 @@ FailureOr<Extents> convolve(MaybeLocation loc, Type images, Type filter, WindowA
   if (window.getCeil()) return emitOptionalError(loc, "a convolution's window cannot use 'ceil'");
   Extent &channels = (*shape)[window.getChannelDim()];
   const Extents given = shapeOf(filter);
-  const Extents perOutput = {channels, window.getSize()[0], window.getSize()[1]};
+  const int64_t groups = window.getGroups();
+  if (channels.constant() % groups != 0 || (!given.empty() && given[0].constant() % groups != 0)) {
+    return emitOptionalError(loc, groups, " groups must divide the ", channels.str(),
+                             " channels, and the outputs of filter ", describe(given));
+  }
+  const Extents perOutput = {channels.constant() / groups, window.getSize()[0],
+                             window.getSize()[1]};
   if (given.size() != 4 || !given[0].isStatic() ||
       !llvm::equal(llvm::drop_begin(given), perOutput)) {
     return emitOptionalError(loc, "images of shape ", describe(shapeOf(images)),
@@ -78,6 +84,11 @@ LogicalResult verifyClasses(MaybeLocation loc, Value input) {
   if (!shape.empty() && shape.back().isStatic()) return success();
   return emitOptionalError(loc, "the classes must be a static last dimension, which shape ",
                            describe(shape), " lacks");
+}
+
+LogicalResult verifySoftmax(Location loc, Value input) {
+  const Extents shape = shapeOf(input);
+  return !shape.empty() && shape.back().isLength() ? success() : verifyClasses(loc, input);
 }
 
 LogicalResult inferLabelled(MaybeLocation loc, ValueRange operands, Types &types) {
@@ -205,17 +216,31 @@ LogicalResult BatchNormGradOp::inferReturnTypes(MLIRContext *, MaybeLocation loc
   return requirePerChannel(loc, op.getInput(), op.getScale());
 }
 
+LogicalResult LayerNormOp::verify() {
+  const Extents shape = shapeOf(getInput());
+  if (!shape.empty() && shape.back().isStatic() && shapeOf(getScale()) == Extents{shape.back()} &&
+      getBias().getType() == getScale().getType()) {
+    return success();
+  }
+  return emitOpError("needs a scale and a bias for each position of a static last dimension of ")
+         << describe(shape);
+}
+
 LogicalResult DropoutOp::verify() {
   const bool isProbability = getRate() >= 0 && getRate() <= 1;
   if (!isProbability) return emitOpError("needs a rate from 0 to 1, not ") << getRate();
   const Extents shape = shapeOf(getInput());
-  if (shape.empty() || product(ArrayRef(shape).drop_front()).isStatic()) return success();
+  const auto isPlain = [](const Extent &size) { return size.isStatic() || size.isLength(); };
+  if (shape.empty()) return success();
+  if (shape[0].usesLength())
+    return emitOpError("needs the batch apart from the length in ") << describe(shape);
+  if (llvm::all_of(llvm::drop_begin(shape), isPlain)) return success();
   return emitOpError("needs the batch in the first dimension of ") << describe(shape);
 }
 
-LogicalResult SoftmaxOp::verify() { return verifyClasses(getLoc(), getInput()); }
+LogicalResult SoftmaxOp::verify() { return verifySoftmax(getLoc(), getInput()); }
 
-LogicalResult LogSoftmaxOp::verify() { return verifyClasses(getLoc(), getInput()); }
+LogicalResult LogSoftmaxOp::verify() { return verifySoftmax(getLoc(), getInput()); }
 
 LogicalResult CrossEntropyOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                                Types &types) {

@@ -10,10 +10,10 @@ class Fleet_WindowedOp<string mnemonic, list<Trait> traits = []>
 def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d", [Differentiable, Inferred]> {
   let summary = "Two-dimensional convolution";
   let description = [{
-    `filter` is [outputs, channels, height, width] in either layout of the images.
+    `filter` is [outputs, channels of a group, height, width] in either layout of the images.
 
     - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
-    - (C2) `filter` has `input`'s channels and the window's size.
+    - (C2) The groups divide the channels and the outputs, and `filter` has the window's size.
     - (C3) Both have one element type.
     - (C4) The window does not use `ceil`.
   }];
@@ -128,15 +128,26 @@ def Fleet_BatchNormGradOp : Fleet_PureOp<"batch_norm_grad", [Composite, Inferred
   let format = "operands `epsilon` custom<Number>($epsilon) `:` type(operands)";
 }
 
+def Fleet_LayerNormOp : Fleet_PureOp<"layer_norm", [Differentiable, Composite,
+                                                    AllTypesMatch<["input", "result"]>]> {
+  let summary = "Normalises along the last dimension, by its mean and biased variance";
+  let description = "- (C1) That dimension is static, and `scale` and `bias` are vectors of its size.";
+  let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$scale, Fleet_Floats:$bias,
+                       Fleet_Number:$epsilon);
+  let results = (outs Fleet_Floats:$result);
+  let format = "operands `epsilon` custom<Number>($epsilon)" # signature;
+  let hasVerifier = 1;
+}
+
 def Fleet_DropoutOp : Fleet_PureOp<"dropout",
     [Differentiable, Composite, Fleet_TestModeInterface, AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes each element with probability `rate`";
   let description = [{
-    The mask depends on `key` and on the element's place in the global batch. With `upscale`,
+    The mask depends on `key` and on the element's place in the global batch, not on the padding. With `upscale`,
     training divides by 1 - `rate`; without, testing multiplies by it.
 
     - (C1) `rate` lies in [0, 1].
-    - (C2) Only the first dimension may be dynamic.
+    - (C2) Each dimension but the first is static, or a length.
   }];
   let arguments = (ins Fleet_Floats:$input, Fleet_IndexScalar:$key, Fleet_Number:$rate,
                        UnitAttr:$upscale, UnitAttr:$is_test);
@@ -151,7 +162,7 @@ def Fleet_DropoutOp : Fleet_PureOp<"dropout",
 class Fleet_SoftmaxBase<string mnemonic, string what>
     : Fleet_PureOp<mnemonic, [Differentiable, Composite, AllTypesMatch<["input", "result"]>]> {
   let summary = what # " along the last dimension";
-  let description = "- (C1) There is a last dimension, and it is static.";
+  let description = "- (C1) There is a last dimension, and it is static or a length.";
   let arguments = (ins Fleet_Floats:$input);
   let results = (outs Fleet_Floats:$result);
   let format = "$input `:` type($input)";

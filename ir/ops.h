@@ -43,6 +43,19 @@ using mlir::ValueRange;
 
 class Builder;
 class Pullback;
+class ScanOp;
+
+/// What a step of a scan yields, or the results that come of it.
+struct ScanValues {
+  SmallVector<Value> carried, stacked, summed;
+
+  [[nodiscard]] SmallVector<Value> all() const {
+    SmallVector<Value> values = carried;
+    values.append(stacked);
+    values.append(summed);
+    return values;
+  }
+};
 
 /// A double as the parameter of an attribute, which must be hashable.
 struct Real {
@@ -86,4 +99,6 @@ class Communicates : public mlir::OpTrait::TraitBase<Op, Communicates> {};
 #include "ir/distributed_ops.h.inc"
 #define GET_OP_CLASSES
 #include "ir/table_ops.h.inc"
+#define GET_OP_CLASSES
+#include "ir/sequence_ops.h.inc"
 // clang-format on

@@ -17,6 +17,12 @@ constexpr llvm::StringLiteral kLossAttr = "fleet.loss";
 constexpr llvm::StringLiteral kAccuracyAttr = "fleet.accuracy";
 /// The name of a score for each sample. Testing reports its AUC against the last feed.
 constexpr llvm::StringLiteral kAucAttr = "fleet.auc";
+/// What else testing reports: a list of `{name, kind, from = [names]}`.
+constexpr llvm::StringLiteral kMeasuresAttr = "fleet.measures";
+/// The name of the number of terms in the loss's mean, if those are not the samples.
+constexpr llvm::StringLiteral kCountAttr = "fleet.count";
+/// The name of what the model predicts for each sample.
+constexpr llvm::StringLiteral kOutputAttr = "fleet.output";
 /// The settings of a job whose trainers do not wait for each other.
 constexpr llvm::StringLiteral kAsyncAttr = "fleet.async";
 /// The format of the files that the program trains on, such as "idx".

@@ -82,9 +82,11 @@ LogicalResult FeedOp::verify() {
   if (getRagged() && (getType().getRank() != 2 || !getType().getElementType().isInteger(64)))
     return emitOpError("is ragged, and so must be a matrix of i64");
   for (const auto [dim, extent] : llvm::enumerate(shapeOf(getType()))) {
-    if (!extent.isStatic() && (dim != 0 || extent != Dim::Batch)) {
+    const bool isLength = dim == 1 && extent.isLength() && getType().isDynamicDim(0);
+    if (!extent.isStatic() && !isLength && (dim != 0 || extent != Dim::Batch)) {
       return emitOpError("has shape ")
-             << describe(getResult()) << ", but only its first dimension may be the batch";
+             << describe(getResult())
+             << ", but only its first dimension may be the batch, and then its second a length";
     }
   }
   return success();
@@ -97,6 +99,7 @@ LogicalResult NameOp::verify() {
 }
 
 LogicalResult YieldOp::verify() {
+  if (isa<ScanOp>((*this)->getParentOp())) return success();  // The scan checks it.
   const mlir::TypeRange expected = (*this)->getParentOp()->getResultTypes();
   if (llvm::equal(getValues().getTypes(), expected)) return success();
   return emitOpError("gives (") << getValues().getTypes() << "), but its region must give ("

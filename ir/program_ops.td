@@ -110,7 +110,8 @@ def Fleet_FeedOp : Fleet_Op<"feed", [HasParent<"FuncOp">]> {
     A reader's slots go to the feeds in the order of these ops. A `ragged` feed has a list of ids
     for each sample, padded with -1.
 
-    - (C1) Only the first dimension may be dynamic, and it is then `batch`.
+    - (C1) The first dimension is static or `batch`. After `batch`, the second may be a length.
+      The others are static.
     - (C2) A ragged feed is a matrix of i64.
   }];
   let arguments = (ins StrAttr:$label, UnitAttr:$ragged);
@@ -161,9 +162,9 @@ def Fleet_GradOp : Fleet_Op<"grad", [HasParent<"FuncOp">,
   let format = "$var `=` $value `:` qualified(type($value))";
 }
 
-def Fleet_YieldOp : Fleet_PureOp<"yield", [Terminator, ParentOneOf<["IfOp", "KernelOp"]>]> {
+def Fleet_YieldOp : Fleet_PureOp<"yield", [Terminator, ParentOneOf<["IfOp", "KernelOp", "ScanOp"]>]> {
   let summary = "Ends a region with the results of its op";
-  let description = "- (C1) The values have the types of those results.";
+  let description = "- (C1) The values have the types of those results, or in a scan those of one step.";
   let arguments = (ins Variadic<Fleet_Stored>:$values);
   let format = "($values^ `:` type($values))?";
   let hasVerifier = 1;

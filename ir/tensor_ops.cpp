@@ -172,6 +172,19 @@ LogicalResult GatherOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapt
   return type;
 }
 
+LogicalResult TakeOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op, Types &types) {
+  if (failed(requireTensors(loc, op.getOperands()))) return failure();
+  Extents shape = shapeOf(op.getInput());
+  const Extents positions = shapeOf(op.getPositions());
+  if (shape.size() < 2 || positions.size() != 2 || positions[0] != shape[0]) {
+    return emitOptionalError(loc, "needs a row of positions for each sample of ", describe(shape),
+                             ", not ", describe(positions));
+  }
+  shape[1] = positions[1];
+  types.push_back(tensorType(shape, typeOf(op.getInput()).getElementType()));
+  return success();
+}
+
 LogicalResult ScatterOp::verify() {
   const FailureOr<Type> type = inferRows(getLoc(), getTarget(), getRows());
   if (failed(type) || *type == getPart().getType()) return type;

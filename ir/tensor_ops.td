@@ -49,6 +49,7 @@ def Fleet_RandomOp : Fleet_PureOp<"random"> {
   let description = [{
     Element `i`, in row-major order, is the top 24 bits of the first word of Threefry-2x32-20 on
     `key` and the counter `first + i`. So a part of a tensor can be drawn without the rest.
+    In that order, a dimension that is a length counts as 2^20 positions.
   }];
   let arguments = (ins Fleet_IndexScalar:$key, Fleet_ExtentAttr:$first);
   let results = (outs Fleet_Floats:$result);
@@ -177,6 +178,18 @@ def Fleet_GatherOp : Fleet_PureOp<"gather", [Differentiable, Inferred]> {
   let arguments = (ins Fleet_Numbers:$table, Fleet_Indices:$rows, UnitAttr:$sparse);
   let results = (outs Fleet_Numbers:$result);
   let format = "$table `[` $rows `]` (`sparse` $sparse^)?" # signature;
+}
+
+def Fleet_TakeOp : Fleet_PureOp<"take", [Differentiable, Inferred]> {
+  let summary = "Picks positions along dimension 1, other ones for each sample";
+  let description = [{
+    `result[i, j, ...]` is `input[i, positions[i, j], ...]`, or zero if there is no such position.
+
+    - (C1) `positions` is a matrix, and `input` has at least two dimensions and as many rows.
+  }];
+  let arguments = (ins Fleet_Tensor:$input, Fleet_Indices:$positions);
+  let results = (outs Fleet_Tensor:$result);
+  let format = "$input `[` $positions `]`" # signature;
 }
 
 def Fleet_ScatterOp : Fleet_PureOp<"scatter", [AllTypesMatch<["target", "result"]>]> {

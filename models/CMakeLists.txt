@@ -1,6 +1,10 @@
 # Not a fleet_library: models see the public API alone.
-add_library(fleet_models STATIC ctr.cpp mnist.cpp resnet.cpp tdm.cpp word2vec.cpp)
+add_library(fleet_models STATIC
+  applications.cpp bert.cpp bottlenecks.cpp crnn_ctc.cpp ctr.cpp gpt2.cpp machine_translation.cpp
+  mnist.cpp parts.cpp recurrent.cpp resnet.cpp ssd.cpp tdm.cpp train_configs.cpp trainer.cpp
+  transformer.cpp vgg.cpp word2vec.cpp)
 target_include_directories(fleet_models PUBLIC include)
 # Programs and errors name the models' lines by their paths in the tree.
 target_compile_options(fleet_models PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
-target_link_libraries(fleet_models PUBLIC fleet::fleet)
+target_link_libraries(fleet_models PUBLIC fleet::fleet PRIVATE CLI11::CLI11)
+add_library(fleet::models ALIAS fleet_models)

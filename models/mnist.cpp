@@ -22,7 +22,8 @@ Model mnist() {
   return {.loss = layers::mean(layers::cross_entropy(prediction, label)),
           .accuracy = layers::accuracy(prediction, label),
           .optimizer = optimizer::Adam(0.001),
-          .reader = "idx"};
+          .reader = "idx",
+          .output = prediction};
 }
 
 }  // namespace fleet::models

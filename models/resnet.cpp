@@ -38,7 +38,8 @@ Model resnet_cifar10(int depth) {
   return {.loss = layers::mean(layers::cross_entropy(prediction, label)),
           .accuracy = layers::accuracy(prediction, label),
           .optimizer = optimizer::Momentum(0.01, 0.9),
-          .reader = "cifar10"};
+          .reader = "cifar10",
+          .output = prediction};
 }
 
 }  // namespace fleet::models

@@ -14,7 +14,7 @@ fleet_library(fleet_codegen
           codegen/vectorize_kernels.cpp codegen/winograd_convolution.cpp
           codegen/kernel_builder.cpp codegen/vector_body.cpp
           codegen/gpu_builder.cpp codegen/gpu_mapping.cpp codegen/gpu_stage.cpp
-          codegen/map_kernels.cpp codegen/wide_math.cpp
+          codegen/generate_products.cpp codegen/map_kernels.cpp codegen/wide_math.cpp
   PUBLIC fleet_ir
   PRIVATE fleet_kernel)
 add_dependencies(fleet_codegen fleet_passes_generated)
@@ -29,7 +29,7 @@ fleet_library(fleet_passes
           distribution/placement.cpp distribution/server.cpp distribution/split_roles.cpp
           distribution/desynchronize.cpp distribution/tables.cpp distribution/verify_roles.cpp
           lowering/choose_layout.cpp lowering/decompose.cpp lowering/fuse.cpp
-          lowering/lower_tables.cpp lowering/use_gpu_libraries.cpp lowering/widen_products.cpp
+          lowering/lower_scans.cpp lowering/lower_tables.cpp lowering/use_gpu_libraries.cpp lowering/widen_products.cpp
           meta/amp.cpp meta/densify_gradients.cpp meta/dgc.cpp meta/gradient_merge.cpp
           meta/gradients.cpp meta/layerwise.cpp meta/localsgd.cpp meta/recompute.cpp
           meta/fp16_allreduce.cpp meta/skip_overflow.cpp meta/sync_batch_norm.cpp

@@ -344,6 +344,24 @@ def ChooseLayout : Fleet_Pass<"choose-layout"> {
   }];
 }
 
+def LowerScans : Fleet_Pass<"lower-scans"> {
+  let summary = "Leaves in each scan only what has to wait for the step before";
+  let description = [{
+    | In a step | Becomes |
+    |---|---|
+    | What no step changes | Computed once |
+    | A slice times a fixed matrix | One product for all positions, before the scan |
+    | A product that is only stacked or summed, as gradients are | One product after it |
+    | Any other sum | A carried value |
+    | What nothing needs | Nothing |
+  }];
+}
+
+def GenerateProducts : Fleet_Pass<"generate-products"> {
+  let summary = "Packs the fixed matrix of a product in a scan once, and generates a kernel for it";
+  let description = "A library would pack it again at every step. Products of half floats are skipped.";
+}
+
 def WidenProducts : Fleet_Pass<"widen-products"> {
   let summary = "Makes products of half floats that the processor lacks work on f32, and says so";
   let options = [Option<"keepBf16", "keep-bf16", "bool", "false", "The processor multiplies bf16">];

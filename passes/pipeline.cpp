@@ -33,8 +33,8 @@ LogicalResult parseMinimize(mlir::OpPassManager &pm, StringRef text,
   return error ? report(llvm::toString(std::move(error))) : success();
 }
 
-/// The generated convolutions are tiled for AVX2 and AVX-512.
-bool generatedConvolutionsAreFaster() {
+/// The generated convolutions and products are tiled for AVX2 and AVX-512.
+bool hasWideVectors() {
   auto features = runtime::hostFeatures();
   return features["avx2"] && features["fma"];
 }
@@ -92,11 +92,14 @@ void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &optio
   pm.addPass(createDecompose());
   pm.addPass(createChooseLayout());
   if (options.gpu) {
+    pm.addPass(createLowerScans());
     pm.addPass(createUseGpuLibraries());
   } else {
-    if (options.generateConvolutions.value_or(generatedConvolutionsAreFaster()))
+    if (options.generateConvolutions.value_or(hasWideVectors()))
       pm.addPass(createGenerateConvolutions());
     pm.addPass(createWidenProducts({.keepBf16 = runtime::hostFeatures()["avx512bf16"]}));
+    pm.addPass(createLowerScans());
+    if (hasWideVectors()) pm.addPass(createGenerateProducts());
   }
   pm.addPass(mlir::createCSEPass());
   pm.addPass(createLowerTables({.tables = llvm::to_vector(options.tables)}));

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian 12 packages that building Fleet needs, as root or through sudo.
 # With --test, also those that the tests, the linters and the benchmarks need.
+# With --long, all of these and those of the long tests.
 set -euo pipefail
 
 packages=(
@@ -10,7 +11,6 @@ packages=(
   libprotobuf-dev protobuf-compiler libgrpc++-dev protobuf-compiler-grpc
   libabsl-dev libcli11-dev libfmt-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev
   libcurl4-openssl-dev libarchive-dev libyaml-cpp-dev libssl-dev # For the downloader.
-  libabsl-dev libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev
   libturbojpeg0-dev libpng-dev libpugixml-dev
   libgtest-dev libgmock-dev # The default configuration includes the tests.
   dataset-fashion-mnist
@@ -21,12 +21,16 @@ test_packages=(
   python3-dev # For torch.compile.
   patchelf xz-utils python3-numpy # For the GPU bundle and its clean root.
 )
+long_packages=(
+  default-jre-headless # For Hadoop's shell.
+)
 
 case "$*" in
   "") ;;
   --test) packages+=("${test_packages[@]}") ;;
+  --long) packages+=("${test_packages[@]}" "${long_packages[@]}") ;;
   *)
-    echo "usage: $0 [--test]" >&2
+    echo "usage: $0 [--test | --long]" >&2
     exit 2
     ;;
 esac

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs, builds, lints and runs every test.
+# Installs, builds, lints and runs every test but those of test-long.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -1,5 +1,6 @@
 #include "frontends/layers/layer.h"
 
+#include "llvm/Support/SaveAndRestore.h"
 #include "mlir/IR/Verifier.h"
 
 namespace fleet::frontend {
@@ -55,7 +56,8 @@ Expr Layer::use(const Variable &variable) {
     refuse("'{}' belongs to another program", variable.name());
   }
   if (!name->getParentRegion()->isAncestor(b.getBlock()->getParent())) {
-    refuse("'{}' was made in a branch of a cond, and exists only there", variable.name());
+    refuse("'{}' was made in a branch of a cond or the step of a scan, and exists only there",
+           variable.name());
   }
   return b(name.getValue());
 }
@@ -65,6 +67,23 @@ Expr Layer::use(const Variable &variable, DType dtype) {
   if (dtypeOf(value) != dtype) {
     refuse("'{}' must be {}, not {}", variable.name(), to_string(dtype), to_string(dtypeOf(value)));
   }
+  return value;
+}
+
+Expr Layer::use(const Variable &variable, DType dtype, size_t rank, StringRef form) {
+  const Expr value = use(variable, dtype);
+  if (value.shape().size() != rank)
+    refuse("'{}' must be {}, not {}", variable.name(), form.str(), describe(value.shape()));
+  return value;
+}
+
+Expr Layer::mask(const std::optional<Variable> &given, Value sequences) {
+  const Extents shape(ArrayRef(shapeOf(sequences)).take_front(2));
+  if (!given) return constant(1, shape, DType::Bool);
+  const Expr value = use(*given, DType::Bool);
+  if (value.shape() != shape)
+    refuse("the mask '{}' must be {}, not {}", given->name(), describe(shape),
+           describe(value.shape()));
   return value;
 }
 
@@ -161,6 +180,29 @@ Expr Layer::randomKey() {
   b.write(counter, step + 1.0);
   return b.apply<RandomKeyOp>(name_) + step;
 }
+
+ScanValues Layer::scan(const Builder::Loop &loop,
+                       llvm::function_ref<ScanValues(ValueRange, ValueRange)> step) {
+  ScanOp op = b.scan(loop, [&](ValueRange carried, ValueRange slices) {
+    const llvm::SaveAndRestore<Block *> inside(graph_->block, b.getBlock());
+    const ScanValues yielded = step(carried, slices);
+    for (auto [before, after] : llvm::zip_equal(carried, yielded.carried)) {
+      if (before.getType() == after.getType()) continue;
+      refuse("a state of {} {} cannot become {} {} in a step", to_string(dtypeOf(before)),
+             describe(shapeOf(before)), to_string(dtypeOf(after)), describe(shapeOf(after)));
+    }
+    return yielded;
+  });
+  StringRef written;
+  op.walk([&](WriteOp write) { written = write.getVar(); });
+  if (!written.empty())
+    refuse("a step cannot change '{}'; put dropout and batch norm before or after the scan",
+           written.str());
+  op.walk([&](ReadOp read) { read->moveBefore(op); });
+  return op.getGathered();
+}
+
+Variable Layer::lend(Value value) { return Layer("step_input", where_, graph_).finish(value); }
 
 Variable Layer::finish(Value value, const std::string &name) {
   const std::string label = nameOr(name, "tmp");

@@ -40,6 +40,10 @@ class Layer {
   Expr use(const Variable &variable, DType dtype);
   Expr floats(const Variable &variable) { return use(variable, DType::Float32); }
 
+  /// Also refuses one that does not have `rank` dimensions. `form` says what it should be.
+  Expr use(const Variable &variable, DType dtype, size_t rank, StringRef form);
+  /// The mask of the first two dimensions of `sequences`. By default it is all true.
+  Expr mask(const std::optional<Variable> &given, Value sequences);
   /// Refuses a number that `dtype` cannot hold.
   Expr constant(double value, ArrayRef<Extent> shape, DType dtype);
   /// The extents of a shape in which -1 is the batch. Refuses other sizes below 1.
@@ -65,6 +69,12 @@ class Layer {
                  const Initializer &first, const std::optional<Hashed> &hashed = {});
   /// A key for this layer's random numbers, which is new at each step.
   Expr randomKey();
+  /// Makes a scan whose step may call other layers, and make parameters.
+  ScanValues scan(const Builder::Loop &loop,
+                  llvm::function_ref<ScanValues(ValueRange, ValueRange)> step);
+  /// A value of such a step, for those layers.
+  Variable lend(Value value);
+
   /// `name`, or else a new one like `fc_0.w_0`.
   std::string nameOr(const std::string &name, StringRef stem);
 
@@ -91,6 +101,24 @@ class Layer {
 Expr activate(Layer &layer, Value x, Act act);
 /// The mean over `dims`. Over the batch, it divides by the samples of all trainers.
 Expr meanOver(Builder &b, Value x, ArrayRef<int64_t> dims);
+/// `x` with each sample `times` in a row.
+Expr repeatSamples(Builder &b, Value x, int64_t times);
+/// `x` with its first two dimensions swapped.
+Expr swapFirstTwo(Builder &b, Value x);
+/// Both are masks.
+inline Expr both(const Expr &x, const Expr &y) { return x.builder().select(x, y, 0.0); }
+inline Expr either(const Expr &x, const Expr &y) { return x.builder().select(x, 1.0, y); }
+
+/// Elements along the last dimension, and their int64 positions there.
+struct Best {
+  Expr values, positions;
+};
+/// The first of the largest. The last dimension is dropped.
+Best largest(const Expr &x);
+/// The `count` largest in falling order, along the last dimension.
+Best largest(Expr x, int64_t count);
+constexpr int64_t kMostLargest = 64;
+
 /// The first value of a variable of this type, from the stream of random numbers of its name.
 Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorType type,
                        StringRef name);

@@ -23,9 +23,15 @@ Value labelled(Layer &layer, const Variable &input, const Variable &label, int64
   Builder &b = layer.b;
   const Expr scores = layer.floats(input);
   const int64_t classes = scores.shape()[layer.dim(scores, -1)].constant();
-  const Expr checked = b.apply<CheckIndicesOp>(label.name(), layer.use(label, DType::Int64),
-                                               classes, b.getI64IntegerAttr(ignore));
-  return layer.infer<Op>({scores, checked}, attributes);
+  Expr checked = b.apply<CheckIndicesOp>(label.name(), layer.use(label, DType::Int64), classes,
+                                         b.getI64IntegerAttr(ignore));
+  const Extents shape = checked.shape();
+  const bool isBare = shape.size() > 1 && shape.size() + 1 == scores.shape().size();
+  Extents column = shape;
+  column.push_back(1);
+  if (isBare) checked = b.reshape(checked, column);
+  const Value result = layer.infer<Op>({scores, checked}, attributes);
+  return isBare ? b.reshape(result, shape) : result;
 }
 
 /// -Σ label × log p over the classes, which keep a dimension of 1.
@@ -67,6 +73,12 @@ Variable square_error_cost(const Variable &input, const Variable &label, Where w
   const Expr prediction = layer.floats(input);
   const Expr error = prediction - sameShape(layer, label, prediction);
   return layer.finish(error * error);
+}
+
+Variable in_top_k(const Variable &input, const Variable &label, std::int64_t k, Where where) {
+  Layer layer("in_top_k", where);
+  const mlir::NamedAttribute best("k", layer.b.getI64IntegerAttr(k));
+  return layer.finish(labelled<InTopKOp>(layer, input, label, -1, best));
 }
 
 Variable accuracy(const Variable &input, const Variable &label, std::int64_t k, Where where) {

@@ -105,6 +105,8 @@ Expr frontend::activate(Layer &layer, Value x, Act act) {
       return b.apply<SigmoidOp>(x);
     case Act::Tanh:
       return b.apply<TanhOp>(x);
+    case Act::Gelu:
+      return b.apply<GeluOp>(x, false);
     case Act::Softmax:
       return b.apply<SoftmaxOp>(x);
   }
@@ -131,6 +133,13 @@ Variable softmax(const Variable &x, Where where) { return unary<SoftmaxOp>("soft
 
 Variable log_softmax(const Variable &x, Where where) {
   return unary<LogSoftmaxOp>("log_softmax", x, where);
+}
+
+Variable erf(const Variable &x, Where where) { return unary<ErfOp>("erf", x, where); }
+
+Variable gelu(const Variable &x, bool approximate, Where where) {
+  Layer layer("gelu", where);
+  return layer.finish(layer.b.apply<GeluOp>(layer.floats(x), approximate));
 }
 
 Variable leaky_relu(const Variable &x, double alpha, Where where) {
@@ -184,6 +193,18 @@ Variable less_than(const Operand &x, const Operand &y) {
 
 Variable greater_than(const Operand &x, const Operand &y) {
   return comparison("greater_than", Predicate::Gt, x, y);
+}
+
+Variable less_equal(const Operand &x, const Operand &y) {
+  return comparison("less_equal", Predicate::Le, x, y);
+}
+
+Variable greater_equal(const Operand &x, const Operand &y) {
+  return comparison("greater_equal", Predicate::Ge, x, y);
+}
+
+Variable not_equal(const Operand &x, const Operand &y) {
+  return comparison("not_equal", Predicate::Ne, x, y);
 }
 
 Variable equal(const Operand &x, const Operand &y) {

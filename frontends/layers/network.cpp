@@ -24,7 +24,7 @@ Expr images(Layer &layer, const Variable &input) {
 }
 
 mlir::NamedAttribute window(Layer &layer, Size2d size, Size2d stride, Size2d padding,
-                            Size2d dilation, bool ceil) {
+                            Size2d dilation, bool ceil, int64_t groups = 1) {
   const auto pair = [&](Size2d both) {
     return layer.b.getDenseI64ArrayAttr({both.height, both.width});
   };
@@ -32,14 +32,15 @@ mlir::NamedAttribute window(Layer &layer, Size2d size, Size2d stride, Size2d pad
   layer.graph().check([&] {
     window = WindowAttr::getChecked([&] { return mlir::emitError(layer.b.loc); },
                                     layer.b.getContext(), pair(size), pair(stride), pair(padding),
-                                    pair(dilation), ceil, false);
+                                    pair(dilation), ceil, false, groups);
     return success(static_cast<bool>(window));
   });
   return {"window", window};
 }
 
 /// input × weight, with the input's first `kept` dimensions.
-Expr project(Layer &layer, const Variable &input, int64_t size, int kept, const ParamAttr &attr) {
+Expr project(Layer &layer, const Variable &input, int64_t size, int kept, const ParamAttr &attr,
+             bool transposed) {
   Builder &b = layer.b;
   const Expr x = layer.floats(input);
   Extents shape = x.shape();
@@ -51,10 +52,11 @@ Expr project(Layer &layer, const Variable &input, int64_t size, int kept, const 
   const Extent features = product(ArrayRef(shape).drop_front(kept));
   shape.truncate(kept);
   const Expr rows = b.reshape(x, {product(shape), features});
-  const Expr weight =
-      layer.parameter(attr, "w", {features.constant(), size}, initializer::Xavier());
+  const Expr weight = layer.parameter(
+      attr, "w", transposed ? Shape{size, features.constant()} : Shape{features.constant(), size},
+      initializer::Xavier());
   shape.push_back(size);
-  return b.reshape(b.apply<MatmulOp>(rows, weight, false, false), shape);
+  return b.reshape(b.apply<MatmulOp>(rows, weight, false, transposed), shape);
 }
 
 }  // namespace
@@ -66,6 +68,36 @@ Variable data(const std::string &name, const Shape &shape, DType dtype, Where wh
   if (shape.empty() || shape.front() != -1) extents.insert(extents.begin(), Dim::Batch);
   const Type type = tensorType(extents, elementType(layer.b.getContext(), dtype));
   return layer.finish(layer.b.apply<FeedOp>(type, name), name);
+}
+
+Variable sequence_data(const std::string &name, const SequenceDataOptions &options, Where where) {
+  Layer layer("sequence_data", where);
+  if (name.empty()) layer.refuse("an input needs a name");
+  Extents shape = layer.extents(options.shape);
+  if (options.like) {
+    const Extents other = layer.use(*options.like).shape();
+    if (other.size() < 2 || !other[1].isLength())
+      layer.refuse("'{}' has no length that varies", options.like->name());
+    shape.insert(shape.begin(), {Dim::Batch, other[1]});
+  } else {
+    const auto *unused = llvm::find_if(kLengths, [&](Dim length) {
+      const auto hasIt = [&](FeedOp feed) { return product(shapeOf(feed)).uses(length); };
+      return llvm::none_of(findFunc(layer.graph().source(), kMain).getOps<FeedOp>(), hasIt);
+    });
+    if (unused == kLengths.end())
+      layer.refuse("a program has at most {} lengths; let inputs share one with `like`",
+                   kLengths.size());
+    shape.insert(shape.begin(), {Dim::Batch, *unused});
+  }
+  const bool isIds = options.dtype == DType::Int64 && options.shape.empty();
+  const Type type = tensorType(shape, elementType(layer.b.getContext(), options.dtype));
+  return layer.finish(layer.b.apply<FeedOp>(type, name, /*ragged=*/isIds), name);
+}
+
+Variable positions(const Variable &like, int axis, Where where) {
+  Layer layer("positions", where);
+  const Expr x = layer.use(like);
+  return layer.finish(layer.b.iota(x.shape(), layer.dim(x, axis)));
 }
 
 Variable create_parameter(const Shape &shape, const ParamAttr &attr, Where where) {
@@ -88,18 +120,21 @@ Variable fc(const std::vector<Variable> &inputs, std::int64_t size, const FcOpti
             Where where) {
   Layer layer("fc", where);
   if (inputs.empty()) layer.refuse("there must be an input");
+  const int kept = options.num_flatten_dims == -1
+                       ? static_cast<int>(layer.use(inputs[0]).shape().size()) - 1
+                       : options.num_flatten_dims;
   std::optional<Expr> total;
   for (const auto [index, input] : llvm::enumerate(inputs)) {
     ParamAttr attr = options.param_attr;
     if (inputs.size() > 1 && !attr.name.empty()) attr.name += "_" + std::to_string(index);
-    const Expr term = project(layer, input, size, options.num_flatten_dims, attr);
+    const Expr term = project(layer, input, size, kept, attr, options.transpose_weight);
     if (total && total->shape() != term.shape()) {
       layer.refuse("'{}' gives shape {}, but the inputs before it give {}", input.name(),
                    describe(term.shape()), describe(total->shape()));
     }
     total = total ? *total + term : term;
   }
-  const Expr biased = addBias(layer, *total, options.num_flatten_dims, options.bias_attr);
+  const Expr biased = addBias(layer, *total, kept, options.bias_attr);
   return layer.finish(activate(layer, biased, options.act));
 }
 
@@ -107,12 +142,12 @@ Variable conv2d(const Variable &input, std::int64_t num_filters, Size2d filter_s
                 const Conv2dOptions &options, Where where) {
   Layer layer("conv2d", where);
   const Expr x = images(layer, input);
-  const auto sliding =
-      window(layer, filter_size, options.stride, options.padding, options.dilation, false);
-  const Expr filter =
-      layer.parameter(options.param_attr, "w",
-                      {num_filters, x.shape()[1].constant(), filter_size.height, filter_size.width},
-                      initializer::MSRA(/*uniform=*/false));
+  const auto sliding = window(layer, filter_size, options.stride, options.padding, options.dilation,
+                              false, options.groups);
+  const int64_t channels = std::max<int64_t>(x.shape()[1].constant() / options.groups, 1);
+  const Expr filter = layer.parameter(
+      options.param_attr, "w", {num_filters, channels, filter_size.height, filter_size.width},
+      initializer::MSRA(/*uniform=*/false));
   const Expr y = layer.b(layer.infer<Conv2dOp>({x, filter}, sliding));
   return layer.finish(activate(layer, addBias(layer, y, 1, options.bias_attr), options.act));
 }
@@ -166,6 +201,18 @@ Variable batch_norm(const Variable &input, const BatchNormOptions &options, Wher
     b.write(variance, norm.getNewVariance());
   }
   return layer.finish(activate(layer, norm.getOutput(), options.act));
+}
+
+Variable layer_norm(const Variable &input, const LayerNormOptions &options, Where where) {
+  Layer layer("layer_norm", where);
+  const Expr x = layer.floats(input);
+  const Shape features = {input.shape()[layer.dim(x, -1)]};
+  if (!std::isgreater(options.epsilon, 0))
+    layer.refuse("epsilon must be above 0, not {}", options.epsilon);
+  const Expr scale = layer.parameter(options.param_attr, "w", features, initializer::Constant(1));
+  const Expr bias = layer.parameter(options.bias_attr, "b", features, initializer::Constant());
+  return layer.finish(
+      layer.b.apply<LayerNormOp>(x, scale, bias, layer.b.getF64FloatAttr(options.epsilon)));
 }
 
 Variable dropout(const Variable &x, double dropout_prob, const DropoutOptions &options,

@@ -18,26 +18,18 @@ constexpr int64_t kPadding = -1;
 SmallVector<FeedOp> raggedSources(Value value) {
   SmallVector<FeedOp> sources;
   llvm::SetVector<Operation *> seen;
-  seen.insert(value.getDefiningOp());
+  const auto visit = [&](Value each) {
+    if (each.getDefiningOp() != nullptr) seen.insert(each.getDefiningOp());
+  };
+  visit(value);
   for (size_t next = 0; next < seen.size(); ++next) {
     Operation *op = seen[next];
     if (auto feed = dyn_cast<FeedOp>(op); feed && feed.getRagged()) sources.push_back(feed);
     if (auto reduce = dyn_cast<ReduceOp>(op); reduce && llvm::is_contained(reduce.getDims(), 1))
       continue;
-    op->walk([&](Operation *user) {
-      for (const Value operand : user->getOperands()) seen.insert(operand.getDefiningOp());
-    });
+    op->walk([&](Operation *user) { llvm::for_each(user->getOperands(), visit); });
   }
   return sources;
-}
-
-Expr slice(Builder &b, Value matrix, int64_t begin, int64_t end) {
-  return b.apply<SliceOp>(matrix, uint64_t{1}, static_cast<uint64_t>(begin),
-                          static_cast<uint64_t>(end));
-}
-
-Expr join(Builder &b, ArrayRef<Value> columns) {
-  return columns.size() == 1 ? b(columns.front()) : b.apply<ConcatOp>(columns, uint64_t{1});
 }
 
 Expr hashedTable(Layer &layer, const Shape &size, const EmbeddingOptions &options) {
@@ -84,6 +76,9 @@ Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOption
   const bool isHashed = options.is_distributed;
   if (!isHashed && (options.admit_after != 1 || options.max_bytes != 0))
     layer.refuse("admit_after and max_bytes need is_distributed");
+  if ((isHashed || options.is_sparse) && product(rows.shape()).usesLength())
+    layer.refuse("a sparse gradient needs as many ids for each sample; make '{}' with ragged_data",
+                 ids.name());
   const Expr table = isHashed
                          ? hashedTable(layer, size, options)
                          : layer.parameter(options.param_attr, "w", size, initializer::Xavier());
@@ -126,16 +121,12 @@ Variable sequence_pool(const Variable &input, SequencePool pool_type, Where wher
     layer.refuse("'{}' must begin with shape {}, but has {}", input.name(), describe(ids.shape()),
                  describe(shape));
 
-  const int64_t length = shape[1].constant();
-  const auto nothing = [&](int64_t positions) {
-    return layer.constant(0, {shape[0], positions}, DType::Float32);
-  };
   const Expr present = b.convert(compare(ids, Predicate::Ne, kPadding), b.getF32Type());
   Expr taken = present;
-  if (length > 1 && pool_type == SequencePool::First)
-    taken = join(b, {slice(b, present, 0, 1), nothing(length - 1)});
-  if (length > 1 && pool_type == SequencePool::Last)
-    taken = present - join(b, {slice(b, present, 1, length), nothing(1)});
+  if (pool_type == SequencePool::First)
+    taken = b.select(compare(b.iota(ids.shape(), 1), Predicate::Eq, 0), present, 0);
+  if (pool_type == SequencePool::Last)
+    taken = present - b.take(present, b.iota(ids.shape(), 1) + 1);
   const Expr mask = compare(b.expand(taken, shape, {0, 1}), Predicate::Gt, 0);
   const auto countLike = [&](const Expr &pooled) {
     return b.expand(b.sum(present, 1), pooled.shape(), 0);
@@ -181,14 +172,14 @@ TdmSamples tdm_sampler(const Variable &items, const std::vector<std::int64_t> &n
   SmallVector<Value> labels;
   int64_t position = 0;
   for (const int64_t count : others) {
-    if (output_positive) labels.push_back(isNode(slice(b, drawn, position, position + 1)));
+    if (output_positive) labels.push_back(isNode(b.slice(drawn, 1, position, position + 1)));
     position += 1 + count;
     if (count == 0) continue;
-    if (!output_positive) negatives.push_back(slice(b, drawn, position - count, position));
+    if (!output_positive) negatives.push_back(b.slice(drawn, 1, position - count, position));
     labels.push_back(layer.constant(0, {Dim::Batch, count}, DType::Int64));
   }
-  const Expr nodes = output_positive ? drawn : join(b, negatives);
-  return {layer.finish(nodes), layer.finish(join(b, labels)), layer.finish(isNode(nodes))};
+  const Expr nodes = output_positive ? drawn : b.concat(negatives, 1);
+  return {layer.finish(nodes), layer.finish(b.concat(labels, 1)), layer.finish(isNode(nodes))};
 }
 
 TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_t child_nums,
@@ -202,10 +193,10 @@ TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_
   Extents shape = parents.shape();
   shape.push_back(child_nums);
   const Expr spread = b.spread(parents, shape, std::ssize(shape) - 1);
-  const Expr listed = slice(b, rowsOf(layer, info, nodes), kFirstChild, kFirstChild + child_nums);
+  const Expr listed = b.slice(rowsOf(layer, info, nodes), 1, kFirstChild, kFirstChild + child_nums);
   const Expr children = b.select(compare(spread, Predicate::Ne, 0), b.reshape(listed, shape), 0);
   const Expr below = b.apply<GatherOp>(info, b.reshape(children, product(shape)));
-  const Expr grandchild = b.reshape(slice(b, below, kFirstChild, kFirstChild + 1), shape);
+  const Expr grandchild = b.reshape(b.slice(below, 1, kFirstChild, kFirstChild + 1), shape);
   const Expr isChildless = b.convert(compare(grandchild, Predicate::Eq, 0), b.getI64Type());
   return {layer.finish(children),
           layer.finish(b.select(compare(children, Predicate::Ne, 0), isChildless, 0))};

@@ -16,6 +16,21 @@ Expr frontend::meanOver(Builder &b, Value x, ArrayRef<int64_t> dims) {
   return total / b.extent(count.replace(Dim::Batch, Dim::GlobalBatch));
 }
 
+Expr frontend::repeatSamples(Builder &b, Value x, int64_t times) {
+  Extents shape = shapeOf(x);
+  shape.insert(shape.begin() + 1, times);
+  const Expr copies = b.spread(x, shape, 1);
+  shape.erase(shape.begin() + 1);
+  shape[0] = shape[0] * times;
+  return b.reshape(copies, shape);
+}
+
+Expr frontend::swapFirstTwo(Builder &b, Value x) {
+  SmallVector<int64_t> order = otherDims({}, typeOf(x).getRank());
+  std::swap(order[0], order[1]);
+  return b.transpose(x, order);
+}
+
 namespace layers {
 namespace {
 
@@ -68,6 +83,30 @@ Variable reshape(const Variable &x, const Shape &shape, Where where) {
   return layer.finish(layer.b.reshape(input, sizes));
 }
 
+Variable unsqueeze(const Variable &x, int axis, Where where) {
+  Layer layer("unsqueeze", where);
+  const Expr input = layer.use(x);
+  Extents shape = input.shape();
+  const int64_t rank = std::ssize(shape) + 1;
+  if (axis < -rank || axis >= rank)
+    layer.refuse("shape {} cannot get a dimension {}", describe(shape), axis);
+  shape.insert(shape.begin() + (axis + rank) % rank, 1);
+  return layer.finish(layer.b.reshape(input, shape));
+}
+
+Variable repeat_samples(const Variable &x, std::int64_t times, Where where) {
+  Layer layer("repeat_samples", where);
+  const Expr input = layer.use(x);
+  if (times < 1 || input.shape().empty())
+    layer.refuse("cannot repeat the samples of {} {} times", describe(input.shape()), times);
+  return layer.finish(repeatSamples(layer.b, input, times));
+}
+
+Variable take(const Variable &x, const Variable &positions, Where where) {
+  Layer layer("take", where);
+  return layer.finish(layer.infer<TakeOp>({layer.use(x), layer.use(positions, DType::Int64)}));
+}
+
 Variable transpose(const Variable &x, const std::vector<int> &perm, Where where) {
   Layer layer("transpose", where);
   const Expr input = layer.use(x);
@@ -81,7 +120,7 @@ Variable slice(const Variable &x, int axis, std::int64_t start, std::int64_t end
   const Expr input = layer.use(x);
   const int64_t dim = layer.dim(input, axis);
   if (!input.shape()[dim].isStatic())
-    layer.refuse("cannot cut dimension {}, which is the batch", dim);
+    layer.refuse("cannot cut dimension {}, which is the batch or a length", dim);
   const int64_t size = input.shape()[dim].constant();
   const auto position = [&](int64_t index) {
     return layer.b.getI64IntegerAttr(index < 0 ? index + size : std::min(index, size));

@@ -98,7 +98,8 @@ class Launcher {
 
 void replaceWithLaunches(Operation *op, KernelTable &table) {
   const auto window = op->getAttrOfType<WindowAttr>("window");
-  if (!window.getChannelsLast() || window.getDilations().asArrayRef() != ArrayRef<int64_t>{1, 1})
+  if (!window.getChannelsLast() || window.getGroups() != 1 ||
+      window.getDilations().asArrayRef() != ArrayRef<int64_t>{1, 1})
     return;
   const Value result = op->getResult(0);
   Geometry g(window, typeOf(isa<Conv2dGradInputOp>(op) ? result : op->getOperand(0)),

@@ -35,8 +35,11 @@ Extent over(const Extent &extent, const Extent &divisor) {
 }
 
 bool startsAligned(Value tensor) {
-  for (Operation *op = tensor.getDefiningOp(); isView(op); op = op->getOperand(0).getDefiningOp()) {
-    if (viewOffset(op) % GpuBuilder::kAlignedBytes != 0) return false;
+  for (Operation *op = tensor.getDefiningOp(); op && isView(op);
+       op = op->getOperand(0).getDefiningOp()) {
+    // One position of a scan's sequence is aligned only as far as its own size is.
+    const bool cutsPosition = isa<SliceOp>(op) && op->getParentOfType<ScanOp>();
+    if (cutsPosition || viewOffset(op) % GpuBuilder::kAlignedBytes != 0) return false;
   }
   return true;
 }

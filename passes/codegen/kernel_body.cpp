@@ -83,7 +83,7 @@ class ElementEmitter {
     if (const Value known = known_.lookup(key)) return known;
     Operation *op = tensor.getDefiningOp();
     const Value value =
-        op->getParentOp() == kernel_ ? compute(op, tensor, index) : load(tensor, index);
+        op && op->getParentOp() == kernel_ ? compute(op, tensor, index) : load(tensor, index);
     return known_[key] = value;
   }
 
@@ -127,11 +127,19 @@ class ElementEmitter {
           const Value exists = b_.isBelow(row, height);
           return b_.select(exists, found, b_.number(0, type));
         })
+        .Case([&](TakeOp take) {
+          const Value count = sizeOf(shapeOf(take.getInput())[1]);
+          const Value position = element(take.getPositions(), {index[0], index[1]});
+          const Value exists = b_.make<arith::CmpIOp>(arith::CmpIPredicate::ult, position, count);
+          Index source = index;
+          source[1] = b_.select(exists, position, b_.integer(0));
+          return b_.select(exists, element(take.getInput(), source), b_.number(0, type));
+        })
         .Case([&](RandomOp random) {
           Value counter = b_.integer(0);
           for (const auto [extent, position] : llvm::zip_equal(shapeOf(tensor), index)) {
-            const Value size = extent.isStatic() ? b_.integer(extent.constant()) : argument(extent);
-            counter = b_.add(b_.mul(counter, size), position);
+            counter =
+                b_.add(b_.mul(counter, sizeOf(extent.isLength() ? kLongest : extent)), position);
           }
           counter = b_.add(counter, argument(Extent::of(random.getFirst())));
           return b_.uniform(element(random.getKey(), {}), counter);
@@ -180,6 +188,10 @@ class ElementEmitter {
     const Type element = typeOf(tensor).getElementType();
     const Type type = loops ? element : memrefType(shapeOf(tensor), element);
     return {.tensor = tensor, .loops = loops, .handle = body_.block.addArgument(type, b_.getLoc())};
+  }
+
+  Value sizeOf(const Extent &extent) {
+    return extent.isStatic() ? b_.integer(extent.constant()) : argument(extent);
   }
 
   /// Even a constant offset is an argument, so that kernels which differ only in it are shared.

@@ -73,7 +73,7 @@ Target gpuTarget() {
 
 /// Functions that are far faster as polynomials than as calls to the C library.
 bool isApproximated(StringRef function) {
-  return llvm::is_contained({"math.exp", "math.log", "math.tanh"}, function);
+  return llvm::is_contained({"math.erf", "math.exp", "math.log", "math.tanh"}, function);
 }
 
 /// LLVM would call a function that g++'s runtime lacks.

@@ -98,6 +98,7 @@ Value ScalarBuilder::pointwise(Operation *op, ArrayRef<Value> x) {
       .Case([&](LogOp) { return make<math::LogOp>(x[0]); })
       .Case([&](SqrtOp) { return make<math::SqrtOp>(x[0]); })
       .Case([&](TanhOp) { return make<math::TanhOp>(x[0]); })
+      .Case([&](ErfOp) { return make<math::ErfOp>(x[0]); })
       .Case([&](CosOp) { return make<math::CosOp>(x[0]); })
       .Case([&](FloorOp) { return make<math::FloorOp>(x[0]); })
       .Case([&](CompareOp op) { return compare(op.getPredicate(), x[0], x[1]); })

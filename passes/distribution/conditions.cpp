@@ -5,6 +5,10 @@
 namespace fleet::passes {
 namespace {
 
+bool isSameEverywhere(const Extent &extent) {
+  return !extent.uses(Dim::Batch) && !extent.uses(Dim::BatchOffset) && !extent.usesLength();
+}
+
 /// Lists the ops that a condition depends on, and then the accesses of its variables in order.
 class Description {
  public:
@@ -34,8 +38,7 @@ class Description {
     if (numbers_.contains(op)) return true;
     auto extent = dyn_cast<ExtentOp>(op);
     const bool isCommon = extent
-                              ? !Extent::of(extent.getExtent()).uses(Dim::Batch) &&
-                                    !Extent::of(extent.getExtent()).uses(Dim::BatchOffset)
+                              ? isSameEverywhere(Extent::of(extent.getExtent()))
                               : isa<ConstantOp, ReadOp, WriteOp>(op) || op->hasTrait<Pointwise>();
     if (!isCommon) return false;
 

@@ -13,9 +13,9 @@ bool perSample(Value value) { return isPerSample(value.getType()); }
 bool mixesSamples(Operation *op) {
   if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && perSample(reshape)) {
     const auto leadingSize = [](Value value) {
-      const auto isStatic = [](const Extent &extent) { return extent.isStatic(); };
+      const auto isBefore = [](const Extent &extent) { return !extent.uses(Dim::Batch); };
       const Extents shape = shapeOf(value);
-      return product(ArrayRef(shape).take_while(isStatic));
+      return product(ArrayRef(shape).take_while(isBefore));
     };
     return leadingSize(reshape.getInput()) != leadingSize(reshape);
   }
@@ -43,6 +43,7 @@ class PartialValues {
       count.setExtent(Extent::of(count.getExtent()).replace(Dim::Batch, Dim::GlobalBatch).str());
     }
     if (isa<YieldOp>(op)) return success();
+    if (auto scan = dyn_cast<ScanOp>(op)) return visitResults(scan);
     if (auto branch = dyn_cast<IfOp>(op)) {
       visitResults(branch);
       return success();
@@ -65,6 +66,10 @@ class PartialValues {
       if (perSample(result) || isa<BatchNormOp>(op)) continue;
       if (!isa<ReduceOp, MatmulOp, Conv2dGradFilterOp, BatchNormGradOp, DensifyOp>(op)) {
         return refuse(op);
+      }
+      if (product(shapeOf(denseType(result.getType()))).usesLength()) {
+        return op->emitOpError(
+            "combines samples position by position, but trainers pad to different lengths");
       }
       auto reduce = dyn_cast<ReduceOp>(op);
       partial_[result] = reduce ? reduce.getKind() : Reduction::Sum;
@@ -117,6 +122,23 @@ class PartialValues {
         complete(second);
       }
     }
+  }
+
+  /// Trainers take different numbers of steps, so only a scan's sums may cover their samples.
+  LogicalResult visitResults(ScanOp scan) {
+    for (mlir::OpOperand &operand : scan->getOpOperands()) complete(operand);
+    for (auto [sum, term] :
+         llvm::zip_equal(scan->getResults(), scan.getBody()->back().getOpOperands())) {
+      if (isSum(term.get()) && llvm::is_contained(scan.getGathered().summed, sum)) {
+        partial_[sum] = Reduction::Sum;
+      } else {
+        complete(term);
+      }
+    }
+    const auto check = [](AllReduceOp total) -> mlir::WalkResult {
+      return refuse(total.getOperand(0).getDefiningOp());
+    };
+    return failure(scan.walk(check).wasInterrupted());
   }
 
   void complete(mlir::OpOperand &operand) {

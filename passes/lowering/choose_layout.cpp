@@ -32,9 +32,10 @@ class LayoutChoice {
   void convertWindowed(Operation *op) {
     const auto window = op->getAttrOfType<WindowAttr>("window");
     if (window.getChannelsLast()) return;
-    op->setAttr("window", WindowAttr::get(op->getContext(), window.getSize(), window.getStrides(),
-                                          window.getPadding(), window.getDilations(),
-                                          window.getCeil(), /*channels_last=*/true));
+    op->setAttr("window",
+                WindowAttr::get(op->getContext(), window.getSize(), window.getStrides(),
+                                window.getPadding(), window.getDilations(), window.getCeil(),
+                                /*channels_last=*/true, window.getGroups()));
     const bool takesFilter = isa<Conv2dOp, Conv2dGradInputOp>(op);
     convert(op, op->getOpOperands().drop_back(takesFilter ? 1 : 0), !isa<Conv2dGradFilterOp>(op));
   }

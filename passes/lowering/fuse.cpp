@@ -230,13 +230,31 @@ class BlockFusion {
   DenseSet<Value> stored_;
 };
 
+/// What a kernel can make up or repeat for itself need not reach it through memory.
+void copyMadeUpOperands(Operation *user) {
+  for (mlir::OpOperand &operand : user->getOpOperands()) {
+    Operation *op = operand.get().getDefiningOp();
+    if (!llvm::isa_and_present<ConstantOp, ExtentOp, IotaOp, ExpandOp>(op) ||
+        op->getBlock() == user->getBlock() || !isGenerated(user)) {
+      continue;
+    }
+    Operation *copy = Builder(user).clone(*op);
+    operand.set(copy->getResult(0));
+    copyMadeUpOperands(copy);
+  }
+}
+
 struct Fuse : impl::FuseBase<Fuse> {
   using FuseBase::FuseBase;
 
   void runOnOperation() override {
+    getOperation().walk([](ScanOp scan) {
+      for (Operation &op : *scan.getBody()) copyMadeUpOperands(&op);
+    });
+    eraseDeadOps(getOperation());
     SmallVector<Block *> blocks;
     getOperation().walk([&](Block *block) {
-      if (isa<FuncOp, IfOp>(block->getParentOp())) blocks.push_back(block);
+      if (isa<FuncOp, IfOp, ScanOp>(block->getParentOp())) blocks.push_back(block);
     });
     for (Block *block : blocks) BlockFusion(*block, enabled, gpu).run();
   }

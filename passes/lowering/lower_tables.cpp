@@ -17,7 +17,8 @@ VarOp columnOf(Value value) {
 /// Makes `ids` known before `place`, if that takes moving only a little arithmetic on them.
 bool hoist(Value ids, Operation *place) {
   Operation *op = ids.getDefiningOp();
-  if (op->getBlock() != place->getBlock() || op->isBeforeInBlock(place)) return true;
+  if (op == nullptr || op->getBlock() != place->getBlock() || op->isBeforeInBlock(place))
+    return true;
   if (!isa<ReshapeOp, SliceOp, SelectOp, CompareOp, ConstantOp, CheckIndicesOp>(op) ||
       !llvm::all_of(op->getOperands(), [&](Value operand) { return hoist(operand, place); })) {
     return false;

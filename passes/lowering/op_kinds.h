@@ -41,7 +41,8 @@ inline bool isStore(Operation *op) { return isa<InsertOp, ScatterOp>(op); }
 
 /// Whether a kernel can compute `op`.
 inline bool isGenerated(Operation *op) {
-  return isFree(op) || isPooling(op) || isStore(op) || isa<ReduceOp, GatherOp, RandomOp>(op) ||
+  return isFree(op) || isPooling(op) || isStore(op) ||
+         isa<ReduceOp, GatherOp, TakeOp, RandomOp>(op) ||
          (op->hasTrait<Pointwise>() && !isa<Composite, RecallOp>(op));
 }
 

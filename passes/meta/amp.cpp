@@ -77,7 +77,7 @@ class Caster {
     if (const auto found = custom_.find(listName(op)); found != custom_.end()) return found->second;
     if (isProduct(op)) return Color::White;
     const bool isGray =
-        isa<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, SelectOp, ReluOp, TanhOp, SigmoidOp,
+        isa<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, SelectOp, ReluOp, GeluOp, TanhOp, SigmoidOp,
             BatchNormOp, BatchNormGradOp, DropoutOp, ReshapeOp, TransposeOp, SliceOp, ConcatOp>(
             op) ||
         op->hasTrait<Windowed>();
@@ -92,7 +92,8 @@ class Caster {
       const mlir::OpBuilder::InsertionGuard guard(b);
       b.setInsertionPointAfterValue(x);
       cast = b.convert(x, half_);
-      Tags{.role = Tags::of(x.getDefiningOp()).role}.applyTo(cast.getDefiningOp());
+      Operation *source = x.getDefiningOp() ? x.getDefiningOp() : x.getParentBlock()->getParentOp();
+      Tags{.role = Tags::of(source).role}.applyTo(cast.getDefiningOp());
     }
     return cast;
   }

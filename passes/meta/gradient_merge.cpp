@@ -30,10 +30,11 @@ class Merge {
     const Expr samples = b_.extent(Dim::GlobalBatch);
     const Expr hasSamples = compare(samples, Predicate::Gt, 0.0);
     const VarOp taken = accumulate("@MERGED_STEPS@", b_.select(hasSamples, 1.0, 0.0));
-    const Expr weight = average_ && seed ? samples * steps_ : samples;
+    const Expr terms = termsOfLoss(samples);
+    const Expr weight = average_ && seed ? terms * steps_ : terms;
     if (failed(accumulateGradients(weight, hasSamples))) return failure();
     const VarOp total =
-        average_ && !sums_.empty() ? accumulate("@MERGED_SAMPLES@", samples) : nullptr;
+        average_ && !sums_.empty() ? accumulate("@MERGED_SAMPLES@", terms) : nullptr;
 
     // A step without samples closes the window early.
     const Expr due = compare(b_.read(taken), Predicate::Ge, b_.select(hasSamples, steps_, 1.0));
@@ -42,6 +43,15 @@ class Merge {
   }
 
  private:
+  /// What the loss is a mean of.
+  Expr termsOfLoss(const Expr &samples) {
+    const auto label =
+        main_.getParentOp()->getParentOfType<ModuleOp>()->getAttrOfType<mlir::StringAttr>(
+            kCountAttr);
+    NameOp count = label ? findLabel(main_, label) : nullptr;
+    return count ? b_(count.getValue()) : samples;
+  }
+
   bool isDeferred(Operation *op) const {
     return deferred_.contains(main_.findAncestorOpInBlock(*op));
   }
@@ -103,7 +113,7 @@ class Merge {
 
   SmallVector<Value> applyUpdate(VarOp taken, VarOp total) {
     cleared_.push_back(taken);
-    const Value samples = total ? takeAndClear(total) : Value();
+    const Value samples = total ? maximum(takeAndClear(total), 1.0) : Value();
     for (auto [value, sum] : sums_) {
       const Expr merged = samples ? takeAndClear(sum) / b_(samples) : takeAndClear(sum);
       value.replaceUsesWithIf(merged,

@@ -55,7 +55,7 @@ void BufferAssignment::number(Block &block, int &next) {
 }
 
 int BufferAssignment::lastUse(Value value) const {
-  int last = spans_.at(value.getDefiningOp()).end;
+  int last = value.getDefiningOp() ? spans_.at(value.getDefiningOp()).end : 0;
   for (Operation *user : value.getUsers()) {
     if (isa<NameOp>(user)) return kForever;
     last = std::max(last, spans_.at(value.getParentBlock()->findAncestorOpInBlock(*user)).end);
@@ -110,7 +110,47 @@ plan::Operand BufferAssignment::variableOf(Operation *access) {
 }
 
 void BufferAssignment::assignNew(Value value) {
-  put(value, {.buffer = addBuffer(value.getType())});
+  const std::optional<uint32_t> window =
+      isa<EmptyOp>(value.getDefiningOp()) ? windowFor(value) : std::nullopt;
+  put(value, {.buffer = window ? *window : addBuffer(value.getType())});
+}
+
+uint32_t BufferAssignment::assignWindow(mlir::BlockArgument argument) {
+  const uint32_t buffer = addBuffer(argument.getType());
+  plan_.mutable_buffers()->rbegin()->set_window(true);
+  put(argument, {.buffer = buffer});
+  return buffer;
+}
+
+uint32_t BufferAssignment::addWindow(mlir::OpOperand &yielded) {
+  const uint32_t buffer = addBuffer(yielded.get().getType());
+  plan_.mutable_buffers()->rbegin()->set_window(true);
+  return windows_[&yielded] = buffer;
+}
+
+plan::Operand BufferAssignment::destinationOf(mlir::OpOperand &yielded) const {
+  const auto window = windows_.find(&yielded);
+  if (window != windows_.end()) return makeOperand(window->second, 0, yielded.get().getType());
+  return operandOf(yielded.getOwner()->getParentOp()->getResult(yielded.getOperandNumber()));
+}
+
+plan::Operand BufferAssignment::addSpare(Type type) {
+  return makeOperand(addBuffer(type), 0, type);
+}
+
+// It looks through reshapes, and through launches that change only a part of their operand.
+std::optional<uint32_t> BufferAssignment::windowFor(Value value) const {
+  for (mlir::OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    if (user->getBlock() != value.getParentBlock()) continue;
+    if (const auto window = windows_.find(&use); window != windows_.end()) return window->second;
+    auto launch = dyn_cast<LaunchOp>(user);
+    const auto target = launch ? dyn_cast<mlir::IntegerAttr>(launch.getStores()[0]) : nullptr;
+    if (value.hasOneUse() &&
+        (isa<ReshapeOp>(user) || (target && target.getInt() == use.getOperandNumber())))
+      return windowFor(user->getResult(0));
+  }
+  return std::nullopt;
 }
 
 void BufferAssignment::assignConstant(Value value, std::string bytes) {
@@ -161,6 +201,8 @@ WriteOp BufferAssignment::directWrite(Value result) const {
 }
 
 void BufferAssignment::assignResult(Value result, ArrayRef<int64_t> overwritable) {
+  if (const std::optional<uint32_t> window = windowFor(result))
+    return put(result, {.buffer = *window});
   SmallVector<uint32_t> candidates;
   if (const WriteOp write = directWrite(result)) candidates.push_back(variableOf(write).buffer());
   for (const int64_t number : overwritable) {

@@ -22,6 +22,14 @@ class BufferAssignment {
   /// `value` lies in `whole`'s memory, `offset` bytes after its start.
   void assignView(Value value, Value whole, int64_t offset);
   void assignNew(Value value);
+  /// A buffer that a scan moves from step to step, as its argument.
+  uint32_t assignWindow(mlir::BlockArgument argument);
+  /// One for what a scan's step yields. The value is computed there if it can be.
+  uint32_t addWindow(mlir::OpOperand &yielded);
+  /// Where an operand of a `fleet.yield` must end up.
+  plan::Operand destinationOf(mlir::OpOperand &yielded) const;
+  /// Memory that holds no value.
+  plan::Operand addSpare(Type type);
   /// For the result of an op that can overwrite its operands with these numbers.
   void assignResult(Value result, ArrayRef<int64_t> overwritable = {});
   /// Returns false if the value outlives the variable's next change, and so needs a copy.
@@ -47,6 +55,7 @@ class BufferAssignment {
   bool outlivesNextWrite(Value value, StringRef variable, int after) const;
   bool canOverwrite(uint32_t buffer, Value result, ArrayRef<int64_t> overwritable) const;
   WriteOp directWrite(Value result) const;
+  std::optional<uint32_t> windowFor(Value value) const;
   uint32_t addBuffer(Type type);
   void put(Value value, Place place);
 
@@ -55,6 +64,7 @@ class BufferAssignment {
   DenseMap<StringRef, SmallVector<Operation *>> accesses_;
   DenseMap<StringRef, uint32_t> variables_;
   DenseMap<Value, Place> places_;
+  DenseMap<mlir::OpOperand *, uint32_t> windows_;
   /// For each buffer, the last use of what it holds now.
   SmallVector<int> busyUntil_;
   SmallVector<Extent> bytes_;

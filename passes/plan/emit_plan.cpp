@@ -83,6 +83,7 @@ class PlanEmitter {
   LogicalResult emit(Operation *op, Steps &steps) {
     if (emitData(op, steps)) return success();
     if (auto branch = dyn_cast<IfOp>(op)) return emitIf(branch, steps);
+    if (auto scan = dyn_cast<ScanOp>(op); scan && scan.getSums() == 0) return emitScan(scan, steps);
     plan::Step step;
     if (auto launch = dyn_cast<LaunchOp>(op)) {
       if (failed(describeLaunch(launch, *step.mutable_launch(), steps))) return failure();
@@ -120,10 +121,8 @@ class PlanEmitter {
     } else if (auto write = dyn_cast<WriteOp>(op)) {
       copy(buffers_.operandOf(write.getValue()), buffers_.variableOf(op), steps);
     } else if (isa<YieldOp>(op)) {
-      for (auto [value, result] :
-           llvm::zip_equal(op->getOperands(), op->getParentOp()->getResults())) {
-        copy(buffers_.operandOf(value), buffers_.operandOf(result), steps);
-      }
+      for (mlir::OpOperand &yielded : op->getOpOperands())
+        copy(buffers_.operandOf(yielded.get()), buffers_.destinationOf(yielded), steps);
     } else {
       return isa<NameOp>(op);
     }
@@ -151,6 +150,40 @@ class PlanEmitter {
     plan::If &branch = *step.mutable_branch();
     return success(succeeded(emit(op.getThenRegion().front(), *branch.mutable_then_steps())) &&
                    succeeded(emit(op.getElseRegion().front(), *branch.mutable_else_steps())));
+  }
+
+  LogicalResult emitScan(ScanOp op, Steps &steps) {
+    plan::Step &step = *steps.Add();
+    step.set_source(sourceOf(op));
+    for (const Value input : valuesUsedBy(op)) *step.add_inputs() = buffers_.operandOf(input);
+    plan::Scan &scan = *step.mutable_scan();
+    *scan.mutable_steps() = passes::toPlan(Extent::of(op.getSteps()));
+    scan.set_reverse(op.getReverse());
+    const auto addSlice = [&](uint32_t window, Value whole) {
+      plan::Scan::Slice &slice = *scan.add_slices();
+      slice.set_window(window);
+      *slice.mutable_whole() = buffers_.operandOf(whole);
+    };
+    Block &body = *op.getBody();
+    for (mlir::OpOperand &yielded : body.back().getOpOperands()) {
+      const unsigned number = yielded.getOperandNumber();
+      const Value result = op->getResult(number);
+      buffers_.assignNew(result);
+      *step.add_outputs() = buffers_.operandOf(result);
+      if (number >= op.getInitial().size()) {
+        addSlice(buffers_.addWindow(yielded), result);
+        continue;
+      }
+      plan::Scan::Carry &carry = *scan.add_carries();
+      carry.set_before(buffers_.assignWindow(body.getArgument(number)));
+      carry.set_after(buffers_.addWindow(yielded));
+      *carry.mutable_initial() = buffers_.operandOf(op.getInitial()[number]);
+      *carry.mutable_result() = buffers_.operandOf(result);
+      *step.add_outputs() = *carry.mutable_spare() = buffers_.addSpare(result.getType());
+    }
+    for (auto [slice, sequence] : llvm::zip_equal(op.getSliceArguments(), op.getSequences()))
+      addSlice(buffers_.assignWindow(cast<mlir::BlockArgument>(slice)), sequence);
+    return emit(body, *scan.mutable_body());
   }
 
   LogicalResult describeLaunch(LaunchOp op, plan::Launch &launch, Steps &steps) {
@@ -237,6 +270,13 @@ class PlanEmitter {
           action.set_what(check.getWhat().str());
           action.set_limit(check.getLimitAttr().getInt());
           if (check.getIgnoreAttr()) action.set_ignore(check.getIgnoreAttr().getInt());
+        })
+        .Case<AttentionOp, AttentionGradOp>([&](auto attention) {
+          plan::Attention &action = *step.mutable_attention();
+          action.set_heads(attention.getHeadsAttr().getInt());
+          action.set_causal(attention.getCausal());
+          action.set_dropout(static_cast<float>(attention.getDropout()));
+          action.set_gradient(isa<AttentionGradOp>(op));
         })
         .Case([&](MergeRowsOp) { step.mutable_merge_rows(); })
         .Case([&](AllReduceOp total) {

@@ -1,3 +1,4 @@
+#include "mlir/Transforms/RegionUtils.h"
 #include "passes/training/loss.h"
 
 namespace fleet::passes {
@@ -45,6 +46,54 @@ SmallVector<NameOp> namesOf(Value value) {
   return names;
 }
 
+/// The gradients of slices that cover a tensor, side by side. Null for any other parts.
+Value joinSlices(Builder &b, ArrayRef<Value> parts) {
+  std::map<int64_t, Value> slices;
+  auto first = parts.front().getDefiningOp<InsertOp>();
+  for (const Value part : parts) {
+    auto insert = part.getDefiningOp<InsertOp>();
+    auto zeros = insert ? insert.getTarget().getDefiningOp<ConstantOp>() : nullptr;
+    if (!zeros || zeros.getValue() != 0 || insert.getDim() != first.getDim()) return {};
+    slices[Extent::of(insert.getBegin()).constant()] = insert.getPart();
+  }
+  Extent covered;
+  for (const auto &[begin, slice] : slices) {
+    if (covered != begin) return {};
+    covered = covered + shapeOf(slice)[first.getDim()];
+  }
+  if (slices.size() != parts.size() || covered != shapeOf(first)[first.getDim()]) return {};
+  return b.concat(SmallVector<Value>(llvm::make_second_range(slices)), first.getDim());
+}
+
+bool isFloat(Value value) { return denseType(value.getType()).getElementType().isF32(); }
+
+/// What the backward pass of a scan is given for each step. It computes the rest again.
+SmallVector<Value> worthKeeping(ScanOp scan) {
+  SmallVector<Value> kept = scan.getCarriedArguments();
+  for (Operation &op : *scan.getBody()) {
+    if (isa<MatmulOp, ReduceOp, AttentionOp>(op) || op.hasTrait<Windowed>())
+      llvm::append_range(kept, op.getResults());
+  }
+  return kept;
+}
+
+/// Moves a scan's step to a new scan that also stacks `kept`, and returns those stacks.
+SmallVector<Value> keep(ScanOp scan, ValueRange kept) {
+  Builder b(scan);
+  ScanValues yielded = scan.getYielded();
+  const size_t own = yielded.stacked.size();
+  llvm::append_range(yielded.stacked, kept);
+  scan.getBody()->back().erase();
+  ScanValues results = b.scan({Extent::of(scan.getSteps()), scan.getInitial(), scan.getSequences(),
+                               scan.getReverse()},
+                              scan.getRegion(), yielded)
+                           .getGathered();
+  const SmallVector<Value> stacks(llvm::drop_begin(results.stacked, own));
+  results.stacked.truncate(own);
+  scan.replaceAllUsesWith(results.all());
+  return stacks;
+}
+
 /// The backward pass of one block.
 class Backward final : public Pullback {
  public:
@@ -64,6 +113,8 @@ class Backward final : public Pullback {
         rule.differentiate(*this);
       } else if (auto branch = dyn_cast<IfOp>(op)) {
         differentiate(branch);
+      } else if (auto scan = dyn_cast<ScanOp>(op)) {
+        differentiate(scan);
       } else {
         return op->emitOpError("has no derivative; stop the gradient before it");
       }
@@ -94,6 +145,7 @@ class Backward final : public Pullback {
       return isa<SparseType>(type) && isPerSample(type) == isPerSample(parts.front().getType());
     });
     if (sparse && parts.size() > 1) return b.apply<SparseAddOp>(parts);
+    if (const Value joined = joinSlices(b, parts)) return joined;
     Value result = parts.front();
     for (const Value part : parts.drop_front()) result = b.dense(result) + b.dense(part);
     return result;
@@ -119,12 +171,82 @@ class Backward final : public Pullback {
     op->walk([&](Operation *inner) { dependsOnParameter |= readsParameter(inner); });
     if (!dependsOnParameter) return;
     for (const Value result : op->getResults()) {
-      const auto stops = [](NameOp name) { return name.getStopGradient(); };
-      if (denseType(result.getType()).getElementType().isF32() &&
-          llvm::none_of(namesOf(result), stops)) {
-        active_.insert(result);
-      }
+      activate(result);
     }
+  }
+
+  void activate(Value value) {
+    const auto stops = [](NameOp name) { return name.getStopGradient(); };
+    if (isFloat(value) && llvm::none_of(namesOf(value), stops)) active_.insert(value);
+  }
+
+  void differentiate(ScanOp op) {
+    const ScanValues results = op.getGathered();
+    const ScanValues yielded = op.getYielded();
+    Block &body = *op.getBody();
+    const auto isActive = [&](Value value) { return active_.contains(value); };
+    llvm::SetVector<Value> captured;
+    mlir::getUsedValuesDefinedAbove(op.getRegion(), captured);
+    captured.remove_if(std::not_fn(isActive));
+
+    // The backward scan carries the gradients of the carried floats. Its sequences are the forward
+    // one's, what that has kept, and the gradients of what it has stacked.
+    Builder::Loop loop{.steps = Extent::of(op.getSteps()),
+                       .sequences = op.getSequences(),
+                       .reverse = !op.getReverse()};
+    SmallVector<Value> outputs;
+    SmallVector<Value> inputs;
+    SmallVector<Value> operands;
+    for (auto [first, argument, next, last] : llvm::zip_equal(
+             op.getInitial(), op.getCarriedArguments(), yielded.carried, results.carried)) {
+      if (!isFloat(last)) continue;
+      loop.initial.push_back(of(last));
+      outputs.push_back(next);
+      inputs.push_back(argument);
+      operands.push_back(first);
+    }
+    for (auto [sequence, argument] : llvm::zip_equal(op.getSequences(), op.getSliceArguments())) {
+      if (!isActive(sequence)) continue;
+      inputs.push_back(argument);
+      operands.push_back(sequence);
+    }
+    llvm::append_range(operands, captured);
+    const auto gradientsOf = [&](ArrayRef<Value> all, ArrayRef<Value> each) {
+      SmallVector<Value> gradients;
+      for (auto [result, one] : llvm::zip_equal(all, each)) {
+        if (!parts_.contains(result)) continue;
+        gradients.push_back(of(result));
+        outputs.push_back(one);
+      }
+      return gradients;
+    };
+    const SmallVector<Value> ofStacks = gradientsOf(results.stacked, yielded.stacked);
+    const SmallVector<Value> ofSums = gradientsOf(results.summed, yielded.summed);
+    const SmallVector<Value> kept = worthKeeping(op);
+    SmallVector<Value> given = op.getSliceArguments();
+    llvm::append_range(given, kept);
+    llvm::append_range(loop.sequences, keep(op, kept));
+    llvm::append_range(loop.sequences, ofStacks);
+
+    const ScanOp backward = b.scan(loop, [&](ValueRange carried, ValueRange slices) {
+      mlir::IRMapping copies;
+      copies.map(given, slices);
+      SmallVector<Value> gradients = carried;
+      llvm::append_range(gradients, slices.take_back(ofStacks.size()));
+      llvm::append_range(gradients, ofSums);
+      const SmallVector<Value> found =
+          differentiateAgain(body, copies, outputs, gradients, inputs, captured.getArrayRef());
+      for (auto [value, slice] : llvm::zip(given, slices)) {
+        if (value.getDefiningOp()) copies.lookup(value).replaceAllUsesWith(slice);
+      }
+      const ArrayRef<Value> all = found;
+      return ScanValues{
+          SmallVector<Value>(all.take_front(carried.size())),
+          SmallVector<Value>(all.drop_front(carried.size()).drop_back(captured.size())),
+          SmallVector<Value>(all.take_back(captured.size()))};
+    });
+    for (auto [operand, gradient] : llvm::zip_equal(operands, backward->getResults()))
+      add(operand, gradient);
   }
 
   void differentiate(IfOp op) {
@@ -140,7 +262,9 @@ class Backward final : public Pullback {
     SmallVector<Value> outputGradients;
     for (const Value output : op.getOutputs()) outputGradients.push_back(of(output));
     const auto through = [&](mlir::Region &region) {
-      return differentiateAgain(region.front(), outputGradients, inputs);
+      mlir::IRMapping copies;
+      return differentiateAgain(region.front(), copies, region.front().back().getOperands(),
+                                outputGradients, {}, inputs);
     };
     IfOp backward = b.branch(
         op.getCondition(), [&] { return through(op.getThenRegion()); },
@@ -150,18 +274,21 @@ class Backward final : public Pullback {
     }
   }
 
-  /// Computes `block` again, without its effects, and returns the gradients of `inputs`.
-  SmallVector<Value> differentiateAgain(Block &block, ValueRange outputGradients,
+  /// Computes `block` again, without its effects, and returns the gradients of some of its
+  /// `arguments` and then of the `inputs` that it takes from outside. `copies` must have its
+  /// arguments.
+  SmallVector<Value> differentiateAgain(Block &block, mlir::IRMapping &copies, ValueRange originals,
+                                        ValueRange outputGradients, ValueRange arguments,
                                         ArrayRef<Value> inputs) {
-    mlir::IRMapping copies;
     Ops ops;
     for (Operation &op : block.without_terminator()) ops.push_back(b.clone(op, copies));
     SmallVector<Value> outputs;
-    for (const Value output : block.back().getOperands()) {
-      outputs.push_back(copies.lookupOrDefault(output));
-    }
+    for (const Value output : originals) outputs.push_back(copies.lookupOrDefault(output));
+    for (const Value argument : arguments) activate(copies.lookup(argument));
     Backward inner(b, active_, unit_);
     if (failed(inner.run(ops, outputs, outputGradients))) refuse();
+    SmallVector<Value> gradients;
+    for (const Value argument : arguments) gradients.push_back(inner.of(copies.lookup(argument)));
     for (Operation *copy : ops) {
       copy->walk([&](Operation *op) {
         b.tags.applyTo(op);
@@ -169,7 +296,6 @@ class Backward final : public Pullback {
       });
     }
     // An input's own error clip applies once, outside, to the sum of all its parts.
-    SmallVector<Value> gradients;
     for (const Value input : inputs) {
       const SmallVector<Value> parts = inner.parts_.lookup(input);
       gradients.push_back(parts.empty() ? b.constant(0, input.getType()) : b.dense(sum(parts)));
@@ -233,6 +359,9 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
       b.setInsertionPointAfterValue(gradient);
       b.make<GradOp>(var, gradient);
     }
+    main.walk([](ScanOp scan) {
+      if (scan.getRegion().empty()) scan.erase();  // keep() has replaced it.
+    });
     eraseDeadOps(getOperation());
     return success();
   }

@@ -79,18 +79,21 @@ CpuExecutable::Binding CpuExecutable::bind(const Sizes &sizes) {
   return binding;
 }
 
-std::vector<Action> CpuExecutable::bindSteps(Steps::const_iterator next, Steps::const_iterator end,
-                                             const Binding &binding) {
+std::vector<Action> CpuExecutable::bindSteps(Steps::const_iterator first,
+                                             Steps::const_iterator last,
+                                             const Placement &placement) {
+  const std::vector<Placed> steps = unroll(first, last, placement);
   std::vector<Action> actions;
-  while (next != end) {
-    if (!next->has_launch() || partsOf(next->launch(), binding.sizes, threads_) == 1) {
-      actions.push_back(bindStep(*next++, binding));
+  for (auto next = steps.begin(); next != steps.end();) {
+    if (!next->step->has_launch() ||
+        partsOf(next->step->launch(), placement.sizes, threads_) == 1) {
+      actions.push_back(bindStep(*next++));
       continue;
     }
     // The team stays together until a step needs the threads for itself, or may wait or throw.
     std::vector<Action> stretch;
-    while (next != end && (next->has_launch() || next->has_copy())) {
-      stretch.push_back(bindStep(*next++, binding));
+    while (next != steps.end() && (next->step->has_launch() || next->step->has_copy())) {
+      stretch.push_back(bindStep(*next++));
     }
     actions.emplace_back([this, stretch = std::move(stretch)](const Peers &peers) {
       team_.lead([&] { runAll(stretch, peers); });
@@ -99,7 +102,9 @@ std::vector<Action> CpuExecutable::bindSteps(Steps::const_iterator next, Steps::
   return actions;
 }
 
-Action CpuExecutable::bindStep(const plan::Step &step, const Binding &binding) {
+Action CpuExecutable::bindStep(const Placed &placed) {
+  const plan::Step &step = *placed.step;
+  const Placement &binding = *placed.placement;
   const BoundStep bound{.step = step,
                         .sizes = binding.sizes,
                         .inputs = binding.viewsOf(step.inputs()),
@@ -118,6 +123,8 @@ Action CpuExecutable::bindStep(const plan::Step &step, const Binding &binding) {
       return bindMatmul(bound);
     case plan::Step::kConvolution:
       return bindConvolution(bound);
+    case plan::Step::kAttention:
+      return bindAttention(bound);
     case plan::Step::kCopy:
       return [from = bound.inputs[0].bytes, to = bound.outputs[0].bytes](const Peers &) {
         std::memmove(to.data(), from.data(), from.size());
@@ -133,8 +140,9 @@ Action CpuExecutable::bindStep(const plan::Step &step, const Binding &binding) {
   }
 }
 
-void CpuExecutable::load(std::span<const Tensor *const> feeds, const Sizes &sizes,
+void CpuExecutable::load(std::span<const Tensor *const> feeds, const Sizes &samples,
                          std::int64_t firstSample) {
+  const Sizes sizes = withLengths(samples, feeds);
   attachVariables();
   const auto known = std::ranges::find(bindings_, sizes, &Binding::sizes);
   if (known != bindings_.end()) {

@@ -11,7 +11,7 @@ class CpuExecutable final : public Executable {
   /// Throws if this processor cannot run the function's kernels.
   CpuExecutable(plan::Function function, Scope scope, int threads);
 
-  void load(std::span<const Tensor *const> feeds, const Sizes &sizes,
+  void load(std::span<const Tensor *const> feeds, const Sizes &samples,
             std::int64_t firstSample) override;
   /// Runs the loaded step up to its first communication.
   void runAlone();
@@ -36,9 +36,9 @@ class CpuExecutable final : public Executable {
 
   void attachVariables() override;
   Binding bind(const Sizes &sizes);
-  std::vector<Action> bindSteps(Steps::const_iterator next, Steps::const_iterator end,
-                                const Binding &binding);
-  Action bindStep(const plan::Step &step, const Binding &binding);
+  std::vector<Action> bindSteps(Steps::const_iterator first, Steps::const_iterator last,
+                                const Placement &placement);
+  Action bindStep(const Placed &placed);
 
   int threads_;
   ThreadTeam team_;

@@ -76,15 +76,19 @@ class Convolution {
     const memory output = images(forward ? result : bound.inputs[toInput ? 0 : 1]);
     const View &filter = writesFilter_ ? result : bound.inputs[1];
     const memory::data_type weights = writesFilter_ ? memory::data_type::f32 : element_;
-    filter_ = memory({filter.shape, weights, Format::oihw}, engine_, filter.bytes.data());
+    memory::dims sizes = filter.shape;
+    const std::int64_t groups = (toInput ? result : bound.inputs[0]).shape[3] / sizes[1];
+    if (groups > 1) sizes = {groups, sizes[0] / groups, sizes[1], sizes[2], sizes[3]};
+    filter_ = memory({sizes, weights, groups > 1 ? Format::goihw : Format::oihw}, engine_,
+                     filter.bytes.data());
 
     const memory::dims strides(window.strides().begin(), window.strides().end());
     const memory::dims padding(window.padding().begin(), window.padding().end());
     const memory::dims gaps = {window.dilations(0) - 1, window.dilations(1) - 1};
     const auto operation = [&](memory::data_type type) {
       return std::tuple(dnnl::algorithm::convolution_direct, input.get_desc(),
-                        memory::desc(filter.shape, type, Format::any), output.get_desc(), strides,
-                        gaps, padding, padding);
+                        memory::desc(sizes, type, Format::any), output.get_desc(), strides, gaps,
+                        padding, padding);
     };
     const auto hint = describePrimitive<dnnl::convolution_forward>(
         engine_,

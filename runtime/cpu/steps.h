@@ -16,6 +16,7 @@ namespace fleet::runtime {
 /// The same for floats, if no operand is empty.
 [[nodiscard]] Action bindFloatProduct(const BoundStep &bound);
 [[nodiscard]] Action bindConvolution(const BoundStep &bound);
+[[nodiscard]] Action bindAttention(const BoundStep &bound);
 /// Binds a step that communicates, or whose work depends on the values of indices. A GPU hands
 /// some of these to the host too.
 [[nodiscard]] Action bindOnHost(const BoundStep &bound);

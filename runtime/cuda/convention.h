@@ -8,6 +8,7 @@
 namespace fleet::runtime::cuda {
 
 constexpr int kThreadsPerBlock = 256;
+constexpr int kLanes = 32;  ///< Of a warp.
 /// Kernels are PTX for this compute capability, which the driver compiles for any later one.
 constexpr int kOldestCapability = 80;
 

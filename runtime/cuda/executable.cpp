@@ -76,8 +76,9 @@ class GpuExecutable final : public Executable {
     driver().cuStreamSynchronize(gpu_->compute());
   }
 
-  void load(std::span<const Tensor *const> feeds, const Sizes &sizes,
+  void load(std::span<const Tensor *const> feeds, const Sizes &samples,
             std::int64_t firstSample) override {
+    const Sizes sizes = withLengths(samples, feeds);
     attachVariables();
     gpu_->enter();
     Turn &turn = turns_[(steps_ + 1) % turns_.size()];

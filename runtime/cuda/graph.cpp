@@ -17,10 +17,6 @@ constexpr std::size_t kMostTensors = 1024;
 constexpr std::size_t kCounterBytes = Lane::kCounters * sizeof(std::uint32_t);
 constexpr std::string_view kCapturing = "capture a step";
 
-std::vector<const plan::Step *> listOf(const Steps &steps) {
-  return {steps.pointer_begin(), steps.pointer_end()};
-}
-
 /// The driver compiles PTX, which takes long the first time that it sees a kernel.
 std::vector<Kernel> loadKernels(const Gpu &gpu, const plan::Function &function) {
   std::vector<Kernel> kernels(function.kernels_size());
@@ -55,7 +51,8 @@ bool canShareLaunch(const PlacedStep &one, const PlacedStep &other) {
 
 bool needsNoHost(const plan::Step &step) {
   return step.has_launch() || step.has_copy() || step.has_matmul() || step.has_convolution() ||
-         step.has_merge_rows() || step.has_top_k() ||
+         step.has_merge_rows() || step.has_top_k() || step.has_attention() ||
+         (step.has_scan() && std::ranges::all_of(step.scan().body(), needsNoHost)) ||
          (step.has_branch() && std::ranges::all_of(step.branch().then_steps(), needsNoHost) &&
           std::ranges::all_of(step.branch().else_steps(), needsNoHost));
 }
@@ -74,14 +71,13 @@ GraphBuilder::GraphBuilder(Gpu &gpu, const plan::Function &function)
 }
 
 // A multi-tensor launch moves up to an equal one, unless a step between them is in its way.
-std::vector<GraphBuilder::Node> GraphBuilder::batch(const std::vector<const plan::Step *> &steps,
-                                                    const Placement &placement) {
+std::vector<GraphBuilder::Node> GraphBuilder::batch(const std::vector<Placed> &steps) {
   std::vector<Node> nodes;
-  for (const plan::Step *step : steps) {
-    const PlacedStep placed(*step, placement);
+  for (const Placed &step : steps) {
+    const PlacedStep placed(step);
     const Footprint footprint = placed.footprint();
     Node *equal = nullptr;
-    for (auto node = nodes.rbegin(); step->launch().grid().multi_tensor() && !equal &&
+    for (auto node = nodes.rbegin(); placed.step.launch().grid().multi_tensor() && !equal &&
                                      node != nodes.rend() && !node->footprint.conflicts(footprint);
          ++node) {
       if (node->steps.size() < kMostTensors && canShareLaunch(placed, node->steps.front()))
@@ -99,6 +95,9 @@ Work GraphBuilder::bindBranch(const PlacedStep &placed, CUgraph into, std::vecto
   check(driver().cuGraphConditionalHandleCreate(&handle, into, gpu_.context(), 0, 0), kCapturing);
   const plan::If &branch = placed.step.branch();
   const std::array<std::uint64_t, 2> arguments = {handle, addressOf(placed.inputs[0].bytes.data())};
+  const auto listOf = [placement = placed.placement](const Steps &steps) {
+    return unroll(steps.begin(), steps.end(), *placement);
+  };
   return {[=, &branch, &bodies, decide = gpu_.builtin("set_condition"),
            context = gpu_.context()](const Lane &lane) {
     launch(decide, {}, arguments, lane.stream);
@@ -133,6 +132,7 @@ Work GraphBuilder::bind(const Node &node, CUgraph into, std::vector<Body> &bodie
   if (step.has_branch()) return bindBranch(placed, into, bodies);
   if (step.has_merge_rows()) return bindMergeRows(gpu_, placed);
   if (step.has_top_k()) return bindTopK(gpu_, placed);
+  if (step.has_attention()) return bindAttention(gpu_, placed);
   const std::span<std::byte> input = placed.inputs[0].bytes;
   const std::span<std::byte> output = placed.outputs[0].bytes;
   if (step.has_copy()) return {[=](const Lane &lane) { copy(output.data(), input, lane.stream); }};
@@ -142,11 +142,11 @@ Work GraphBuilder::bind(const Node &node, CUgraph into, std::vector<Body> &bodie
   return (step.has_matmul() ? bindMatmul : bindConvolution)(gpu_, placed, function_.gpu());
 }
 
-void GraphBuilder::capture(const Body &body, const Placement &placement, Graph &graph) {
+void GraphBuilder::capture(const Body &body, Graph &graph) {
   std::vector<Body> bodies;
   std::vector<Task> tasks;
   std::vector<Work> works;
-  for (const Node &node : batch(body.steps, placement)) {
+  for (const Node &node : batch(body.steps)) {
     tasks.push_back({node.footprint});
     works.push_back(bind(node, body.graph, bodies));
   }
@@ -185,16 +185,15 @@ void GraphBuilder::capture(const Body &body, const Placement &placement, Graph &
   }
   check(driver().cuStreamEndCapture(streams[0], &captured), kCapturing);
   std::ranges::move(works, std::back_inserter(graph.works_));
-  for (const Body &inner : bodies) capture(inner, placement, graph);
+  for (const Body &inner : bodies) capture(inner, graph);
 }
 
-Graph GraphBuilder::build(const std::vector<const plan::Step *> &steps,
-                          const Placement &placement) {
+Graph GraphBuilder::build(const std::vector<Placed> &steps) {
   CUgraph handle = nullptr;
   check(driver().cuGraphCreate(&handle, 0), kCapturing);
   const auto source = gpu_.own(handle, driver().cuGraphDestroy);
   Graph graph;
-  capture({handle, steps}, placement, graph);
+  capture({handle, steps}, graph);
   CUgraphExec executable = nullptr;
   check(driver().cuGraphInstantiateWithFlags(&executable, handle, 0), "prepare a captured step");
   graph.executable_ = gpu_.own(executable, driver().cuGraphExecDestroy);

@@ -28,8 +28,7 @@ class GraphBuilder {
   /// Loads the function's kernels.
   GraphBuilder(Gpu &gpu, const plan::Function &function);
 
-  [[nodiscard]] Graph build(const std::vector<const plan::Step *> &steps,
-                            const Placement &placement);
+  [[nodiscard]] Graph build(const std::vector<Placed> &steps);
 
  private:
   /// One step, or several launches that go out as one.
@@ -41,7 +40,7 @@ class GraphBuilder {
   /// The body of a branch. It can be captured only after the graph around it.
   struct Body {
     CUgraph graph;
-    std::vector<const plan::Step *> steps;
+    std::vector<Placed> steps;
   };
 
   struct Scratch {
@@ -49,9 +48,8 @@ class GraphBuilder {
     std::size_t bytes = 0;
   };
 
-  static std::vector<Node> batch(const std::vector<const plan::Step *> &steps,
-                                 const Placement &placement);
-  void capture(const Body &body, const Placement &placement, Graph &graph);
+  static std::vector<Node> batch(const std::vector<Placed> &steps);
+  void capture(const Body &body, Graph &graph);
   Work bind(const Node &node, CUgraph into, std::vector<Body> &bodies);
   Work bindBranch(const PlacedStep &placed, CUgraph into, std::vector<Body> &bodies);
 

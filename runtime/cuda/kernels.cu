@@ -2,6 +2,7 @@
 
 #include <cuda_fp16.h>
 
+#include "runtime/cuda/attention.cuh"
 #include "runtime/cuda/convention.h"
 
 namespace {

@@ -18,11 +18,12 @@ void appendArguments(const PlacedStep &placed, std::vector<std::uint64_t> &argum
 
 }  // namespace
 
-PlacedStep::PlacedStep(const plan::Step &step, const Placement &placement)
-    : step(step),
-      sizes(placement.sizes),
-      inputs(placement.viewsOf(step.inputs())),
-      outputs(placement.viewsOf(step.outputs())) {}
+PlacedStep::PlacedStep(const Placed &placed)
+    : step(*placed.step),
+      placement(placed.placement),
+      sizes(placement->sizes),
+      inputs(placement->viewsOf(step.inputs())),
+      outputs(placement->viewsOf(step.outputs())) {}
 
 Footprint PlacedStep::footprint() const {
   if (step.has_branch()) return Footprint::everything();

@@ -54,8 +54,10 @@ Sequence::Stage Sequence::bindHostStep(const Context &context, const PlacedStep 
 }
 
 Sequence::Stage Sequence::bindBranch(const Context &context, const PlacedStep &placed) {
+  const Context inner{context.gpu,       context.graphs, context.hostScratch, context.scope,
+                      *placed.placement, context.peers,  context.link};
   const auto bindAll = [&](const Steps &steps) {
-    return Sequence(context, steps.begin(), steps.end());
+    return Sequence(inner, steps.begin(), steps.end());
   };
   return [condition = placed.inputs[0].bytes, answer = context.gpu.allocatePinned(1),
           ifTrue = bindAll(placed.step.branch().then_steps()),
@@ -74,26 +76,27 @@ Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::c
     stages_.push_back(std::move(stage));
     tasks.push_back({std::move(footprint), stream});
   };
-  std::vector<const plan::Step *> run;  // The steps of the next graph.
-  Footprint touched;                    // By those.
+  std::vector<Placed> run;  // The steps of the next graph.
+  Footprint touched;        // By those.
   const auto endGraph = [&] {
     if (run.empty()) return;
-    add([graph = context.graphs.build(std::exchange(run, {}), context.placement),
-         stream = compute_](const Peers &, NcclLink *) { graph.launch(stream); },
+    add([graph = context.graphs.build(std::exchange(run, {})), stream = compute_](
+            const Peers &, NcclLink *) { graph.launch(stream); },
         std::exchange(touched, {}), kCompute);
   };
 
   std::vector<Footprint> travelling;  // Of the collectives that no graph waits for yet.
-  for (const plan::Step &step : std::ranges::subrange(begin, end)) {
+  for (const Placed &next : unroll(begin, end, context.placement)) {
+    const plan::Step &step = *next.step;
     if (step.has_await()) continue;
-    const PlacedStep placed(step, context.placement);
+    const PlacedStep placed(next);
     const Footprint footprint = placed.footprint();
     const auto isNeeded = [&](const Footprint &other) { return other.conflicts(footprint); };
     // A graph waits as a whole, so the steps before this one make a graph of their own.
     if (std::erase_if(travelling, isNeeded) > 0 || !needsNoHost(step)) endGraph();
 
     if (needsNoHost(step)) {
-      run.push_back(&step);
+      run.push_back(next);
       touched.add(footprint);
     } else if (isCollective(step) &&
                context.link->connect(step.all_reduce().ring(), context.peers)) {

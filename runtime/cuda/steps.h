@@ -10,11 +10,12 @@ namespace fleet::runtime::cuda {
 
 /// A step with its operands in GPU memory.
 struct PlacedStep {
-  PlacedStep(const plan::Step &step, const Placement &placement);
+  explicit PlacedStep(const Placed &placed);
 
   [[nodiscard]] Footprint footprint() const;
 
   const plan::Step &step;
+  std::shared_ptr<const Placement> placement;
   Sizes sizes;
   std::vector<View> inputs, outputs;
 };
@@ -39,6 +40,7 @@ struct Work {
 [[nodiscard]] Work bindLaunch(Gpu &gpu, std::span<const PlacedStep> tensors, CUfunction kernel);
 [[nodiscard]] Work bindMergeRows(Gpu &gpu, const PlacedStep &placed);
 [[nodiscard]] Work bindTopK(Gpu &gpu, const PlacedStep &placed);
+[[nodiscard]] Work bindAttention(Gpu &gpu, const PlacedStep &placed);
 // These two need operands that are not empty.
 [[nodiscard]] Work bindMatmul(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);
 [[nodiscard]] Work bindConvolution(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);

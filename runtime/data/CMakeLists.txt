@@ -10,7 +10,9 @@ fleet_library(fleet_data
     data_lines.cpp
     data_loader.cpp
     detection_map.cpp
+    evaluation.cpp
     fake_dataset.cpp
+    fake_reader.cpp
     function_dataset.cpp
     idx.cpp
     image_dataset.cpp
@@ -32,6 +34,7 @@ fleet_library(fleet_data
     ngrams.cpp
     npy.cpp
     pipe_command.cpp
+    reader.cpp
     record_layout.cpp
     row_parser.cpp
     rows.cpp
@@ -39,6 +42,7 @@ fleet_library(fleet_data
     safetensors.cpp
     sequences.cpp
     slot_value.cpp
+    splits.cpp
     text_fields.cpp
     text_metrics.cpp
     text_reader.cpp
@@ -51,8 +55,8 @@ fleet_library(fleet_data
     word_piece.cpp
     word_tokenizer.cpp
   PUBLIC fleet_base
-  PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json PkgConfig::UTF8PROC Threads::Threads)
-  PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json PkgConfig::IMAGES)
+  PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json PkgConfig::IMAGES PkgConfig::UTF8PROC
+          Threads::Threads)
 
 # Pixels become floats and text becomes numbers at every step.
 target_compile_options(fleet_data PRIVATE -O3)

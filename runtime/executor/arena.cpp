@@ -25,9 +25,16 @@ struct Block {
 
 void markUses(const Steps &steps, int &time, std::vector<Block> &blocks) {
   for (const plan::Step &step : steps) {
-    ++time;
-    for (const plan::Operand &input : step.inputs()) blocks[input.buffer()].useAt(time);
-    for (const plan::Operand &output : step.outputs()) blocks[output.buffer()].useAt(time);
+    const auto markOperands = [&] {
+      ++time;
+      for (const plan::Operand &input : step.inputs()) blocks[input.buffer()].useAt(time);
+      for (const plan::Operand &output : step.outputs()) blocks[output.buffer()].useAt(time);
+    };
+    markOperands();
+    if (step.has_scan()) {
+      markUses(step.scan().body(), time, blocks);
+      markOperands();
+    }
     markUses(step.branch().then_steps(), time, blocks);
     markUses(step.branch().else_steps(), time, blocks);
   }

@@ -1,8 +1,17 @@
 #include "runtime/executor/binding.h"
 
+#include <cmath>
+#include <ranges>
+
 #include "runtime/fail.h"
 
 namespace fleet::runtime {
+
+std::int64_t Sizes::of(plan::Dim dim) const {
+  if (dim >= plan::LENGTH0) return lengths.at(dim - plan::LENGTH0);
+  if (dim == plan::BATCH) return batch;
+  return dim == plan::GLOBAL_BATCH ? globalBatch : batchOffset;
+}
 
 std::int64_t Sizes::of(const plan::Extent &extent) const {
   std::int64_t total = 0;
@@ -10,8 +19,7 @@ std::int64_t Sizes::of(const plan::Extent &extent) const {
     std::int64_t value = term.factor();
     bool overflows = false;
     for (const int dim : term.dims()) {
-      const std::int64_t global = dim == plan::GLOBAL_BATCH ? globalBatch : batchOffset;
-      overflows |= __builtin_mul_overflow(value, dim == plan::BATCH ? batch : global, &value);
+      overflows |= __builtin_mul_overflow(value, of(static_cast<plan::Dim>(dim)), &value);
     }
     if (overflows || __builtin_add_overflow(total, value, &total)) {
       fail("a batch of {} samples is too large for this program", batch);
@@ -65,6 +73,70 @@ std::vector<View> Placement::viewsOf(const Operands &operands) const {
   std::vector<View> views;
   for (const plan::Operand &operand : operands) views.push_back(viewOf(operand));
   return views;
+}
+
+std::vector<Placed> unroll(Steps::const_iterator begin, Steps::const_iterator end,
+                           const Placement &placement) {
+  const auto shared = std::make_shared<const Placement>(placement);
+  std::vector<Placed> steps;
+  for (const plan::Step &step : std::ranges::subrange(begin, end)) {
+    if (!step.has_scan()) {
+      steps.push_back({&step, shared});
+      continue;
+    }
+    const plan::Scan &scan = step.scan();
+    const std::int64_t count = placement.sizes.of(scan.steps());
+    const auto start = [&](const plan::Operand &operand) {
+      return placement.viewOf(operand).bytes.data();
+    };
+    Placement inner = placement;
+    for (std::int64_t done = 0; done < count; ++done) {
+      for (const plan::Scan::Carry &carry : scan.carries()) {
+        inner.buffers[carry.before()] =
+            done == 0 ? start(carry.initial()) : inner.buffers[carry.after()];
+        inner.buffers[carry.after()] =
+            start((count - done) % 2 == 1 ? carry.result() : carry.spare());
+      }
+      for (const plan::Scan::Slice &slice : scan.slices()) {
+        const std::span<std::byte> whole = placement.viewOf(slice.whole()).bytes;
+        inner.buffers[slice.window()] =
+            whole.data() + whole.size() / count * (scan.reverse() ? count - 1 - done : done);
+      }
+      std::ranges::move(unroll(scan.body().begin(), scan.body().end(), inner),
+                        std::back_inserter(steps));
+    }
+  }
+  return steps;
+}
+
+AttentionTask describeAttention(const plan::Attention &attention, const Sizes &sizes,
+                                std::span<const View> inputs, std::span<const View> outputs) {
+  const auto floats = [](const View &view) { return view.as<float>().data(); };
+  const bool backward = attention.gradient();
+  const std::span<const View> results = backward ? inputs.subspan(5) : outputs;
+  const std::int64_t samples = inputs[0].shape[0];
+  const std::int64_t width = inputs[0].shape[2] / attention.heads();
+  return {.queries = floats(inputs[0]),
+          .keys = floats(inputs[1]),
+          .values = floats(inputs[2]),
+          .mask = inputs[3].as<bool>().data(),
+          .randomKey = inputs[4].as<std::uint64_t>().data(),
+          .output = floats(results[0]),
+          .totals = floats(results[1]),
+          .gradient = backward ? floats(results[2]) : nullptr,
+          .queriesGrad = backward ? floats(outputs[0]) : nullptr,
+          .keysGrad = backward ? floats(outputs[1]) : nullptr,
+          .valuesGrad = backward ? floats(outputs[2]) : nullptr,
+          .samples = samples,
+          .heads = attention.heads(),
+          .queryCount = inputs[0].shape[1],
+          .keyCount = inputs[1].shape[1],
+          .width = width,
+          .firstHead = samples / std::max<std::int64_t>(sizes.batch, 1) * sizes.batchOffset *
+                       attention.heads(),
+          .scale = 1 / std::sqrt(static_cast<float>(width)),
+          .dropout = attention.dropout(),
+          .causal = attention.causal()};
 }
 
 void Scratch::reserve(std::size_t bytes) {

@@ -2,10 +2,12 @@
 
 // What a step of a plan becomes once the sizes are known.
 
+#include <array>
 #include <functional>
 #include <vector>
 
 #include "fleet/scope.h"
+#include "runtime/attention.h"
 #include "runtime/plan/plan.pb.h"
 
 namespace fleet::runtime {
@@ -18,12 +20,17 @@ struct Sizes {
   std::int64_t batch = 0;
   std::int64_t globalBatch = 0;
   std::int64_t batchOffset = 0;
+  std::array<std::int64_t, 4> lengths = {1, 1, 1, 1};
 
+  [[nodiscard]] std::int64_t of(plan::Dim dim) const;
   [[nodiscard]] std::int64_t of(const plan::Extent &extent) const;
   [[nodiscard]] Shape of(const plan::Operand &operand) const;
 
   friend bool operator==(const Sizes &, const Sizes &) = default;
 };
+
+/// Random numbers are drawn as if every sequence were this long.
+constexpr std::int64_t kLongest = std::int64_t{1} << 20;
 
 /// For any but a half float.
 [[nodiscard]] DType toDType(plan::DType dtype);
@@ -56,6 +63,16 @@ struct Placement {
   [[nodiscard]] std::vector<View> viewsOf(const Operands &operands) const;
 };
 
+/// A step, and where the buffers are when it runs.
+struct Placed {
+  const plan::Step *step;
+  std::shared_ptr<const Placement> placement;
+};
+
+/// The steps in the order in which they run: each scan gives its body once for each position.
+[[nodiscard]] std::vector<Placed> unroll(Steps::const_iterator begin, Steps::const_iterator end,
+                                         const Placement &placement);
+
 /// Memory that each step may use while it runs. Steps reserve when they are bound, and ask for the
 /// address when they run.
 class Scratch {
@@ -72,6 +89,11 @@ class Scratch {
  private:
   Tensor memory_;
 };
+
+/// The operands of a step that is an attention, or its gradient.
+[[nodiscard]] AttentionTask describeAttention(const plan::Attention &attention, const Sizes &sizes,
+                                              std::span<const View> inputs,
+                                              std::span<const View> outputs);
 
 struct BoundStep {
   const plan::Step &step;

@@ -2,23 +2,36 @@
 
 #include <fmt/ranges.h>
 
+#include <optional>
+
 #include "runtime/fail.h"
 
 namespace fleet::runtime {
 namespace {
 
+/// The entry of `Sizes::lengths` that a feed's second size gives, if one.
+std::optional<int> lengthOf(const plan::Operand &feed) {
+  for (int dim = plan::LENGTH0; dim <= plan::Dim_MAX; ++dim) {
+    if (uses(feed, static_cast<plan::Dim>(dim))) return dim - plan::LENGTH0;
+  }
+  return std::nullopt;
+}
+
 bool fits(const Tensor &tensor, const plan::Operand &feed) {
   const Shape &shape = tensor.shape();
   if (tensor.dtype() != toDType(feed.dtype()) || std::ssize(shape) != feed.shape_size())
     return false;
-  const Sizes sizes{.batch = shape.empty() ? 0 : shape.front()};
+  Sizes sizes{.batch = shape.empty() ? 0 : shape.front()};
+  if (shape.size() > 1) sizes.lengths.fill(shape[1]);
   return std::ranges::equal(shape, feed.shape(), {}, {},
                             [&](const plan::Extent &extent) { return sizes.of(extent); });
 }
 
 }  // namespace
 
-Shape declaredShape(const plan::Port &feed) { return Sizes{.batch = -1}.of(feed.operand()); }
+Shape declaredShape(const plan::Port &feed) {
+  return Sizes{.batch = -1, .lengths = {-1, -1, -1, -1}}.of(feed.operand());
+}
 
 std::vector<const Tensor *> Executable::order(const std::map<std::string, Tensor> &feeds) const {
   std::vector<std::string> names;
@@ -41,6 +54,8 @@ std::int64_t Executable::check(std::span<const Tensor *const> feeds) {
   }
   const plan::Port *first = nullptr;
   std::int64_t batch = 0;
+  std::array<int, std::tuple_size_v<decltype(Sizes::lengths)>> measured{};  // By which feed.
+  measured.fill(-1);
   for (int index = 0; index < function_.feeds_size(); ++index) {
     const plan::Port &port = function_.feeds(index);
     const Tensor *tensor = feeds[index];
@@ -50,6 +65,17 @@ std::int64_t Executable::check(std::span<const Tensor *const> feeds) {
            to_string(toDType(port.operand().dtype())), to_string(declaredShape(port)),
            tensor ? fmt::format("fed {} {}", to_string(tensor->dtype()), to_string(tensor->shape()))
                   : "not fed");
+    }
+    if (const std::optional<int> which = lengthOf(port.operand())) {
+      const std::int64_t length = tensor->shape()[1];
+      if (length < 1 || length > kLongest)
+        fail("input '{}' is fed {} positions, but must be padded or cut to between 1 and {}",
+             port.name(), length, kLongest);
+      const int other = std::exchange(measured[*which], index);
+      if (other >= 0 && feeds[other]->shape()[1] != length) {
+        fail("input '{}' is fed {} positions, but '{}' is fed {}", port.name(), length,
+             function_.feeds(other).name(), feeds[other]->shape()[1]);
+      }
     }
     if (!uses(port.operand(), plan::BATCH)) continue;
     if (first != nullptr && tensor->shape().front() != batch) {
@@ -61,6 +87,14 @@ std::int64_t Executable::check(std::span<const Tensor *const> feeds) {
   }
   attachVariables();
   return batch;
+}
+
+Sizes Executable::withLengths(Sizes sizes, std::span<const Tensor *const> feeds) const {
+  for (int index = 0; index < std::ssize(feeds); ++index) {
+    const std::optional<int> which = lengthOf(function_.feeds(index).operand());
+    if (which && feeds[index] != nullptr) sizes.lengths.at(*which) = feeds[index]->shape()[1];
+  }
+  return sizes;
 }
 
 const Tensor &Executable::variable(const plan::Variable &wanted) {

@@ -27,8 +27,8 @@ class Executable {
   std::int64_t check(std::span<const Tensor *const> feeds);
 
   /// Gets ready to run on feeds that have been checked, from `firstSample` on. A step with no
-  /// samples needs none.
-  virtual void load(std::span<const Tensor *const> feeds, const Sizes &sizes,
+  /// samples needs none. The lengths are those of the feeds.
+  virtual void load(std::span<const Tensor *const> feeds, const Sizes &samples,
                     std::int64_t firstSample) = 0;
   /// Runs the loaded step. On a GPU, it may still be running when this returns.
   virtual void run(const Peers &peers) = 0;
@@ -43,11 +43,13 @@ class Executable {
 
  protected:
   /// How many sets of sizes stay bound.
-  static constexpr std::size_t kMostBindings = 32;
+  static constexpr std::size_t kMostBindings = 128;
 
   Executable(plan::Function function, Scope scope)
       : function_(std::move(function)), scope_(std::move(scope)) {}
 
+  /// `sizes` with the lengths of these feeds.
+  [[nodiscard]] Sizes withLengths(Sizes sizes, std::span<const Tensor *const> feeds) const;
   /// Finds the variables, and notices those that have been given other memory.
   virtual void attachVariables() = 0;
   /// Throws if the function needs a value that the scope does not have.
@@ -62,7 +64,7 @@ class Executable {
   Scope scope_;
 };
 
-/// The shape that a feed must have, with -1 for the batch.
+/// The shape that a feed must have, with -1 for the batch and for any length.
 [[nodiscard]] Shape declaredShape(const plan::Port &feed);
 
 }  // namespace fleet::runtime

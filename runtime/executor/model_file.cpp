@@ -1,6 +1,9 @@
 #include "runtime/executor/model_file.h"
 
+#include <fmt/ranges.h>
+
 #include <numeric>
+#include <set>
 
 #include "runtime/data/safetensors_stream.h"
 #include "runtime/files.h"
@@ -31,16 +34,65 @@ void addTable(const std::string &name, RowStore &table, std::vector<StreamedTens
        }});
 }
 
+/// Whether a tensor that another program has saved stands for the variable `wanted`.
+bool isAlias(std::string saved, std::string_view wanted) {
+  for (const auto &[old, now] : {std::pair(".gamma", ".weight"), std::pair(".beta", ".bias")}) {
+    if (saved.ends_with(old)) saved.replace(saved.rfind('.'), std::string::npos, now);
+  }
+  const auto isRestOf = [](std::string_view rest, std::string_view whole) {
+    return rest.find('.') != std::string::npos && rest == whole.substr(whole.find('.') + 1);
+  };
+  return saved == wanted || isRestOf(wanted, saved) || isRestOf(saved, wanted);
+}
+
+std::string abridged(std::span<const std::string> names) {
+  constexpr std::size_t kShown = 8;
+  const std::string first =
+      fmt::format("{}", fmt::join(names.first(std::min(names.size(), kShown)), ", "));
+  return names.size() > kShown ? fmt::format("{} and {} more", first, names.size() - kShown)
+                               : first;
+}
+
 class SavedModel {
  public:
-  explicit SavedModel(const fs::path &path)
-      : reader_(fs::is_directory(path) ? path / kModelFile : path) {}
+  explicit SavedModel(const fs::path &path, bool pretrained = false)
+      : reader_(fs::is_directory(path) ? path / kModelFile : path), pretrained_(pretrained) {}
+
+  /// What has been loaded, what has not, and what was not needed.
+  [[nodiscard]] std::string summary() const {
+    if (used_.empty() && !fresh_.empty())
+      fail("{} has none of this model's variables, such as '{}'", file(), fresh_[0]);
+    std::vector<std::string> unused;
+    for (const auto &[name, entry] : reader_.entries()) {
+      if (!used_.contains(name)) unused.push_back(name);
+    }
+    std::string text = fmt::format("loaded {} variable(s) from {}", used_.size(), file());
+    if (!fresh_.empty()) text += fmt::format("\nstarting fresh: {}", abridged(fresh_));
+    if (!unused.empty()) text += fmt::format("\nnot used: {}", abridged(unused));
+    return text;
+  }
 
   /// `part` is the elements from `first` on, of a variable of shape `whole`.
   void fill(const std::string &name, const Shape &whole, std::int64_t first, const Tensor &part) {
     if (reader_.entries().contains(name + kIdsSuffix))
       fail("{} has '{}' as an is_distributed table, but here it is not one", file(), name);
     if (const Entry *saved = find(name, part.dtype(), whole)) reader_.read(*saved, first, part);
+  }
+
+  void fill(Scope &scope, std::span<const std::string> names) {
+    for (const std::string &name : names) {
+      if (scope.find_table(name) == nullptr) {
+        const Tensor &variable = variableIn(scope, name);
+        fill(name, variable.shape(), 0, variable);
+      } else if (RowStore &table = tableIn(scope, name);
+                 dynamic_cast<HashTable *>(&table) != nullptr) {
+        fill(name, table, [](std::int64_t) { return true; });
+      } else if (reader_.entries().contains(name)) {
+        used_.insert(name);  // By the servers.
+      } else {
+        fresh_.push_back(name);
+      }
+    }
   }
 
   /// Rows that were saved without ids have their positions as those.
@@ -83,8 +135,27 @@ class SavedModel {
 
   [[nodiscard]] std::string file() const { return reader_.path(); }
 
+  [[nodiscard]] const Entry *findPretrained(const std::string &name, DType dtype,
+                                            const Shape &shape) {
+    auto found = reader_.entries().find(name);
+    if (found == reader_.entries().end())
+      found = std::ranges::find_if(reader_.entries(),
+                                   [&](const auto &saved) { return isAlias(saved.first, name); });
+    if (found == reader_.entries().end()) {
+      fresh_.push_back(name);
+    } else if (const Entry &entry = found->second; entry.dtype != dtype || entry.shape != shape) {
+      fresh_.push_back(
+          fmt::format("{} (saved as {}, not {})", name, to_string(entry.shape), to_string(shape)));
+    } else {
+      used_.insert(entry.name);
+      return &entry;
+    }
+    return nullptr;
+  }
+
   /// Null, with a warning, if the model has no such tensor.
-  [[nodiscard]] const Entry *find(const std::string &name, DType dtype, const Shape &shape) const {
+  [[nodiscard]] const Entry *find(const std::string &name, DType dtype, const Shape &shape) {
+    if (pretrained_) return findPretrained(name, dtype, shape);
     const auto found = reader_.entries().find(name);
     if (found == reader_.entries().end()) {
       fmt::print(stderr, "warning: {} has no '{}', which keeps its value\n", file(), name);
@@ -99,6 +170,9 @@ class SavedModel {
   }
 
   SafetensorsReader reader_;
+  bool pretrained_;
+  std::set<std::string> used_;
+  std::vector<std::string> fresh_;
 };
 
 }  // namespace
@@ -125,19 +199,18 @@ void saveModel(const fs::path &directory, Scope scope, std::span<const std::stri
 }
 
 void loadModel(const fs::path &path, Scope scope, std::span<const std::string> names) {
-  SavedModel model(path);
-  for (const std::string &name : names) {
-    if (scope.find_table(name) != nullptr) {
-      model.fill(name, tableIn(scope, name), [](std::int64_t) { return true; });
-      continue;
-    }
-    const Tensor &variable = variableIn(scope, name);
-    model.fill(name, variable.shape(), 0, variable);
-  }
+  SavedModel(path).fill(scope, names);
 }
 
-void loadBlocks(const fs::path &path, Scope scope, const plan::Job &job, int server) {
-  SavedModel model(path);
+std::string loadPretrained(const fs::path &path, Scope scope, std::span<const std::string> names) {
+  SavedModel model(path, /*pretrained=*/true);
+  model.fill(scope, names);
+  return model.summary();
+}
+
+void loadBlocks(const fs::path &path, Scope scope, const plan::Job &job, int server,
+                bool pretrained) {
+  SavedModel model(path, pretrained);
   for (const plan::Block &block : job.blocks()) {
     if (block.server() != server) continue;
     const Shards shards(job, block.variable());

@@ -22,6 +22,13 @@ void saveModel(const std::filesystem::path &directory, Scope scope,
 /// that it lacks keep theirs, with a warning.
 void loadModel(const std::filesystem::path &path, Scope scope, std::span<const std::string> names);
 /// The same for a server's blocks.
-void loadBlocks(const std::filesystem::path &path, Scope scope, const plan::Job &job, int server);
+void loadBlocks(const std::filesystem::path &path, Scope scope, const plan::Job &job, int server,
+                bool pretrained = false);
+
+/// The same from a model that need not be the program's, such as Hugging Face's. A name may have or
+/// lack a first part, as in `bert.`, and a variable of another shape starts fresh. Rows that
+/// servers hold are left to those. Returns what it did in words, and throws if nothing fits.
+std::string loadPretrained(const std::filesystem::path &path, Scope scope,
+                           std::span<const std::string> names);
 
 }  // namespace fleet::runtime

@@ -1,4 +1,4 @@
-add_library(frontend_bench STATIC bench.cpp)
+add_library(frontend_bench STATIC bench.cpp finite_differences.cpp)
 target_link_libraries(frontend_bench PUBLIC fleet::fleet GTest::gmock PRIVATE fleet_internal)
 target_compile_definitions(frontend_bench PRIVATE
   FLEET_TEST_CACHE="${PROJECT_BINARY_DIR}/kernel-cache"
@@ -10,12 +10,15 @@ fleet_test(frontend_test
           kernel_test.cpp layers_test.cpp optimizer_test.cpp parallel_test.cpp program_test.cpp
           random_test.cpp sparse_test.cpp strategy_test.cpp transpiler_test.cpp
   LIBRARIES frontend_bench fleet_models)
+fleet_test(sequence_layers_test
+  SOURCES attention_test.cpp decoding_test.cpp detection_test.cpp scan_test.cpp
+  LIBRARIES frontend_bench)
 fleet_test(tdm_test SOURCES tdm_test.cpp LIBRARIES frontend_bench fleet_models)
 
-# The first two again, on the emulated GPU.
+# The first three again, on the emulated GPU.
 if(FLEET_HAS_CUDA)
   foreach(shard RANGE 3)
-    foreach(program convolution_test frontend_test)
+    foreach(program convolution_test frontend_test sequence_layers_test)
       add_test(NAME EmulatedGpu.${program}.${shard} COMMAND ${program} --gtest_brief=1)
       set(variables FLEET_TEST_DEVICE=GPU LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/standins
                     GTEST_TOTAL_SHARDS=4 GTEST_SHARD_INDEX=${shard})

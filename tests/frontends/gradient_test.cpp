@@ -1,10 +1,6 @@
 // Every derivative against finite differences.
 
-#include <algorithm>
-#include <numeric>
-#include <random>
-
-#include "tests/frontends/bench.h"
+#include "tests/frontends/finite_differences.h"
 
 namespace fleet {
 namespace {
@@ -12,91 +8,6 @@ namespace {
 using namespace layers;  // NOLINT(google-build-using-namespace)
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-constexpr std::int64_t kBatch = 3;
-constexpr float kNudge = 0x1p-9F;
-
-/// Numbers in (-1, 1) that lie further from each other and from 0 than a nudge, so that none
-/// crosses a kink.
-Tensor spaced(const Shape &shape, int seed) {
-  Tensor tensor(DType::Float32, shape);
-  const std::span<float> values = tensor.values<float>();
-  const auto count = static_cast<float>(values.size() + values.size() % 2);
-  std::iota(values.begin(), values.end(), 0.5F);
-  for (float &value : values) value = 2 * value / count - 1;
-  std::ranges::shuffle(values, std::mt19937(seed));
-  return tensor;
-}
-
-/// Compares the gradient of each given parameter with finite differences of a weighted sum of `y`:
-/// both as it is fetched, unless it is sparse, and as SGD applies it.
-void expectGradients(Bench &bench, const Variable &y, bool fetchable = true) {
-  Shape shape = y.shape();
-  const bool isBatch = !shape.empty() && shape.front() == -1;
-  if (isBatch) shape.front() = kBatch;
-  const Tensor weights = uniform(shape, 99, 0.5, 1.5);
-  const Variable dy = isBatch ? bench.input("dy", weights)
-                              : create_parameter(shape, {.name = "dy", .trainable = false});
-  optimizer::SGD(0).minimize(reduce_sum(y * dy));
-  bench.start();
-  if (!isBatch) bench.var("dy").set(weights);
-
-  // Each run starts from the same state, so that dropout draws the same mask.
-  const Tensors state = bench.snapshot();
-  const auto restore = [&] {
-    for (const auto &[name, value] : state) bench.var(name).set(value);
-  };
-  std::vector<Fetch> fetches = {y};
-  for (const auto &[name, value] : bench.initial) {
-    if (fetchable) fetches.emplace_back(name + "@GRAD");
-  }
-  const std::vector<Tensor> fetched = bench.run(fetches);
-  restore();
-  bench.var("learning_rate_0").set({1.F});
-  bench.run();
-  const Tensors stepped = bench.snapshot();
-
-  int index = 0;
-  for (const auto &[name, value] : bench.initial) {
-    Tensor slopes(DType::Float32, value.shape());
-    Tensor step(DType::Float32, value.shape());
-    for (std::int64_t i = 0; i < value.numel(); ++i) {
-      const auto lossAfter = [&](float nudge) {
-        restore();
-        bench.var(name).values<float>()[i] += nudge;
-        const std::vector<float> output = valuesOf(bench.run(fetches)[0]);
-        return std::inner_product(output.begin(), output.end(), weights.values<float>().begin(),
-                                  0.0, std::plus<>(), [](double a, double b) { return a * b; });
-      };
-      slopes.values<float>()[i] = (lossAfter(kNudge) - lossAfter(-kNudge)) / (2 * kNudge);
-      step.values<float>()[i] = value.values<float>()[i] - stepped.at(name).values<float>()[i];
-    }
-    EXPECT_THAT(valuesOf(slopes), testing::Contains(testing::Ne(0))) << name << " has no effect";
-    EXPECT_TRUE(isClose(step, slopes, 3e-3)) << "in the step of " << name;
-    if (fetchable) {
-      EXPECT_TRUE(isClose(fetched[++index], slopes, 3e-3)) << "in the gradient of " << name;
-    }
-  }
-}
-
-using Operands = const std::vector<Variable> &;
-
-/// Checks a function of parameters named a, b, ... of these shapes, in which -1 is the batch.
-void check(const std::vector<Shape> &shapes, const std::function<Variable(Operands)> &function,
-           Where where = Where::current()) {
-  const testing::ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), "");
-  Bench bench;
-  std::vector<Variable> operands;
-  for (Shape shape : shapes) {
-    const int index = static_cast<int>(operands.size());
-    const std::string name(1, static_cast<char>('a' + index));
-    const bool isBatch = !shape.empty() && shape.front() == -1;
-    if (isBatch) shape.front() = kBatch;
-    const Tensor value = spaced(shape, index);
-    operands.push_back(isBatch ? bench.samples(name, value) : bench.parameter(name, value));
-  }
-  expectGradients(bench, function(operands));
-}
 
 /// The gradients of `names` after `minimize`, joined.
 std::vector<float> gradientsOf(Bench &bench, const Variable &loss,
@@ -120,6 +31,48 @@ TEST(Gradient, UnaryOps) {
                    cast(x, DType::Float32), x * cast(cast(x + 3, DType::Int64), DType::Float32)},
                   1);
   });
+}
+
+TEST(Gradient, GeluAndErf) {
+  check({{-1, 7}}, [](Operands v) {
+    return concat({gelu(v[0] * 3), gelu(v[0] * 3, true), erf(v[0] * 2)}, 1);
+  });
+}
+
+TEST(Gradient, LayerNorm) {
+  Bench bench;
+  const Variable x = bench.samples("x", spaced({kBatch, 2, 5}, 1));
+  expectGradients(bench, layer_norm(x, {.param_attr = bench.given("scale", spaced({5}, 2)),
+                                        .bias_attr = bench.given("bias", spaced({5}, 3))}));
+}
+
+TEST(Gradient, TakeWithRepeatedAndMissingPositions) {
+  Bench bench;
+  const Variable x = bench.samples("x", spaced({kBatch, 4, 2}, 1));
+  expectGradients(
+      bench, take(x, bench.input("at", {{kBatch, 3},
+                                        std::vector<std::int64_t>{0, 0, 3, -1, 2, 4, 1, 2, 1}})));
+}
+
+TEST(Gradient, SlicesThatCoverOrOverlap) {
+  check({{-1, 6}}, [](Operands v) {
+    return slice(v[0], 1, 4, 6) * slice(v[0], 1, 0, 2) + exp(slice(v[0], 1, 2, 4));
+  });
+  check({{-1, 6}}, [](Operands v) {
+    return slice(v[0], 1, 0, 3) * slice(v[0], 1, 3, 6) + exp(slice(v[0], 1, 0, 3));
+  });
+  check({{-1, 6}}, [](Operands v) { return slice(v[0], 1, 0, 3) * slice(v[0], 1, 2, 5); });
+}
+
+TEST(Gradient, GroupedAndDepthwiseConvolution) {
+  for (const std::int64_t groups : {2, 4}) {
+    Bench bench;
+    const Variable x = bench.samples("x", spaced({kBatch, 4, 3, 3}, 1));
+    const ParamAttr filter = bench.given("w", spaced({8, 4 / groups, 2, 2}, 2));
+    expectGradients(
+        bench,
+        conv2d(x, 8, 2, {.stride = 2, .padding = 1, .param_attr = filter, .groups = groups}));
+  }
 }
 
 TEST(Gradient, BinaryOpsWithBroadcasting) {

@@ -1,15 +1,13 @@
-# Processes of jobs written with the C++ API.
-foreach(probe job server)
-  add_executable(${probe}-probe ${probe}_probe.cpp)
-  target_link_libraries(${probe}-probe PRIVATE fleet::fleet)
-  set_target_properties(${probe}-probe PROPERTIES
+# Programs written with the C++ API, which the tests run.
+function(probe name)
+  add_executable(${name}-probe ${name}_probe.cpp)
+  target_link_libraries(${name}-probe PRIVATE ${ARGN})
+  set_target_properties(${name}-probe PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-endforeach()
+endfunction()
 
-add_executable(tokenize-probe tokenize_probe.cpp)
-target_link_libraries(tokenize-probe PRIVATE fleet_data fleet_internal)
-set_target_properties(tokenize-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_executable(download-probe download_probe.cpp)
-target_link_libraries(download-probe PRIVATE fleet::download)
-set_target_properties(download-probe PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+probe(job fleet::fleet)
+probe(server fleet::fleet)
+probe(model fleet_models)
+probe(tokenize fleet_data fleet_internal)
+probe(download fleet::download)

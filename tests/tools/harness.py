@@ -158,8 +158,9 @@ def model_flags(name):
         np.save("travel_list.npy", [[1], [2]])
         np.save("tree_info.npy", [[0, 0, 0, 1, 2], [0, 1, 0, 0, 0], [1, 1, 0, 0, 0]])
         Path("layer_list.txt").write_text("1,2")
-    needed = {"resnet": ["--data_set", "cifar10"], "tdm": ["--tree_path", "."]}
-    return ["--model", name, *needed.get(name, [])]
+    needed = {"mnist": [], "ctr": [], "word2vec": [], "tdm": ["--tree_path", "."]}
+    needed["resnet"] = ["--data_set", "cifar10"]
+    return ["--model", name, *needed.get(name, ["--model_size", "tiny"])]
 
 
 def strategy(text):

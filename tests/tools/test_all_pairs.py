@@ -17,6 +17,7 @@ from harness import (
     succeed,
     train,
 )
+from pairs import all_pairs, name_of
 
 DECAY = "--decay_steps 2 --learning_rate_decay_method"
 REGULARIZER = "--weight_decay_regularizer_method"
@@ -54,23 +55,6 @@ HOW = {
 AXES = WHAT | HOW
 
 
-def pairs_in(case):
-    return {frozenset(pair) for pair in combinations(case.items(), 2)}
-
-
-def all_pairs(axes):
-    """Cases in which all values of different axes meet. Each covers the most pairs left."""
-    cases = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    covers = [pairs_in(case) for case in cases]
-    left = set().union(*covers)
-    chosen = []
-    while left:
-        best = max(range(len(cases)), key=lambda index: len(covers[index] & left))
-        chosen.append(cases[best])
-        left -= covers[best]
-    return chosen
-
-
 # AMP's loose bound would hide a small error in another pair, so f32 cases cover those on their own.
 CASES = all_pairs(AXES | {"amp": [""]}) + [
     case | {"amp": "amp"}
@@ -80,10 +64,6 @@ CASES = all_pairs(AXES | {"amp": [""]}) + [
 
 def flags_of(case, axes):
     return [word for axis in axes for word in AXES[axis][case[axis]].split()]
-
-
-def name_of(case):
-    return "-".join(filter(None, case.values()))
 
 
 @pytest.fixture(scope="module")

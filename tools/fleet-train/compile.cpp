@@ -1,5 +1,6 @@
 #include "tools/fleet-train/compile.h"
 
+#include "fleet/evaluation.h"
 #include "fleet/transpiler.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/cuda/gpus.h"
@@ -90,49 +91,72 @@ int devicesOf(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMak
   return static_cast<int>(std::min<std::int64_t>(threads, runtime::kMostDevices));
 }
 
-void requireNumbers(const plan::Function &function, int count) {
-  for (int index = 0; index < count; ++index) {
-    const plan::Port &fetch = function.fetches(index);
-    const auto isOne = [](const plan::Extent &extent) {
-      return extent.terms_size() == 1 && extent.terms(0).factor() == 1 &&
-             extent.terms(0).dims().empty();
-    };
-    if (fetch.operand().dtype() != plan::FLOAT32 || !llvm::all_of(fetch.operand().shape(), isOne)) {
-      fail("the loss and the accuracy must each be one float, but '{}' is not", fetch.name());
-    }
+void requireNumber(const plan::Port &fetch) {
+  const auto isOne = [](const plan::Extent &extent) {
+    return extent.terms_size() == 1 && extent.terms(0).factor() == 1 &&
+           extent.terms(0).dims().empty();
+  };
+  if (fetch.operand().dtype() != plan::FLOAT32 || !llvm::all_of(fetch.operand().shape(), isOne)) {
+    fail("the loss and the accuracy must each be one float, but '{}' is not", fetch.name());
   }
 }
 
-void compileTrainer(Graph &graph, int rank, const std::string &loss, bool withTest,
-                    const passes::LoweringOptions &lowering, plan::Plan &plan) {
-  const std::string role = graph.roleOf(kTrainers, rank);
-  *plan.mutable_trainer() =
-      compileRole(graph, graph.onDevices(plan.devices()), role, {loss}, lowering);
-  requireNumbers(plan.trainer().main(), 1);
-  for (const std::string &name : graph.modelVariables(rank)) plan.add_model_variables(name);
-  if (!withTest) return;
-  passes::Entry test{.role = role, .fetches = {loss}, .test = true};
-  if (const std::string name = textOf(graph, kAccuracyAttr); !name.empty())
-    test.fetches.push_back(name);
-  const int numbers = static_cast<int>(test.fetches.size());
-  const std::string scores = textOf(graph, kAucAttr);
-  plan.set_tests_auc(!scores.empty());
-  if (plan.tests_auc()) test.fetches.push_back(scores);
+/// Lists the measures of the module's attributes in `plan`, and returns the fetches that they
+/// number.
+std::vector<std::string> listMeasures(Graph &graph, const std::string &loss, bool predicts,
+                                      plan::Plan &plan) {
+  std::vector<std::string> fetches;
+  const auto numberOf = [&](StringRef name) {
+    if (!llvm::is_contained(fetches, name)) fetches.push_back(name.str());
+    return static_cast<int>(llvm::find(fetches, name) - fetches.begin());
+  };
+  const auto add = [&](StringRef name, StringRef kind, ArrayRef<std::string> sources) {
+    if (!sources.empty() && sources[0].empty()) return;
+    plan::Measure &measure = *plan.add_measures();
+    measure.set_name(name.str());
+    measure.set_kind(kind.str());
+    for (const std::string &source : sources) {
+      if (!source.empty()) measure.add_fetches(numberOf(source));
+    }
+    metrics::Evaluation(measure.kind(),
+                        measure.fetches_size());  // NOLINT(bugprone-unused-raii): it may refuse.
+  };
+  add("loss", "mean", {loss, textOf(graph, kCountAttr)});
+  add("accuracy", "mean", textOf(graph, kAccuracyAttr));
+  if (const std::string scores = textOf(graph, kAucAttr); !scores.empty())
+    add("auc", "auc", {scores, nameLastFeed(graph)});
+  if (const auto list = graph.source()->getAttrOfType<mlir::ArrayAttr>(kMeasuresAttr)) {
+    for (const auto measure : list.getAsRange<mlir::DictionaryAttr>()) {
+      const auto from = measure.getAs<mlir::ArrayAttr>("from").getAsValueRange<mlir::StringAttr>();
+      add(measure.getAs<mlir::StringAttr>("name"), measure.getAs<mlir::StringAttr>("kind"),
+          std::vector<std::string>(from.begin(), from.end()));
+    }
+  }
+  if (const std::string output = textOf(graph, kOutputAttr); predicts && !output.empty())
+    plan.set_output_fetch(numberOf(output));
+  return fetches;
+}
+
+void compileTest(Graph &graph, const passes::Entry &test, const passes::LoweringOptions &lowering,
+                 plan::Plan &plan) {
   *plan.mutable_test() = graph.compile(test, lowering);
-  requireNumbers(plan.test(), numbers);
+  for (const plan::Measure &measure : plan.measures()) {
+    if (measure.kind() == "mean") requireNumber(plan.test().fetches(measure.fetches(0)));
+  }
 }
 
 }  // namespace
 
 std::string programText(const ProgramFlags &flags, const RunFlags &runFlags) {
-  return passes::printProgram(loadGraph(flags, runFlags)->source());
+  plan::Run unused;
+  return passes::printProgram(loadGraph(flags, runFlags, unused)->source());
 }
 
 plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMaker &role) {
   const bool everyRole = !flags.emitPlan.empty();
-  const std::shared_ptr<Graph> graph = loadGraph(flags, runFlags);
   plan::Plan plan;
   plan::Run &run = *plan.mutable_run();
+  const std::shared_ptr<Graph> graph = loadGraph(flags, runFlags, run);
   run.set_reader(textOf(*graph, kReaderAttr));
   run.set_seed(graph->seed());
   run.set_batch_size(kDefaultBatchSize);
@@ -143,7 +167,14 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   plan.set_devices(devicesOf(flags, runFlags, role, lowering.gpu.has_value()));
 
   const std::string loss = nameLoss(*graph);
-  graph->distribute(Distribution{strategyOf(flags, *graph),
+  const std::vector<std::string> tested =
+      listMeasures(*graph, loss, everyRole || !runFlags.predictions.empty(), plan);
+  const DistributedStrategy strategy = strategyOf(flags, *graph);
+  if (strategy.a_sync && runFlags.updateMethod == "nccl2") {
+    fail("the mode {} cannot be combined with --update_method nccl2; it needs pserver",
+         modeOf(strategy));
+  }
+  graph->distribute(Distribution{strategy,
                                  {static_cast<int>(flags.workerNum.value_or(role.worker_num())),
                                   static_cast<int>(flags.serverNum.value_or(role.server_num()))}});
   if (!flags.dumpIr.empty() && (everyRole || role.is_first_worker())) graph->dumpTo(flags.dumpIr);
@@ -162,8 +193,19 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   }
 
   if (everyRole || role.is_worker()) {
-    compileTrainer(*graph, everyRole ? 0 : role.worker_index(), loss,
-                   everyRole || (run.with_test() && role.is_first_worker()), lowering, plan);
+    const int rank = everyRole ? 0 : role.worker_index();
+    const std::string own = graph->roleOf(kTrainers, rank);
+    for (const std::string &name : graph->modelVariables(rank)) plan.add_model_variables(name);
+    if (run.infer_only() && !everyRole) {
+      *plan.mutable_trainer()->mutable_startup() =
+          graph->compile({.role = own, .function = kStartup.str()});
+    } else {
+      *plan.mutable_trainer() =
+          compileRole(*graph, graph->onDevices(plan.devices()), own, {loss}, lowering);
+      requireNumber(plan.trainer().main().fetches(0));
+    }
+    if (everyRole || (run.with_test() && rank == 0))
+      compileTest(*graph, {.role = own, .fetches = tested, .test = true}, lowering, plan);
   }
   for (int server = 0; server < plan.job().servers(); ++server) {
     const bool isNeeded = everyRole || (role.is_server() && role.server_index() == server);

@@ -2,12 +2,16 @@
 
 #include <limits>
 
+#include "fleet/models.h"
 #include "runtime/executor/devices.h"
 
 namespace fleet::training {
 namespace {
 
 constexpr std::int64_t kMostProcesses = 4096;
+constexpr std::int64_t kMostClasses = 1 << 24;
+constexpr std::int64_t kLargestImage = 8192;
+constexpr std::int64_t kWidestBeam = 64;
 
 }  // namespace
 
@@ -31,9 +35,23 @@ void OptimizerFlags::declare(Command &command) {
 
 void ProgramFlags::declare(Command &command) {
   command.section("Program");
-  command.text("model", model, "A predefined model; with --program, only its reader",
-               {"mnist", "resnet", "ctr", "word2vec", "tdm"});
-  command.text("data_set", dataSet, "Which resnet", {"cifar10"});
+  std::vector<std::string> names = {"mnist", "ctr", "word2vec", "tdm"};
+  for (const auto &[name, make] : models::by_name()) names.push_back(name);
+  command.text("model", model, "A predefined model; with --program, only its reader", names);
+  command.text("model_size", modelSize, "Default: base, the published one",
+               {"tiny", "mini", "base", "medium", "large", "xl"});
+  command.text("data_set", dataSet, "Sets the classes of a model of images (default: flowers)",
+               {"cifar10", "flowers", "imagenet"});
+  command.text("task", task, "For bert (default: pretrain)", {"pretrain", "classify"});
+  command.integer("class_num", classNum, 1, kMostClasses, "The model's classes");
+  command.integer("vocab_size", vocabSize, 2, kMostClasses, "Its words or characters");
+  command.integer("image_size", imageSize, 1, kLargestImage,
+                  "The side of its images, or the width of its lines");
+  command.integer("beam_size", beamSize, 1, kWidestBeam, "The hypotheses of a translation");
+  command.number("dropout", dropout, "Replaces each of its rates");
+  command.text(
+      "freeze", freeze,
+      "Do not train the parameters whose names begin with one of these, separated by commas");
   command.flag("is_distributed", isDistributed, "The table of ctr or tdm takes any 64-bit id");
   command.text("text_format", textFormat,
                "Of files of rows (default: the model's or program's own)",

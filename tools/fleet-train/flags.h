@@ -19,6 +19,9 @@ struct ProgramFlags {
       dumpIr;
   std::optional<std::int64_t> seed, gradientMerge, gpus, parallel, maxStaleness, workerNum,
       serverNum;
+  std::string modelSize, task, freeze;
+  std::optional<std::int64_t> classNum, imageSize, vocabSize, beamSize;
+  std::optional<double> dropout;
   std::string errorClipMethod;
   std::optional<double> errorClip;
   bool amp = false, tf32 = false, noSplitVar = false;

@@ -1,5 +1,6 @@
 // fleet-train: compiles a model or a program for this process's role, and trains it.
 
+#include "fleet/models.h"
 #include "runtime/files.h"
 #include "runtime/plan/plan_file.h"
 #include "tools/fleet-train/compile.h"
@@ -14,7 +15,13 @@ void run(const Command &command, const ProgramFlags &program, const RunFlags &fl
   }
   if (program.errorClipMethod.empty())
     command.refuse({"error_clip"}, "without --error_clip_method");
-  const std::vector<std::string> ofOneRun = {"threads", "save_dir", "metrics", "skip_batch_num"};
+  if (!models::by_name().contains(program.model)) {
+    command.refuse({"model_size", "data_set", "task", "class_num", "vocab_size", "image_size",
+                    "beam_size", "dropout"},
+                   program.model.empty() ? "without --model" : "on --model " + program.model);
+  }
+  const std::vector<std::string> ofOneRun = {"threads", "save_dir", "metrics", "skip_batch_num",
+                                             "predictions"};
   if (!program.emitProgram.empty()) {
     constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
     command.refuse({"dump_ir", "emit_plan"}, kWhen);
@@ -24,7 +31,8 @@ void run(const Command &command, const ProgramFlags &program, const RunFlags &fl
          "no_split_var",   "sync_mode",     "async_mode", "max_staleness", "hybrid",
          "pipe_command",   "gpus",          "parallel",   "update_method", "data_path",
          "test_data_path", "use_fake_data", "no_random",  "batch_size",    "pass_num",
-         "iterations",     "with_test"},
+         "iterations",     "with_test",     "vocab_path", "source_lang",   "target_lang",
+         "batch_tokens",   "eval_steps",    "infer_only", "init_from"},
         kWhen);
     command.warn(ofOneRun, kWhen);
     writeFile(program.emitProgram, programText(program, flags));

@@ -1,6 +1,7 @@
 #include "tools/fleet-train/program.h"
 
 #include "fleet/tdm.h"
+#include "llvm/ADT/StringExtras.h"
 #include "runtime/fail.h"
 #include "tools/fleet-train/settings.h"
 
@@ -14,6 +15,15 @@ void setText(const Graph &graph, StringRef attribute, StringRef text) {
 }
 
 models::Model modelOf(const ProgramFlags &flags, const RunFlags &runFlags) {
+  const auto given = [](const std::string &text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+  };
+  if (models::by_name().contains(flags.model)) {
+    return models::by_name().at(flags.model)({given(flags.modelSize).value_or("base"),
+                                              given(flags.dataSet), given(flags.task),
+                                              flags.classNum, flags.imageSize, flags.vocabSize,
+                                              runFlags.seqLen, flags.beamSize, flags.dropout});
+  }
   if (flags.model == "mnist") return models::mnist();
   if (flags.model == "word2vec") return models::word2vec();
   if (flags.model == "ctr") {
@@ -21,15 +31,25 @@ models::Model modelOf(const ProgramFlags &flags, const RunFlags &runFlags) {
         {.is_distributed = flags.isDistributed,
          .input_per_slot = !flags.textFormat.empty() && flags.textFormat != "criteo"});
   }
-  if (flags.model == "tdm") {
-    if (runFlags.treePath.empty()) fail("--model tdm needs --tree_path");
-    return models::tdm(load_tree(runFlags.treePath), {.is_distributed = flags.isDistributed});
-  }
-  if (flags.dataSet.empty()) fail("--model resnet needs --data_set cifar10");
-  return models::resnet_cifar10();
+  if (runFlags.treePath.empty()) fail("--model tdm needs --tree_path");
+  return models::tdm(load_tree(runFlags.treePath), {.is_distributed = flags.isDistributed});
 }
 
-std::shared_ptr<Graph> buildModel(const ProgramFlags &flags, const RunFlags &runFlags) {
+void setMeasures(const Graph &graph, const std::vector<models::Measure> &measures) {
+  mlir::Builder b(graph.source().getContext());
+  SmallVector<Attribute> entries;
+  for (const models::Measure &measure : measures) {
+    const auto names = llvm::map_to_vector(
+        measure.from, [](const Variable &from) { return StringRef(from.name()); });
+    entries.push_back(b.getDictionaryAttr({{"name", b.getStringAttr(measure.name)},
+                                           {"kind", b.getStringAttr(measure.kind)},
+                                           {"from", b.getStrArrayAttr(names)}}));
+  }
+  if (!entries.empty()) graph.source()->setAttr(kMeasuresAttr, b.getArrayAttr(entries));
+}
+
+std::shared_ptr<Graph> buildModel(const ProgramFlags &flags, const RunFlags &runFlags,
+                                  plan::Run &run) {
   const ProgramGuard guard({}, {});
   const models::Model model = modelOf(flags, runFlags);
   const std::shared_ptr<Graph> &graph = Access::graph(model.loss);
@@ -37,7 +57,12 @@ std::shared_ptr<Graph> buildModel(const ProgramFlags &flags, const RunFlags &run
   graph->findMinimize()->setLoc(graph->findName(model.loss.name()).getLoc());
   if (model.accuracy) setText(*graph, kAccuracyAttr, model.accuracy->name());
   if (model.prediction) setText(*graph, kAucAttr, model.prediction->name());
+  if (model.output) setText(*graph, kOutputAttr, model.output->name());
+  setMeasures(*graph, model.measures);
   setText(*graph, kReaderAttr, model.reader);
+  run.set_seq_len(model.seq_len);
+  run.set_vocab_size(model.vocab_size);
+  run.set_batch_tokens(model.batch_tokens);
   return graph;
 }
 
@@ -102,13 +127,13 @@ std::string textOf(const Graph &graph, StringRef attribute) {
   return text ? text.str() : "";
 }
 
-std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags, const RunFlags &runFlags) {
+std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags, const RunFlags &runFlags,
+                                 plan::Run &run) {
   if (flags.model.empty() && flags.program.empty()) fail("give --model or --program; see --help");
-  if (!flags.dataSet.empty() && flags.model != "resnet") fail("--data_set is for --model resnet");
   if (flags.isDistributed &&
       (!flags.program.empty() || (flags.model != "ctr" && flags.model != "tdm")))
     fail("--is_distributed is for --model ctr and tdm, without --program");
-  std::shared_ptr<Graph> graph = flags.model.empty() ? nullptr : buildModel(flags, runFlags);
+  std::shared_ptr<Graph> graph = flags.model.empty() ? nullptr : buildModel(flags, runFlags, run);
   if (!flags.program.empty()) {
     const std::shared_ptr<Graph> model =
         std::exchange(graph, std::make_shared<Graph>(flags.program));
@@ -119,6 +144,11 @@ std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags, const RunFlags &runF
     if (model) setText(*graph, kReaderAttr, textOf(*model, kReaderAttr));
   }
   if (!flags.textFormat.empty()) setText(*graph, kReaderAttr, flags.textFormat);
+  for (const StringRef prefix : llvm::split(flags.freeze, ',')) {
+    if (!prefix.trim().empty() && graph->freeze(prefix.trim()) == 0)
+      fail("--freeze names '{}', but no parameter that is still trained begins with that",
+           prefix.trim().str());
+  }
   if (flags.seed) graph->setSeed(*flags.seed);
   overrideSettings(*graph, flags.optimizer);
   if (!flags.errorClipMethod.empty()) clipErrors(*graph, flags.errorClip.value_or(1));
@@ -134,6 +164,18 @@ std::string nameLoss(Graph &graph) {
   name = graph.uniqueName("loss");
   Builder(minimize).make<NameOp>(name, minimize.getLoss(), false, nullptr);
   setText(graph, kLossAttr, name);
+  return name;
+}
+
+std::string nameLastFeed(Graph &graph) {
+  FeedOp last;
+  graph.source().walk([&](FeedOp feed) { last = feed; });
+  if (!last) fail("the program has no input to feed");
+  if (NameOp name = findName(last)) return name.getLabel().str();
+  std::string name = graph.uniqueName("label");
+  Builder b(last);
+  b.setInsertionPointAfter(last);
+  b.make<NameOp>(name, last, false, nullptr);
   return name;
 }
 

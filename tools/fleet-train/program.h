@@ -7,13 +7,16 @@
 
 namespace fleet::training {
 
+/// Also gives `run` the model's defaults.
 [[nodiscard]] std::shared_ptr<frontend::Graph> loadGraph(const ProgramFlags &flags,
-                                                         const RunFlags &runFlags);
+                                                         const RunFlags &runFlags, plan::Run &run);
 
 /// An attribute of the program. Empty if it has none.
 [[nodiscard]] std::string textOf(const frontend::Graph &graph, llvm::StringRef attribute);
 
 /// The name of the loss. A program that gives none gets one for the value that it minimizes.
 std::string nameLoss(frontend::Graph &graph);
+/// The same for the last feed.
+std::string nameLastFeed(frontend::Graph &graph);
 
 }  // namespace fleet::training

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "runtime/cpu/threads.h"
+#include "runtime/executor/binding.h"
 #include "runtime/fail.h"
 
 namespace fleet::training {
@@ -118,6 +119,14 @@ void RunFlags::declare(Command &command) {
                "To test on (default: the test files of --data_path)");
   command.text("pipe_command", pipeCommand, "A shell command that filters each file of rows");
   command.text("tree_path", treePath, "The folder of tdm's tree");
+  command.text("vocab_path", vocabPath,
+               "A tokenizer's folder (default: that of --init_from, or the data's own words)");
+  command.text("source_lang", sourceLang, "The suffix of the text to translate (default: en)");
+  command.text("target_lang", targetLang, "That of its translation (default: de)");
+  command.integer("seq_len", seqLen, 1, runtime::kLongest,
+                  "The longest sequence; longer ones are cut");
+  command.integer("batch_tokens", batchTokens, 1, kMostSamples,
+                  "Tokens per device, in place of --batch_size for training");
   command.flag("use_fake_data", useFakeData, "Train on random samples, 80 batches to a pass");
   command.flag("no_random", noRandom, "Do not shuffle");
   command.integer("batch_size", batchSize, 1, kMostSamples, "Samples per device (default: 32)");
@@ -126,6 +135,9 @@ void RunFlags::declare(Command &command) {
   command.integer("pass_num", passNum, 0, kMostPasses, "Passes over the data (default: 100)");
   command.integer("iterations", iterations, 0, kMostSteps, "Steps in all, in place of --pass_num");
   command.flag("with_test", withTest, "Test after each pass and at the end");
+  command.integer("eval_steps", evalSteps, 1, kMostSteps, "Test after every so many steps too");
+  command.flag("infer_only", inferOnly, "Test once, and do not train");
+  command.text("init_from", initFrom, "Start from this safetensors model, or its folder");
   command.flag("no_test", noTest, "Do not test (the default)");
   command.text("update_method", updateMethod, "Default: what the environment implies",
                {"local", "pserver", "nccl2"});
@@ -136,12 +148,15 @@ void RunFlags::declare(Command &command) {
   command.section("Results");
   command.text("save_dir", saveDir, "Write the model to model.safetensors in this folder");
   command.text("metrics", metrics, "Write each step's loss and a summary, as JSON Lines");
+  command.text("predictions", predictions, "Write the output for each test sample, as JSON Lines");
   command.integer("skip_batch_num", skipBatchNum, 0, kMostSteps,
                   "Steps left out of timings (default: 5)");
 }
 
 void RunFlags::applyTo(plan::Run &run) const {
-  if (withTest && noTest) fail("--with_test contradicts --no_test");
+  const bool tests = withTest || evalSteps || inferOnly;
+  if (tests && noTest)
+    fail("{} contradicts --no_test", withTest ? "--with_test" : "--eval_steps or --infer_only");
   if (useFakeData && !(dataPath + testDataPath + pipeCommand).empty()) {
     fail("--use_fake_data contradicts --data_path, --test_data_path and --pipe_command");
   }
@@ -150,14 +165,37 @@ void RunFlags::applyTo(plan::Run &run) const {
   if (!treePath.empty()) run.set_tree_path(std::filesystem::absolute(treePath));
   if (!pipeCommand.empty()) run.set_pipe_command(pipeCommand);
   if (useFakeData || !dataPath.empty()) run.set_use_fake_data(useFakeData);
+  if (!vocabPath.empty()) run.set_vocab_path(std::filesystem::absolute(vocabPath));
+  if (!initFrom.empty()) run.set_init_from(std::filesystem::absolute(initFrom));
+  if (!sourceLang.empty()) run.set_source_lang(sourceLang);
+  if (!targetLang.empty()) run.set_target_lang(targetLang);
+  if (seqLen) run.set_seq_len(*seqLen);
   if (batchSize) run.set_batch_size(*batchSize);
+  if (batchSize || batchTokens) run.set_batch_tokens(batchTokens.value_or(0));
+  if (evalSteps) run.set_eval_steps(*evalSteps);
+  if (inferOnly) run.set_infer_only(true);
   if (passNum) {
     run.set_pass_num(*passNum);
     run.clear_iterations();
   }
   if (iterations) run.set_iterations(*iterations);
-  if (withTest || noTest) run.set_with_test(withTest);
+  if (tests || noTest) run.set_with_test(tests);
   if (noRandom) run.set_no_random(true);
+}
+
+void RunFlags::requireEffect(const plan::Plan &plan) const {
+  const plan::Run &run = plan.run();
+  if (!testDataPath.empty() && !run.with_test())
+    fail("--test_data_path has no effect without --with_test");
+  if (!predictions.empty() && !run.with_test())
+    fail("--predictions has no effect without --with_test or --infer_only");
+  if (!run.infer_only()) return;
+  if (plan.job().trainers() * plan.devices() + plan.job().servers() > 1)
+    fail("--infer_only runs in one process, on one device");
+  if (passNum || iterations || evalSteps || batchTokens || !saveDir.empty())
+    fail(
+        "--pass_num, --iterations, --eval_steps, --batch_tokens and --save_dir have no effect with "
+        "--infer_only");
 }
 
 RoleMaker RunFlags::role() const {

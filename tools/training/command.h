@@ -56,13 +56,17 @@ class Command {
 /// The flags of a run of a plan.
 struct RunFlags {
   std::string dataPath, testDataPath, treePath, pipeCommand, saveDir, metrics, updateMethod, device;
+  std::string vocabPath, sourceLang, targetLang, initFrom, predictions;
+  std::optional<std::int64_t> seqLen, batchTokens, evalSteps;
   std::optional<std::int64_t> batchSize, passNum, iterations, skipBatchNum, threads;
-  bool useFakeData = false, withTest = false, noTest = false, noRandom = false;
+  bool useFakeData = false, withTest = false, noTest = false, noRandom = false, inferOnly = false;
   Clock::time_point start = Clock::now();
 
   void declare(Command &command);
   /// Overrides the defaults in `run` with the flags that were given.
   void applyTo(plan::Run &run) const;
+  /// Throws if a flag has no effect on the run of `plan`.
+  void requireEffect(const plan::Plan &plan) const;
   /// This process's role, by the environment.
   [[nodiscard]] RoleMaker role() const;
 };

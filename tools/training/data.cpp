@@ -1,18 +1,19 @@
 #include "tools/training/data.h"
 
-#include <fmt/ranges.h>
-
 #include "fleet/tree.h"
-#include "runtime/data/input_file.h"
+#include "runtime/data/check_batch.h"
 #include "runtime/data/rows.h"
+#include "runtime/data/splits.h"
 #include "runtime/executor/executable.h"
 #include "runtime/fail.h"
 
 namespace fleet::training {
 namespace {
 
-/// Where Debian's dataset-fashion-mnist puts its files.
-constexpr std::string_view kFashionMnist = "/usr/share/datasets/fashion-mnist";
+namespace fs = std::filesystem;
+using runtime::pathOf;
+using runtime::textFilesOf;
+
 constexpr std::int64_t kFakeBatches = 80;
 constexpr std::int64_t kFakeTestBatches = 10;
 
@@ -29,30 +30,6 @@ std::vector<Slot> slotsOf(const plan::Function &function) {
   return slots;
 }
 
-std::string describe(const std::vector<Slot> &slots) {
-  std::vector<std::string> parts;
-  parts.reserve(slots.size());
-  for (const Slot &slot : slots) {
-    parts.push_back(fmt::format("{} {}", to_string(slot.dtype), to_string(slot.shape)));
-  }
-  return fmt::format("({})", fmt::join(parts, ", "));
-}
-
-std::filesystem::path pathOf(const plan::Run &run, Split split) {
-  if (split == Split::Test && !run.test_data_path().empty()) return run.test_data_path();
-  if (!run.data_path().empty()) {
-    if (split == Split::Test && !std::filesystem::is_directory(run.data_path())) {
-      fail("--data_path is one file, so --with_test needs --test_data_path");
-    }
-    return run.data_path();
-  }
-  if (run.reader() != "idx") fail("this model needs --data_path or --use_fake_data");
-  if (!std::filesystem::exists(kFashionMnist)) {
-    fail("{} does not exist; install dataset-fashion-mnist, or give --data_path", kFashionMnist);
-  }
-  return kFashionMnist;
-}
-
 /// The number of ids that the program accepts for an input. Zero if it takes any.
 std::int64_t limitOf(const plan::Function &function, const plan::Port &feed) {
   for (const plan::Step &step : function.steps()) {
@@ -61,73 +38,66 @@ std::int64_t limitOf(const plan::Function &function, const plan::Port &feed) {
   return 0;
 }
 
-/// In a folder, the names say which files are for what.
-std::vector<std::filesystem::path> textFilesOf(const plan::Run &run, Split split) {
-  const std::filesystem::path path = pathOf(run, split);
-  if (!std::filesystem::is_directory(path)) return {path};
-  const std::vector<std::filesystem::path> all = listFiles(path);
-  const auto those = [&](bool matches, const std::vector<std::string_view> &words) {
-    std::vector<std::filesystem::path> files;
-    std::ranges::copy_if(all, std::back_inserter(files), [&](const std::filesystem::path &file) {
-      const auto isIn = [&](std::string_view word) {
-        return file.filename().string().find(word) != std::string::npos;
-      };
-      return std::ranges::any_of(words, isIn) == matches;
-    });
-    return files;
-  };
-  std::vector<std::filesystem::path> files = those(true, {split == Split::Test ? "test" : "train"});
-  if (files.empty() && split == Split::Train) files = those(false, {"test", "valid"});
-  if (files.empty() && split == Split::Test && !run.test_data_path().empty()) files = all;
-  if (files.empty())
-    fail("{} has no files to {} on", path.string(), split == Split::Test ? "test" : "train");
-  return files;
+/// A model that is loaded knows only the ids that it was trained with.
+fs::path vocabularyOf(const plan::Run &run) {
+  if (!run.vocab_path().empty() || run.init_from().empty() || run.use_fake_data() ||
+      !Reader::has_vocabulary(run.reader()))
+    return run.vocab_path();
+  fs::path folder = run.init_from();
+  if (!fs::is_directory(folder)) folder = folder.parent_path();
+  if (has_tokenizer(folder) || has_tokenizer(folder / "target")) return folder;
+  fail("{} has no vocabulary beside its weights; give --vocab_path", folder.string());
 }
 
-std::shared_ptr<const Dataset> openRows(const plan::Run &run, Split split, TextFormat format,
-                                        const plan::Function &function, int threads) {
-  TextOptions options{.format = format, .pipe_command = run.pipe_command()};
-  for (const Slot &slot : slotsOf(function)) {
+ReaderOptions optionsOf(const plan::Run &run, const plan::Function &function, int threads) {
+  ReaderOptions options{.format = run.reader(),
+                        .slots = slotsOf(function),
+                        .data_path = run.data_path(),
+                        .test_data_path = run.test_data_path(),
+                        .vocab_path = vocabularyOf(run),
+                        .vocab_size = run.vocab_size(),
+                        .seed = run.seed(),
+                        .threads = threads};
+  // With nothing to train on, one file is the one to test on.
+  if (run.infer_only() && run.test_data_path().empty() && !fs::is_directory(options.data_path))
+    options.test_data_path = options.data_path;
+  if (run.seq_len() > 0) options.seq_len = run.seq_len();
+  if (!run.source_lang().empty()) options.source_lang = run.source_lang();
+  if (!run.target_lang().empty()) options.target_lang = run.target_lang();
+  for (const plan::Port &feed : function.feeds()) {
+    if (options.vocab_size == 0 && feed.ragged()) options.vocab_size = limitOf(function, feed);
+  }
+  return options;
+}
+
+std::shared_ptr<const Dataset> openRows(const ReaderOptions &files, Split split,
+                                        TextOptions options, const plan::Function &function) {
+  for (const Slot &slot : files.slots) {
     const plan::Port &feed = function.feeds(static_cast<int>(options.slots.size()));
+    if (hasAnyLength(slot))
+      fail("files of rows cannot feed '{}', whose length varies; use ragged_data", feed.name());
     options.slots.push_back({feed.name(), slot.dtype, slot.shape, feed.ragged()});
   }
   if (function.feeds_size() > 1) options.hash_size = limitOf(function, function.feeds(1));
   auto rows = std::make_shared<runtime::Rows>(
-      runtime::Rows::load(textFilesOf(run, split), options, threads));
-  if (rows->size() == 0) fail("{} has no rows of data", pathOf(run, split).string());
+      runtime::Rows::load(textFilesOf(files, split), options, files.threads));
+  if (rows->size() == 0) fail("{} has no rows of data", pathOf(files, split).string());
   return rows;
 }
 
-std::shared_ptr<const Dataset> openNgrams(const plan::Run &run, Split split,
+std::shared_ptr<const Dataset> openNgrams(const ReaderOptions &options, Split split,
                                           const plan::Function &function) {
   const auto fileOf = [&](Split use) {
-    const std::vector<std::filesystem::path> files = textFilesOf(run, use);
+    const std::vector<fs::path> files = textFilesOf(options, use);
     if (files.size() > 1)
-      fail("sentences are read from one file, but {} has {}", pathOf(run, use).string(),
+      fail("sentences are read from one file, but {} has {}", pathOf(options, use).string(),
            files.size());
     return files[0];
   };
-  const Shape context = slotsOf(function)[0].shape;
+  const Shape context = options.slots[0].shape;
   return open_ngrams(fileOf(split), fileOf(Split::Train),
                      context.empty() ? 0 : static_cast<int>(context[0]),
                      limitOf(function, function.feeds(function.feeds_size() - 1)));
-}
-
-std::shared_ptr<const Dataset> openFiles(const plan::Run &run, Split split,
-                                         const plan::Function &function, int threads) {
-  const std::map<std::string, TextFormat> formats = {{"criteo", TextFormat::Criteo},
-                                                     {"multi_slot", TextFormat::MultiSlot},
-                                                     {"slot_value", TextFormat::SlotValue},
-                                                     {"values", TextFormat::Values}};
-  const std::string &reader = run.reader();
-  if (formats.contains(reader)) return openRows(run, split, formats.at(reader), function, threads);
-  if (!run.pipe_command().empty()) fail("--pipe_command has no effect on the reader '{}'", reader);
-  if (reader == "ngrams") return openNgrams(run, split, function);
-  if (reader == "idx") return open_idx(pathOf(run, split), split);
-  if (reader == "cifar10") return open_cifar10(pathOf(run, split), split);
-  fail(
-      "the program's fleet.reader names no reader; give --model to use that model's, "
-      "--text_format, or --use_fake_data");
 }
 
 }  // namespace
@@ -141,20 +111,53 @@ void setTree(const plan::Run &run, Scope scope) {
   if (hasTree) load_tree(folder).set_in(scope);
 }
 
-std::shared_ptr<const Dataset> openData(const plan::Run &run, Split split,
-                                        const plan::Function &function, int trainers, int threads) {
-  const std::vector<Slot> slots = slotsOf(function);
-  if (run.use_fake_data()) {
+Data::Data(const plan::Run &run, const plan::Function &function, int trainers, int threads)
+    : run_(run),
+      function_(function),
+      trainers_(trainers),
+      options_(optionsOf(run, function, threads)),
+      reader_(options_) {
+  const auto refuse = [&](bool isIdle, std::string_view flag) {
+    if (isIdle)
+      fail("--{} has no effect on the reader '{}'", flag,
+           run.use_fake_data() ? "of fake data" : run.reader());
+  };
+  refuse(
+      !run.vocab_path().empty() && (run.use_fake_data() || !Reader::has_vocabulary(run.reader())),
+      "vocab_path");
+  refuse(!run.source_lang().empty() && run.reader() != "parallel_text", "source_lang");
+  refuse(!run.target_lang().empty() && run.reader() != "parallel_text", "target_lang");
+  refuse(run.batch_tokens() > 0 && std::ranges::none_of(options_.slots, hasAnyLength),
+         "batch_tokens");
+  refuse(run.seq_len() > 0 && std::ranges::none_of(options_.slots, hasAnyLength), "seq_len");
+}
+
+std::shared_ptr<const Dataset> Data::open(Split split) {
+  if (run_.use_fake_data()) {
     const bool tests = split == Split::Test;
     const std::int64_t batches = tests ? kFakeTestBatches : kFakeBatches;
-    return make_fake_dataset(slots, batches * run.batch_size() * trainers,
-                             run.seed() + (tests ? 1 : 0));
+    return reader_.open_fake(batches * run_.batch_size() * trainers_,
+                             run_.seed() + (tests ? 1 : 0));
   }
-  std::shared_ptr<const Dataset> data = openFiles(run, split, function, threads);
-  if (describe(data->slots()) != describe(slots)) {
-    fail("{} holds samples of {}, but the program takes {}", pathOf(run, split).string(),
-         describe(data->slots()), describe(slots));
+  const std::map<std::string, TextFormat> rows = {{"criteo", TextFormat::Criteo},
+                                                  {"multi_slot", TextFormat::MultiSlot},
+                                                  {"slot_value", TextFormat::SlotValue},
+                                                  {"values", TextFormat::Values}};
+  const std::string &format = run_.reader();
+  if (!rows.contains(format) && !run_.pipe_command().empty())
+    fail("--pipe_command has no effect on the reader '{}'", format);
+  if (Reader::knows(format)) return reader_.open(split);
+  if (!rows.contains(format) && format != "ngrams") {
+    fail(
+        "the program's fleet.reader names no reader; give --model to use that model's, "
+        "--text_format, or --use_fake_data");
   }
+  std::shared_ptr<const Dataset> data =
+      format == "ngrams"
+          ? openNgrams(options_, split, function_)
+          : openRows(options_, split,
+                     {.format = rows.at(format), .pipe_command = run_.pipe_command()}, function_);
+  runtime::requireSlots(*data, options_, split);
   return data;
 }
 

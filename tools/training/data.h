@@ -1,15 +1,28 @@
 #pragma once
 
-#include "fleet/dataset.h"
+#include "fleet/reader.h"
 #include "fleet/scope.h"
 #include "runtime/plan/plan.pb.h"
 
 namespace fleet::training {
 
-/// The samples for the feeds of `function`, from where `run` says. Throws if they do not fit.
-[[nodiscard]] std::shared_ptr<const Dataset> openData(const plan::Run &run, Split split,
-                                                      const plan::Function &function, int trainers,
-                                                      int threads);
+/// The samples of a run.
+class Data {
+ public:
+  /// For the feeds of `function`. Throws if a flag has no effect on the reader.
+  Data(const plan::Run &run, const plan::Function &function, int trainers, int threads);
+
+  /// Throws if the samples do not fit the feeds.
+  [[nodiscard]] std::shared_ptr<const Dataset> open(Split split);
+  [[nodiscard]] const Reader &reader() const { return reader_; }
+
+ private:
+  const plan::Run &run_;
+  const plan::Function &function_;
+  int trainers_;
+  ReaderOptions options_;
+  Reader reader_;
+};
 
 /// Fills the variables of the program's tree, if it has one, after its startup.
 void setTree(const plan::Run &run, Scope scope);

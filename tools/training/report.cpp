@@ -14,6 +14,19 @@ constexpr std::int64_t kSkippedSteps = 5;
 
 double secondsOf(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
+std::string describe(const TestResult &test) {
+  const std::map<std::string, std::string> spelt = {
+      {"auc", "AUC"}, {"bleu", "BLEU"}, {"cer", "CER"}, {"map", "mAP"}};
+  std::string text;
+  for (const auto &[name, value] : test)
+    text += fmt::format(" test {} {:.4f}", spelt.contains(name) ? spelt.at(name) : name, value);
+  return text;
+}
+
+void record(const TestResult &test, nlohmann::ordered_json &line) {
+  for (const auto &[name, value] : test) line["test_" + name] = value;
+}
+
 }  // namespace
 
 Report::Report(const RunFlags &flags, std::int64_t steps) : flags_(flags), progress_(steps) {
@@ -63,13 +76,17 @@ void Report::flush() {
 void Report::endPass(std::int64_t pass, const std::optional<TestResult> &test) {
   std::string line = fmt::format("pass {}, step {}:", pass, steps_);
   if (passSamples_ > 0) line += fmt::format(" loss {:.4f}", passLoss_ / passSamples_);
-  if (test) line += fmt::format(" test loss {:.4f}", test->loss);
-  if (test && test->accuracy) line += fmt::format(" test accuracy {:.4f}", *test->accuracy);
-  if (test && test->auc) line += fmt::format(" test AUC {:.4f}", *test->auc);
-  progress_.say(line);
+  progress_.say(test ? line + describe(*test) : line);
   passLoss_ = 0;
   passSamples_ = 0;
   test_ = test;
+}
+
+void Report::addTest(const TestResult &test) {
+  progress_.say(fmt::format("step {}:{}", steps_, describe(test)));
+  nlohmann::ordered_json line = {{"step", steps_}};
+  record(test, line);
+  write(line.dump());
 }
 
 void Report::finish(std::int64_t collectiveBytes,
@@ -96,9 +113,7 @@ void Report::finish(std::int64_t collectiveBytes,
                               totals->meanStaleness, totals->maxStaleness));
   }
   if (collectiveBytes > 0) summary["collective_bytes"] = collectiveBytes;
-  if (test_) summary["test_loss"] = test_->loss;
-  if (test_ && test_->accuracy) summary["test_accuracy"] = *test_->accuracy;
-  if (test_ && test_->auc) summary["test_auc"] = *test_->auc;
+  if (test_) record(*test_, summary);
   write(nlohmann::ordered_json{{"summary", summary}}.dump());
 }
 

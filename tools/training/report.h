@@ -4,14 +4,9 @@
 
 #include "runtime/executor/session.h"
 #include "tools/training/progress.h"
+#include "tools/training/tester.h"
 
 namespace fleet::training {
-
-/// Means over the test set.
-struct TestResult {
-  double loss = 0;
-  std::optional<double> accuracy, auc;
-};
 
 /// What the first trainer tells about a run: on standard output, and in the file of --metrics.
 class Report {
@@ -26,6 +21,9 @@ class Report {
   void flush();
   /// Ends pass `pass`, counted from 1, or as much of it as was run.
   void endPass(std::int64_t pass, const std::optional<TestResult> &test);
+  /// Reports a test in the middle of a pass.
+  void addTest(const TestResult &test);
+  void say(std::string_view line) { progress_.say(line); }
   /// With `totals`, the steps were those of one trainer among others that did not wait for it.
   void finish(std::int64_t collectiveBytes, const std::optional<runtime::Session::Totals> &totals);
 

@@ -1,6 +1,5 @@
 #include "tools/training/train.h"
 
-#include "fleet/auc.h"
 #include "fleet/data_loader.h"
 #include "runtime/cpu/executable.h"
 #include "runtime/cpu/threads.h"
@@ -51,10 +50,16 @@ class Lookahead {
   std::vector<Turn> turns_;
 };
 
-void runStartup(Session &session, plan::Function function, const Scope &scope, int threads) {
+/// `change` sees the variables before any has left the process.
+void runStartup(Session &session, plan::Function function, const Scope &scope, int threads,
+                const std::function<void()> &change = {}) {
   runtime::CpuExecutable startup(std::move(function), scope, threads);
   startup.check({});
   startup.load({}, {}, 0);
+  if (change) {
+    startup.runAlone();
+    change();
+  }
   session.start(startup);
 }
 
@@ -64,96 +69,94 @@ void requireCommon(Session &session, std::string_view what, std::uint64_t mine) 
   if (mine != first) fail("{} is {} here, but {} on trainer 0", what, mine, first);
 }
 
-/// Runs the forward pass over a whole test set, in this process alone.
-class Tester {
- public:
-  Tester(plan::Plan &plan, runtime::Devices &devices, int threads)
-      : forward_(devices.load(0, std::move(*plan.mutable_test()), threads)),
-        loader_(openData(plan.run(), Split::Test, forward_->function(),
-                         plan.job().trainers() * plan.devices(), threads),
-                {.batch_size = plan.run().batch_size()}),
-        hasAuc_(plan.tests_auc()) {}
+void loadWeights(const plan::Plan &plan, const Scope &scope, Report *report) {
+  if (plan.run().init_from().empty()) return;
+  const std::vector names(plan.model_variables().begin(), plan.model_variables().end());
+  const std::string summary = runtime::loadPretrained(plan.run().init_from(), scope, names);
+  if (report != nullptr) report->say(summary);
+}
 
-  TestResult run() {
-    std::vector<double> sums(forward_->function().fetches_size() - (hasAuc_ ? 1 : 0));
-    metrics::Auc auc;
-    std::vector<const Tensor *> feeds;
-    double samples = 0;
-    for (std::int64_t step = 0; step < loader_.steps_per_pass(); ++step) {
-      pointTo(loader_.batch(step), feeds);
-      const std::int64_t batch = forward_->check(feeds);
-      forward_->load(feeds, {.batch = batch, .globalBatch = batch}, 0);
-      try {
-        forward_->run({});
-        if (hasAuc_) auc.update(forward_->fetch(static_cast<int>(sums.size())), *feeds.back());
-      } catch (const Error &error) {
-        fail("batch {} of the test data: {}", step + 1, error.what());
-      }
-      for (int i = 0; i < std::ssize(sums); ++i)
-        sums[i] += double{forward_->fetch(i).item()} * batch;
-      samples += batch;
-    }
-    TestResult result{.loss = sums[0] / samples};
-    if (sums.size() > 1) result.accuracy = sums[1] / samples;
-    if (hasAuc_) result.auc = auc.eval();
-    return result;
-  }
+std::shared_ptr<runtime::Devices> devicesFor(const plan::Function &function, int count,
+                                             const RunFlags &flags, const Scope &scope) {
+  if (const std::string_view own = function.has_gpu() ? "GPU" : "CPU";
+      !flags.device.empty() && flags.device != own)
+    fail("the plan was emitted for the {}; emit it again with --device {}", own, flags.device);
+  return std::make_shared<runtime::Devices>(
+      scope, count, function.has_gpu() ? runtime::selectedGpus(count) : std::vector<int>());
+}
 
- private:
-  std::unique_ptr<Executable> forward_;
-  DataLoader loader_;
-  bool hasAuc_;
-};
+void infer(plan::Plan &plan, const RunFlags &flags, Session &session, int threads) {
+  const Scope scope;
+  const auto devices = devicesFor(plan.test(), 1, flags, scope);
+  Data data(plan.run(), plan.test(), 1, threads);
+  Tester tester(plan, devices->load(0, plan.test(), threads), data, flags.predictions);
+  Report report(flags, 0);
+  runStartup(session, std::move(*plan.mutable_trainer()->mutable_startup()), scope, threads);
+  loadWeights(plan, scope, &report);
+  setTree(plan.run(), scope);
+  report.endPass(0, tester.run());
+  report.finish(0, {});
+  session.finish();
+}
 
 void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Session &session,
            int threads) {
   Scope scope;
   plan::Run &run = *plan.mutable_run();
   const bool onGpu = plan.trainer().main().has_gpu();
-  if (const std::string_view own = onGpu ? "GPU" : "CPU";
-      !flags.device.empty() && flags.device != own)
-    fail("the plan was emitted for the {}; emit it again with --device {}", own, flags.device);
-  const auto devices = std::make_shared<runtime::Devices>(
-      scope, plan.devices(), onGpu ? runtime::selectedGpus(plan.devices()) : std::vector<int>());
+  const auto devices = devicesFor(plan.trainer().main(), plan.devices(), flags, scope);
   runtime::Replicas main(plan.trainer().main(), devices, threads);
-  // Files are opened before waiting for anyone. Fake data and the order need the common seed.
-  const auto open = [&] {
-    return openData(run, Split::Train, main.first().function(), role.worker_num() * plan.devices(),
-                    threads);
+  // Files are opened before waiting for anyone, and again if the common seed is another.
+  const auto find = [&] {
+    return Data(run, main.first().function(), role.worker_num() * plan.devices(), threads);
   };
-  std::shared_ptr<const Dataset> data = run.use_fake_data() ? nullptr : open();
+  Data source = find();
+  std::shared_ptr<const Dataset> data = source.open(Split::Train);
   std::optional<Tester> tester;
-  if (run.with_test() && role.is_first_worker()) tester.emplace(plan, *devices, threads);
-  run.set_seed(session.agreeOn(run.seed()));
-  if (!data) data = open();
+  if (run.with_test() && role.is_first_worker())
+    tester.emplace(plan, devices->load(0, plan.test(), threads), source, flags.predictions);
+  if (const std::uint64_t seed = session.agreeOn(run.seed()); seed != run.seed()) {
+    run.set_seed(seed);
+    data = find().open(Split::Train);
+  }
   const bool shuffles = !run.no_random() && !run.use_fake_data();
   Lookahead batches(data,
                     {.batch_size = run.batch_size() * plan.devices(),
                      .shuffle = shuffles,
                      .seed = run.seed(),
                      .worker_index = role.worker_index(),
-                     .worker_num = role.worker_num()},
+                     .worker_num = role.worker_num(),
+                     .batch_tokens = run.batch_tokens() * plan.devices(),
+                     .prefetch = Reader::decodes_images(run.reader()) && !run.use_fake_data() &&
+                                 !session.prefetches(main)},
                     session.prefetches(main));
   const std::int64_t perPass = batches.stepsPerPass();
   const std::int64_t steps = run.has_iterations() ? run.iterations() : run.pass_num() * perPass;
   requireCommon(session, "--batch_size", run.batch_size());
+  requireCommon(session, "--batch_tokens", run.batch_tokens());
   requireCommon(session, "the number of samples in the data", data->size());
   requireCommon(session, "shuffling", shuffles ? 1 : 0);
   std::optional<Report> report;
   if (role.is_first_worker()) report.emplace(flags, steps);
+  const auto test = [&] {
+    report->flush();
+    session.settle();
+    return tester->run();
+  };
   const auto endPass = [&](std::int64_t done) {
     if (!report) return;
     report->flush();
-    if (tester) session.settle();
-    report->endPass((done + perPass - 1) / perPass,
-                    tester ? std::optional(tester->run()) : std::nullopt);
+    report->endPass((done + perPass - 1) / perPass, tester ? std::optional(test()) : std::nullopt);
   };
 
   runStartup(session, std::move(*plan.mutable_trainer()->mutable_startup()), scope, threads);
+  loadWeights(plan, scope, report ? &*report : nullptr);
   setTree(run, scope);
   const std::int64_t bytesAtStart = session.collectiveBytes();
   for (std::int64_t step = 0; step < steps; ++step) {
     if (step > 0 && step % perPass == 0) endPass(step);
+    if (tester && step > 0 && run.eval_steps() > 0 && step % run.eval_steps() == 0)
+      report->addTest(test());
     if (report) report->beginStep();
     const Feeds feeds = batches.of(step);
     if (session.prefetches(main) && step + 1 < steps) session.prefetch(main, batches.of(step + 1));
@@ -169,16 +172,21 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   if (report && !flags.saveDir.empty()) {
     const std::vector names(plan.model_variables().begin(), plan.model_variables().end());
     runtime::saveModel(flags.saveDir, scope, names);
+    source.reader().save_vocabulary(flags.saveDir);
   }
   endPass(steps);
   if (report) report->finish(session.collectiveBytes() - bytesAtStart, session.totals());
   session.finish();
 }
 
-void serve(plan::Role &functions, Session &session, int threads) {
+void serve(plan::Plan &plan, int server, Session &session, int threads) {
   const Scope scope;
+  plan::Role &functions = *plan.mutable_servers(server);
   runtime::CpuExecutable main(std::move(*functions.mutable_main()), scope, threads);
-  runStartup(session, std::move(*functions.mutable_startup()), scope, threads);
+  runStartup(session, std::move(*functions.mutable_startup()), scope, threads, [&] {
+    if (!plan.run().init_from().empty())
+      runtime::loadBlocks(plan.run().init_from(), scope, plan.job(), server, /*pretrained=*/true);
+  });
   session.serve(main);
 }
 
@@ -190,13 +198,13 @@ void runPlan(const RoleMaker &role, const RunFlags &flags,
   try {
     if (!flags.saveDir.empty() && role.is_first_worker()) runtime::requireSavable(flags.saveDir);
     plan::Plan plan = makePlan();
-    if (!flags.testDataPath.empty() && !plan.run().with_test()) {
-      fail("--test_data_path has no effect without --with_test");
-    }
+    flags.requireEffect(plan);
     session.emplace(role, plan.job());
     const auto threads = static_cast<int>(flags.threads.value_or(runtime::threadShare(role)));
     if (role.is_server()) {
-      serve(*plan.mutable_servers(role.server_index()), *session, threads);
+      serve(plan, role.server_index(), *session, threads);
+    } else if (plan.run().infer_only()) {
+      infer(plan, flags, *session, threads);
     } else {
       train(plan, role, flags, *session, threads);
     }

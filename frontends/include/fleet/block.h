@@ -35,6 +35,9 @@ class Block {
   /// as the inputs and outputs of other ops.
   [[nodiscard]] std::vector<OpDesc> ops() const;
 
+  /// The names and shapes of the parameters that are trained, which leaves out frozen ones.
+  [[nodiscard]] std::map<std::string, Shape> all_parameters() const;
+
   /// Declares a variable of the scope, which the startup program fills with `value`.
   void create_var(const std::string &name, const Shape &shape, double value = 0,
                   DType dtype = DType::Float32, Where where = Where::current()) const;

@@ -6,14 +6,18 @@
 #include "fleet/auc.h"
 #include "fleet/block.h"
 #include "fleet/data_loader.h"
+#include "fleet/detection_layers.h"
 #include "fleet/error.h"
+#include "fleet/evaluation.h"
 #include "fleet/executor.h"
 #include "fleet/file_dataset.h"
 #include "fleet/layers.h"
 #include "fleet/optimizer.h"
 #include "fleet/parallel.h"
+#include "fleet/reader.h"
 #include "fleet/role_maker.h"
 #include "fleet/safetensors.h"
+#include "fleet/sequence_layers.h"
 #include "fleet/strategy.h"
 #include "fleet/transpiler.h"
 #include "fleet/tree.h"
@@ -82,6 +86,11 @@ void save_persistables(const Executor &executor, const std::filesystem::path &di
 /// Loads the variables that this trainer holds itself, after the startup program. Every trainer
 /// must call it. Those that servers hold are for init_server().
 void load_persistables(const Executor &executor, const std::filesystem::path &model);
+
+/// Starts from a model that need not be this program's, such as one of Hugging Face, and says what
+/// it has loaded and what starts fresh. Every process calls it: a trainer after the startup
+/// program, and a server after init_server(). The executor is the trainer's.
+void init_from(const std::filesystem::path &model, const Executor &executor = Executor());
 
 namespace metrics {
 

@@ -30,7 +30,7 @@ Variable operator*(const Operand &x, const Operand &y);
 Variable operator/(const Operand &x, const Operand &y);
 Variable operator-(const Operand &x);
 
-enum class Act : std::uint8_t { None, Relu, LeakyRelu, Sigmoid, Tanh, Softmax };
+enum class Act : std::uint8_t { None, Relu, LeakyRelu, Sigmoid, Tanh, Softmax, Gelu };
 
 namespace layers {
 
@@ -45,6 +45,16 @@ Variable data(const std::string &name, const Shape &shape, DType dtype = DType::
 Variable ragged_data(const std::string &name, std::int64_t max_length,
                      Where where = Where::current());
 
+struct SequenceDataOptions {
+  Shape shape;  ///< Of one position.
+  DType dtype = DType::Int64;
+  std::optional<Variable> like;  ///< Another such input, which is always fed as many positions.
+};
+/// An input of [batch, length, ...], whose length may change from step to step with no new compile.
+/// Ids are padded with -1, as for `ragged_data`. A program can have four independent lengths.
+Variable sequence_data(const std::string &name, const SequenceDataOptions &options = {},
+                       Where where = Where::current());
+
 /// A parameter of one's own, by default with Xavier's initial values.
 Variable create_parameter(const Shape &shape, const ParamAttr &attr = {},
                           Where where = Where::current());
@@ -53,15 +63,19 @@ Variable create_parameter(const Shape &shape, const ParamAttr &attr = {},
 Variable fill_constant(const Shape &shape, double value, DType dtype = DType::Float32,
                        Where where = Where::current());
 
+/// Int64 in the shape of `like`: each element is its own index along `axis`.
+Variable positions(const Variable &like, int axis, Where where = Where::current());
+
 //===-- Networks ----------------------------------------------------------------------------===//
 
 struct FcOptions {
   Act act = Act::None;
-  int num_flatten_dims = 1;  ///< The dimensions from this one on are the features.
+  int num_flatten_dims = 1;  ///< The dimensions from this one on are the features. -1 is the last.
   ParamAttr param_attr;      ///< For several inputs, its name gets the suffixes `_0`, `_1`, ...
   std::optional<ParamAttr> bias_attr = ParamAttr();  ///< `std::nullopt` for no bias.
+  bool transpose_weight =
+      false;  ///< The weight is [size, features], as PyTorch and embeddings store it.
 };
-
 /// input × weight + bias. The weight is [features, size].
 Variable fc(const Variable &input, std::int64_t size, const FcOptions &options = {},
             Where where = Where::current());
@@ -84,10 +98,10 @@ struct Conv2dOptions {
   Act act = Act::None;
   ParamAttr param_attr;
   std::optional<ParamAttr> bias_attr = ParamAttr();  ///< `std::nullopt` for no bias.
+  std::int64_t groups = 1;  ///< With as many as there are channels, it is depthwise.
 };
-
-/// Images are [batch, channels, height, width]; the filter is [num_filters, channels, height,
-/// width].
+/// Images are [batch, channels, height, width]; the filter is [num_filters, channels / groups,
+/// height, width].
 Variable conv2d(const Variable &input, std::int64_t num_filters, Size2d filter_size,
                 const Conv2dOptions &options = {}, Where where = Where::current());
 
@@ -121,6 +135,15 @@ struct BatchNormOptions {
 Variable batch_norm(const Variable &input, const BatchNormOptions &options = {},
                     Where where = Where::current());
 
+struct LayerNormOptions {
+  double epsilon = 1e-5;
+  ParamAttr param_attr;
+  ParamAttr bias_attr;
+};
+/// Normalises along the last dimension.
+Variable layer_norm(const Variable &input, const LayerNormOptions &options = {},
+                    Where where = Where::current());
+
 struct EmbeddingOptions {
   bool is_sparse = false;  ///< The gradient holds only the rows that were looked up.
   /// Sparse, and any id but -1 may have a row, which is made when it is first updated. The number
@@ -144,9 +167,9 @@ Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOption
 
 enum class SequencePool : std::uint8_t { Sum, Average, Sqrt, Max, First, Last };
 
-/// Pools [batch, length, ...] over each sample's list, whose length comes from the `ragged_data`
-/// that `input` was computed from. `Sqrt` is the sum over the length's root. An empty list gives
-/// zeros.
+/// Pools [batch, length, ...] over each sample's list, whose length comes from the `ragged_data` or
+/// `sequence_data` that `input` was computed from. `Sqrt` is the sum over the length's root. An
+/// empty list gives zeros.
 Variable sequence_pool(const Variable &input, SequencePool pool_type,
                        Where where = Where::current());
 
@@ -186,6 +209,8 @@ TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_
 
 Variable relu(const Variable &x, Where where = Where::current());
 Variable leaky_relu(const Variable &x, double alpha = 0.02, Where where = Where::current());
+/// With `approximate`, by the hyperbolic tangent, as in GPT-2.
+Variable gelu(const Variable &x, bool approximate = false, Where where = Where::current());
 Variable sigmoid(const Variable &x, Where where = Where::current());
 Variable tanh(const Variable &x, Where where = Where::current());
 Variable exp(const Variable &x, Where where = Where::current());
@@ -193,6 +218,7 @@ Variable log(const Variable &x, Where where = Where::current());
 Variable sqrt(const Variable &x, Where where = Where::current());
 Variable square(const Variable &x, Where where = Where::current());
 Variable abs(const Variable &x, Where where = Where::current());
+Variable erf(const Variable &x, Where where = Where::current());
 Variable cos(const Variable &x, Where where = Where::current());
 Variable floor(const Variable &x, Where where = Where::current());
 /// Along the last dimension.
@@ -222,6 +248,9 @@ Variable elementwise_pow(const Operand &x, const Operand &y,
 
 Variable less_than(const Operand &x, const Operand &y);
 Variable greater_than(const Operand &x, const Operand &y);
+Variable less_equal(const Operand &x, const Operand &y);
+Variable greater_equal(const Operand &x, const Operand &y);
+Variable not_equal(const Operand &x, const Operand &y);
 Variable equal(const Operand &x, const Operand &y);
 /// `x` where `condition` holds, and `y` elsewhere.
 Variable where(const Operand &condition, const Operand &x, const Operand &y);
@@ -243,10 +272,25 @@ Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &optio
 Variable concat(const std::vector<Variable> &inputs, int axis = 0, Where where = Where::current());
 /// In `shape`, 0 keeps the input's size, and one -1 takes what is left.
 Variable reshape(const Variable &x, const Shape &shape, Where where = Where::current());
+/// Adds a dimension of size 1, which becomes `axis`.
+Variable unsqueeze(const Variable &x, int axis, Where where = Where::current());
+/// Each sample `times` in a row, as the hypotheses of a beam search need it.
+Variable repeat_samples(const Variable &x, std::int64_t times, Where where = Where::current());
 Variable transpose(const Variable &x, const std::vector<int> &perm, Where where = Where::current());
 /// Positions `start` up to, but not including, `end` along `axis`, which is not the batch.
 Variable slice(const Variable &x, int axis, std::int64_t start, std::int64_t end,
                Where where = Where::current());
+
+/// Picks along dimension 1 of `x`, by int64 `positions` [batch, count]. One that `x` lacks, such as
+/// -1, gives zeros.
+Variable take(const Variable &x, const Variable &positions, Where where = Where::current());
+
+struct TopK {
+  Variable values, indices;
+};
+/// The `k` largest along the last dimension, in falling order. The first wins a tie. It takes `k`
+/// passes, and `k` is at most 64.
+TopK topk(const Variable &x, std::int64_t k, Where where = Where::current());
 
 struct ReduceOptions {
   std::vector<int> dim;  ///< Empty means all.
@@ -273,7 +317,8 @@ struct CrossEntropyOptions {
   std::int64_t ignore_index = -100;  ///< A sample with this label has no loss.
 };
 
-/// Each sample's loss, [batch, 1], from probabilities and int64 labels [batch, 1].
+/// Each sample's loss, [batch, 1], from probabilities and int64 labels [batch, 1]. Sequences work
+/// likewise, and their labels need no last dimension of 1.
 Variable cross_entropy(const Variable &input, const Variable &label,
                        const CrossEntropyOptions &options = {}, Where where = Where::current());
 /// The same from logits.
@@ -283,6 +328,9 @@ Variable softmax_with_cross_entropy(const Variable &logits, const Variable &labe
 /// (input - label)², element by element.
 Variable square_error_cost(const Variable &input, const Variable &label,
                            Where where = Where::current());
+/// For each label: 1 if it is among the `k` best classes, and else 0, as for a label of -1.
+Variable in_top_k(const Variable &input, const Variable &label, std::int64_t k = 1,
+                  Where where = Where::current());
 /// The share of all trainers' samples whose label is among the `k` best classes.
 Variable accuracy(const Variable &input, const Variable &label, std::int64_t k = 1,
                   Where where = Where::current());

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <string>
 
@@ -25,7 +26,7 @@ using Where = std::source_location;
 class Variable {
  public:
   [[nodiscard]] const std::string &name() const { return name_; }
-  /// With -1 for a size that depends on the batch.
+  /// With -1 for a size that depends on the batch or on a length.
   [[nodiscard]] Shape shape() const;
   [[nodiscard]] DType dtype() const;
 
@@ -61,6 +62,15 @@ class Program {
   /// program. The default is 0, so runs repeat.
   void set_random_seed(std::uint64_t seed) const;
   [[nodiscard]] std::uint64_t random_seed() const;
+
+  /// Says that the loss is a mean of `count` terms, such as tokens, rather than of the samples.
+  /// Gradient merge and testing then weigh each batch by that.
+  void set_loss_count(const Variable &count) const;
+  [[nodiscard]] std::optional<Variable> loss_count() const;
+
+  /// Stops training the parameters whose names begin with `prefix`, and returns their number. It
+  /// must come before `minimize`.
+  std::int64_t freeze(const std::string &prefix) const;  // NOLINT(modernize-use-nodiscard)
 
   /// The variable with this name. Throws if there is none.
   [[nodiscard]] Variable var(const std::string &name) const;

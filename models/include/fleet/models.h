@@ -2,19 +2,34 @@
 
 // Predefined models. Each adds its layers to the default main program. fleet/tdm.h has one more.
 
+#include <map>
 #include <string>
 
 #include "fleet/optimizer.h"
 
 namespace fleet::models {
 
+/// Something that testing reports. `metrics::Evaluation` lists the kinds.
+struct Measure {
+  std::string name;
+  std::string kind;
+  std::vector<Variable> from;
+};
+
 struct Model {
   Variable loss;
   std::optional<Variable> accuracy;
-  Optimizer optimizer;  ///< The one that the model is usually trained with.
-  std::string
-      reader;  ///< The format of its data: "idx", "cifar10", "criteo", "ngrams" or "values".
+  Optimizer optimizer;                 ///< The one that the model is usually trained with.
+  std::string reader;                  ///< The format of its data, as `Reader` names it.
   std::optional<Variable> prediction;  ///< The probabilities, if the model is judged by their AUC.
+  std::optional<Variable> logits;
+  std::optional<Variable> output;  ///< What it predicts: probabilities, ids or detections.
+  std::vector<Measure> measures;
+  std::vector<Variable> checkpoints;  ///< For recompute: the results of its blocks.
+  // For a model of sequences:
+  std::int64_t seq_len = 0;
+  std::int64_t vocab_size = 0;
+  std::int64_t batch_tokens = 0;  ///< If it is batched by tokens.
 };
 
 /// Two convolutions and a classifier. Inputs: `pixel` [1, 28, 28] and `label` [1], of 10 classes.
@@ -46,5 +61,36 @@ struct Word2vecOptions {
 /// Paddle's word2vec, which learns its vectors by predicting the next word. Inputs: `context`
 /// [context] and `next_word` [1].
 [[nodiscard]] Model word2vec(const Word2vecOptions &options = {});
+
+//===-- Images and sequences ----------------------------------------------------------------===//
+
+/// docs/models.md has each model's sizes and defaults. A model refuses an option that it has no use
+/// for.
+struct Options {
+  /// "base" is the published one, "mini" suits two cores and "tiny" tests. Some have larger ones.
+  std::string size = "base";
+  std::optional<std::string> data_set;  ///< "flowers", "imagenet" or "cifar10"
+  std::optional<std::string> task;      ///< "pretrain" or "classify"
+  std::optional<std::int64_t> class_num, image_size, vocab_size, seq_len, beam_size;
+  std::optional<double> dropout;  ///< Replaces each of the model's rates.
+};
+
+/// ResNet-50 with the stride on the 3 × 3 convolutions, under Hugging Face's names; for CIFAR-10,
+/// ResNet-32.
+[[nodiscard]] Model resnet(const Options &options = {});
+[[nodiscard]] Model vgg(const Options &options = {});
+[[nodiscard]] Model se_resnext50(const Options &options = {});
+[[nodiscard]] Model stacked_dynamic_lstm(const Options &options = {});
+[[nodiscard]] Model gru_lm(const Options &options = {});
+[[nodiscard]] Model machine_translation(const Options &options = {});
+[[nodiscard]] Model transformer(const Options &options = {});
+[[nodiscard]] Model crnn_ctc(const Options &options = {});
+[[nodiscard]] Model ssd(const Options &options = {});
+/// These two have Hugging Face's names and layouts.
+[[nodiscard]] Model bert(const Options &options = {});
+[[nodiscard]] Model gpt2(const Options &options = {});
+
+/// Those of the functions above that take Options.
+[[nodiscard]] const std::map<std::string, Model (*)(const Options &)> &by_name();
 
 }  // namespace fleet::models

@@ -24,19 +24,14 @@ void checkThreads(int threads) {
 
 void checkPaddedBatch(const Dataset &dataset, std::span<const std::int64_t> samples,
                       std::span<const Tensor> batch) {
-  std::vector<Slot> slots = dataset.slots();
-  std::vector<int> padded;
-  for (int i = 0; i < std::min(std::ssize(slots), std::ssize(batch)); ++i) {
-    if (slots[i].shape[0] != kAnyLength || batch[i].shape().size() < 2) continue;
-    slots[i].shape[0] = batch[i].shape()[1];
-    padded.push_back(i);
-  }
+  const std::vector<Slot> slots = dataset.slots();
   checkBatch(slots, dataset.size(), samples, batch);
-  for (const int slot : padded) {
+  for (int slot = 0; slot < std::ssize(slots); ++slot) {
+    if (!hasAnyLength(slots[slot])) continue;
     for (const std::int64_t sample : samples) {
-      if (dataset.length(sample, slot) <= slots[slot].shape[0]) continue;
+      if (dataset.length(sample, slot) <= batch[slot].shape()[1]) continue;
       fail("sample {} has length {} in slot {}, but the batch has room for {}", sample,
-           dataset.length(sample, slot), slot, slots[slot].shape[0]);
+           dataset.length(sample, slot), slot, batch[slot].shape()[1]);
     }
   }
 }

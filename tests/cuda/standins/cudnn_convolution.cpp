@@ -65,8 +65,10 @@ void Convolution::verify() const {
   expect(x.id != w.id && x.id != y.id && w.id != y.id, "cuDNN: two tensors share an id");
   expect(x.format == w.format && x.format == y.format, "cuDNN: x is {}, w is {} and y is {}",
          nameOf(x.format), nameOf(w.format), nameOf(y.format));
-  expect(x.sizes[0] == y.sizes[0] && x.sizes[1] == w.sizes[1] && w.sizes[0] == y.sizes[1],
-         "cuDNN: the batches or channels of {} differ; groups have no stand-in", str());
+  expect(x.sizes[0] == y.sizes[0] && w.sizes[0] == y.sizes[1],
+         "cuDNN: the batches or outputs of {} differ", str());
+  expect(x.sizes[1] % w.sizes[1] == 0 && w.sizes[0] % (x.sizes[1] / w.sizes[1]) == 0,
+         "cuDNN: the channels of {} do not make groups", str());
   for (int i = 0; i < 2; ++i) {
     expect(strides[i] > 0 && dilations[i] > 0 && before[i] >= 0 && after[i] >= 0,
            "cuDNN: a stride, dilation or padding of {} is too small", str());
@@ -92,15 +94,20 @@ void Convolution::compute(const std::array<void *, 3> &data, bool tf32) const {
 
   std::vector<double> sums(dense[out].size());
   const int64_t cs = tensors[kW].sizes[1], ks = tensors[kW].sizes[0];
-  forEachTap(*this, [&](int64_t from, int64_t tap, int64_t to) {
-    const float *x = &dense[kX][from * cs], *y = &dense[kY][to * ks];
-    const float *w = &dense[kW][tap * cs * ks];
-    if (direction == kForward) {
-      for (int64_t c = 0; c < cs; ++c) addScaled(&sums[to * ks], x[c], w + c * ks, ks);
-    } else if (direction == kBackwardData) {
-      for (int64_t k = 0; k < ks; ++k) addScaled(&sums[from * cs], y[k], w + k * cs, cs);
-    } else {
-      for (int64_t c = 0; c < cs; ++c) addScaled(&sums[(tap * cs + c) * ks], x[c], y, ks);
+  const int64_t groups = tensors[kX].sizes[1] / cs, own = ks / groups;
+  forEachTap(*this, [&](int64_t pixel, int64_t tap, int64_t result) {
+    for (int64_t group = 0, first = 0; group < groups; ++group, first += own) {
+      const int64_t from = (pixel * groups + group) * cs, to = result * ks + first;
+      const float *x = &dense[kX][from], *y = &dense[kY][to];
+      const float *w = &dense[kW][tap * cs * ks];
+      if (direction == kForward) {
+        for (int64_t c = 0; c < cs; ++c) addScaled(&sums[to], x[c], w + c * ks + first, own);
+      } else if (direction == kBackwardData) {
+        for (int64_t k = 0; k < own; ++k) addScaled(&sums[from], y[k], w + (first + k) * cs, cs);
+      } else {
+        for (int64_t c = 0; c < cs; ++c)
+          addScaled(&sums[(tap * cs + c) * ks + first], x[c], y, own);
+      }
     }
   });
 

@@ -11,6 +11,7 @@ fleet_test(text_test
 fleet_test(sequence_test
   SOURCES sequence_loader_test.cpp text_metrics_test.cpp text_sets_test.cpp tokenizer_test.cpp
   LIBRARIES fleet_data ZLIB::ZLIB)
+
 fleet_test(image_test
   SOURCES detection_map_test.cpp image_file_test.cpp labelled_images_test.cpp line_images_test.cpp
           voc_test.cpp

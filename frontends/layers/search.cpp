@@ -1,0 +1,174 @@
+// Finding the largest elements, and the best sequences.
+
+#include "fleet/sequence_layers.h"
+#include "frontends/layers/layer.h"
+
+namespace fleet {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+/// Positions are compared as floats, which are exact up to here.
+constexpr int64_t kMostPositions = int64_t{1} << 24;
+/// The score of a hypothesis that cannot be. Sums of it stay finite.
+constexpr double kImpossible = -1e30;
+
+}  // namespace
+
+Best frontend::largest(const Expr &x) {
+  Builder &b = x.builder();
+  const Extents shape = x.shape();
+  const int64_t last = std::ssize(shape) - 1;
+  const Expr most = b.reduce(Reduction::Max, x, last);
+  // A row of NaN has no element below its maximum, and so gives its first.
+  const Expr isLess = compare(x, Predicate::Lt, b.spread(most, shape, last));
+  const Expr order = b.select(isLess, -kMostPositions, -b.toFloats(b.iota(shape, last)));
+  return {most, b.toIndices(-b.reduce(Reduction::Max, order, last))};
+}
+
+Best frontend::largest(Expr x, int64_t count) {
+  Builder &b = x.builder();
+  Extents column = x.shape();
+  column.back() = 1;
+  SmallVector<Value> values;
+  SmallVector<Value> positions;
+  while (std::ssize(values) < count) {
+    const Best best = largest(x);
+    values.push_back(b.reshape(best.values, column));
+    positions.push_back(b.reshape(best.positions, column));
+    x = b.select(b.oneHot(positions.back(), x.shape()), -std::numeric_limits<double>::infinity(),
+                 x);
+  }
+  return {b.concat(values, column.size() - 1), b.concat(positions, column.size() - 1)};
+}
+
+namespace layers {
+namespace {
+
+/// The hypotheses of a search, each [batch, beam, ...].
+struct Hypotheses {
+  static constexpr size_t kFields = 4;
+
+  Expr scores, last, isOver, tokens;
+};
+
+/// The best continuations, and the hypothesis that each continues.
+std::pair<Hypotheses, Expr> advance(const Hypotheses &now, const Expr &logits, const Expr &position,
+                                    const BeamSearchOptions &options) {
+  Builder &b = logits.builder();
+  const Extents beams = now.scores.shape();
+  const int64_t classes = logits.shape()[1].constant();
+  const Extents choices = {beams[0], beams[1], classes};
+  const auto end = static_cast<double>(options.end_token);
+
+  // One that is over goes on with the end token, at no cost.
+  const Expr idling = b.select(compare(b.iota(choices, 2), Predicate::Eq, end), 0.0, kImpossible);
+  const Expr gains = b.select(b.spread(now.isOver, choices, 2), idling,
+                              b.reshape(b.apply<LogSoftmaxOp>(logits), choices));
+  const Expr totals = b.spread(now.scores, choices, 2) + gains;
+  const Best best = largest(b.reshape(totals, {beams[0], beams[1] * classes}), options.beam_size);
+
+  Expr parents = b.constant(0, best.positions.getType());
+  for (int64_t beam = 1; beam < options.beam_size; ++beam)
+    parents = parents + b.toIndices(compare(best.positions, Predicate::Ge,
+                                            static_cast<double>(beam * classes)));
+  const Expr last = best.positions - parents * static_cast<double>(classes);
+  const Expr isOver = compare(last, Predicate::Eq, end);
+  const Extents shape = now.tokens.shape();
+  const Expr tokens =
+      b.select(compare(b.iota(shape, 2), Predicate::Eq, position),
+               b.spread(b.select(isOver, -1.0, last), shape, 2), b.take(now.tokens, parents));
+  return {{best.values, last, isOver, tokens}, parents};
+}
+
+/// Gives each hypothesis the state of the one that it continues.
+Value follow(const Expr &state, const Expr &parents) {
+  Builder &b = state.builder();
+  Extents beams = parents.shape();
+  llvm::append_range(beams, llvm::drop_begin(state.shape()));
+  return b.reshape(b.take(b.reshape(state, beams), parents), state.shape());
+}
+
+}  // namespace
+
+TopK topk(const Variable &x, std::int64_t k, Where where) {
+  Layer layer("topk", where);
+  const Expr input = layer.floats(x);
+  const Extent size = input.shape()[layer.dim(input, -1)];
+  const int64_t available = size.isLength() ? 1 : size.constant();
+  if (k < 1 || k > std::min(available, kMostLargest) || available > kMostPositions) {
+    layer.refuse("cannot take the {} largest of {}; the limits are {} of {}", k, size.str(),
+                 kMostLargest, kMostPositions);
+  }
+  const Best best = largest(input, k);
+  return {layer.finish(best.values), layer.finish(best.positions)};
+}
+
+Beams beam_search(const Variables &initial, const DecoderStep &step,
+                  const BeamSearchOptions &options, Where where) {
+  Layer layer("beam_search", where);
+  Builder &b = layer.b;
+  if (options.beam_size < 1 || options.beam_size > kMostLargest || options.max_length < 1 ||
+      options.max_length > kLongest) {
+    layer.refuse(
+        "beam_size must be from 1 to {} and max_length from 1 to {}, but they are {} and {}",
+        kMostLargest, kLongest, options.beam_size, options.max_length);
+  }
+  const Extents beams = {Dim::Batch, options.beam_size};
+  const Extents shape = {Dim::Batch, options.beam_size, options.max_length};
+  const Extent rows = product(beams);
+  Builder::Loop loop{
+      .steps = options.max_length,
+      .initial = {b.select(compare(b.iota(beams, 1), Predicate::Eq, 0.0), 0.0, kImpossible),
+                  layer.constant(static_cast<double>(options.start_token), beams, DType::Int64),
+                  layer.constant(0, beams, DType::Bool), layer.constant(-1, shape, DType::Int64)},
+      .sequences = {b.iota({options.max_length}, 0)}};
+  for (const Variable &state : initial) {
+    const Expr value = layer.use(state);
+    if (value.shape().empty() || value.shape()[0] != Dim::Batch)
+      layer.refuse("state '{}' needs a row for each sample, but is {}", state.name(),
+                   describe(value.shape()));
+    loop.initial.push_back(repeatSamples(b, value, options.beam_size));
+  }
+
+  const ScanValues found = layer.scan(loop, [&](ValueRange carried, ValueRange slices) {
+    const Hypotheses now{b(carried[0]), b(carried[1]), b(carried[2]), b(carried[3])};
+    const Variable ids = layer.lend(b.reshape(now.last, {rows, 1}));
+    const Variable position = layer.lend(slices[0]);
+    Variables states;
+    for (const Value state : carried.drop_front(Hypotheses::kFields))
+      states.push_back(layer.lend(state));
+    const ScanResult result = step(ids, position, states);
+    if (result.outputs.size() != 1 || result.states.size() != states.size())
+      layer.refuse("the step must give the logits and {} state(s)", states.size());
+    const Expr logits = layer.use(result.outputs[0], DType::Float32, 2, "a matrix");
+    const int64_t classes = logits.shape()[1].constant();
+    if (logits.shape()[0] != rows || options.end_token < 0 || options.end_token >= classes ||
+        classes * options.beam_size > kMostPositions) {
+      layer.refuse(
+          "the logits must be [{}, classes], with the end token {} among at most {} classes, not "
+          "{}",
+          rows.str(), options.end_token, kMostPositions / options.beam_size,
+          describe(logits.shape()));
+    }
+    const auto [next, parents] = advance(now, logits, b(slices[0]), options);
+    ScanValues yielded{.carried = {next.scores, next.last, next.isOver, next.tokens}};
+    for (const Variable &state : result.states) {
+      const Expr value = layer.use(state);
+      const bool fits = value.getType() == carried[yielded.carried.size()].getType();
+      yielded.carried.push_back(fits ? follow(value, parents) : Value(value));
+    }
+    return yielded;
+  });
+
+  const Expr tokens = b(found.carried[3]);
+  const Expr lengths =
+      b.sum(b.toFloats(compare(tokens, Predicate::Ge, 0.0)), 2) + b.toFloats(found.carried[2]);
+  const Expr ranked = b(found.carried[0]) * b.exp(b.log(lengths) * -options.length_penalty);
+  const Expr order = largest(ranked, options.beam_size).positions;
+  return {layer.finish(b.take(tokens, order)), layer.finish(b.take(found.carried[0], order))};
+}
+
+}  // namespace layers
+}  // namespace fleet

@@ -1,0 +1,110 @@
+#include "fleet/applications.h"
+
+namespace fleet::applications {
+namespace {
+
+constexpr std::int64_t kBatchSize = 32;
+
+models::Options forImagenet(models::Options options) {
+  if (!options.data_set) options.data_set = "imagenet";
+  return options;
+}
+
+models::Options enlarged(models::Options options) {
+  if (options.size == "base") options.size = "large";
+  return options;
+}
+
+}  // namespace
+
+Application::Application(models::Model model) : Model(std::move(model)) {
+  for (const OpDesc &op : program.global_block().ops()) {
+    if (op.type == "feed") inputs.push_back(program.var(op.outputs.at(0)));
+  }
+  if (accuracy) measures.insert(measures.begin(), {"accuracy", "mean", {*accuracy}});
+  for (const models::Measure &measure : measures) {
+    if (measure.kind == "mean") target.push_back(measure.from.at(0));
+  }
+}
+
+ReaderOptions Application::reading(const std::filesystem::path &path,
+                                   const LoaderOptions &options) const {
+  ReaderOptions files{.format = reader,
+                      .data_path = path,
+                      .vocab_path = options.vocab_path,
+                      .vocab_size = vocab_size,
+                      .seq_len = seq_len,
+                      .source_lang = options.source_lang,
+                      .target_lang = options.target_lang,
+                      .seed = program.random_seed(),
+                      .threads = options.threads};
+  for (const Variable &input : inputs) {
+    const Shape shape = input.shape();
+    files.slots.push_back({input.dtype(), {shape.begin() + 1, shape.end()}});
+  }
+  return files;
+}
+
+DataLoader Application::get_train_dataloader(const std::filesystem::path &path,
+                                             const LoaderOptions &options) {
+  train_path_ = path;
+  return get_train_dataloader(Reader(reading(path, options)).open(Split::Train), options);
+}
+
+DataLoader Application::get_val_dataloader(const std::filesystem::path &path,
+                                           const LoaderOptions &options) const {
+  ReaderOptions files = reading(train_path_.empty() ? path : train_path_, options);
+  files.test_data_path = path;
+  return get_val_dataloader(Reader(files).open(Split::Test), options);
+}
+
+DataLoader Application::get_train_dataloader(std::shared_ptr<const Dataset> data,
+                                             const LoaderOptions &options) const {
+  return {std::move(data),
+          {.batch_size = options.batch_size.value_or(kBatchSize),
+           .shuffle = options.shuffle,
+           .seed = program.random_seed(),
+           .worker_index = is_server() ? 0 : worker_index(),
+           .worker_num = worker_num(),
+           .batch_tokens = options.batch_tokens.value_or(options.batch_size ? 0 : batch_tokens),
+           .prefetch = true}};
+}
+
+DataLoader Application::get_val_dataloader(std::shared_ptr<const Dataset> data,
+                                           const LoaderOptions &options) const {
+  return {std::move(data),
+          {.batch_size = options.batch_size.value_or(kBatchSize),
+           .batch_tokens = options.batch_tokens.value_or(options.batch_size ? 0 : batch_tokens),
+           .prefetch = true}};
+}
+
+Application Resnet50(models::Options options) {
+  return Application(models::resnet(forImagenet(std::move(options))));
+}
+Application VGG16(models::Options options) {
+  return Application(models::vgg(enlarged(forImagenet(std::move(options)))));
+}
+Application SEResNeXt50(models::Options options) {
+  return Application(models::se_resnext50(forImagenet(std::move(options))));
+}
+Application StackedLstm(const models::Options &options) {
+  return Application(models::stacked_dynamic_lstm(options));
+}
+Application GruLm(const models::Options &options) { return Application(models::gru_lm(options)); }
+Application Seq2Seq(const models::Options &options) {
+  return Application(models::machine_translation(options));
+}
+Application Transformer(const models::Options &options) {
+  return Application(models::transformer(options));
+}
+Application CrnnCtc(const models::Options &options) {
+  return Application(models::crnn_ctc(options));
+}
+Application Ssd(const models::Options &options) { return Application(models::ssd(options)); }
+Application BertBase(const models::Options &options) { return Application(models::bert(options)); }
+Application BertLarge(models::Options options) {
+  return Application(models::bert(enlarged(std::move(options))));
+}
+Application Gpt2(const models::Options &options) { return Application(models::gpt2(options)); }
+
+}  // namespace fleet::applications

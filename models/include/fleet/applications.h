@@ -1,0 +1,119 @@
+#pragma once
+
+// FleetX's toolkit: a model in one line, its data in another, and a trainer. examples/resnet50.cpp
+// shows it.
+
+#include "fleet/fleet.h"
+#include "fleet/models.h"
+
+namespace fleet::applications {
+
+struct LoaderOptions {
+  /// Per trainer. By default 32 samples, or the model's own number of tokens.
+  std::optional<std::int64_t> batch_size, batch_tokens;
+  bool shuffle = true;               ///< Of training data.
+  std::filesystem::path vocab_path;  ///< By default, the vocabulary is that of the training data.
+  std::string source_lang = "en";
+  std::string target_lang = "de";
+  int threads = 4;  ///< That decode images.
+};
+
+/// A model in the default main program, which has no other inputs.
+class Application : public models::Model {
+ public:
+  explicit Application(models::Model model);
+
+  /// This trainer's part of a file or a folder, as `--data_path` takes it.
+  [[nodiscard]] DataLoader get_train_dataloader(const std::filesystem::path &path,
+                                                const LoaderOptions &options = {});
+  /// All of a file, or of a folder's test data.
+  [[nodiscard]] DataLoader get_val_dataloader(const std::filesystem::path &path,
+                                              const LoaderOptions &options = {}) const;
+  /// The same for one's own data, with a slot for each of `inputs`. `make_dataset` makes them of a
+  /// function.
+  [[nodiscard]] DataLoader get_train_dataloader(std::shared_ptr<const Dataset> data,
+                                                const LoaderOptions &options = {}) const;
+  [[nodiscard]] DataLoader get_val_dataloader(std::shared_ptr<const Dataset> data,
+                                              const LoaderOptions &options = {}) const;
+
+  Program program = default_main_program();
+  std::vector<Variable> inputs;
+  std::vector<Variable> target;  ///< Its accuracies.
+
+ private:
+  [[nodiscard]] ReaderOptions reading(const std::filesystem::path &path,
+                                      const LoaderOptions &options) const;
+
+  std::filesystem::path train_path_;
+};
+
+// Each has the published size, unless the options name another. Those of images are for ImageNet.
+Application Resnet50(models::Options options = {});
+Application VGG16(models::Options options = {});
+Application SEResNeXt50(models::Options options = {});
+Application StackedLstm(const models::Options &options = {});
+Application GruLm(const models::Options &options = {});
+Application Seq2Seq(const models::Options &options = {});
+Application Transformer(const models::Options &options = {});
+Application CrnnCtc(const models::Options &options = {});
+Application Ssd(const models::Options &options = {});
+Application BertBase(const models::Options &options = {});
+Application BertLarge(models::Options options = {});
+Application Gpt2(const models::Options &options = {});
+
+struct TrainConfigs {
+  double lr = 1e-4;
+  double momentum = 0.9;
+  double beta1 = 0.9;
+  double beta2 = 0.997;
+  double epsilon = 1e-9;
+  std::int64_t batch_size = 32;
+  std::int64_t epoch = 1;
+  std::filesystem::path download_config;
+};
+/// Reads a flag for each field. After --help or a mistake, it prints and exits.
+[[nodiscard]] TrainConfigs parse_train_configs(int argc, const char *const *argv);
+
+struct TrainerOptions {
+  std::filesystem::path init_from;  ///< For fleet::init_from().
+};
+
+/// Making one runs the startup program, so it follows fleet::init() and a distributed `minimize`.
+/// The first trainer prints. On a server, fit() and quick_benchmark() serve until the trainers have
+/// left.
+class Trainer {
+ public:
+  /// Trains for `epoch` passes, and returns the last one's mean loss. The speed that it prints
+  /// leaves out the steps before `start_step`.
+  double fit(const Application &model, DataLoader &loader, std::int64_t epoch,
+             std::int64_t start_step = 10);
+  /// The loss and the model's measures by name, and the mean of each of `target_list` under its
+  /// own.
+  std::map<std::string, double> val(const Application &model, DataLoader &loader,
+                                    const std::vector<Variable> &target_list = {});
+  /// Trains up to `end_step`, and returns the steps per second from `start_step` on.
+  double quick_benchmark(const Application &model, DataLoader &loader, std::int64_t start_step = 20,
+                         std::int64_t end_step = 200);
+
+  [[nodiscard]] const Executor &executor() const { return executor_; }
+
+ protected:
+  Trainer(const Executor &executor, const TrainerOptions &options);
+
+ private:
+  float step(const Application &model, DataLoader &loader);
+
+  Executor executor_;
+  std::int64_t steps_ = 0;
+};
+
+struct CPUTrainer : Trainer {
+  explicit CPUTrainer(const TrainerOptions &options = {}) : Trainer(Executor(), options) {}
+};
+
+/// On the GPU that fleetrun gave this process. With no GPU, it says so and uses the CPU.
+struct MultiGPUTrainer : Trainer {
+  explicit MultiGPUTrainer(const TrainerOptions &options = {});
+};
+
+}  // namespace fleet::applications

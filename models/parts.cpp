@@ -1,0 +1,163 @@
+#include "parts.h"
+
+#include <algorithm>
+
+namespace fleet::models {
+
+using namespace layers;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+std::int64_t classesOf(const Choices &choices, const Options &options) {
+  const std::map<std::string, std::int64_t> classes = {
+      {"flowers", 102}, {"imagenet", 1000}, {"cifar10", 10}};
+  const std::string name = options.data_set.value_or("flowers");
+  if (!classes.contains(name)) choices.refuse("has no data_set '" + name + "'");
+  if (name == "cifar10" && options.image_size)
+    choices.refuse("has no use for image_size on cifar10");
+  return options.class_num.value_or(classes.at(name));
+}
+
+Variable images(std::int64_t size) { return data("pixel", {3, size, size}); }
+
+}  // namespace
+
+const std::map<std::string, Model (*)(const Options &)> &by_name() {
+  static const std::map<std::string, Model (*)(const Options &)> all = {
+      {"resnet", resnet},
+      {"vgg", vgg},
+      {"se_resnext50", se_resnext50},
+      {"stacked_dynamic_lstm", stacked_dynamic_lstm},
+      {"gru_lm", gru_lm},
+      {"machine_translation", machine_translation},
+      {"transformer", transformer},
+      {"crnn_ctc", crnn_ctc},
+      {"ssd", ssd},
+      {"bert", bert},
+      {"gpt2", gpt2}};
+  return all;
+}
+
+Choices::Choices(std::string model, const Options &options, const std::vector<std::string> &used)
+    : model_(std::move(model)), options_(options) {
+  const auto check = [&](const std::string &name, bool isSet) {
+    if (isSet && std::ranges::count(used, name) == 0) refuse("has no use for " + name);
+  };
+  check("data_set", options.data_set.has_value());
+  check("task", options.task.has_value());
+  check("dropout", options.dropout.has_value());
+  const std::map<std::string, std::optional<std::int64_t>> sizes = {
+      {"class_num", options.class_num},
+      {"image_size", options.image_size},
+      {"vocab_size", options.vocab_size},
+      {"seq_len", options.seq_len},
+      {"beam_size", options.beam_size}};
+  for (const auto &[name, size] : sizes) {
+    check(name, size.has_value());
+    if (size && *size < 1) refuse("needs a positive " + name + ", not " + std::to_string(*size));
+  }
+  const bool isRate = options.dropout.value_or(0) >= 0 && options.dropout.value_or(0) < 1;
+  if (!isRate) refuse("needs a dropout of at least 0 and below 1");
+}
+
+ImageInputs::ImageInputs(const Choices &choices, const Options &options, std::int64_t usualSize)
+    : isCifar(options.data_set == "cifar10"),
+      classes(classesOf(choices, options)),
+      pixel(images(isCifar ? 32 : options.image_size.value_or(usualSize))),
+      label(data("label", {1}, DType::Int64)) {}
+
+Model classifier(const Variable &logits, const Variable &label, Optimizer optimizer,
+                 std::string reader) {
+  return {.loss = mean(softmax_with_cross_entropy(logits, label)),
+          .accuracy = accuracy(logits, label),
+          .optimizer = std::move(optimizer),
+          .reader = std::move(reader),
+          .logits = logits,
+          .output = softmax(logits)};
+}
+
+Model imageClassifier(const Variable &logits, const ImageInputs &inputs, Optimizer optimizer) {
+  Model model =
+      classifier(logits, inputs.label, std::move(optimizer), inputs.isCifar ? "cifar10" : "images");
+  model.measures = {{"top5", "mean", {accuracy(logits, inputs.label, 5)}}};
+  return model;
+}
+
+TokenMean::TokenMean(const Variable &labels)
+    : isToken(greater_equal(labels, 0)), count(reduce_sum(cast(isToken, DType::Float32))) {}
+
+Variable TokenMean::operator()(const Variable &terms) const {
+  return reduce_sum(where(isToken, terms, 0)) / elementwise_max(count, 1);
+}
+
+Model tokenPredictor(const Variable &logits, const Variable &labels, const TokenMean &mean,
+                     Optimizer optimizer, std::string reader) {
+  default_main_program().set_loss_count(mean.count);
+  return {.loss = mean(softmax_with_cross_entropy(logits, labels, {.ignore_index = -1})),
+          .optimizer = std::move(optimizer),
+          .reader = std::move(reader),
+          .logits = logits,
+          .measures = {{"accuracy", "mean", {mean(in_top_k(logits, labels)), mean.count}}},
+          .vocab_size = logits.shape().back()};
+}
+
+Model languageModel(const Variable &logits, const Variable &next, Optimizer optimizer) {
+  const TokenMean mean(next);
+  Model model = tokenPredictor(logits, next, mean, std::move(optimizer), "token_stream");
+  model.measures.push_back({"perplexity", "perplexity", {model.loss, mean.count}});
+  model.output = where(mean.isToken, reshape(topk(logits, 1).indices, {0, 0}), -1);
+  return model;
+}
+
+Variable linear(const Variable &x, std::int64_t size, const std::string &name,
+                const std::optional<Initializer> &initializer, Where where) {
+  return fc(x, size,
+            {.num_flatten_dims = -1,
+             .param_attr = {.name = name + ".weight", .initializer = initializer},
+             .bias_attr = ParamAttr{.name = name + ".bias"},
+             .transpose_weight = true},
+            where);
+}
+
+Variable normalized(const Variable &x, const std::string &name, double epsilon, Where where) {
+  return layer_norm(x,
+                    {.epsilon = epsilon,
+                     .param_attr = {.name = name + ".weight"},
+                     .bias_attr = {.name = name + ".bias"}},
+                    where);
+}
+
+Variable embedded(const Variable &ids, const Shape &size, const std::string &name,
+                  const std::optional<Initializer> &initializer, Where where) {
+  return embedding(ids, size,
+                   {.param_attr = {.name = name + ".weight", .initializer = initializer}}, where);
+}
+
+Variable dropped(const Variable &x, double rate, Where where) {
+  return rate == 0 ? x : dropout(x, rate, {.upscale_in_train = true}, where);
+}
+
+Variable positionsOf(const Variable &ids) {
+  return where(greater_equal(ids, 0), positions(ids, 1), -1);
+}
+
+Variable convolved(const Variable &x, std::int64_t filters, std::int64_t size,
+                   const std::string &name, const ConvolutionOptions &options, Where where) {
+  const Variable y = conv2d(x, filters, size,
+                            {.stride = options.stride,
+                             .padding = size / 2,
+                             .param_attr = {.name = name + ".convolution.weight"},
+                             .bias_attr = std::nullopt,
+                             .groups = options.groups},
+                            where);
+  const std::string norm = name + ".normalization.";
+  return batch_norm(y,
+                    {.act = options.act,
+                     .param_attr = {.name = norm + "weight"},
+                     .bias_attr = {.name = norm + "bias"},
+                     .moving_mean_name = norm + "running_mean",
+                     .moving_variance_name = norm + "running_var"},
+                    where);
+}
+
+}  // namespace fleet::models

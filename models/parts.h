@@ -1,0 +1,96 @@
+#pragma once
+
+// What the predefined models share.
+
+#include "fleet/error.h"
+#include "fleet/models.h"
+#include "fleet/sequence_layers.h"
+
+namespace fleet::models {
+
+/// A model's view of its options.
+class Choices {
+ public:
+  /// Throws if an option that is not among `used` is set, or one is out of range.
+  Choices(std::string model, const Options &options, const std::vector<std::string> &used);
+
+  /// The entry for the chosen size.
+  template <typename T>
+  [[nodiscard]] T among(const std::vector<std::pair<std::string, T>> &sizes) const {
+    std::string known;
+    for (const auto &[name, entry] : sizes) {
+      if (name == options_.size) return entry;
+      known += (known.empty() ? "" : ", ") + name;
+    }
+    refuse("has the sizes " + known + ", not '" + options_.size + "'");
+  }
+
+  [[noreturn]] void refuse(const std::string &problem) const {
+    throw Error(model_ + " " + problem);
+  }
+
+ private:
+  std::string model_;
+  const Options &options_;
+};
+
+/// The inputs of a classifier of images.
+struct ImageInputs {
+  ImageInputs(const Choices &choices, const Options &options, std::int64_t usualSize);
+
+  bool isCifar;
+  std::int64_t classes;
+  Variable pixel, label;
+};
+
+/// A model with the mean cross-entropy of `logits`, their accuracy, and their probabilities as
+/// output.
+[[nodiscard]] Model classifier(const Variable &logits, const Variable &label, Optimizer optimizer,
+                               std::string reader);
+/// The same, which also reports the top five.
+[[nodiscard]] Model imageClassifier(const Variable &logits, const ImageInputs &inputs,
+                                    Optimizer optimizer);
+
+/// Means over the labels that are not padding, of all trainers.
+struct TokenMean {
+  explicit TokenMean(const Variable &labels);
+  [[nodiscard]] Variable operator()(const Variable &terms) const;
+
+  Variable isToken, count;
+};
+/// A model with the mean cross-entropy of `logits` over those labels, and their accuracy.
+[[nodiscard]] Model tokenPredictor(const Variable &logits, const Variable &labels,
+                                   const TokenMean &mean, Optimizer optimizer, std::string reader);
+/// The same, which also reports the perplexity and gives its best tokens as output.
+[[nodiscard]] Model languageModel(const Variable &logits, const Variable &next,
+                                  Optimizer optimizer);
+
+/// Parameters `NAME.weight` and `NAME.bias`, on the last dimension. The weight is [size, features].
+[[nodiscard]] Variable linear(const Variable &x, std::int64_t size, const std::string &name,
+                              const std::optional<Initializer> &initializer = {},
+                              Where where = Where::current());
+[[nodiscard]] Variable normalized(const Variable &x, const std::string &name, double epsilon,
+                                  Where where = Where::current());
+[[nodiscard]] Variable embedded(const Variable &ids, const Shape &size, const std::string &name,
+                                const std::optional<Initializer> &initializer = {},
+                                Where where = Where::current());
+/// Scales up what it keeps. A rate of 0 adds nothing to the program.
+[[nodiscard]] Variable dropped(const Variable &x, double rate, Where where = Where::current());
+/// Each token's position, and -1 for padding.
+[[nodiscard]] Variable positionsOf(const Variable &ids);
+
+struct ConvolutionOptions {
+  std::int64_t stride = 1;
+  std::int64_t groups = 1;
+  Act act = Act::Relu;
+};
+/// A padded convolution with no bias, `NAME.convolution`, and its batch norm, `NAME.normalization`.
+[[nodiscard]] Variable convolved(const Variable &x, std::int64_t filters, std::int64_t size,
+                                 const std::string &name, const ConvolutionOptions &options = {},
+                                 Where where = Where::current());
+
+inline std::string numbered(const std::string &stem, std::int64_t number) {
+  return stem + "." + std::to_string(number);
+}
+
+}  // namespace fleet::models

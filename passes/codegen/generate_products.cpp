@@ -1,0 +1,81 @@
+#include "passes/codegen/kernel_table.h"
+#include "passes/codegen/tiled_product.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_GENERATEPRODUCTS
+#include "passes/passes.h.inc"
+
+namespace {
+
+/// A panel is this many registers wide.
+constexpr int64_t kPanelRegisters = 2;
+/// This many products are taken to cost as much as one access to memory.
+constexpr int64_t kProductsPerAccess = 8;
+
+/// [rows, inner] times [panel, inner, width], over a range of panels. The one size is the rows.
+void generate(TileBuilder &b, const Registers &registers, int64_t inner, int64_t columns) {
+  const int64_t width = kPanelRegisters * registers.lanes;
+  const Value rows = b.size(0);
+  const std::array buffers = {b.buffer(0), b.buffer(1), b.buffer(2)};
+  b.forEach(b.begin(), b.end(), 1, [&](Value panel) {
+    Value first = b.integer(0);
+    for (int64_t height = registers.count / 4; height > 0; height /= 2) {
+      const Value last = b.mul(b.div(rows, height), height);
+      b.forEach(first, last, height, [&](Value row) {
+        b.multiply(
+            {.rows = height,
+             .columns = width,
+             .outerBegin = b.integer(0),
+             .outerEnd = b.integer(1),
+             .inner = inner,
+             .scalars = {buffers[0], b.mul(row, inner), inner, 0, 1},
+             .vectors = {buffers[1], b.mul(panel, inner * width), 0, 0, width},
+             .result = {buffers[2], b.add(b.mul(row, columns), b.mul(panel, width)), columns},
+             .accumulates = false});
+      });
+      first = last;
+    }
+  });
+}
+
+void replaceWithLaunch(MatmulOp op, ScanOp scan, KernelTable &table) {
+  const Registers registers = Registers::ofHost();
+  const int64_t width = kPanelRegisters * registers.lanes;
+  const RankedTensorType weights = op.getRhs().getType();
+  if (op.getTransposeLhs() || isHalf(op) || !weights.hasStaticShape() ||
+      scan.getRegion().isAncestor(op.getRhs().getParentRegion()) ||
+      op.getType().getDimSize(1) % width != 0) {
+    return;
+  }
+  const int64_t inner = op.getLhs().getType().getDimSize(1);
+  const int64_t panels = op.getType().getDimSize(1) / width;
+  Builder outside(scan);
+  const Value packed =
+      op.getTransposeRhs()
+          ? outside.transpose(outside.reshape(op.getRhs(), {panels, width, inner}), {0, 2, 1})
+          : outside.transpose(outside.reshape(op.getRhs(), {inner, panels, width}), {1, 0, 2});
+
+  TileBuilder kernel(op.getContext(), registers);
+  generate(kernel, registers, inner, panels * width);
+  Builder b(op);
+  const Extent rows = shapeOf(op)[0];
+  const Extent work = rows * (weights.getNumElements() / kProductsPerAccess);
+  op.replaceAllUsesWith(static_cast<Value>(b.apply<LaunchOp>(
+      op.getType(), table.add(kernel.function(), "product"), ValueRange{op.getLhs(), packed},
+      b.getStrArrayAttr({rows.str()}), std::to_string(panels), work.str(),
+      b.getArrayAttr({Attribute(b.getArrayAttr({}))}))));
+  op.erase();
+}
+
+struct GenerateProducts : impl::GenerateProductsBase<GenerateProducts> {
+  void runOnOperation() override {
+    KernelTable table(getOperation());
+    getOperation().walk([&](MatmulOp op) {
+      if (auto scan = op->getParentOfType<ScanOp>()) replaceWithLaunch(op, scan, table);
+    });
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

@@ -1,0 +1,30 @@
+#include "runtime/cuda/convention.h"
+#include "runtime/cuda/steps.h"
+
+namespace fleet::runtime::cuda {
+
+Work bindAttention(Gpu &gpu, const PlacedStep &placed) {
+  const AttentionTask task =
+      describeAttention(placed.step.attention(), placed.sizes, placed.inputs, placed.outputs);
+  const std::int64_t heads = task.samples * task.heads;
+  if (heads == 0) return {};
+  const Memory described = gpu.upload(std::as_bytes(std::span(&task, 1)), "an attention");
+  const Blocks queries{divideUp(heads * task.queryCount * kLanes, kThreadsPerBlock)};
+  const Blocks keys{divideUp(heads * task.keyCount * kLanes, kThreadsPerBlock)};
+  if (task.gradient == nullptr) {
+    return {[=, kernel = gpu.builtin("attend")](const Lane &lane) {
+      launch(kernel, queries, std::array<std::uint64_t, 1>{addressOf(described.get())},
+             lane.stream);
+    }};
+  }
+  const auto enqueue = [=, toQueries = gpu.builtin("attend_to_queries"),
+                        toKeys = gpu.builtin("attend_to_keys")](const Lane &lane) {
+    const std::array<std::uint64_t, 2> arguments = {addressOf(described.get()),
+                                                    addressOf(lane.scratch)};
+    launch(toQueries, queries, arguments, lane.stream);
+    launch(toKeys, keys, arguments, lane.stream);
+  };
+  return {enqueue, heads * task.queryCount * sizeof(float)};
+}
+
+}  // namespace fleet::runtime::cuda

@@ -1,0 +1,156 @@
+#include "fleet/reader.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "fleet/image_sets.h"
+#include "fleet/text_sets.h"
+#include "runtime/data/input_file.h"
+#include "runtime/data/splits.h"
+#include "runtime/fail.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+using runtime::pathOf;
+using runtime::textFilesOf;
+
+// A vocabulary for translation has a folder for each side.
+constexpr std::string_view kSource = "source";
+constexpr std::string_view kTarget = "target";
+
+Tokens load(const fs::path &path, std::int64_t most) {
+  Tokens tokens = load_tokenizer(path);
+  if (tokens->size() > most)
+    fail("the vocabulary in {} has {} ids, but the model takes {}; see --vocab_size", path.string(),
+         tokens->size(), most);
+  return tokens;
+}
+
+/// The one file of a split whose name has the language between dots, or after the last.
+fs::path sideOf(const ReaderOptions &options, Split split, const std::string &language) {
+  const fs::path path = pathOf(options, split);
+  std::vector<fs::path> files;
+  if (fs::is_directory(path)) {
+    files = textFilesOf(options, split);
+    std::erase_if(files, [&](const fs::path &file) {
+      return (file.filename().string() + ".").find("." + language + ".") == std::string::npos;
+    });
+  } else {
+    files = {path.string() + "." + language, path.string() + "." + language + ".gz"};
+    std::erase_if(files, [](const fs::path &file) { return !fs::exists(file); });
+  }
+  if (files.size() == 1) return files[0];
+  fail(
+      "parallel text needs one {} file ending in .{} at {}, but there are {}; give a folder or the "
+      "files' common stem, and see --source_lang",
+      split == Split::Test ? "test" : "training", language, path.string(), files.size());
+}
+
+}  // namespace
+
+bool Reader::knows(std::string_view format) {
+  return format == "idx" || format == "cifar10" || decodes_images(format) || has_vocabulary(format);
+}
+
+bool Reader::has_vocabulary(std::string_view format) {
+  return std::set<std::string_view>{"sentences",   "wrapped_sentences", "token_stream",
+                                    "masked_text", "parallel_text",     "line_images"}
+      .contains(format);
+}
+
+bool Reader::decodes_images(std::string_view format) {
+  return format == "images" || format == "line_images" || format == "voc";
+}
+
+std::shared_ptr<const Dataset> Reader::open(Split split) {
+  const std::string &format = options_.format;
+  if (!knows(format)) fail("there is no reader of '{}'", format);
+  std::shared_ptr<const Dataset> data;
+  if (format == "idx" || format == "cifar10") {
+    data = (format == "idx" ? open_idx : open_cifar10)(pathOf(options_, split), split);
+  } else if (decodes_images(format)) {
+    data = open_pictures(split);
+  } else {
+    data = format == "parallel_text" ? open_pairs(split) : open_text(split);
+  }
+  runtime::requireSlots(*data, options_, split);
+  return data;
+}
+
+std::unique_ptr<Dataset> Reader::open_text(Split split) {
+  const std::string &format = options_.format;
+  const bool isLabelled = format.ends_with("sentences");
+  const bool isMasked = format == "masked_text";
+  if (!tokenizer_) {
+    tokenizer_ = options_.vocab_path.empty()
+                     ? build_word_tokenizer(textFilesOf(options_, Split::Train),
+                                            options_.vocab_size, isLabelled ? 1 : 0, isMasked)
+                     : load(options_.vocab_path, options_.vocab_size);
+  }
+  const std::vector<fs::path> files = textFilesOf(options_, split);
+  if (isLabelled)
+    return open_labelled_sentences(files, tokenizer_,
+                                   {options_.seq_len, format == "wrapped_sentences"});
+  if (!isMasked) return open_token_stream(files, tokenizer_, {options_.seq_len});
+  const bool trains = split == Split::Train;
+  return open_masked_text(files, tokenizer_,
+                          {options_.seq_len, trains ? options_.seed : 0, trains});
+}
+
+std::unique_ptr<Dataset> Reader::open_pairs(Split split) {
+  const auto wordsOf = [&](std::string_view side, const std::string &language) {
+    if (options_.vocab_path.empty())
+      return build_word_tokenizer({sideOf(options_, Split::Train, language)}, options_.vocab_size);
+    return load(options_.vocab_path / side / "words.txt", options_.vocab_size);
+  };
+  if (options_.source_lang == options_.target_lang)
+    fail("the source and the target are both .{}", options_.source_lang);
+  if (!tokenizer_) {
+    source_tokenizer_ = wordsOf(kSource, options_.source_lang);
+    tokenizer_ = wordsOf(kTarget, options_.target_lang);
+  }
+  return open_parallel_text(sideOf(options_, split, options_.source_lang),
+                            sideOf(options_, split, options_.target_lang), source_tokenizer_,
+                            tokenizer_, {options_.seq_len});
+}
+
+std::unique_ptr<Dataset> Reader::open_pictures(Split split) {
+  const Shape pixels = options_.slots.empty() ? Shape() : options_.slots[0].shape;
+  if (pixels.size() != 3)
+    fail("the first input must be images of [channels, height, width], not {}", to_string(pixels));
+  const fs::path path = pathOf(options_, split);
+  // With a path for each, no part of either is held out.
+  const bool whole =
+      !options_.test_data_path.empty() && options_.test_data_path != options_.data_path;
+  if (options_.format != "line_images") {
+    const ImageOptions images{pixels[1], split == Split::Train, options_.seed, options_.threads,
+                              whole};
+    return (options_.format == "voc" ? open_voc : open_images)(path, split, images);
+  }
+  if (!tokenizer_ && !options_.vocab_path.empty())
+    tokenizer_ = load(options_.vocab_path, options_.vocab_size);
+  if (!tokenizer_) {
+    std::vector<std::string> texts;
+    for (LineImage &line : list_line_images(pathOf(options_, Split::Train), Split::Train, whole))
+      texts.push_back(std::move(line.text));
+    Tokens all = build_character_tokenizer(texts, std::numeric_limits<std::int32_t>::max());
+    if (all->size() > options_.vocab_size) {
+      fail("the labels in {} need {} ids, but the model takes {}; raise --vocab_size",
+           options_.data_path.string(), all->size(), options_.vocab_size);
+    }
+    tokenizer_ = std::move(all);
+  }
+  const auto encode = [&](std::string_view text) { return tokenizer_->encode(text); };
+  return open_line_images(list_line_images(path, split, whole), encode,
+                          {pixels[1], pixels[2], options_.threads});
+}
+
+void Reader::save_vocabulary(const fs::path &folder) const {
+  if (source_tokenizer_) source_tokenizer_->save(folder / kSource);
+  if (tokenizer_) tokenizer_->save(source_tokenizer_ ? folder / kTarget : folder);
+}
+
+}  // namespace fleet

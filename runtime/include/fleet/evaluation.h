@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "fleet/tensor.h"
+
+namespace fleet::metrics {
+
+/// A measure over the batches of a test set. Each batch gives the tensors of its kind:
+///
+///   mean        a mean and, unless it is over the samples, the number of its terms
+///   perplexity  the same, of a cross-entropy
+///   auc         probabilities and labels
+///   bleu        hypotheses and references, in a vocabulary of words
+///   error_rate  hypotheses and references
+///   map         detections, boxes, labels and which boxes are difficult
+class Evaluation {
+ public:
+  /// Throws unless there is such a kind, of that many tensors.
+  Evaluation(const std::string &kind, std::size_t tensors);
+
+  void update(std::span<const Tensor> tensors, std::int64_t samples) { update_(tensors, samples); }
+  [[nodiscard]] double eval() const { return eval_(); }
+
+ private:
+  template <typename Metric, std::size_t... Index>
+  void use(Metric metric, std::index_sequence<Index...> /*tensors*/);
+
+  std::function<void(std::span<const Tensor>, std::int64_t)> update_;
+  std::function<double()> eval_;
+};
+
+}  // namespace fleet::metrics

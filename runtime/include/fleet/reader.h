@@ -1,0 +1,59 @@
+#pragma once
+
+// The data of the predefined models, by the names of their formats.
+
+#include <optional>
+
+#include "fleet/dataset.h"
+#include "fleet/tokenizer.h"
+
+namespace fleet {
+
+struct ReaderOptions {
+  /// "idx", "cifar10", "images", "line_images", "voc", "sentences", "wrapped_sentences",
+  /// "token_stream", "masked_text" or "parallel_text".
+  std::string format;
+  std::vector<Slot> slots;  ///< The program's inputs, which give the size of images.
+  std::filesystem::path data_path;
+  std::filesystem::path test_data_path;  ///< By default, the test files of `data_path`.
+  /// A tokenizer's folder. Without it, the vocabulary is built from the training data.
+  std::filesystem::path vocab_path;
+  std::int64_t vocab_size = 0;  ///< The most ids that the program takes.
+  std::int64_t seq_len = 128;
+  std::string source_lang = "en";  ///< The suffixes of parallel files.
+  std::string target_lang = "de";
+  std::uint64_t seed = 0;
+  int threads = 1;
+};
+
+class Reader {
+ public:
+  [[nodiscard]] static bool knows(std::string_view format);
+  /// Whether a reader's samples are ids of a vocabulary, or have labels that are.
+  [[nodiscard]] static bool has_vocabulary(std::string_view format);
+  /// Whether its batches take long enough to be read ahead.
+  [[nodiscard]] static bool decodes_images(std::string_view format);
+
+  explicit Reader(ReaderOptions options) : options_(std::move(options)) {}
+
+  /// Images are augmented for training. Throws unless the samples fit the slots.
+  [[nodiscard]] std::shared_ptr<const Dataset> open(Split split);
+  /// Random samples of this format, for any slots. Sequences have `seq_len` positions.
+  [[nodiscard]] std::shared_ptr<const Dataset> open_fake(std::int64_t size,
+                                                         std::uint64_t seed) const;
+
+  /// The tokenizer of what the model predicts. Null unless one has been used.
+  [[nodiscard]] std::shared_ptr<const Tokenizer> tokenizer() const { return tokenizer_; }
+  /// Writes it where `vocab_path` finds it.
+  void save_vocabulary(const std::filesystem::path &folder) const;
+
+ private:
+  [[nodiscard]] std::unique_ptr<Dataset> open_text(Split split);
+  [[nodiscard]] std::unique_ptr<Dataset> open_pairs(Split split);
+  [[nodiscard]] std::unique_ptr<Dataset> open_pictures(Split split);
+
+  ReaderOptions options_;
+  std::shared_ptr<const Tokenizer> tokenizer_, source_tokenizer_;
+};
+
+}  // namespace fleet

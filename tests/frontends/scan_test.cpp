@@ -1,0 +1,222 @@
+// The scan, the recurrent layers, and inputs whose length varies.
+
+#include <cmath>
+
+#include "tests/frontends/finite_differences.h"
+
+namespace fleet {
+namespace {
+
+using namespace layers;  // NOLINT(google-build-using-namespace)
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Ids = std::vector<std::int64_t>;
+using Numbers = std::vector<double>;
+
+ScanResult runningSum(const Variables &inputs, const Variables &states) {
+  const Variable sum = states[0] + inputs[0];
+  return {{sum}, {sum}};
+}
+
+TEST(Scan, RunsEitherWayAndSkipsPaddingAtAnyLength) {
+  Bench bench;
+  const Variable ids = sequence_data("ids");
+  const Variable zero = fill_constant({-1}, 0, DType::Int64);
+  const ScanResult ahead = scan({ids}, {zero}, runningSum, {.mask = greater_equal(ids, 0)});
+  const ScanResult back =
+      scan({ids}, {zero}, runningSum, {.mask = greater_equal(ids, 0), .is_reverse = true});
+  bench.start();
+  const auto run = [&](const Tensor &fed) {
+    bench.feed["ids"] = fed;
+    std::vector<Ids> results;
+    for (const Tensor &result : bench.run({ahead.outputs[0], back.outputs[0], ahead.states[0]}))
+      results.emplace_back(result.values<std::int64_t>().begin(),
+                           result.values<std::int64_t>().end());
+    return results;
+  };
+  EXPECT_THAT(run({{2, 3}, Ids{1, 2, 4, 8, -1, -1}}),
+              ElementsAre(Ids{1, 3, 7, 8, 0, 0}, Ids{7, 6, 4, 8, 0, 0}, Ids{7, 8}));
+  EXPECT_THAT(run({{1, 4}, Ids{1, 2, 4, 8}}),
+              ElementsAre(Ids{1, 3, 7, 15}, Ids{15, 14, 12, 8}, Ids{15}));
+  EXPECT_THAT(run({{2, 1}, Ids{-1, 5}}), ElementsAre(Ids{0, 5}, Ids{0, 5}, Ids{0, 5}));
+  EXPECT_THAT(run({{0, 2}, Ids{}}), ElementsAre(Ids{}, Ids{}, Ids{}));
+}
+
+TEST(Scan, StatesCanSwapPlaces) {
+  Bench bench;
+  const Variable first = bench.input("first", {{1}, std::vector{1.F}});
+  const ScanResult fibonacci = scan(
+      {fill_constant({-1, 6}, 0)}, {first, first}, [](const Variables &, const Variables &states) {
+        return ScanResult{{states[0]}, {states[1], states[0] + states[1]}};
+      });
+  bench.start();
+  EXPECT_THAT(valuesOf(bench.run({fibonacci.outputs[0]})[0]), ElementsAre(1, 1, 2, 3, 5, 8));
+}
+
+TEST(Scan, GradientReachesInputsStatesAndWhatTheStepUses) {
+  for (const bool reverse : {false, true}) {
+    check({{-1, 3, 2}, {-1, 2}, {2, 2}, {-1, 2}, {2}}, [&](Operands v) {
+      const ScanResult all = scan(
+          {v[0]}, {v[1]},
+          [&](const Variables &x, const Variables &h) {
+            const Variable next =
+                tanh(matmul(x[0], v[2]) + matmul(h[0], v[2], {.transpose_y = true}) * v[3] + v[4]);
+            return ScanResult{{softmax(next) * x[0]}, {next}};
+          },
+          {.is_reverse = reverse});
+      return all.outputs[0] + unsqueeze(all.states[0], 1);
+    });
+  }
+}
+
+TEST(Scan, GradientThroughNestedScansAndACondition) {
+  check({{-1, 2, 3, 2}, {2, 2}}, [](Operands v) {
+    const Variable zeros = fill_constant({-1, 2}, 0);
+    const Variable always = less_than(reduce_sum(v[1]), 100);
+    return scan({v[0]}, {zeros},
+                [&](const Variables &rows, const Variables &outer) {
+                  const Variable last =
+                      scan({rows[0]}, {outer[0]}, [&](const Variables &x, const Variables &h) {
+                        return ScanResult{{}, {tanh(matmul(h[0], v[1]) + x[0])}};
+                      }).states[0];
+                  return ScanResult{
+                      {last}, {cond(always, [&] { return last * 0.5; }, [&] { return last; })}};
+                })
+        .outputs[0];
+  });
+}
+
+/// One column of x × weight.
+double dot(const Numbers &x, const Tensor &weight, std::int64_t column) {
+  double sum = 0;
+  for (std::size_t row = 0; row < x.size(); ++row)
+    sum += x[row] * weight.values<float>()[row * weight.shape()[1] + column];
+  return sum;
+}
+
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
+/// The hidden state after some positions of one sample.
+Numbers recurByHand(Bench &bench, bool isLstm, std::span<const float> positions,
+                    std::int64_t features, std::int64_t size) {
+  Numbers hidden(size);
+  Numbers cell(size);
+  for (; !positions.empty(); positions = positions.subspan(features)) {
+    const Numbers x(positions.begin(), positions.begin() + features);
+    const Numbers before = hidden;
+    for (std::int64_t unit = 0; unit < size; ++unit) {
+      const auto input = [&](int gate) {
+        return dot(x, bench.var("cell.weight_ih"), gate * size + unit) +
+               bench.var("cell.bias").values<float>()[gate * size + unit];
+      };
+      const auto state = [&](int gate) {
+        return dot(before, bench.var("cell.weight_hh"), gate * size + unit);
+      };
+      const auto open = [&](int gate) { return logistic(input(gate) + state(gate)); };
+      if (isLstm) {
+        cell[unit] = open(1) * cell[unit] + open(0) * std::tanh(input(2) + state(2));
+        hidden[unit] = open(3) * std::tanh(cell[unit]);
+      } else {
+        const double candidate = std::tanh(
+            input(2) + open(0) * (state(2) + bench.var("cell.bias_hh").values<float>()[unit]));
+        hidden[unit] = (1 - open(1)) * candidate + open(1) * before[unit];
+      }
+    }
+  }
+  return hidden;
+}
+
+TEST(Recurrent, LayersFollowTheirFormulas) {
+  constexpr std::int64_t kSamples = 15;
+  constexpr std::int64_t kLength = 4;
+  constexpr std::int64_t kFeatures = 3;
+  for (const bool isLstm : {true, false}) {
+    for (const std::int64_t size : {5, 32}) {  // The second has generated products.
+      Bench bench({}, 2);
+      const Variable x = sequence_data("x", {.shape = {kFeatures}, .dtype = DType::Float32});
+      const Variable lengths = bench.input("lengths", countTo(kSamples));
+      const Variable mask = less_than(positions(reduce_sum(x, {.dim = {2}}), 1), lengths);
+      const Variable last =
+          (isLstm ? lstm : gru)(x, size, {.mask = mask, .cell = {.name = "cell"}}, Where::current())
+              .last;
+      const Tensor fed = bench.feed["x"] = uniform({kSamples, kLength, kFeatures}, 1);
+      bench.start();
+      std::vector<float> expected;
+      for (std::int64_t sample = 0; sample < kSamples; ++sample) {
+        const auto own = fed.values<float>().subspan(sample * kLength * kFeatures,
+                                                     std::min(sample, kLength) * kFeatures);
+        for (const double value : recurByHand(bench, isLstm, own, kFeatures, size))
+          expected.push_back(static_cast<float>(value));
+      }
+      EXPECT_TRUE(isClose(bench.run({last})[0], {{kSamples, size}, expected}))
+          << isLstm << " " << size;
+    }
+  }
+}
+
+TEST(Recurrent, Gradients) {
+  for (const bool isLstm : {true, false}) {
+    Bench bench;
+    const std::int64_t gates = isLstm ? 8 : 6;
+    const Variable x = bench.samples("x", spaced({kBatch, 3, 2}, 1));
+    bench.given("cell.weight_ih", spaced({2, gates}, 2));
+    bench.given("cell.weight_hh", spaced({2, gates}, 3));
+    bench.given("cell.bias", spaced({gates}, 4));
+    const Variable mask = less_than(positions(fill_constant({-1, 3}, 0), 1),
+                                    bench.input("lengths", column({3, 0, 2})));
+    expectGradients(bench, (isLstm ? lstm : gru)(
+                               x, 2, {.mask = mask, .is_reverse = isLstm, .cell = {.name = "cell"}},
+                               Where::current())
+                               .output);
+  }
+}
+
+TEST(Sequences, DropoutAndPoolingDoNotDependOnThePadding) {
+  std::vector<Tensor> results;
+  for (const Tensor &ids : {Tensor({2, 3}, Ids{1, 2, 3, 4, -1, -1}),
+                            Tensor({2, 5}, Ids{1, 2, 3, -1, -1, 4, -1, -1, -1, -1})}) {
+    Bench bench;
+    const Variable words = dropout(embedding(sequence_data("ids"), {5, 32}), 0.5);
+    const Variable pooled = concat(
+        {sequence_pool(words, SequencePool::Sum), sequence_pool(words, SequencePool::Last)}, 1);
+    bench.feed["ids"] = ids;
+    bench.start();
+    results.push_back(bench.run({pooled})[0]);
+  }
+  EXPECT_THAT(valuesOf(results[0]),
+              testing::AllOf(testing::Contains(0), testing::Contains(testing::Ne(0))));
+  EXPECT_TRUE(isClose(results[1], results[0]));
+}
+
+TEST(Sequences, MistakesAreNamed) {
+  Bench bench;
+  const Variable ids = sequence_data("ids");
+  const Variable next = sequence_data("next", {.like = ids});
+  const Variable x = cast(ids + next, DType::Float32);
+  const Variable zero = fill_constant({-1}, 0);
+  const auto stepError = [&](const std::function<Variable(const Variable &)> &change) {
+    return errorOf([&] {
+      scan({x}, {zero},
+           [&](const Variables &, const Variables &h) { return ScanResult{{}, {change(h[0])}}; });
+    });
+  };
+  EXPECT_THAT(stepError([](const Variable &h) { return dropout(h, 0.5); }),
+              HasSubstr("put dropout and batch norm before or after"));
+  EXPECT_THAT(stepError([](const Variable &h) { return unsqueeze(h, 1); }),
+              HasSubstr("[batch] cannot become float32 [batch, 1]"));
+  EXPECT_THAT(errorOf([&] { lstm(x, 4); }),
+              HasSubstr("must be [batch, length, features], not [batch, length0]"));
+  EXPECT_THAT(errorOf([&] { embedding(ids, {4, 4}, {.is_sparse = true}); }),
+              HasSubstr("make 'ids' with ragged_data"));
+  bench.start();
+  const auto feedError = [&](std::int64_t first, std::int64_t second) {
+    bench.feed = {{"ids", Tensor(DType::Int64, {2, first})},
+                  {"next", Tensor(DType::Int64, {2, second})}};
+    return errorOf([&] { bench.run({x}); });
+  };
+  EXPECT_THAT(feedError(3, 4), HasSubstr("'next' is fed 4 positions, but 'ids' is fed 3"));
+  EXPECT_THAT(feedError(0, 0), HasSubstr("'ids' is fed 0 positions"));
+}
+
+}  // namespace
+}  // namespace fleet

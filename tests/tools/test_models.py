@@ -1,0 +1,166 @@
+"""Every predefined model of images or sequences, at its smallest size."""
+
+import json
+from pathlib import Path
+
+import pytest
+from corpora import MODELS, NORMALIZING, tiny
+from harness import (
+    ALL_REDUCE,
+    NOTICEABLE,
+    TOLERANCE,
+    TRAIN,
+    distance,
+    every_model,
+    launcher,
+    merge,
+    metrics,
+    norm,
+    read,
+    refusal,
+    run,
+    strategy,
+    succeed,
+    train,
+)
+
+MOMENTUM = ["--optimizer", "momentum", "--learning_rate", 0.02]
+MEASURES = {
+    "resnet": "accuracy top5",
+    "vgg": "accuracy top5",
+    "se_resnext50": "accuracy top5",
+    "stacked_dynamic_lstm": "accuracy",
+    "gru_lm": "accuracy perplexity",
+    "machine_translation": "accuracy bleu",
+    "transformer": "accuracy perplexity bleu",
+    "crnn_ctc": "cer",
+    "ssd": "map",
+    "bert": "accuracy perplexity next_sentence_accuracy",
+    "bert --task classify": "accuracy",
+    "gpt2": "accuracy perplexity",
+}
+
+
+def measures():
+    return {key[5:]: value for key, value in metrics()[1].items() if key.startswith("test_")}
+
+
+def predictions():
+    return [json.loads(line) for line in read("predictions").splitlines()]
+
+
+def test_no_model_is_left_out():
+    assert set(every_model()) - set(MODELS) == {"mnist", "ctr", "word2vec", "tdm"}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_model_trains_and_is_tested_on_fake_data(model):
+    flags = ["--model", *model.split(), "--model_size", "tiny", "--use_fake_data"]
+    train(*flags, "--with_test", batch=3, steps=2)
+    assert all(step["loss"] > 0 for step in metrics()[0])
+    assert set(measures()) == {"loss", *MEASURES[model].split()}
+    assert None not in measures().values()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_job_matches_one_process(model, distributed):
+    """Each trainer pads to its own longest sequence, and draws its own part of the dropout."""
+    flags, steps = [*tiny(model), *MOMENTUM], 4
+    if model in NORMALIZING:
+        flags, steps = [*flags, *strategy("sync_batch_norm: true")], 1
+    start, alone = train(*flags, steps=0), train(*flags, steps=steps)
+    job = train(*flags, mode=distributed, steps=steps)
+    assert distance(alone, start) > NOTICEABLE
+    assert distance(job, alone) < TOLERANCE
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_saved_model_gives_the_same_results_with_and_without_padding(model):
+    succeed(TRAIN, *tiny(model), "--iterations", 12, "--batch_size", 8, "--save_dir", "saved")
+    flags = [*tiny(model), "--init_from", "saved", "--infer_only", "--predictions", "predictions"]
+    succeed(TRAIN, *flags, "--batch_size", 1, "--metrics", "metrics.jsonl")
+    expected, outputs = measures(), predictions()
+    succeed(TRAIN, *flags, "--batch_size", 7, "--metrics", "metrics.jsonl")
+    if model == "bert":
+        del expected["loss"]  # The sum of two means, of which a test weighs both by the first.
+    assert {key: measures()[key] for key in expected} == pytest.approx(expected, rel=1e-4)
+    assert [line["sample"] for line in outputs] == list(range(len(outputs)))
+    for padded, unpadded in zip(predictions(), outputs, strict=True):
+        rows = [line["output"] for line in (padded, unpadded)]
+        flat = [sum(row, []) if model == "ssd" else row for row in rows]  # noqa: RUF017
+        assert flat[0] == pytest.approx(flat[1], abs=1e-4)
+
+
+@pytest.mark.parametrize("model", ["stacked_dynamic_lstm", "machine_translation", "transformer"])
+@pytest.mark.parametrize("text", ["recompute: true", merge(3), "amp: true"])
+def test_strategies_apply_to_scans_and_attention(model, text):
+    flags = [*tiny(model), *MOMENTUM, *(["--dropout", 0] if model == "transformer" else [])]
+    start, plain = train(*flags, steps=0), train(*flags, steps=2)
+    window = 3 if "merge" in text else 1
+    job = train(*flags, *strategy(text), mode=ALL_REDUCE, batch=12 // window, steps=2 * window)
+    if "amp" in text:
+        assert 0 < norm(job, plain) < 0.1 * norm(plain, start)
+    else:
+        assert distance(job, plain) < TOLERANCE
+
+
+def test_other_lengths_need_no_other_kernels():
+    flags = [*tiny("transformer"), "--iterations", 6]
+    succeed(TRAIN, *flags, "--batch_size", 1, FLEET_CACHE_DIR="cache")
+    kernels = set(Path("cache").iterdir())
+    succeed(TRAIN, *flags, "--batch_tokens", 60, FLEET_CACHE_DIR="cache")
+    assert kernels
+    assert set(Path("cache").iterdir()) == kernels
+
+
+def test_batches_by_tokens_hold_each_sample_once(mode):
+    flags = [*tiny("machine_translation"), "--batch_tokens", 30, "--pass_num", 1]
+    succeed(*launcher(mode), TRAIN, *flags, "--threads", 1, "--metrics", "metrics.jsonl")
+    assert metrics()[1]["examples"] == 48
+    assert metrics()[1]["steps"] > 3
+
+
+def test_a_reader_of_lines_writes_the_text_that_it_has_learnt():
+    flags = ["--pass_num", 60, "--batch_size", 8, "--learning_rate", 0.01, "--eval_steps", 10**6]
+    succeed(TRAIN, *tiny("crnn_ctc"), *flags, "--predictions", "predictions")
+    labels = [line.split("\t")[1] for line in read("lines/labels.tsv").splitlines()[9::10]]
+    assert [line["text"] for line in predictions()] == labels
+
+
+def test_an_overlong_sentence_is_cut_with_a_warning():
+    result = run(TRAIN, *tiny("stacked_dynamic_lstm"), "--seq_len", 3, "--iterations", 1)
+    assert result.returncode == 0
+    assert "to the limit of 3 tokens" in result.stderr
+
+
+def test_a_corrupt_image_is_named():
+    flags = tiny("resnet")
+    Path("photos/class1/1.png").write_bytes(Path("photos/class1/1.png").read_bytes()[:200])
+    assert "class1/1.png" in refusal(TRAIN, *flags, "--pass_num", 1)
+
+
+def test_misaligned_files_are_named():
+    flags = tiny("transformer")
+    Path("parallel/train.de").write_text("ONE\n")
+    message = refusal(TRAIN, *flags)
+    assert "train.en has 48 lines" in message
+    assert "train.de has 1" in message
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--model gru_lm --image_size 8", "gru_lm has no use for image_size"),
+        ("--model ssd --model_size xl", "ssd has the sizes tiny, mini, base, not 'xl'"),
+        ("--model gpt2 --seq_len 1025", "gpt2 takes a seq_len of at most 1024"),
+        ("--model vgg --dropout 1", "vgg needs a dropout of at least 0 and below 1"),
+        ("--model mnist --model_size tiny", "--model_size has no effect on --model mnist"),
+        ("--model mnist --batch_tokens 9", "--batch_tokens has no effect"),
+        ("--model mnist --vocab_path .", "--vocab_path has no effect"),
+        ("--model mnist --predictions out", "--predictions has no effect without --with_test"),
+        ("--model mnist --infer_only --pass_num 1", "have no effect with --infer_only"),
+        ("--model mnist --freeze nothing", "--freeze names 'nothing', but no parameter"),
+    ],
+)
+def test_a_setting_that_cannot_apply_is_refused(flags, message):
+    assert message in refusal(TRAIN, *flags.split(), "--use_fake_data")

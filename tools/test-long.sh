@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Installs, builds and runs the long tests, which need PyTorch, Java and models from Hugging Face.
+# Those of real data are skipped without FLEET_TEST_DATA. Arguments go to pytest.
+#
+#   FLEET_TEST_DATA=FOLDER tools/test-long.sh [-k twins]
+set -euo pipefail
+[[ -z ${FLEET_TEST_DATA:-} ]] || FLEET_TEST_DATA=$(realpath "$FLEET_TEST_DATA")
+cd "$(dirname "$0")/.."
+
+tools/install-packages.sh --long
+tools/make-venv.sh build/torch-venv tests/long/requirements.txt
+cmake -S . -B build -G Ninja
+cmake --build build --parallel "$(nproc)"
+
+FLEET_BUILD_DIR=$PWD/build exec build/torch-venv/bin/pytest tests/long "$@"

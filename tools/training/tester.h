@@ -1,0 +1,31 @@
+#pragma once
+
+#include "fleet/data_loader.h"
+#include "runtime/executor/executable.h"
+#include "tools/training/data.h"
+
+namespace fleet::training {
+
+/// Each measure's name and value. The loss comes first.
+using TestResult = std::vector<std::pair<std::string, double>>;
+
+/// Runs the forward pass over a whole test set, in this process alone.
+class Tester {
+ public:
+  /// Each run replaces the file of `predictions`, if there is one.
+  Tester(const plan::Plan &plan, std::unique_ptr<runtime::Executable> forward, Data &data,
+         std::string predictions);
+
+  [[nodiscard]] TestResult run();
+
+ private:
+  void predict(std::string &lines) const;
+
+  const plan::Plan &plan_;
+  std::unique_ptr<runtime::Executable> forward_;
+  DataLoader loader_;
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  std::string predictions_;
+};
+
+}  // namespace fleet::training
