@@ -251,7 +251,7 @@ struct Fuse : impl::FuseBase<Fuse> {
     getOperation().walk([](ScanOp scan) {
       for (Operation &op : *scan.getBody()) copyMadeUpOperands(&op);
     });
-    eraseDeadOps(getOperation());
+    getOperation().walk([](FuncOp function) { eraseDeadOps(function); });
     SmallVector<Block *> blocks;
     getOperation().walk([&](Block *block) {
       if (isa<FuncOp, IfOp, ScanOp>(block->getParentOp())) blocks.push_back(block);

@@ -93,7 +93,7 @@ class ScanLowering {
   }
 
   /// Stands for a result of the new scan, until there is one.
-  Value promise(Type type) { return after_.apply<EmptyOp>(type); }
+  Value promise(Type type) { return promises_.emplace_back(after_.make<EmptyOp>(type)); }
 
   Value stackAfter(Value value) {
     if (const Value sequence = sequenceOf(value)) return sequence;
@@ -184,6 +184,7 @@ class ScanLowering {
     for (auto [old, result] : llvm::zip_equal(replaced, lowered->getResults()))
       old.replaceAllUsesWith(result);
     op_.erase();
+    for (EmptyOp kept : promises_) kept.erase();
   }
 
   ScanOp op_;
@@ -192,6 +193,7 @@ class ScanLowering {
   /// For each carried value: what a step yields, and what stands for the last of those.
   SmallVector<Value> next_, finals_;
   llvm::MapVector<Value, Value> stacks_;
+  SmallVector<EmptyOp> promises_;
   Builder before_, after_;
 };
 

@@ -121,4 +121,5 @@ def tiny(model):
     if not folder.exists():
         folder.mkdir()
         MODELS[model](folder)
-    return ["--model", *model.split(), "--model_size", "tiny", "--data_path", folder]
+    room = ["--seq_len", 20] if model == "bert" else []  # For two sentences.
+    return ["--model", *model.split(), "--model_size", "tiny", "--data_path", folder, *room]
