@@ -12,7 +12,8 @@ fleet_library(fleet_kernel SOURCES cpu/kernel.cpp PRIVATE fleet_base fleet::LLVM
 set(per_row server/communicator.cpp server/geo_table.cpp server/remote_table.cpp server/server.cpp
             tables/hash_table.cpp)
 fleet_library(fleet_runtime
-  SOURCES cpu/attention.cpp cpu/executable.cpp cpu/indices.cpp cpu/launch.cpp cpu/onednn.cpp cpu/product.cpp
+  SOURCES cpu/attention.cpp cpu/executable.cpp cpu/indices.cpp cpu/launch.cpp cpu/onednn.cpp
+          cpu/packed_convolution.cpp cpu/packed_product.cpp cpu/product.cpp
           cpu/sparse_product.cpp cpu/thread_team.cpp cpu/threads.cpp
           executor/all_reduce.cpp executor/arena.cpp executor/binding.cpp executor/communication.cpp
           executor/devices.cpp executor/executable.cpp executor/replicas.cpp executor/session.cpp
@@ -21,7 +22,8 @@ fleet_library(fleet_runtime
   PUBLIC fleet_base fleet_distributed fleet_gpu_count fleet_plan_proto absl::flat_hash_set
   PRIVATE fleet_data fleet_kernel fleet::LLVM OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
 add_subdirectory(cuda)
-set_source_files_properties(cpu/attention.cpp cpu/indices.cpp cpu/launch.cpp cpu/sparse_product.cpp
-                            executor/messages.cpp ${per_row} PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG")
+set_source_files_properties(cpu/attention.cpp cpu/indices.cpp cpu/launch.cpp cpu/packed_convolution.cpp
+                            cpu/packed_product.cpp cpu/sparse_product.cpp executor/messages.cpp ${per_row}
+                            PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG")
 # Its loops of exponentials and sums must become vectors.
 set_property(SOURCE cpu/attention.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)

@@ -159,6 +159,7 @@ Action bindMatmul(const BoundStep &bound) {
 
 Action bindConvolution(const BoundStep &bound) {
   if (std::optional<Action> fill = bindIfEmpty(bound)) return *std::move(fill);
+  if (std::optional<Action> packed = bindPackedConvolution(bound)) return *std::move(packed);
   try {
     return Convolution(bound);
   } catch (const dnnl::error &error) {

@@ -1,6 +1,7 @@
 // Matrix products of floats: how threads share one, and which code computes each share.
 
 #include "runtime/cpu/onednn.h"
+#include "runtime/cpu/packed_product.h"
 #include "runtime/cpu/sparse_product.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/fail.h"
@@ -11,6 +12,8 @@ namespace {
 /// Weights up to this size stay in each core's own cache.
 constexpr std::int64_t kSmallWeights = 1 << 18;
 constexpr std::int64_t kLeastShare = 192;
+/// A narrower result does not pay for packing.
+constexpr std::int64_t kLeastPacked = 12;
 
 /// Returns false if oneDNN fails. Inside a parallel region it uses one thread.
 bool multiply(const Matrix &lhs, const Matrix &rhs, float *result) {
@@ -100,6 +103,18 @@ class Product {
 
 }  // namespace
 
-Action bindFloatProduct(const BoundStep &bound) { return Product(bound); }
+Action bindFloatProduct(const BoundStep &bound) {
+  const auto matrixOf = [](const View &view) {
+    return Windows::of(view.as<float>().data(), view.shape[0], view.shape[1]);
+  };
+  const Windows result = matrixOf(bound.outputs[0]);
+  if (!PackedProduct::isPreferred() || std::min(result.rows(), result.columns()) < kLeastPacked)
+    return Product(bound);
+  const PackedProduct product({matrixOf(bound.inputs[0]), bound.step.matmul().transpose_lhs()},
+                              {matrixOf(bound.inputs[1]), bound.step.matmul().transpose_rhs()},
+                              result, bound.threads);
+  bound.scratch.reserve(product.scratchBytes());
+  return [product, &scratch = bound.scratch](const Peers &) { product.run(scratch.data()); };
+}
 
 }  // namespace fleet::runtime

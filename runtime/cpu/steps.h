@@ -2,6 +2,8 @@
 
 // The steps of a plan that compute, on the CPU.
 
+#include <optional>
+
 #include "runtime/cpu/kernel.h"
 #include "runtime/cpu/thread_team.h"
 #include "runtime/executor/binding.h"
@@ -16,6 +18,8 @@ namespace fleet::runtime {
 /// The same for floats, if no operand is empty.
 [[nodiscard]] Action bindFloatProduct(const BoundStep &bound);
 [[nodiscard]] Action bindConvolution(const BoundStep &bound);
+/// The same with Fleet's packed product, if that suits it and no operand is empty.
+[[nodiscard]] std::optional<Action> bindPackedConvolution(const BoundStep &bound);
 [[nodiscard]] Action bindAttention(const BoundStep &bound);
 /// Binds a step that communicates, or whose work depends on the values of indices. A GPU hands
 /// some of these to the host too.

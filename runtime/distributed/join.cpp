@@ -32,7 +32,7 @@ class LocalCluster final : public Cluster {
   [[nodiscard]] Group &group() override { return *group_; }
   void openRing(unsigned /*number*/, std::vector<int> /*ranks*/) override {}
   [[nodiscard]] Ring *ring(unsigned /*number*/) override { return nullptr; }
-  [[nodiscard]] std::int64_t collectiveBytes() const override { return group_->bytesSent(); }
+  [[nodiscard]] std::int64_t collectiveBytes() const override { return 0; }
 
   void send(int peer, std::string_view /*tag*/,
             std::span<const std::span<const std::byte>> /*parts*/) override {

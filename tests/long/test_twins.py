@@ -13,8 +13,9 @@ from safetensors.torch import load_file, save_file
 PROBE = BUILD / "tests" / "model-probe"
 # The twins run in float64. Errors are relative to a gradient's largest element.
 TOLERANCE = 1e-4
-# A gradient below ZERO is zero by its mathematics, as that of a bias before a batch norm is.
-ZERO, NOISE = 1e-12, 1e-5
+# A gradient below ZERO is zero by its mathematics, but for an epsilon: that of a bias or a scale
+# before a batch norm.
+ZERO, NOISE = 1e-6, 1e-5
 
 pytestmark = pytest.mark.filterwarnings("ignore:enable_nested_tensor")
 
