@@ -20,8 +20,11 @@ void generate(TileBuilder &b, const Registers &registers, int64_t inner, int64_t
   const std::array buffers = {b.buffer(0), b.buffer(1), b.buffer(2)};
   b.forEach(b.begin(), b.end(), 1, [&](Value panel) {
     Value first = b.integer(0);
-    for (int64_t height = registers.count / 4; height > 0; height /= 2) {
-      const Value last = b.mul(b.div(rows, height), height);
+    // Each height leaves a whole number of the next one's tiles to a batch that is a power of two.
+    const int64_t even = registers.count / 4;
+    for (int64_t height = even * 3 / 2; height > 0; height = height > even ? even : height / 2) {
+      const int64_t unit = height > even ? 2 * height : height;
+      const Value last = b.mul(b.div(rows, unit), unit);
       b.forEach(first, last, height, [&](Value row) {
         b.multiply(
             {.rows = height,
@@ -32,7 +35,8 @@ void generate(TileBuilder &b, const Registers &registers, int64_t inner, int64_t
              .scalars = {buffers[0], b.mul(row, inner), inner, 0, 1},
              .vectors = {buffers[1], b.mul(panel, inner * width), 0, 0, width},
              .result = {buffers[2], b.add(b.mul(row, columns), b.mul(panel, width)), columns},
-             .accumulates = false});
+             .accumulates = false,
+             .lookahead = inner * width});
       });
       first = last;
     }

@@ -92,6 +92,11 @@ void TileBuilder::multiplyTile(const Product &p, Value row, int64_t rows, Value 
     Values loaded;
     for (int64_t j = 0; j < across; ++j)
       loaded.push_back(load(firstVector, integer(j * lanes), typeAt(j)));
+    constexpr int64_t kLine = 16;
+    for (int64_t j = 0; p.lookahead > 0 && j < columns; j += kLine) {
+      make<LLVM::Prefetch>(address(firstVector, integer(p.lookahead + j), getF32Type()),
+                           /*rw=*/0, /*hint=*/2, /*cache=*/1);
+    }
     for (int64_t i = 0; i < rows; ++i) {
       const Value scalar = load(firstScalar, integer(i * p.scalars.stride), getF32Type());
       for (int64_t j = 0; j < across; ++j) {

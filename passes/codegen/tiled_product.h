@@ -32,6 +32,8 @@ struct Product {
   /// fill whole registers.
   bool pairs = false;
   Type resultElement;  ///< By default f32.
+  /// Unless it is zero, the `vectors` that lie this many floats further on are prefetched.
+  int64_t lookahead = 0;
 };
 
 /// `count` tiles of `size`, from `begin`.
