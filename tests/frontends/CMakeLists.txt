@@ -15,6 +15,13 @@ fleet_test(sequence_layers_test
   LIBRARIES frontend_bench)
 fleet_test(tdm_test SOURCES tdm_test.cpp LIBRARIES frontend_bench fleet_models)
 
+# Processors with AVX-512 have other products.
+foreach(program convolution_test frontend_test sequence_layers_test)
+  add_test(NAME Avx2.${program}
+           COMMAND ${program} --gtest_brief=1 --gtest_filter=*.EqualsPlainLoops/*:*Products*:Recurrent.*)
+  set_tests_properties(Avx2.${program} PROPERTIES ENVIRONMENT FLEET_NO_AVX512=1 TIMEOUT 600)
+endforeach()
+
 # The first three again, on the emulated GPU.
 if(FLEET_HAS_CUDA)
   foreach(shard RANGE 3)

@@ -1,4 +1,4 @@
-// Generated convolutions and oneDNN's, forward and backward, against plain loops.
+// Generated convolutions and the runtime's, forward and backward, against plain loops.
 
 #include <array>
 
@@ -57,6 +57,7 @@ const std::vector<Geometry> kGeometries = {
     {"odd_channels", 70, 70, {5, 7}, 3, 1, 1},
     {"dilated", 3, 20, {11, 9}, 3, {1, 2}, 2, {3, 2}},
     {"large_filter", 70, 64, 6, 5, 1, 1},
+    {"stride_beyond_image", 20, 20, 2, 3, 4, 1},
     {"large_image", 16, 3, {83, 79}, 3, 2, 1},
 };
 
@@ -130,7 +131,7 @@ void checkConvolution(const Geometry &g, bool halves) {
   if (testsGpu()) executors.emplace_back("cuDNN", bench.executor);
   for (int threads = 1; threads <= 3 && !testsGpu(); ++threads) {
     for (const auto &[name, code] : {std::pair("generated", Convolutions::Generated),
-                                     std::pair("oneDNN", Convolutions::Library)}) {
+                                     std::pair("library", Convolutions::Library)}) {
       executors.emplace_back(
           name + (" on " + std::to_string(threads)),
           Executor(CPUPlace{threads}, {.scope = bench.scope, .convolutions = code}));

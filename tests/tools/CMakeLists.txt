@@ -8,6 +8,7 @@ endfunction()
 
 probe(job fleet::fleet)
 probe(server fleet::fleet)
-probe(model fleet_models)
+probe(application fleet::models)
+probe(model fleet::models)
 probe(tokenize fleet_data fleet_internal)
 probe(download fleet::download)

@@ -78,3 +78,13 @@ module {
   fleet.func @startup {}
   fleet.func @main {}
 }
+
+// -----
+
+// A sum that keeps the positions apart.
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.feed "x" : tensor<?x?xf32, "batch, length0">
+  // expected-error @below {{combines samples position by position}}
+  %y = fleet.reduce sum %x dims [0] : tensor<?x?xf32, "batch, length0"> -> tensor<?xf32, "length0">
+}
