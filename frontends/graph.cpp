@@ -116,7 +116,12 @@ std::int64_t Graph::freeze(StringRef prefix) {
     throw CompileError("the program's backward pass is already built, so nothing can be frozen");
   std::int64_t count = 0;
   for (VarOp var : source().getOps<VarOp>()) {
-    if (var.getKind() != VarKind::Parameter || !var.getName().starts_with(prefix)) continue;
+    StringRef rest = var.getName();
+    if (var.getKind() != VarKind::Parameter || !rest.consume_front(prefix)) continue;
+    // `h.1` does not name `h.11`.
+    if (!prefix.empty() && !rest.empty() && std::isdigit(prefix.back()) != 0 &&
+        std::isdigit(rest[0]) != 0)
+      continue;
     var.setKind(VarKind::Buffer);
     ++count;
   }

@@ -37,6 +37,16 @@ bool areMeasures(Attribute attribute) {
          });
 }
 
+bool isReading(Attribute value) {
+  const auto settings = dyn_cast<mlir::DictionaryAttr>(value);
+  return settings && llvm::all_of(settings, [](mlir::NamedAttribute setting) {
+           const auto number = dyn_cast<mlir::IntegerAttr>(setting.getValue());
+           return llvm::is_contained({"seq_len", "vocab_size", "batch_tokens"},
+                                     setting.getName().getValue()) &&
+                  number && number.getType().isSignlessInteger(64) && number.getInt() > 0;
+         });
+}
+
 }  // namespace
 
 void FleetDialect::initialize() {
@@ -69,6 +79,7 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
                  static_cast<bool>(text))
           .Cases({kClosingStepAttr, kHierarchicalAttr}, isa<mlir::UnitAttr>(attribute.getValue()))
           .Case(kMeasuresAttr, areMeasures(attribute.getValue()))
+          .Case(kReadingAttr, isReading(attribute.getValue()))
           .Case(kAsyncAttr, isa<mlir::DictionaryAttr>(attribute.getValue()))
           .Case(kRoleAttr, text && symbolizeOpRole(text.getValue()))
           .Case(kServesAttr, isa<mlir::FlatSymbolRefAttr>(attribute.getValue()))

@@ -33,6 +33,7 @@ ReaderOptions Application::reading(const std::filesystem::path &path,
                       .data_path = path,
                       .vocab_path = options.vocab_path,
                       .vocab_size = vocab_size,
+                      .class_num = logits ? logits->shape().back() : 0,
                       .seq_len = seq_len,
                       .source_lang = options.source_lang,
                       .target_lang = options.target_lang,
@@ -47,15 +48,15 @@ ReaderOptions Application::reading(const std::filesystem::path &path,
 
 DataLoader Application::get_train_dataloader(const std::filesystem::path &path,
                                              const LoaderOptions &options) {
-  train_path_ = path;
-  return get_train_dataloader(Reader(reading(path, options)).open(Split::Train), options);
+  return get_train_dataloader(training_.emplace(reading(path, options)).open(Split::Train),
+                              options);
 }
 
 DataLoader Application::get_val_dataloader(const std::filesystem::path &path,
                                            const LoaderOptions &options) const {
-  ReaderOptions files = reading(train_path_.empty() ? path : train_path_, options);
-  files.test_data_path = path;
-  return get_val_dataloader(Reader(files).open(Split::Test), options);
+  const Reader source =
+      training_ && options.vocab_path.empty() ? *training_ : Reader(reading(path, options));
+  return get_val_dataloader(source.open_test(path), options);
 }
 
 DataLoader Application::get_train_dataloader(std::shared_ptr<const Dataset> data,

@@ -50,7 +50,7 @@ Model crnn_ctc(const Options &options) {
           .output = text,
           .measures = {{"cer", "error_rate", {text, label}}},
           .checkpoints = checkpoints,
-          .seq_len = std::max<std::int64_t>(frames / 4, 1),
+          .seq_len = frames,
           .vocab_size = characters};
 }
 

@@ -7,6 +7,9 @@ namespace fleet::applications {
 TrainConfigs parse_train_configs(int argc, const char *const *argv) {
   TrainConfigs configs;
   CLI::App app;
+  app.failure_message([](const CLI::App *, const CLI::Error &error) {
+    return std::string("error: ") + error.what() + "\n";
+  });
   app.option_defaults()->always_capture_default();
   app.add_option("--lr", configs.lr, "The learning rate");
   app.add_option("--momentum", configs.momentum);

@@ -10,6 +10,8 @@ def SimplifyForward : Fleet_Pass<"simplify-forward"> {
     - `cross_entropy(softmax(x))` => `softmax_cross_entropy(x)`, which cannot overflow.
     - `max_pool(relu(x))` => `relu(max_pool(x))`, and likewise for adding a bias to each channel.
       These keep the order of a window's elements, and then touch only the pooled ones.
+    - What a scan's step computes from parameters alone moves before the scan. Its gradient then
+      follows the sum over the steps, where trainers can complete it.
 
     No rewrite bypasses a value whose gradient is stopped or clipped. Pooling does not move past a
     value that has other users.
@@ -357,11 +359,6 @@ def LowerScans : Fleet_Pass<"lower-scans"> {
   }];
 }
 
-def GenerateProducts : Fleet_Pass<"generate-products"> {
-  let summary = "Packs the fixed matrix of a product in a scan once, and generates a kernel for it";
-  let description = "A library would pack it again at every step. Products of half floats are skipped.";
-}
-
 def WidenProducts : Fleet_Pass<"widen-products"> {
   let summary = "Makes products of half floats that the processor lacks work on f32, and says so";
   let options = [Option<"keepBf16", "keep-bf16", "bool", "false", "The processor multiplies bf16">];
@@ -433,6 +430,12 @@ def MapKernels : Fleet_Pass<"map-kernels"> {
     a norm or a cross-entropy is one launch. Pointwise kernels that serve several tensors take their
     arguments from a table, so that the runtime can update those tensors in one launch.
   }];
+  let dependentDialects = MachineDialects;
+}
+
+def GenerateProducts : Fleet_Pass<"generate-products"> {
+  let summary = "Packs the fixed matrix of a product in a scan once, and generates a kernel for it";
+  let description = "A library would pack it again at every step. Products of half floats are skipped.";
   let dependentDialects = MachineDialects;
 }
 

@@ -116,7 +116,7 @@ struct Best {
 /// The first of the largest. The last dimension is dropped.
 Best largest(const Expr &x);
 /// The `count` largest in falling order, along the last dimension.
-Best largest(Expr x, int64_t count);
+Best largest(const Expr &x, int64_t count);
 constexpr int64_t kMostLargest = 64;
 
 /// The first value of a variable of this type, from the stream of random numbers of its name.

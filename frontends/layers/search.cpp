@@ -27,18 +27,19 @@ Best frontend::largest(const Expr &x) {
   return {most, b.toIndices(-b.reduce(Reduction::Max, order, last))};
 }
 
-Best frontend::largest(Expr x, int64_t count) {
+Best frontend::largest(const Expr &x, int64_t count) {
   Builder &b = x.builder();
   Extents column = x.shape();
   column.back() = 1;
   SmallVector<Value> values;
   SmallVector<Value> positions;
+  // What has been taken must come after everything else.
+  Expr left = maximum(x, std::numeric_limits<float>::lowest());
   while (std::ssize(values) < count) {
-    const Best best = largest(x);
-    values.push_back(b.reshape(best.values, column));
-    positions.push_back(b.reshape(best.positions, column));
-    x = b.select(b.oneHot(positions.back(), x.shape()), -std::numeric_limits<double>::infinity(),
-                 x);
+    positions.push_back(b.reshape(largest(left).positions, column));
+    const Expr isTaken = b.oneHot(positions.back(), x.shape());
+    values.push_back(b.reshape(b.sum(b.select(isTaken, x, 0.0), std::ssize(column) - 1), column));
+    left = b.select(isTaken, -std::numeric_limits<double>::infinity(), left);
   }
   return {b.concat(values, column.size() - 1), b.concat(positions, column.size() - 1)};
 }

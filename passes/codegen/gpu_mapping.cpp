@@ -35,13 +35,16 @@ Extent over(const Extent &extent, const Extent &divisor) {
 }
 
 bool startsAligned(Value tensor) {
-  for (Operation *op = tensor.getDefiningOp(); op && isView(op);
-       op = op->getOperand(0).getDefiningOp()) {
-    // One position of a scan's sequence is aligned only as far as its own size is.
-    const bool cutsPosition = isa<SliceOp>(op) && op->getParentOfType<ScanOp>();
-    if (cutsPosition || viewOffset(op) % GpuBuilder::kAlignedBytes != 0) return false;
+  if (const auto argument = dyn_cast<mlir::BlockArgument>(tensor)) {
+    auto scan = dyn_cast<ScanOp>(argument.getOwner()->getParentOp());
+    return !scan || startsAligned(scan->getOperand(argument.getArgNumber()));
   }
-  return true;
+  Operation *op = tensor.getDefiningOp();
+  if (!isView(op)) return true;
+  // One position of a scan's sequence is aligned only as far as its own size is.
+  const bool cutsPosition = isa<SliceOp>(op) && op->getParentOfType<ScanOp>();
+  return !cutsPosition && viewOffset(op) % GpuBuilder::kAlignedBytes == 0 &&
+         startsAligned(op->getOperand(0));
 }
 
 /// How a block's threads divide into those of different items, and those that share an item.

@@ -31,6 +31,28 @@ bool mixesSamples(Operation *op) {
   });
 }
 
+/// Whether `op` turns the length that a trainer pads to into a value that all would take as common.
+bool countsPadding(Operation *op) {
+  if (auto count = dyn_cast<ExtentOp>(op)) return Extent::of(count.getExtent()).usesLength();
+  const auto hasLength = [](Value value) {
+    return product(shapeOf(denseType(value.getType()))).usesLength();
+  };
+  const auto isCommon = [&](Value result) {
+    return !result.use_empty() && !perSample(result) && !hasLength(result);
+  };
+  if (auto scan = dyn_cast<ScanOp>(op))
+    return Extent::of(scan.getSteps()).usesLength() &&
+           llvm::any_of(scan.getGathered().carried, isCommon);
+  return llvm::any_of(op->getOperands(), hasLength) &&
+         llvm::none_of(op->getOperands(), perSample) && llvm::any_of(op->getResults(), isCommon);
+}
+
+/// Attention numbers its random draws by sample.
+bool drawsForNoSample(AttentionOp op) {
+  const std::optional<Extent> each = shapeOf(op.getQueries())[0].divide(Dim::Batch);
+  return op.getDropout() > 0 && (!each || !each->isStatic());
+}
+
 /// Follows the values of which each trainer holds one term, and completes them where needed.
 class PartialValues {
  public:
@@ -38,6 +60,14 @@ class PartialValues {
     if (isa<KernelOp, LaunchOp>(op))
       return op->emitOpError("is lowered; run fleet-insert-allreduce first");
     if (mixesSamples(op)) return refuse(op);
+    if (countsPadding(op)) {
+      return op->emitOpError(
+          "depends on the padded length, which differs between trainers; mask the padding, and "
+          "count the mask");
+    }
+    if (auto attention = dyn_cast<AttentionOp>(op); attention && drawsForNoSample(attention))
+      return op->emitOpError(
+          "has dropout, so on several trainers its first dimension must be the batch");
     // One process has the whole batch, and that is what it counted.
     if (auto count = dyn_cast<ExtentOp>(op)) {
       count.setExtent(Extent::of(count.getExtent()).replace(Dim::Batch, Dim::GlobalBatch).str());

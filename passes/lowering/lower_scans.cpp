@@ -1,5 +1,5 @@
 #include "mlir/IR/Iterators.h"
-#include "passes/passes.h"
+#include "passes/invariants.h"
 
 namespace fleet::passes {
 
@@ -29,7 +29,7 @@ class ScanLowering {
   }
 
   void run() {
-    hoistInvariants();
+    hoistInvariants(op_, [](Operation *) { return true; });
     hoistProducts();
     ScanValues results = op_.getGathered();
     const ScanValues yielded = op_.getYielded();
@@ -64,15 +64,6 @@ class ScanLowering {
     const Value all =
         b.apply<MatmulOp>(allRows(b, stack), product.getRhs(), false, product.getTransposeRhs());
     return b.reshape(all, shapeOf(stackedType(product.getType(), loop_.steps)));
-  }
-
-  void hoistInvariants() {
-    for (Operation &op : llvm::make_early_inc_range(body_.without_terminator())) {
-      if (mlir::isMemoryEffectFree(&op) &&
-          llvm::all_of(valuesUsedBy(&op), [&](Value value) { return isInvariant(value); })) {
-        op.moveBefore(op_);
-      }
-    }
   }
 
   /// All steps' values, if they are known before the first. Otherwise null.

@@ -180,6 +180,28 @@ class Backward final : public Pullback {
     if (isFloat(value) && llvm::none_of(namesOf(value), stops)) active_.insert(value);
   }
 
+  /// The carried values of a scan that depend on a parameter at some step.
+  DenseSet<Value> findActiveStates(ScanOp scan) const {
+    DenseSet<Value> reached;
+    const auto isReached = [&](Value value) {
+      return active_.contains(value) || reached.contains(value);
+    };
+    const auto follow = [&](ValueRange sources, ValueRange arguments) {
+      for (auto [source, argument] : llvm::zip_equal(sources, arguments)) {
+        if (isReached(source) && isFloat(argument)) reached.insert(argument);
+      }
+    };
+    follow(scan->getOperands(), scan.getBody()->getArguments());
+    for (size_t known = -1; std::exchange(known, reached.size()) != reached.size();) {
+      for (Operation &op : *scan.getBody()) {
+        if (llvm::any_of(valuesUsedBy(&op), isReached))
+          reached.insert_range(llvm::make_filter_range(op.getResults(), isFloat));
+      }
+      follow(scan.getYielded().carried, scan.getCarriedArguments());
+    }
+    return reached;
+  }
+
   void differentiate(ScanOp op) {
     const ScanValues results = op.getGathered();
     const ScanValues yielded = op.getYielded();
@@ -189,7 +211,7 @@ class Backward final : public Pullback {
     mlir::getUsedValuesDefinedAbove(op.getRegion(), captured);
     captured.remove_if(std::not_fn(isActive));
 
-    // The backward scan carries the gradients of the carried floats. Its sequences are the forward
+    // The backward scan carries the gradients of the active states. Its sequences are the forward
     // one's, what that has kept, and the gradients of what it has stacked.
     Builder::Loop loop{.steps = Extent::of(op.getSteps()),
                        .sequences = op.getSequences(),
@@ -197,9 +219,10 @@ class Backward final : public Pullback {
     SmallVector<Value> outputs;
     SmallVector<Value> inputs;
     SmallVector<Value> operands;
+    const DenseSet<Value> states = findActiveStates(op);
     for (auto [first, argument, next, last] : llvm::zip_equal(
              op.getInitial(), op.getCarriedArguments(), yielded.carried, results.carried)) {
-      if (!isFloat(last)) continue;
+      if (!states.contains(argument)) continue;
       loop.initial.push_back(of(last));
       outputs.push_back(next);
       inputs.push_back(argument);

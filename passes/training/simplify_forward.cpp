@@ -1,4 +1,4 @@
-#include "passes/passes.h"
+#include "passes/invariants.h"
 
 namespace fleet::passes {
 
@@ -51,6 +51,11 @@ struct SimplifyForward : impl::SimplifyForwardBase<SimplifyForward> {
       Builder b(pool);
       pool.getOutput().replaceAllUsesWith(poolEarly(b, pool.getInput(), pool.getWindow()));
       pool.erase();
+    });
+    getOperation().walk([](ScanOp scan) {
+      hoistInvariants(scan, [](Operation *op) {
+        return llvm::none_of(op->getResultTypes(), [](Type type) { return isPerSample(type); });
+      });
     });
     eraseDeadOps(getOperation());
   }

@@ -148,7 +148,7 @@ void CpuExecutable::load(std::span<const Tensor *const> feeds, const Sizes &samp
   if (known != bindings_.end()) {
     std::rotate(known, known + 1, bindings_.end());
   } else {
-    if (bindings_.size() == kMostBindings) bindings_.erase(bindings_.begin());
+    while (bindings_.size() >= mostBindings(sizes)) bindings_.erase(bindings_.begin());
     Binding binding = bind(sizes);
     bindings_.push_back(std::move(binding));
   }

@@ -281,7 +281,8 @@ class GpuExecutable final : public Executable {
       bindings_.splice(bindings_.end(), bindings_, known);
       return bindings_.back();
     }
-    if (bindings_.size() == kMostBindings) unbind(1);
+    if (const std::size_t most = mostBindings(sizes); bindings_.size() >= most)
+      unbind(bindings_.size() + 1 - most);
     const Placement placement = place(sizes);
     std::vector<View> fetches;
     for (const plan::Port &fetch : function_.fetches())

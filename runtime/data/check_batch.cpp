@@ -36,4 +36,10 @@ void checkBatch(std::span<const Slot> slots, std::int64_t size,
   }
 }
 
+void checkLabel(std::int64_t label, std::int64_t classes, const std::string &file) {
+  if (label < 0 || label >= classes)
+    fail("{} is {}, but the model takes 0 to {}; see --class_num",
+         file.empty() ? "the label" : "a label of " + file, label, classes - 1);
+}
+
 }  // namespace fleet

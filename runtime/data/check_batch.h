@@ -22,4 +22,7 @@ inline bool hasAnyLength(const Slot &slot) {
 void checkBatch(std::span<const Slot> slots, std::int64_t size,
                 std::span<const std::int64_t> samples, std::span<const Tensor> batch);
 
+/// Throws unless a model of that many `classes` takes `label`.
+void checkLabel(std::int64_t label, std::int64_t classes, const std::string &file = {});
+
 }  // namespace fleet

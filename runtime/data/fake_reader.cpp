@@ -12,6 +12,7 @@ namespace {
 using std::int64_t;
 
 constexpr int64_t kBoxes = 4;
+constexpr int64_t kFramesPerCharacter = 4;
 /// BERT hides about one token in this many.
 constexpr int64_t kMaskedEvery = 7;
 
@@ -45,6 +46,7 @@ class Faker {
  private:
   [[nodiscard]] int64_t lengthOf(int slot) const {
     if (options_.format == "voc") return kBoxes;
+    if (options_.format == "line_images") return (options_.seq_len - 1) / kFramesPerCharacter + 1;
     return options_.format == "masked_text" && slot >= 2 ? (options_.seq_len - 1) / kMaskedEvery + 1
                                                          : options_.seq_len;
   }

@@ -1,7 +1,6 @@
 #include "fleet/reader.h"
 
-#include <fmt/ranges.h>
-
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "fleet/image_sets.h"
@@ -9,6 +8,7 @@
 #include "runtime/data/input_file.h"
 #include "runtime/data/splits.h"
 #include "runtime/fail.h"
+#include "runtime/files.h"
 
 namespace fleet {
 namespace {
@@ -20,6 +20,23 @@ using runtime::textFilesOf;
 // A vocabulary for translation has a folder for each side.
 constexpr std::string_view kSource = "source";
 constexpr std::string_view kTarget = "target";
+constexpr std::string_view kClassesFile = "classes.json";
+
+std::vector<std::string> readClasses(const fs::path &file) {
+  try {
+    return nlohmann::json::parse(readFile(file)).get<std::vector<std::string>>();
+  } catch (const nlohmann::json::exception &error) {
+    fail("{} is not a list of names: {}", file.string(), error.what());
+  }
+}
+
+/// CTC puts a blank between repeats.
+std::int64_t framesFor(std::span<const std::int64_t> label) {
+  std::int64_t frames = std::ssize(label);
+  for (std::size_t next = 1; next < label.size(); ++next)
+    frames += label[next] == label[next - 1] ? 1 : 0;
+  return frames;
+}
 
 Tokens load(const fs::path &path, std::int64_t most) {
   Tokens tokens = load_tokenizer(path);
@@ -92,8 +109,9 @@ std::unique_ptr<Dataset> Reader::open_text(Split split) {
   }
   const std::vector<fs::path> files = textFilesOf(options_, split);
   if (isLabelled)
-    return open_labelled_sentences(files, tokenizer_,
-                                   {options_.seq_len, format == "wrapped_sentences"});
+    return open_labelled_sentences(
+        files, tokenizer_,
+        {options_.seq_len, format == "wrapped_sentences", options_.class_num, options_.unlabelled});
   if (!isMasked) return open_token_stream(files, tokenizer_, {options_.seq_len});
   const bool trains = split == Split::Train;
   return open_masked_text(files, tokenizer_,
@@ -112,29 +130,50 @@ std::unique_ptr<Dataset> Reader::open_pairs(Split split) {
     source_tokenizer_ = wordsOf(kSource, options_.source_lang);
     tokenizer_ = wordsOf(kTarget, options_.target_lang);
   }
+  const ParallelTextOptions limits{options_.seq_len, split == Split::Test};
+  if (options_.unlabelled)
+    return open_parallel_text(pathOf(options_, split), {}, source_tokenizer_, tokenizer_, limits);
   return open_parallel_text(sideOf(options_, split, options_.source_lang),
                             sideOf(options_, split, options_.target_lang), source_tokenizer_,
-                            tokenizer_, {options_.seq_len});
+                            tokenizer_, limits);
 }
 
 std::unique_ptr<Dataset> Reader::open_pictures(Split split) {
   const Shape pixels = options_.slots.empty() ? Shape() : options_.slots[0].shape;
   if (pixels.size() != 3)
     fail("the first input must be images of [channels, height, width], not {}", to_string(pixels));
-  const fs::path path = pathOf(options_, split);
-  // With a path for each, no part of either is held out.
-  const bool whole =
-      !options_.test_data_path.empty() && options_.test_data_path != options_.data_path;
-  if (options_.format != "line_images") {
-    const ImageOptions images{pixels[1], split == Split::Train, options_.seed, options_.threads,
-                              whole};
-    return (options_.format == "voc" ? open_voc : open_images)(path, split, images);
+  if (options_.format == "line_images") return open_lines(split, pixels);
+  if (options_.format == "images" && classes_.empty() && !options_.unlabelled) {
+    const fs::path saved = options_.classes_path / kClassesFile;
+    classes_ = !options_.classes_path.empty() && fs::exists(saved)
+                   ? readClasses(saved)
+                   : image_classes(options_.data_path);
   }
+  const ImageOptions images{.size = pixels[1],
+                            .augment = split == Split::Train,
+                            .seed = options_.seed,
+                            .threads = options_.threads,
+                            .whole = reads_whole(),
+                            .class_num = options_.class_num,
+                            .classes = classes_,
+                            .unlabelled = options_.unlabelled};
+  return (options_.format == "voc" ? open_voc : open_images)(pathOf(options_, split), split,
+                                                             images);
+}
+
+bool Reader::reads_whole() const {
+  std::error_code ignored;
+  return !options_.test_data_path.empty() &&
+         !fs::equivalent(options_.test_data_path, options_.data_path, ignored);
+}
+
+std::unique_ptr<Dataset> Reader::open_lines(Split split, const Shape &pixels) {
   if (!tokenizer_ && !options_.vocab_path.empty())
     tokenizer_ = load(options_.vocab_path, options_.vocab_size);
   if (!tokenizer_) {
     std::vector<std::string> texts;
-    for (LineImage &line : list_line_images(pathOf(options_, Split::Train), Split::Train, whole))
+    for (LineImage &line :
+         list_line_images(pathOf(options_, Split::Train), Split::Train, reads_whole()))
       texts.push_back(std::move(line.text));
     Tokens all = build_character_tokenizer(texts, std::numeric_limits<std::int32_t>::max());
     if (all->size() > options_.vocab_size) {
@@ -143,12 +182,40 @@ std::unique_ptr<Dataset> Reader::open_pictures(Split split) {
     }
     tokenizer_ = std::move(all);
   }
-  const auto encode = [&](std::string_view text) { return tokenizer_->encode(text); };
-  return open_line_images(list_line_images(path, split, whole), encode,
-                          {pixels[1], pixels[2], options_.threads});
+  const fs::path path = pathOf(options_, split);
+  std::vector<LineImage> lines;
+  if (options_.unlabelled) {
+    for (const std::string &file : list_images(path)) lines.push_back({file});
+  } else {
+    lines = list_line_images(path, split, reads_whole());
+  }
+  std::int64_t overlong = 0;
+  const auto encode = [&](std::string_view text) {
+    std::vector<std::int64_t> ids = tokenizer_->encode(text);
+    if (framesFor(ids) > options_.seq_len) ++overlong;
+    return ids;
+  };
+  auto data = open_line_images(std::move(lines), encode, {pixels[1], pixels[2], options_.threads});
+  if (overlong > 0) {
+    fmt::print(stderr,
+               "warning: {}: {} of {} labels are too long for {} frames, and have no loss; see "
+               "--image_size\n",
+               path.string(), overlong, data->size(), options_.seq_len);
+  }
+  return data;
+}
+
+std::shared_ptr<const Dataset> Reader::open_test(const fs::path &path) const {
+  Reader reader = *this;
+  reader.options_.test_data_path = path;
+  return reader.open(Split::Test);
 }
 
 void Reader::save_vocabulary(const fs::path &folder) const {
+  if (!classes_.empty())
+    writeFile(folder / kClassesFile, nlohmann::json(classes_).dump(
+                                         -1, ' ', false, nlohmann::json::error_handler_t::replace) +
+                                         "\n");
   if (source_tokenizer_) source_tokenizer_->save(folder / kSource);
   if (tokenizer_) tokenizer_->save(source_tokenizer_ ? folder / kTarget : folder);
 }

@@ -26,7 +26,9 @@ void writeRow(const Tensor &tensor, std::size_t row, std::span<const std::int64_
 
 void checkSettings(const Tokens &tokens, std::int64_t maxLength, std::int64_t least) {
   if (!tokens) fail("the data set needs a tokenizer");
-  if (maxLength < least) fail("max_length must be at least {}, not {}", least, maxLength);
+  if (maxLength < least)
+    fail("the longest sequence (max_length, or --seq_len) must be at least {}, not {}", least,
+         maxLength);
 }
 
 std::string nameFiles(const std::vector<std::filesystem::path> &files) {

@@ -18,6 +18,26 @@ std::string describe(const std::vector<Slot> &slots) {
   return "(" + text + ")";
 }
 
+enum class Use : std::uint8_t { Unmarked, Train, Validation, Test };
+
+/// By the words of its name. Of several, the last in that order counts.
+Use useOf(const fs::path &file) {
+  Use use = Use::Unmarked;
+  std::string word;
+  for (const unsigned char letter : file.filename().string() + ".") {
+    if (std::isalpha(letter) != 0) {
+      word += static_cast<char>(std::tolower(letter));
+      continue;
+    }
+    if (word.starts_with("train")) use = std::max(use, Use::Train);
+    if (word.starts_with("valid") || word == "val" || word == "dev")
+      use = std::max(use, Use::Validation);
+    if (word.starts_with("test")) use = Use::Test;
+    word.clear();
+  }
+  return use;
+}
+
 }  // namespace
 
 fs::path pathOf(const ReaderOptions &options, Split split) {
@@ -37,19 +57,15 @@ std::vector<fs::path> textFilesOf(const ReaderOptions &options, Split split) {
   const fs::path path = pathOf(options, split);
   if (!fs::is_directory(path)) return {path};
   const std::vector<fs::path> all = listFiles(path);
-  const auto those = [&](bool matches, const std::vector<std::string_view> &words) {
+  const auto those = [&](Use use) {
     std::vector<fs::path> files;
-    std::ranges::copy_if(all, std::back_inserter(files), [&](const fs::path &file) {
-      const auto isIn = [&](std::string_view word) {
-        return file.filename().string().find(word) != std::string::npos;
-      };
-      return std::ranges::any_of(words, isIn) == matches;
-    });
+    std::ranges::copy_if(all, std::back_inserter(files),
+                         [&](const fs::path &file) { return useOf(file) == use; });
     return files;
   };
   const bool tests = split == Split::Test;
-  std::vector<fs::path> files = those(true, {tests ? "test" : "train"});
-  if (files.empty()) files = those(tests, {"test", "valid", "val.", "dev."});
+  std::vector<fs::path> files = those(tests ? Use::Test : Use::Train);
+  if (files.empty()) files = those(tests ? Use::Validation : Use::Unmarked);
   if (files.empty() && tests && !options.test_data_path.empty()) files = all;
   if (files.empty()) fail("{} has no files to {} on", path.string(), tests ? "test" : "train");
   return files;

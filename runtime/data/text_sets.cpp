@@ -153,13 +153,22 @@ std::unique_ptr<Dataset> open_labelled_sentences(const std::vector<fs::path> &fi
   Sequences sentences;
   Ids labels;
   std::int64_t cut = 0;
+  const auto add = [&](std::int64_t label, Row ids) {
+    if (options.classes > 0) checkLabel(label, options.classes);
+    labels.push_back(label);
+    if (std::ssize(ids) > most) ++cut;
+    sentences.add(options.wrap ? enclose(special.begin, ids, most, special.end)
+                               : enclose({}, ids, most, {}));
+  };
   for (const fs::path &file : files) {
-    runtime::forEachLabelledLine(file, 1, [&](std::string_view label, std::string_view text) {
-      labels.push_back(parseLabel(label));
-      const Ids ids = tokens->encode(text);
-      if (std::ssize(ids) > most) ++cut;
-      sentences.add(options.wrap ? enclose(special.begin, ids, most, special.end)
-                                 : enclose({}, ids, most, {}));
+    if (options.unlabelled) {
+      const Sequences lines = encodeLines(file, *tokens);
+      for (std::int64_t line = 0; line < lines.size(); ++line) add(0, lines[line]);
+      continue;
+    }
+    runtime::forEachLabelledLine(file, 1, [&](std::string_view field, std::string_view text) {
+      const std::int64_t label = parseLabel(field);
+      add(label, tokens->encode(text));
     });
   }
   if (labels.empty()) fail("there are no sentences in {}", name);
@@ -194,11 +203,13 @@ std::unique_ptr<Dataset> open_token_stream(const std::vector<fs::path> &files, c
 
 std::unique_ptr<Dataset> open_parallel_text(const fs::path &source_file,
                                             const fs::path &target_file, const Tokens &source,
-                                            const Tokens &target, const SequenceOptions &options) {
+                                            const Tokens &target,
+                                            const ParallelTextOptions &options) {
   runtime::checkSettings(source, options.max_length, 2);
   runtime::checkSettings(target, options.max_length, 2);
   const Sequences from = encodeLines(source_file, *source);
-  const Sequences to = encodeLines(target_file, *target);
+  Sequences to = target_file.empty() ? Sequences() : encodeLines(target_file, *target);
+  while (target_file.empty() && to.size() < from.size()) to.add({});
   if (from.size() != to.size()) {
     fail("{} has {} lines, but {} has {}; each line must translate the same line of the other",
          source_file.string(), from.size(), target_file.string(), to.size());
@@ -210,12 +221,14 @@ std::unique_ptr<Dataset> open_parallel_text(const fs::path &source_file,
   Sequences targets;
   std::int64_t cut = 0;
   for (std::int64_t i = 0; i < from.size(); ++i) {
-    if (from[i].empty() && to[i].empty()) continue;
-    if (std::ssize(from[i]) > most || std::ssize(to[i]) > most) ++cut;
+    if (from[i].empty() && to[i].empty() && !options.for_test) continue;
+    const std::int64_t kept = options.for_test ? std::ssize(to[i]) : most;
+    if (std::ssize(from[i]) > most || std::ssize(to[i]) > kept) ++cut;
     sources.add(enclose({}, from[i], most, sourceEnd));
-    targets.add(enclose(special.begin, to[i], most, special.end));
+    targets.add(enclose(special.begin, to[i], kept, special.end));
   }
-  const std::string name = fmt::format("{} and {}", source_file.string(), target_file.string());
+  const std::string name =
+      source_file.string() + (target_file.empty() ? "" : " and " + target_file.string());
   if (sources.size() == 0) fail("there are no sentences in {}", name);
   runtime::warnOfCuts(name, cut, sources.size(), options.max_length);
   return std::make_unique<ParallelText>(std::move(sources), std::move(targets));

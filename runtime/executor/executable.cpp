@@ -27,6 +27,15 @@ bool fits(const Tensor &tensor, const plan::Operand &feed) {
                             [&](const plan::Extent &extent) { return sizes.of(extent); });
 }
 
+std::int64_t countUnrolled(const Steps &steps, const Sizes &sizes) {
+  std::int64_t count = steps.size();
+  for (const plan::Step &step : steps) {
+    if (step.has_scan())
+      count += sizes.of(step.scan().steps()) * countUnrolled(step.scan().body(), sizes);
+  }
+  return count;
+}
+
 }  // namespace
 
 Shape declaredShape(const plan::Port &feed) {
@@ -111,6 +120,12 @@ std::span<const std::byte> Executable::samplesOf(const Tensor &feed, const plan:
   if (bytes.empty() || !uses(port.operand(), plan::BATCH)) return bytes;
   const std::size_t perSample = bytes.size() / feed.shape().front();
   return bytes.subspan(first * perSample, count * perSample);
+}
+
+std::size_t Executable::mostBindings(const Sizes &sizes) const {
+  constexpr std::int64_t kMostSteps = 1 << 19;
+  return std::clamp<std::int64_t>(kMostSteps / (countUnrolled(function_.steps(), sizes) + 1), 2,
+                                  128);
 }
 
 }  // namespace fleet::runtime

@@ -42,8 +42,8 @@ class Executable {
   }
 
  protected:
-  /// How many sets of sizes stay bound.
-  static constexpr std::size_t kMostBindings = 128;
+  /// How many sets of sizes like these stay bound. Long scans allow fewer.
+  [[nodiscard]] std::size_t mostBindings(const Sizes &sizes) const;
 
   Executable(plan::Function function, Scope scope)
       : function_(std::move(function)), scope_(std::move(scope)) {}

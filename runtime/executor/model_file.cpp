@@ -59,9 +59,15 @@ class SavedModel {
       : reader_(fs::is_directory(path) ? path / kModelFile : path), pretrained_(pretrained) {}
 
   /// What has been loaded, what has not, and what was not needed.
-  [[nodiscard]] std::string summary() const {
+  [[nodiscard]] std::string summary(bool needsAll) const {
     if (used_.empty() && !fresh_.empty())
       fail("{} has none of this model's variables, such as '{}'", file(), fresh_[0]);
+    if (needsAll && !fresh_.empty()) {
+      fail(
+          "{} lacks {}, which would predict at random; give the flags that the model was trained "
+          "with, such as --model_size and --class_num",
+          file(), abridged(fresh_));
+    }
     std::vector<std::string> unused;
     for (const auto &[name, entry] : reader_.entries()) {
       if (!used_.contains(name)) unused.push_back(name);
@@ -202,10 +208,11 @@ void loadModel(const fs::path &path, Scope scope, std::span<const std::string> n
   SavedModel(path).fill(scope, names);
 }
 
-std::string loadPretrained(const fs::path &path, Scope scope, std::span<const std::string> names) {
+std::string loadPretrained(const fs::path &path, Scope scope, std::span<const std::string> names,
+                           bool needsAll) {
   SavedModel model(path, /*pretrained=*/true);
   model.fill(scope, names);
-  return model.summary();
+  return model.summary(needsAll);
 }
 
 void loadBlocks(const fs::path &path, Scope scope, const plan::Job &job, int server,

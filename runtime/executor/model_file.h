@@ -27,8 +27,9 @@ void loadBlocks(const std::filesystem::path &path, Scope scope, const plan::Job 
 
 /// The same from a model that need not be the program's, such as Hugging Face's. A name may have or
 /// lack a first part, as in `bert.`, and a variable of another shape starts fresh. Rows that
-/// servers hold are left to those. Returns what it did in words, and throws if nothing fits.
+/// servers hold are left to those. Returns what it did in words, and throws if nothing fits or,
+/// with `needsAll`, if anything does not.
 std::string loadPretrained(const std::filesystem::path &path, Scope scope,
-                           std::span<const std::string> names);
+                           std::span<const std::string> names, bool needsAll = false);
 
 }  // namespace fleet::runtime

@@ -100,6 +100,16 @@ TEST(Search, TopKPrefersTheFirstOfEquals) {
   EXPECT_THAT(idsOf(results[1]), ElementsAre(1, 2, 3, 0, 2, 1));
 }
 
+TEST(Search, TopKTakesEachMaskedElementOnce) {
+  Bench bench;
+  constexpr float kMasked = -std::numeric_limits<float>::infinity();
+  const auto best = topk(bench.input("x", {{1, 3}, std::vector{kMasked, 1.F, kMasked}}), 3);
+  bench.start();
+  const std::vector<Tensor> results = bench.run({best.values, best.indices});
+  EXPECT_THAT(valuesOf(results[0]), ElementsAre(1, kMasked, kMasked));
+  EXPECT_THAT(idsOf(results[1]), ElementsAre(1, 0, 2));
+}
+
 // The logits depend on the sample and on the sum of all tokens so far, which is a state.
 TEST(Search, AWideBeamFindsTheLikeliestSequences) {
   constexpr std::int64_t kLength = 3;

@@ -86,6 +86,19 @@ TEST(Scan, GradientThroughNestedScansAndACondition) {
   });
 }
 
+TEST(Scan, AStateMayStartAtAnyAddress) {
+  Bench bench;
+  const Variable first =
+      slice(bench.parameter("all", {{9}, std::vector{0.F, 1.F, 2.F, 3.F, 4.F, 5.F, 6.F, 7.F, 8.F}}),
+            0, 1, 5);
+  const Variable last =
+      scan({fill_constant({1, 3}, 0)}, {reshape(first, {1, 4})},
+           [](const Variables &, const Variables &h) { return ScanResult{{}, {h[0] * 2}}; })
+          .states[0];
+  bench.start();
+  EXPECT_THAT(valuesOf(bench.run({last})[0]), ElementsAre(8, 16, 24, 32));
+}
+
 /// One column of x × weight.
 double dot(const Numbers &x, const Tensor &weight, std::int64_t column) {
   double sum = 0;

@@ -65,16 +65,16 @@ def photos(folder):
 
 
 def lines(folder):
-    """Each character is a dark bar at its own height. One label is too long for its image."""
+    """Each character is a dark bar at its own height. The first is too narrow for its label."""
     characters, rows = "a\u00df\u4e2d\u6587", []
     for number, words in enumerate(sentences("lines", SAMPLES * 10 // 9)):
-        label = [WORDS.index(word) % 4 for word in words[:4]]
+        label = [WORDS.index(word) % 4 for word in words[:4]] if number else [0, 1]
         pixels = 255 - noise(number, 8, 8 * len(label)) // 8
         for place, character in enumerate(label):
             pixels[2 * character : 2 * character + 2, 8 * place + 2 : 8 * place + 6] = 0
-        write_png(Path(folder, f"{number}.png"), pixels)
+        write_png(Path(folder, f"{number}.png"), pixels if number else pixels[:, :1])
         own = "".join(characters[character] for character in label)
-        rows.append(f"{number}.png\t{own * 20 if number == 1 else own}\n")
+        rows.append(f"{number}.png\t{own}\n")
     Path(folder, "labels.tsv").write_text("".join(rows))
 
 

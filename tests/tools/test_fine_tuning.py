@@ -1,6 +1,8 @@
 """Starting from saved weights, freezing some, and testing on the way."""
 
 import json
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +56,59 @@ def test_a_head_of_another_shape_starts_fresh():
     flags = ["--class_num", 3, "--init_from", "saved/model.safetensors", "--iterations", 1]
     output = succeed(TRAIN, *tiny("resnet"), *flags)
     assert "classifier.1.weight (saved as [102, 64], not [3, 64])" in output
+
+
+def test_a_fresh_head_cannot_predict():
+    succeed(TRAIN, *tiny("resnet"), "--class_num", 3, "--iterations", 1, "--save_dir", "saved")
+    message = refusal(TRAIN, *tiny("resnet"), "--init_from", "saved", "--infer_only")
+    assert "lacks classifier.1.weight (saved as [3, 64], not [102, 64])" in message
+
+
+def test_class_folders_keep_their_numbers_where_one_is_missing():
+    flags = [*tiny("resnet"), "--class_num", 3, "--metrics", "metrics.jsonl"]
+    shutil.copytree("photos", "some", ignore=shutil.ignore_patterns("class0"))
+    succeed(
+        TRAIN,
+        *flags,
+        "--pass_num",
+        20,
+        "--save_dir",
+        "saved",
+        "--with_test",
+        "--test_data_path",
+        "some",
+    )
+    assert metrics()[1]["test_accuracy"] == 1
+    succeed(TRAIN, *flags, "--data_path", "some", "--init_from", "saved", "--infer_only")
+    assert metrics()[1]["test_accuracy"] == 1
+
+
+@pytest.mark.parametrize("model", ["resnet", "crnn_ctc", "ssd", "transformer", CLASSIFIER])
+def test_samples_without_labels_get_the_same_predictions(model):
+    succeed(TRAIN, *tiny(model), "--iterations", 30, "--batch_size", 8, "--save_dir", "saved")
+    flags = [*tiny(model), "--init_from", "saved", "--infer_only", "--predictions", "out"]
+    succeed(TRAIN, *flags, "--batch_size", 1)
+    expected = [json.loads(line) for line in read("out").splitlines()]
+    if "file" in expected[0]:
+        Path("bare").mkdir()
+        for line in expected:
+            shutil.copy(line["file"], f"bare/{line['sample']:03}.png")
+    elif model == "transformer":
+        shutil.copy("parallel/test.en", "bare")
+    else:
+        Path("bare").write_text(
+            "".join(line[2:] for line in read("labelled/test.txt").splitlines(True))
+        )
+    output = succeed(TRAIN, *flags, "--batch_size", 1, "--unlabelled", "--data_path", "bare")
+    found = [json.loads(line)["output"] for line in read("out").splitlines()]
+    assert found == [line["output"] for line in expected]
+    assert "test loss" not in output
+
+
+def test_a_frozen_layers_number_is_no_prefix_of_others():
+    flags = ["--model", "ssd", "--freeze", "depthwise.1", "--emit_program", "/dev/stdout"]
+    text = succeed(TRAIN, *flags)
+    assert re.findall(r"var buffer @\"?depthwise\.(\d+)\.convolution", text) == ["1"]
 
 
 def test_the_weights_of_another_model_are_refused(pretrained):

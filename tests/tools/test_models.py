@@ -1,6 +1,7 @@
 """Every predefined model of images or sequences, at its smallest size."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ from harness import (
     strategy,
     succeed,
     train,
+    weights,
 )
 
 MOMENTUM = ["--optimizer", "momentum", "--learning_rate", 0.02]
@@ -127,6 +129,58 @@ def test_a_reader_of_lines_writes_the_text_that_it_has_learnt():
     assert [line["text"] for line in predictions()] == labels
 
 
+def test_bleu_counts_all_of_a_reference_that_is_longer_than_the_output():
+    flags = tiny("machine_translation")
+    for split in ("train", "test"):
+        Path(f"parallel/{split}.en").write_text("go\n" * 8)
+        Path(f"parallel/{split}.de").write_text("a b c d e f g h i j\n" * 8)
+    flags += ["--seq_len", 6, "--iterations", 80, "--learning_rate", 0.05, "--with_test"]
+    assert (
+        run(TRAIN, *flags, "--metrics", "metrics.jsonl", "--predictions", "predictions").returncode
+        == 0
+    )
+    assert predictions()[0]["text"] == "a b c d e"
+    assert measures()["bleu"] == pytest.approx(100 * math.exp(1 - 10 / 5))
+
+
+@pytest.mark.parametrize("model", ["gpt2", "transformer", "crnn_ctc"])
+def test_an_emitted_program_reads_as_its_model_does(model):
+    *named, _, folder = tiny(model)
+    succeed(TRAIN, *named, "--emit_program", "program.mlir")
+    flags = ["--data_path", folder, "--iterations", 2, "--save_dir", "model"]
+    succeed(TRAIN, *named, *flags)
+    expected = weights()
+    succeed(TRAIN, "--program", "program.mlir", *flags)
+    assert distance(weights(), expected) == 0
+
+
+def test_files_are_chosen_by_the_words_of_their_names():
+    flags = [*tiny("stacked_dynamic_lstm"), "--pass_num", 1, "--metrics", "metrics.jsonl"]
+    Path("labelled/train.txt").rename("labelled/pretrain_latest.txt")
+    Path("labelled/test.txt").rename("labelled/pretrain_test.txt")
+    succeed(TRAIN, *flags, "--with_test", "--predictions", "predictions")
+    assert (metrics()[1]["examples"], len(predictions())) == (48, 13)
+
+
+@pytest.mark.parametrize(
+    ("model", "place"),
+    [("stacked_dynamic_lstm", "train.txt, line 1"), ("resnet", "class1/"), ("ssd", "JPEGImages/")],
+)
+def test_a_label_beyond_the_classes_is_found_before_training(model, place):
+    message = refusal(TRAIN, *tiny(model), "--class_num", 1, "--iterations", 0)
+    assert place in message
+    assert "but the model takes 0 to 0; see --class_num" in message
+
+
+def test_labels_that_are_too_long_for_ctc_are_counted_and_have_no_loss():
+    flags = ["--image_size", 2, "--pass_num", 1, "--metrics", "metrics.jsonl"]
+    tiny("crnn_ctc")
+    Path("lines/labels.tsv").write_text("0.png\tab\n1.png\taa\n")
+    result = run(TRAIN, *tiny("crnn_ctc"), *flags)
+    assert "2 of 2 labels are too long for 1 frames" in result.stderr
+    assert metrics()[0][0]["loss"] == 0
+
+
 def test_an_overlong_sentence_is_cut_with_a_warning():
     result = run(TRAIN, *tiny("stacked_dynamic_lstm"), "--seq_len", 3, "--iterations", 1)
     assert result.returncode == 0
@@ -159,6 +213,11 @@ def test_misaligned_files_are_named():
         ("--model mnist --vocab_path .", "--vocab_path has no effect"),
         ("--model mnist --predictions out", "--predictions has no effect without --with_test"),
         ("--model mnist --infer_only --pass_num 1", "have no effect with --infer_only"),
+        ("--model mnist --infer_only --optimizer sgd", "--optimizer has no effect with --infer"),
+        ("--model mnist --unlabelled", "--unlabelled needs --infer_only"),
+        ("--model mnist --init_from no/where", "no/where, which does not exist"),
+        ("--model mnist --freeze conv,fc", "--freeze leaves no parameter to train"),
+        ("--model transformer --learning_rate_decay_method cosine", "needs --learning_rate"),
         ("--model mnist --freeze nothing", "--freeze names 'nothing', but no parameter"),
     ],
 )

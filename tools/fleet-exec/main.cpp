@@ -12,6 +12,7 @@ int main(int argc, char **argv) {
   command.positional("plan", file, "The plan's file");
   flags.declare(command);
   return command.run(argc, argv, [&] {
+    command.refuse({"seq_len"}, "on a plan; give it with --emit_plan");
     training::runPlan(flags.role(), flags, [&] {
       fleet::plan::Plan plan = fleet::runtime::loadPlan(file);
       flags.applyTo(*plan.mutable_run());

@@ -148,16 +148,18 @@ void compileTest(Graph &graph, const passes::Entry &test, const passes::Lowering
 }  // namespace
 
 std::string programText(const ProgramFlags &flags, const RunFlags &runFlags) {
-  plan::Run unused;
-  return passes::printProgram(loadGraph(flags, runFlags, unused)->source());
+  return passes::printProgram(loadGraph(flags, runFlags)->source());
 }
 
 plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, const RoleMaker &role) {
   const bool everyRole = !flags.emitPlan.empty();
   plan::Plan plan;
   plan::Run &run = *plan.mutable_run();
-  const std::shared_ptr<Graph> graph = loadGraph(flags, runFlags, run);
+  const std::shared_ptr<Graph> graph = loadGraph(flags, runFlags);
   run.set_reader(textOf(*graph, kReaderAttr));
+  run.set_seq_len(readingOf(*graph, "seq_len"));
+  run.set_vocab_size(readingOf(*graph, "vocab_size"));
+  run.set_batch_tokens(readingOf(*graph, "batch_tokens"));
   run.set_seed(graph->seed());
   run.set_batch_size(kDefaultBatchSize);
   run.set_pass_num(kDefaultPasses);

@@ -20,8 +20,18 @@ void run(const Command &command, const ProgramFlags &program, const RunFlags &fl
                     "beam_size", "dropout"},
                    program.model.empty() ? "without --model" : "on --model " + program.model);
   }
-  const std::vector<std::string> ofOneRun = {"threads", "save_dir", "metrics", "skip_batch_num",
-                                             "predictions"};
+  if (!program.program.empty()) {
+    command.warn({"model_size", "class_num", "vocab_size", "image_size", "beam_size", "dropout"},
+                 "with --program");
+  }
+  if (flags.inferOnly) {
+    command.refuse({"optimizer", "learning_rate", "learning_rate_decay_method", "momentum",
+                    "freeze", "gradient_merge", "weight_decay_regularizer_method",
+                    "gradient_clip_method", "error_clip_method", "no_random", "skip_batch_num"},
+                   "with --infer_only");
+  }
+  const std::vector<std::string> ofOneRun = {"threads",        "save_dir",    "metrics",
+                                             "skip_batch_num", "predictions", "unlabelled"};
   if (!program.emitProgram.empty()) {
     constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
     command.refuse({"dump_ir", "emit_plan"}, kWhen);

@@ -48,8 +48,18 @@ void setMeasures(const Graph &graph, const std::vector<models::Measure> &measure
   if (!entries.empty()) graph.source()->setAttr(kMeasuresAttr, b.getArrayAttr(entries));
 }
 
-std::shared_ptr<Graph> buildModel(const ProgramFlags &flags, const RunFlags &runFlags,
-                                  plan::Run &run) {
+void setReading(const Graph &graph, const models::Model &model) {
+  mlir::Builder b(graph.source().getContext());
+  mlir::NamedAttrList settings;
+  for (const auto &[name, value] :
+       {std::pair("seq_len", model.seq_len), std::pair("vocab_size", model.vocab_size),
+        std::pair("batch_tokens", model.batch_tokens)}) {
+    if (value > 0) settings.set(name, b.getI64IntegerAttr(value));
+  }
+  if (!settings.empty()) graph.source()->setAttr(kReadingAttr, b.getDictionaryAttr(settings));
+}
+
+std::shared_ptr<Graph> buildModel(const ProgramFlags &flags, const RunFlags &runFlags) {
   const ProgramGuard guard({}, {});
   const models::Model model = modelOf(flags, runFlags);
   const std::shared_ptr<Graph> &graph = Access::graph(model.loss);
@@ -60,9 +70,7 @@ std::shared_ptr<Graph> buildModel(const ProgramFlags &flags, const RunFlags &run
   if (model.output) setText(*graph, kOutputAttr, model.output->name());
   setMeasures(*graph, model.measures);
   setText(*graph, kReaderAttr, model.reader);
-  run.set_seq_len(model.seq_len);
-  run.set_vocab_size(model.vocab_size);
-  run.set_batch_tokens(model.batch_tokens);
+  setReading(*graph, model);
   return graph;
 }
 
@@ -75,8 +83,11 @@ void overrideSettings(const Graph &graph, const OptimizerFlags &flags) {
   };
   const auto kind = llvm::dyn_cast_if_present<mlir::StringAttr>(entry("optimizer", "kind"));
   const auto rate = llvm::dyn_cast_if_present<mlir::FloatAttr>(entry("schedule", "rate"));
-  const auto rules = overridesOf(flags, kind ? kind.str() : "",
-                                 rate ? std::optional(rate.getValueAsDouble()) : std::nullopt);
+  const bool isConstant =
+      entry("schedule", "kind") == mlir::StringAttr::get(graph.source().getContext(), "constant");
+  const auto rules =
+      overridesOf(flags, kind ? kind.str() : "",
+                  rate && isConstant ? std::optional(rate.getValueAsDouble()) : std::nullopt);
   if (rules.empty()) return;
   if (!minimize) {
     // The command that emitted a program can also train it.
@@ -127,13 +138,18 @@ std::string textOf(const Graph &graph, StringRef attribute) {
   return text ? text.str() : "";
 }
 
-std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags, const RunFlags &runFlags,
-                                 plan::Run &run) {
+std::int64_t readingOf(const Graph &graph, StringRef setting) {
+  const auto settings = graph.source()->getAttrOfType<mlir::DictionaryAttr>(kReadingAttr);
+  const auto value = settings ? settings.getAs<mlir::IntegerAttr>(setting) : nullptr;
+  return value ? value.getInt() : 0;
+}
+
+std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags, const RunFlags &runFlags) {
   if (flags.model.empty() && flags.program.empty()) fail("give --model or --program; see --help");
   if (flags.isDistributed &&
       (!flags.program.empty() || (flags.model != "ctr" && flags.model != "tdm")))
     fail("--is_distributed is for --model ctr and tdm, without --program");
-  std::shared_ptr<Graph> graph = flags.model.empty() ? nullptr : buildModel(flags, runFlags, run);
+  std::shared_ptr<Graph> graph = flags.model.empty() ? nullptr : buildModel(flags, runFlags);
   if (!flags.program.empty()) {
     const std::shared_ptr<Graph> model =
         std::exchange(graph, std::make_shared<Graph>(flags.program));
@@ -149,6 +165,9 @@ std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags, const RunFlags &runF
       fail("--freeze names '{}', but no parameter that is still trained begins with that",
            prefix.trim().str());
   }
+  const auto isTrained = [](VarOp var) { return var.getKind() == VarKind::Parameter; };
+  if (!flags.freeze.empty() && llvm::none_of(graph->source().getOps<VarOp>(), isTrained))
+    fail("--freeze leaves no parameter to train");
   if (flags.seed) graph->setSeed(*flags.seed);
   overrideSettings(*graph, flags.optimizer);
   if (!flags.errorClipMethod.empty()) clipErrors(*graph, flags.errorClip.value_or(1));

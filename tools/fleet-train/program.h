@@ -7,9 +7,11 @@
 
 namespace fleet::training {
 
-/// Also gives `run` the model's defaults.
 [[nodiscard]] std::shared_ptr<frontend::Graph> loadGraph(const ProgramFlags &flags,
-                                                         const RunFlags &runFlags, plan::Run &run);
+                                                         const RunFlags &runFlags);
+
+/// A default of the program's reader. Zero if it has none.
+[[nodiscard]] std::int64_t readingOf(const frontend::Graph &graph, llvm::StringRef setting);
 
 /// An attribute of the program. Empty if it has none.
 [[nodiscard]] std::string textOf(const frontend::Graph &graph, llvm::StringRef attribute);

@@ -137,6 +137,9 @@ void RunFlags::declare(Command &command) {
   command.flag("with_test", withTest, "Test after each pass and at the end");
   command.integer("eval_steps", evalSteps, 1, kMostSteps, "Test after every so many steps too");
   command.flag("infer_only", inferOnly, "Test once, and do not train");
+  command.flag(
+      "unlabelled", unlabelled,
+      "With --infer_only: --data_path is a file of sentences, an image or a folder of images");
   command.text("init_from", initFrom, "Start from this safetensors model, or its folder");
   command.flag("no_test", noTest, "Do not test (the default)");
   command.text("update_method", updateMethod, "Default: what the environment implies",
@@ -189,7 +192,16 @@ void RunFlags::requireEffect(const plan::Plan &plan) const {
     fail("--test_data_path has no effect without --with_test");
   if (!predictions.empty() && !run.with_test())
     fail("--predictions has no effect without --with_test or --infer_only");
+  if (unlabelled &&
+      (!run.infer_only() || predictions.empty() || run.init_from().empty() || run.use_fake_data()))
+    fail("--unlabelled needs --infer_only, --init_from, --data_path and --predictions");
+  if (!run.init_from().empty() && !std::filesystem::exists(run.init_from()))
+    fail("--init_from names {}, which does not exist", run.init_from());
   if (!run.infer_only()) return;
+  if (run.init_from().empty() && !run.use_fake_data())
+    fmt::print(
+        stderr,
+        "warning: without --init_from, --infer_only tests a model that has learnt nothing\n");
   if (plan.job().trainers() * plan.devices() + plan.job().servers() > 1)
     fail("--infer_only runs in one process, on one device");
   if (passNum || iterations || evalSteps || batchTokens || !saveDir.empty())

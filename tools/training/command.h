@@ -59,7 +59,8 @@ struct RunFlags {
   std::string vocabPath, sourceLang, targetLang, initFrom, predictions;
   std::optional<std::int64_t> seqLen, batchTokens, evalSteps;
   std::optional<std::int64_t> batchSize, passNum, iterations, skipBatchNum, threads;
-  bool useFakeData = false, withTest = false, noTest = false, noRandom = false, inferOnly = false;
+  bool useFakeData = false, withTest = false, noTest = false, noRandom = false, inferOnly = false,
+       unlabelled = false;
   Clock::time_point start = Clock::now();
 
   void declare(Command &command);

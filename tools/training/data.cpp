@@ -38,18 +38,22 @@ std::int64_t limitOf(const plan::Function &function, const plan::Port &feed) {
   return 0;
 }
 
+fs::path folderOf(const fs::path &model) {
+  return fs::is_directory(model) ? model : model.parent_path();
+}
+
 /// A model that is loaded knows only the ids that it was trained with.
 fs::path vocabularyOf(const plan::Run &run) {
   if (!run.vocab_path().empty() || run.init_from().empty() || run.use_fake_data() ||
       !Reader::has_vocabulary(run.reader()))
     return run.vocab_path();
-  fs::path folder = run.init_from();
-  if (!fs::is_directory(folder)) folder = folder.parent_path();
+  fs::path folder = folderOf(run.init_from());
   if (has_tokenizer(folder) || has_tokenizer(folder / "target")) return folder;
   fail("{} has no vocabulary beside its weights; give --vocab_path", folder.string());
 }
 
-ReaderOptions optionsOf(const plan::Run &run, const plan::Function &function, int threads) {
+ReaderOptions optionsOf(const plan::Run &run, const plan::Function &function, int threads,
+                        bool unlabelled) {
   ReaderOptions options{.format = run.reader(),
                         .slots = slotsOf(function),
                         .data_path = run.data_path(),
@@ -57,10 +61,16 @@ ReaderOptions optionsOf(const plan::Run &run, const plan::Function &function, in
                         .vocab_path = vocabularyOf(run),
                         .vocab_size = run.vocab_size(),
                         .seed = run.seed(),
-                        .threads = threads};
+                        .threads = threads,
+                        .unlabelled = unlabelled};
   // With nothing to train on, one file is the one to test on.
   if (run.infer_only() && run.test_data_path().empty() && !fs::is_directory(options.data_path))
     options.test_data_path = options.data_path;
+  if (run.infer_only()) options.classes_path = folderOf(run.init_from());
+  for (const plan::Port &feed : function.feeds()) {
+    if (feed.name() == "label" || feed.name() == "labels")
+      options.class_num = limitOf(function, feed);
+  }
   if (run.seq_len() > 0) options.seq_len = run.seq_len();
   if (!run.source_lang().empty()) options.source_lang = run.source_lang();
   if (!run.target_lang().empty()) options.target_lang = run.target_lang();
@@ -111,11 +121,12 @@ void setTree(const plan::Run &run, Scope scope) {
   if (hasTree) load_tree(folder).set_in(scope);
 }
 
-Data::Data(const plan::Run &run, const plan::Function &function, int trainers, int threads)
+Data::Data(const plan::Run &run, const plan::Function &function, int trainers, int threads,
+           bool unlabelled)
     : run_(run),
       function_(function),
       trainers_(trainers),
-      options_(optionsOf(run, function, threads)),
+      options_(optionsOf(run, function, threads, unlabelled)),
       reader_(options_) {
   const auto refuse = [&](bool isIdle, std::string_view flag) {
     if (isIdle)
@@ -125,8 +136,12 @@ Data::Data(const plan::Run &run, const plan::Function &function, int trainers, i
   refuse(
       !run.vocab_path().empty() && (run.use_fake_data() || !Reader::has_vocabulary(run.reader())),
       "vocab_path");
-  refuse(!run.source_lang().empty() && run.reader() != "parallel_text", "source_lang");
-  refuse(!run.target_lang().empty() && run.reader() != "parallel_text", "target_lang");
+  const bool hasSides = run.reader() == "parallel_text" && !run.use_fake_data() && !unlabelled;
+  refuse(!run.source_lang().empty() && !hasSides, "source_lang");
+  refuse(!run.target_lang().empty() && !hasSides, "target_lang");
+  refuse(unlabelled && !Reader::decodes_images(run.reader()) &&
+             !run.reader().ends_with("sentences") && run.reader() != "parallel_text",
+         "unlabelled");
   refuse(run.batch_tokens() > 0 && std::ranges::none_of(options_.slots, hasAnyLength),
          "batch_tokens");
   refuse(run.seq_len() > 0 && std::ranges::none_of(options_.slots, hasAnyLength), "seq_len");

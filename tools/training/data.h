@@ -10,11 +10,13 @@ namespace fleet::training {
 class Data {
  public:
   /// For the feeds of `function`. Throws if a flag has no effect on the reader.
-  Data(const plan::Run &run, const plan::Function &function, int trainers, int threads);
+  Data(const plan::Run &run, const plan::Function &function, int trainers, int threads,
+       bool unlabelled = false);
 
   /// Throws if the samples do not fit the feeds.
   [[nodiscard]] std::shared_ptr<const Dataset> open(Split split);
   [[nodiscard]] const Reader &reader() const { return reader_; }
+  [[nodiscard]] bool isLabelled() const { return !options_.unlabelled; }
 
  private:
   const plan::Run &run_;

@@ -39,12 +39,16 @@ Tester::Tester(const plan::Plan &plan, std::unique_ptr<runtime::Executable> forw
                std::string predictions)
     : plan_(plan),
       forward_(std::move(forward)),
-      loader_(data.open(Split::Test), {.batch_size = plan.run().batch_size(),
-                                       .prefetch = Reader::decodes_images(plan.run().reader())}),
+      samples_(data.open(Split::Test)),
+      loader_(samples_, {.batch_size = plan.run().batch_size(),
+                         .prefetch = Reader::decodes_images(plan.run().reader())}),
+      isLabelled_(data.isLabelled()),
       tokenizer_(data.reader().tokenizer()),
       predictions_(std::move(predictions)) {
   if (predictions_.empty()) return;
   if (!plan.has_output_fetch()) fail("--predictions needs a program with a fleet.output");
+  if (std::filesystem::is_directory(predictions_))
+    fail("--predictions names the folder {}, not a file", predictions_);
   requireWritableDirectory(std::filesystem::absolute(predictions_).parent_path());
 }
 
@@ -73,6 +77,7 @@ TestResult Tester::run() {
   }
   if (!predictions_.empty()) writeFile(predictions_, lines);
   TestResult result;
+  if (!isLabelled_) return result;
   for (int index = 0; index < plan_.measures_size(); ++index)
     result.emplace_back(plan_.measures(index).name(), evaluations[index].eval());
   return result;
@@ -86,6 +91,8 @@ void Tester::predict(std::string &lines) const {
   const std::size_t width = output.numel() / samples.size();
   for (std::size_t row = 0; row < samples.size(); ++row) {
     Json line = {{"sample", samples[row]}};
+    if (const std::string file = samples_->file_of(samples[row]); !file.empty())
+      line["file"] = file;
     if (output.dtype() == DType::Int64) {
       describe(output.values<std::int64_t>().subspan(row * width, width), tokenizer_.get(), line);
     } else {

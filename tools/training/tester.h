@@ -6,7 +6,7 @@
 
 namespace fleet::training {
 
-/// Each measure's name and value. The loss comes first.
+/// Each measure's name and value. The loss comes first. Samples without labels have none.
 using TestResult = std::vector<std::pair<std::string, double>>;
 
 /// Runs the forward pass over a whole test set, in this process alone.
@@ -23,7 +23,9 @@ class Tester {
 
   const plan::Plan &plan_;
   std::unique_ptr<runtime::Executable> forward_;
+  std::shared_ptr<const Dataset> samples_;
   DataLoader loader_;
+  bool isLabelled_;
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::string predictions_;
 };

@@ -72,7 +72,8 @@ void requireCommon(Session &session, std::string_view what, std::uint64_t mine) 
 void loadWeights(const plan::Plan &plan, const Scope &scope, Report *report) {
   if (plan.run().init_from().empty()) return;
   const std::vector names(plan.model_variables().begin(), plan.model_variables().end());
-  const std::string summary = runtime::loadPretrained(plan.run().init_from(), scope, names);
+  const std::string summary =
+      runtime::loadPretrained(plan.run().init_from(), scope, names, plan.run().infer_only());
   if (report != nullptr) report->say(summary);
 }
 
@@ -88,7 +89,7 @@ std::shared_ptr<runtime::Devices> devicesFor(const plan::Function &function, int
 void infer(plan::Plan &plan, const RunFlags &flags, Session &session, int threads) {
   const Scope scope;
   const auto devices = devicesFor(plan.test(), 1, flags, scope);
-  Data data(plan.run(), plan.test(), 1, threads);
+  Data data(plan.run(), plan.test(), 1, threads, flags.unlabelled);
   Tester tester(plan, devices->load(0, plan.test(), threads), data, flags.predictions);
   Report report(flags, 0);
   runStartup(session, std::move(*plan.mutable_trainer()->mutable_startup()), scope, threads);
@@ -138,15 +139,18 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   requireCommon(session, "shuffling", shuffles ? 1 : 0);
   std::optional<Report> report;
   if (role.is_first_worker()) report.emplace(flags, steps);
-  const auto test = [&] {
+  std::pair<std::int64_t, TestResult> tested = {-1, {}};
+  const auto test = [&](std::int64_t done) {
     report->flush();
     session.settle();
-    return tester->run();
+    if (tested.first != done) tested = {done, tester->run()};
+    return tested.second;
   };
   const auto endPass = [&](std::int64_t done) {
     if (!report) return;
     report->flush();
-    report->endPass((done + perPass - 1) / perPass, tester ? std::optional(test()) : std::nullopt);
+    report->endPass((done + perPass - 1) / perPass,
+                    tester ? std::optional(test(done)) : std::nullopt);
   };
 
   runStartup(session, std::move(*plan.mutable_trainer()->mutable_startup()), scope, threads);
@@ -156,7 +160,7 @@ void train(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, Sessi
   for (std::int64_t step = 0; step < steps; ++step) {
     if (step > 0 && step % perPass == 0) endPass(step);
     if (tester && step > 0 && run.eval_steps() > 0 && step % run.eval_steps() == 0)
-      report->addTest(test());
+      report->addTest(test(step));
     if (report) report->beginStep();
     const Feeds feeds = batches.of(step);
     if (session.prefetches(main) && step + 1 < steps) session.prefetch(main, batches.of(step + 1));

@@ -5,6 +5,7 @@
 
 #include "fleet/fleet.h"
 #include "fleet/models.h"
+#include "fleet/reader.h"
 
 namespace fleet::applications {
 
@@ -26,7 +27,7 @@ class Application : public models::Model {
   /// This trainer's part of a file or a folder, as `--data_path` takes it.
   [[nodiscard]] DataLoader get_train_dataloader(const std::filesystem::path &path,
                                                 const LoaderOptions &options = {});
-  /// All of a file, or of a folder's test data.
+  /// All of a file, or of a folder's test data, with the vocabulary of the training loader.
   [[nodiscard]] DataLoader get_val_dataloader(const std::filesystem::path &path,
                                               const LoaderOptions &options = {}) const;
   /// The same for one's own data, with a slot for each of `inputs`. `make_dataset` makes them of a
@@ -44,7 +45,7 @@ class Application : public models::Model {
   [[nodiscard]] ReaderOptions reading(const std::filesystem::path &path,
                                       const LoaderOptions &options) const;
 
-  std::filesystem::path train_path_;
+  std::optional<Reader> training_;
 };
 
 // Each has the published size, unless the options name another. Those of images are for ImageNet.

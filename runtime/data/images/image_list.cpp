@@ -10,7 +10,8 @@
 #include "runtime/data/images/list_file.h"
 #include "runtime/fail.h"
 
-namespace fleet::runtime {
+namespace fleet {
+namespace runtime {
 namespace {
 
 namespace fs = std::filesystem;
@@ -85,10 +86,12 @@ void findImages(const fs::path &folder, std::vector<std::string> &images,
   }
 }
 
-/// Reads the class folders in `folder`, numbering them as those in `numbering` are.
+/// Reads the class folders in `folder`, numbering them by `classes` or else as those in
+/// `numbering`.
 Images readClassFolders(const fs::path &folder, const fs::path &numbering,
-                        std::optional<Split> part) {
-  const std::vector<std::string> classes = listClasses(numbering);
+                        std::vector<std::string> classes, std::optional<Split> part) {
+  const std::string owner = classes.empty() ? numbering.string() : "the training data";
+  if (classes.empty()) classes = listClasses(numbering);
   const std::vector<std::string> present = listClasses(folder);
   if (present.empty()) {
     fail("the folder {} has no folder for each class, and no list such as train.txt",
@@ -99,7 +102,7 @@ Images readClassFolders(const fs::path &folder, const fs::path &numbering,
   for (const std::string &name : present) {
     const auto position = std::ranges::lower_bound(classes, name);
     if (position == classes.end() || *position != name)
-      fail("{} has the class '{}', but {} does not", folder.string(), name, numbering.string());
+      fail("{} has the class '{}', but {} does not", folder.string(), name, owner);
     std::vector<std::string> files;
     findImages(folder / name, files, others);
     if (files.empty() && folder == numbering)
@@ -122,27 +125,59 @@ Images readClassFolders(const fs::path &folder, const fs::path &numbering,
   return images;
 }
 
+std::optional<fs::path> trainListIn(const fs::path &folder) {
+  return findFirst(folder, {"train.txt", "train_list.txt"});
+}
+
 }  // namespace
 
-Images listImages(const fs::path &path, Split split, bool whole) {
+Images listImages(const fs::path &path, Split split, const ImageOptions &options) {
+  if (options.unlabelled) {
+    Images images;
+    for (std::string &file : list_images(path)) images.push_back({std::move(file)});
+    return images;
+  }
   if (!isFolder(path)) return readList(path);
   const bool training = split == Split::Train;
 
-  const auto trainList = findFirst(path, {"train.txt", "train_list.txt"});
+  const auto trainList = trainListIn(path);
   const auto testList = findFirst(path, {"val.txt", "val_list.txt", "test.txt", "test_list.txt"});
   if (const auto &list = training ? trainList : testList) return readList(*list);
 
   const auto trainFolder = findFirst(path, {"train"}, isFolder);
   const auto testFolder = findFirst(path, {"val", "test"}, isFolder);
   if (const auto &folder = training ? trainFolder : testFolder)
-    return readClassFolders(*folder, trainFolder.value_or(*folder), std::nullopt);
+    return readClassFolders(*folder, trainFolder.value_or(*folder), options.classes, std::nullopt);
 
   if (trainList || testList || trainFolder || testFolder) {
     fail("the folder {} has no {}", path.string(),
          training ? "train.txt, train_list.txt or train/"
                   : "val.txt, val_list.txt, test.txt, test_list.txt, val/ or test/");
   }
-  return readClassFolders(path, path, whole ? std::nullopt : std::optional(split));
+  return readClassFolders(path, path, options.classes,
+                          options.whole ? std::nullopt : std::optional(split));
 }
 
-}  // namespace fleet::runtime
+}  // namespace runtime
+
+std::vector<std::string> list_images(const std::filesystem::path &path) {
+  if (runtime::isFile(path)) return {path.string()};
+  std::vector<std::string> images;
+  std::vector<std::string> others;
+  runtime::findImages(path, images, others);
+  if (images.empty()) fail("the folder {} has no JPEG or PNG images", path.string());
+  return images;
+}
+
+std::vector<std::string> image_classes(const std::filesystem::path &path) {
+  if (!runtime::isFolder(path) || runtime::trainListIn(path)) return {};
+  if (runtime::isFolder(path / "train")) return runtime::listClasses(path / "train");
+  const bool isSplit =
+      runtime::findFirst(
+          path, {"val", "test", "val.txt", "val_list.txt", "test.txt", "test_list.txt"},
+          [](const std::filesystem::path &entry) { return std::filesystem::exists(entry); })
+          .has_value();
+  return isSplit ? std::vector<std::string>() : runtime::listClasses(path);
+}
+
+}  // namespace fleet

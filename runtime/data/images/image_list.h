@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fleet/dataset.h"
+#include "fleet/image_sets.h"
 
 namespace fleet::runtime {
 
@@ -16,6 +16,6 @@ struct LabelledImage {
 
 /// The samples of open_images, of which there is at least one.
 [[nodiscard]] std::vector<LabelledImage> listImages(const std::filesystem::path &path, Split split,
-                                                    bool whole);
+                                                    const ImageOptions &options);
 
 }  // namespace fleet::runtime

@@ -42,8 +42,16 @@ Region randomCrop(double width, double height, SampleRandom &random) {
 
 class LabelledImages final : public Dataset {
  public:
-  LabelledImages(std::vector<LabelledImage> images, const ImageOptions &options)
-      : images_(std::move(images)), options_(options) {}
+  LabelledImages(std::vector<LabelledImage> images, ImageOptions options)
+      : images_(std::move(images)), options_(std::move(options)) {
+    for (const LabelledImage &image : images_) {
+      if (options_.class_num > 0) checkLabel(image.label, options_.class_num, image.file);
+    }
+  }
+
+  [[nodiscard]] std::string file_of(std::int64_t sample) const override {
+    return images_.at(sample).file;
+  }
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(images_); }
 
@@ -96,7 +104,7 @@ std::unique_ptr<Dataset> open_images(const std::filesystem::path &path, Split sp
                                      const ImageOptions &options) {
   runtime::checkSide("size", options.size);
   runtime::checkThreads(options.threads);
-  return std::make_unique<runtime::LabelledImages>(runtime::listImages(path, split, options.whole),
+  return std::make_unique<runtime::LabelledImages>(runtime::listImages(path, split, options),
                                                    options);
 }
 

@@ -24,6 +24,10 @@ class LineImages final : public Dataset {
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(lines_); }
 
+  [[nodiscard]] std::string file_of(std::int64_t sample) const override {
+    return lines_.at(sample).file;
+  }
+
   [[nodiscard]] std::vector<Slot> slots() const override {
     return {{DType::Float32, {1, options_.height, options_.width}},
             {DType::Int64, {1}},

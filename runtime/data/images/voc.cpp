@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "fleet/image_sets.h"
+#include "runtime/data/check_batch.h"
 #include "runtime/data/images/batch_rows.h"
 #include "runtime/data/images/resize.h"
 #include "runtime/data/images/sample_random.h"
@@ -87,8 +88,18 @@ void readImage(const std::string &path, const View &view, std::int64_t size, std
 
 class VocImages final : public Dataset {
  public:
-  VocImages(std::vector<VocImage> images, const ImageOptions &options)
-      : images_(std::move(images)), options_(options) {}
+  VocImages(std::vector<VocImage> images, ImageOptions options)
+      : images_(std::move(images)), options_(std::move(options)) {
+    for (const VocImage &image : images_) {
+      for (const VocObject &object : image.objects) {
+        if (options_.class_num > 0) checkLabel(object.label, options_.class_num, image.file);
+      }
+    }
+  }
+
+  [[nodiscard]] std::string file_of(std::int64_t sample) const override {
+    return images_.at(sample).file;
+  }
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(images_); }
 
@@ -147,7 +158,11 @@ std::unique_ptr<Dataset> open_voc(const std::filesystem::path &folder, Split spl
                                   const ImageOptions &options) {
   runtime::checkSide("size", options.size);
   runtime::checkThreads(options.threads);
-  return std::make_unique<runtime::VocImages>(runtime::readVocFolder(folder, split), options);
+  if (!options.unlabelled)
+    return std::make_unique<runtime::VocImages>(runtime::readVocFolder(folder, split), options);
+  std::vector<runtime::VocImage> images;
+  for (std::string &file : list_images(folder)) images.push_back({std::move(file)});
+  return std::make_unique<runtime::VocImages>(std::move(images), options);
 }
 
 }  // namespace fleet

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "fleet/tensor.h"
@@ -44,6 +45,9 @@ class Dataset {
   [[nodiscard]] virtual std::int64_t length(std::int64_t /*sample*/, int /*slot*/) const {
     return 0;
   }
+
+  /// The file of a sample that has one to itself, such as an image. Otherwise it is empty.
+  [[nodiscard]] virtual std::string file_of(std::int64_t /*sample*/) const { return {}; }
 };
 
 /// Which files of a folder to read. A path that names a file is read whatever the split.

@@ -19,9 +19,19 @@ struct ImageOptions {
   std::int64_t size = 224;
   bool augment = false;  ///< Depends only on the seed, the pass and the sample's index.
   std::uint64_t seed = 0;
-  int threads = 1;     ///< That decode a batch.
-  bool whole = false;  ///< Reads all of a folder of class folders, whatever the split.
+  int threads = 1;             ///< That decode a batch.
+  bool whole = false;          ///< Reads all of a folder of class folders, whatever the split.
+  std::int64_t class_num = 0;  ///< Unless it is 0, a label must lie below it.
+  /// Numbers class folders, in place of their own order. It is sorted.
+  std::vector<std::string> classes;
+  /// The path is what `list_images` takes. Each image gets the label 0, or no boxes.
+  bool unlabelled = false;
 };
+
+/// The image that `path` is, or those in that folder and below it, sorted.
+[[nodiscard]] std::vector<std::string> list_images(const std::filesystem::path &path);
+/// The names of the class folders that `open_images` would train on. Lists have none.
+[[nodiscard]] std::vector<std::string> image_classes(const std::filesystem::path &path);
 
 /// Opens images to classify. `path` is a file of `<path> <label>` lines, or a folder of such lists,
 /// of train/ and val/, or of class folders, where every fifth image is for Split::Test.

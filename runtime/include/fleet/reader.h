@@ -19,11 +19,16 @@ struct ReaderOptions {
   /// A tokenizer's folder. Without it, the vocabulary is built from the training data.
   std::filesystem::path vocab_path;
   std::int64_t vocab_size = 0;  ///< The most ids that the program takes.
-  std::int64_t seq_len = 128;
+  std::int64_t class_num = 0;   ///< Unless it is 0, a label must lie below it.
+  std::int64_t seq_len = 128;   ///< For lines of text, the frames that the model has for a label.
   std::string source_lang = "en";  ///< The suffixes of parallel files.
   std::string target_lang = "de";
   std::uint64_t seed = 0;
   int threads = 1;
+  /// The test data are bare inputs: a file of sentences, an image or a folder of images.
+  bool unlabelled = false;
+  /// Names the classes of images, as `save_vocabulary` has left them in a folder, if it has.
+  std::filesystem::path classes_path;
 };
 
 class Reader {
@@ -38,22 +43,28 @@ class Reader {
 
   /// Images are augmented for training. Throws unless the samples fit the slots.
   [[nodiscard]] std::shared_ptr<const Dataset> open(Split split);
+  /// Test data at `path`, with the vocabulary and the classes of the training data.
+  [[nodiscard]] std::shared_ptr<const Dataset> open_test(const std::filesystem::path &path) const;
   /// Random samples of this format, for any slots. Sequences have `seq_len` positions.
   [[nodiscard]] std::shared_ptr<const Dataset> open_fake(std::int64_t size,
                                                          std::uint64_t seed) const;
 
   /// The tokenizer of what the model predicts. Null unless one has been used.
   [[nodiscard]] std::shared_ptr<const Tokenizer> tokenizer() const { return tokenizer_; }
-  /// Writes it where `vocab_path` finds it.
+  /// Writes it where `vocab_path` finds it, or the names of the classes of images.
   void save_vocabulary(const std::filesystem::path &folder) const;
 
  private:
   [[nodiscard]] std::unique_ptr<Dataset> open_text(Split split);
   [[nodiscard]] std::unique_ptr<Dataset> open_pairs(Split split);
   [[nodiscard]] std::unique_ptr<Dataset> open_pictures(Split split);
+  [[nodiscard]] std::unique_ptr<Dataset> open_lines(Split split, const Shape &pixels);
+  /// Whether there is a path for each split, so that no part of either is held out.
+  [[nodiscard]] bool reads_whole() const;
 
   ReaderOptions options_;
   std::shared_ptr<const Tokenizer> tokenizer_, source_tokenizer_;
+  std::vector<std::string> classes_;
 };
 
 }  // namespace fleet

@@ -21,7 +21,14 @@ struct SequenceOptions {
 
 struct SentenceOptions {
   std::int64_t max_length = 128;
-  bool wrap = false;  ///< Puts each sentence between the begin and end tokens.
+  bool wrap = false;         ///< Puts each sentence between the begin and end tokens.
+  std::int64_t classes = 0;  ///< Unless it is 0, a label must lie below it.
+  bool unlabelled = false;   ///< Each line is a sentence alone, and gets the label 0.
+};
+
+struct ParallelTextOptions {
+  std::int64_t max_length = 128;
+  bool for_test = false;  ///< Every line is a sample, and no target is cut: scores need all of it.
 };
 
 struct MaskedTextOptions {
@@ -43,13 +50,13 @@ struct MaskedTextOptions {
     const std::vector<std::filesystem::path> &files, const Tokens &tokens,
     const SequenceOptions &options = {});
 
-/// For translation: two files whose lines correspond.
+/// For translation: two files whose lines correspond. With no `target_file`, the targets are empty.
 /// Slots: the source and end, [any]; begin and the target, [any]; the target and end, [any].
 [[nodiscard]] std::unique_ptr<Dataset> open_parallel_text(const std::filesystem::path &source_file,
                                                           const std::filesystem::path &target_file,
                                                           const Tokens &source,
                                                           const Tokens &target,
-                                                          const SequenceOptions &options = {});
+                                                          const ParallelTextOptions &options = {});
 
 /// For BERT's pre-training: a sentence a line, and blank lines between documents. Sample i pairs
 /// sentence i with the next or a random one, and hides 15% of their tokens.

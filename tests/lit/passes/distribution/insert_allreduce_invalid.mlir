@@ -88,3 +88,36 @@ fleet.func @main {
   // expected-error @below {{combines samples position by position}}
   %y = fleet.reduce sum %x dims [0] : tensor<?x?xf32, "batch, length0"> -> tensor<?xf32, "length0">
 }
+
+// -----
+
+// The padded length, as a mean over it would divide by.
+fleet.func @startup {}
+fleet.func @main {
+  // expected-error @below {{depends on the padded length}}
+  %n = fleet.extent "batch*length0" : tensor<f32>
+}
+
+// -----
+
+// A sum over positions of no sample.
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.iota dim 0 : tensor<?xi64, "length0">
+  %y = fleet.cast %x : tensor<?xi64, "length0"> -> tensor<?xf32, "length0">
+  // expected-error @below {{depends on the padded length}}
+  %sum = fleet.reduce sum %y dims [0] : tensor<?xf32, "length0"> -> tensor<f32>
+  fleet.name "sum" = %sum : tensor<f32>
+}
+
+// -----
+
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.empty : tensor<1x5x6xf32>
+  %mask = fleet.empty : tensor<1x5xi1>
+  %key = fleet.empty : tensor<i64>
+  // expected-error @below {{its first dimension must be the batch}}
+  %y:2 = fleet.attention %x, %x, %x, %mask, %key heads 2 dropout 0.5
+      : tensor<1x5x6xf32>, tensor<1x5x6xf32>, tensor<1x5x6xf32>, tensor<1x5xi1>, tensor<i64>
+}
