@@ -19,7 +19,7 @@
 
 // Its weights are packed before the loop.
 // PACKED-LABEL: @main
-// PACKED:      %[[PANELS:.*]] = fleet.transpose
+// PACKED:      %[[PANELS:[0-9]+]] = fleet.transpose {{.*}} -> tensor<{{[12]}}x32x{{16|32}}xf32>
 // PACKED-NEXT: fleet.scan
 // PACKED-NEXT: ^bb0(%[[H:[^:]*]]:
 // PACKED-NEXT:   fleet.launch @kernels::@product_0(%[[H]], %[[PANELS]])
