@@ -73,8 +73,9 @@ class PackedConvolution {
                             across.patches(channels_)};
       const Windows pixels = Windows::of(y.as<float>().data(), patches.rows(), outputs_);
       const Windows weights = Windows::of(filter_, outputs_, patches.columns());
-      products_.push_back(forward ? PackedProduct({patches}, {weights, true}, pixels, bound.threads)
-                                  : PackedProduct({pixels, true}, {patches}, weights, bound.threads));
+      products_.push_back(forward
+                              ? PackedProduct({patches}, {weights, true}, pixels, bound.threads)
+                              : PackedProduct({pixels, true}, {patches}, weights, bound.threads));
       for (Index tap = 0; tap < taps_; ++tap) slots_.push_back(tap * channels_);
     }
     filterBytes_ = taps_ > 1 ? Scratch::align(filter.bytes.size()) : 0;
@@ -120,7 +121,8 @@ class PackedConvolution {
           PackedProduct::Operand{
               {y.as<float>().data(), images, rows.outputs(1), columns.outputs(outputs_)}},
           PackedProduct::Operand{Windows::of(nullptr, taps * outputs_, channels_)},
-          Windows{x.as<float>().data(), images, rows.inputs(1), columns.inputs(channels_)}, threads);
+          Windows{x.as<float>().data(), images, rows.inputs(1), columns.inputs(channels_)},
+          threads);
     }
   }
 
@@ -143,7 +145,8 @@ class PackedConvolution {
   plan::Convolution::Kind kind_;
   float *filter_;
   Index outputs_, channels_, taps_;
-  std::vector<Index> slots_;  ///< Where each tap begins in the packed filter, or -1 if it is unused.
+  std::vector<Index>
+      slots_;  ///< Where each tap begins in the packed filter, or -1 if it is unused.
   std::size_t filterBytes_;
   std::vector<PackedProduct> products_;
   std::span<float> unreached_;  ///< The images' gradient, if no window covers some pixels.

@@ -194,14 +194,15 @@ template <Index Rows, bool IsInterleaved>
     const __m256i mask =
         _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(tile.columns - i % 2 * kLanes)),
                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-    _mm256_maskstore_ps(to, mask, tile.accumulates ? sums[i] + _mm256_maskload_ps(to, mask) : sums[i]);
+    _mm256_maskstore_ps(to, mask,
+                        tile.accumulates ? sums[i] + _mm256_maskload_ps(to, mask) : sums[i]);
   }
 }
 
 template <bool IsInterleaved>
-constexpr std::array kTileKernels = {multiplyTile<1, IsInterleaved>, multiplyTile<2, IsInterleaved>,
-                                     multiplyTile<3, IsInterleaved>, multiplyTile<4, IsInterleaved>,
-                                     multiplyTile<5, IsInterleaved>, multiplyTile<6, IsInterleaved>};
+constexpr std::array kTileKernels = {
+    multiplyTile<1, IsInterleaved>, multiplyTile<2, IsInterleaved>, multiplyTile<3, IsInterleaved>,
+    multiplyTile<4, IsInterleaved>, multiplyTile<5, IsInterleaved>, multiplyTile<6, IsInterleaved>};
 
 struct Block {
   Range rows, columns, depth;
@@ -275,7 +276,8 @@ class Part {
     for (Index left = group.size(); left > 0; left -= kTileRows) {
       const Index height = std::min(left, kTileRows);
       for (Index i = 0; i < height; ++i, cursor.advance()) rows[i] = cursor.start();
-      const auto kernel = (lhs_.isTransposed ? kTileKernels<true> : kTileKernels<false>)[height - 1];
+      const auto kernel =
+          (lhs_.isTransposed ? kTileKernels<true> : kTileKernels<false>)[height - 1];
       tile.rhs = packedRhs_;
       for (tile.column = block.columns.begin; tile.column < block.columns.end;
            tile.column += kTileColumns, tile.rhs += tile.depth * kTileColumns) {
@@ -325,7 +327,8 @@ class Part {
     if (rhs_.isTransposed) {
       Lines lines{};
       for (Index j = 0; j < padded; j += kLanes) {
-        if (j < width) lines = read(cursor, width - j, block.depth, divideUp(depth, kLanes) * kLanes);
+        if (j < width)
+          lines = read(cursor, width - j, block.depth, divideUp(depth, kLanes) * kLanes);
         float *to = packedRhs_ + (j - j % kTileColumns) * depth + j % kTileColumns;
         for (Index k = 0; k < depth; k += kLanes)
           transposeSquare(lines, k, to + k * kTileColumns, depth - k);
@@ -389,13 +392,15 @@ PackedProduct::PackedProduct(const Operand &lhs, const Operand &rhs, const Windo
                                  {0, divideUp(whole.columns.size(), across)},
                                  {0, divideUp(depth_, deep)}},
                                 deep > 1);
-      if (cost < least) std::tie(least, down_, across_, deep_) = std::tuple(cost, down, across, deep);
+      if (cost < least)
+        std::tie(least, down_, across_, deep_) = std::tuple(cost, down, across, deep);
     }
   }
 }
 
 std::size_t PackedProduct::scratchBytes() const {
-  return (down_ * across_ * deep_ * kThreadFloats + (deep_ - 1) * result.rows() * result.columns()) *
+  return (down_ * across_ * deep_ * kThreadFloats +
+          (deep_ - 1) * result.rows() * result.columns()) *
          sizeof(float);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Attention with a warp for each row of a result. Its lanes take 32 positions of the other side at a
-// time for their weights, and then share the features for the sums. No weight reaches memory.
+// Attention with a warp for each row of a result. Its lanes take 32 positions of the other side at
+// a time for their weights, and then share the features for the sums. No weight reaches memory.
 
 #include <cfloat>
 
@@ -24,11 +24,16 @@ struct AttentionRow {
     column = head % t.heads * t.width;
   }
 
-  __device__ long queryAt(long query) const { return (sample * t.queryCount + query) * t.heads * t.width + column; }
-  __device__ long keyAt(long key) const { return (sample * t.keyCount + key) * t.heads * t.width + column; }
+  __device__ long queryAt(long query) const {
+    return (sample * t.queryCount + query) * t.heads * t.width + column;
+  }
+  __device__ long keyAt(long key) const {
+    return (sample * t.keyCount + key) * t.heads * t.width + column;
+  }
 
   __device__ bool sees(long query, long key) const {
-    return query < t.queryCount && key < t.keyCount && (!t.causal || key <= query) && t.mask[sample * t.keyCount + key];
+    return query < t.queryCount && key < t.keyCount && (!t.causal || key <= query) &&
+           t.mask[sample * t.keyCount + key];
   }
 
   __device__ float dot(const float *x, const float *y) const {
@@ -37,12 +42,16 @@ struct AttentionRow {
     return sum;
   }
 
-  __device__ float score(long query, long key) const { return t.scale * dot(t.queries + queryAt(query), t.keys + keyAt(key)); }
+  __device__ float score(long query, long key) const {
+    return t.scale * dot(t.queries + queryAt(query), t.keys + keyAt(key));
+  }
 
   /// What dropout multiplies a weight by.
   __device__ float factor(long query, long key) const {
     if (t.dropout == 0) return 1;
-    const unsigned long counter = ((((t.firstHead + head) << kAttentionPositionBits) + query) << kAttentionPositionBits) + key;
+    const unsigned long counter =
+        ((((t.firstHead + head) << kAttentionPositionBits) + query) << kAttentionPositionBits) +
+        key;
     return randomUnit(*t.randomKey, counter) >= t.dropout ? 1 / (1 - t.dropout) : 0;
   }
 
@@ -95,7 +104,8 @@ __global__ void attend(const AttentionTask *task) {
     const bool isSeen = row.sees(row.position, key);
     const float score = isSeen ? row.score(row.position, key) : -FLT_MAX;
     float raised = fmaxf(most, score);
-    for (int distance = 1; distance < kLanes; distance *= 2) raised = fmaxf(raised, __shfl_xor_sync(kAllLanes, raised, distance));
+    for (int distance = 1; distance < kLanes; distance *= 2)
+      raised = fmaxf(raised, __shfl_xor_sync(kAllLanes, raised, distance));
     const float shrink = __expf(most - raised);
     const float weight = isSeen ? __expf(score - raised) : 0;
     most = raised;
@@ -103,9 +113,11 @@ __global__ void attend(const AttentionTask *task) {
     for (float &sum : sums) sum *= shrink;
     row.add(sums, weight * row.factor(row.position, key), t.values + row.keyAt(first));
   }
-  for (int distance = 1; distance < kLanes; distance *= 2) total += __shfl_xor_sync(kAllLanes, total, distance);
+  for (int distance = 1; distance < kLanes; distance *= 2)
+    total += __shfl_xor_sync(kAllLanes, total, distance);
   row.store(sums, t.output + row.queryAt(row.position), total == 0 ? 0 : 1 / total);
-  if (row.lane == 0) t.totals[row.head * t.queryCount + row.position] = total == 0 ? 0 : most + __logf(total);
+  if (row.lane == 0)
+    t.totals[row.head * t.queryCount + row.position] = total == 0 ? 0 : most + __logf(total);
 }
 
 /// `means` gets the product of each query's output and its gradient.
@@ -119,7 +131,8 @@ __global__ void attend_to_queries(const AttentionTask *task, float *means) {
   float sums[kFeaturesPerLane] = {};
   for (long first = 0; first < row.keysSeen(); first += kLanes) {
     const long key = first + row.lane;
-    const float slope = row.sees(row.position, key) ? row.differentiate(row.position, key, mean).y : 0;
+    const float slope =
+        row.sees(row.position, key) ? row.differentiate(row.position, key, mean).y : 0;
     row.add(sums, slope, t.keys + row.keyAt(first));
   }
   row.store(sums, t.queriesGrad + own);
@@ -134,7 +147,8 @@ __global__ void attend_to_keys(const AttentionTask *task, const float *means) {
   for (long first = t.causal ? row.position : 0; first < t.queryCount; first += kLanes) {
     const long query = first + row.lane;
     float2 pair = {};
-    if (row.sees(query, row.position)) pair = row.differentiate(query, row.position, means[row.head * t.queryCount + query]);
+    if (row.sees(query, row.position))
+      pair = row.differentiate(query, row.position, means[row.head * t.queryCount + query]);
     row.add(ofValues, pair.x, t.gradient + row.queryAt(first));
     row.add(ofKeys, pair.y, t.queries + row.queryAt(first));
   }

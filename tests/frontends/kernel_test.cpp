@@ -211,8 +211,15 @@ Tensor operand(std::int64_t rows, std::int64_t columns, bool flips, bool isSpars
 }
 
 TEST(Kernels, ProductsWithManyZerosInEitherOperandOrNone) {
-  for (const auto [m, n, k] :
-       {std::array{64, 64, 64}, {611, 65, 131}, {67, 177, 97}, {70, 67, 601}, {81, 273, 70}, {12, 13, 1}, {3301, 17, 7}, {13, 1201, 391}, {17, 19, 9001}}) {
+  for (const auto [m, n, k] : {std::array{64, 64, 64},
+                               {611, 65, 131},
+                               {67, 177, 97},
+                               {70, 67, 601},
+                               {81, 273, 70},
+                               {12, 13, 1},
+                               {3301, 17, 7},
+                               {13, 1201, 391},
+                               {17, 19, 9001}}) {
     for (int variant = 0; variant < 12; ++variant) {
       const bool flipsX = (variant & 1) != 0;
       const bool flipsY = (variant & 2) != 0;

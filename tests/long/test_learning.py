@@ -31,7 +31,9 @@ def lines(data, name):
 
 def unigram_perplexity(*ending):
     train, test = (
-        Counter(word for line in lines("ptb", f"ptb.{split}.txt") for word in (*line.split(), *ending))
+        Counter(
+            word for line in lines("ptb", f"ptb.{split}.txt") for word in (*line.split(), *ending)
+        )
         for split in ("train", "test")
     )
     surprise = sum(count * math.log(train.total() / train[word]) for word, count in test.items())

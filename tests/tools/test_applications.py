@@ -44,7 +44,9 @@ def test_a_bad_setting_is_named():
 def test_the_example_downloads_images_and_trains_resnet50():
     for number in range(10):
         write_png(f"photos/class{number % 2}/{number}.png", noise(number, 20, 20))
-    photos = {str(file.relative_to("photos")): file.read_bytes() for file in Path("photos").glob("*/*")}
+    photos = {
+        str(file.relative_to("photos")): file.read_bytes() for file in Path("photos").glob("*/*")
+    }
     publish({"photos.tar": tar(photos)}, {})
     handler = functools.partial(SimpleHTTPRequestHandler, directory=Path("remote").resolve())
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
