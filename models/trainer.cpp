@@ -38,7 +38,8 @@ bool serve() {
 
 }  // namespace
 
-Trainer::Trainer(const Executor &executor, const TrainerOptions &options) : executor_(executor) {
+Trainer::Trainer(Executor executor, const TrainerOptions &options)
+    : executor_(std::move(executor)) {
   if (is_server()) {
     init_server();
   } else {

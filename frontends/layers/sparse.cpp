@@ -22,8 +22,8 @@ SmallVector<FeedOp> raggedSources(Value value) {
     if (each.getDefiningOp() != nullptr) seen.insert(each.getDefiningOp());
   };
   visit(value);
-  for (size_t next = 0; next < seen.size(); ++next) {
-    Operation *op = seen[next];
+  for (size_t next = 0; next < seen.size();) {  // It grows on the way.
+    Operation *op = seen[next++];
     if (auto feed = dyn_cast<FeedOp>(op); feed && feed.getRagged()) sources.push_back(feed);
     if (auto reduce = dyn_cast<ReduceOp>(op); reduce && llvm::is_contained(reduce.getDims(), 1))
       continue;

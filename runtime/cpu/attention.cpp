@@ -29,6 +29,7 @@ constexpr float kNothing = -std::numeric_limits<float>::infinity();
   constexpr float kRounder = 0x1.8p23F;
   const float shifted = x * std::numbers::log2e_v<float> + kRounder;
   const float whole = shifted - kRounder;
+  // NOLINTNEXTLINE(modernize-use-std-numbers): ln 2 in two parts, of which the first is short.
   const float rest = x - whole * 0x1.62e4p-1F - whole * 0x1.7f7d1cp-20F;
   float series = 1.0F / 5040;
   for (const float factor : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})

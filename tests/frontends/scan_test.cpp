@@ -80,7 +80,8 @@ TEST(Scan, GradientThroughNestedScansAndACondition) {
                         return ScanResult{{}, {tanh(matmul(h[0], v[1]) + x[0])}};
                       }).states[0];
                   return ScanResult{
-                      {last}, {cond(always, [&] { return last * 0.5; }, [&] { return last; })}};
+                      {last},
+                      {cond(always, [&] { return last * 0.5; }, [&] { return last * 1.0; })}};
                 })
         .outputs[0];
   });

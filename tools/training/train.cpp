@@ -14,7 +14,6 @@
 namespace fleet::training {
 namespace {
 
-using runtime::Executable;
 using runtime::Session;
 using Feeds = std::span<const Tensor *const>;
 

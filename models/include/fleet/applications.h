@@ -99,7 +99,7 @@ class Trainer {
   [[nodiscard]] const Executor &executor() const { return executor_; }
 
  protected:
-  Trainer(const Executor &executor, const TrainerOptions &options);
+  Trainer(Executor executor, const TrainerOptions &options);
 
  private:
   float step(const Application &model, DataLoader &loader);
