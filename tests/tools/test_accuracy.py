@@ -90,7 +90,9 @@ def test_resnet_learns_from_cifar_files():
     write_cifar(Path("cifar/data_batch_1.bin"), 40)
     write_cifar(Path("cifar/data_batch_2.bin"), 41)
     write_cifar(Path("cifar/test_batch.bin"), 20)
-    model = train(*RESNET, "--data_path", "cifar", "--with_test", batch=9, steps=72)
+    # At the model's own rate, so small a batch is unstable, and rounding decides the result.
+    flags = [*RESNET, "--learning_rate", 0.002, "--data_path", "cifar", "--with_test"]
+    model = train(*flags, batch=9, steps=72)
     _, summary = metrics()
     assert summary["examples"] == 8 * 81
     assert summary["test_accuracy"] >= 0.9

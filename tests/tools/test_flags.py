@@ -130,10 +130,9 @@ def test_the_length_of_a_run(mnist, flags, steps, examples):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--model vgg", "--model: vgg not in"),
-        ("--model resnet", "needs --data_set cifar10"),
+        ("--model alexnet", "--model: alexnet not in"),
         ("--model resnet --data_set cifar10", "needs --data_path or --use_fake_data"),
-        ("--data_set cifar10", "is for --model resnet"),
+        ("--data_set cifar10", "--data_set has no effect on --model mnist"),
         ("--checkpoint_dir a", "--checkpoint_dir"),
         ("--sync_mode eventual", "--sync_mode"),
         ("--device GPU", "use the CPU"),
@@ -205,7 +204,8 @@ def test_metrics(mnist, mode):
     assert (summary.pop("steps"), summary.pop("examples")) == (25, 300)
     assert summary.pop("test_accuracy") > 0.5
     assert summary.pop("test_loss") < steps[0]["loss"]
-    assert set(summary) == {"ms_per_step", "examples_per_s", "first_step_s", "collective_bytes"}
+    with_peers = set() if mode == (1, 0) else {"collective_bytes"}
+    assert set(summary) == {"ms_per_step", "examples_per_s", "first_step_s"} | with_peers
     assert all(value > 0 for value in summary.values())
 
 
