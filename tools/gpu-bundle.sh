@@ -76,7 +76,9 @@ add_libraries() {
 }
 
 add_tests() {
-  mkdir tests python
+  mkdir -p tests/lit docs python
+  cp -r "$root/tests/lit/Inputs" tests/lit
+  cp "$root/docs/strategies.md" docs # A test reads its table when it is collected.
   cp -r "$root"/tests/{benchmarks,bundle,reference,tools} tests
   cp "$root/pyproject.toml" .
   ln -s tests/bundle/run.py run
@@ -143,7 +145,7 @@ add_data
   cached python python
   cached data data
   # The programs share much code, which a large dictionary finds even at a fast preset.
-  { members run pyproject.toml tests "${programs[@]}" && head -c 1024 /dev/zero; } |
+  { members run pyproject.toml docs tests "${programs[@]}" && head -c 1024 /dev/zero; } |
     xz --x86 --lzma2=preset=2,dict=32MiB
 } >bundle.tar.xz
 
