@@ -76,10 +76,10 @@ add_libraries() {
 }
 
 add_tests() {
-  mkdir -p tests/lit docs python
+  mkdir -p tests/lit python
   cp -r "$root/tests/lit/Inputs" tests/lit
-  cp "$root/docs/strategies.md" docs # A test reads its table when it is collected.
   cp -r "$root"/tests/{benchmarks,bundle,reference,tools} tests
+  rm tests/tools/test_strategy_docs.py # It reads the docs and the sources, and needs no GPU.
   cp "$root/pyproject.toml" .
   ln -s tests/bundle/run.py run
   (
@@ -145,7 +145,7 @@ add_data
   cached python python
   cached data data
   # The programs share much code, which a large dictionary finds even at a fast preset.
-  { members run pyproject.toml docs tests "${programs[@]}" && head -c 1024 /dev/zero; } |
+  { members run pyproject.toml tests "${programs[@]}" && head -c 1024 /dev/zero; } |
     xz --x86 --lzma2=preset=2,dict=32MiB
 } >bundle.tar.xz
 
