@@ -19,6 +19,7 @@ test_packages=(
   llvm-22-tools clang-format-22 clang-tidy-22
   shellcheck python3-venv
   python3-dev # For torch.compile.
+  iproute2 # For the network namespaces that stand for hosts.
   patchelf xz-utils python3-numpy # For the GPU bundle and its clean root.
 )
 long_packages=(
