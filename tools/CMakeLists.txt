@@ -1,5 +1,6 @@
 add_subdirectory(training)
 add_subdirectory(fleet-exec)
+add_subdirectory(fleet-kube)
 add_subdirectory(fleet-opt)
 add_subdirectory(fleet-train)
 add_subdirectory(fleetrun)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "tools/fleet-kube/folder.h"
+#include "tools/fleet-kube/options.h"
+
+namespace fleet::kube {
+
+/// The job's Kubernetes objects, with a new token. Throws if Kubernetes could not run them.
+[[nodiscard]] std::vector<File> describeJob(const Options &options);
+
+}  // namespace fleet::kube

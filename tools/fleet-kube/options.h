@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace fleet::kube {
+
+/// The pods of one role.
+struct Pods {
+  int count = 1;
+  int cpus = 1;
+  int memoryGib = 1;
+  int gpus = 0;
+};
+
+struct Options {
+  std::string name = "paddlejob";
+  std::string type = "pserver";
+  std::string image = "fleet:dev";
+  std::string entry = "python train.py";
+  Pods trainers;
+  Pods servers;
+  int port = 30236;
+  int maxRestart = 3;
+  std::string kubeNamespace;
+  std::string tlsSecret;
+  std::map<std::string, std::string> claims;  ///< By the folder where each is mounted.
+  std::map<std::string, std::string> variables;
+
+  [[nodiscard]] bool hasServers() const { return type == "pserver"; }
+  [[nodiscard]] bool isLocal() const { return type == "local"; }
+};
+
+}  // namespace fleet::kube
