@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "runtime/distributed/process_id.h"
 
 namespace fleet::runtime {
 
@@ -66,6 +69,17 @@ struct Message {
   std::vector<std::string> parts;
 };
 
+/// The last message from a trainer that the job has lost. It has no parts.
+constexpr std::string_view kLostTag = "@@lost";
+
+/// One process's part in Cluster::share.
+struct Share {
+  ProcessId from;
+  std::string value;
+};
+
+enum class Audience : std::uint8_t { Trainers, Everyone };
+
 /// Says whether to take a message, which has `position` others of its peer before it. It runs under
 /// a lock.
 using Wanted = std::function<bool(int peer, std::size_t position, const Message &)>;
@@ -88,7 +102,8 @@ class Cluster {
 
   /// Sends to a process of the other kind: `peer` is a server for a trainer, and a trainer for a
   /// server. Messages arrive in order. This copies `parts` and does not wait for the peer.
-  /// Throws if the job has failed, or if the peer is known to have finished.
+  /// Throws if the job has failed, or if the peer is known to have finished. What is sent to a lost
+  /// trainer is dropped.
   virtual void send(int peer, std::string_view tag,
                     std::span<const std::span<const std::byte>> parts) = 0;
 
@@ -103,6 +118,20 @@ class Cluster {
   void receive(int peer, Message &message) {
     await([peer](int from, std::size_t, const Message &) { return from == peer; }, peer, message);
   }
+
+  /// Waits until every member of `audience` that is not lost has called this with `topic`, and
+  /// gives them all the same values, sorted by process. Fails the job if a member has finished
+  /// instead. Threads may share different topics at once. A thread that waits `inBackground` does
+  /// not make its process count as waiting when the job looks for a deadlock.
+  virtual std::vector<Share> share(std::string_view topic, Audience audience, std::string value,
+                                   bool inBackground = false) = 0;
+
+  /// Says whether this trainer can do without other trainers. At first it cannot, and it must not
+  /// during a collective. The job fails if a trainer is or gets lost while another one cannot.
+  virtual void dispense(bool isAllowed) = 0;
+
+  /// Whether `ClusterOptions::interrupt` has been set in any process. Any thread may call this.
+  virtual bool isInterrupted() = 0;
 
   /// Throws if the job has failed. Any thread may call this.
   virtual void check() = 0;
@@ -131,6 +160,13 @@ struct ClusterOptions {
   bool hierarchical = false;
   /// Members with the same name count as one host. If empty, the system is asked.
   std::string host;
+  /// Has the job go on without trainers that die or fall silent, unless it loses them all or one is
+  /// needed: see Cluster::dispense. Only the value at the host of the control service counts.
+  bool outlivesTrainers = false;
+  /// A flag, such as a signal handler sets, for Cluster::isInterrupted. It outlives the cluster.
+  const std::atomic<bool> *interrupt = nullptr;
+  /// How much a server holds of one trainer's messages, and the control service of shared values.
+  std::size_t maxMessageBytes = std::size_t{4} << 30;
 };
 
 }  // namespace fleet::runtime

@@ -21,6 +21,7 @@ ControlClient::ControlClient(Network &network, const wire::Hello &hello,
                              const ClusterOptions &options)
     : self_(fromWire(hello.process())),
       hostName_(fmt::format("{} at {}", hostOf(hello).str(), hello.endpoints(0))),
+      interrupt_(options.interrupt),
       start_(options.startTimeout),
       quietWait_(kQuietWait),
       silence_(options.silenceTimeout),
@@ -64,6 +65,42 @@ std::string ControlClient::get(const std::string &key) {
   send(request);
   monitor_.await([&] { return entries_.contains(key); });
   return monitor_.locked([&] { return entries_.at(key); });
+}
+
+std::vector<Share> ControlClient::share(std::string_view topic, Audience audience,
+                                        std::string value, bool /*inBackground*/) {
+  monitor_.check();
+  if (self_.server && audience == Audience::Trainers) {
+    fail("{} cannot share '{}', which is for trainers", self_.str(), topic);
+  }
+  const auto [gathering, isNew] =
+      monitor_.locked([&] { return gatherings_.try_emplace(Topic(audience, topic)); });
+  if (!isNew) fail("two threads of {} share '{}' at once", self_.str(), topic);
+
+  wire::Request request;
+  request.mutable_share()->set_topic(std::string(topic));
+  request.mutable_share()->set_everyone(audience == Audience::Everyone);
+  request.mutable_share()->add_shares()->set_value(std::move(value));
+  send(std::exchange(request, {}));
+  monitor_.await([&] { return gathering->second.complete; });
+  return monitor_.locked([&] { return std::move(gatherings_.extract(gathering).mapped().shares); });
+}
+
+void ControlClient::dispense(bool isAllowed) {
+  const int before = monitor_.locked([&] { return noted_; });
+  wire::Request request;
+  request.set_dispense(isAllowed);
+  send(request);
+  monitor_.await([&] { return noted_ != before; });
+}
+
+bool ControlClient::isInterrupted() {
+  if (interrupt_ != nullptr && *interrupt_ && !interrupted_.exchange(true)) {
+    wire::Request request;
+    request.mutable_interrupt();
+    send(request);
+  }
+  return interrupted_;
 }
 
 void ControlClient::reportLost(ProcessId peer) {
@@ -114,14 +151,41 @@ void ControlClient::handle(Frame &frame) {
       close();
       monitor_.update([&] { dismissed_ = true; });
       break;
+    case wire::Notice::kShares:
+      gather(*notice.mutable_shares());
+      break;
+    case wire::Notice::kNoted:
+      monitor_.update([&] { ++noted_; });
+      break;
+    case wire::Notice::kInterrupt:
+      interrupted_ = true;
+      break;
+    case wire::Notice::kLoss:
+      std::fputs(fmt::format("fleet: {}\n", notice.loss().reason()).c_str(), stderr);
+      if (onLoss_) onLoss_(notice.loss().trainer());
+      break;
     case wire::Notice::KIND_NOT_SET:
       break;
   }
 }
 
+void ControlClient::gather(wire::Shares &shares) {
+  const Topic topic(shares.everyone() ? Audience::Everyone : Audience::Trainers, shares.topic());
+  monitor_.update([&] {
+    const auto found = gatherings_.find(topic);
+    if (found == gatherings_.end()) fail("nobody here shares '{}'", topic.second);
+    for (wire::Shares::Share &share : *shares.mutable_shares()) {
+      found->second.shares.push_back(
+          {.from = fromWire(share.from()), .value = std::move(*share.mutable_value())});
+    }
+    found->second.complete = !shares.more();
+  });
+}
+
 void ControlClient::tick() {
   if (closed_) return;
   if (releases_ == 0) tickBeforeStart();
+  isInterrupted();
   if (connected_) {
     wire::Request request;
     request.mutable_heartbeat();

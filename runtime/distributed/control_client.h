@@ -1,9 +1,13 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "runtime/distributed/cluster.h"
 #include "runtime/distributed/monitor.h"
@@ -14,6 +18,7 @@
 namespace fleet::wire {
 class Hello;
 class Request;
+class Shares;
 }  // namespace fleet::wire
 
 namespace fleet::runtime {
@@ -38,6 +43,15 @@ class ControlClient {
   void put(const std::string &key, const std::string &value);
   [[nodiscard]] std::string get(const std::string &key);
 
+  /// As in Cluster.
+  std::vector<Share> share(std::string_view topic, Audience audience, std::string value,
+                           bool inBackground);
+  void dispense(bool isAllowed);
+  bool isInterrupted();
+
+  /// Has the network's thread, which must not have started, call `action` with each lost trainer.
+  void onLoss(std::function<void(int)> action) { onLoss_ = std::move(action); }
+
   /// Reports a broken connection to `peer`. The coordinator finds the cause and fails the job.
   void reportLost(ProcessId peer);
 
@@ -49,8 +63,16 @@ class ControlClient {
   void tick();
 
  private:
+  using Topic = std::pair<Audience, std::string>;
+
+  struct Gathering {
+    std::vector<Share> shares;
+    bool complete = false;
+  };
+
   void send(const wire::Request &request);
   void handle(Frame &frame);
+  void gather(wire::Shares &shares);
   void tickBeforeStart();
   void failAndClose(std::string reason);
   void close();
@@ -59,6 +81,9 @@ class ControlClient {
   std::string hostName_;
   Monitor monitor_;
   std::shared_ptr<Stream> stream_;
+  std::function<void(int)> onLoss_;
+  const std::atomic<bool> *interrupt_;
+  std::atomic<bool> interrupted_ = false;
 
   // Used by the network's thread alone.
   Timeout start_;
@@ -72,6 +97,8 @@ class ControlClient {
   // Guarded by the monitor. The network's thread, which alone writes the last three, reads those
   // without it.
   std::map<std::string, std::string> entries_;
+  std::map<Topic, Gathering> gatherings_;
+  int noted_ = 0;
   bool aborting_ = false;
   int releases_ = 0;
   bool dismissed_ = false;

@@ -1,6 +1,7 @@
 #include "runtime/distributed/coordinator.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <iterator>
 #include <utility>
 
@@ -15,6 +16,9 @@ constexpr std::chrono::seconds kFarewell{5};
 
 constexpr std::size_t kMaxNamesListed = 8;
 
+/// Shared values go out together until they have this size.
+constexpr std::size_t kBatchSize = std::size_t{1} << 20;
+
 wire::Notice failureNotice(const std::string &reason) {
   wire::Notice notice;
   notice.set_failure(reason);
@@ -26,6 +30,7 @@ wire::Notice failureNotice(const std::string &reason) {
 Coordinator::Coordinator(wire::Hello host, const ClusterOptions &options, Monitor &monitor)
     : host_(std::move(host)),
       monitor_(monitor),
+      outlivesTrainers_(options.outlivesTrainers),
       start_(options.startTimeout),
       silence_(options.silenceTimeout),
       farewell_(kFarewell) {}
@@ -48,13 +53,13 @@ void Coordinator::awaitIdle() {
   monitor_.awaitRegardless([&] { return idle_; });
 }
 
-void Coordinator::handle(Session &session, const wire::Request &request) {
+void Coordinator::handle(Session &session, wire::Request &request) {
   session.silence.restart();
   if (!session.id) {
     if (request.has_hello()) greet(session, request.hello());
     return;
   }
-  if (failure_ || session.finished) return;
+  if (failure_ || !session.active()) return;
   const ProcessId id = *session.id;
   switch (request.kind_case()) {
     case wire::Request::kArrive:
@@ -76,6 +81,15 @@ void Coordinator::handle(Session &session, const wire::Request &request) {
     case wire::Request::kAbort:
       failJob(fmt::format("{} failed: {}", id.str(), request.abort()));
       break;
+    case wire::Request::kShare:
+      share(id, *request.mutable_share());
+      break;
+    case wire::Request::kDispense:
+      dispense(session, request.dispense());
+      break;
+    case wire::Request::kInterrupt:
+      interrupt();
+      break;
     case wire::Request::kHello:
     case wire::Request::kHeartbeat:
     case wire::Request::KIND_NOT_SET:
@@ -88,8 +102,10 @@ void Coordinator::greet(Session &session, const wire::Hello &hello) {
   const ProcessId id = fromWire(hello.process());
   std::optional<std::string> refusal = failure_ ? failure_ : findMismatch(host_, hello);
   if (!refusal && members_.contains(id)) {
-    refusal = fmt::format("two processes claim to be {}: {} and {}", id.str(),
-                          members_.at(id)->origin, hello.origin());
+    const Session &first = *members_.at(id);
+    refusal = first.loss ? fmt::format("{} cannot rejoin the job: {}", id.str(), *first.loss)
+                         : fmt::format("two processes claim to be {}: {} and {}", id.str(),
+                                       first.origin, hello.origin());
   }
   if (refusal) {
     session.stream->write(failureNotice(*refusal).SerializeAsString());
@@ -100,6 +116,7 @@ void Coordinator::greet(Session &session, const wire::Hello &hello) {
   session.id = id;
   session.origin = hello.origin();
   members_.emplace(id, &session);
+  if (std::exchange(interrupted_, false)) interrupt();
   arrive();
 }
 
@@ -129,19 +146,107 @@ void Coordinator::get(Session &session, const std::string &key) {
   session.stream->write(notice.SerializeAsString());
 }
 
+void Coordinator::share(ProcessId id, wire::Shares &share) {
+  if (share.shares_size() != 1 || (id.server && !share.everyone())) fail("malformed share");
+  const auto round = rounds_.try_emplace({share.everyone(), share.topic()}).first;
+  round->second[id] = std::move(*share.mutable_shares(0)->mutable_value());
+  if (settle(round->first, round->second)) rounds_.erase(round);
+}
+
+bool Coordinator::settle(const Topic &topic, Round &round) {
+  std::erase_if(round,
+                [&](const auto &entry) { return members_.at(entry.first)->loss.has_value(); });
+  if (round.empty()) return true;
+  bool complete = true;
+  for (const auto &[id, session] : members_) {
+    if ((id.server && !topic.first) || session->loss || round.contains(id)) continue;
+    complete = false;
+    if (!session->finished) continue;
+    failJob(fmt::format("{} has finished, but {} still waits for it", id.str(),
+                        round.begin()->first.str()));
+  }
+  if (!complete) return false;
+
+  for (auto next = round.begin(); next != round.end();) {
+    wire::Notice notice;
+    wire::Shares &batch = *notice.mutable_shares();
+    batch.set_everyone(topic.first);
+    batch.set_topic(topic.second);
+    for (std::size_t size = 0; next != round.end() && size < kBatchSize; ++next) {
+      size += next->second.size();
+      wire::Shares::Share &share = *batch.add_shares();
+      *share.mutable_from() = toWire(next->first);
+      share.set_value(std::move(next->second));
+    }
+    batch.set_more(next != round.end());
+    const std::string frame = notice.SerializeAsString();
+    for (const auto &[id, value] : round) members_.at(id)->stream->write(frame);
+  }
+  return true;
+}
+
+void Coordinator::settleAll() {
+  for (auto round = rounds_.begin(); round != rounds_.end();) {
+    round = settle(round->first, round->second) ? rounds_.erase(round) : std::next(round);
+  }
+}
+
+void Coordinator::dispense(Session &session, bool isAllowed) {
+  session.dispenses = isAllowed;
+  for (const auto &[id, peer] : members_) {
+    if (!isAllowed && peer->loss) failJob(*peer->loss);
+  }
+  wire::Notice notice;
+  notice.mutable_noted();
+  session.stream->write(notice.SerializeAsString());
+}
+
+void Coordinator::interrupt() {
+  if (std::exchange(interrupted_, true)) return;
+  wire::Notice notice;
+  notice.mutable_interrupt();
+  broadcast(notice);
+}
+
+void Coordinator::lose(Session &session, const std::string &reason) {
+  // No trainer dispenses with the others before all have joined.
+  const auto isNeeded = [&](const auto &member) {
+    const auto &[id, peer] = member;
+    return peer != &session && !id.server && peer->active() && !peer->dispenses;
+  };
+  if (failure_ || !outlivesTrainers_ || !started_ || session.id->server ||
+      lost_ + 1 == host_.trainer_count() || std::ranges::any_of(members_, isNeeded)) {
+    failJob(reason);
+    return;
+  }
+  session.loss = reason;
+  ++lost_;
+  const std::string news = reason + "; the job goes on without it";
+  session.stream->write(failureNotice(news).SerializeAsString());
+  wire::Notice notice;
+  notice.mutable_loss()->set_trainer(session.id->index);
+  notice.mutable_loss()->set_reason(news);
+  broadcast(notice);
+  if (members_.at(hostOf(host_))->finished) {
+    std::fputs(fmt::format("fleet: {}\n", news).c_str(), stderr);
+  }
+  settleAll();
+}
+
 void Coordinator::finish(Session &session) {
   session.finished = true;
   ++finished_;
   wire::Notice notice;
   notice.mutable_dismissal();
   session.stream->write(notice.SerializeAsString());
+  settleAll();
 }
 
 void Coordinator::disconnect(Session &session) {
   session.listening = false;
-  if (session.id && !session.finished) {
-    failJob(fmt::format("{} ({}) died or was cut off: its connection closed", session.id->str(),
-                        session.origin));
+  if (session.id && session.active()) {
+    lose(session, fmt::format("{} ({}) died or was cut off: its connection closed",
+                              session.id->str(), session.origin));
   }
   checkIdle();
 }
@@ -167,11 +272,11 @@ void Coordinator::tick() {
 
 void Coordinator::checkSilence() {
   for (const auto &[id, session] : members_) {
-    if (session->finished) continue;
+    if (!session->active()) continue;
     session->silence.tick();
     if (!session->silence.expired()) continue;
-    failJob(fmt::format("{} ({}) is stopped, dead or cut off: it has been silent for {}", id.str(),
-                        session->origin, silence_.str()));
+    lose(*session, fmt::format("{} ({}) is stopped, dead or cut off: it has been silent for {}",
+                               id.str(), session->origin, silence_.str()));
     session->listening = false;
   }
 }
@@ -179,9 +284,15 @@ void Coordinator::checkSilence() {
 // A connection mostly breaks because a process died, and that is the better report. So a breach is
 // itself the cause only once the peer has had the time to be found dead.
 void Coordinator::checkBreaches() {
+  const auto isLost = [&](ProcessId id) { return members_.contains(id) && members_.at(id)->loss; };
+  std::erase_if(breaches_, [&](const Breach &breach) {
+    return isLost(breach.reporter) || (breach.reporter.server && isLost(breach.peer));
+  });
   for (const Breach &breach : breaches_) {
     const auto peer = members_.find(breach.peer);
-    if (peer != members_.end() && peer->second->finished) {
+    if (isLost(breach.peer)) {
+      failJob(*peer->second->loss);
+    } else if (peer != members_.end() && peer->second->finished) {
       failJob(fmt::format("{} has finished, but {} still waits for it", breach.peer.str(),
                           breach.reporter.str()));
     } else if (breach.patience.expired()) {
@@ -209,13 +320,13 @@ void Coordinator::failJob(const std::string &reason) {
 void Coordinator::broadcast(const wire::Notice &notice) {
   const std::string frame = notice.SerializeAsString();
   for (const auto &[id, session] : members_) {
-    if (!session->finished) session->stream->write(frame);
+    if (session->active()) session->stream->write(frame);
   }
 }
 
 int Coordinator::processCount() const { return host_.trainer_count() + host_.server_count(); }
 
-bool Coordinator::over() const { return failure_ || finished_ == processCount(); }
+bool Coordinator::over() const { return failure_ || finished_ + lost_ == processCount(); }
 
 std::string Coordinator::describeAbsent() const {
   std::vector<std::string> names;

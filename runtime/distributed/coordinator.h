@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/distributed/cluster.h"
@@ -37,6 +38,10 @@ class Coordinator {
     std::string origin;
     bool listening = true;  ///< Neither closed nor given up for dead.
     bool finished = false;
+    bool dispenses = false;
+    std::optional<std::string> loss;  ///< Why the job goes on without this trainer.
+
+    [[nodiscard]] bool active() const { return !finished && !loss; }
   };
 
   /// A broken connection between two processes, for which no cause is known yet.
@@ -46,12 +51,24 @@ class Coordinator {
     Timeout patience;
   };
 
-  void handle(Session &session, const wire::Request &request);
+  /// Whether the servers take part, and the name.
+  using Topic = std::pair<bool, std::string>;
+  using Round = std::map<ProcessId, std::string>;
+
+  void handle(Session &session, wire::Request &request);
   void greet(Session &session, const wire::Hello &hello);
   void arrive();
   void put(const wire::Entry &entry);
   void get(Session &session, const std::string &key);
+  void share(ProcessId id, wire::Shares &share);
+  /// Hands out the values, if all have come.
+  bool settle(const Topic &topic, Round &round);
+  void settleAll();
+  void dispense(Session &session, bool isAllowed);
+  void interrupt();
   void finish(Session &session);
+  /// Goes on without a process that is gone, or else fails the job.
+  void lose(Session &session, const std::string &reason);
   void disconnect(Session &session);
 
   void checkSilence();
@@ -66,6 +83,7 @@ class Coordinator {
 
   wire::Hello host_;
   Monitor &monitor_;
+  bool outlivesTrainers_;
   Timeout start_;
   Timeout silence_;  ///< Never ticks: the sessions and breaches start from copies.
   Timeout farewell_;
@@ -75,10 +93,13 @@ class Coordinator {
   std::vector<Breach> breaches_;
   std::map<std::string, std::string> entries_;
   std::multimap<std::string, Session *> readers_;
+  std::map<Topic, Round> rounds_;
   std::optional<std::string> failure_;
   int greeted_ = 0;
   int arrived_ = 0;
   int finished_ = 0;
+  int lost_ = 0;
+  bool interrupted_ = false;
   bool started_ = false;
 
   bool idle_ = false;  ///< Guarded by the monitor.

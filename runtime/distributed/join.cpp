@@ -27,8 +27,12 @@ constexpr std::chrono::seconds kMaxTimeout{1'000'000'000};
 /// How long a process that cannot join stays to say why.
 constexpr std::chrono::seconds kDeclinePatience{5};
 
+constexpr int kMaxMessageMegabytes = 1 << 30;
+
 class LocalCluster final : public Cluster {
  public:
+  explicit LocalCluster(const ClusterOptions &options) : interrupt_(options.interrupt) {}
+
   [[nodiscard]] Group &group() override { return *group_; }
   void openRing(unsigned /*number*/, std::vector<int> /*ranks*/) override {}
   [[nodiscard]] Ring *ring(unsigned /*number*/) override { return nullptr; }
@@ -47,6 +51,21 @@ class LocalCluster final : public Cluster {
     return {};
   }
 
+  std::vector<Share> share(std::string_view /*topic*/, Audience /*audience*/, std::string value,
+                           bool /*inBackground*/) override {
+    check();
+    std::vector<Share> shares;
+    shares.push_back({.value = std::move(value)});
+    return shares;
+  }
+
+  void dispense(bool /*isAllowed*/) override { check(); }
+
+  bool isInterrupted() override {
+    if (interrupt_ != nullptr && *interrupt_) interrupted_ = true;
+    return interrupted_;
+  }
+
   void check() override { monitor_.check(); }
   void finish() override { check(); }
 
@@ -55,6 +74,8 @@ class LocalCluster final : public Cluster {
   }
 
  private:
+  const std::atomic<bool> *interrupt_;
+  std::atomic<bool> interrupted_ = false;
   Monitor monitor_;
   std::unique_ptr<ClosableGroup> group_ = makeSoloGroup(monitor_);
 };
@@ -145,6 +166,13 @@ class NetworkCluster final : public Cluster {
     return links_->await(wanted, needed, message);
   }
 
+  std::vector<Share> share(std::string_view topic, Audience audience, std::string value,
+                           bool inBackground) override {
+    return control_->share(topic, audience, std::move(value), inBackground);
+  }
+
+  void dispense(bool isAllowed) override { control_->dispense(isAllowed); }
+  bool isInterrupted() override { return control_->isInterrupted(); }
   void check() override { control_->monitor().check(); }
 
   void finish() override {
@@ -217,7 +245,7 @@ void readTimeout(const Variable &variable, std::chrono::milliseconds &timeout) {
 }  // namespace
 
 std::unique_ptr<Cluster> joinCluster(const RoleMaker &role, const ClusterOptions &options) {
-  if (isAlone(role)) return std::make_unique<LocalCluster>();
+  if (isAlone(role)) return std::make_unique<LocalCluster>(options);
   requireDistinctServers(role.get_pserver_endpoints());
 
   ClusterOptions bounded = options;
@@ -258,6 +286,10 @@ ClusterOptions clusterOptionsFromEnvironment(const Environment &environment) {
   readTimeout({environment, "FLEET_SILENCE_TIMEOUT"}, options.silenceTimeout);
   if (const Variable sharing(environment, "FLEET_SHARED_MEMORY"); sharing) {
     options.sharedMemory = sharing.integer(0, 1) == 1;
+  }
+  if (const Variable limit(environment, "FLEET_MAX_MESSAGE_MB"); limit) {
+    options.maxMessageBytes = static_cast<std::size_t>(limit.integer(1, kMaxMessageMegabytes))
+                              << 20;
   }
   return options;
 }

@@ -61,7 +61,9 @@ class Links::Link {
   }
 
   void send(std::string_view tag, std::span<const std::span<const std::byte>> parts) {
-    if (monitor_.locked([&] { return peerFinished_; })) {
+    const auto [lost, finished] = monitor_.locked([&] { return std::pair(lost_, peerFinished_); });
+    if (lost) return;
+    if (finished) {
       fail("{} has finished, but {} still sends it '{}'", peer_.str(), control_.self().str(), tag);
     }
     wire::Envelope envelope;
@@ -117,7 +119,18 @@ class Links::Link {
     monitor_.await([&] { return closed_; });
   }
 
+  void lose() {
+    arriving_ = {};
+    monitor_.update([&] {
+      if (!peerFinished_) inbox_.push_back({.tag = std::string(kLostTag)});
+      lost_ = peerFinished_ = closed_ = true;
+      spares_.clear();
+    });
+    if (stream_) stream_->close();
+  }
+
   void onFrame(Stream &stream, Frame &frame) {
+    if (lost_) return;
     if (nextPart_ == partSizes_.size()) {
       const wire::Envelope envelope = unseal(frame);
       if (envelope.has_goodbye()) {
@@ -175,6 +188,7 @@ class Links::Link {
   std::vector<Message> spares_;
   bool finished_ = false;
   bool peerFinished_ = false;
+  bool lost_ = false;
   bool closed_ = false;
 };
 
@@ -184,6 +198,7 @@ Links::Links(ControlClient &control, int peerCount) : control_(control) {
     links_.push_back(std::make_unique<Link>(
         control, ProcessId{.server = !control.self().server, .index = peer}));
   }
+  if (control.self().server) control.onLoss([this](int trainer) { at(trainer).lose(); });
 }
 
 Links::~Links() = default;

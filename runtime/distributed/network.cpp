@@ -32,6 +32,7 @@ const char *methodOf(Service service) {
 std::shared_ptr<grpc::Channel> channelTo(const Endpoint &peer) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // To be able to retry, gRPC would keep what was sent until the peer's first answer.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
@@ -77,6 +78,7 @@ class Network::Loop {
     requireListenable(*endpoint);
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.SetMaxReceiveMessageSize(-1);
     builder.AddListeningPort(endpoint->str(), grpc::InsecureServerCredentials());
     builder.RegisterAsyncGenericService(&service_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();

@@ -1,6 +1,6 @@
 fleet_test(distributed_test
-  SOURCES cluster_test.cpp failure_test.cpp group_test.cpp role_maker_test.cpp test_job.cpp
-          transport_test.cpp
+  SOURCES cluster_test.cpp failure_test.cpp group_test.cpp role_maker_test.cpp share_test.cpp
+          test_job.cpp transport_test.cpp
   LIBRARIES fleet_distributed fleet_wire)
 
 # One process of a job, for the tests and measurements that need real processes.
