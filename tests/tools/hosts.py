@@ -28,7 +28,7 @@ from dataclasses import dataclass
 import pytest
 
 # Reserved for documentation. Hosts start at 9, so that text and numbers sort differently.
-SUBNET, FIRST = "192.0.2", 9
+SUBNET, FIRST = "203.0.113", 9
 MTU = 65000  # The fewer packets, the less time in Python.
 TUNSETIFF, IFF_TUN, IFF_NO_PI = 0x400454CA, 0x1, 0x1000
 
