@@ -51,6 +51,11 @@ def no_gpus(monkeypatch):
 
 
 @pytest.fixture
+def token(monkeypatch):
+    monkeypatch.setenv("FLEET_JOB_TOKEN", "shared")
+
+
+@pytest.fixture
 def four_gpus(monkeypatch):
     if not (STANDINS / "libcuda.so.1").exists():
         pytest.skip("the stand-in for the CUDA driver is not built")
@@ -239,7 +244,8 @@ def test_finds_a_command_beside_itself():
     ("arguments", "message"),
     [
         ([], "no command"),
-        (["--ips", "a", "true"], "unknown flag --ips"),
+        (["--nnodes", "2", "true"], "unknown flag --nnodes"),
+        (["--max_restart", "-1", "true"], "--max_restart"),
         (["--nproc_per_node", "0", "true"], "--nproc_per_node"),
         (["--nproc_per_node", "two", "true"], "--nproc_per_node"),
         (["--server_num", "1", "true"], "--worker_num"),
@@ -319,6 +325,185 @@ def test_servers_get_a_grace_period():
     result = run(*SERVERS, "--server_grace", "0.2", "sh", "-c", script.format(600))
     assert result.returncode == 0
     assert "stopped server 1" in result.stderr
+
+
+def test_variables_of_a_collective_job_on_several_hosts(token):
+    flags = ["--ips", "127.0.0.10, 127.0.0.9", "--host", "127.0.0.10", "--gpus", "4,5"]
+    result = run(*flags, *PRINT_ENVIRONMENT, CUDA_VISIBLE_DEVICES="4,5")
+    endpoints = ["127.0.0.9:6070", "127.0.0.9:6071", "127.0.0.10:6070", "127.0.0.10:6071"]
+    assert (result.returncode, result.stdout) == (0, read("log/workerlog.0"))
+    assert read("log/endpoints.log").split()[1:] == endpoints
+    for index in range(2):
+        assert role_variables(f"workerlog.{index}") == {
+            "PADDLE_TRAINER_ID": str(2 + index),
+            "PADDLE_RANK_IN_NODE": str(index),
+            "PADDLE_CURRENT_ENDPOINT": endpoints[2 + index],
+            "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+            "PADDLE_TRAINERS_NUM": "4",
+            "PADDLE_LOCAL_DEVICE_IDS": str(index),
+            "PADDLE_WORLD_DEVICE_IDS": "0,1,0,1",
+        }
+
+
+def test_starts_every_entry_of_this_machine():
+    flags = ["--ips", "127.0.0.3,127.0.0.2", *COLLECTIVE]
+    assert run(*flags, *PRINT_ENVIRONMENT, FLAGS_START_PORT="6200").returncode == 0
+    expected = ["127.0.0.2:6200", "127.0.0.2:6201", "127.0.0.3:6200", "127.0.0.3:6201"]
+    assert exported("PADDLE_CURRENT_ENDPOINT") == expected
+
+
+def test_variables_under_servers_on_several_hosts(token):
+    servers = ["--servers", "127.0.0.3:10000,127.0.0.3:9000,127.0.0.2:9500", "--server_num", "3"]
+    workers = ["--workers", "127.0.0.3,127.0.0.2,127.0.0.3"]
+    assert run(*servers, *workers, "--host", "127.0.0.3", *PRINT_ENVIRONMENT).returncode == 0
+    assert exported("PADDLE_PORT", "server") == ["9000", "10000"]
+    assert exported("POD_IP", "server") == ["127.0.0.3"] * 2
+    assert exported("PADDLE_TRAINER_ID") == ["1", "2"]
+    assert role_variables("workerlog.0") == {
+        "PADDLE_PSERVERS_IP_PORT_LIST": "127.0.0.2:9500,127.0.0.3:9000,127.0.0.3:10000",
+        "PADDLE_TRAINER_ENDPOINTS": "127.0.0.2:6173,127.0.0.3:6174,127.0.0.3:6175",
+        "PADDLE_TRAINERS_NUM": "3",
+        "PADDLE_TRAINER_ID": "1",
+        "TRAINING_ROLE": "TRAINER",
+        "POD_IP": "127.0.0.3",
+        "PADDLE_PORT": "6174",
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--ips a,b,a", "--ips lists a twice"),
+        ("--ips a,,b", "--ips 'a,,b' has a blank entry"),
+        ("--ips a:1", "--ips holds 'a:1', which is not a host without a port"),
+        ("--ips a,localhost", "mixes a with the loopback address localhost"),
+        ("--ips a,b --host c", "--host 'c' is not among the job's hosts: a, b"),
+        ("--ips a --workers a", "excludes"),
+        ("--servers a:1", "needs --worker_num or --workers"),
+        ("--workers a", "needs --server_num or --servers"),
+        ("--servers a --workers a", "--servers holds 'a', which is not host:port"),
+        ("--servers a:1 --workers a:65536", "--workers holds 'a:65536'"),
+        ("--servers a:1,a:1 --workers b", "two processes of the job have the endpoint a:1"),
+        ("--servers a:6171 --workers a", "two processes of the job have the endpoint a:6171"),
+        ("--servers a:1 --workers b --worker_num 2", "--worker_num is 2, but --workers lists 1"),
+        ("--servers a:1 --workers 127.0.0.1", "mixes a with the loopback address 127.0.0.1"),
+        ("--servers a:1 --worker_num 2", "list them with --workers"),
+        (
+            "--servers 127.0.0.2:1 --workers 127.0.0.3 --host 127.0.0.2 --server_grace 1",
+            "--server_grace does not apply to a job on several hosts",
+        ),
+    ],
+)
+def test_refuses_bad_lists(flags, message):
+    result = run(*flags.split(), "true")
+    assert result.returncode == 2
+    assert message in result.stderr
+
+
+def test_a_job_has_a_token():
+    tokens = set()
+    for _ in range(2):
+        assert run(*SERVERS, *PRINT_ENVIRONMENT, FLEET_JOB_TOKEN="").returncode == 0
+        tokens |= {*exported("FLEET_JOB_TOKEN"), *exported("FLEET_JOB_TOKEN", "server")}
+    assert [len(token) for token in tokens] == [32, 32]
+    assert run("printenv", "FLEET_JOB_TOKEN", FLEET_JOB_TOKEN="my own").stdout == "my own\n"
+
+    result = run("--ips", "127.0.0.2,127.0.0.3", "--host", "127.0.0.2", "true", FLEET_JOB_TOKEN="")
+    assert result.returncode == 1
+    assert "needs FLEET_JOB_TOKEN; make one with" in result.stderr
+
+
+def test_restarts_on_the_same_ports():
+    script = """echo $FLEET_RESTART_COUNT $PADDLE_CURRENT_ENDPOINT $FLEET_JOB_TOKEN
+    [ $PADDLE_TRAINER_ID = 0 ] || [ $FLEET_RESTART_COUNT = 2 ] || kill -KILL $$"""
+    result = run(*COLLECTIVE, "--max_restart", "3", "sh", "-c", script)
+    assert result.returncode == 0
+    notices = [
+        f"fleetrun: restart {n} of 3, because worker 1 was killed by SIGKILL" for n in (1, 2)
+    ]
+    assert [line for line in result.stderr.splitlines() if line in notices] == notices
+    lines = read("log/workerlog.1").splitlines()
+    assert lines[1::2] == notices
+    assert lines[::2] == [f"{count}{lines[0][1:]}" for count in range(3)]
+
+
+@pytest.mark.parametrize(("status", "counts"), [(3, "0 1 2"), (2, "0"), (0, "0")])
+def test_which_exits_restart(status, counts):
+    result = run("--max_restart", "2", "sh", "-c", f"echo $FLEET_RESTART_COUNT; exit {status}")
+    assert (result.returncode, result.stdout.split()) == (status, counts.split())
+
+
+def test_an_interrupt_cancels_a_restart(start, token):
+    flags = ["--ips", "127.0.0.4,127.0.0.5", "--host", "127.0.0.5", "--max_restart", "1"]
+    process = start(*flags, "false")
+    assert (
+        process.stderr.readline()
+        == "fleetrun: worker 1 exited with status 1; see log/workerlog.0\n"
+    )
+    assert "restart 1 of 1" in process.stderr.readline()
+    process.terminate()
+    assert process.wait(PATIENCE) == 128 + signal.SIGTERM
+    assert read("log/workerlog.0") == ""
+
+
+def notes():
+    return list(Path("log").glob(".*"))
+
+
+def test_the_job_goes_on_without_a_dispensable_worker(start):
+    script = """[ "$PADDLE_TRAINER_ID" = 1 ] && cd / &&
+        touch $FLEET_NOTES.dispensable && kill -KILL $$
+    until [ -e told ]; do sleep 0.02; done"""
+    process = start(*SERVERS, "--max_restart", "1", "sh", "-c", script)
+    assert "worker 1 was killed by SIGKILL, and the job goes on" in process.stderr.readline()
+    Path("told").touch()
+    assert (process.wait(PATIENCE), process.stderr.read(), notes()) == (0, "", [])
+
+
+def test_fails_if_every_worker_is_lost():
+    script = "[ $TRAINING_ROLE = PSERVER ] || { touch $FLEET_NOTES.dispensable; exit 3; }"
+    result = run(*SERVERS, "--max_restart", "1", "sh", "-c", script)
+    assert result.returncode == 3
+    assert result.stderr.endswith("fleetrun: every worker on this host was lost\n")
+
+
+def test_notes_do_not_outlive_an_attempt():
+    script = "ls -A log; touch $FLEET_NOTES.saves; exit 1"
+    result = run("--max_restart", "1", "sh", "-c", script)
+    assert (result.stdout.split(), notes()) == (["endpoints.log", "workerlog.0"] * 2, [])
+
+
+def test_stops_a_worker_that_the_servers_gave_up():
+    script = (
+        """[ "$PADDLE_TRAINER_ID" != 1 ] || { touch $FLEET_NOTES.dispensable; kill -STOP $$; }"""
+    )
+    result = run(*SERVERS, "--server_grace", "0.2", "sh", "-c", script)
+    assert result.returncode == 0
+    assert "stopped worker 1, which still ran 0.2 s after the last server ended" in result.stderr
+
+
+# Takes 5 s to save, which is more than a process gets without the note.
+SAVER = """trap 'sleep 5; touch saved; exit 143' TERM
+touch $FLEET_NOTES.saves ready; sleep 600 & wait"""
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_an_interrupt_waits_for_a_save(start, again):
+    # The outer shell dies at once.
+    script = 'echo $PPID > supervisor; sh -c "$0"; true'
+    process = start("--max_restart", "1", "sh", "-c", script, SAVER)
+    wait_for(Path("ready").exists)
+    os.kill(int(read("supervisor")), signal.SIGTERM)
+    process.terminate()
+    assert any("waiting for the job to save" in line for line in process.stderr)
+    wait_for(lambda: (again and process.terminate()) or process.poll() is not None)
+    assert (process.returncode, Path("saved").exists(), notes()) == (143, not again, [])
+
+
+def test_a_failure_does_not_wait_for_a_save():
+    script = "[ $PADDLE_TRAINER_ID = 0 ] || { until [ -e ready ]; do sleep 0.02; done; exit 3; }\n"
+    result = run(*COLLECTIVE, "sh", "-c", script + SAVER.replace("sleep 5", "sleep 600"))
+    assert result.returncode == 3
 
 
 @pytest.mark.parametrize("flags", [COLLECTIVE, SERVERS])

@@ -16,18 +16,6 @@ namespace {
 
 constexpr const char *kVisible = "CUDA_VISIBLE_DEVICES";
 
-/// The items between commas, without the spaces around them.
-std::vector<std::string> itemsOf(std::string_view list) {
-  std::vector<std::string> items;
-  for (std::size_t begin = 0; begin <= list.size();) {
-    const std::size_t end = std::min(list.find(',', begin), list.size());
-    std::string &item = items.emplace_back(list.substr(begin, end - begin));
-    item.erase(item.find_last_not_of(' ') + 1).erase(0, item.find_first_not_of(' '));
-    begin = end + 1;
-  }
-  return items;
-}
-
 /// Counts in a child: the driver starts threads, which would take fleetrun's signals.
 int countGpusInChild() {
   std::array<int, 2> ends{};
@@ -95,7 +83,7 @@ std::vector<Gpu> selectGpus(const std::vector<int> &ids, const Environment &inhe
   return gpus;
 }
 
-std::vector<Environment> divideGpus(const std::vector<Gpu> &gpus, int workers) {
+std::vector<Environment> divideGpus(const std::vector<Gpu> &gpus, int workers, int hosts) {
   std::vector<Environment> variables(workers);
   const int count = gpus.size(), share = std::max(count / workers, 1);
   if (count == 0) return variables;
@@ -112,7 +100,8 @@ std::vector<Environment> divideGpus(const std::vector<Gpu> &gpus, int workers) {
     }
     world[worker] = fmt::to_string(fmt::join(own, ":"));
   }
-  const std::string all = fmt::to_string(fmt::join(world, ","));
+  const std::vector<std::string> everyHost(hosts, fmt::to_string(fmt::join(world, ",")));
+  const std::string all = fmt::to_string(fmt::join(everyHost, ","));
   for (Environment &own : variables) own["PADDLE_WORLD_DEVICE_IDS"] = all;
   return variables;
 }

@@ -21,9 +21,10 @@ struct Gpu {
 [[nodiscard]] std::vector<Gpu> selectGpus(const std::vector<int> &ids,
                                           const Environment &inherited);
 
-/// The variables that give each worker of a collective job its GPUs: an equal share, or one in turn
-/// if there are too few. Throws an Error if the shares would be unequal.
-[[nodiscard]] std::vector<Environment> divideGpus(const std::vector<Gpu> &gpus, int workers);
+/// The variables that give each of a host's workers in a collective job its GPUs: an equal share,
+/// or one in turn if there are too few. Throws an Error if the shares would be unequal.
+[[nodiscard]] std::vector<Environment> divideGpus(const std::vector<Gpu> &gpus, int workers,
+                                                  int hosts);
 
 /// In a job with servers, lets a process see only `gpu`, or none if that is null.
 void confineToGpu(const Gpu *gpu, Environment &environment);

@@ -1,11 +1,14 @@
 #include "tools/fleetrun/job.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
+#include <memory>
 
 #include "runtime/distributed/variable.h"
 #include "runtime/fail.h"
@@ -17,7 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char *kHost = "127.0.0.1";
+constexpr const char *kDispensable = ".dispensable";
+constexpr const char *kSaves = ".saves";
+constexpr int kFirstCollectivePort = 6070;
 constexpr int kMaxPort = 65535;
 
 /// Everything that describes a role, in either mode and family; and, as in Paddle, the proxies.
@@ -65,99 +70,171 @@ fs::path findProgram(const std::string &name, const Environment &environment) {
   fail("cannot find '{}' on PATH or in {}", name, home.string());
 }
 
-/// Binds a socket to `port`, or to a free one if that is zero, and returns the port. The socket
-/// never listens, so a child that also sets SO_REUSEADDR can.
-int reservePort(int port, std::vector<Descriptor> &reservations) {
-  const int fd = reservations.emplace_back(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)).get();
-  sockaddr_in address{.sin_family = AF_INET,
-                      .sin_port = htons(port),
-                      .sin_addr = {.s_addr = htonl(INADDR_LOOPBACK)}};
-  auto *generic = reinterpret_cast<sockaddr *>(&address);
-  socklen_t size = sizeof address;
+std::string randomText() {
+  std::array<unsigned char, 16> bytes{};
+  if (getentropy(bytes.data(), bytes.size()) != 0) fail("cannot get random bytes: {}", lastError());
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+/// Binds a socket to the endpoint's port on `address`, or to a free one if that is zero, and
+/// returns the port. The socket never listens, so a child that also sets SO_REUSEADDR can.
+int reservePort(const Endpoint &endpoint, const std::string &address, std::string_view origin,
+                Job &job) {
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+  addrinfo *info = nullptr;
+  const int status =
+      getaddrinfo(address.c_str(), std::to_string(endpoint.port).c_str(), &hints, &info);
+  if (status != 0) fail("cannot use {}: {}", endpoint.str(), gai_strerror(status));
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(info, &freeaddrinfo);
+  const int fd =
+      job.reservations.emplace_back(socket(info->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0)).get();
   const int on = 1;
   if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-      bind(fd, generic, size) == 0 && getsockname(fd, generic, &size) == 0) {
-    return ntohs(address.sin_port);
+      bind(fd, info->ai_addr, info->ai_addrlen) == 0 &&
+      getsockname(fd, info->ai_addr, &info->ai_addrlen) == 0) {
+    // IPv6 has its port in the same place.
+    return ntohs(reinterpret_cast<const sockaddr_in *>(info->ai_addr)->sin_port);
   }
-  if (port == 0) fail("cannot find a free port: {}", lastError());
-  fail("cannot use {}:{}, from FLAGS_START_PORT: {}", kHost, port,
+  if (endpoint.port == 0) fail("cannot find a free port: {}", lastError());
+  fail("cannot use {}{}: {}", endpoint.str(), origin,
        errno == EADDRINUSE ? "the port is in use" : lastError());
 }
 
-std::vector<int> reservePorts(int count, const Environment &environment, Job &job) {
+/// The endpoints of the servers and then the workers. Those of this launcher are reserved.
+std::vector<Endpoint> assignPorts(const Layout &layout, int workersPerHost,
+                                  const Environment &environment, Job &job) {
+  std::vector<Endpoint> endpoints = layout.servers;
+  for (const Endpoint &entry : layout.workers) {
+    endpoints.insert(endpoints.end(), workersPerHost, entry);
+  }
+  const bool collective = layout.servers.empty();
+  const int period = collective ? workersPerHost : static_cast<int>(endpoints.size());
   const runtime::Variable start(environment, "FLAGS_START_PORT");
-  const int first = start ? start.integer(1, kMaxPort + 1 - count) : 0;
-  std::vector<int> ports(count);
-  for (int i = 0; i < count; ++i) ports[i] = reservePort(start ? first + i : 0, job.reservations);
-  return ports;
+  for (int i = 0; i < std::ssize(endpoints); ++i) {
+    Endpoint &endpoint = endpoints[i];
+    const bool fromStart = endpoint.port == 0 && start;
+    if (fromStart) {
+      endpoint.port = start.integer(1, kMaxPort + 1 - period) + i % period;
+    } else if (collective && layout.workers.size() > 1) {
+      endpoint.port = kFirstCollectivePort + i % period;
+    }
+    if (const auto own = layout.own.find(endpoint.host); own != layout.own.end()) {
+      endpoint.port =
+          reservePort(endpoint, own->second, fromStart ? ", from FLAGS_START_PORT" : "", job);
+    }
+  }
+  return endpoints;
 }
 
-std::string endpointList(std::span<const int> ports, std::string_view separator = ",") {
-  return fmt::format("{}:{}", kHost, fmt::join(ports, fmt::format("{}{}:", separator, kHost)));
+std::string endpointList(std::span<const Endpoint> endpoints, std::string_view separator = ",") {
+  std::vector<std::string> texts(endpoints.size());
+  std::ranges::transform(endpoints, texts.begin(), &Endpoint::str);
+  return fmt::to_string(fmt::join(texts, separator));
 }
 
-Process makeProcess(const Options &options, bool server, int index, Environment environment) {
+/// What every process inherits, with the job's token.
+Environment baseEnvironment(Environment environment, const Layout &layout) {
+  for (const char *name : kNotInherited) environment.erase(name);
+  if (runtime::Variable(environment, "FLEET_JOB_TOKEN")) return environment;
+  if (!layout.whole) {
+    fail(
+        "a job on several hosts needs FLEET_JOB_TOKEN; make one with `openssl rand -hex 16`, and "
+        "export the same value on each host");
+  }
+  environment["FLEET_JOB_TOKEN"] = randomText();
+  return environment;
+}
+
+/// `index` counts the processes of its role that this launcher starts.
+Process makeProcess(const Options &options, bool server, int rank, int index,
+                    Environment environment) {
   const char *role = server ? "server" : "worker";
   const fs::path logPath = options.logDirectory / fmt::format("{}log.{}", role, index);
-  // Worker 0's output and errors reach its log from two threads, hence O_APPEND.
+  // The echoed worker's output and errors reach its log from two threads, hence O_APPEND.
   Descriptor log(open(logPath.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666));
   if (log.get() < 0) fail("cannot write {}: {}", logPath.string(), lastError());
 
   const bool echoed = !server && index == 0;
   if (echoed && isatty(STDERR_FILENO) != 0) environment["FLEET_TERMINAL"] = "1";
-  return {.name = fmt::format("{} {}", role, index),
+  // Launchers may share the folder, and a process may change its working directory.
+  const std::string notes =
+      fs::absolute(options.logDirectory) / fmt::format(".{}{}-{}", role, rank, randomText());
+  environment["FLEET_NOTES"] = notes;
+  return {.name = fmt::format("{} {}", role, rank),
           .server = server,
           .echoed = echoed,
           .environment = std::move(environment),
           .logPath = logPath,
-          .log = std::move(log)};
+          .log = std::move(log),
+          .notes = notes};
+}
+
+void setRole(const char *role, const Endpoint &endpoint, Environment &environment) {
+  environment["TRAINING_ROLE"] = role;
+  environment["POD_IP"] = hostOf(endpoint);
+  environment["PADDLE_PORT"] = std::to_string(endpoint.port);
 }
 
 }  // namespace
 
+bool Process::dispensable() const {
+  return !server && access((notes + kDispensable).c_str(), F_OK) == 0;
+}
+
+bool Process::saves() const { return access((notes + kSaves).c_str(), F_OK) == 0; }
+
+void Job::clearNotes() const {
+  for (const Process &process : processes) {
+    for (const char *note : {kDispensable, kSaves}) unlink((process.notes + note).c_str());
+  }
+}
+
 Job prepareJob(const Options &options, const Environment &inherited) {
+  const Layout &layout = options.layout;
+  const bool collective = layout.servers.empty();
   Job job{.program = findProgram(options.command.front(), inherited)};
+  Environment common = baseEnvironment(inherited, layout);
   const std::vector<Gpu> gpus = selectGpus(options.gpus, inherited);
-  const int workers = options.workers > 0 ? options.workers : std::max<int>(gpus.size(), 1);
+  int perHost = options.workersPerHost;
+  if (perHost == 0) perHost = collective ? std::max<int>(gpus.size(), 1) : 1;
   const std::vector<Environment> shares =
-      options.servers > 0 ? std::vector<Environment>() : divideGpus(gpus, workers);
-  const std::vector<int> ports = reservePorts(options.servers + workers, inherited, job);
-  const auto serverPorts = std::span(ports).first(options.servers);
-  const auto workerPorts = std::span(ports).last(workers);
+      collective ? divideGpus(gpus, perHost, layout.workers.size()) : std::vector<Environment>();
+  const std::vector<Endpoint> endpoints = assignPorts(layout, perHost, inherited, job);
+  const auto servers = std::span(endpoints).first(layout.servers.size());
+  const auto workers = std::span(endpoints).subspan(servers.size());
   requireWritableDirectory(options.logDirectory);
 
-  Environment common = inherited;
-  for (const char *name : kNotInherited) common.erase(name);
-  common["PADDLE_TRAINERS_NUM"] = std::to_string(workers);
-  common["PADDLE_TRAINER_ENDPOINTS"] = endpointList(workerPorts);
-  if (options.servers > 0) {
-    common["PADDLE_PSERVERS_IP_PORT_LIST"] = endpointList(serverPorts);
-    common["POD_IP"] = kHost;
-  } else {
+  common["PADDLE_TRAINERS_NUM"] = std::to_string(workers.size());
+  common["PADDLE_TRAINER_ENDPOINTS"] = endpointList(workers);
+  if (collective) {
     writeFile(options.logDirectory / "endpoints.log",
-              fmt::format("PADDLE_TRAINER_ENDPOINTS: \n{}\n", endpointList(workerPorts, "\n")));
+              fmt::format("PADDLE_TRAINER_ENDPOINTS: \n{}\n", endpointList(workers, "\n")));
+  } else {
+    common["PADDLE_PSERVERS_IP_PORT_LIST"] = endpointList(servers);
   }
 
-  for (int index = 0; index < options.servers; ++index) {
+  for (int rank = 0, index = 0; rank < std::ssize(servers); ++rank) {
+    if (!layout.own.contains(servers[rank].host)) continue;
     Environment environment = common;
-    environment["TRAINING_ROLE"] = "PSERVER";
-    environment["PADDLE_PORT"] = std::to_string(serverPorts[index]);
+    setRole("PSERVER", servers[rank], environment);
     if (!gpus.empty()) confineToGpu(nullptr, environment);
-    job.processes.push_back(makeProcess(options, /*server=*/true, index, std::move(environment)));
+    job.processes.push_back(
+        makeProcess(options, /*server=*/true, rank, index++, std::move(environment)));
   }
-  for (int index = 0; index < workers; ++index) {
+  for (int rank = 0, index = 0; rank < std::ssize(workers); ++rank) {
+    if (!layout.own.contains(workers[rank].host)) continue;
     Environment environment = common;
-    environment["PADDLE_TRAINER_ID"] = std::to_string(index);
-    if (options.servers > 0) {
-      environment["TRAINING_ROLE"] = "TRAINER";
-      environment["PADDLE_PORT"] = std::to_string(workerPorts[index]);
-      if (!gpus.empty()) confineToGpu(&gpus[index % gpus.size()], environment);
+    environment["PADDLE_TRAINER_ID"] = std::to_string(rank);
+    if (collective) {
+      environment["PADDLE_CURRENT_ENDPOINT"] = workers[rank].str();
+      environment["PADDLE_RANK_IN_NODE"] = std::to_string(rank % perHost);
+      for (const auto &[name, value] : shares[rank % perHost]) environment[name] = value;
     } else {
-      environment["PADDLE_CURRENT_ENDPOINT"] = endpointList(workerPorts.subspan(index, 1));
-      environment["PADDLE_RANK_IN_NODE"] = std::to_string(index);
-      for (const auto &[name, value] : shares[index]) environment[name] = value;
+      setRole("TRAINER", workers[rank], environment);
+      if (!gpus.empty()) confineToGpu(&gpus[index % gpus.size()], environment);
     }
-    job.processes.push_back(makeProcess(options, /*server=*/false, index, std::move(environment)));
+    job.processes.push_back(
+        makeProcess(options, /*server=*/false, rank, index++, std::move(environment)));
   }
   return job;
 }

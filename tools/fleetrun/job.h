@@ -5,35 +5,45 @@
 #include <vector>
 
 #include "fleet/role_maker.h"
+#include "tools/fleetrun/layout.h"
 #include "tools/fleetrun/system.h"
 
 namespace fleet::launch {
 
 /// What the command line asks for. A job without servers is collective.
 struct Options {
-  int servers = 0;
-  int workers = 0;        ///< Zero means one for each GPU, or one if there is no GPU.
-  std::vector<int> gpus;  ///< Physical ids. Empty means all.
+  Layout layout;
+  int workersPerHost = 0;  ///< Zero means one for each GPU, or one if there is no GPU.
+  std::vector<int> gpus;   ///< Physical ids. Empty means all.
   std::filesystem::path logDirectory = "log";
   double serverGraceSeconds = 10;
+  int maxRestarts = 0;
   std::vector<std::string> command;
 };
 
 struct Process {
-  std::string name;  ///< Such as "worker 0".
+  std::string name;  ///< Such as "worker 0", with its rank in the whole job.
   bool server = false;
   bool echoed = false;
   Environment environment;
   std::filesystem::path logPath;
   Descriptor log;
+  std::string notes;  ///< Its FLEET_NOTES.
+
+  /// Whether it has noted that the job can go on without it.
+  [[nodiscard]] bool dispensable() const;
+  /// Whether it has noted that it answers SIGTERM by saving.
+  [[nodiscard]] bool saves() const;
 };
 
-/// A job that is ready to start.
+/// This launcher's part of a job, ready to start.
 struct Job {
   std::filesystem::path program;
   std::vector<Process> processes;
   /// Sockets that keep the system from handing the job's ports to anyone else.
   std::vector<Descriptor> reservations;
+
+  void clearNotes() const;
 };
 
 /// Finds the program, chooses the ports and GPUs, opens the logs and works out each process's

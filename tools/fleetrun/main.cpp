@@ -1,4 +1,4 @@
-// fleetrun: starts the processes of a job on this host and supervises them.
+// fleetrun: starts this host's processes of a job and supervises them.
 
 #include <fcntl.h>
 
@@ -7,34 +7,49 @@
 
 #include "fleet/error.h"
 #include "runtime/distributed/variable.h"
+#include "runtime/fail.h"
 #include "tools/fleetrun/gpus.h"
 #include "tools/fleetrun/job.h"
 #include "tools/fleetrun/supervisor.h"
 
 namespace {
 
+using fleet::launch::kUsageError;
+using fleet::launch::LayoutFlags;
 using fleet::launch::Options;
 using fleet::launch::say;
 
-constexpr int kUsageError = 2;
 constexpr int kMaxProcesses = 4096;
+constexpr int kMaxRestarts = 1'000'000;
 constexpr double kMaxGraceSeconds = 86400;
 
-void declareFlags(CLI::App &app, Options &options) {
+void declareLayoutFlags(CLI::App &app, Options &options, LayoutFlags &flags) {
+  // CLI11 would take an empty value for an absent one.
+  const auto addText = [&](const char *name, std::optional<std::string> &text, const char *help) {
+    return app.add_option_function<std::string>(
+        name, [&text](const std::string &value) { text = value; }, help);
+  };
   const CLI::Range count(1, kMaxProcesses);
-  CLI::Option *collective = app.add_option("--nproc_per_node,--nproc-per-node", options.workers,
-                                           "Workers of a collective job (default: one a GPU, or 1)")
-                                ->check(count);
-  CLI::Option *servers =
-      app.add_option("--server_num,--server-num", options.servers, "Parameter servers")
-          ->check(count)
-          ->excludes(collective);
-  CLI::Option *workers =
-      app.add_option("--worker_num,--worker-num", options.workers, "Workers under the servers")
-          ->check(count)
-          ->excludes(collective)
-          ->needs(servers);
-  servers->needs(workers);
+  CLI::Option *perHost =
+      app.add_option("--nproc_per_node,--nproc-per-node", options.workersPerHost,
+                     "Workers of a collective job on each host (default: one a GPU, or 1)")
+          ->check(count);
+  CLI::Option *ips =
+      addText("--ips", flags.ips, "The hosts of a collective job (default: 127.0.0.1)");
+  for (CLI::Option *option :
+       {app.add_option("--server_num,--server-num", flags.serverCount, "Parameter servers")
+            ->check(count),
+        app.add_option("--worker_num,--worker-num", flags.workerCount, "Workers under the servers")
+            ->check(count),
+        addText("--servers", flags.servers, "The servers, as host:port,..."),
+        addText("--workers", flags.workers, "Their workers, as host[:port],...")}) {
+    option->excludes(perHost)->excludes(ips);
+  }
+  addText("--host", flags.host,
+          "The listed host whose processes to start (default: any that is this machine)");
+}
+
+void declareFlags(CLI::App &app, Options &options) {
   const auto setGpus = [&options](const std::string &list) {
     try {
       options.gpus = fleet::launch::parseGpuIds(list);
@@ -47,14 +62,18 @@ void declareFlags(CLI::App &app, Options &options) {
   app.add_option("--server_grace,--server-grace", options.serverGraceSeconds,
                  "Seconds that servers may outlive the workers")
       ->check(CLI::Range(0.0, kMaxGraceSeconds))
-      ->needs(servers)
+      ->capture_default_str();
+  app.add_option("--max_restart,--max-restart", options.maxRestarts,
+                 "How often to start the processes again after a failure")
+      ->check(CLI::Range(0, kMaxRestarts))
       ->capture_default_str();
   app.add_option("--log_dir,--log-dir", options.logDirectory, "Folder for a log per process")
       ->capture_default_str();
   app.prefix_command();
   app.footer(
       "The command and its arguments follow the flags. For example:\n"
-      "  fleetrun --server_num 2 --worker_num 2 fleet-train --model mnist");
+      "  fleetrun --server_num 2 --worker_num 2 fleet-train --model mnist\n"
+      "  fleetrun --ips 10.0.0.1,10.0.0.2 fleet-train --model mnist    # on each host");
 }
 
 /// What is left after the flags.
@@ -69,6 +88,19 @@ std::vector<std::string> commandOf(const CLI::App &app) {
   return command;
 }
 
+fleet::launch::Layout layoutOf(const CLI::App &app, const LayoutFlags &flags) try {
+  fleet::launch::Layout layout = fleet::launch::planLayout(flags);
+  if (app.count("--server_grace") == 0) return layout;
+  if (layout.servers.empty()) fleet::fail("--server_grace needs --server_num or --servers");
+  if (!layout.whole) {
+    fleet::fail(
+        "--server_grace does not apply to a job on several hosts, whose servers are awaited");
+  }
+  return layout;
+} catch (const fleet::Error &error) {
+  throw CLI::ValidationError(error.what());
+}
+
 /// Keeps a log or a socket from taking the number of a standard stream that was closed.
 void fillStandardStreams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -77,12 +109,15 @@ void fillStandardStreams() {
 }
 
 int run(int argc, char **argv) {
-  CLI::App app("Starts the processes of a job on this host and supervises them.", "fleetrun");
+  CLI::App app("Starts this host's processes of a job and supervises them.", "fleetrun");
   Options options;
+  LayoutFlags flags;
+  declareLayoutFlags(app, options, flags);
   declareFlags(app, options);
   try {
     app.parse(argc, argv);
     options.command = commandOf(app);
+    options.layout = layoutOf(app, flags);
   } catch (const CLI::Success &help) {
     return app.exit(help);
   } catch (const CLI::ParseError &error) {

@@ -1,9 +1,11 @@
 #include "tools/fleetrun/supervisor.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <deque>
 #include <fstream>
@@ -16,13 +18,19 @@
 namespace fleet::launch {
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 constexpr Seconds kForever = Seconds::max();
 /// After one process fails, the others may take this long to exit with their own explanation.
-constexpr Seconds kSettleTime{1};
+constexpr Seconds kSettleTime{2};
 /// The time between SIGTERM and SIGKILL.
 constexpr Seconds kTermTime{4};
+/// Requests to stop that come this close are one: schedulers signal both of fleetrun's processes.
+constexpr Seconds kRepeatTime{0.2};
+/// The pause before a restart on several hosts, in which the failed job's other processes exit.
+/// They would turn the new ones away.
+constexpr Seconds kRestartPause{3};
 constexpr timespec kPollInterval{.tv_nsec = 50'000'000};
 
 constexpr std::size_t kMaxTails = 3;
@@ -44,44 +52,63 @@ std::string tailOf(const std::filesystem::path &path) {
   return fmt::format("{}", fmt::join(lines, ""));
 }
 
+/// How an attempt ended.
+struct Outcome {
+  int code = 1;
+  std::string failure;  ///< Empty unless a restart could help.
+};
+
 class Supervisor {
  public:
   Supervisor(const Job &job, const Options &options, const sigset_t &signals, pid_t front)
       : job_(job), options_(options), signals_(signals), front_(front) {}
 
-  [[nodiscard]] int run() {
-    start();
-    const auto troubled = [&] { return !failures_.empty() || interrupts_ > 0; };
-    waitUntil([&] { return troubled() || !anyWorkerRuns(); }, kForever);
-    waitUntil([&] { return troubled() || running_.empty(); }, Seconds(options_.serverGraceSeconds));
+  [[nodiscard]] Outcome run(int restarts) {
+    start(restarts);
+    const auto over = [&] { return !failures_.empty() || interrupts_ > 0 || running_.empty(); };
+    do {
+      waitUntil([&] { return over() || onlyLeftoversRun(); }, kForever);
+      waitUntil([&] { return over() || !onlyLeftoversRun(); },
+                Seconds(options_.serverGraceSeconds));
+    } while (!over() && !onlyLeftoversRun());
     waitUntil([&] { return interrupts_ > 0 || running_.empty(); },
               failures_.empty() ? Seconds(0) : kSettleTime);
 
     // What happens to these from here on is fleetrun's doing, not a failure.
-    const std::map<pid_t, const Process *> stopped = std::exchange(running_, {});
+    const Processes stopped = std::exchange(running_, {});
     const int interrupt = interrupt_;
-    stop();
+    stop(stopped);
     drainEchoes();
 
     if (!failures_.empty()) return reportFailures();
     if (interrupt != 0) {
       say(fmt::format("stopped the job on {}", signalName(interrupt)));
-      return exitCodeOfSignal(interrupt);
+      return {.code = exitCodeOfSignal(interrupt)};
     }
-    for (const auto &[pid, server] : stopped) {
-      say(fmt::format("stopped {}, which still ran {:g} s after the last worker ended",
-                      server->name, options_.serverGraceSeconds));
+    for (const auto &[pid, process] : stopped) {
+      say(fmt::format("stopped {}, which still ran {:g} s after the last {} ended", process->name,
+                      options_.serverGraceSeconds, process->server ? "worker" : "server"));
     }
-    return 0;
+    const Layout &layout = options_.layout;
+    const std::size_t servers = layout.whole ? layout.servers.size() : 0;
+    if (lost_.size() + servers < job_.processes.size()) return {.code = 0};
+    say("every worker on this host was lost");
+    return {.code = exitCodeOfStatus(lost_.front().status)};
   }
 
  private:
+  using Processes = std::map<pid_t, const Process *>;
+
   struct Failure {
     const Process *process;
     int status;
+
+    [[nodiscard]] std::string str() const {
+      return fmt::format("{} {}", process->name, describeStatus(status));
+    }
   };
 
-  void start() {
+  void start(int restarts) {
     for (const Process &process : job_.processes) {
       int output = process.log.get();
       int errors = process.log.get();
@@ -89,28 +116,38 @@ class Supervisor {
         output = echoes_.emplace_back(process.log.get(), STDOUT_FILENO).input();
         errors = echoes_.emplace_back(process.log.get(), STDERR_FILENO).input();
       }
-      running_[spawn(job_.program, options_.command, process.environment, output, errors)] =
-          &process;
+      Environment environment = process.environment;
+      environment["FLEET_RESTART_COUNT"] = std::to_string(restarts);
+      running_[spawn(job_.program, options_.command, environment, output, errors)] = &process;
     }
     for (Echo &echo : echoes_) echo.start();
   }
 
-  [[nodiscard]] bool anyWorkerRuns() const {
-    return std::ranges::any_of(running_, [](const auto &entry) { return !entry.second->server; });
+  /// Whether what still runs is servers without workers, or workers that their servers gave up.
+  [[nodiscard]] bool onlyLeftoversRun() const {
+    const auto all = [&](auto test) {
+      return std::ranges::all_of(running_, test, &Processes::value_type::second);
+    };
+    return (options_.layout.whole && all(&Process::server)) ||
+           (std::ranges::any_of(job_.processes, &Process::server) && all(&Process::dispensable));
   }
 
   /// Handles signals and exits until `done`, or for `limit`.
   template <typename Predicate>
   void waitUntil(Predicate done, Seconds limit) {
-    const auto begin = std::chrono::steady_clock::now();
+    const auto begin = Clock::now();
     reap();
-    while (!done() && std::chrono::steady_clock::now() - begin < limit) {
+    while (!done() && Clock::now() - begin < limit) {
       const int signal = sigtimedwait(&signals_, nullptr, &kPollInterval);
       if (getppid() != front_) {
         killDescendants();
+        job_.clearNotes();
         _exit(1);
       }
-      if (signal > 0 && signal != SIGCHLD && ++interrupts_ == 1) interrupt_ = signal;
+      if (signal > 0 && signal != SIGCHLD && Clock::now() - interrupted_ > kRepeatTime) {
+        interrupted_ = Clock::now();
+        if (++interrupts_ == 1) interrupt_ = signal;
+      }
       reap();
     }
   }
@@ -120,17 +157,37 @@ class Supervisor {
     pid_t pid = 0;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
       const auto child = running_.extract(pid);
-      if (child && status != 0) failures_.push_back({.process = child.mapped(), .status = status});
+      if (!child || status == 0) continue;
+      const Failure failure{.process = child.mapped(), .status = status};
+      if (failures_.empty() && failure.process->dispensable()) {
+        say(fmt::format("{}, and the job goes on without it; see {}", failure.str(),
+                        failure.process->logPath.string()));
+        lost_.push_back(failure);
+      } else {
+        failures_.push_back(failure);
+      }
     }
     childless_ = pid < 0;
   }
 
-  void stop() {
+  void stop(const Processes &processes) {
     if (childless_) return;
     signalDescendants(SIGTERM);
     // A suspended process would not act on it.
     signalDescendants(SIGCONT);
-    waitUntil([&] { return childless_ || interrupts_ > 1; }, kTermTime);
+    const auto done = [&] { return childless_ || interrupts_ > 1; };
+    const auto saving = [&] {
+      // The group outlives a shell around the process that saves, but a killed one's note is stale.
+      return !done() && failures_.empty() && (interrupt_ == SIGTERM || interrupt_ == SIGINT) &&
+             std::ranges::any_of(processes, [](const auto &entry) {
+               return entry.second->saves() && kill(-entry.first, 0) == 0;
+             });
+    };
+    do {
+      if (saving()) say("waiting for the job to save; interrupt again to kill it");
+      waitUntil([&] { return !saving(); }, kForever);
+      waitUntil(done, kTermTime);
+    } while (saving());
     killDescendants();
   }
 
@@ -141,17 +198,21 @@ class Supervisor {
     waitUntil(drained, kSettleTime);
   }
 
-  [[nodiscard]] int reportFailures() {
+  [[nodiscard]] Outcome reportFailures() {
     // A death by a signal is a cause, where an exit may be only the effect.
     std::ranges::stable_partition(
         failures_, [](const Failure &failure) { return WIFSIGNALED(failure.status); });
     for (std::size_t i = 0; i < failures_.size(); ++i) {
-      const auto &[process, status] = failures_[i];
-      const std::string tail = i < kMaxTails ? tailOf(process->logPath) : "";
-      say(fmt::format("{} {}; see {}{}{}", process->name, describeStatus(status),
-                      process->logPath.string(), tail.empty() ? "" : ", which ends:", tail));
+      const std::filesystem::path &log = failures_[i].process->logPath;
+      const std::string tail = i < kMaxTails ? tailOf(log) : "";
+      say(fmt::format("{}; see {}{}{}", failures_[i].str(), log.string(),
+                      tail.empty() ? "" : ", which ends:", tail));
     }
-    return exitCodeOfStatus(failures_.front().status);
+    const bool misused = std::ranges::any_of(failures_, [](const Failure &failure) {
+      return exitCodeOfStatus(failure.status) == kUsageError;
+    });
+    return {.code = exitCodeOfStatus(failures_.front().status),
+            .failure = misused || interrupts_ > 0 ? "" : failures_.front().str()};
   }
 
   const Job &job_;
@@ -160,37 +221,68 @@ class Supervisor {
   pid_t front_;
 
   std::vector<Echo> echoes_;
-  std::map<pid_t, const Process *> running_;
+  Processes running_;
   std::vector<Failure> failures_;
+  std::vector<Failure> lost_;  ///< Of dispensable workers.
   bool childless_ = false;
   int interrupts_ = 0;
   int interrupt_ = 0;  ///< The first signal that asked fleetrun to stop.
+  Clock::time_point interrupted_;
 };
 
+/// Writes the outcome's failure to `report`, and exits with its code.
 [[noreturn]] void supervise(const Job &job, const Options &options, const sigset_t &signals,
-                            pid_t front) {
-  int code = 1;
+                            pid_t front, int restarts, int report) {
+  Outcome outcome;
   try {
     // With a group and a name of its own, it is not killed together with the front process.
     setpgid(0, 0);
     prctl(PR_SET_NAME, "fleet-supervise");
     adoptOrphans();
-    code = Supervisor(job, options, signals, front).run();
+    outcome = Supervisor(job, options, signals, front).run(restarts);
   } catch (const std::exception &error) {
     killDescendants();
     say(error.what());
   }
-  _exit(code);
+  writeAll(report, outcome.failure);
+  _exit(outcome.code);
 }
 
-/// Passes requests to stop on to the supervisor, and returns its status when it ends.
-int relaySignals(const sigset_t &signals, pid_t supervisor) {
+/// Starts a supervisor, and passes requests to stop on to it until it ends.
+Outcome attempt(const Job &job, const Options &options, const sigset_t &signals, int restarts) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) fail("cannot make a pipe: {}", lastError());
+  const Descriptor reader(ends[0]), writer(ends[1]);
+  const pid_t front = getpid();
+  const pid_t supervisor = fork();
+  if (supervisor < 0) fail("cannot start a process: {}", lastError());
+  if (supervisor == 0) supervise(job, options, signals, front, restarts, writer.get());
+
   int status = 0;
+  bool interrupted = false;
   while (waitpid(supervisor, &status, WNOHANG) == 0) {
     const int signal = sigwaitinfo(&signals, nullptr);
-    if (signal > 0 && signal != SIGCHLD) kill(supervisor, signal);
+    if (signal <= 0 || signal == SIGCHLD) continue;
+    kill(supervisor, signal);
+    interrupted = true;
   }
-  return status;
+  if (WIFSIGNALED(status)) {
+    killDescendants();
+    say(fmt::format("the supervisor {}", describeStatus(status)));
+  }
+  job.clearNotes();
+  std::array<char, PIPE_BUF> failure{};
+  const ssize_t size = interrupted ? 0 : read(reader.get(), failure.data(), failure.size());
+  return {.code = exitCodeOfStatus(status),
+          .failure = std::string(failure.data(), std::max<ssize_t>(size, 0))};
+}
+
+/// The request to stop that is pending or comes within `limit`, or zero.
+int awaitInterrupt(const sigset_t &signals, Seconds limit) {
+  sigset_t requests = signals;
+  sigdelset(&requests, SIGCHLD);
+  const timespec time{.tv_sec = static_cast<time_t>(limit.count())};
+  return std::max(sigtimedwait(&requests, nullptr, &time), 0);
 }
 
 }  // namespace
@@ -198,17 +290,20 @@ int relaySignals(const sigset_t &signals, pid_t supervisor) {
 int runJob(const Job &job, const Options &options) {
   const sigset_t signals = blockSignals();
   adoptOrphans();
-  const pid_t front = getpid();
-  const pid_t supervisor = fork();
-  if (supervisor < 0) fail("cannot start a process: {}", lastError());
-  if (supervisor == 0) supervise(job, options, signals, front);
-
-  const int status = relaySignals(signals, supervisor);
-  if (WIFSIGNALED(status)) {
-    killDescendants();
-    say(fmt::format("the supervisor {}", describeStatus(status)));
+  for (int restarts = 0;;) {
+    const auto [code, failure] = attempt(job, options, signals, restarts);
+    if (failure.empty() || restarts == options.maxRestarts) return code;
+    const std::string message =
+        fmt::format("restart {} of {}, because {}", ++restarts, options.maxRestarts, failure);
+    say(message);
+    const int interrupt =
+        awaitInterrupt(signals, options.layout.whole ? Seconds(0) : kRestartPause);
+    if (interrupt != 0) {
+      say(fmt::format("stopped the job on {}", signalName(interrupt)));
+      return exitCodeOfSignal(interrupt);
+    }
+    for (const Process &process : job.processes) say(message, process.log.get());
   }
-  return exitCodeOfStatus(status);
 }
 
 }  // namespace fleet::launch

@@ -3,13 +3,18 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace fleet::launch {
+
+/// The exit code for a bad flag, of fleetrun and of what it starts.
+constexpr int kUsageError = 2;
 
 /// Owns a file descriptor.
 class Descriptor {
@@ -30,6 +35,18 @@ class Descriptor {
   int fd_;
 };
 
+/// The items between commas, without the spaces around them.
+[[nodiscard]] inline std::vector<std::string> itemsOf(std::string_view list) {
+  std::vector<std::string> items;
+  for (std::size_t begin = 0; begin <= list.size();) {
+    const std::size_t end = std::min(list.find(',', begin), list.size());
+    std::string &item = items.emplace_back(list.substr(begin, end - begin));
+    item.erase(item.find_last_not_of(' ') + 1).erase(0, item.find_first_not_of(' '));
+    begin = end + 1;
+  }
+  return items;
+}
+
 /// What errno says.
 [[nodiscard]] inline std::string lastError() { return std::generic_category().message(errno); }
 
@@ -44,8 +61,8 @@ inline void writeAll(int fd, std::string_view bytes) {
 }
 
 /// Prints one of fleetrun's own messages.
-inline void say(std::string_view message) {
-  writeAll(STDERR_FILENO, fmt::format("fleetrun: {}\n", message));
+inline void say(std::string_view message, int fd = STDERR_FILENO) {
+  writeAll(fd, fmt::format("fleetrun: {}\n", message));
 }
 
 }  // namespace fleet::launch
