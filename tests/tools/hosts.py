@@ -24,8 +24,10 @@ import time
 from collections import deque
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+from harness import FLEETRUN, PATIENCE, read, words
 
 # Reserved for documentation. Hosts start at 9, so that text and numbers sort differently.
 SUBNET, FIRST = "203.0.113", 9
@@ -47,6 +49,10 @@ class Host:
         """What to put before a command to run it here. The command keeps the process id."""
         return ["ip", "netns", "exec", self.namespace]
 
+    def start(self, *command, **variables):
+        """Starts a command in this host's own folder, which is named after its address."""
+        return Command(self, command, variables)
+
     def pids(self):
         return [int(pid) for pid in output("ip", "netns", "pids", self.namespace).split()]
 
@@ -59,6 +65,42 @@ class Host:
     def reset_connections(self):
         """Resets this host's established TCP connections, and returns how many it reset."""
         return len(output(*self.prefix, "ss", "-HtnK", "state", "established").splitlines())
+
+
+class Command(subprocess.Popen):
+    """Runs in the background, with its output and errors in one file."""
+
+    def __init__(self, host, command, variables):
+        Path(host.address).mkdir(exist_ok=True)
+        self.log = Path(host.address, f"output-{secrets.token_hex(4)}")
+        with self.log.open("w") as log:
+            super().__init__(
+                words([*host.prefix, *command]),
+                cwd=host.address,
+                env=os.environ | variables,
+                stdout=log,
+                stderr=log,
+            )
+
+    def expect(self, status, *phrases):
+        """Waits for it to exit with `status`, having said `phrases`."""
+        assert self.wait(PATIENCE) == status, read(self.log)
+        for phrase in phrases:
+            assert phrase in read(self.log)
+
+
+def launch(hosts, *arguments, **variables):
+    """Starts the same fleetrun on each host."""
+    return [host.start(FLEETRUN, *arguments, **variables) for host in hosts]
+
+
+def expect_all(commands, status, *phrases):
+    for command in commands:
+        command.expect(status, *phrases)
+
+
+def listing(hosts, port=None):
+    return ",".join(f"{host.address}:{port}" if port else host.address for host in hosts)
 
 
 class Network:
