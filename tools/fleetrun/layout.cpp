@@ -172,8 +172,7 @@ Layout planLayout(const LayoutFlags &flags) {
   layout.whole = layout.own.size() == hosts.size();
   for (const auto &[host, address] : layout.own) {
     if (!layout.whole && !entries.front().isLoopback() && Endpoint{.host = address}.isLoopback()) {
-      fail("{} means {} on this machine, which other hosts cannot reach; see /etc/hosts", host,
-           address);
+      fail("{} means {} on this machine, which other hosts cannot reach", host, address);
     }
   }
   return layout;
