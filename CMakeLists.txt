@@ -6,6 +6,7 @@ option(FLEET_WERROR "Treat compiler warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
+include(Fuzz)
 include(Dependencies)
 include(Cuda)
 include(Targets)

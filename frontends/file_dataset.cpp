@@ -84,6 +84,14 @@ void DatasetBase::set_format(TextFormat format, std::int64_t hash_size) {
   state_->options.hash_size = hash_size;
 }
 
+void DatasetBase::set_max_bad_lines(std::int64_t limit) {
+  state_->options.bad_lines = std::make_shared<BadLines>(limit);
+}
+
+std::int64_t DatasetBase::get_bad_lines() const {
+  return state_->options.bad_lines ? state_->options.bad_lines->count() : 0;
+}
+
 void InMemoryDataset::load_into_memory() {
   DatasetState &state = Access::state(*this);
   state.loaded.reset();

@@ -2,6 +2,7 @@
 # Installs the Debian 12 packages that building Fleet needs, as root or through sudo.
 # With --test, also those that the tests, the linters and the benchmarks need.
 # With --long, all of these and those of the long tests.
+# With --fuzz, those of building and of the fuzzers.
 set -euo pipefail
 
 packages=(
@@ -29,9 +30,10 @@ long_packages=(
 case "$*" in
   "") ;;
   --test) packages+=("${test_packages[@]}") ;;
+  --fuzz) packages+=(clang-22 libclang-rt-22-dev llvm-22) ;;
   --long) packages+=("${test_packages[@]}" "${long_packages[@]}") ;;
   *)
-    echo "usage: $0 [--test | --long]" >&2
+    echo "usage: $0 [--test | --long | --fuzz]" >&2
     exit 2
     ;;
 esac

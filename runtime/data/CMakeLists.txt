@@ -1,6 +1,7 @@
 fleet_library(fleet_data
   SOURCES
     auc.cpp
+    bad_lines.cpp
     batch_order.cpp
     byte_pairs.cpp
     character_tokenizer.cpp
@@ -59,4 +60,6 @@ fleet_library(fleet_data
           Threads::Threads)
 
 # Pixels become floats and text becomes numbers at every step.
-target_compile_options(fleet_data PRIVATE -O3)
+if(NOT FLEET_FUZZ)
+  target_compile_options(fleet_data PRIVATE -O3)
+endif()

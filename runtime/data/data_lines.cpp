@@ -17,17 +17,20 @@ constexpr std::size_t kChunkBytes = std::size_t{64} << 10;
 DataLines::DataLines(std::vector<std::filesystem::path> files, const TextOptions &options)
     : files_(std::move(files)),
       pipeCommand_(options.pipe_command),
-      parser_(makeRowParser(options)) {}
+      parser_(makeRowParser(options)),
+      badLines_(options.bad_lines) {}
 
 void DataLines::take(std::size_t rows, Chunk &chunk) {
   chunk.text.clear();
   chunk.lines.clear();
+  chunk.outcome = {};
+  chunk.index = taken_++;
   while (file_ < files_.size() && chunk.lines.size() < rows && chunk.text.size() < kChunkBytes) {
     if (!reader_) reader_.emplace(files_[file_], pipeCommand_);
     const std::optional<std::string_view> line = reader_->next();
     if (!line) {
       reader_.reset();
-      ++file_;
+      chunk.outcome.endedFiles[file_++] = std::exchange(rowsOfFile_, 0);
       mayBeHeader_ = true;
       continue;
     }
@@ -35,16 +38,39 @@ void DataLines::take(std::size_t rows, Chunk &chunk) {
     if (std::exchange(mayBeHeader_, false) && parser_->isHeader(*line)) continue;
     chunk.lines.push_back({chunk.text.size(), file_, reader_->number()});
     chunk.text.append(*line).push_back('\n');
+    ++rowsOfFile_;
   }
   chunk.text.append(kLinePadding, '\n');
 }
 
-void DataLines::parse(const Chunk &chunk, const Chunk::Line &line, std::byte *record) const {
+bool DataLines::parse(Chunk &chunk, const Chunk::Line &line, std::byte *record) const {
   try {
     parser_->parse(chunk.text.data() + line.offset, record);
+    return true;
   } catch (const Error &error) {
-    fail("{}, line {}{}: {}", fileOf(line), line.number,
-         runsCommand(pipeCommand_) ? " of pipe_command's output" : "", error.what());
+    std::string message =
+        fmt::format("{}, line {}{}: {}", fileOf(line), line.number,
+                    runsCommand(pipeCommand_) ? " of pipe_command's output" : "", error.what());
+    if (!badLines_) throw Error(message);
+    chunk.outcome.faults.push_back({line, std::move(message)});
+    return false;
+  }
+}
+
+void DataLines::settle(Chunk &chunk) {
+  if (!badLines_) return;
+  const std::scoped_lock lock(settling_);
+  waiting_[chunk.index] = std::move(chunk.outcome);
+  // After an error, `settled_` stays at a chunk that is gone, so nothing more is counted.
+  for (; const auto next = waiting_.extract(settled_); ++settled_) {
+    for (const auto &[line, message] : next.mapped().faults) {
+      badLines_->skip(files_[line.file], line.number, message);
+      if (BadFile &bad = badFiles_[line.file]; bad.lines++ == 0) bad.firstError = message;
+    }
+    for (const auto &[file, rows] : next.mapped().endedFiles) {
+      const auto bad = badFiles_.extract(file);
+      if (bad && bad.mapped().lines == rows) failAllBad(bad.mapped().firstError);
+    }
   }
 }
 

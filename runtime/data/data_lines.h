@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,8 +24,21 @@ struct Chunk {
     std::int64_t number;
   };
 
+  struct Fault {
+    Line line;
+    std::string message;
+  };
+
+  /// What DataLines::settle needs to know of a chunk.
+  struct Outcome {
+    std::vector<Fault> faults;
+    std::map<std::size_t, std::int64_t> endedFiles;  ///< With the rows that each had.
+  };
+
+  std::size_t index = 0;  ///< In the order of taking.
   std::string text;
   std::vector<Line> lines;
+  Outcome outcome;
 };
 
 /// The rows of a list of files: their lines, less blank ones and headers.
@@ -39,16 +54,34 @@ class DataLines {
   /// One thread at a time may call this.
   void take(std::size_t rows, Chunk &chunk);
 
-  /// Any thread may call this at any time. An Error names the file, the line and the slot.
-  void parse(const Chunk &chunk, const Chunk::Line &line, std::byte *record) const;
+  /// Any thread may call this at any time. An Error names the file, the line and the slot. If lines
+  /// may be skipped, it notes that error in the chunk instead, and returns false.
+  [[nodiscard]] bool parse(Chunk &chunk, const Chunk::Line &line, std::byte *record) const;
+
+  /// Must follow for each chunk, even an empty one, on any thread. Bad lines are counted
+  /// in the files' order, whichever chunk is done first, so this may throw another chunk's Error.
+  void settle(Chunk &chunk);
 
  private:
+  struct BadFile {
+    std::int64_t lines = 0;
+    std::string firstError;
+  };
+
   std::vector<std::filesystem::path> files_;
   std::string pipeCommand_;
   std::unique_ptr<const RowParser> parser_;
   std::size_t file_ = 0;
   std::optional<LineReader> reader_;
   bool mayBeHeader_ = true;
+  std::int64_t rowsOfFile_ = 0;
+
+  std::shared_ptr<BadLines> badLines_;
+  std::size_t taken_ = 0;
+  std::mutex settling_;
+  std::size_t settled_ = 0;
+  std::map<std::size_t, Chunk::Outcome> waiting_;  ///< For the chunks before them.
+  std::map<std::size_t, BadFile> badFiles_;
 };
 
 }  // namespace fleet::runtime

@@ -47,6 +47,13 @@ std::vector<fs::path> listFiles(const fs::path &folder) {
   return files;
 }
 
+std::uint64_t mostBytesIn(const fs::path &path) {
+  constexpr std::uint64_t kBestRatio = 1032;  // Deflate spends two bits or more on 258 bytes.
+  std::error_code error;
+  const std::uint64_t size = fs::file_size(path, error);
+  return error ? 0 : size * kBestRatio;
+}
+
 void requireMemory(const InputFile &file, std::uint64_t bytes) {
   requireMemory(file.name(), bytes);
 }
@@ -54,8 +61,9 @@ void requireMemory(const InputFile &file, std::uint64_t bytes) {
 void requireMemory(const std::string &file, std::uint64_t bytes) {
   const auto memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   if (bytes > memory) {
-    fail("{} is too large: the data need {} MiB of memory, and this machine has {} MiB", file,
-         bytes >> 20, memory >> 20);
+    throw FileError(
+        fmt::format("{} is too large: the data need {} MiB of memory, and this machine has {} MiB",
+                    file, bytes >> 20, memory >> 20));
   }
 }
 

@@ -88,7 +88,7 @@ std::optional<Columns> parseHeader(std::string_view line) {
   if (columns.label != kNone && columns.text != kNone) return columns;
   // Row numbers, as in GLUE's test files and from pandas, would pass for labels.
   if (names[0].empty() || names[0] == "index" || names[0] == "idx" || names[0] == "id")
-    fail("the header must name a column 'label', and one 'sentence' or 'text'");
+    throw FileError("the header must name a column 'label', and one 'sentence' or 'text'");
   return std::nullopt;
 }
 
@@ -125,18 +125,19 @@ Labelled parseLeadingLabels(std::string_view line, int labels) {
 
 }  // namespace
 
-void forEachLabelledLine(const std::filesystem::path &path, int labels,
+void forEachLabelledLine(const std::filesystem::path &path, int labels, BadLines *badLines,
                          const std::function<void(std::string_view, std::string_view)> &onLine) {
   std::optional<Columns> columns;
   bool isFirst = true;
-  forEachLine(path, [&](std::string_view line) {
-    if (line.find_first_not_of(kSeparators) == kNone || isBlank(line)) return;
+  forEachSampleLine(path, badLines, [&](std::string_view line) {
+    if (line.find_first_not_of(kSeparators) == kNone || isBlank(line)) return false;
     if (std::exchange(isFirst, false) && !beginsWithNumber(line)) {
       columns = parseHeader(line);
-      return;
+      return false;
     }
     const Labelled row = columns ? parseColumns(line, *columns) : parseLeadingLabels(line, labels);
     onLine(row.label, row.text);
+    return true;
   });
 }
 

@@ -65,14 +65,32 @@ std::string_view LineReader::checkFirst(std::string_view line) const {
 
 void forEachLine(const std::filesystem::path &path,
                  const std::function<void(std::string_view)> &onLine) {
+  forEachSampleLine(path, nullptr, [&](std::string_view line) {
+    onLine(line);
+    return true;
+  });
+}
+
+void forEachSampleLine(const std::filesystem::path &path, BadLines *badLines,
+                       const std::function<bool(std::string_view)> &onLine) {
   LineReader reader(path);
+  bool hasSample = false;
+  std::string firstError;
   while (const auto line = reader.next()) {
     try {
-      onLine(*line);
+      hasSample |= onLine(*line);
     } catch (const Error &error) {
-      fail("{}, line {}: {}", path.string(), reader.number(), error.what());
+      const auto message =
+          fmt::format("{}, line {}: {}", path.string(), reader.number(), error.what());
+      if (badLines == nullptr || dynamic_cast<const FileError *>(&error) != nullptr)
+        throw Error(message);
+      badLines->skip(path, reader.number(), message);
+      if (firstError.empty()) firstError = message;
     }
   }
+  if (!hasSample && !firstError.empty()) failAllBad(firstError);
 }
+
+void failAllBad(std::string_view first) { fail("{}; the file has no good line", first); }
 
 }  // namespace fleet::runtime

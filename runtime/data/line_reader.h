@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fleet/bad_lines.h"
 #include "runtime/data/input_file.h"
 #include "runtime/data/pipe_command.h"
 
@@ -46,5 +47,13 @@ class LineReader {
 /// Calls `onLine` for each line, and puts the file and the line in front of any Error it throws.
 void forEachLine(const std::filesystem::path &path,
                  const std::function<void(std::string_view)> &onLine);
+
+/// The same, but a line that throws is skipped if `badLines` allows it. `onLine` returns whether
+/// the line was a sample, and not blank or a header: a file with bad lines must have one.
+void forEachSampleLine(const std::filesystem::path &path, BadLines *badLines,
+                       const std::function<bool(std::string_view)> &onLine);
+
+/// Reports a file in which every line was skipped. `first` is the first one's error.
+[[noreturn]] void failAllBad(std::string_view first);
 
 }  // namespace fleet::runtime

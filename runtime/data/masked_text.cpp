@@ -58,12 +58,12 @@ class MaskedText final : public Dataset {
  public:
   /// `documents` has each one's first sentence, and then the number of sentences.
   MaskedText(Sequences sentences, Ids documents, const Tokenizer &tokenizer,
-             const MaskedTextOptions &options)
+             MaskedTextOptions options)
       : sentences_(std::move(sentences)),
         documents_(std::move(documents)),
         special_(tokenizer.special()),
         vocabularySize_(tokenizer.size()),
-        options_(options) {}
+        options_(std::move(options)) {}
 
   [[nodiscard]] std::int64_t size() const override { return sentences_.size(); }
   [[nodiscard]] std::vector<Slot> slots() const override {
@@ -168,12 +168,14 @@ std::unique_ptr<Dataset> open_masked_text(const std::vector<fs::path> &files, co
     if (documents.back() < sentences.size()) documents.push_back(sentences.size());
   };
   for (const fs::path &file : files) {
-    runtime::forEachLine(file, [&](std::string_view line) {
+    runtime::forEachSampleLine(file, options.bad_lines.get(), [&](std::string_view line) {
       if (runtime::isBlank(line)) {
         endDocument();
-      } else if (const Ids ids = tokens->encode(line); !ids.empty()) {
-        sentences.add(ids);
+        return false;
       }
+      const Ids ids = tokens->encode(line);
+      if (!ids.empty()) sentences.add(ids);
+      return true;
     });
     endDocument();
   }

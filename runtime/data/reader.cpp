@@ -7,6 +7,7 @@
 #include "fleet/text_sets.h"
 #include "runtime/data/input_file.h"
 #include "runtime/data/splits.h"
+#include "runtime/data/tokenizers.h"
 #include "runtime/fail.h"
 #include "runtime/files.h"
 
@@ -82,6 +83,10 @@ bool Reader::decodes_images(std::string_view format) {
   return format == "images" || format == "line_images" || format == "voc";
 }
 
+bool Reader::has_lines(std::string_view format) {
+  return has_vocabulary(format) || decodes_images(format);
+}
+
 std::shared_ptr<const Dataset> Reader::open(Split split) {
   const std::string &format = options_.format;
   if (!knows(format)) fail("there is no reader of '{}'", format);
@@ -103,25 +108,28 @@ std::unique_ptr<Dataset> Reader::open_text(Split split) {
   const bool isMasked = format == "masked_text";
   if (!tokenizer_) {
     tokenizer_ = options_.vocab_path.empty()
-                     ? build_word_tokenizer(textFilesOf(options_, Split::Train),
-                                            options_.vocab_size, isLabelled ? 1 : 0, isMasked)
+                     ? runtime::buildWords(textFilesOf(options_, Split::Train), options_.vocab_size,
+                                           isLabelled ? 1 : 0, isMasked, options_.bad_lines.get())
                      : load(options_.vocab_path, options_.vocab_size);
   }
   const std::vector<fs::path> files = textFilesOf(options_, split);
   if (isLabelled)
-    return open_labelled_sentences(
-        files, tokenizer_,
-        {options_.seq_len, format == "wrapped_sentences", options_.class_num, options_.unlabelled});
-  if (!isMasked) return open_token_stream(files, tokenizer_, {options_.seq_len});
+    return open_labelled_sentences(files, tokenizer_,
+                                   {options_.seq_len, format == "wrapped_sentences",
+                                    options_.class_num, options_.unlabelled, options_.bad_lines});
+  if (!isMasked)
+    return open_token_stream(files, tokenizer_, {options_.seq_len, options_.bad_lines});
   const bool trains = split == Split::Train;
-  return open_masked_text(files, tokenizer_,
-                          {options_.seq_len, trains ? options_.seed : 0, trains});
+  return open_masked_text(
+      files, tokenizer_,
+      {options_.seq_len, trains ? options_.seed : 0, trains, options_.bad_lines});
 }
 
 std::unique_ptr<Dataset> Reader::open_pairs(Split split) {
   const auto wordsOf = [&](std::string_view side, const std::string &language) {
     if (options_.vocab_path.empty())
-      return build_word_tokenizer({sideOf(options_, Split::Train, language)}, options_.vocab_size);
+      return runtime::buildWords({sideOf(options_, Split::Train, language)}, options_.vocab_size, 0,
+                                 false, options_.bad_lines.get());
     return load(options_.vocab_path / side / "words.txt", options_.vocab_size);
   };
   if (options_.source_lang == options_.target_lang)
@@ -130,7 +138,7 @@ std::unique_ptr<Dataset> Reader::open_pairs(Split split) {
     source_tokenizer_ = wordsOf(kSource, options_.source_lang);
     tokenizer_ = wordsOf(kTarget, options_.target_lang);
   }
-  const ParallelTextOptions limits{options_.seq_len, split == Split::Test};
+  const ParallelTextOptions limits{options_.seq_len, split == Split::Test, options_.bad_lines};
   if (options_.unlabelled)
     return open_parallel_text(pathOf(options_, split), {}, source_tokenizer_, tokenizer_, limits);
   return open_parallel_text(sideOf(options_, split, options_.source_lang),
@@ -156,7 +164,8 @@ std::unique_ptr<Dataset> Reader::open_pictures(Split split) {
                             .whole = reads_whole(),
                             .class_num = options_.class_num,
                             .classes = classes_,
-                            .unlabelled = options_.unlabelled};
+                            .unlabelled = options_.unlabelled,
+                            .bad_lines = options_.bad_lines};
   return (options_.format == "voc" ? open_voc : open_images)(pathOf(options_, split), split,
                                                              images);
 }
@@ -172,8 +181,8 @@ std::unique_ptr<Dataset> Reader::open_lines(Split split, const Shape &pixels) {
     tokenizer_ = load(options_.vocab_path, options_.vocab_size);
   if (!tokenizer_) {
     std::vector<std::string> texts;
-    for (LineImage &line :
-         list_line_images(pathOf(options_, Split::Train), Split::Train, reads_whole()))
+    for (LineImage &line : list_line_images(pathOf(options_, Split::Train), Split::Train,
+                                            reads_whole(), options_.bad_lines))
       texts.push_back(std::move(line.text));
     Tokens all = build_character_tokenizer(texts, std::numeric_limits<std::int32_t>::max());
     if (all->size() > options_.vocab_size) {
@@ -187,7 +196,7 @@ std::unique_ptr<Dataset> Reader::open_lines(Split split, const Shape &pixels) {
   if (options_.unlabelled) {
     for (const std::string &file : list_images(path)) lines.push_back({file});
   } else {
-    lines = list_line_images(path, split, reads_whole());
+    lines = list_line_images(path, split, reads_whole(), options_.bad_lines);
   }
   std::int64_t overlong = 0;
   const auto encode = [&](std::string_view text) {

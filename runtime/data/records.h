@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 namespace fleet::runtime {
@@ -31,6 +32,21 @@ class Records {
   void pop(std::byte *out) {
     std::copy_n((*this)[--size_], recordBytes_, out);
     if (offsetOf(size_) == 0) blocks_.pop_back();
+  }
+
+  /// Removes the records at `places`, which ascend, and keeps the others' order.
+  void erase(std::span<const std::size_t> places) {
+    if (places.empty()) return;
+    std::size_t kept = places.front();
+    for (std::size_t i = kept; i < size_; ++i) {
+      if (!places.empty() && places.front() == i) {
+        places = places.subspan(1);
+      } else {
+        std::copy_n((*this)[i], recordBytes_, (*this)[kept++]);
+      }
+    }
+    size_ = kept;
+    blocks_.resize((size_ >> shift_) + (offsetOf(size_) == 0 ? 0 : 1));
   }
 
  private:

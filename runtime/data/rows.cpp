@@ -27,6 +27,8 @@ class Loader {
       work();
     }
     if (error_) std::rethrow_exception(error_);
+    std::ranges::sort(skipped_);
+    records_.erase(skipped_);
     return std::move(records_);
   }
 
@@ -41,16 +43,19 @@ class Loader {
       const std::size_t first = records_.size();
       try {
         lines_.take(kChunkRows, chunk);
-        if (chunk.lines.empty()) return;
+        if (chunk.lines.empty()) return lines_.settle(chunk);
         requireMemory(lines_.fileOf(chunk.lines.back()),
                       (first + chunk.lines.size()) * lines_.layout().bytes);
         places.resize(chunk.lines.size());
         for (std::byte *&place : places) place = records_.push();
         lock.unlock();
+        std::vector<std::size_t> skipped;
         for (std::size_t i = 0; i < places.size(); ++i) {
-          lines_.parse(chunk, chunk.lines[i], places[i]);
+          if (!lines_.parse(chunk, chunk.lines[i], places[i])) skipped.push_back(first + i);
         }
         lock.lock();
+        skipped_.insert(skipped_.end(), skipped.begin(), skipped.end());
+        lines_.settle(chunk);
       } catch (...) {
         if (!lock.owns_lock()) lock.lock();
         // The earliest error wins, so that the message does not depend on the threads.
@@ -64,6 +69,7 @@ class Loader {
   std::mutex mutex_;
   DataLines &lines_;
   Records records_;
+  std::vector<std::size_t> skipped_;  ///< The records of bad lines.
   std::exception_ptr error_;
   std::size_t errorRow_ = 0;
 };

@@ -20,35 +20,30 @@ class TextStream final : public BatchSource {
     std::vector<std::byte> record(lines_.layout().bytes);
     Chunk chunk;
     std::int64_t rows = 0;
-    while (rows < capacity && take(capacity - rows, chunk)) {
-      try {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    try {
+      while (rows < capacity) {
+        lock.lock();
+        if (error_) std::rethrow_exception(error_);
+        lines_.take(capacity - rows, chunk);
+        lock.unlock();
         for (const Chunk::Line &line : chunk.lines) {
-          lines_.parse(chunk, line, record.data());
+          if (!lines_.parse(chunk, line, record.data())) continue;
           writer.append(record.data());
+          ++rows;
         }
-      } catch (...) {
-        const std::scoped_lock lock(mutex_);
-        if (!error_) error_ = std::current_exception();
-        throw;
+        lines_.settle(chunk);
+        if (chunk.lines.empty()) break;
       }
-      rows += std::ssize(chunk.lines);
+    } catch (...) {
+      if (!lock.owns_lock()) lock.lock();
+      if (!error_) error_ = std::current_exception();
+      throw;
     }
     return rows;
   }
 
  private:
-  bool take(std::size_t rows, Chunk &chunk) {
-    const std::scoped_lock lock(mutex_);
-    if (error_) std::rethrow_exception(error_);
-    try {
-      lines_.take(rows, chunk);
-    } catch (...) {
-      error_ = std::current_exception();
-      throw;
-    }
-    return !chunk.lines.empty();
-  }
-
   std::mutex mutex_;
   DataLines lines_;
   std::exception_ptr error_;

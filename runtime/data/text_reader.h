@@ -22,7 +22,8 @@ class BatchSource {
 };
 
 /// Reads `files` in order, as batches are asked for. Throws if the slots do not fit the format.
-/// Once next() has met a bad file or row, every later call throws the same Error.
+/// Once next() has met a bad file, or a row that it may not skip, every later call throws the same
+/// Error.
 [[nodiscard]] std::unique_ptr<BatchSource> streamText(std::vector<std::filesystem::path> files,
                                                       const TextOptions &options);
 

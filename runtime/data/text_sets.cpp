@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "runtime/data/check_batch.h"
@@ -125,17 +126,27 @@ std::int64_t parseLabel(std::string_view field) {
   return label;
 }
 
-/// Every line's tokens, up to the last line that is not blank.
-Sequences encodeLines(const fs::path &file, const Tokenizer &tokenizer) {
+/// Every line's tokens, up to the last line that is not blank. A bad line has none, and its index
+/// is added to `skipped`.
+Sequences encodeLines(const fs::path &file, const Tokenizer &tokenizer, BadLines *badLines,
+                      std::set<std::int64_t> &skipped) {
   Sequences lines;
-  std::int64_t blanks = 0;
-  runtime::forEachLine(file, [&](std::string_view line) {
-    if (runtime::isBlank(line)) {
-      ++blanks;
-      return;
+  std::int64_t index = -1;
+  const auto add = [&](Row ids) {
+    while (lines.size() < index) lines.add({});
+    lines.add(ids);
+  };
+  runtime::forEachSampleLine(file, badLines, [&](std::string_view line) {
+    ++index;
+    try {
+      if (runtime::isBlank(line)) return false;
+      add(tokenizer.encode(line));
+      return true;
+    } catch (const Error &) {
+      add({});
+      skipped.insert(index);
+      throw;
     }
-    for (; blanks > 0; --blanks) lines.add({});
-    lines.add(tokenizer.encode(line));
   });
   return lines;
 }
@@ -150,6 +161,7 @@ std::unique_ptr<Dataset> open_labelled_sentences(const std::vector<fs::path> &fi
   const std::string name = runtime::nameFiles(files);
   const std::int64_t most = options.max_length - marks;
   const SpecialTokens special = tokens->special();
+  BadLines *badLines = options.bad_lines.get();
   Sequences sentences;
   Ids labels;
   std::int64_t cut = 0;
@@ -162,14 +174,16 @@ std::unique_ptr<Dataset> open_labelled_sentences(const std::vector<fs::path> &fi
   };
   for (const fs::path &file : files) {
     if (options.unlabelled) {
-      const Sequences lines = encodeLines(file, *tokens);
+      std::set<std::int64_t> skipped;  // They stay, so that each line has its prediction.
+      const Sequences lines = encodeLines(file, *tokens, badLines, skipped);
       for (std::int64_t line = 0; line < lines.size(); ++line) add(0, lines[line]);
       continue;
     }
-    runtime::forEachLabelledLine(file, 1, [&](std::string_view field, std::string_view text) {
-      const std::int64_t label = parseLabel(field);
-      add(label, tokens->encode(text));
-    });
+    runtime::forEachLabelledLine(file, 1, badLines,
+                                 [&](std::string_view field, std::string_view text) {
+                                   const std::int64_t label = parseLabel(field);
+                                   add(label, tokens->encode(text));
+                                 });
   }
   if (labels.empty()) fail("there are no sentences in {}", name);
   runtime::warnOfCuts(name, cut, sentences.size(), options.max_length);
@@ -190,10 +204,11 @@ std::unique_ptr<Dataset> open_token_stream(const std::vector<fs::path> &files, c
     window.assign(1, id);
   };
   for (const fs::path &file : files) {
-    runtime::forEachLine(file, [&](std::string_view line) {
-      if (runtime::isBlank(line)) return;
+    runtime::forEachSampleLine(file, options.bad_lines.get(), [&](std::string_view line) {
+      if (runtime::isBlank(line)) return false;
       for (const std::int64_t id : tokens->encode(line)) append(id);
       append(special.end);
+      return true;
     });
   }
   if (window.size() > 1) windows.add(window);
@@ -207,8 +222,11 @@ std::unique_ptr<Dataset> open_parallel_text(const fs::path &source_file,
                                             const ParallelTextOptions &options) {
   runtime::checkSettings(source, options.max_length, 2);
   runtime::checkSettings(target, options.max_length, 2);
-  const Sequences from = encodeLines(source_file, *source);
-  Sequences to = target_file.empty() ? Sequences() : encodeLines(target_file, *target);
+  BadLines *badLines = options.bad_lines.get();
+  std::set<std::int64_t> skipped;
+  const Sequences from = encodeLines(source_file, *source, badLines, skipped);
+  Sequences to =
+      target_file.empty() ? Sequences() : encodeLines(target_file, *target, badLines, skipped);
   while (target_file.empty() && to.size() < from.size()) to.add({});
   if (from.size() != to.size()) {
     fail("{} has {} lines, but {} has {}; each line must translate the same line of the other",
@@ -221,6 +239,7 @@ std::unique_ptr<Dataset> open_parallel_text(const fs::path &source_file,
   Sequences targets;
   std::int64_t cut = 0;
   for (std::int64_t i = 0; i < from.size(); ++i) {
+    if (skipped.contains(i) && !target_file.empty()) continue;
     if (from[i].empty() && to[i].empty() && !options.for_test) continue;
     const std::int64_t kept = options.for_test ? std::ssize(to[i]) : most;
     if (std::ssize(from[i]) > most || std::ssize(to[i]) > kept) ++cut;

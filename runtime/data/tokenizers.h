@@ -6,6 +6,7 @@
 #include <memory>
 #include <string_view>
 
+#include "fleet/bad_lines.h"
 #include "fleet/tokenizer.h"
 
 namespace fleet::runtime {
@@ -20,5 +21,10 @@ inline constexpr std::string_view kCharactersFile = "characters.txt";
 [[nodiscard]] std::shared_ptr<const Tokenizer> loadBytePairs(const std::filesystem::path &folder);
 [[nodiscard]] std::shared_ptr<const Tokenizer> loadWords(const std::filesystem::path &folder);
 [[nodiscard]] std::shared_ptr<const Tokenizer> loadCharacters(const std::filesystem::path &folder);
+
+/// build_word_tokenizer, which may skip the lines that it cannot read.
+[[nodiscard]] std::shared_ptr<const Tokenizer> buildWords(
+    const std::vector<std::filesystem::path> &files, std::int64_t maxSize, int skippedFields,
+    bool withMask, BadLines *badLines);
 
 }  // namespace fleet::runtime

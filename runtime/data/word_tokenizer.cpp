@@ -53,17 +53,21 @@ class WordTokenizer final : public Tokenizer {
   Vocabulary vocabulary_;
 };
 
-runtime::TokenMap countWords(const std::vector<fs::path> &files, int skippedFields) {
+runtime::TokenMap countWords(const std::vector<fs::path> &files, int skippedFields,
+                             BadLines *badLines) {
   runtime::TokenMap counts;
+  std::vector<std::string_view> words;
   const auto count = [&](std::string_view text) {
-    for (auto word = takeWord(text); !word.empty(); word = takeWord(text))
-      ++counts[std::string(word)];
+    words.clear();  // None counts unless the whole line can be read.
+    for (auto word = takeWord(text); !word.empty(); word = takeWord(text)) words.push_back(word);
+    for (const std::string_view word : words) ++counts[std::string(word)];
+    return !words.empty();
   };
   for (const fs::path &file : files) {
     if (skippedFields == 0) {
-      runtime::forEachLine(file, count);
+      runtime::forEachSampleLine(file, badLines, count);
     } else {
-      runtime::forEachLabelledLine(file, skippedFields,
+      runtime::forEachLabelledLine(file, skippedFields, badLines,
                                    [&](std::string_view, std::string_view text) { count(text); });
     }
   }
@@ -80,23 +84,29 @@ std::shared_ptr<const Tokenizer> runtime::loadWords(const fs::path &folder) {
   return std::make_shared<WordTokenizer>(std::move(vocabulary));
 }
 
-std::shared_ptr<const Tokenizer> build_word_tokenizer(const std::vector<fs::path> &files,
-                                                      std::int64_t max_size, int skipped_fields,
-                                                      bool with_mask) {
+std::shared_ptr<const Tokenizer> runtime::buildWords(const std::vector<fs::path> &files,
+                                                     std::int64_t maxSize, int skippedFields,
+                                                     bool withMask, BadLines *badLines) {
   Vocabulary vocabulary;
   vocabulary.add("<e>");
   vocabulary.add("<unk>");
-  if (with_mask) vocabulary.add("<mask>");
-  if (max_size < vocabulary.size()) {
+  if (withMask) vocabulary.add("<mask>");
+  if (maxSize < vocabulary.size()) {
     fail("a vocabulary needs at least {} ids, for its special tokens, not {}", vocabulary.size(),
-         max_size);
+         maxSize);
   }
-  if (skipped_fields < 0) fail("cannot skip {} fields", skipped_fields);
+  if (skippedFields < 0) fail("cannot skip {} fields", skippedFields);
   if (files.empty()) fail("there are no files to build a vocabulary from");
-  const runtime::TokenMap counts = countWords(files, skipped_fields);
+  const runtime::TokenMap counts = countWords(files, skippedFields, badLines);
   if (counts.empty()) fail("{} has no words", files[0].string());
-  vocabulary.addMostFrequent(counts, max_size);
+  vocabulary.addMostFrequent(counts, maxSize);
   return std::make_shared<WordTokenizer>(std::move(vocabulary));
+}
+
+std::shared_ptr<const Tokenizer> build_word_tokenizer(const std::vector<fs::path> &files,
+                                                      std::int64_t max_size, int skipped_fields,
+                                                      bool with_mask) {
+  return runtime::buildWords(files, max_size, skipped_fields, with_mask, nullptr);
 }
 
 }  // namespace fleet

@@ -6,6 +6,7 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/data/check_batch.h"
 #include "runtime/data/images/image_file.h"
 #include "runtime/data/images/list_file.h"
 #include "runtime/fail.h"
@@ -27,10 +28,10 @@ std::optional<std::int64_t> parseLabel(const std::string &field) {
   return label;
 }
 
-Images readList(const fs::path &list) {
+Images readList(const fs::path &list, const ImageOptions &options) {
   const fs::path folder = list.parent_path();
   Images images;
-  forEachListLine(list, [&](std::string_view line, bool first) {
+  forEachListLine(list, options.bad_lines.get(), [&](std::string_view line, bool first) {
     line = trim(line);
     const std::size_t cut = std::min(line.find_last_of(kListSeparators), line.size());
     const fs::path file = folder / unquote(trim(line.substr(0, cut)));
@@ -39,6 +40,7 @@ Images readList(const fs::path &list) {
     if (!label || *label < 0)
       fail("{} is not a path and then a label, which is a whole number from 0", quote(line));
     if (!isFile(file)) fail("there is no image {}", quote(file.string()));
+    if (options.class_num > 0) checkLabel(*label, options.class_num, file.string());
     images.push_back({file.string(), *label});
   });
   if (images.empty()) fail("{} lists no images", list.string());
@@ -137,12 +139,12 @@ Images listImages(const fs::path &path, Split split, const ImageOptions &options
     for (std::string &file : list_images(path)) images.push_back({std::move(file)});
     return images;
   }
-  if (!isFolder(path)) return readList(path);
+  if (!isFolder(path)) return readList(path, options);
   const bool training = split == Split::Train;
 
   const auto trainList = trainListIn(path);
   const auto testList = findFirst(path, {"val.txt", "val_list.txt", "test.txt", "test_list.txt"});
-  if (const auto &list = training ? trainList : testList) return readList(*list);
+  if (const auto &list = training ? trainList : testList) return readList(*list, options);
 
   const auto trainFolder = findFirst(path, {"train"}, isFolder);
   const auto testFolder = findFirst(path, {"val", "test"}, isFolder);

@@ -45,10 +45,10 @@ std::size_t endOfPath(const fs::path &folder, std::string_view line) {
   return tab;
 }
 
-Lines readLabels(const fs::path &list) {
+Lines readLabels(const fs::path &list, BadLines *badLines) {
   const fs::path folder = list.parent_path();
   Lines lines;
-  forEachListLine(list, [&](std::string_view line, bool first) {
+  forEachListLine(list, badLines, [&](std::string_view line, bool first) {
     line.remove_prefix(line.find_first_not_of(kListSeparators));
     const std::size_t cut = endOfPath(folder, line);
     const fs::path file = folder / unquote(line.substr(0, cut));
@@ -62,8 +62,9 @@ Lines readLabels(const fs::path &list) {
     const std::string_view field = trim(rest.substr(rest.empty() ? 0 : 1), " \t");
     if (field.find('\t') != std::string_view::npos)
       fail("the line has more fields than a path and a text");
-    lines.push_back({file, mayBeQuoted ? unquote(field) : std::string(field)});
-    requireUtf8(lines.back().text);
+    std::string text = mayBeQuoted ? unquote(field) : std::string(field);
+    requireUtf8(text);
+    lines.push_back({file, std::move(text)});
   });
   if (lines.empty()) fail("{} lists no images", list.string());
   return lines;
@@ -78,13 +79,13 @@ Lines linesUnder(const fs::path &folder, const Lines &lines) {
   return under;
 }
 
-Lines readFolder(const fs::path &folder, Split split, bool whole) {
+Lines readFolder(const fs::path &folder, Split split, bool whole, BadLines *badLines) {
   const char *side = split == Split::Train ? "train" : "test";
   if (!isFile(folder / kLabels)) {
-    if (isFile(folder / side / kLabels)) return readLabels(folder / side / kLabels);
+    if (isFile(folder / side / kLabels)) return readLabels(folder / side / kLabels, badLines);
     fail("the folder {} has no {} or {}/{}", folder.string(), kLabels, side, kLabels);
   }
-  Lines lines = readLabels(folder / kLabels);
+  Lines lines = readLabels(folder / kLabels, badLines);
   Lines train = linesUnder(folder / "train", lines);
   Lines test = linesUnder(folder / "test", lines);
   if (!train.empty() && !test.empty()) return std::move(split == Split::Train ? train : test);
@@ -105,10 +106,10 @@ Lines readFolder(const fs::path &folder, Split split, bool whole) {
 }  // namespace
 }  // namespace runtime
 
-std::vector<LineImage> list_line_images(const std::filesystem::path &path, Split split,
-                                        bool whole) {
-  return runtime::isFolder(path) ? runtime::readFolder(path, split, whole)
-                                 : runtime::readLabels(path);
+std::vector<LineImage> list_line_images(const std::filesystem::path &path, Split split, bool whole,
+                                        const std::shared_ptr<BadLines> &bad_lines) {
+  return runtime::isFolder(path) ? runtime::readFolder(path, split, whole, bad_lines.get())
+                                 : runtime::readLabels(path, bad_lines.get());
 }
 
 }  // namespace fleet

@@ -11,18 +11,14 @@ namespace fleet::runtime {
 
 namespace fs = std::filesystem;
 
-void forEachListLine(const fs::path &list,
+void forEachListLine(const fs::path &list, BadLines *badLines,
                      const std::function<void(std::string_view, bool)> &parse) {
-  LineReader reader(list);
   bool first = true;
-  while (const std::optional<std::string_view> line = reader.next()) {
-    if (trim(*line).empty()) continue;
-    try {
-      parse(*line, std::exchange(first, false));
-    } catch (const Error &error) {
-      fail("{}, line {}: {}", list.string(), reader.number(), error.what());
-    }
-  }
+  forEachSampleLine(list, badLines, [&](std::string_view line) {
+    if (trim(line).empty()) return false;
+    parse(line, std::exchange(first, false));
+    return true;
+  });
 }
 
 std::string_view trim(std::string_view text, std::string_view characters) {

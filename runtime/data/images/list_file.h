@@ -9,13 +9,16 @@
 #include <string>
 #include <string_view>
 
+#include "fleet/bad_lines.h"
+
 namespace fleet::runtime {
 
 inline constexpr std::string_view kListSeparators = " \t,";
 
 /// Calls `parse` with each line that has more than separators, and whether it is the first such.
-/// An Error from it gains the names of the file and the line.
-void forEachListLine(const std::filesystem::path &list,
+/// An Error from it gains the names of the file and the line, and skips the line if `badLines`
+/// allows it.
+void forEachListLine(const std::filesystem::path &list, BadLines *badLines,
                      const std::function<void(std::string_view line, bool first)> &parse);
 
 [[nodiscard]] std::string_view trim(std::string_view text,

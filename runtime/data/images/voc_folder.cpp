@@ -98,9 +98,9 @@ struct Entry {
 };
 
 /// Calls `use` with the id on each line but a header, which has no digit and names no files.
-void forEachId(const fs::path &folder, const fs::path &list,
+void forEachId(const fs::path &folder, const fs::path &list, BadLines *badLines,
                const std::function<void(const std::string &, const Entry &)> &use) {
-  forEachListLine(list, [&](std::string_view line, bool first) {
+  forEachListLine(list, badLines, [&](std::string_view line, bool first) {
     const std::string id = unquote(trim(line));
     Entry entry{folder / "Annotations" / (id + ".xml")};
     for (const char *extension : {".jpg", ".jpeg", ".png", ".JPG", ".JPEG", ".PNG"}) {
@@ -115,7 +115,7 @@ void forEachId(const fs::path &folder, const fs::path &list,
   });
 }
 
-std::vector<Entry> listEntries(const fs::path &folder, Split split) {
+std::vector<Entry> listEntries(const fs::path &folder, Split split, BadLines *badLines) {
   const fs::path sets = folder / "ImageSets" / "Main";
   const bool training = split == Split::Train;
   const auto testList = findFirst(sets, {"test.txt", "val.txt"});
@@ -126,11 +126,12 @@ std::vector<Entry> listEntries(const fs::path &folder, Split split) {
   }
   std::set<std::string> heldOut;
   if (training && testList)
-    forEachId(folder, *testList, [&](const std::string &id, const Entry &) { heldOut.insert(id); });
+    forEachId(folder, *testList, nullptr,
+              [&](const std::string &id, const Entry &) { heldOut.insert(id); });
 
   std::vector<Entry> entries;
   std::int64_t shared = 0;
-  forEachId(folder, *list, [&](const std::string &id, const Entry &entry) {
+  forEachId(folder, *list, badLines, [&](const std::string &id, const Entry &entry) {
     if (heldOut.contains(id)) {
       ++shared;
       return;
@@ -172,7 +173,7 @@ bool isHeader(const std::string &name, const fs::path &annotations) {
 
 std::vector<std::string> readClassList(const fs::path &list, const fs::path &annotations) {
   std::vector<std::string> classes;
-  forEachListLine(list, [&](std::string_view line, bool first) {
+  forEachListLine(list, nullptr, [&](std::string_view line, bool first) {
     std::string name = unquote(trim(line));
     if (first && isHeader(name, annotations)) return;
     if (classes.empty() && toLower(trim(name, "_")) == "background") return;
@@ -185,8 +186,8 @@ std::vector<std::string> readClassList(const fs::path &list, const fs::path &ann
 
 }  // namespace
 
-std::vector<VocImage> readVocFolder(const fs::path &folder, Split split) {
-  const std::vector<Entry> entries = listEntries(folder, split);
+std::vector<VocImage> readVocFolder(const fs::path &folder, Split split, BadLines *badLines) {
+  const std::vector<Entry> entries = listEntries(folder, split, badLines);
   const std::vector<std::string> classes = voc_classes(folder);
   std::vector<VocImage> images;
   std::size_t dropped = 0;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "fleet/bad_lines.h"
 #include "fleet/dataset.h"
 
 namespace fleet::runtime {
@@ -29,6 +30,7 @@ struct VocImage {
 };
 
 /// The samples of open_voc, of which there is at least one.
-[[nodiscard]] std::vector<VocImage> readVocFolder(const std::filesystem::path &folder, Split split);
+[[nodiscard]] std::vector<VocImage> readVocFolder(const std::filesystem::path &folder, Split split,
+                                                  BadLines *badLines);
 
 }  // namespace fleet::runtime

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fleet/bad_lines.h"
 #include "fleet/dataset.h"
 
 namespace fleet {
@@ -26,6 +27,7 @@ struct ImageOptions {
   std::vector<std::string> classes;
   /// The path is what `list_images` takes. Each image gets the label 0, or no boxes.
   bool unlabelled = false;
+  std::shared_ptr<BadLines> bad_lines;  ///< If it is null, no line of a list may be skipped.
 };
 
 /// The image that `path` is, or those in that folder and below it, sorted.
@@ -54,8 +56,9 @@ struct LineImageOptions {
 /// `path` is a file of `path<TAB>text` lines, or a folder with such a labels.tsv in it or in its
 /// train/ and test/. Where nothing marks the split, every tenth line is for Split::Test, unless
 /// `whole` asks for all of them.
-[[nodiscard]] std::vector<LineImage> list_line_images(const std::filesystem::path &path,
-                                                      Split split, bool whole = false);
+[[nodiscard]] std::vector<LineImage> list_line_images(
+    const std::filesystem::path &path, Split split, bool whole = false,
+    const std::shared_ptr<BadLines> &bad_lines = {});
 
 /// `encode` turns a text into ids, which are not negative. It is called here, once for each line.
 /// Slots: the image, float32 [1, height, width], where ink is 1, and paper and the padding on the

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "fleet/bad_lines.h"
 #include "fleet/dataset.h"
 #include "fleet/tokenizer.h"
 
@@ -29,6 +30,7 @@ struct ReaderOptions {
   bool unlabelled = false;
   /// Names the classes of images, as `save_vocabulary` has left them in a folder, if it has.
   std::filesystem::path classes_path;
+  std::shared_ptr<BadLines> bad_lines;  ///< If it is null, no line may be skipped.
 };
 
 class Reader {
@@ -38,6 +40,8 @@ class Reader {
   [[nodiscard]] static bool has_vocabulary(std::string_view format);
   /// Whether its batches take long enough to be read ahead.
   [[nodiscard]] static bool decodes_images(std::string_view format);
+  /// Whether its samples are lines, of text or of a list, which `bad_lines` can skip.
+  [[nodiscard]] static bool has_lines(std::string_view format);
 
   explicit Reader(ReaderOptions options) : options_(std::move(options)) {}
 

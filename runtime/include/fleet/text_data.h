@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "fleet/bad_lines.h"
 #include "fleet/dataset.h"
 #include "fleet/tensor.h"
 
@@ -34,10 +35,11 @@ struct TextOptions {
   std::string pipe_command;
   /// Criteo's ids are below this, or below 2^63 if it is 0. The other formats ignore it.
   std::int64_t hash_size = 0;
+  std::shared_ptr<BadLines> bad_lines;  ///< If it is null, no line may be skipped.
 };
 
 /// Loads a file, or a folder's files in the order of their names, gzipped or plain.
-/// Throws if a row is damaged or there are no rows.
+/// Throws if a damaged row may not be skipped, or there are no rows.
 [[nodiscard]] std::unique_ptr<Dataset> open_text(const std::filesystem::path &file_or_folder,
                                                  const TextOptions &options);
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "fleet/bad_lines.h"
 #include "fleet/dataset.h"
 #include "fleet/tokenizer.h"
 
@@ -16,7 +17,8 @@ namespace fleet {
 using Tokens = std::shared_ptr<const Tokenizer>;
 
 struct SequenceOptions {
-  std::int64_t max_length = 128;  ///< Special tokens included.
+  std::int64_t max_length = 128;        ///< Special tokens included.
+  std::shared_ptr<BadLines> bad_lines;  ///< If it is null, no line may be skipped.
 };
 
 struct SentenceOptions {
@@ -24,17 +26,20 @@ struct SentenceOptions {
   bool wrap = false;         ///< Puts each sentence between the begin and end tokens.
   std::int64_t classes = 0;  ///< Unless it is 0, a label must lie below it.
   bool unlabelled = false;   ///< Each line is a sentence alone, and gets the label 0.
+  std::shared_ptr<BadLines> bad_lines;
 };
 
 struct ParallelTextOptions {
   std::int64_t max_length = 128;
   bool for_test = false;  ///< Every line is a sample, and no target is cut: scores need all of it.
+  std::shared_ptr<BadLines> bad_lines;
 };
 
 struct MaskedTextOptions {
   std::int64_t max_length = 128;
   std::uint64_t seed = 0;
   bool redraw = true;  ///< Other tokens are masked in each pass.
+  std::shared_ptr<BadLines> bad_lines;
 };
 
 /// Loads lines of an integer label and a text, or a table whose header names those columns.

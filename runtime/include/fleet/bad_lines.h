@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string_view>
+
+namespace fleet {
+
+/// Lets readers skip up to `limit` damaged lines, and counts them. Several readers and threads may
+/// share one. docs/data.md has the rules.
+///
+///   options.bad_lines = std::make_shared<BadLines>(100);
+///   auto rows = open_text("clicks", options);
+///   std::cout << options.bad_lines->count() << " lines were skipped\n";
+class BadLines {
+ public:
+  explicit BadLines(std::int64_t limit);
+
+  /// The lines skipped so far. One that was met several times counts once.
+  [[nodiscard]] std::int64_t count() const;
+
+  /// For readers: counts a line, or throws `message` if it is one too many. The message names the
+  /// file, the line and the cause, and is a warning for the first few.
+  void skip(const std::filesystem::path &file, std::int64_t line, std::string_view message);
+
+ private:
+  std::int64_t limit_;
+  mutable std::mutex mutex_;
+  std::map<std::filesystem::path, std::set<std::int64_t>> skipped_;
+  std::int64_t count_ = 0;
+};
+
+}  // namespace fleet
