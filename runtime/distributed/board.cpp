@@ -74,6 +74,7 @@ void Board::begin(Signature::Kind kind, std::size_t bytes) {
 std::byte *Board::draft() { return slotAt(round_ + 1, rank()).payload.data(); }
 
 void Board::meet() {
+  control_->monitor().advance();
   Slot &own = slotAt(++round_, rank());
   own.signature = signature_;
   own.processor.store(sched_getcpu(), std::memory_order_relaxed);
@@ -141,6 +142,8 @@ void Board::awaitOthers() {
 
 void Board::sleepUntilAllHaveCome() {
   Monitor &monitor = control_->monitor();
+  const Awaited group = [] { return "its group in shared memory"; };
+  const Monitor::Wait wait(monitor, group);
   // Either the last to arrive sees this sleeper, or the sleeper sees its arrival. The count stays
   // too high after an exception, when the job is over anyway.
   ++header().sleepers;
@@ -152,7 +155,7 @@ void Board::sleepUntilAllHaveCome() {
     monitor.check();
     if (leaver != 0) {
       control_->reportLost(team_[static_cast<int>(leaver) - 1]);
-      monitor.await([] { return false; });  // Throws the coordinator's verdict.
+      monitor.await([] { return false; }, group);  // Throws the coordinator's verdict.
     }
     napWhileEqual(header().arrivals, arrivals);
   }

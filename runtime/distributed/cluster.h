@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/distributed/access.h"
 #include "runtime/distributed/process_id.h"
 
 namespace fleet::runtime {
@@ -165,8 +167,13 @@ struct ClusterOptions {
   bool outlivesTrainers = false;
   /// A flag, such as a signal handler sets, for Cluster::isInterrupted. It outlives the cluster.
   const std::atomic<bool> *interrupt = nullptr;
-  /// How much a server holds of one trainer's messages, and the control service of shared values.
+  /// How much a process holds of one peer's messages, and the control service of its shared values.
   std::size_t maxMessageBytes = std::size_t{4} << 30;
+  Access access;
+  /// How often the launcher has started this process again.
+  int restartCount = 0;
+  /// For some of the job's endpoints, the proxy through which this process reaches them.
+  std::map<std::string, std::string> proxies;
 };
 
 }  // namespace fleet::runtime

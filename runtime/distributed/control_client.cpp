@@ -1,9 +1,10 @@
 #include "runtime/distributed/control_client.h"
 
-#include <cstdio>
 #include <utility>
 
+#include "runtime/distributed/envelope.h"
 #include "runtime/distributed/handshake.h"
+#include "runtime/distributed/say.h"
 #include "runtime/fail.h"
 
 namespace fleet::runtime {
@@ -15,12 +16,22 @@ constexpr std::chrono::seconds kQuietWait{3};
 /// How long an aborting process tries to get its reason to the coordinator.
 constexpr std::chrono::seconds kAbortPatience{2};
 
+constexpr std::size_t kMaxShareSize = std::size_t{1} << 30;
+
+std::string theOthers() { return "the other processes"; }
+std::string theCoordinator() { return "the control service"; }
+
 }  // namespace
 
-ControlClient::ControlClient(Network &network, const wire::Hello &hello,
+ControlClient::ControlClient(Switchboard &switchboard, const wire::Hello &hello,
                              const ClusterOptions &options)
     : self_(fromWire(hello.process())),
+      hostId_(hostOf(hello)),
       hostName_(fmt::format("{} at {}", hostOf(hello).str(), hello.endpoints(0))),
+      switchboard_(switchboard),
+      host_(routeTo(hello.endpoints(0), options)),
+      isRestart_(options.restartCount > 0),
+      tlsHint_(tlsHint(options)),
       interrupt_(options.interrupt),
       start_(options.startTimeout),
       quietWait_(kQuietWait),
@@ -28,20 +39,14 @@ ControlClient::ControlClient(Network &network, const wire::Hello &hello,
       abortPatience_(kAbortPatience),
       absent_(hostName_),
       announced_(hello.has_failure()) {
-  const auto onClose = [this] {
-    if (closed_) return;
-    failAndClose(fmt::format("{} died or was cut off: its connection closed", hostName_));
-  };
-  stream_ = network.connect(
-      Endpoint::parse(hello.endpoints(0)), Service::Control,
-      {.onFrame = [this](Stream &, Frame &frame) { handle(frame); }, .onClose = onClose});
   wire::Request request;
   *request.mutable_hello() = hello;
-  send(request);
+  hello_ = seal(request);
+  call();
 }
 
 void ControlClient::awaitStart() {
-  monitor_.await([&] { return releases_ > 0; });
+  monitor_.await([&] { return releases_ > 0; }, theOthers);
 }
 
 void ControlClient::barrier() {
@@ -49,7 +54,7 @@ void ControlClient::barrier() {
   wire::Request request;
   request.mutable_arrive();
   send(request);
-  monitor_.await([&] { return releases_ > before; });
+  monitor_.await([&] { return releases_ > before; }, theOthers);
 }
 
 void ControlClient::put(const std::string &key, const std::string &value) {
@@ -63,26 +68,29 @@ std::string ControlClient::get(const std::string &key) {
   wire::Request request;
   request.set_get(key);
   send(request);
-  monitor_.await([&] { return entries_.contains(key); });
+  monitor_.await([&] { return entries_.contains(key); },
+                 [&] { return fmt::format("the entry '{}'", key); });
   return monitor_.locked([&] { return entries_.at(key); });
 }
 
 std::vector<Share> ControlClient::share(std::string_view topic, Audience audience,
-                                        std::string value, bool /*inBackground*/) {
+                                        std::string value, bool inBackground) {
   monitor_.check();
   if (self_.server && audience == Audience::Trainers) {
     fail("{} cannot share '{}', which is for trainers", self_.str(), topic);
   }
+  if (value.size() > kMaxShareSize)
+    fail("{} cannot share more than 1 GiB as '{}'", self_.str(), topic);
   const auto [gathering, isNew] =
       monitor_.locked([&] { return gatherings_.try_emplace(Topic(audience, topic)); });
   if (!isNew) fail("two threads of {} share '{}' at once", self_.str(), topic);
 
   wire::Request request;
-  request.mutable_share()->set_topic(std::string(topic));
+  request.mutable_share()->set_name(std::string(topic));
   request.mutable_share()->set_everyone(audience == Audience::Everyone);
-  request.mutable_share()->add_shares()->set_value(std::move(value));
-  send(std::exchange(request, {}));
-  monitor_.await([&] { return gathering->second.complete; });
+  send(request, std::exchange(value, {}));
+  const Awaited others = [&] { return fmt::format("the others to share '{}'", topic); };
+  monitor_.await([&] { return gathering->second.complete; }, inBackground ? Awaited() : others);
   return monitor_.locked([&] { return std::move(gatherings_.extract(gathering).mapped().shares); });
 }
 
@@ -91,15 +99,11 @@ void ControlClient::dispense(bool isAllowed) {
   wire::Request request;
   request.set_dispense(isAllowed);
   send(request);
-  monitor_.await([&] { return noted_ != before; });
+  monitor_.await([&] { return noted_ != before; }, theCoordinator);
 }
 
 bool ControlClient::isInterrupted() {
-  if (interrupt_ != nullptr && *interrupt_ && !interrupted_.exchange(true)) {
-    wire::Request request;
-    request.mutable_interrupt();
-    send(request);
-  }
+  if (interrupt_ != nullptr && *interrupt_ && !interrupted_.exchange(true)) sendInterrupt();
   return interrupted_;
 }
 
@@ -113,27 +117,57 @@ void ControlClient::finish() {
   wire::Request request;
   request.mutable_finish();
   send(request);
-  monitor_.await([&] { return dismissed_; });
+  monitor_.await([&] { return dismissed_; }, theCoordinator);
 }
 
-void ControlClient::abort(std::string_view reason) {
+void ControlClient::reportFailure(std::string_view reason) {
   wire::Request request;
   request.set_abort(std::string(reason.substr(0, kMaxReasonSize)));
   send(request);
   monitor_.fail(fmt::format("{} failed: {}", self_.str(), reason));
   monitor_.update([&] { aborting_ = true; });
+}
+
+void ControlClient::abort(std::string_view reason) {
+  reportFailure(reason);
   monitor_.awaitRegardless([&] { return closed_; });
 }
 
-void ControlClient::send(const wire::Request &request) {
-  stream_->write(request.SerializeAsString());
+void ControlClient::call() {
+  const auto onPiece = [this](std::size_t /*size*/) {
+    silence_.restart();
+    monitor_.advance();
+  };
+  const std::shared_ptr<Stream> stream =
+      switchboard_.call(hostId_, host_, Service::Control,
+                        {.onFrame = [this](Frame &frame) { handle(frame); },
+                         .onPiece = onPiece,
+                         .onError = [this](const std::string &error) { failAndClose(error); },
+                         .onClose = [this] { onClose(); }});
+  calling_ = true;
+  stream->write(hello_);
+  monitor_.locked([&] { stream_ = stream; });
+  if (interrupted_) sendInterrupt();
+}
+
+void ControlClient::send(const wire::Request &request, std::string_view payload) {
+  std::string frame = seal(request, payload.size());
+  frame.append(payload);
+  monitor_.locked([&] { return stream_; })->write(std::move(frame));
+}
+
+void ControlClient::sendInterrupt() {
+  wire::Request request;
+  request.mutable_interrupt();
+  send(request);
 }
 
 void ControlClient::handle(Frame &frame) {
   wire::Notice notice;
-  if (!notice.ParseFromString(frame.take())) fail("malformed notice");
+  if (!notice.ParseFromString(frame.take())) fail("a notice is malformed");
   connected_ = true;
   silence_.restart();
+  if (!notice.has_heartbeat() && !notice.has_remark()) monitor_.advance();
   switch (notice.kind_case()) {
     case wire::Notice::kFailure:
       failAndClose(notice.failure());
@@ -161,16 +195,25 @@ void ControlClient::handle(Frame &frame) {
       interrupted_ = true;
       break;
     case wire::Notice::kLoss:
-      std::fputs(fmt::format("fleet: {}\n", notice.loss().reason()).c_str(), stderr);
+      say("{}", notice.loss().reason());
       if (onLoss_) onLoss_(notice.loss().trainer());
       break;
-    case wire::Notice::KIND_NOT_SET:
+    case wire::Notice::kRemark:
+      say("{}", notice.remark());
       break;
+    case wire::Notice::kLater:
+      callAgain(notice.later());
+      break;
+    case wire::Notice::kChallenge:
+    case wire::Notice::kWelcome:
+    case wire::Notice::KIND_NOT_SET:
+      fail("a notice is of no known kind");
   }
 }
 
 void ControlClient::gather(wire::Shares &shares) {
-  const Topic topic(shares.everyone() ? Audience::Everyone : Audience::Trainers, shares.topic());
+  const Topic topic(shares.topic().everyone() ? Audience::Everyone : Audience::Trainers,
+                    shares.topic().name());
   monitor_.update([&] {
     const auto found = gatherings_.find(topic);
     if (found == gatherings_.end()) fail("nobody here shares '{}'", topic.second);
@@ -182,13 +225,30 @@ void ControlClient::gather(wire::Shares &shares) {
   });
 }
 
+void ControlClient::onClose() {
+  calling_ = false;
+  if (closed_) return;
+  // The coordinator of the last attempt may end before it has answered.
+  if (!connected_ && (isRestart_ || !rebuff_.empty())) return;
+  failAndClose(fmt::format("{} died or was cut off: its connection closed", hostName_));
+}
+
+void ControlClient::callAgain(std::string_view reason) {
+  if (releases_ > 0) fail("it turns away a process that it has admitted");
+  rebuff_ = fmt::format("; an earlier job was still there, and said: {}", reason);
+  connected_ = false;
+  stream_->close();
+}
+
 void ControlClient::tick() {
   if (closed_) return;
   if (releases_ == 0) tickBeforeStart();
   isInterrupted();
   if (connected_) {
     wire::Request request;
-    request.mutable_heartbeat();
+    wire::Heartbeat &heartbeat = *request.mutable_heartbeat();
+    if (const auto awaited = monitor_.awaited()) heartbeat.set_awaited(*awaited);
+    heartbeat.set_progress(monitor_.progress());
     send(request);
     silence_.tick();
     if (silence_.expired()) {
@@ -207,10 +267,14 @@ void ControlClient::tickBeforeStart() {
   quietWait_.tick();
   // Once connected, this process leaves the limit to the coordinator, which knows who is missing.
   if (!connected_ && start_.expired()) {
-    failAndClose(fmt::format("{} did not start within {}", hostName_, start_.str()));
-  } else if (quietWait_.expired() && !std::exchange(announced_, true)) {
-    std::fputs(fmt::format("fleet: {} is waiting for {}\n", self_.str(), absent_).c_str(), stderr);
+    failAndClose(fmt::format("{} did not start within {}{}", hostName_, start_.str(),
+                             rebuff_.empty() ? tlsHint_ : rebuff_));
+    return;
   }
+  if (quietWait_.expired() && !std::exchange(announced_, true)) {
+    say("{} is waiting for {}", self_.str(), absent_);
+  }
+  if (!calling_) call();
 }
 
 void ControlClient::failAndClose(std::string reason) {

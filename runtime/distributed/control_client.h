@@ -11,8 +11,8 @@
 
 #include "runtime/distributed/cluster.h"
 #include "runtime/distributed/monitor.h"
-#include "runtime/distributed/network.h"
 #include "runtime/distributed/process_id.h"
+#include "runtime/distributed/switchboard.h"
 #include "runtime/distributed/timeout.h"
 
 namespace fleet::wire {
@@ -28,7 +28,7 @@ class ControlClient {
  public:
   /// Introduces this process to the coordinator, as soon as that listens. The network must not
   /// have started yet.
-  ControlClient(Network &network, const wire::Hello &hello, const ClusterOptions &options);
+  ControlClient(Switchboard &switchboard, const wire::Hello &hello, const ClusterOptions &options);
 
   [[nodiscard]] ProcessId self() const { return self_; }
   [[nodiscard]] Monitor &monitor() { return monitor_; }
@@ -55,6 +55,9 @@ class ControlClient {
   /// Reports a broken connection to `peer`. The coordinator finds the cause and fails the job.
   void reportLost(ProcessId peer);
 
+  /// Fails the job in this process's name, without waiting.
+  void reportFailure(std::string_view reason);
+
   /// Both return when the coordinator knows, or cannot be told.
   void finish();
   void abort(std::string_view reason);
@@ -70,17 +73,26 @@ class ControlClient {
     bool complete = false;
   };
 
-  void send(const wire::Request &request);
+  void call();
+  void send(const wire::Request &request, std::string_view payload = {});
+  void sendInterrupt();
   void handle(Frame &frame);
   void gather(wire::Shares &shares);
+  void onClose();
+  void callAgain(std::string_view reason);
   void tickBeforeStart();
   void failAndClose(std::string reason);
   void close();
 
   ProcessId self_;
+  ProcessId hostId_;
   std::string hostName_;
+  Switchboard &switchboard_;
+  Endpoint host_;
+  std::string hello_;
+  bool isRestart_;
+  std::string_view tlsHint_;
   Monitor monitor_;
-  std::shared_ptr<Stream> stream_;
   std::function<void(int)> onLoss_;
   const std::atomic<bool> *interrupt_;
   std::atomic<bool> interrupted_ = false;
@@ -91,15 +103,18 @@ class ControlClient {
   Timeout silence_;
   Timeout abortPatience_;
   std::string absent_;
+  std::string rebuff_;  ///< What the coordinator of an earlier attempt last said.
+  bool calling_ = false;
   bool connected_ = false;
   bool announced_ = false;
 
-  // Guarded by the monitor. The network's thread, which alone writes the last three, reads those
+  // Guarded by the monitor. The network's thread, which alone writes the last four, reads those
   // without it.
   std::map<std::string, std::string> entries_;
   std::map<Topic, Gathering> gatherings_;
   int noted_ = 0;
   bool aborting_ = false;
+  std::shared_ptr<Stream> stream_;
   int releases_ = 0;
   bool dismissed_ = false;
   bool closed_ = false;

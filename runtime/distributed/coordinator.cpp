@@ -1,11 +1,14 @@
 #include "runtime/distributed/coordinator.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <iterator>
+#include <ranges>
 #include <utility>
+#include <vector>
 
+#include "runtime/distributed/envelope.h"
 #include "runtime/distributed/handshake.h"
+#include "runtime/distributed/say.h"
 #include "runtime/fail.h"
 
 namespace fleet::runtime {
@@ -19,70 +22,82 @@ constexpr std::size_t kMaxNamesListed = 8;
 /// Shared values go out together until they have this size.
 constexpr std::size_t kBatchSize = std::size_t{1} << 20;
 
-wire::Notice failureNotice(const std::string &reason) {
-  wire::Notice notice;
-  notice.set_failure(reason);
-  return notice;
-}
+/// The least time for which all processes wait before they count as stuck.
+constexpr std::chrono::milliseconds kMinStall = std::chrono::seconds(5);
+
+/// How many streams may be open beyond those of the job's processes.
+constexpr int kMaxStrays = 64;
+
+/// What keeping `bytes` in a map costs.
+constexpr std::size_t costOf(std::size_t bytes) { return bytes + 256; }
 
 }  // namespace
 
-Coordinator::Coordinator(wire::Hello host, const ClusterOptions &options, Monitor &monitor)
+Coordinator::Coordinator(wire::Hello host, const ClusterOptions &options, Monitor &monitor,
+                         const Switchboard &switchboard)
     : host_(std::move(host)),
       monitor_(monitor),
+      switchboard_(switchboard),
       outlivesTrainers_(options.outlivesTrainers),
+      maxBytes_(options.maxMessageBytes),
+      tlsHint_(tlsHint(options)),
       start_(options.startTimeout),
       silence_(options.silenceTimeout),
       farewell_(kFarewell) {}
 
-StreamHandler Coordinator::accept(const std::shared_ptr<Stream> &stream) {
-  const auto session = sessions_.insert(sessions_.end(), {.stream = stream, .silence = silence_});
-  const auto onFrame = [this, session](Stream &, Frame &frame) {
-    wire::Request request;
-    if (!request.ParseFromString(frame.take())) fail("malformed request");
-    handle(*session, request);
-  };
+Stream::Handler Coordinator::accept(ProcessId peer, const std::shared_ptr<Stream> &stream) {
+  // Each process may have a successor that is early.
+  if (std::ssize(sessions_) >= (2 * processCount()) + kMaxStrays) {
+    fail("too many processes that are not in the job are connected to it");
+  }
+  const auto session =
+      sessions_.insert(sessions_.end(), {.stream = stream, .silence = silence_, .id = peer});
   const auto onClose = [this, session] {
     disconnect(*session);
-    if (!session->id) sessions_.erase(session);
+    if (!session->admitted) sessions_.erase(session);
   };
-  return {.onFrame = onFrame, .onClose = onClose};
+  return {.onFrame = [this, session](Frame &frame) { handle(*session, frame); },
+          .onPiece = [this, session](std::size_t size) { handlePiece(*session, size); },
+          .onError = [this, session](const std::string &error) { blame(*session, error); },
+          .onClose = onClose};
 }
 
 void Coordinator::awaitIdle() {
   monitor_.awaitRegardless([&] { return idle_; });
 }
 
-void Coordinator::handle(Session &session, wire::Request &request) {
+void Coordinator::handle(Session &session, Frame &frame) {
+  const auto request = unseal<wire::Request>(frame);
   session.silence.restart();
-  if (!session.id) {
-    if (request.has_hello()) greet(session, request.hello());
+  if (!std::exchange(session.greeted, true)) {
+    greet(session, request.hello());
     return;
   }
-  if (failure_ || !session.active()) return;
-  const ProcessId id = *session.id;
+  if (failure_ || !session.admitted || !session.active()) return;
   switch (request.kind_case()) {
+    case wire::Request::kHeartbeat:
+      session.activity.note(request.heartbeat());
+      break;
     case wire::Request::kArrive:
-      arrive();
+      arrive(session);
       break;
     case wire::Request::kPut:
-      put(request.put());
+      put(session, request.put());
       break;
     case wire::Request::kGet:
       get(session, request.get());
       break;
     case wire::Request::kLost:
-      breaches_.push_back({.reporter = id, .peer = fromWire(request.lost()), .patience = silence_});
-      checkBreaches();
+      noteBreach(session.id, fromWire(request.lost()));
       break;
     case wire::Request::kFinish:
       finish(session);
       break;
     case wire::Request::kAbort:
-      failJob(fmt::format("{} failed: {}", id.str(), request.abort()));
+      failJob(fmt::format("{} failed: {}", session.id.str(), request.abort()));
       break;
     case wire::Request::kShare:
-      share(id, *request.mutable_share());
+      share(session, request.share(), frame);
       break;
     case wire::Request::kDispense:
       dispense(session, request.dispense());
@@ -91,52 +106,99 @@ void Coordinator::handle(Session &session, wire::Request &request) {
       interrupt();
       break;
     case wire::Request::kHello:
-    case wire::Request::kHeartbeat:
     case wire::Request::KIND_NOT_SET:
-      break;
+      fail("a request is of no known kind, or a second hello");
   }
 }
 
-void Coordinator::greet(Session &session, const wire::Hello &hello) {
-  ++greeted_;
-  const ProcessId id = fromWire(hello.process());
-  std::optional<std::string> refusal = failure_ ? failure_ : findMismatch(host_, hello);
-  if (!refusal && members_.contains(id)) {
-    const Session &first = *members_.at(id);
-    refusal = first.loss ? fmt::format("{} cannot rejoin the job: {}", id.str(), *first.loss)
-                         : fmt::format("two processes claim to be {}: {} and {}", id.str(),
-                                       first.origin, hello.origin());
+// Heartbeats queue behind a large value.
+void Coordinator::handlePiece(Session &session, std::size_t size) {
+  if (!session.admitted) fail("a hello is too large");
+  requireRoom(session, size);
+  session.silence.restart();
+  session.activity.stir();
+}
+
+void Coordinator::blame(const Session &session, const std::string &error) {
+  if (session.admitted ? session.active() : !started_) {
+    failJob(fmt::format("{} failed: {}", hostOf(host_).str(), error));
   }
-  if (refusal) {
+}
+
+void Coordinator::requireRoom(const Session &session, std::size_t bytes) const {
+  if (session.held + bytes <= maxBytes_) return;
+  fail("what the control service holds for it exceeds FLEET_MAX_MESSAGE_MB={}", maxBytes_ >> 20);
+}
+
+void Coordinator::greet(Session &session, const wire::Hello &hello) {
+  if (!hello.has_process() || fromWire(hello.process()) != session.id) {
+    fail("the first request is not its hello");
+  }
+  // A restarted process can be quicker than the end of the last attempt's coordinator.
+  if ((started_ && (failure_ || hello.restart_count() > 0)) ||
+      (failure_ && hello.restart_count() > host_.restart_count())) {
+    wire::Notice notice;
+    notice.set_later(findRefusal(hello).value_or(""));
+    session.stream->write(notice.SerializeAsString());
+    session.listening = false;
+    return;
+  }
+  ++greeted_;
+  if (const std::optional<std::string> refusal = findRefusal(hello)) {
     session.stream->write(failureNotice(*refusal).SerializeAsString());
     // A stray process must not bring down a job that is complete without it.
     if (!started_) failJob(*refusal);
     return;
   }
-  session.id = id;
+  session.admitted = true;
   session.origin = hello.origin();
-  members_.emplace(id, &session);
+  members_.emplace(session.id, &session);
   if (std::exchange(interrupted_, false)) interrupt();
-  arrive();
+  arrive(session);
 }
 
-void Coordinator::arrive() {
+std::optional<std::string> Coordinator::findRefusal(const wire::Hello &hello) const {
+  if (failure_) return failure_;
+  if (std::optional<std::string> mismatch = findMismatch(host_, hello)) return mismatch;
+  const auto found = members_.find(fromWire(hello.process()));
+  if (found == members_.end()) return std::nullopt;
+  const Session &first = *found->second;
+  if (first.loss) return fmt::format("{} cannot rejoin the job: {}", first.id.str(), *first.loss);
+  return fmt::format("two processes claim to be {}: {} and {}", first.id.str(), first.origin,
+                     hello.origin());
+}
+
+void Coordinator::arrive(Session &session) {
+  if (std::exchange(session.arrived, true)) fail("it comes to one barrier twice");
   if (++arrived_ < processCount()) return;
   arrived_ = 0;
+  for (const auto &[id, member] : members_) member->arrived = false;
   started_ = true;
   wire::Notice notice;
   notice.mutable_release();
   broadcast(notice);
 }
 
-void Coordinator::put(const wire::Entry &entry) {
+void Coordinator::put(Session &session, const wire::Entry &entry) {
+  const std::size_t cost = costOf(entry.key().size() + entry.value().size());
+  requireRoom(session, cost);
+  session.held += cost;
   entries_[entry.key()] = entry.value();
-  while (const auto reader = readers_.extract(entry.key())) get(*reader.mapped(), entry.key());
+  while (const auto reader = readers_.extract(entry.key())) {
+    reader.mapped()->held -= costOf(entry.key().size());
+    get(*reader.mapped(), entry.key());
+  }
 }
 
 void Coordinator::get(Session &session, const std::string &key) {
   const auto found = entries_.find(key);
   if (found == entries_.end()) {
+    // Each would be answered with a copy of the value.
+    const auto [first, last] = readers_.equal_range(key);
+    if (std::any_of(first, last, [&](const auto &entry) { return entry.second == &session; }))
+      return;
+    requireRoom(session, costOf(key.size()));
+    session.held += costOf(key.size());
     readers_.emplace(key, &session);
     return;
   }
@@ -146,10 +208,19 @@ void Coordinator::get(Session &session, const std::string &key) {
   session.stream->write(notice.SerializeAsString());
 }
 
-void Coordinator::share(ProcessId id, wire::Shares &share) {
-  if (share.shares_size() != 1 || (id.server && !share.everyone())) fail("malformed share");
-  const auto round = rounds_.try_emplace({share.everyone(), share.topic()}).first;
-  round->second[id] = std::move(*share.mutable_shares(0)->mutable_value());
+void Coordinator::noteBreach(ProcessId reporter, ProcessId peer) {
+  if (!members_.contains(peer)) fail("it has lost {}, which is not in the job", peer.str());
+  breaches_.try_emplace({reporter, peer}, silence_);
+  checkBreaches();
+}
+
+void Coordinator::share(Session &session, const wire::Topic &topic, Frame &value) {
+  if (!started_ || (session.id.server && !topic.everyone())) fail("it has no part in this share");
+  const std::size_t cost = costOf(topic.name().size() + value.size());
+  requireRoom(session, cost);
+  const auto round = rounds_.try_emplace({topic.everyone(), topic.name()}).first;
+  if (!round->second.emplace(session.id, value.take()).second) fail("it shares a topic twice");
+  session.held += cost;
   if (settle(round->first, round->second)) rounds_.erase(round);
 }
 
@@ -170,16 +241,17 @@ bool Coordinator::settle(const Topic &topic, Round &round) {
   for (auto next = round.begin(); next != round.end();) {
     wire::Notice notice;
     wire::Shares &batch = *notice.mutable_shares();
-    batch.set_everyone(topic.first);
-    batch.set_topic(topic.second);
+    batch.mutable_topic()->set_everyone(topic.first);
+    batch.mutable_topic()->set_name(topic.second);
     for (std::size_t size = 0; next != round.end() && size < kBatchSize; ++next) {
       size += next->second.size();
+      members_.at(next->first)->held -= costOf(topic.second.size() + next->second.size());
       wire::Shares::Share &share = *batch.add_shares();
       *share.mutable_from() = toWire(next->first);
       share.set_value(std::move(next->second));
     }
     batch.set_more(next != round.end());
-    const std::string frame = notice.SerializeAsString();
+    const auto frame = std::make_shared<const std::string>(notice.SerializeAsString());
     for (const auto &[id, value] : round) members_.at(id)->stream->write(frame);
   }
   return true;
@@ -214,7 +286,7 @@ void Coordinator::lose(Session &session, const std::string &reason) {
     const auto &[id, peer] = member;
     return peer != &session && !id.server && peer->active() && !peer->dispenses;
   };
-  if (failure_ || !outlivesTrainers_ || !started_ || session.id->server ||
+  if (failure_ || !outlivesTrainers_ || !started_ || session.id.server ||
       lost_ + 1 == host_.trainer_count() || std::ranges::any_of(members_, isNeeded)) {
     failJob(reason);
     return;
@@ -224,12 +296,10 @@ void Coordinator::lose(Session &session, const std::string &reason) {
   const std::string news = reason + "; the job goes on without it";
   session.stream->write(failureNotice(news).SerializeAsString());
   wire::Notice notice;
-  notice.mutable_loss()->set_trainer(session.id->index);
+  notice.mutable_loss()->set_trainer(session.id.index);
   notice.mutable_loss()->set_reason(news);
   broadcast(notice);
-  if (members_.at(hostOf(host_))->finished) {
-    std::fputs(fmt::format("fleet: {}\n", news).c_str(), stderr);
-  }
+  if (members_.at(hostOf(host_))->finished) say("{}", news);
   settleAll();
 }
 
@@ -244,9 +314,9 @@ void Coordinator::finish(Session &session) {
 
 void Coordinator::disconnect(Session &session) {
   session.listening = false;
-  if (session.id && session.active()) {
+  if (session.admitted && session.active()) {
     lose(session, fmt::format("{} ({}) died or was cut off: its connection closed",
-                              session.id->str(), session.origin));
+                              session.id.str(), session.origin));
   }
   checkIdle();
 }
@@ -263,14 +333,22 @@ void Coordinator::tick() {
   broadcast(notice);
 
   if (!started_ && start_.expired()) {
-    failJob(fmt::format("{} did not start within {}", describeAbsent(), start_.str()));
+    const std::optional<std::string> &refusal = switchboard_.refusal();
+    failJob(fmt::format("{} did not start within {}{}{}", describeAbsent(), start_.str(),
+                        refusal ? "; " + *refusal : "", tlsHint_));
   }
   checkSilence();
-  for (Breach &breach : breaches_) breach.patience.tick();
+  for (auto &[ends, patience] : breaches_) patience.tick();
   checkBreaches();
+  if (started_ && !failure_) checkActivity();
 }
 
 void Coordinator::checkSilence() {
+  for (Session &session : sessions_) {
+    if (session.admitted) continue;
+    session.silence.tick();
+    if (session.silence.expired()) session.stream->close();
+  }
   for (const auto &[id, session] : members_) {
     if (!session->active()) continue;
     session->silence.tick();
@@ -284,22 +362,58 @@ void Coordinator::checkSilence() {
 // A connection mostly breaks because a process died, and that is the better report. So a breach is
 // itself the cause only once the peer has had the time to be found dead.
 void Coordinator::checkBreaches() {
-  const auto isLost = [&](ProcessId id) { return members_.contains(id) && members_.at(id)->loss; };
-  std::erase_if(breaches_, [&](const Breach &breach) {
-    return isLost(breach.reporter) || (breach.reporter.server && isLost(breach.peer));
+  std::erase_if(breaches_, [&](const auto &breach) {
+    const auto [reporter, peer] = breach.first;
+    return members_.at(reporter)->loss || (reporter.server && members_.at(peer)->loss);
   });
-  for (const Breach &breach : breaches_) {
-    const auto peer = members_.find(breach.peer);
-    if (isLost(breach.peer)) {
-      failJob(*peer->second->loss);
-    } else if (peer != members_.end() && peer->second->finished) {
-      failJob(fmt::format("{} has finished, but {} still waits for it", breach.peer.str(),
-                          breach.reporter.str()));
-    } else if (breach.patience.expired()) {
-      failJob(fmt::format("{} has no connection to {}, though both are alive",
-                          breach.reporter.str(), breach.peer.str()));
+  for (const auto &[ends, patience] : breaches_) {
+    const Session &peer = *members_.at(ends.second);
+    if (peer.loss) {
+      failJob(*peer.loss);
+    } else if (peer.finished) {
+      failJob(fmt::format("{} has finished, but {} still waits for it", peer.id.str(),
+                          ends.first.str()));
+    } else if (patience.expired()) {
+      failJob(fmt::format("{} has no connection to {}, though both are alive", ends.first.str(),
+                          peer.id.str()));
     }
   }
+}
+
+void Coordinator::checkActivity() {
+  std::vector<Session *> waiting;
+  std::vector<Session *> busy;
+  for (const auto &[id, session] : members_) {
+    if (session->active()) (session->activity.awaited() ? waiting : busy).push_back(session);
+  }
+  if (waiting.empty()) return;
+  for (Session *slow : busy) {
+    if (!slow->activity.isDueForReport(silence_.limit())) continue;
+    for (const Session *waiter : waiting) {
+      wire::Notice notice;
+      notice.set_remark(fmt::format("{} is waiting for {}, which is alive but has been busy for {}",
+                                    waiter->id.str(), slow->id.str(),
+                                    describeTime(slow->activity.still())));
+      waiter->stream->write(notice.SerializeAsString());
+    }
+  }
+
+  const std::chrono::milliseconds limit = std::max(silence_.limit(), kMinStall);
+  const auto isStuck = [&](const Session *session) { return session->activity.still() >= limit; };
+  // A breach will give the better report.
+  if (!busy.empty() || !breaches_.empty() || !std::ranges::all_of(waiting, isStuck)) return;
+  std::vector<std::string> waits;
+  for (const Session *session : waiting | std::views::take(kMaxNamesListed)) {
+    waits.push_back(
+        fmt::format("{} waits for {}", session->id.str(), *session->activity.awaited()));
+  }
+  if (waiting.size() > waits.size()) {
+    waits.push_back(fmt::format("and {} more", waiting.size() - waits.size()));
+  }
+  failJob(
+      fmt::format("the job is stuck: every process has waited for {} and nothing has arrived, "
+                  "so a connection is cut or the processes are out of step: {}",
+                  describeTime(limit), fmt::join(waits, ", ")));
 }
 
 void Coordinator::checkIdle() {
@@ -318,7 +432,7 @@ void Coordinator::failJob(const std::string &reason) {
 }
 
 void Coordinator::broadcast(const wire::Notice &notice) {
-  const std::string frame = notice.SerializeAsString();
+  const auto frame = std::make_shared<const std::string>(notice.SerializeAsString());
   for (const auto &[id, session] : members_) {
     if (session->active()) session->stream->write(frame);
   }

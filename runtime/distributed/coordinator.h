@@ -5,26 +5,29 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
-#include <vector>
 
+#include "runtime/distributed/activity.h"
 #include "runtime/distributed/cluster.h"
 #include "runtime/distributed/monitor.h"
-#include "runtime/distributed/network.h"
 #include "runtime/distributed/process_id.h"
+#include "runtime/distributed/switchboard.h"
 #include "runtime/distributed/timeout.h"
 #include "runtime/distributed/wire.pb.h"
 
 namespace fleet::runtime {
 
 /// A job's control service: it admits the processes, holds their barriers and shared keys, and
-/// alone decides that one of them is dead. All but awaitIdle() runs on the network's thread.
+/// alone decides that one of them is dead, or that all are stuck. All but awaitIdle() runs on the
+/// network's thread.
 class Coordinator {
  public:
-  /// `host` introduces the process that this runs in, and `monitor` is that process's.
-  Coordinator(wire::Hello host, const ClusterOptions &options, Monitor &monitor);
+  /// `host` introduces the process that this runs in, and the last two are that process's.
+  Coordinator(wire::Hello host, const ClusterOptions &options, Monitor &monitor,
+              const Switchboard &switchboard);
 
-  [[nodiscard]] StreamHandler accept(const std::shared_ptr<Stream> &stream);
+  [[nodiscard]] Stream::Handler accept(ProcessId peer, const std::shared_ptr<Stream> &stream);
   void tick();
 
   /// Waits until the job has finished or failed, and every live process knows.
@@ -34,8 +37,13 @@ class Coordinator {
   struct Session {
     std::shared_ptr<Stream> stream;
     Timeout silence;
-    std::optional<ProcessId> id;  ///< Set once the process is admitted.
+    ProcessId id;
     std::string origin;
+    Activity activity;
+    std::size_t held = 0;  ///< What its entries, pending gets and shares cost.
+    bool greeted = false;
+    bool admitted = false;
+    bool arrived = false;
     bool listening = true;  ///< Neither closed nor given up for dead.
     bool finished = false;
     bool dispenses = false;
@@ -44,23 +52,21 @@ class Coordinator {
     [[nodiscard]] bool active() const { return !finished && !loss; }
   };
 
-  /// A broken connection between two processes, for which no cause is known yet.
-  struct Breach {
-    ProcessId reporter;
-    ProcessId peer;
-    Timeout patience;
-  };
-
   /// Whether the servers take part, and the name.
   using Topic = std::pair<bool, std::string>;
   using Round = std::map<ProcessId, std::string>;
 
-  void handle(Session &session, wire::Request &request);
+  void handle(Session &session, Frame &frame);
+  void handlePiece(Session &session, std::size_t size);
+  void blame(const Session &session, const std::string &error);
+  void requireRoom(const Session &session, std::size_t bytes) const;
   void greet(Session &session, const wire::Hello &hello);
-  void arrive();
-  void put(const wire::Entry &entry);
+  [[nodiscard]] std::optional<std::string> findRefusal(const wire::Hello &hello) const;
+  void arrive(Session &session);
+  void put(Session &session, const wire::Entry &entry);
   void get(Session &session, const std::string &key);
-  void share(ProcessId id, wire::Shares &share);
+  void noteBreach(ProcessId reporter, ProcessId peer);
+  void share(Session &session, const wire::Topic &topic, Frame &value);
   /// Hands out the values, if all have come.
   bool settle(const Topic &topic, Round &round);
   void settleAll();
@@ -73,6 +79,7 @@ class Coordinator {
 
   void checkSilence();
   void checkBreaches();
+  void checkActivity();
   void checkIdle();
   void failJob(const std::string &reason);
   void broadcast(const wire::Notice &notice);
@@ -83,14 +90,18 @@ class Coordinator {
 
   wire::Hello host_;
   Monitor &monitor_;
+  const Switchboard &switchboard_;
   bool outlivesTrainers_;
+  std::size_t maxBytes_;
+  std::string_view tlsHint_;
   Timeout start_;
   Timeout silence_;  ///< Never ticks: the sessions and breaches start from copies.
   Timeout farewell_;
 
   std::list<Session> sessions_;
   std::map<ProcessId, Session *> members_;
-  std::vector<Breach> breaches_;
+  /// Broken connections, by reporter and peer, for which no cause is known yet.
+  std::map<std::pair<ProcessId, ProcessId>, Timeout> breaches_;
   std::map<std::string, std::string> entries_;
   std::multimap<std::string, Session *> readers_;
   std::map<Topic, Round> rounds_;

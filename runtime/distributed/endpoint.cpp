@@ -1,5 +1,6 @@
 #include "runtime/distributed/endpoint.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -73,7 +74,11 @@ std::string Endpoint::str() const {
 }
 
 bool Endpoint::isLoopback() const {
-  return host == "localhost" || host == "::1" || host.starts_with("127.");
+  in6_addr address{};
+  const std::string text = host.find(':') == std::string::npos ? "::ffff:" + host : host;
+  if (inet_pton(AF_INET6, text.c_str(), &address) != 1) return host == "localhost";
+  return IN6_IS_ADDR_LOOPBACK(&address) ||
+         (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
 }
 
 bool Endpoint::sharesHostWith(const Endpoint &other) const {

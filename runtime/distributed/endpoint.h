@@ -18,6 +18,8 @@ struct Endpoint {
   [[nodiscard]] static Endpoint parse(std::string_view text);
 
   [[nodiscard]] std::string str() const;
+
+  /// Whether the host is a loopback address or "localhost". No other name is resolved.
   [[nodiscard]] bool isLoopback() const;
 
   /// Judges by the names alone, except that all loopback addresses are one host.

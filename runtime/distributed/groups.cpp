@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
@@ -96,7 +97,8 @@ class Worker {
     }
     wake_.notify_one();
     try {
-      monitor.await([&] { return !busy_; });
+      monitor.await([&] { return !busy_; },
+                    [&] { return control_->self().sibling(partner_).str() + " over Gloo"; });
     } catch (const Error &) {
       lease_.revoke();
       throw;
@@ -122,7 +124,7 @@ class Worker {
   }
 
   void perform(const Connect &task) {
-    mesh_ = std::make_unique<Mesh>(*control_, task.team, task.address, lease_);
+    mesh_ = std::make_unique<Mesh>(*control_, task.team, task.address, lease_, partner_);
   }
   void perform(const AllReduce &task) {
     collectives::allReduce(*mesh_, task.values, task.reduction);
@@ -134,6 +136,7 @@ class Worker {
 
   std::shared_ptr<ControlClient> control_;
   Lease lease_;
+  std::atomic<int> partner_ = 0;
   std::unique_ptr<Mesh> mesh_;
   bool busy_ = false;  // Guarded by the monitor.
 

@@ -2,6 +2,7 @@
 
 #include <grpcpp/support/byte_buffer.h>
 
+#include <array>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -11,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/distributed/network.h"
+#include "runtime/distributed/stream.h"
 
 namespace fleet::runtime {
 
@@ -25,7 +26,7 @@ class Call {
 };
 
 /// Drives a call, which allows one read and one write at a time.
-class GrpcStream final : public Stream {
+class GrpcStream final : public Connection {
  public:
   /// The tag of an operation in the completion queue.
   struct Operation {
@@ -37,12 +38,12 @@ class GrpcStream final : public Stream {
   /// The stream holds back its frames until this operation, the opening of the call, completes.
   [[nodiscard]] Operation *opening() { return &write_; }
 
-  void setHandler(StreamHandler handler) { handler_ = std::move(handler); }
+  void setHandler(Handler handler) { handler_ = std::move(handler); }
 
-  void write(std::string frame) override {
+  void write(std::string head, Slice body) override {
     const std::scoped_lock lock(mutex_);
     if (closed_) return;
-    queue_.push_back(std::move(frame));
+    queue_.emplace_back(std::move(head), std::move(body));
     if (!writing_) writeNext();
   }
 
@@ -82,13 +83,17 @@ class GrpcStream final : public Stream {
   void writeNext() {
     writing_ = !queue_.empty();
     if (!writing_) return;
-    // The slice takes over the frame's memory.
-    auto *frame = new std::string(std::move(queue_.front()));
+    auto &[head, body] = queue_.front();
+    std::array<grpc::Slice, 2> slices = {grpc::Slice(head)};
+    if (!body.bytes.empty()) {
+      // gRPC only reads the bytes, and shares their ownership until it has sent them.
+      slices[1] = grpc::Slice(
+          const_cast<char *>(body.bytes.data()), body.bytes.size(),
+          [](void *owner) { delete static_cast<SharedBytes *>(owner); },
+          new SharedBytes(std::move(body.owner)));
+    }
+    call_->write(grpc::ByteBuffer(slices.data(), body.bytes.empty() ? 1 : 2), &write_);
     queue_.pop_front();
-    const grpc::Slice slice(
-        frame->data(), frame->size(), [](void *owner) { delete static_cast<std::string *>(owner); },
-        frame);
-    call_->write(grpc::ByteBuffer(&slice, 1), &write_);
   }
 
   void deliver() {
@@ -99,7 +104,7 @@ class GrpcStream final : public Stream {
         pieces_.emplace_back(reinterpret_cast<const char *>(slice.begin()), slice.size());
       }
       Frame frame(pieces_);
-      handler_.onFrame(*this, frame);
+      handler_.onFrame(frame);
     } catch (const std::exception &) {
       close();
     }
@@ -111,7 +116,7 @@ class GrpcStream final : public Stream {
   Operation write_{this};
 
   // Used by the network's thread alone.
-  StreamHandler handler_;
+  Handler handler_;
   grpc::ByteBuffer received_;
   std::vector<grpc::Slice> slices_;
   std::vector<std::string_view> pieces_;
@@ -119,7 +124,7 @@ class GrpcStream final : public Stream {
 
   std::mutex mutex_;
   std::unique_ptr<Call> call_;
-  std::deque<std::string> queue_;
+  std::deque<std::pair<std::string, Slice>> queue_;
   bool reading_ = false;
   bool writing_ = true;
   bool closed_ = false;

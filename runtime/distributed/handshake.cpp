@@ -41,12 +41,38 @@ wire::Process toWire(ProcessId id) {
   return process;
 }
 
-wire::Hello makeHello(const RoleMaker &role, const std::string &fingerprint) {
+wire::Notice failureNotice(const std::string &reason) {
+  wire::Notice notice;
+  notice.set_failure(reason);
+  return notice;
+}
+
+std::string Transcript::ofCaller() const {
+  return fmt::format("caller {} {} {} {}{}{}", static_cast<int>(service), hello.size(),
+                     challenge.size(), hello, challenge, claim);
+}
+
+std::string Transcript::ofListener(std::uint64_t received) const {
+  return fmt::format("listener {} {}", received, ofCaller());
+}
+
+std::string_view tlsHint(const ClusterOptions &options) {
+  if (!options.access.tls) return "";
+  return "; TLS is on, so every process needs a certificate that FLEET_TLS_CA accepts, and a "
+         "listener's must name its host";
+}
+
+Endpoint routeTo(const std::string &endpoint, const ClusterOptions &options) {
+  const auto proxy = options.proxies.find(endpoint);
+  return Endpoint::parse(proxy == options.proxies.end() ? endpoint : proxy->second);
+}
+
+wire::Hello makeHello(const RoleMaker &role, const ClusterOptions &options) {
   wire::Hello hello;
-  hello.set_version(kWireVersion);
   *hello.mutable_process() = toWire({.server = role.is_server(), .index = role.worker_index()});
   hello.set_origin(describeOrigin());
-  hello.set_fingerprint(fingerprint);
+  hello.set_fingerprint(options.fingerprint);
+  hello.set_restart_count(options.restartCount);
   hello.set_trainer_count(role.worker_num());
   hello.set_server_count(role.server_num());
   for (const std::string &endpoint :
@@ -64,9 +90,6 @@ std::optional<std::string> findMismatch(const wire::Hello &host, const wire::Hel
     return fmt::format("{}: {} has {}, but {} has {}", what, id.str(), guests, hostOf(host).str(),
                        hosts);
   };
-  if (guest.version() != host.version()) {
-    return differ("the processes speak different wire versions", guest.version(), host.version());
-  }
   for (const wire::Hello *hello : {&host, &guest}) {
     if (!hello->has_failure()) continue;
     return fmt::format("{} failed: {}", fromWire(hello->process()).str(), hello->failure());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -13,6 +14,7 @@
 #include "runtime/distributed/links.h"
 #include "runtime/distributed/network.h"
 #include "runtime/distributed/ring.h"
+#include "runtime/distributed/say.h"
 #include "runtime/distributed/transport.h"
 #include "runtime/distributed/variable.h"
 #include "runtime/fail.h"
@@ -26,6 +28,10 @@ constexpr std::chrono::seconds kMaxTimeout{1'000'000'000};
 
 /// How long a process that cannot join stays to say why.
 constexpr std::chrono::seconds kDeclinePatience{5};
+
+/// How long a dropped connection has to resume. It is also how long a death takes to be noticed.
+constexpr std::chrono::seconds kLoopbackGrace{1};
+constexpr std::chrono::seconds kRemoteGrace{5};
 
 constexpr int kMaxMessageMegabytes = 1 << 30;
 
@@ -87,22 +93,41 @@ std::optional<Endpoint> ownEndpoint(const RoleMaker &role) {
   return Endpoint::parse(list[role.worker_index()]);
 }
 
+/// An endpoint of the job that is not on loopback.
+std::optional<std::string> remoteEndpoint(const RoleMaker &role) {
+  for (const auto *list : {&role.get_pserver_endpoints(), &role.get_trainer_endpoints()}) {
+    for (const std::string &endpoint : *list) {
+      if (!Endpoint::parse(endpoint).isLoopback()) return endpoint;
+    }
+  }
+  return std::nullopt;
+}
+
 class NetworkCluster final : public Cluster {
  public:
   NetworkCluster(const RoleMaker &role, const wire::Hello &hello, const ClusterOptions &options) {
     const bool isHost = fromWire(hello.process()) == hostOf(hello);
     const bool listens = isHost || (role.is_server() && !hello.has_failure());
-    network_ = std::make_unique<Network>(listens ? ownEndpoint(role) : std::nullopt);
-    control_ = std::make_shared<ControlClient>(*network_, hello, options);
-    links_ = std::make_unique<Links>(*control_,
-                                     role.is_server() ? role.worker_num() : role.server_num());
+    network_ = std::make_unique<Network>(
+        listens ? ownEndpoint(role) : std::nullopt, options.access.tls,
+        Switchboard::Options{.self = fromWire(hello.process()),
+                             .token = options.access.token,
+                             .grace = remoteEndpoint(role) ? kRemoteGrace : kLoopbackGrace,
+                             .maxBacklog = options.maxMessageBytes});
+    Switchboard &switchboard = network_->switchboard();
+    control_ = std::make_shared<ControlClient>(switchboard, hello, options);
+    links_ =
+        std::make_unique<Links>(*control_, role.is_server() ? role.worker_num() : role.server_num(),
+                                options.maxMessageBytes);
     options_ = options;
-    if (isHost) coordinator_ = std::make_unique<Coordinator>(hello, options, control_->monitor());
-    network_->start([this](Service service, const auto &stream) { return accept(service, stream); },
-                    [this] {
-                      if (coordinator_) coordinator_->tick();
-                      control_->tick();
-                    });
+    if (isHost)
+      coordinator_ =
+          std::make_unique<Coordinator>(hello, options, control_->monitor(), switchboard);
+    switchboard.onCall(std::bind_front(&NetworkCluster::accept, this));
+    network_->start([this] {
+      if (coordinator_) coordinator_->tick();
+      control_->tick();
+    });
   }
 
   ~NetworkCluster() override { abort("it left the job without finishing"); }
@@ -114,9 +139,11 @@ class NetworkCluster final : public Cluster {
   void join(const RoleMaker &role) {
     control_->awaitStart();
     const std::vector<std::string> &servers = role.get_pserver_endpoints();
-    for (int server = 0; role.is_worker() && server < role.server_num(); ++server) {
-      links_->connect(*network_, server, Endpoint::parse(servers[server]));
-    }
+    network_->synchronize([&] {
+      for (int server = 0; role.is_worker() && server < role.server_num(); ++server) {
+        links_->connect(network_->switchboard(), server, routeTo(servers[server], options_));
+      }
+    });
 
     const int size = role.is_server() ? role.server_num() : role.worker_num();
     if (size == 1) {
@@ -127,6 +154,12 @@ class NetworkCluster final : public Cluster {
       std::vector<int> everyone(size);
       std::iota(everyone.begin(), everyone.end(), 0);
       group_ = connectGroup(control_, {control_->self(), everyone}, options_, address_);
+      if (options_.access.tls && group_->rank() == 0 &&
+          group_->transport() != Transport::SharedMemory) {
+        say("the {}' collectives use Gloo, which TLS does not cover: they are neither encrypted "
+            "nor authenticated",
+            role.is_server() ? "servers" : "trainers");
+      }
     }
     links_->awaitAll();
     // Without this, a quick process could finish and hang up on one that is still connecting.
@@ -207,10 +240,12 @@ class NetworkCluster final : public Cluster {
     Ring ring;
   };
 
-  std::optional<StreamHandler> accept(Service service, const std::shared_ptr<Stream> &stream) {
-    if (service == Service::Control && coordinator_) return coordinator_->accept(stream);
-    if (service == Service::Messages && control_->self().server) return links_->accept(stream);
-    return std::nullopt;
+  Stream::Handler accept(Service service, ProcessId peer, const std::shared_ptr<Stream> &stream) {
+    if (service == Service::Control && coordinator_) return coordinator_->accept(peer, stream);
+    if (service == Service::Messages && control_->self().server && !peer.server) {
+      return links_->accept(peer.index, stream);
+    }
+    fail("{} has no such service for {}", control_->self().str(), peer.str());
   }
 
   ClusterOptions options_;
@@ -242,24 +277,53 @@ void readTimeout(const Variable &variable, std::chrono::milliseconds &timeout) {
       Seconds(variable.number(Seconds(kMinTimeout).count(), Seconds(kMaxTimeout).count())));
 }
 
+int readRestartCount(const Environment &environment) {
+  const Variable count(environment, "FLEET_RESTART_COUNT");
+  return count ? count.integer(0, std::numeric_limits<int>::max()) : 0;
+}
+
+void requireToken(const RoleMaker &role, const Access &access) {
+  const std::optional<std::string> remote = remoteEndpoint(role);
+  if (!remote || !access.token.empty()) return;
+  fail(
+      "the job needs a token, because {} is not a loopback address: set FLEET_JOB_TOKEN to the "
+      "same secret in every process, such as the output of `openssl rand -hex 32`",
+      *remote);
+}
+
+/// Runs until the coordinator refuses this process, which is the aim.
+void decline(const RoleMaker &role, std::string_view reason,
+             const std::function<ClusterOptions()> &getOptions) noexcept {
+  try {
+    ClusterOptions options = getOptions();
+    options.startTimeout = kDeclinePatience;
+    requireToken(role, options.access);
+    wire::Hello hello = makeHello(role, options);
+    hello.set_failure(std::string(reason.substr(0, kMaxReasonSize)));
+    NetworkCluster(role, hello, options).join(role);
+  } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Cluster> joinCluster(const RoleMaker &role, const ClusterOptions &options) {
   if (isAlone(role)) return std::make_unique<LocalCluster>(options);
   requireDistinctServers(role.get_pserver_endpoints());
+  requireToken(role, options.access);
 
   ClusterOptions bounded = options;
   bounded.startTimeout = std::max<std::chrono::milliseconds>(options.startTimeout, kMinTimeout);
   bounded.silenceTimeout = std::max<std::chrono::milliseconds>(options.silenceTimeout, kMinTimeout);
   std::unique_ptr<NetworkCluster> cluster;
   try {
-    cluster = std::make_unique<NetworkCluster>(role, makeHello(role, options.fingerprint), bounded);
+    cluster = std::make_unique<NetworkCluster>(role, makeHello(role, options), bounded);
     cluster->join(role);
   } catch (const std::exception &error) {
     if (cluster) {
       cluster->abort(error.what());
     } else {
-      declineCluster(role, error.what());
+      decline(role, error.what(), [&] { return bounded; });
     }
     throw;
   }
@@ -268,12 +332,12 @@ std::unique_ptr<Cluster> joinCluster(const RoleMaker &role, const ClusterOptions
 
 void declineCluster(const RoleMaker &role, std::string_view reason) noexcept {
   if (isAlone(role)) return;
-  try {
-    wire::Hello hello = makeHello(role, "");
-    hello.set_failure(std::string(reason.substr(0, kMaxReasonSize)));
-    NetworkCluster(role, hello, {.startTimeout = kDeclinePatience}).join(role);
-  } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): being refused is the aim.
-  }
+  // The other variables may be the very reason.
+  decline(role, reason, [] {
+    const Environment environment = processEnvironment();
+    return ClusterOptions{.access = accessFromEnvironment(environment),
+                          .restartCount = readRestartCount(environment)};
+  });
 }
 
 ClusterOptions clusterOptionsFromEnvironment() {
@@ -291,6 +355,8 @@ ClusterOptions clusterOptionsFromEnvironment(const Environment &environment) {
     options.maxMessageBytes = static_cast<std::size_t>(limit.integer(1, kMaxMessageMegabytes))
                               << 20;
   }
+  options.access = accessFromEnvironment(environment);
+  options.restartCount = readRestartCount(environment);
   return options;
 }
 

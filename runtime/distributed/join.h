@@ -10,8 +10,8 @@ namespace fleet::runtime {
 /// Connects this process to its job, and waits until all the others have done the same. A job of
 /// one process opens no socket.
 ///
-/// Throws an Error if this process's port is taken, if a peer does not start in time, or if two
-/// processes disagree on the job.
+/// Throws an Error if this process's port is taken, if a peer does not start in time, if two
+/// processes disagree on the job, or if the job reaches beyond loopback without a token.
 [[nodiscard]] std::unique_ptr<Cluster> joinCluster(const RoleMaker &role,
                                                    const ClusterOptions &options);
 
@@ -20,8 +20,8 @@ namespace fleet::runtime {
 void declineCluster(const RoleMaker &role, std::string_view reason) noexcept;
 
 /// The default options, with the timeouts that FLEET_START_TIMEOUT and FLEET_SILENCE_TIMEOUT give
-/// in seconds, and without shared memory if FLEET_SHARED_MEMORY is 0. Throws an Error that names a
-/// malformed variable.
+/// in seconds, without shared memory if FLEET_SHARED_MEMORY is 0, and with FLEET_MAX_MESSAGE_MB,
+/// FLEET_RESTART_COUNT and the variables of access.h. Throws an Error that names a malformed one.
 [[nodiscard]] ClusterOptions clusterOptionsFromEnvironment();
 [[nodiscard]] ClusterOptions clusterOptionsFromEnvironment(const Environment &environment);
 

@@ -1,63 +1,79 @@
 #include "runtime/distributed/links.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
-#include <cstring>
-#include <deque>
+#include <list>
 #include <mutex>
 #include <utility>
 
+#include "runtime/distributed/envelope.h"
 #include "runtime/distributed/wire.pb.h"
 #include "runtime/fail.h"
 
 namespace fleet::runtime {
 namespace {
 
-/// The payload of one frame: well under gRPC's limit of 4 MiB, and small enough that copying one
+/// The payload of one frame: within one piece of a channel, and small enough that copying one
 /// frame overlaps with sending the one before.
 constexpr std::size_t kChunkSize = std::size_t{512} << 10;
 
 /// How many messages' memory a link keeps for reuse.
 constexpr std::size_t kMaxSpares = 4;
 
-static_assert(std::endian::native == std::endian::little, "the wire format is little-endian");
+/// What a message, and each of its parts, costs at most beyond its bytes.
+constexpr std::size_t kMessageOverhead = 128;
+constexpr std::size_t kPartOverhead = 80;
 
-/// Starts a frame, with room for `payload` more bytes.
-std::string seal(const wire::Envelope &envelope, std::size_t payload = 0) {
-  const auto size = static_cast<std::uint32_t>(envelope.ByteSizeLong());
-  std::string frame;
-  frame.reserve(sizeof size + size + payload);
-  frame.append(reinterpret_cast<const char *>(&size), sizeof size);
-  envelope.AppendToString(&frame);
-  return frame;
+std::size_t weigh(const Message &message) {
+  std::size_t bytes =
+      sizeof message + message.tag.capacity() + (message.parts.capacity() * sizeof(std::string));
+  for (const std::string &part : message.parts) bytes += part.capacity();
+  return bytes;
 }
 
-wire::Envelope unseal(Frame &frame) {
-  std::uint32_t size = 0;
-  const std::string prefix = frame.take(sizeof size);
-  std::memcpy(&size, prefix.data(), prefix.size());
-  wire::Envelope envelope;
-  if (!envelope.ParseFromString(frame.take(size))) fail("malformed envelope");
-  return envelope;
+/// At least the weight of the message that `header` announces, or else more than `limit`.
+std::size_t estimate(const wire::Envelope::Header &header, std::size_t limit) {
+  std::size_t bytes = kMessageOverhead + header.tag().size();
+  for (const std::uint64_t size : header.part_sizes()) {
+    if (size > limit || bytes > limit) return limit + 1;
+    bytes += size + kPartOverhead;
+  }
+  return bytes;
+}
+
+/// Empties `text` and makes room, but not the more that reserve() would add to a used string.
+void prepare(std::string &text, std::size_t size) {
+  text.clear();
+  if (text.capacity() < size) text.shrink_to_fit();
+  text.reserve(size);
 }
 
 }  // namespace
 
 class Links::Link {
  public:
-  Link(ControlClient &control, ProcessId peer)
-      : control_(control), monitor_(control.monitor()), peer_(peer) {}
+  Link(ControlClient &control, ProcessId peer, std::size_t maxBytes)
+      : control_(control), monitor_(control.monitor()), peer_(peer), maxBytes_(maxBytes) {}
+
+  [[nodiscard]] Stream::Handler handler() {
+    const auto onPiece = [](std::size_t size) {
+      if (size > kMaxEnvelopeSize + (2 * kChunkSize)) fail("a frame is too large");
+    };
+    return {.onFrame = [this](Frame &frame) { onFrame(frame); },
+            .onPiece = onPiece,
+            .onError = [this](const std::string &error) { control_.reportFailure(error); },
+            .onClose = [this] { onClose(); }};
+  }
 
   void attach(const std::shared_ptr<Stream> &stream) {
     monitor_.update([&] {
-      if (stream_) fail("{} is already connected", peer_.str());
+      if (stream_ || lost_) fail("{} is already connected", peer_.str());
       stream_ = stream;
     });
   }
 
   void awaitAttached() {
-    monitor_.await([&] { return stream_ != nullptr; });
+    monitor_.await([&] { return stream_ != nullptr; }, [&] { return peer_.str() + " to connect"; });
   }
 
   void send(std::string_view tag, std::span<const std::span<const std::byte>> parts) {
@@ -96,10 +112,14 @@ class Links::Link {
 
   // These two need the monitor's lock.
   bool take(const Wanted &wanted, Message &message) {
+    std::size_t position = 0;
     for (auto next = inbox_.begin(); next != inbox_.end(); ++next) {
-      if (!wanted(peer_.index, next - inbox_.begin(), *next)) continue;
+      if (!wanted(peer_.index, position++, *next)) continue;
+      held_ -= weigh(*next);
       std::swap(message, *next);
-      if (spares_.size() < kMaxSpares) spares_.push_back(std::move(*next));
+      if (spares_.size() < kMaxSpares && held_ + weigh(*next) <= maxBytes_) {
+        held_ += weigh(spares_.emplace_back(std::move(*next)));
+      }
       inbox_.erase(next);
       return true;
     }
@@ -116,7 +136,8 @@ class Links::Link {
   }
 
   void awaitClosed() {
-    monitor_.await([&] { return closed_; });
+    monitor_.await([&] { return closed_; },
+                   [&] { return peer_.str() + " to take its last messages"; });
   }
 
   void lose() {
@@ -124,21 +145,22 @@ class Links::Link {
     monitor_.update([&] {
       if (!peerFinished_) inbox_.push_back({.tag = std::string(kLostTag)});
       lost_ = peerFinished_ = closed_ = true;
-      spares_.clear();
+      trim();
     });
     if (stream_) stream_->close();
   }
 
-  void onFrame(Stream &stream, Frame &frame) {
-    if (lost_) return;
+ private:
+  void onFrame(Frame &frame) {
+    monitor_.advance();
     if (nextPart_ == partSizes_.size()) {
-      const wire::Envelope envelope = unseal(frame);
+      const auto envelope = unseal<wire::Envelope>(frame);
       if (envelope.has_goodbye()) {
         monitor_.update([&] { peerFinished_ = true; });
-        stream.close();
+        stream_->close();
         return;
       }
-      if (!envelope.has_header()) fail("unexpected envelope");
+      if (!envelope.has_header()) fail("an envelope is of no known kind");
       beginMessage(envelope.header());
     }
     for (; nextPart_ < partSizes_.size(); ++nextPart_) {
@@ -146,7 +168,7 @@ class Links::Link {
       frame.appendTo(part, partSizes_[nextPart_] - part.size());
       if (part.size() < partSizes_[nextPart_]) return;
     }
-    if (!frame.empty()) fail("overlong message");
+    if (!frame.empty()) fail("message '{:.64}' is longer than announced", arriving_.tag);
     monitor_.update([&] { inbox_.push_back(std::exchange(arriving_, {})); });
   }
 
@@ -155,26 +177,47 @@ class Links::Link {
     monitor_.update([&] { closed_ = true; });
   }
 
- private:
   void beginMessage(const wire::Envelope::Header &header) {
+    const std::size_t needed = estimate(header, maxBytes_);
+    std::size_t reused = 0;
     monitor_.locked([&] {
+      if (held_ + needed > maxBytes_) trim();
+      if (held_ + needed > maxBytes_) {
+        fail("with '{:.64}', its messages that wait here exceed FLEET_MAX_MESSAGE_MB={}",
+             header.tag(), maxBytes_ >> 20);
+      }
+      held_ += needed;
       if (spares_.empty()) return;
+      reused = weigh(spares_.back());
       arriving_ = std::move(spares_.back());
       spares_.pop_back();
     });
     partSizes_.assign(header.part_sizes().begin(), header.part_sizes().end());
     nextPart_ = 0;
+    prepare(arriving_.tag, header.tag().size());
     arriving_.tag = header.tag();
+    arriving_.parts.reserve(partSizes_.size());
     arriving_.parts.resize(partSizes_.size());
-    for (std::size_t i = 0; i < partSizes_.size(); ++i) {
-      arriving_.parts[i].clear();
-      arriving_.parts[i].reserve(partSizes_[i]);
+    for (std::size_t i = 0; i < partSizes_.size(); ++i) prepare(arriving_.parts[i], partSizes_[i]);
+    monitor_.locked([&] { held_ = held_ + weigh(arriving_) - needed - reused; });
+  }
+
+  /// Frees the memory that is only there for reuse. Needs the monitor's lock.
+  void trim() {
+    spares_.clear();
+    held_ = 0;
+    for (Message &message : inbox_) {
+      message.tag.shrink_to_fit();
+      message.parts.shrink_to_fit();
+      for (std::string &part : message.parts) part.shrink_to_fit();
+      held_ += weigh(message);
     }
   }
 
   ControlClient &control_;
   Monitor &monitor_;
   ProcessId peer_;
+  std::size_t maxBytes_;
   std::mutex sending_;  // Keeps the frames of a message together.
 
   // Used by the network's thread alone.
@@ -184,55 +227,36 @@ class Links::Link {
 
   // Guarded by the monitor. The stream does not change once it is attached.
   std::shared_ptr<Stream> stream_;
-  std::deque<Message> inbox_;
+  std::list<Message> inbox_;  // Moving a message within a deque could change its weight.
   std::vector<Message> spares_;
+  std::size_t held_ = 0;  // The weight of those, and of the arriving message.
   bool finished_ = false;
   bool peerFinished_ = false;
   bool lost_ = false;
   bool closed_ = false;
 };
 
-Links::Links(ControlClient &control, int peerCount) : control_(control) {
+Links::Links(ControlClient &control, int peerCount, std::size_t maxBytes) : control_(control) {
   links_.reserve(peerCount);
   for (int peer = 0; peer < peerCount; ++peer) {
     links_.push_back(std::make_unique<Link>(
-        control, ProcessId{.server = !control.self().server, .index = peer}));
+        control, ProcessId{.server = !control.self().server, .index = peer}, maxBytes));
   }
   if (control.self().server) control.onLoss([this](int trainer) { at(trainer).lose(); });
 }
 
 Links::~Links() = default;
 
-void Links::connect(Network &network, int server, const Endpoint &endpoint) {
+void Links::connect(Switchboard &switchboard, int server, const Endpoint &endpoint) {
   Link &link = at(server);
-  const std::shared_ptr<Stream> stream = network.connect(
-      endpoint, Service::Messages,
-      {.onFrame = [&link](Stream &source, Frame &frame) { link.onFrame(source, frame); },
-       .onClose = [&link] { link.onClose(); }});
-  wire::Envelope envelope;
-  envelope.set_trainer(control_.self().index);
-  stream->write(seal(envelope));
-  link.attach(stream);
+  link.attach(switchboard.call({.server = true, .index = server}, endpoint, Service::Messages,
+                               link.handler()));
 }
 
-StreamHandler Links::accept(const std::shared_ptr<Stream> &stream) {
-  // Null until the first frame has said which trainer this is.
-  const auto link = std::make_shared<Link *>(nullptr);
-  const auto onFrame = [this, link, owner = std::weak_ptr(stream)](Stream &source, Frame &frame) {
-    if (*link != nullptr) {
-      (*link)->onFrame(source, frame);
-      return;
-    }
-    const wire::Envelope envelope = unseal(frame);
-    if (!envelope.has_trainer()) fail("unexpected envelope");
-    Link &claimed = at(envelope.trainer());
-    claimed.attach(owner.lock());
-    *link = &claimed;
-  };
-  const auto onClose = [link] {
-    if (*link != nullptr) (*link)->onClose();
-  };
-  return {.onFrame = onFrame, .onClose = onClose};
+Stream::Handler Links::accept(int trainer, const std::shared_ptr<Stream> &stream) {
+  Link &link = at(trainer);
+  link.attach(stream);
+  return link.handler();
 }
 
 void Links::awaitAll() {
@@ -260,16 +284,18 @@ std::optional<int> Links::poll(const Wanted &wanted, Message &message) {
 
 std::optional<int> Links::await(const Wanted &wanted, std::optional<int> needed, Message &message) {
   control_.monitor().check();
+  const ProcessId id{.server = !control_.self().server, .index = needed.value_or(0)};
+  const Awaited awaited = [&] { return needed ? "a message from " + id.str() : "any message"; };
   std::optional<int> peer;
-  control_.monitor().await([&] {
-    peer = take(wanted, message);
-    return peer ||
-           (needed ? at(*needed).hasFinished() : std::ranges::all_of(links_, &Link::hasFinished));
-  });
+  control_.monitor().await(
+      [&] {
+        peer = take(wanted, message);
+        return peer || (needed ? at(*needed).hasFinished()
+                               : std::ranges::all_of(links_, &Link::hasFinished));
+      },
+      awaited);
   if (!peer && needed) {
-    fail("{} has finished, but {} still waits for it",
-         ProcessId{.server = !control_.self().server, .index = *needed}.str(),
-         control_.self().str());
+    fail("{} has finished, but {} still waits for it", id.str(), control_.self().str());
   }
   return peer;
 }

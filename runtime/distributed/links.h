@@ -8,23 +8,24 @@
 
 #include "runtime/distributed/cluster.h"
 #include "runtime/distributed/control_client.h"
-#include "runtime/distributed/network.h"
+#include "runtime/distributed/switchboard.h"
 
 namespace fleet::runtime {
 
 /// The message streams between this process and each one of the other kind. A payload is copied
-/// once into frames, and once out of them as they arrive.
+/// once into frames, and once out of them as they arrive. If a peer's messages that have not
+/// been taken need more than `maxBytes`, or one is malformed, the job fails.
 class Links {
  public:
-  Links(ControlClient &control, int peerCount);
+  Links(ControlClient &control, int peerCount, std::size_t maxBytes);
   ~Links();
 
   Links(const Links &) = delete;
   Links &operator=(const Links &) = delete;
 
   /// A trainer opens the stream, and a server accepts it.
-  void connect(Network &network, int server, const Endpoint &endpoint);
-  [[nodiscard]] StreamHandler accept(const std::shared_ptr<Stream> &stream);
+  void connect(Switchboard &switchboard, int server, const Endpoint &endpoint);
+  [[nodiscard]] Stream::Handler accept(int trainer, const std::shared_ptr<Stream> &stream);
 
   /// Waits until every peer has a stream.
   void awaitAll();

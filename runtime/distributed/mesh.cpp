@@ -24,15 +24,6 @@ std::string addressKey(unsigned ring, ProcessId owner, int peer) {
   return fmt::format("gloo/{}/{}/{}", ring, owner.str(), peer);
 }
 
-template <typename Action>
-void talkTo(ProcessId peer, Action action) {
-  try {
-    action();
-  } catch (const gloo::IoException &) {
-    throw PeerLost(peer);
-  }
-}
-
 }  // namespace
 
 struct Mesh::Member {
@@ -41,9 +32,23 @@ struct Mesh::Member {
   std::unique_ptr<gloo::transport::Buffer> incoming;
 };
 
-Mesh::Mesh(ControlClient &control, Team team, const std::string &address, Lease &lease)
+template <typename Action>
+void Mesh::talkTo(int peer, Action action) {
+  partner_.store(team_[peer].index, std::memory_order_relaxed);
+  try {
+    action();
+  } catch (const gloo::IoException &) {
+    throw PeerLost(team_[peer]);
+  }
+  monitor_.advance();
+}
+
+Mesh::Mesh(ControlClient &control, Team team, const std::string &address, Lease &lease,
+           std::atomic<int> &partner)
     : team_(std::move(team)),
+      monitor_(control.monitor()),
       lease_(lease),
+      partner_(partner),
       context_(gloo::transport::tcp::CreateDevice(address.c_str())->createContext(rank(), size())),
       members_(size()) {
   // Only the coordinator may decide that a peer is dead.
@@ -58,12 +63,13 @@ Mesh::Mesh(ControlClient &control, Team team, const std::string &address, Lease 
   // Connecting can wait for the other side, so all ranks go in the same order.
   for (int peer = 0; peer < size(); ++peer) {
     if (peer == rank()) continue;
+    partner_ = team_[peer].index;
     const std::string bytes = control.get(addressKey(team_.ring(), team_[peer], rank()));
-    talkTo(team_[peer], [&] { context_->getPair(peer)->connect({bytes.begin(), bytes.end()}); });
+    talkTo(peer, [&] { context_->getPair(peer)->connect({bytes.begin(), bytes.end()}); });
   }
   for (const int peer : peers_) {
     gloo::transport::Pair &pair = *context_->getPair(peer);
-    talkTo(team_[peer], [&] { pair.setSync(true, /*busyPoll=*/false); });
+    talkTo(peer, [&] { pair.setSync(true, /*busyPoll=*/false); });
     Member &member = members_[peer];
     member.outgoing = pair.createSendBuffer(kSlot, members_[rank()].packet.get(), sizeof(Packet));
     member.incoming = pair.createRecvBuffer(kSlot, member.packet.get(), sizeof(Packet));
@@ -83,14 +89,14 @@ void Mesh::stage(std::span<const std::byte> bytes) {
 }
 
 void Mesh::post(int peer) {
-  talkTo(team_[peer], [&] {
+  talkTo(peer, [&] {
     members_[peer].outgoing->send(0, offsetof(Packet, payload) + staged_);
     members_[peer].outgoing->waitSend();
   });
 }
 
 void Mesh::receive(int peer) {
-  talkTo(team_[peer], [&] { members_[peer].incoming->waitRecv(); });
+  talkTo(peer, [&] { members_[peer].incoming->waitRecv(); });
   requireInStep(members_[rank()].packet->signature, members_[peer].packet->signature, team_[peer]);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -57,8 +58,10 @@ class Mesh {
   /// only then receive, without deadlock. With its headers it is also one segment on loopback.
   static constexpr std::size_t kPacketSize = std::size_t{63} << 10;
 
-  /// Connects through the local `address`. All members must do so at once.
-  Mesh(ControlClient &control, Team team, const std::string &address, Lease &lease);
+  /// Connects through the local `address`. All members must do so at once. The mesh keeps the
+  /// index of the process that it last turned to in `partner`.
+  Mesh(ControlClient &control, Team team, const std::string &address, Lease &lease,
+       std::atomic<int> &partner);
   ~Mesh();
 
   Mesh(const Mesh &) = delete;
@@ -91,8 +94,13 @@ class Mesh {
  private:
   struct Member;
 
+  template <typename Action>
+  void talkTo(int peer, Action action);
+
   Team team_;
+  Monitor &monitor_;
   Lease &lease_;
+  std::atomic<int> &partner_;
   std::shared_ptr<gloo::transport::Context> context_;
   std::vector<Member> members_;
   std::vector<int> peers_;

@@ -1,22 +1,49 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "fleet/error.h"
 
 namespace fleet::runtime {
 
+/// Says whom a thread waits for, such as "trainer 1". Another thread calls it, under the lock.
+using Awaited = std::function<std::string()>;
+
 /// Guards the state that one process's callers share with its background threads. Every wait for a
-/// peer goes through it, so that the failure of the job ends them all.
+/// peer goes through it, so that the failure of the job ends them all, and a deadlock shows.
 class Monitor {
  public:
+  /// Has the process count as waiting, unless `awaited` is empty, for as long as this exists.
+  class Wait {
+   public:
+    Wait(Monitor &monitor, const Awaited &awaited) : monitor_(monitor), awaited_(&awaited) {
+      if (awaited) monitor_.locked([&] { monitor_.waits_.push_back(awaited_); });
+    }
+
+    ~Wait() {
+      monitor_.advance();
+      monitor_.locked([&] { std::erase(monitor_.waits_, awaited_); });
+    }
+
+    Wait(const Wait &) = delete;
+    Wait &operator=(const Wait &) = delete;
+
+   private:
+    Monitor &monitor_;
+    const Awaited *awaited_;
+  };
+
   /// Runs `action` under the lock.
   template <typename Action>
-  auto locked(Action action) {
+  auto locked(Action action) -> decltype(action()) {
     const std::scoped_lock lock(mutex_);
     return action();
   }
@@ -30,7 +57,8 @@ class Monitor {
 
   /// Waits until `done`, which runs under the lock. Throws an Error if the job fails first.
   template <typename Predicate>
-  void await(Predicate done) {
+  void await(Predicate done, const Awaited &awaited) {
+    const Wait wait(*this, awaited);
     std::unique_lock lock(mutex_);
     while (!done()) {
       if (failure_) throw Error(*failure_);
@@ -44,6 +72,17 @@ class Monitor {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, done);
   }
+
+  /// Whom the process has been waiting for longest, if it waits.
+  [[nodiscard]] std::optional<std::string> awaited() {
+    const std::scoped_lock lock(mutex_);
+    if (waits_.empty()) return std::nullopt;
+    return (*waits_.front())();
+  }
+
+  /// Notes that the process has got something from a peer, or has taken a step in a collective.
+  void advance() { progress_.fetch_add(1, std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t progress() const { return progress_; }
 
   /// Records why the job failed. The first reason stands.
   void fail(std::string reason) {
@@ -62,6 +101,8 @@ class Monitor {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<std::string> failure_;
+  std::vector<const Awaited *> waits_;
+  std::atomic<std::uint64_t> progress_ = 0;
 };
 
 }  // namespace fleet::runtime

@@ -8,6 +8,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <condition_variable>
 #include <future>
 #include <mutex>
 #include <thread>
@@ -23,29 +24,49 @@ namespace {
 
 constexpr int kFirstRetryMs = 100;
 constexpr int kLongestRetryMs = 250;
+constexpr std::chrono::milliseconds kClosePatience{250};
 constexpr std::chrono::seconds kShutdownPatience{1};
 
 const char *methodOf(Service service) {
   return service == Service::Control ? "/fleet.wire.Job/Control" : "/fleet.wire.Job/Messages";
 }
 
-std::shared_ptr<grpc::Channel> channelTo(const Endpoint &peer) {
+std::shared_ptr<grpc::Channel> channelTo(
+    const Endpoint &peer, const std::shared_ptr<grpc::ChannelCredentials> &credentials) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetMaxReceiveMessageSize(Connection::kMaxFrameSize);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // To be able to retry, gRPC would keep what was sent until the peer's first answer.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kFirstRetryMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestRetryMs);
-  return grpc::CreateCustomChannel("dns:///" + peer.str(), grpc::InsecureChannelCredentials(),
-                                   arguments);
+  // In Kubernetes, a name appears only once its pod runs.
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, kLongestRetryMs);
+  return grpc::CreateCustomChannel("dns:///" + peer.str(), credentials, arguments);
+}
+
+std::shared_ptr<grpc::ChannelCredentials> clientCredentials(const std::optional<Tls> &tls) {
+  if (!tls) return grpc::InsecureChannelCredentials();
+  return grpc::SslCredentials({.pem_root_certs = tls->authority,
+                               .pem_private_key = tls->key,
+                               .pem_cert_chain = tls->certificate});
+}
+
+std::shared_ptr<grpc::ServerCredentials> serverCredentials(const std::optional<Tls> &tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->authority;
+  options.pem_key_cert_pairs.push_back({.private_key = tls->key, .cert_chain = tls->certificate});
+  return grpc::SslServerCredentials(options);
 }
 
 struct ClientCall final : Call {
-  ClientCall(const Endpoint &peer, Service service, grpc::CompletionQueue &queue) {
+  ClientCall(const std::shared_ptr<grpc::Channel> &channel, Service service,
+             grpc::CompletionQueue &queue) {
     context.set_wait_for_ready(service == Service::Control);
-    stream = grpc::GenericStub(channelTo(peer)).PrepareCall(&context, methodOf(service), &queue);
+    stream = grpc::GenericStub(channel).PrepareCall(&context, methodOf(service), &queue);
   }
 
   void read(grpc::ByteBuffer &buffer, void *tag) override { stream->Read(&buffer, tag); }
@@ -69,7 +90,10 @@ struct ServerCall final : Call {
 
 class Network::Loop {
  public:
-  explicit Loop(const std::optional<Endpoint> &endpoint) {
+  Loop(const std::optional<Endpoint> &endpoint, const std::optional<Tls> &tls,
+       Switchboard::Options options)
+      : credentials_(clientCredentials(tls)),
+        switchboard_(std::move(options), std::bind_front(&Loop::connect, this)) {
     if (!endpoint) {
       queue_ = std::make_unique<grpc::CompletionQueue>();
       return;
@@ -78,8 +102,8 @@ class Network::Loop {
     requireListenable(*endpoint);
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.SetMaxReceiveMessageSize(-1);
-    builder.AddListeningPort(endpoint->str(), grpc::InsecureServerCredentials());
+    builder.SetMaxReceiveMessageSize(Connection::kMaxFrameSize);
+    builder.AddListeningPort(endpoint->str(), serverCredentials(tls));
     builder.RegisterAsyncGenericService(&service_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();
     serverQueue_ = queue.get();
@@ -88,26 +112,25 @@ class Network::Loop {
     if (!server_) fail("cannot listen on {}", endpoint->str());
   }
 
-  void start(Acceptor accept, std::function<void()> tick) {
-    accept_ = std::move(accept);
+  [[nodiscard]] Switchboard &switchboard() { return switchboard_; }
+
+  void start(std::function<void()> tick) {
     tick_ = std::move(tick);
     if (server_) requestCall();
     thread_ = std::thread([this] { run(); });
   }
 
-  std::shared_ptr<Stream> connect(const Endpoint &peer, Service service, StreamHandler handler) {
-    auto call = std::make_unique<ClientCall>(peer, service, *queue_);
-    grpc::GenericClientAsyncReaderWriter &opener = *call->stream;
+  void synchronize(const std::function<void()> &action) {
     const std::scoped_lock lock(mutex_);
-    const std::shared_ptr<GrpcStream> stream = add(std::move(call));
-    stream->setHandler(std::move(handler));
-    opener.StartCall(stream->opening());
-    return stream;
+    action();
   }
 
   /// Ends all callbacks, and the start of any new operation.
   void silence() {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
+    tick_ = nullptr;
+    switchboard_.hangUp();
+    handled_.wait_for(lock, kClosePatience, [&] { return switchboard_.isQuiet(); });
     silenced_ = true;
     for (const auto &[address, stream] : streams_) stream->close();
   }
@@ -123,6 +146,16 @@ class Network::Loop {
   }
 
  private:
+  std::shared_ptr<Connection> connect(const Endpoint &peer, Service service,
+                                      Connection::Handler handler) {
+    auto call = std::make_unique<ClientCall>(channelTo(peer, credentials_), service, *queue_);
+    grpc::GenericClientAsyncReaderWriter &opener = *call->stream;
+    const std::shared_ptr<GrpcStream> stream = add(std::move(call));
+    stream->setHandler(std::move(handler));
+    opener.StartCall(stream->opening());
+    return stream;
+  }
+
   std::shared_ptr<GrpcStream> add(std::unique_ptr<Call> call) {
     auto stream = std::make_shared<GrpcStream>(std::move(call));
     streams_.emplace(stream.get(), stream);
@@ -145,10 +178,8 @@ class Network::Loop {
       requestCall();
       for (const Service service : {Service::Control, Service::Messages}) {
         if (method != methodOf(service)) continue;
-        if (std::optional<StreamHandler> handler = accept_(service, stream)) {
-          stream->setHandler(*std::move(handler));
-          accepted = true;
-        }
+        stream->setHandler(switchboard_.answer(service, stream));
+        accepted = true;
       }
     }
     complete(stream->opening(), accepted);
@@ -179,8 +210,10 @@ class Network::Loop {
       }
       if (Clock::now() >= nextTick) {
         nextTick = Clock::now() + kTick;
-        if (!silenced_) tick_();
+        if (!silenced_) switchboard_.tick();
+        if (tick_) tick_();
       }
+      if (!tick_) handled_.notify_one();
     }
   }
 
@@ -189,17 +222,20 @@ class Network::Loop {
   grpc::ServerCompletionQueue *serverQueue_ = nullptr;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<ServerCall> incoming_;
-  Acceptor accept_;
-  std::function<void()> tick_;
+  std::shared_ptr<grpc::ChannelCredentials> credentials_;
+  Switchboard switchboard_;
+  std::function<void()> tick_;  // Empty once the network is closing.
   std::thread thread_;
 
   std::mutex mutex_;  // Held while a callback runs.
   std::unordered_map<const GrpcStream *, std::shared_ptr<GrpcStream>> streams_;
+  std::condition_variable handled_;
   bool silenced_ = false;
 };
 
-Network::Network(const std::optional<Endpoint> &endpoint)
-    : loop_(std::make_shared<Loop>(endpoint)) {}
+Network::Network(const std::optional<Endpoint> &endpoint, const std::optional<Tls> &tls,
+                 Switchboard::Options options)
+    : loop_(std::make_shared<Loop>(endpoint, tls, std::move(options))) {}
 
 Network::~Network() {
   loop_->silence();
@@ -215,13 +251,10 @@ Network::~Network() {
   }
 }
 
-void Network::start(Acceptor accept, std::function<void()> tick) {
-  loop_->start(std::move(accept), std::move(tick));
-}
+Switchboard &Network::switchboard() { return loop_->switchboard(); }
 
-std::shared_ptr<Stream> Network::connect(const Endpoint &peer, Service service,
-                                         StreamHandler handler) {
-  return loop_->connect(peer, service, std::move(handler));
-}
+void Network::start(std::function<void()> tick) { loop_->start(std::move(tick)); }
+
+void Network::synchronize(const std::function<void()> &action) { loop_->synchronize(action); }
 
 }  // namespace fleet::runtime

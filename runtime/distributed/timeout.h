@@ -10,6 +10,11 @@ namespace fleet::runtime {
 /// The period of heartbeats.
 inline constexpr std::chrono::milliseconds kTick{200};
 
+/// Such as "1.5 s".
+[[nodiscard]] inline std::string describeTime(std::chrono::milliseconds time) {
+  return fmt::format("{:g} s", std::chrono::duration<double>(time).count());
+}
+
 /// A time limit that counts ticks rather than reading a clock, so that a process that was itself
 /// suspended does not blame its peers for the silence.
 class Timeout {
@@ -19,11 +24,8 @@ class Timeout {
   void tick() { elapsed_ += kTick; }
   void restart() { elapsed_ = {}; }
   [[nodiscard]] bool expired() const { return elapsed_ >= limit_; }
-
-  /// The limit, such as "1.5 s".
-  [[nodiscard]] std::string str() const {
-    return fmt::format("{:g} s", std::chrono::duration<double>(limit_).count());
-  }
+  [[nodiscard]] std::chrono::milliseconds limit() const { return limit_; }
+  [[nodiscard]] std::string str() const { return describeTime(limit_); }
 
  private:
   std::chrono::milliseconds limit_;

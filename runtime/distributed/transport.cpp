@@ -4,12 +4,12 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <fstream>
 #include <map>
 #include <optional>
 #include <utility>
 
+#include "runtime/distributed/say.h"
 #include "runtime/distributed/shared_groups.h"
 #include "runtime/distributed/wire.pb.h"
 #include "runtime/fail.h"
@@ -67,9 +67,7 @@ class Negotiation {
       const std::string obstacle = read("obstacle", rank);
       if (obstacle.empty()) continue;
       if (team_.rank() == 0) {
-        const std::string warning = fmt::format(
-            "fleet: using Gloo instead of shared memory: {}: {}\n", team_[rank].str(), obstacle);
-        std::fputs(warning.c_str(), stderr);
+        say("using Gloo instead of shared memory: {}: {}", team_[rank].str(), obstacle);
       }
       return nullptr;
     }
