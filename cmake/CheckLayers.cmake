@@ -15,7 +15,7 @@ set(above_passes "frontends/|models/|tools/")
 set(internal "ir/|passes/|runtime/|${above_passes}|mlir/|llvm/|google/|grpc|oneapi/|cuda")
 
 forbid("passes/|runtime/|fleet/|${above_passes}" ir/*.h ir/*.cpp)
-forbid("runtime/(executor|distributed|data)/|${above_passes}" passes/*.h passes/*.cpp)
+forbid("runtime/(checkpoint|executor|distributed|data)/|${above_passes}" passes/*.h passes/*.cpp)
 forbid("mlir/|ir/|passes/|${above_passes}" runtime/*.h runtime/*.cpp)
 forbid("models/|tools/" frontends/*.h frontends/*.cpp)
 forbid("${internal}" runtime/include/*.h frontends/include/*.h models/*.h models/*.cpp)

@@ -78,6 +78,7 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
           .Cases({kLossAttr, kAccuracyAttr, kAucAttr, kReaderAttr, kCountAttr, kOutputAttr},
                  static_cast<bool>(text))
           .Cases({kClosingStepAttr, kHierarchicalAttr}, isa<mlir::UnitAttr>(attribute.getValue()))
+          .Cases({kFeedsAttr, kFetchesAttr}, areTexts(attribute.getValue()))
           .Case(kMeasuresAttr, areMeasures(attribute.getValue()))
           .Case(kReadingAttr, isReading(attribute.getValue()))
           .Case(kAsyncAttr, isa<mlir::DictionaryAttr>(attribute.getValue()))

@@ -23,6 +23,9 @@ constexpr llvm::StringLiteral kMeasuresAttr = "fleet.measures";
 constexpr llvm::StringLiteral kCountAttr = "fleet.count";
 /// The name of what the model predicts for each sample.
 constexpr llvm::StringLiteral kOutputAttr = "fleet.output";
+/// The names of what a saved inference model takes and gives, in order.
+constexpr llvm::StringLiteral kFeedsAttr = "fleet.feeds";
+constexpr llvm::StringLiteral kFetchesAttr = "fleet.fetches";
 /// The settings of a job whose trainers do not wait for each other.
 constexpr llvm::StringLiteral kAsyncAttr = "fleet.async";
 /// The format of the files that the program trains on, such as "idx".

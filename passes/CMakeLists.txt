@@ -33,7 +33,8 @@ fleet_library(fleet_passes
           meta/amp.cpp meta/densify_gradients.cpp meta/dgc.cpp meta/gradient_merge.cpp
           meta/gradients.cpp meta/layerwise.cpp meta/localsgd.cpp meta/recompute.cpp
           meta/fp16_allreduce.cpp meta/skip_overflow.cpp meta/sync_batch_norm.cpp
-          plan/buffers.cpp plan/emit_plan.cpp plan/job.cpp plan/tables.cpp pipeline.cpp strategy.cpp
+          plan/buffers.cpp plan/emit_plan.cpp plan/holdings.cpp plan/job.cpp plan/tables.cpp
+          pipeline.cpp strategy.cpp
   PUBLIC fleet_ir fleet_plan_proto fleet_strategy_proto
   PRIVATE fleet_codegen fleet_kernel fleet_base)
 add_dependencies(fleet_passes fleet_passes_generated)

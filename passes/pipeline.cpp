@@ -7,6 +7,7 @@
 #include "mlir/Transforms/Passes.h"
 #include "passes/codegen/machine_code.h"
 #include "passes/plan/emit_plan.h"
+#include "passes/training/loss.h"
 #include "runtime/cpu/kernel.h"
 #include "runtime/files.h"
 
@@ -47,6 +48,19 @@ void describeDevice(plan::Function &function, const LoweringOptions &options) {
   for (const auto &[name, present] : runtime::hostFeatures()) {
     if (present) function.add_cpu_features(name);
   }
+}
+
+/// `source` is the function before it was lowered.
+void describeVariables(plan::Function &function, FuncOp source, const LoweringOptions &options) {
+  for (plan::Buffer &buffer : *function.mutable_buffers()) {
+    VarOp var = buffer.has_variable() ? findVar(source, buffer.variable().name()) : nullptr;
+    if (!var) continue;
+    buffer.mutable_variable()->set_term(isTerm(var));
+    if (options.checkNanInf && var.getKind() == VarKind::Parameter)
+      function.mutable_nan_check()->add_parameters(var.getName().str());
+  }
+  if (options.checkNanInf)
+    function.mutable_nan_check()->set_overflows(static_cast<bool>(findVar(source, kLossScaleVar)));
 }
 
 FuncOp findEntry(ModuleOp module, const Entry &entry) {
@@ -103,7 +117,7 @@ void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &optio
   }
   pm.addPass(mlir::createCSEPass());
   pm.addPass(createLowerTables({.tables = llvm::to_vector(options.tables)}));
-  pm.addPass(createFuse({.enabled = options.fuse, .gpu = options.gpu.has_value()}));
+  pm.addPass(createFuse({.enabled = options.fuse && !options.checkNanInf, .gpu = options.gpu.has_value()}));
   pm.addPass(createGenerateKernels());
   pm.addPass(options.gpu ? createMapKernels() : createVectorizeKernels());
 }
@@ -155,6 +169,9 @@ void Dumper::watch(mlir::PassManager &pm, std::string prefix) {
 
 FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
                                           const LoweringOptions &options, Dumper &dumper) {
+  if (options.checkNanInf && options.gpu) {
+    return mlir::emitError(program.getLoc(), "check_nan_inf works only on the CPU; repeat the step there");
+  }
   const mlir::OwningOpRef<ModuleOp> module = program.clone();
   FuncOp function = findEntry(*module, entry);
   if (!function)
@@ -174,7 +191,9 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
   const auto objects = compileKernels(*module, KernelCache(defaultCacheDirectory()));
   if (failed(objects)) return failure();
   FailureOr<plan::Function> result = emitPlan(function, entry.fetches, *objects);
-  if (succeeded(result)) describeDevice(*result, options);
+  if (failed(result)) return failure();
+  describeDevice(*result, options);
+  describeVariables(*result, findEntry(program, entry), options);
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "passes/plan/holdings.h"
 #include "passes/plan/job.h"
 #include "passes/strategy.h"
 
@@ -22,6 +23,7 @@ struct LoweringOptions {
   std::optional<plan::Gpu> gpu;  ///< If set, the code is for a GPU.
   /// Variables that the scope holds as tables, though the program may not say so.
   std::vector<std::string> tables;
+  bool checkNanInf = false;  ///< Leaves each op a step of its own, for the runtime to watch.
 };
 
 /// Adds the passes that leave only launches of finished kernels and the runtime's own ops.

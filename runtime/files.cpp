@@ -1,5 +1,8 @@
 #include "runtime/files.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <fstream>
@@ -20,15 +23,23 @@ fs::path temporaryIn(const fs::path &directory) {
   return directory / fmt::format(".fleet-{:08x}{:08x}.tmp", random(), random());
 }
 
-using Producer = std::function<void(const ByteSink &)>;
+std::error_code flushToDisk(const fs::path &path) {
+  const int file = open(path.empty() ? "." : path.c_str(), O_RDONLY | O_CLOEXEC);
+  const std::error_code error = file < 0 || fsync(file) != 0 ? lastError() : std::error_code();
+  if (file >= 0) close(file);
+  return error;
+}
 
-std::error_code writeParts(const fs::path &path, const Producer &produce) {
+std::error_code writeParts(const fs::path &path, const ByteSource &produce) {
   std::ofstream out(path, std::ios::binary);
   if (!out) return lastError();
+  std::error_code error;
   produce([&](std::span<const std::byte> part) {
-    out.write(reinterpret_cast<const char *>(part.data()), std::ssize(part));
+    if (!error && !out.write(reinterpret_cast<const char *>(part.data()), std::ssize(part)))
+      error = lastError();
   });
-  if (out) out.close();
+  if (error) return error;
+  out.close();
   return out ? std::error_code() : lastError();
 }
 
@@ -44,7 +55,7 @@ std::string readFile(const fs::path &path) {
   return contents;
 }
 
-void streamFile(const fs::path &path, const Producer &produce) {
+void streamFile(const fs::path &path, const ByteSource &produce, bool durable) {
   std::error_code error;
   std::error_code ignored;
   if (fs::is_other(path, ignored) || fs::is_symlink(path, ignored)) {
@@ -57,7 +68,9 @@ void streamFile(const fs::path &path, const Producer &produce) {
       fs::remove(temporary, ignored);
       throw;
     }
+    if (!error && durable) error = flushToDisk(temporary);
     if (!error) fs::rename(temporary, path, error);
+    if (!error && durable) error = flushToDisk(path.parent_path());
     if (error) fs::remove(temporary, ignored);
   }
   if (error) fail("cannot write {}: {}", path.string(), error.message());

@@ -17,9 +17,10 @@ void writeFile(const std::filesystem::path &path, std::span<const std::string_vi
 void writeFile(const std::filesystem::path &path, std::string_view contents);
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
-/// The same for what `produce` gives its sink. If that throws, the old file stays.
-void streamFile(const std::filesystem::path &path,
-                const std::function<void(const ByteSink &)> &produce);
+using ByteSource = std::function<void(const ByteSink &)>;
+/// The same for what `produce` gives its sink. If that throws, the old file stays. A `durable` file
+/// is on the disk when this returns.
+void streamFile(const std::filesystem::path &path, const ByteSource &produce, bool durable = false);
 
 /// Creates the folder if need be, and throws unless a file can be made in it.
 void requireWritableDirectory(const std::filesystem::path &directory);

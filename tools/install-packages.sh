@@ -10,7 +10,7 @@ packages=(
   libmlir-22-dev llvm-22-dev mlir-22-tools
   libdnnl-dev libgloo-dev
   libprotobuf-dev protobuf-compiler libgrpc++-dev protobuf-compiler-grpc
-  libabsl-dev libcli11-dev libfmt-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev
+  libabsl-dev libcli11-dev libfmt-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
   libcurl4-openssl-dev libarchive-dev libyaml-cpp-dev libssl-dev # For the downloader.
   libturbojpeg0-dev libpng-dev libpugixml-dev
   libgtest-dev libgmock-dev # The default configuration includes the tests.

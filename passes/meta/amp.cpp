@@ -159,7 +159,7 @@ struct Amp : impl::AmpBase<Amp> {
 
     b.tags = {.role = OpRole::Backward};
     const VarOp scaleVar =
-        declareState(b, "loss_scaling_0", seed.getValue().getType(), initialScale);
+        declareState(b, kLossScaleVar, seed.getValue().getType(), initialScale);
     Value scale;
     changeSeed(seed,
                [&](Builder &at, Value one) { return at(one) * at(scale = at.read(scaleVar)); });

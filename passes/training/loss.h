@@ -23,4 +23,7 @@ inline FailureOr<MinimizeOp> findMinimize(ModuleOp module) {
          << "@main needs one 'fleet.minimize', but has " << ops.size();
 }
 
+/// The variable by which AMP scales the loss.
+constexpr llvm::StringLiteral kLossScaleVar = "loss_scaling_0";
+
 }  // namespace fleet::passes

@@ -36,6 +36,7 @@ CpuExecutable::CpuExecutable(plan::Function function, Scope scope, int threads)
       team_(threads),
       attachments_(function_.buffers_size()) {
   requireFeatures(function_);
+  if (function_.has_nan_check()) nanCheck_.emplace(function_);
   for (const plan::Kernel &kernel : function_.kernels()) {
     kernels_.push_back(loader_.load(kernel.object(), kernel.name()));
   }
@@ -112,8 +113,14 @@ Action CpuExecutable::bindStep(const Placed &placed) {
                         .scratch = scratch_,
                         .threads = threads_,
                         .scope = &scope()};
+  Action action = bindAction(bound, binding);
+  return nanCheck_ ? nanCheck_->watch(bound, std::move(action)) : action;
+}
+
+Action CpuExecutable::bindAction(const BoundStep &bound, const Placement &placement) {
+  const plan::Step &step = bound.step;
   const auto bindAll = [&](const Steps &steps) {
-    return bindSteps(steps.begin(), steps.end(), binding);
+    return bindSteps(steps.begin(), steps.end(), placement);
   };
 
   switch (step.action_case()) {
@@ -175,8 +182,10 @@ void CpuExecutable::refresh() {
 
 void CpuExecutable::run(const Peers &peers) {
   const ComputeThreads threads(threads_);
+  if (nanCheck_) nanCheck_->begin(bindings_.back());
   if (!ranAlone_) runAll(bindings_.back().alone, peers);
   runAll(bindings_.back().rest, peers);
+  if (nanCheck_) nanCheck_->end(bindings_.back());
 }
 
 Tensor CpuExecutable::fetch(int index) {

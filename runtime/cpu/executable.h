@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/cpu/kernel.h"
+#include "runtime/cpu/nan_check.h"
 #include "runtime/cpu/thread_team.h"
 #include "runtime/executor/executable.h"
 
@@ -39,6 +40,7 @@ class CpuExecutable final : public Executable {
   std::vector<Action> bindSteps(Steps::const_iterator first, Steps::const_iterator last,
                                 const Placement &placement);
   Action bindStep(const Placed &placed);
+  Action bindAction(const BoundStep &bound, const Placement &placement);
 
   int threads_;
   ThreadTeam team_;
@@ -49,6 +51,7 @@ class CpuExecutable final : public Executable {
   Scratch scratch_;
   std::vector<Binding> bindings_;  ///< The loaded one is last.
   bool ranAlone_ = false;
+  std::optional<NanCheck> nanCheck_;
 };
 
 }  // namespace fleet::runtime

@@ -187,8 +187,12 @@ void save_safetensors(const fs::path &path, const std::map<std::string, Tensor> 
 }
 
 void writeSafetensors(const fs::path &path, std::vector<StreamedTensor> tensors) {
+  streamFile(path, [&](const ByteSink &sink) { streamSafetensors(path, std::move(tensors), sink); });
+}
+
+void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tensors, const ByteSink &sink) {
   if (std::ranges::count(tensors, kMetadata, &StreamedTensor::name) > 0) {
-    fail("cannot write {}: the name '{}' is reserved by the format", path.string(), kMetadata);
+    fail("cannot write {}: the name '{}' is reserved by the format", file, kMetadata);
   }
   // With wider elements first and the header padded, each tensor is aligned for readers that map
   // it.
@@ -211,19 +215,17 @@ void writeSafetensors(const fs::path &path, std::vector<StreamedTensor> tensors)
   try {
     text = header.dump();
   } catch (const Json::type_error &) {
-    fail("cannot write {}: a tensor's name is not valid UTF-8", path.string());
+    fail("cannot write {}: a tensor's name is not valid UTF-8", file);
   }
   const std::uint64_t headerBytes = (text.size() + 7) / 8 * 8;
   if (headerBytes > kMaxHeaderBytes) {
-    fail("cannot write {}: its header would be over {} MiB", path.string(), kMaxHeaderBytes >> 20);
+    fail("cannot write {}: its header would be over {} MiB", file, kMaxHeaderBytes >> 20);
   }
   text.resize(headerBytes, ' ');
 
-  streamFile(path, [&](const ByteSink &sink) {
     sink(std::as_bytes(std::span(&headerBytes, 1)));
     sink(std::as_bytes(std::span(text)));
     for (const StreamedTensor &tensor : tensors) tensor.write(sink);
-  });
 }
 
 SafetensorsReader::SafetensorsReader(fs::path path) : path_(std::move(path)) {
@@ -260,6 +262,20 @@ void SafetensorsReader::read(const Entry &entry, std::int64_t first, const Tenso
   in_.seekg(dataStart_ + entry.begin + first * static_cast<std::int64_t>(entry.encoding->size));
   entry.encoding->read(in_, part);
   if (!in_) fail("cannot load {}: reading tensor '{}' failed", path_.string(), entry.name);
+}
+
+void SafetensorsReader::read(const std::string &name, DType dtype, std::int64_t first,
+                             std::span<std::byte> part) {
+  const auto found = entries_.find(name);
+  const auto size = static_cast<std::int64_t>(size_of(dtype));
+  if (found == entries_.end() ||
+      found->second.encoding != std::ranges::find(kEncodings, dtype, &Encoding::dtype) || first < 0 ||
+      first > (found->second.end - found->second.begin) / size - std::ssize(part) / size) {
+    fail("cannot load {}: it has no {} tensor '{}' of the size needed", path_.string(), to_string(dtype), name);
+  }
+  in_.seekg(dataStart_ + found->second.begin + first * size);
+  readBytes(in_, part);
+  if (!in_) fail("cannot load {}: reading tensor '{}' failed", path_.string(), name);
 }
 
 std::map<std::string, Tensor> load_safetensors(const fs::path &path) {

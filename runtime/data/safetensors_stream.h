@@ -14,13 +14,16 @@ struct StreamedTensor {
   std::string name;
   DType dtype = DType::Float32;
   Shape shape;
-  std::function<void(const ByteSink &)> write;  ///< Gives all its bytes, in order.
+  ByteSource write;  ///< Gives all its bytes, in order.
 };
 
 [[nodiscard]] StreamedTensor streamed(const std::string &name, const Tensor &tensor);
 
 /// As save_safetensors().
 void writeSafetensors(const std::filesystem::path &path, std::vector<StreamedTensor> tensors);
+
+/// The same bytes, to a sink. Errors call it `file`.
+void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tensors, const ByteSink &sink);
 
 /// As load_safetensors(), for one part at a time.
 class SafetensorsReader {
@@ -41,6 +44,8 @@ class SafetensorsReader {
   [[nodiscard]] const std::map<std::string, Entry> &entries() const { return entries_; }
   /// Fills `part` with the elements from `first` on.
   void read(const Entry &entry, std::int64_t first, const Tensor &part);
+  /// The same without converting. Throws unless the file has those elements, stored as `dtype`.
+  void read(const std::string &name, DType dtype, std::int64_t first, std::span<std::byte> part);
 
  private:
   void readHeader();

@@ -27,7 +27,7 @@ class Devices {
 
   [[nodiscard]] int count() const { return static_cast<int>(scopes_.size()); }
   [[nodiscard]] Scope &scope(int device) { return scopes_[device]; }
-  [[nodiscard]] std::span<const Scope> scopes() const { return scopes_; }
+  [[nodiscard]] const std::vector<Scope> &scopes() const { return scopes_; }
 
   /// A function on a device's scope, and on its GPU if it was compiled for one.
   [[nodiscard]] std::unique_ptr<Executable> load(int device, plan::Function function, int threads);

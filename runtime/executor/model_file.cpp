@@ -7,6 +7,7 @@
 
 #include "runtime/data/safetensors_stream.h"
 #include "runtime/files.h"
+#include "runtime/plan/holding.h"
 #include "runtime/server/geo_table.h"
 #include "runtime/tables/steps.h"
 
@@ -15,8 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kModelFile = "model.safetensors";
-constexpr const char *kIdsSuffix = "@IDS";
+using plan::kIdsSuffix;
 constexpr std::int64_t kPageElements = std::int64_t{1} << 22;
 
 void addTable(const std::string &name, RowStore &table, std::vector<StreamedTensor> &tensors) {
@@ -43,14 +43,6 @@ bool isAlias(std::string saved, std::string_view wanted) {
     return rest.find('.') != std::string::npos && rest == whole.substr(whole.find('.') + 1);
   };
   return saved == wanted || isRestOf(wanted, saved) || isRestOf(saved, wanted);
-}
-
-std::string abridged(std::span<const std::string> names) {
-  constexpr std::size_t kShown = 8;
-  const std::string first =
-      fmt::format("{}", fmt::join(names.first(std::min(names.size(), kShown)), ", "));
-  return names.size() > kShown ? fmt::format("{} and {} more", first, names.size() - kShown)
-                               : first;
 }
 
 class SavedModel {
@@ -183,13 +175,21 @@ class SavedModel {
 
 }  // namespace
 
+std::string abridged(std::span<const std::string> names) {
+  constexpr std::size_t kShown = 8;
+  const std::string first =
+      fmt::format("{}", fmt::join(names.first(std::min(names.size(), kShown)), ", "));
+  return names.size() > kShown ? fmt::format("{} and {} more", first, names.size() - kShown)
+                               : first;
+}
+
 void requireSavable(const fs::path &directory) {
   requireWritableDirectory(directory);
   const fs::path file = directory / kModelFile;
   if (fs::is_directory(file)) fail("cannot write {}: it is a folder", file.string());
 }
 
-void saveModel(const fs::path &directory, Scope scope, std::span<const std::string> names) {
+void saveModel(const fs::path &directory, Scope scope, std::span<const std::string> names, std::string_view file) {
   requireSavable(directory);
   std::vector<StreamedTensor> tensors;
   for (const std::string &name : names) {
@@ -201,7 +201,7 @@ void saveModel(const fs::path &directory, Scope scope, std::span<const std::stri
       tensors.push_back(streamed(name, variableIn(scope, name)));
     }
   }
-  writeSafetensors(directory / kModelFile, std::move(tensors));
+  writeSafetensors(directory / file, std::move(tensors));
 }
 
 void loadModel(const fs::path &path, Scope scope, std::span<const std::string> names) {

@@ -10,13 +10,18 @@
 
 namespace fleet::runtime {
 
+constexpr std::string_view kModelFile = "model.safetensors";
+
+/// The first few names, and the number of the rest.
+[[nodiscard]] std::string abridged(std::span<const std::string> names);
+
 /// Creates the folder. Throws unless the model can be written there.
 void requireSavable(const std::filesystem::path &directory);
 
 /// Writes these variables and tables. It holds a few rows of a table at a
 /// time, and all its ids.
 void saveModel(const std::filesystem::path &directory, Scope scope,
-               std::span<const std::string> names);
+               std::span<const std::string> names, std::string_view file = kModelFile);
 
 /// Gives the variables and tables their values in a model, which is the file or its folder. Those
 /// that it lacks keep theirs, with a warning.

@@ -20,7 +20,7 @@ void Replicas::fillScope(Scope &scope) const {
     if (original == nullptr) continue;
     const bool isNew = scope.find_var(name) == nullptr;
     Tensor &own = scope.var(name, original->dtype(), original->shape());
-    if (isNew) own = *original;
+    if (isNew && !function.buffers(buffer).variable().term()) own = *original;
     // Another function may have left it shared.
     const bool isShared = own.bytes().data() == original->bytes().data();
     if (isShared && writes(function.steps(), buffer)) own = original->clone();

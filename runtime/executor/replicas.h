@@ -8,7 +8,8 @@ namespace fleet::runtime {
 /// each a trainer to the function's collectives.
 ///
 /// A device other than the first takes a variable from the first's scope when it first needs it:
-/// the variable itself if the function only reads it, and otherwise a copy.
+/// the variable itself if the function only reads it, and otherwise a copy. A term of a sum
+/// starts from zero.
 class Replicas {
  public:
   /// `threads` are divided among the devices.

@@ -42,9 +42,16 @@ Session::Session(RoleMaker role, plan::Job job)
   }
   options_.hierarchical = job_.hierarchical();
   options_.fingerprint = job_.fingerprint();
+  options_.outlivesTrainers = job_.has_async();
+  options_.interrupt = &SavesOnSigterm::flag();
 }
 
 Session::~Session() = default;
+
+void Session::setSideline(Sideline *sideline) {
+  if (sideline_ != nullptr && sideline != nullptr) fail("this job already has checkpoints");
+  sideline_ = sideline;
+}
 
 void Session::join() {
   if (ended_) fail("this process has already left its job");
@@ -52,9 +59,10 @@ void Session::join() {
   ended_ = true;  // A failure to join is the end of the job.
   cluster_ = joinCluster(role_, options_);
   if (role_.is_server()) {
-    server_ = std::make_unique<Server>(*cluster_, job_, role_.server_index());
+    server_ = std::make_unique<Server>(*cluster_, job_, role_.server_index(), options_.maxMessageBytes);
   } else if (role_.server_num() > 0) {
     communicator_ = std::make_unique<Communicator>(*cluster_, job_);
+    if (job_.has_async()) relay_.emplace(*cluster_);
   }
   ended_ = false;
 }
@@ -69,9 +77,35 @@ void Session::asMember(const std::function<void()> &work) {
   }
 }
 
+void Session::withEveryone(const std::function<void()> &work) {
+  asMember([&] {
+    dispense(false);
+    work();
+    // Nobody may be lost while another still has the group in use.
+    if (relay_) poll(true);
+    dispense(true);
+  });
+}
+
+void Session::dispense(bool isAllowed) {
+  if (!relay_) return;
+  cluster_->dispense(isAllowed);
+  dispensable_.reset();
+  if (isAllowed && role_.worker_num() > 1) dispensable_.emplace("dispensable");
+}
+
+void Session::onOneTrainer(const std::function<void()> &work) {
+  if (!relay_) return role_.is_first_worker() ? work() : void();
+  asMember([&] {
+    for (int chosen = -1, first = 0; (first = poll(role_.worker_index())[0]) != chosen; chosen = first) {
+      if (first == role_.worker_index()) work();
+    }
+  });
+}
+
 void Session::abort(std::string_view reason) noexcept {
   // A process that is alone has nobody to fail, and can go on after an error.
-  if (ended_ || role_.worker_num() + role_.server_num() == 1) return;
+  if (ended_ || isAlone()) return;
   if (cluster_) {
     cluster_->abort(reason);
   } else {
@@ -81,6 +115,12 @@ void Session::abort(std::string_view reason) noexcept {
 }
 
 void Session::leave() noexcept {
+  try {
+    if (sideline_ != nullptr) sideline_->wait();
+  } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): the job has failed already.
+  }
+  dispensable_.reset();
+  relay_.reset();
   links_.clear();
   communicator_.reset();
   server_.reset();
@@ -90,10 +130,11 @@ void Session::leave() noexcept {
 
 void Session::finish() {
   asMember([&] {
+    if (sideline_ != nullptr) sideline_->wait();
     if (!links_.empty() && links_.front()) {
       // A link that closes drops what it has not yet delivered.
       for (const std::unique_ptr<DeviceLink> &link : links_) link->drain();
-      cluster_->group().allReduce({}, Reduction::Sum);
+      trainers().allReduce({}, Reduction::Sum);
       links_.clear();
     }
     cluster_->finish();
@@ -119,23 +160,29 @@ Peers Session::peers() const {
 
 void Session::start(Executable &startup) {
   if (std::exchange(started_, true)) fail("a job runs its startup program only once");
-  asMember([&] {
+  withEveryone([&] {
     startup.run(peers());
     if (communicator_) communicator_->start(startup.scope());
   });
 }
 
 bool Session::shareBatches(std::int64_t batch) {
-  cluster_->group().allGather(protocol::bytesOf(batch), batchBytes_,
-                              std::as_writable_bytes(std::span(batches_)));
-  const auto [least, most] = std::ranges::minmax_element(batches_);
-  if (*least == kMeeting && *most == kStopped) {
+  // The lowest bit says whether the trainer knows of a SIGTERM.
+  const std::int64_t word = 2 * batch + (sideline_ != nullptr && cluster_->isInterrupted() ? 1 : 0);
+  trainers().allGather(protocol::bytesOf(word), batchBytes_, std::as_writable_bytes(std::span(batches_)));
+  for (std::int64_t &each : batches_) {
+    isInterrupted_ = isInterrupted_ || (each & 1) != 0;
+    each >>= 1;
+  }
+  const auto least = std::ranges::find(batches_, kMeeting);
+  const auto most = std::ranges::find(batches_, kStopped);
+  const bool hasSamples = std::ranges::max(batches_) >= 0;
+  if (least != batches_.end() && most != batches_.end() && (!hasSamples || relay_)) {
     fail("trainer {} waits for all trainers, but trainer {} has stopped", least - batches_.begin(),
          most - batches_.begin());
   }
-  const bool goesOn = *most >= 0;
   for (std::int64_t &samples : batches_) samples = std::max<std::int64_t>(samples, 0);
-  return goesOn;
+  return hasSamples;
 }
 
 bool Session::agreeOnStep(std::int64_t batch) {
@@ -228,9 +275,51 @@ void Session::meet(const Main &main, const std::function<void(Group &)> &togethe
   asMember([&] {
     awaitOthers(main, kMeeting);
     // Nobody changes the servers' values before all have them.
-    if (job_.has_async()) cluster_->group().allReduce({}, Reduction::Sum);
-    if (together) together(cluster_->group());
+    if (relay_) poll(true);
+    if (together) together(trainers());
   });
+}
+
+bool Session::meetDirectly(const Main &main, const std::function<void(Group &)> &together) {
+  bool isWhole = true;
+  meet(main, [&](Group & /*trainers*/) { isWhole = !relay_ || std::ssize(poll(true)) == role_.worker_num(); });
+  if (isWhole) withEveryone([&] { together(cluster_->group()); });
+  return isWhole;
+}
+
+bool Session::isInterrupted() const {
+  return cluster_ && (job_.has_async() || isAlone()) ? cluster_->isInterrupted() : isInterrupted_;
+}
+
+WholeState Session::wholeState(const plan::Holdings &holdings, Scope scope, bool reachesServers) {
+  const bool hasServers = reachesServers && role_.is_worker() && role_.server_num() > 0;
+  if (hasServers && ended_) fail("this trainer has left the servers; save and load before stop_worker()");
+  if (hasServers && !started_) fail("this trainer has not run the startup program");
+  return {holdings, self(), std::move(scope), shelf_, hasServers ? communicator_->client().get() : nullptr};
+}
+
+void Session::takeServersValues(std::span<Scope> scopes) {
+  if (!communicator_) return;
+  plan::Holdings blocks;
+  for (const plan::Block &block : job_.blocks()) {
+    if (block.kind() != plan::Block::DENSE) continue;
+    plan::Holding &held = blocks.emplace_back();
+    held.set_name(block.variable());
+    held.set_local(block.name());
+    held.set_server(block.server());
+    held.set_first(block.begin() * block.width());
+    held.set_count((block.end() - block.begin()) * block.width());
+  }
+  WholeState served = wholeState(blocks, scopes[0], /*reachesServers=*/true);
+  for (const plan::Holding &variable : served.variables()) {
+    const Tensor &first = variableIn(scopes[0], variable.name());
+    served.read(variable.name(), 0, first);
+    for (Scope &scope : scopes.subspan(1)) {
+      Tensor *copy = scope.find_var(variable.name());
+      if (copy != nullptr && copy->bytes().data() != first.bytes().data()) copy->set(first);
+    }
+  }
+  settle();
 }
 
 void Session::settle() {
@@ -247,7 +336,7 @@ void Session::drain(const Main &main) {
 
 void Session::addUpTotals() {
   Totals &totals = totals_.emplace();
-  Group &group = cluster_->group();
+  Group &group = trainers();
   for (const std::int64_t samples : gatherAll(group, freeSamples_.load()))
     totals.samples += samples;
   Staleness all;
@@ -265,13 +354,18 @@ std::pair<double, std::int64_t> Session::staleness() const {
 
 void Session::serve(Executable &main) {
   asMember([&] {
-    server_->serve(main, [&](std::int64_t samples, std::span<const Tensor *const> feeds) {
+    const auto obey = [&](const Message &order) {
+      if (sideline_ == nullptr) fail("the trainers use checkpoints, but this server was given no folder for them");
+      sideline_->obey(order);
+    };
+    const auto update = [&](std::int64_t samples, std::span<const Tensor *const> feeds) {
       main.check(feeds);
       countStep([&] {
         main.load(feeds, {.globalBatch = samples}, 0);
         main.run(peers());
       });
-    });
+    };
+    server_->serve(main.function(), main.scope(), update, obey);
   });
   finish();
 }

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <atomic>
+#include <cstring>
 #include <memory>
 
 #include "fleet/role_maker.h"
 #include "runtime/distributed/exchange.h"
+#include "runtime/executor/launcher.h"
+#include "runtime/executor/relay_group.h"
 #include "runtime/executor/replicas.h"
+#include "runtime/executor/whole_state.h"
 
 namespace fleet::runtime {
 
@@ -29,6 +33,20 @@ class Session {
     std::int64_t maxStaleness = 0;
   };
 
+  /// Work beside the steps, which uses the cluster.
+  class Sideline {
+   public:
+    Sideline() = default;
+    Sideline(const Sideline &) = delete;
+    Sideline &operator=(const Sideline &) = delete;
+    virtual ~Sideline() = default;
+
+    /// On a server, follows a trainer's order between two updates.
+    virtual void obey(const Message &order) = 0;
+    /// Waits for the work, and throws its error.
+    virtual void wait() = 0;
+  };
+
   /// Throws unless `role` belongs to a job of the size that the program was compiled for.
   Session(RoleMaker role, plan::Job job);
   ~Session();
@@ -36,11 +54,31 @@ class Session {
   Session &operator=(const Session &) = delete;
 
   [[nodiscard]] const plan::Job &job() const { return job_; }
+  [[nodiscard]] ProcessId self() const { return {role_.is_server(), role_.worker_index()}; }
+  [[nodiscard]] bool isAlone() const { return role_.worker_num() + role_.server_num() == 1; }
+  /// Only while the session is active.
+  [[nodiscard]] Cluster &cluster() const { return *cluster_; }
+  /// There is at most one.
+  void setSideline(Sideline *sideline);
 
   /// Waits for the job's other processes. The calls below do that too, if need be.
   void join();
   /// Runs `work`, and fails the job if that throws.
   void asMember(const std::function<void()> &work);
+
+  /// The same for work that uses the trainers' own group, and so cannot outlive one of them.
+  void withEveryone(const std::function<void()> &work);
+
+  /// The `value` of each trainer that has not been lost.
+  template <typename T>
+  std::vector<T> poll(const T &value) {
+    std::vector<T> all;
+    for (const Share &share : relay(*cluster_, std::as_bytes(std::span(&value, 1))))
+      std::memcpy(&all.emplace_back(), share.value.data(), sizeof value);
+    return all;
+  }
+  /// Runs `work` on the first trainer and, should that be lost meanwhile, on the next. All call it.
+  void onOneTrainer(const std::function<void()> &work);
 
   /// Gives every trainer the first one's `value`.
   std::uint64_t agreeOn(std::uint64_t value);
@@ -48,6 +86,8 @@ class Session {
   /// Runs a startup that has been loaded, or what is left of it.
   void start(Executable &startup);
 
+  /// Makes errors count steps from here.
+  void resumeAt(std::int64_t step) { steps_ = step; }
   /// Takes a step as a trainer. Returns the number of samples of all who took it.
   std::int64_t step(Replicas &main, std::span<const Tensor *const> feeds);
   /// Whether several threads may take steps at once, each on one device.
@@ -62,6 +102,15 @@ class Session {
   /// Waits until all trainers have come here, taking empty steps if others still take steps with
   /// it. All then have the same parameters, and run `together`.
   void meet(const Main &main, const std::function<void(Group &)> &together = {});
+  /// The same for `together` with much to send. Returns false instead if a trainer has been lost.
+  bool meetDirectly(const Main &main, const std::function<void(Group &)> &together);
+  /// Whether the job is to save and stop. Trainers that step together learn it at the same step.
+  [[nodiscard]] bool isInterrupted() const;
+
+  /// Without `reachesServers`, or any, it has only what this process holds.
+  [[nodiscard]] WholeState wholeState(const plan::Holdings &holdings, Scope scope, bool reachesServers);
+  /// Gives the trainer's copies of the servers' parameters, on these devices, their values.
+  void takeServersValues(std::span<Scope> scopes);
   /// Makes the servers have all of this trainer's steps, and the trainer their values.
   void settle();
 
@@ -97,6 +146,9 @@ class Session {
   /// Runs `work`, and puts the number of the step before its error.
   void countStep(const std::function<void()> &work);
   void addUpTotals();
+  /// Their group, or in an asynchronous job one that outlives a member.
+  [[nodiscard]] Group &trainers() { return relay_ ? *relay_ : cluster_->group(); }
+  void dispense(bool isAllowed);
 
   RoleMaker role_;
   plan::Job job_;
@@ -107,6 +159,11 @@ class Session {
   DeviceLinks links_;
   std::unique_ptr<Communicator> communicator_;
   std::unique_ptr<Server> server_;
+  std::optional<RelayGroup> relay_;
+  Sideline *sideline_ = nullptr;
+  std::optional<Note> dispensable_;
+  Shelf shelf_;
+  bool isInterrupted_ = false;
   bool started_ = false;
   bool ended_ = false;
   std::atomic<std::int64_t> steps_ = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The names by which the runtime knows parts of an asynchronous server's program.
+// The names by which the runtime knows parts of a program.
 
 #include <string_view>
 
@@ -13,5 +13,8 @@ constexpr std::string_view kSenderFeed = "sender";
 /// After a parameter's name: a variable with a row for each trainer, in which the server keeps the
 /// values that it last sent there.
 constexpr std::string_view kBackupSuffix = ".trainer_bak";
+
+/// In the names of the variables in which gradient merge adds up a window.
+constexpr std::string_view kMergedMark = "@MERGED";
 
 }  // namespace fleet::plan

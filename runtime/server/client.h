@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <atomic>
 
 #include "runtime/server/protocol.h"
@@ -15,13 +17,14 @@ class Client {
 
   /// Returns the ticket for awaitReply().
   std::int64_t ask(int server, std::string_view tag, std::string_view table,
-                   std::span<const std::int64_t> ids = {}) {
+                   std::span<const std::int64_t> ids = {},
+                   std::span<const std::span<const std::byte>> more = {}) {
     if (cluster_ == nullptr)
       fail("table '{}' is on the servers, which this trainer has left; use it before stop_worker()",
            table);
     const std::int64_t ticket = ++tickets_;
-    const std::array parts = {protocol::bytesOf(ticket), protocol::bytesOf(table),
-                              protocol::bytesOf(ids)};
+    absl::InlinedVector<std::span<const std::byte>, 6> parts = {protocol::bytesOf(ticket), protocol::bytesOf(table), protocol::bytesOf(ids)};
+    parts.insert(parts.end(), more.begin(), more.end());
     cluster_->send(server, tag, parts);
     return ticket;
   }

@@ -33,6 +33,8 @@ class Communicator final : public Post {
                const std::function<void(int peer, Message &)> &take) override;
   [[nodiscard]] std::shared_ptr<RowStore> openTable(const plan::MakeTable &spec) override;
 
+  [[nodiscard]] const std::shared_ptr<Client> &client() const { return client_; }
+
   // The rest is for asynchronous jobs.
 
   /// The startup program has filled `scope` with the servers' values.

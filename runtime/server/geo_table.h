@@ -22,6 +22,9 @@ class GeoTable final : public RowStore {
   /// The table as the servers have it.
   [[nodiscard]] RemoteTable &remote() { return remote_; }
 
+  /// The trainer's copy. While no step runs, it can be frozen or filled.
+  [[nodiscard]] HashTable &own() { return *own_; }
+
   /// Says that steps have begun or ended. Outside those, a read keeps no row.
   void countSteps(int change) { steps_ += change; }
 

@@ -21,6 +21,10 @@ constexpr std::string_view kFirstRows = "@@first";  ///< The same, as for an upd
 constexpr std::string_view kIds = "@@ids";
 constexpr std::string_view kSize = "@@size";
 constexpr std::string_view kReply = "@@reply";
+/// A request for a Shelf, which saving and loading make.
+constexpr std::string_view kShelf = "@@shelf";
+/// Has no ticket and no reply, and is for the server's Session::Sideline.
+constexpr std::string_view kOrder = "@@order";
 
 // In an asynchronous job, the plan's messages and these two end with a Stamp. The server answers
 // each with kApplied: the lowest clock of all trainers, and then its dense blocks.
@@ -40,7 +44,13 @@ struct Stamp {
 constexpr std::int64_t kPhase = std::int64_t{1} << 36;
 
 inline bool isRequest(std::string_view tag) {
-  return tag == kRows || tag == kFirstRows || tag == kIds || tag == kSize;
+  return tag == kRows || tag == kFirstRows || tag == kIds || tag == kSize || tag == kShelf || tag == kOrder;
+}
+
+/// Throws if a peer's request needs more memory than a peer may have.
+inline void requireRoom(std::size_t bytes, std::size_t mostBytes) {
+  if (bytes > mostBytes)
+    fail("a request needs {} MiB, but FLEET_MAX_MESSAGE_MB is {}", bytes >> 20, mostBytes >> 20);
 }
 
 template <typename T>
@@ -56,7 +66,8 @@ std::span<const std::byte> bytesOf(const T &value) {
 template <typename T>
 std::span<const T> partOf(const Message &message, std::size_t index,
                           std::optional<std::size_t> count = {}) {
-  if (index >= message.parts.size() || (count && message.parts[index].size() != *count * sizeof(T)))
+  if (index >= message.parts.size() || message.parts[index].size() % sizeof(T) != 0 ||
+      (count && message.parts[index].size() / sizeof(T) != *count))
     fail("part {} of the message '{}' has the wrong size", index, message.tag);
   const std::string &part = message.parts[index];
   return {reinterpret_cast<const T *>(part.data()), part.size() / sizeof(T)};

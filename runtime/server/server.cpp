@@ -1,10 +1,9 @@
 #include "runtime/server/server.h"
 
-#include <numeric>
-
 #include "runtime/cpu/steps.h"
+#include "runtime/executor/arena.h"
 #include "runtime/plan/names.h"
-#include "runtime/server/shards.h"
+#include "runtime/tables/range.h"
 #include "runtime/tables/steps.h"
 
 namespace fleet::runtime {
@@ -12,58 +11,21 @@ namespace {
 
 using protocol::bytesOf;
 
-/// A block of rows that is an ordinary variable, under the ids of the whole.
-class Range final : public RowStore {
- public:
-  Range(Scope scope, const plan::Block &block) : scope_(std::move(scope)), block_(block) {}
+constexpr std::int64_t kMostSamples = std::int64_t{1} << 36;
 
-  [[nodiscard]] std::int64_t width() const override { return block_.width(); }
-  [[nodiscard]] std::int64_t size() override { return block_.end() - block_.begin(); }
-  [[nodiscard]] bool isHashed() const override { return false; }
-
-  [[nodiscard]] std::vector<std::int64_t> ids() override {
-    std::vector<std::int64_t> all(size());
-    std::iota(all.begin(), all.end(), block_.begin());
-    return all;
-  }
-
-  void read(std::span<const Read> reads, bool /*forUpdate*/) override {
-    const auto &[column, ids, rows] = reads.front();
-    forEachRow(ids, [&](float *row, std::size_t at) { std::copy_n(row, width(), &rows[at]); });
-  }
-
-  void write(Ids ids, std::span<const Write> writes, bool /*counts*/) override {
-    const std::span<const float> rows = writes.front().rows;
-    forEachRow(ids, [&](float *row, std::size_t at) { std::copy_n(&rows[at], width(), row); });
-  }
-
- private:
-  void forEachRow(Ids ids, const auto &visit) {
-    constexpr std::size_t kAhead = 16;
-    float *values =
-        scope_.var(block_.name(), DType::Float32, {size(), width()}).values<float>().data();
-    const auto rowOf = [&](std::int64_t id) {
-      if (id < block_.begin() || id >= block_.end()) fail("'{}' has no row {}", block_.name(), id);
-      return values + (id - block_.begin()) * width();
-    };
-    for (std::size_t i = 0; i < ids.size(); ++i) {
-      if (i + kAhead < ids.size()) __builtin_prefetch(rowOf(ids[i + kAhead]));
-      visit(rowOf(ids[i]), i * width());
-    }
-  }
-
-  Scope scope_;
-  const plan::Block &block_;
-};
+/// The clock of a lost trainer, for whom nobody waits.
+constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max() / 2;
 
 protocol::Stamp stampOf(const Message &message) {
-  return protocol::valueOf<protocol::Stamp>(message, message.parts.size() - 1);
+  const auto stamp = protocol::valueOf<protocol::Stamp>(message, message.parts.size() - 1);
+  if (stamp.clock < 0 || stamp.clock >= kNever) fail("'{}' has the clock {}", message.tag, stamp.clock);
+  return stamp;
 }
 
 }  // namespace
 
-Server::Server(Cluster &cluster, const plan::Job &job, int rank)
-    : cluster_(cluster), job_(job), isHeld_(job.trainers()) {
+Server::Server(Cluster &cluster, const plan::Job &job, int rank, std::size_t mostBytes)
+    : cluster_(cluster), job_(job), mostBytes_(mostBytes), isHeld_(job.trainers()) {
   std::ranges::copy_if(job.blocks(), std::back_inserter(blocks_),
                        [&](const plan::Block &block) { return block.server() == rank; });
 }
@@ -108,24 +70,44 @@ RowStore &Server::rowsOf(const plan::Block &block) {
 }
 
 void Server::answer(int trainer) {
+  if (message_.tag == protocol::kOrder) {
+    return obey_(message_);
+  }
   const Ids ids = protocol::partOf<std::int64_t>(message_, 2);
-  const auto block = std::ranges::find(blocks_, message_.parts[1], &plan::Block::variable);
-  if (block == blocks_.end()) fail("this server has no part of '{}'", message_.parts[1]);
-  RowStore &table = rowsOf(*block);
   const auto reply = [&](const auto &answer) {
     cluster_.send(trainer, protocol::kReply,
                   std::array{bytesOf(message_.parts[0]), bytesOf(answer)});
   };
+  if (message_.tag == protocol::kShelf) {
+    const std::span data = protocol::partOf<std::byte>(message_, 5);
+    return reply(shelf_.serve(scope_, {protocol::valueOf<Shelf::Verb>(message_, 3), message_.parts[1],
+                                       message_.parts[4], ids, data}, mostBytes_));
+  }
+  const auto block = std::ranges::find(blocks_, message_.parts[1], &plan::Block::variable);
+  if (block == blocks_.end()) fail("this server has no part of '{}'", message_.parts[1]);
+  RowStore &table = rowsOf(*block);
   if (message_.tag == protocol::kIds) return reply(table.ids());
   if (message_.tag == protocol::kSize) return reply(table.size());
+  protocol::requireRoom(ids.size() * table.width() * sizeof(float), mostBytes_);
   rows_.resize(ids.size() * table.width());
   table.read(std::array{RowStore::Read{{}, ids, rows_}}, message_.tag == protocol::kFirstRows);
   reply(rows_);
 }
 
-void Server::serve(Executable &main, const Update &update) {
-  scope_ = main.scope();
-  if (job_.has_async()) return serveAsTheyCome(main.function(), update);
+void Server::serve(const plan::Function &main, Scope scope, const Update &run, Obey obey) {
+  scope_ = std::move(scope);
+  obey_ = std::move(obey);
+  const std::size_t leastBytes = layOutArena(main, {}).bytes;
+  std::int64_t mostSamples = 0;
+  const Update update = [&](std::int64_t samples, std::span<const Tensor *const> feeds) {
+    if (samples < 0 || samples > kMostSamples) fail("a step cannot have {} samples", samples);
+    if (samples > mostSamples) {
+      const std::size_t bytes = layOutArena(main, {.globalBatch = mostSamples = samples}).bytes;
+      protocol::requireRoom(bytes - std::min(bytes, leastBytes), mostBytes_);
+    }
+    run(samples, feeds);
+  };
+  if (job_.has_async()) return serveAsTheyCome(main, update);
   serveInStep(update);
   const auto isNext = [](int, std::size_t position, const Message &) { return position == 0; };
   while (const std::optional<int> trainer = cluster_.await(isNext, std::nullopt, message_)) {
@@ -164,12 +146,17 @@ void Server::serveAsTheyCome(const plan::Function &main, const Update &update) {
   const auto isDue = [&](int, std::size_t position, const Message &message) {
     return position == 0 &&
            (bound == 0 || protocol::isRequest(message.tag) || message.tag == protocol::kClock ||
-            stampOf(message).clock - bound <= floor);
+            message.tag == kLostTag || stampOf(message).clock <= floor + bound);
   };
   while (const std::optional<int> trainer =
              cluster_.await(std::cref(isDue), std::nullopt, message_)) {
     if (protocol::isRequest(message_.tag)) {
       answer(*trainer);
+      continue;
+    }
+    if (message_.tag == kLostTag) {
+      clocks[*trainer] = kNever;
+      floor = std::ranges::min(clocks);
       continue;
     }
     const protocol::Stamp stamp = stampOf(message_);
@@ -198,9 +185,10 @@ void Server::addDeltas() {
     }
     RowStore &table = rowsOf(block);
     const Ids ids = protocol::partOf<std::int64_t>(message_, part++);
-    rows_.resize(ids.size() * table.width());
+    const std::span deltas = protocol::partOf<float>(message_, part++, ids.size() * table.width());
+    rows_.resize(deltas.size());
     table.read(std::array{RowStore::Read{{}, ids, rows_}}, /*forUpdate=*/true);
-    combine(plan::SUM, rows_, protocol::partOf<float>(message_, part++, rows_.size()).data());
+    combine(plan::SUM, rows_, deltas.data());
     table.write(ids, std::array{RowStore::Write{{}, rows_}}, /*counts=*/true);
   }
 }

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "runtime/executor/executable.h"
+#include "fleet/scope.h"
 #include "runtime/server/post.h"
 #include "runtime/server/protocol.h"
+#include "runtime/server/shelf.h"
 
 namespace fleet::runtime {
 
@@ -12,7 +13,11 @@ class Server final : public Post {
   /// Runs the plan's `main` once, on feeds in its order.
   using Update = std::function<void(std::int64_t samples, std::span<const Tensor *const> feeds)>;
 
-  Server(Cluster &cluster, const plan::Job &job, int rank);
+  /// Follows a protocol::kOrder.
+  using Obey = std::function<void(const Message &)>;
+
+  /// No request or step of a peer's can make it allocate more than `mostBytes`.
+  Server(Cluster &cluster, const plan::Job &job, int rank, std::size_t mostBytes);
 
   [[nodiscard]] const plan::Job &job() const override { return job_; }
   void send(int peer, std::string_view tag, std::span<const Part> parts,
@@ -22,7 +27,7 @@ class Server final : public Post {
   [[nodiscard]] std::shared_ptr<RowStore> openTable(const plan::MakeTable &spec) override;
 
   /// Returns when all trainers have finished.
-  void serve(Executable &main, const Update &update);
+  void serve(const plan::Function &main, Scope scope, const Update &run, Obey obey);
 
  private:
   void serveInStep(const Update &update);
@@ -37,6 +42,9 @@ class Server final : public Post {
 
   Cluster &cluster_;
   const plan::Job &job_;
+  std::size_t mostBytes_;
+  Obey obey_;
+  Shelf shelf_;
   std::vector<plan::Block> blocks_;  ///< Its own.
   Scope scope_;
   std::map<std::string, std::unique_ptr<RowStore>> ranges_;

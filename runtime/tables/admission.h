@@ -18,8 +18,8 @@ class Admission {
     if (threshold > 1) buckets_.resize(std::max<std::size_t>(bytes / sizeof(Bucket), 1));
   }
 
-  /// Counts `id` once more. On reaching the threshold it is forgotten.
-  bool admits(std::int64_t id) {
+  /// Counts `id` so many times more. On reaching the threshold it is forgotten.
+  bool admits(std::int64_t id, std::uint16_t times = 1) {
     if (buckets_.empty()) return true;
     auto &[ids, counts] = buckets_[scramble(id) % buckets_.size()];
     auto seat = std::ranges::find(ids, id) - ids.begin();
@@ -32,10 +32,23 @@ class Admission {
       seat = std::ssize(ids) - 1;
       ids[seat] = id;
     }
-    if (++counts[seat] < threshold_) return false;
-    counts[seat] = 0;
-    return true;
+    const bool isAdmitted = counts[seat] + times >= threshold_;
+    counts[seat] = isAdmitted ? 0 : counts[seat] + times;
+    return isAdmitted;
   }
+
+  /// Each id that is being counted, followed by its count.
+  [[nodiscard]] std::vector<std::int64_t> waiting() const {
+    std::vector<std::int64_t> pairs;
+    for (const auto &[ids, counts] : buckets_) {
+      for (std::size_t seat = 0; seat < ids.size(); ++seat) {
+        if (counts[seat] > 0) pairs.insert(pairs.end(), {ids[seat], counts[seat]});
+      }
+    }
+    return pairs;
+  }
+
+  void clear() { std::ranges::fill(buckets_, Bucket()); }
 
   [[nodiscard]] std::size_t bytes() const { return buckets_.size() * sizeof(Bucket); }
 

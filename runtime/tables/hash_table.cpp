@@ -46,6 +46,24 @@ void HashTable::clear() {
   starts_.clear();
   isRecent_.clear();
   hand_ = 0;
+  admission_.clear();
+  frozen_.reset();
+}
+
+HashTable::Frozen HashTable::freeze() {
+  const std::unique_lock lock(mutex_);
+  auto rows = std::make_shared<FrozenRows>(chunks_, chunkBits_, rowBytes_, index_.size());
+  frozen_ = rows;
+  return {rows, {admission_.waiting(), isRecent_, hand_}};
+}
+
+void HashTable::adopt(Usage usage) {
+  const std::unique_lock lock(mutex_);
+  for (std::size_t i = 0; i + 1 < usage.waiting.size(); i += 2)
+    admission_.admits(usage.waiting[i], static_cast<std::uint16_t>(usage.waiting[i + 1]));
+  if (usage.isRecent.size() != index_.size() || usage.hand >= index_.size()) return;
+  isRecent_ = std::move(usage.isRecent);
+  hand_ = usage.hand;
 }
 
 std::size_t HashTable::bytes() {
@@ -131,13 +149,16 @@ void HashTable::write(Ids ids, std::span<const Write> writes, bool counts) {
   for (const Write &each : writes) given[columnNamed(each.column)] = each.rows.data();
   const std::size_t count = width();
   const std::unique_lock lock(mutex_);
+  const std::shared_ptr<FrozenRows> frozen = frozen_.lock();
   for (std::size_t i = 0; i < ids.size(); ++i) {
     Row row = find(ids, i);
     const bool isNew = row == kAbsent;
     if (isNew) {
       if (ids[i] == kNoId || given[0] == nullptr || (counts && !admission_.admits(ids[i])))
         continue;
-      row = add(ids[i]);
+      row = add(ids[i], frozen.get());
+    } else if (frozen) {
+      frozen->preserve(static_cast<std::size_t>(row));
     }
     isRecent_[static_cast<std::size_t>(row)] = !isNew;
     for (int column = 0; column < std::ssize(given); ++column) {
@@ -150,10 +171,11 @@ void HashTable::write(Ids ids, std::span<const Write> writes, bool counts) {
   }
 }
 
-HashTable::Row HashTable::add(std::int64_t id) {
+HashTable::Row HashTable::add(std::int64_t id, FrozenRows *frozen) {
   Row row{static_cast<std::uint32_t>(index_.size())};
   if (index_.size() == mostRows_) {
     row = evict();
+    if (frozen != nullptr) frozen->preserve(static_cast<std::size_t>(row));
   } else {
     if (index_.size() == chunks_.size() << chunkBits_) {
       const std::size_t rows = std::min(std::size_t{1} << chunkBits_, mostRows_ - index_.size());

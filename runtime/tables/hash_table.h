@@ -7,6 +7,7 @@
 
 #include "runtime/plan/plan.pb.h"
 #include "runtime/tables/admission.h"
+#include "runtime/tables/frozen_rows.h"
 #include "runtime/tables/random.h"
 #include "runtime/tables/row_store.h"
 
@@ -28,7 +29,27 @@ class HashTable final : public RowStore {
   void read(std::span<const Read> reads, bool forUpdate) override;
   void write(Ids ids, std::span<const Write> writes, bool counts) override;
 
-  /// Drops all rows.
+  /// What decides which ids get a row, and which lose theirs.
+  struct Usage {
+    std::vector<std::int64_t> waiting;  ///< As from Admission.
+    std::vector<bool> isRecent;
+    std::size_t hand = 0;
+  };
+  struct Frozen {
+    std::shared_ptr<FrozenRows> rows;  ///< Each is its id, and then its columns.
+    Usage usage;
+  };
+
+  /// Takes hardly any time. The rows of an earlier call must be out of use.
+  [[nodiscard]] Frozen freeze();
+  /// Where a column lies in a frozen row.
+  [[nodiscard]] std::size_t offsetOf(std::string_view column) const {
+    return sizeof(std::int64_t) + columnNamed(column) * width() * sizeof(float);
+  }
+  /// Adds the counts. The rest is taken only if it has an entry for each row.
+  void adopt(Usage usage);
+
+  /// Drops all rows and counts.
   void clear();
   /// Of the rows, the index and the counts.
   [[nodiscard]] std::size_t bytes();
@@ -66,7 +87,7 @@ class HashTable final : public RowStore {
   [[nodiscard]] Row find(Ids ids, std::size_t position) const;
   void initialize(std::int64_t id, int column, float *values) const;
   /// The row's values are still to be set.
-  Row add(std::int64_t id);
+  Row add(std::int64_t id, FrozenRows *frozen);
   Row evict();
 
   plan::MakeTable spec_;
@@ -81,6 +102,7 @@ class HashTable final : public RowStore {
   absl::flat_hash_set<Row, ById, ById> index_{0, ById{this}, ById{this}};
   std::vector<bool> isRecent_;  ///< Whether each row was updated since the hand last passed it.
   std::size_t hand_ = 0;
+  std::weak_ptr<FrozenRows> frozen_;
 };
 
 }  // namespace fleet::runtime

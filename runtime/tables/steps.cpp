@@ -2,8 +2,8 @@
 
 #include "runtime/executor/communication.h"
 #include "runtime/executor/devices.h"
+#include "runtime/server/geo_table.h"
 #include "runtime/server/post.h"
-#include "runtime/tables/hash_table.h"
 
 namespace fleet::runtime {
 
@@ -11,6 +11,14 @@ RowStore &tableIn(Scope &scope, std::string_view name) {
   auto *table = dynamic_cast<RowStore *>(scope.find_table(name));
   if (table == nullptr) fail("table '{}' is not in the scope; run the startup program first", name);
   return *table;
+}
+
+HashTable &ownRowsIn(Scope &scope, std::string_view name) {
+  RowStore &table = tableIn(scope, name);
+  if (auto *copy = dynamic_cast<GeoTable *>(&table)) return copy->own();
+  auto *own = dynamic_cast<HashTable *>(&table);
+  if (own == nullptr) fail("table '{}' is on the servers", name);
+  return *own;
 }
 
 Action bindMakeTable(const BoundStep &bound) {

@@ -8,6 +8,10 @@ namespace fleet::runtime {
 /// Throws if the scope has no such table.
 [[nodiscard]] RowStore &tableIn(Scope &scope, std::string_view name);
 
+class HashTable;
+/// The same for the rows that this process holds itself, which under geo are a copy.
+[[nodiscard]] HashTable &ownRowsIn(Scope &scope, std::string_view name);
+
 [[nodiscard]] Action bindMakeTable(const BoundStep &bound);
 [[nodiscard]] Action bindLookup(const BoundStep &bound);
 [[nodiscard]] Action bindStore(const BoundStep &bound);

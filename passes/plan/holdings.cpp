@@ -1,0 +1,111 @@
+#include "passes/plan/holdings.h"
+
+#include "passes/distribution/tables.h"
+#include "passes/plan/buffers.h"
+#include "passes/plan/job.h"
+#include "passes/training/update.h"
+#include "runtime/plan/names.h"
+
+namespace fleet::passes {
+namespace {
+
+using Blocks = llvm::StringMap<SmallVector<plan::Block>>;
+
+bool isSummed(Value value) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    if (auto total = dyn_cast<AllReduceOp>(user)) return total.getKind() == Reduction::Sum;
+    // A whole value becomes a term through a division by the number of trainers.
+    auto mean = dyn_cast<DivOp>(user);
+    const bool passesOn = isa<SliceOp, ReshapeOp, CastOp>(user) ||
+                          (mean && mean.getLhs() == value && !mean.getRhs().getDefiningOp<ConstantOp>());
+    return isa<SendOp>(user) || (passesOn && isSummed(user->getResult(0)));
+  });
+}
+
+plan::Holding wholeOf(VarOp var) {
+  plan::Holding holding;
+  holding.set_name(var.getName().str());
+  holding.set_local(holding.name());
+  if (var.getKind() != VarKind::State)
+    holding.set_kind(var.getKind() == VarKind::Parameter ? plan::Holding::PARAMETER : plan::Holding::BUFFER);
+  holding.set_dtype(dtypeOf(var.getType()));
+  holding.mutable_shape()->Add(var.getType().getShape().begin(), var.getType().getShape().end());
+  holding.set_count(var.getType().getNumElements());
+  if (const TableAttr table = var.getTableAttr()) {
+    holding.set_table(table.getOf().str());
+    holding.set_parts(table.getRemote() ? 0 : 1);
+  }
+  return holding;
+}
+
+/// The parameter whose update uses each variable of a server.
+llvm::StringMap<StringRef> ownersIn(RoleOp server) {
+  llvm::StringMap<StringRef> owners;
+  for (VarOp var : server.getOps<VarOp>()) {
+    if (var.getTable()) owners[var.getName()] = var.getTableAttr().getOf();
+  }
+  server.walk([&](Operation *access) {
+    const mlir::FlatSymbolRefAttr serves = Tags::of(access).serves;
+    if (serves && !accessedVar(access).empty()) owners.try_emplace(accessedVar(access), serves.getValue());
+  });
+  return owners;
+}
+
+/// Makes a server's variable a part of its whole, if it belongs to a parameter of these blocks.
+void placeIn(ArrayRef<plan::Block> blocks, VarOp var, plan::Holding &holding) {
+  const auto *own = llvm::find_if(blocks, [&](const plan::Block &block) { return block.server() == holding.server(); });
+  if (own == blocks.end()) return;
+  StringRef name = var.getName();
+  if (!name.consume_back(StringRef(own->name()).drop_front(own->variable().size()))) return;
+  holding.set_name(name.str());
+  holding.set_embedding(own->kind() != plan::Block::DENSE && var.getKind() == VarKind::Parameter);
+  if (isHashed(holding)) {
+    holding.set_part(static_cast<int>(own - blocks.begin()));
+    holding.set_parts(static_cast<int>(blocks.size()));
+  } else if (blocks.size() > 1 && var.getType() == findVar(var, own->name()).getType()) {
+    holding.set_shape(0, blocks.back().end());
+    holding.set_first(own->begin() * own->width());
+  }
+}
+
+}  // namespace
+
+bool isTerm(VarOp var) {
+  auto role = dyn_cast<RoleOp>(var->getParentOp());
+  if (!role || role.getGroup() != kTrainers || !var.getName().contains(plan::kMergedMark)) return false;
+  const auto sums = [&](ReadOp read) {
+    return read.getVar() == var.getName() && isSummed(read) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return role.walk(sums).wasInterrupted();
+}
+
+plan::Holdings describeHoldings(ModuleOp program) {
+  Blocks blocks;
+  llvm::StringMap<StringRef> parameterOfBlock;
+  const plan::Job job = describeJob(program);
+  for (const plan::Block &block : job.blocks()) {
+    blocks[block.variable()].push_back(block);
+    parameterOfBlock[block.name()] = block.variable();
+  }
+  plan::Holdings holdings;
+  for (RoleOp role : program.getOps<RoleOp>()) {
+    const bool isServer = role.getGroup() == kServers;
+    if (!isServer && role.getBegin() != 0) continue;
+    const llvm::StringMap<StringRef> owners = ownersIn(role);
+    for (VarOp var : role.getOps<VarOp>()) {
+      const StringRef name = var.getName();
+      if (name == kRateVar || name.ends_with(plan::kBackupSuffix) || (!isServer && blocks.contains(name))) continue;
+      plan::Holding &holding = holdings.emplace_back(wholeOf(var));
+      if (isServer) {
+        holding.set_server(static_cast<int>(role.getBegin()));
+        placeIn(blocks.lookup(parameterOfBlock.contains(name) ? parameterOfBlock[name] : owners.lookup(name)), var, holding);
+      } else {
+        holding.set_term(isTerm(var));
+        holding.set_embedding(isLookedUp(var));
+      }
+    }
+  }
+  return holdings;
+}
+
+}  // namespace fleet::passes

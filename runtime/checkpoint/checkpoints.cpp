@@ -1,0 +1,271 @@
+#include "runtime/checkpoint/checkpoints.h"
+
+#include <unistd.h>
+
+#include <climits>
+#include <random>
+
+#include "runtime/checkpoint/restore.h"
+#include "runtime/checkpoint/snapshot.h"
+#include "runtime/server/protocol.h"
+
+namespace fleet::checkpoint {
+namespace {
+
+using runtime::Audience;
+using runtime::Share;
+namespace protocol = runtime::protocol;
+
+std::string newJobName() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  return fmt::format("{:08x}, with pid {} on {}", std::random_device()(), getpid(), host.data());
+}
+
+std::string describe(const Checkpoints::Options &options) {
+  return fmt::format("{} checkpoint folder and {} warm start", options.folder.empty() ? "no" : "a",
+                     options.warmStart.empty() ? "no" : "a");
+}
+
+/// A trainer resumes from its own position if it can, and otherwise from the earliest.
+Position positionOf(const Manifest &manifest, const Holder &holder) {
+  std::vector<Position> all;
+  for (const Shard &shard : manifest.shards()) {
+    if (!shard.server()) all.push_back(shard.position());
+  }
+  if (holder.job.has_async() && manifest.fingerprint() == holder.job.fingerprint() &&
+      std::ssize(all) == holder.job.trainers() && !holder.self.server)
+    return all[holder.self.index];
+  Position earliest = std::ranges::min(all, {}, &Position::step);
+  if (manifest.async()) {
+    // The trainers counted only their own samples, and the first now counts those of all.
+    earliest.set_samples(0);
+    for (const Position &own : all) earliest.set_samples(earliest.samples() + own.samples());
+  }
+  if (holder.job.has_async() && holder.self.index > 0) earliest.set_samples(0);
+  return earliest;
+}
+
+}  // namespace
+
+Checkpoints::Checkpoints(Options options, runtime::Session &session, plan::Holdings holdings,
+                         std::vector<Scope> scopes, runtime::Session::Main main)
+    : options_(std::move(options)),
+      session_(session),
+      main_(std::move(main)),
+      holder_{session.job(), std::move(holdings), session.self(), std::move(scopes)} {
+  if (options_.keep < 1) fail("at least one checkpoint must be kept, not {}", options_.keep);
+  if (holder_.all.empty()) fail("the plan does not say what a checkpoint holds; emit it again");
+  session_.setSideline(this);
+}
+
+Checkpoints::~Checkpoints() {
+  if (writing_.valid()) writing_.wait();
+  session_.setSideline(nullptr);
+}
+
+Checkpoints::Restored Checkpoints::restore() {
+  session_.meet(main_);
+  session_.withEveryone([&] {
+    wait();
+    give(Order::Kind::Restore);
+    if (!restored_.summary.empty()) session_.takeServersValues(holder_.scopes);
+  });
+  return std::exchange(restored_, {});
+}
+
+Checkpoints::Next Checkpoints::save(const Position &position, bool isDone) {
+  Next next = Next::End;
+  session_.meet(main_, [&](runtime::Group & /*trainers*/) {
+    wait();
+    if (!store_) give(Order::Kind::Open);
+    struct Vote {
+      std::int64_t step;
+      std::int32_t isDone, isInterrupted;
+    };
+    const Vote own{position.step(), isDone ? 1 : 0, session_.cluster().isInterrupted() ? 1 : 0};
+    Vote all = own;
+    for (const Vote &vote : session_.poll(own))
+      all = {std::min(all.step, vote.step), all.isDone & vote.isDone, all.isInterrupted | vote.isInterrupted};
+    if (all.isDone == 0) next = all.isInterrupted != 0 ? Next::Stop : Next::GoOn;
+    if (found_) {
+      fail("{} holds a checkpoint that this job has not restored; restore it, or use another folder",
+           store_->folder());
+    }
+    if (all.step < last_.value_or(0))
+      fail("cannot save step {} after step {}", all.step, last_.value_or(0));
+    position_ = position;
+    give(next == Next::Stop ? Order::Kind::SaveAndStop : Order::Kind::Save, all.step);
+  });
+  return next;
+}
+
+void Checkpoints::check() {
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) wait();
+}
+
+void Checkpoints::wait() {
+  if (writing_.valid()) writing_.get();
+}
+
+void Checkpoints::give(Order::Kind kind, std::int64_t step) {
+  const Order order{kind, step, orders_ + 1};
+  // An asynchronous server must have the order before any trainer's next gradient.
+  const bool tells = holder_.self.index == 0 || holder_.job.has_async();
+  for (int server = 0; tells && server < holder_.job.servers(); ++server)
+    session_.cluster().send(server, protocol::kOrder, std::array{protocol::bytesOf(order)});
+  follow(order);
+}
+
+void Checkpoints::obey(const runtime::Message &message) {
+  const auto order = protocol::valueOf<Order>(message, 0);
+  if (order.number <= orders_) return;
+  wait();
+  follow(order);
+}
+
+void Checkpoints::follow(const Order &order) {
+  orders_ = order.number;
+  if (order.kind == Order::Kind::Restore) return load();
+  if (options_.folder.empty()) fail("the job saves checkpoints, but this process has no folder for them");
+  if (!store_) open();
+  if (order.kind == Order::Kind::Open) return;
+  hasStopped_ = order.kind == Order::Kind::SaveAndStop;
+  if (last_ != order.step) beginSave(order.step);
+}
+
+std::unique_ptr<Store> Checkpoints::storeAt(std::string folder) {
+  if (folder.find("://") == std::string::npos) return openLocalStore(std::move(folder));
+  const bool leads = holder_.self == runtime::ProcessId{.server = holder_.job.servers() > 0};
+  return openHadoopStore(std::move(folder), leads, [this] { session_.cluster().check(); });
+}
+
+std::optional<Manifest> Checkpoints::find(Store &store, std::optional<std::int64_t> step) {
+  std::string own;
+  if (!store.isListedElsewhere()) {
+    const bool wantsNewest = !step;
+    for (const auto &[each, isComplete] : wantsNewest ? store.list() : std::map<std::int64_t, bool>()) {
+      if (isComplete) step = each;
+    }
+    if (const auto file = step ? store.fetch(*step, kManifestFile) : ""; !file.empty()) {
+      const std::string name = store.locate(*step, kManifestFile);
+      try {
+        if (parseManifest(own = readFile(file), name).step() != *step) fail("{} is that of another step", name);
+      } catch (const Error &error) {
+        fail("{}; remove {} to use an earlier checkpoint", error.what(), store.locate(*step));
+      }
+    }
+  }
+  // Without a shared file system, a host may lack the newest manifest. Only one process sends it.
+  struct Offer {
+    std::int64_t step;
+    runtime::ProcessId from;
+  };
+  Offer best{-1, {}};
+  runtime::Cluster &cluster = session_.cluster();
+  for (const Share &share : cluster.share("checkpoint/newest", Audience::Everyone,
+                                          own.empty() ? "-1" : std::to_string(*step))) {
+    if (const std::int64_t offered = std::atoll(share.value.c_str()); offered > best.step) best = {offered, share.from};
+  }
+  if (best.step < 0) return std::nullopt;
+  std::string text;
+  for (const Share &share : cluster.share("checkpoint/manifest", Audience::Everyone, best.from == holder_.self ? own : ""))
+    text += share.value;
+  return parseManifest(text, store.locate(best.step, kManifestFile));
+}
+
+void Checkpoints::open() {
+  runtime::Cluster &cluster = session_.cluster();
+  std::unique_ptr<Store> store = storeAt(options_.folder);
+  job_ = cluster.share("checkpoint/job", Audience::Everyone, newJobName())[0].value;
+  const bool keeps = store->claim(job_);
+  cluster.share("checkpoint/claimed", Audience::Everyone, "");
+  if (!keeps) store->requireClaimedBy(job_);
+  found_ = find(*store);
+  for (const auto &[step, isComplete] : keeps ? store->list() : std::map<std::int64_t, bool>()) {
+    if (!found_ || step > found_->step()) store->remove(step);
+  }
+  cluster.share("checkpoint/open", Audience::Everyone, "");
+  store_ = std::move(store);
+  sigterm_.emplace();
+}
+
+void Checkpoints::load() {
+  runtime::Cluster &cluster = session_.cluster();
+  for (const Share &share : cluster.share("checkpoint/options", Audience::Everyone, describe(options_))) {
+    if (share.value != describe(options_))
+      fail("this process has {}, but {} has {}", describe(options_), share.from.str(), share.value);
+  }
+  if (store_) found_ = find(*store_);
+  if (!store_ && !options_.folder.empty()) open();
+  runtime::Group *group = holder_.self.server ? nullptr : &cluster.group();
+  if (found_) {
+    const std::string notes = checkpoint::restore(*found_, *store_, holder_, group, /*weightsOnly=*/false);
+    last_ = found_->step();
+    restored_ = {positionOf(*found_, holder_), "resumed from " + store_->locate(*last_) + notes};
+    found_.reset();
+  } else if (!options_.warmStart.empty()) {
+    std::string folder = options_.warmStart.substr(0, options_.warmStart.find_last_not_of('/') + 1);
+    const std::size_t name = folder.rfind('/') + 1;
+    const std::optional<std::int64_t> step = stepOf(folder.substr(name));
+    if (step) folder = name == 0 ? "." : folder.substr(0, name);
+    const std::unique_ptr<Store> store = storeAt(folder);
+    const std::optional<Manifest> manifest = find(*store, step);
+    if (!manifest) fail("{} holds no checkpoint to start from; --init_from takes a saved model", options_.warmStart);
+    restored_.summary = "took the weights of " + store->locate(manifest->step()) +
+                        checkpoint::restore(*manifest, *store, holder_, group, /*weightsOnly=*/true);
+  }
+  cluster.share("checkpoint/loaded", Audience::Everyone, "");
+}
+
+void Checkpoints::beginSave(std::int64_t step) {
+  runtime::Cluster &cluster = session_.cluster();
+  last_ = step;
+  writing_ = std::async(std::launch::async, [this, step, &cluster, position = position_,
+                                             snapshot = Snapshot(holder_, cluster)]() mutable {
+    try {
+      store_->requireClaimedBy(job_);
+      Shard own = Snapshot(std::move(snapshot)).write(*store_, step, [&] { cluster.check(); });
+      if (!holder_.self.server) *own.mutable_position() = position;
+      complete(step, own);
+    } catch (const std::exception &error) {
+      cluster.check();
+      const std::string reason = fmt::format("cannot save {}: {}", store_->locate(step), error.what());
+      if (session_.isAlone()) store_->remove(step);
+      else cluster.abort(reason);
+      throw Error(reason);
+    }
+  });
+}
+
+void Checkpoints::complete(std::int64_t step, const Shard &own) {
+  runtime::Cluster &cluster = session_.cluster();
+  Manifest manifest;
+  manifest.set_step(step);
+  manifest.set_fingerprint(holder_.job.fingerprint());
+  manifest.set_async(holder_.job.has_async());
+  for (const Share &share : cluster.share("checkpoint/shards", Audience::Everyone,
+                                          own.SerializeAsString(), /*inBackground=*/true)) {
+    if (!manifest.add_shards()->ParseFromString(share.value))
+      fail("{} has described its shard in a way that cannot be read", share.from.str());
+  }
+  if (!manifest.shards(0).is_base()) {
+    fmt::print(stderr, "fleet: {} stays incomplete, since a trainer was lost\n", store_->locate(step));
+  } else if (store_->claim(job_)) {
+    store_->requireClaimedBy(job_);
+    const std::string text = printManifest(manifest);
+    store_->write(step, kManifestFile, [&](const ByteSink &sink) { sink(protocol::bytesOf(text)); });
+    prune();
+  }
+  cluster.share("checkpoint/complete", Audience::Everyone, "", /*inBackground=*/true);
+}
+
+void Checkpoints::prune() {
+  const std::map<std::int64_t, bool> steps = store_->list();
+  int kept = 0;
+  for (auto entry = steps.rbegin(); entry != steps.rend(); ++entry) {
+    if (!entry->second || ++kept > options_.keep) store_->remove(entry->first);
+  }
+}
+
+}  // namespace fleet::checkpoint

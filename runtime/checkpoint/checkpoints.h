@@ -1,0 +1,92 @@
+#pragma once
+
+#include <future>
+
+#include "runtime/checkpoint/manifest.h"
+#include "runtime/checkpoint/store.h"
+#include "runtime/executor/launcher.h"
+#include "runtime/executor/session.h"
+
+namespace fleet::checkpoint {
+
+/// One process's part in saving and restoring its job.
+///
+/// All trainers make the same calls, and tell the servers when to do their parts. Only the step
+/// travels: each process has its own options.
+class Checkpoints final : public runtime::Session::Sideline {
+ public:
+  struct Options {
+    std::string folder;     ///< A path or a URI of Hadoop's. Empty if nothing is to be saved.
+    std::string warmStart;  ///< Such a folder, or one checkpoint in it.
+    int keep = 3;
+  };
+  /// What the trainers have agreed on at a save.
+  enum class Next : std::uint8_t {
+    GoOn,
+    End,   ///< All have taken their last steps.
+    Stop,  ///< A process has had SIGTERM.
+  };
+  struct Restored {
+    std::optional<Position> position;  ///< Empty if training starts anew.
+    std::string summary;               ///< Empty if nothing was loaded.
+  };
+
+  /// `scopes` are those of the process's devices. `main` is for trainers.
+  Checkpoints(Options options, runtime::Session &session, plan::Holdings holdings,
+              std::vector<Scope> scopes, runtime::Session::Main main = {});
+  /// Lets a save come to its end.
+  ~Checkpoints() override;
+
+  /// After the startup program, loads the newest checkpoint or, if there is none, the warm start.
+  Restored restore();
+  /// Waits for all trainers and for the save before, copies what is to be saved, and writes that in
+  /// the background. A trainer that `isDone` calls this until the others are too.
+  Next save(const Position &position, bool isDone);
+
+  /// Throws if a save has failed.
+  void check();
+  /// The same, after waiting for it.
+  void wait() override;
+  /// Whether the job has saved in order to stop.
+  [[nodiscard]] bool hasStopped() const { return hasStopped_; }
+
+ private:
+  struct Order {
+    enum class Kind : std::int64_t { Open, Restore, Save, SaveAndStop };
+
+    Kind kind;
+    std::int64_t step = 0;
+    std::int64_t number = 0;  ///< A server may get an order from several trainers.
+  };
+
+  void obey(const runtime::Message &message) override;
+  /// Has the servers follow the order, and does so here.
+  void give(Order::Kind kind, std::int64_t step = 0);
+  void follow(const Order &order);
+
+  [[nodiscard]] std::unique_ptr<Store> storeAt(std::string folder);
+  /// The newest checkpoint that any process finds, or that of `step`.
+  [[nodiscard]] std::optional<Manifest> find(Store &store, std::optional<std::int64_t> step = {});
+  void open();
+  void load();
+  void beginSave(std::int64_t step);
+  void complete(std::int64_t step, const Shard &own);
+  void prune();
+
+  Options options_;
+  runtime::Session &session_;
+  runtime::Session::Main main_;
+  Holder holder_;
+  std::unique_ptr<Store> store_;
+  std::string job_;                   ///< Tells this job from others, once the folder is open.
+  std::optional<Manifest> found_;     ///< The newest in the folder, unless this job has loaded it.
+  std::optional<std::int64_t> last_;  ///< The step that was last saved or restored.
+  std::int64_t orders_ = 0;
+  Restored restored_;
+  Position position_;
+  bool hasStopped_ = false;
+  std::optional<runtime::SavesOnSigterm> sigterm_;
+  std::future<void> writing_;
+};
+
+}  // namespace fleet::checkpoint

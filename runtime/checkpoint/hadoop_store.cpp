@@ -1,0 +1,115 @@
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include "runtime/checkpoint/store.h"
+#include "runtime/fail.h"
+#include "runtime/hadoop.h"
+
+namespace fleet::checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Hadoop reads a local path as a URI, so files come and go under this plain name.
+constexpr const char *kCopy = "copy";
+constexpr std::chrono::minutes kPatience{60};
+
+/// HDFS has no locks. So the last job to start takes the folder, and an earlier one fails when it
+/// next saves.
+class HadoopStore final : public Store {
+ public:
+  HadoopStore(std::string folder, bool leads, std::function<void()> watch)
+      : Store(std::move(folder)), leads_(leads), watch_(std::move(watch)) {
+    std::string name = fs::temp_directory_path() / "fleet-hadoop-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) fail("cannot create {}: {}", name, std::strerror(errno));
+    scratch_ = fs::absolute(name);
+  }
+  ~HadoopStore() override {
+    std::error_code ignored;
+    fs::remove_all(scratch_, ignored);
+  }
+
+  bool claim(const std::string &job) override {
+    if (leads_ && !std::exchange(hasClaimed_, true))
+      put(folder(), kLockFile, [&](const ByteSink &sink) { sink(std::as_bytes(std::span(job))); });
+    return leads_;
+  }
+
+  void requireClaimedBy(const std::string &job) override {
+    if (!leads_) return;
+    const fs::path lock = get(folder() + "/" + kLockFile);
+    if (const std::string owner = lock.empty() ? "" : readFile(lock); owner != job)
+      fail("the checkpoint folder {} is in use by another job ({})", folder(), owner);
+  }
+
+  [[nodiscard]] bool isListedElsewhere() const override { return !leads_; }
+
+  std::map<std::int64_t, bool> list() override {
+    std::map<std::int64_t, bool> steps;
+    if (!run({"-ls", "-R", Hadoop::literal(folder())}, /*mayBeAbsent=*/true)) return steps;
+    const fs::path name = (fs::path(folder()) / "").parent_path().filename();
+    std::ifstream lines(scratch_ / "log");
+    for (std::string line; std::getline(lines, line);) {
+      const fs::path parent = fs::path(line).parent_path();  // A line ends with its path.
+      const auto step = stepOf(parent.filename().native());
+      if (step && parent.parent_path().filename() == name)
+        steps[*step] |= fs::path(line).filename() == kManifestFile;
+    }
+    return steps;
+  }
+
+  void write(std::int64_t step, const std::string &name, const ByteSource &source) override {
+    put(locate(step), name, source);
+  }
+
+  fs::path fetch(std::int64_t step, const std::string &name) override { return get(locate(step, name)); }
+
+  void remove(std::int64_t step) override {
+    const std::string folder = Hadoop::literal(locate(step));
+    run({"-rm", "-f", "-skipTrash", folder + "/" + kManifestFile + "*",
+         folder + "/{trainer,server}*.safetensors*"});
+    run({"-rmdir", "--ignore-fail-on-non-empty", folder});
+  }
+
+ private:
+  /// Returns false if the path is absent.
+  bool run(const std::vector<std::string> &arguments, bool mayBeAbsent = false) {
+    const auto deadline = std::chrono::steady_clock::now() + kPatience;
+    const std::string failure = hadoop_.run(arguments, scratch_, scratch_ / "log", [&] {
+      watch_();
+      if (std::chrono::steady_clock::now() > deadline)
+        fail("hadoop has not finished with {} after {} minutes", folder(), kPatience.count());
+    });
+    if (!failure.empty() && !(mayBeAbsent && Hadoop::foundNothing(failure)))
+      fail("cannot use the checkpoint folder {}: {}", folder(), failure);
+    return failure.empty();
+  }
+
+  void put(const std::string &folder, const std::string &name, const ByteSource &source) {
+    streamFile(scratch_ / kCopy, source);
+    run({"-mkdir", "-p", folder});
+    run({"-put", "-f", kCopy, folder + "/" + name});
+    fs::remove(scratch_ / kCopy);
+  }
+
+  fs::path get(const std::string &path) {
+    fs::remove(scratch_ / kCopy);
+    return run({"-get", Hadoop::literal(path), kCopy}, /*mayBeAbsent=*/true) ? scratch_ / kCopy : "";
+  }
+
+  Hadoop hadoop_;
+  fs::path scratch_;
+  bool leads_;
+  bool hasClaimed_ = false;
+  std::function<void()> watch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> openHadoopStore(std::string folder, bool leads, std::function<void()> watch) {
+  return std::make_unique<HadoopStore>(std::move(folder), leads, std::move(watch));
+}
+
+}  // namespace fleet::checkpoint

@@ -1,0 +1,65 @@
+#include "runtime/checkpoint/manifest.h"
+
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+
+#include "runtime/executor/devices.h"
+#include "runtime/fail.h"
+#include "runtime/sealed.h"
+
+namespace fleet::checkpoint {
+namespace {
+
+namespace pb = google::protobuf;
+
+constexpr runtime::Seal kSeal{"checkpoint", 1, "'s manifest"};
+/// Sums and products of a few such numbers cannot overflow.
+constexpr std::int64_t kLargest = std::int64_t{1} << 56;
+
+bool isCount(std::int64_t number) { return number >= 0 && number < kLargest; }
+
+bool isValid(const Piece &piece) {
+  const plan::Holding &holding = piece.holding();
+  return isCount(holding.first()) && isCount(holding.count()) && holding.parts() >= 0 &&
+         std::ranges::all_of(holding.shape(), isCount) && piece.device() >= 0;
+}
+
+bool isValid(const Shard &shard) {
+  const Position &at = shard.position();
+  return shard.devices() >= 1 && shard.devices() <= runtime::kMostDevices && std::ranges::all_of(shard.pieces(), [](const Piece &piece) { return isValid(piece); }) &&
+         std::ranges::all_of(std::array{at.step(), at.samples(), at.batches(),
+                                        at.batches_per_pass(), at.batch_size()}, isCount);
+}
+
+struct Silence : pb::io::ErrorCollector {
+  void AddError(int /*line*/, int /*column*/, const std::string & /*message*/) override {}
+};
+
+}  // namespace
+
+std::string fileOf(const Shard &shard) {
+  return fmt::format("{}{}.safetensors", shard.server() ? "server" : "trainer", shard.index());
+}
+
+std::string printManifest(const Manifest &manifest) {
+  std::string text;
+  pb::TextFormat::PrintToString(manifest, &text);
+  return kSeal.close(text);
+}
+
+Manifest parseManifest(std::string_view text, const std::string &name) {
+  Silence silence;
+  pb::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&silence);
+  Manifest manifest;
+  if (!parser.ParseFromString(std::string(kSeal.open(text, name)), &manifest) ||
+      !isCount(manifest.step()) || manifest.shards().empty() || manifest.shards(0).server() ||
+      !std::ranges::all_of(manifest.shards(), [](const Shard &shard) { return isValid(shard); })) {
+    fail("{} is damaged: it does not describe a checkpoint", name);
+  }
+  return manifest;
+}
+
+}  // namespace fleet::checkpoint

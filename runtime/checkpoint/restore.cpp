@@ -1,0 +1,341 @@
+#include "runtime/checkpoint/restore.h"
+
+#include <cstring>
+#include <list>
+#include <set>
+
+#include "runtime/checkpoint/checksum.h"
+#include "runtime/data/safetensors_stream.h"
+#include "runtime/executor/model_file.h"
+#include "runtime/server/shards.h"
+#include "runtime/tables/hash_table.h"
+#include "runtime/tables/steps.h"
+
+namespace fleet::checkpoint {
+namespace {
+
+using plan::Holding;
+using Bytes = std::span<std::byte>;
+
+constexpr std::int64_t kPageElements = std::int64_t{1} << 20;
+
+template <typename T>
+Bytes bytesOf(std::vector<T> &values) {
+  return std::as_writable_bytes(std::span(values));
+}
+
+bool isOfModel(const Holding &holding) { return holding.kind() != Holding::STATE; }
+
+/// Equal for holdings of one variable. A hash table's number of rows means nothing.
+std::string typeOf(const Holding &holding) {
+  if (isHashed(holding) && holding.shape_size() == 2)
+    return fmt::format("an is_distributed table of width {}", holding.shape(1));
+  return fmt::format("{} {}", to_string(runtime::toDType(holding.dtype())),
+                     to_string(Shape(holding.shape().begin(), holding.shape().end())));
+}
+
+/// The shards of a checkpoint. Each is checked whole when it is first needed.
+class Files {
+ public:
+  Files(Store &store, std::int64_t step) : store_(store), step_(step) {}
+
+  SafetensorsReader &of(const Shard &shard) {
+    const std::string name = fileOf(shard);
+    if (const auto found = open_.find(name); found != open_.end()) return found->second;
+    const std::filesystem::path file = store_.fetch(step_, name);
+    if (file.empty()) {
+      fail("the shard {} is missing here: {} wrote it on {}; copy it, or remove {} to use an "
+           "earlier checkpoint", store_.locate(step_, name), authorOf(shard).str(), shard.host(),
+           store_.locate(step_));
+    }
+    verify(shard, file);
+    return open_.try_emplace(name, file).first->second;
+  }
+
+ private:
+  void verify(const Shard &shard, const std::filesystem::path &file) const {
+    std::ifstream in(file, std::ios::binary);
+    std::vector<char> page(std::size_t{256} << 10);
+    Checksum checksum;
+    while (in.read(page.data(), std::ssize(page)).gcount() > 0)
+      checksum.add(bytesOf(page).first(in.gcount()));
+    const std::string name = store_.locate(step_, fileOf(shard));
+    if (!in.eof()) fail("cannot read {}: {}", name, std::strerror(errno));
+    if (checksum.bytes() == shard.bytes() && checksum.value() == shard.checksum()) return;
+    fail("the shard {} is damaged: {}; remove {} to use an earlier checkpoint", name,
+         checksum.bytes() == shard.bytes()
+             ? "its checksum does not match"
+             : fmt::format("it has {} bytes, not {}", checksum.bytes(), shard.bytes()),
+         store_.locate(step_));
+  }
+
+  Store &store_;
+  std::int64_t step_;
+  std::map<std::string, SafetensorsReader> open_;
+};
+
+/// A piece, and where it is.
+struct Saved {
+  const Shard *shard;
+  int device;
+  const Holding *holding;
+};
+
+class Loader {
+ public:
+  Loader(const Manifest &manifest, Store &store, Holder &holder, runtime::Group *group, bool weightsOnly)
+      : manifest_(manifest),
+        place_(store.locate(manifest.step())),
+        files_(store, manifest.step()),
+        holder_(holder),
+        group_(group),
+        weightsOnly_(weightsOnly),
+        isSameJob_(!weightsOnly && manifest.fingerprint() == holder.job.fingerprint() &&
+                   (holder.self.server || manifest.shards(0).devices() == std::ssize(holder.scopes))) {
+    for (const Shard &shard : manifest.shards()) {
+      trainers_ += shard.server() ? 0 : 1;
+      devices_ += shard.server() ? 0 : shard.devices();
+      for (const Piece &piece : shard.pieces()) {
+        const Holding &holding = piece.holding();
+        if (isGeoState(holding) && !isSameJob_) ignored_.insert(holding.name());
+        else if (isOfModel(holding) || !weightsOnly) saved_[holding.name()].push_back({&shard, piece.device(), &holding});
+      }
+    }
+  }
+
+  std::string run() {
+    std::string notes = compareVariables();
+    std::map<std::string, std::vector<const Holding *>> tables;
+    for (const Holding &holding : holder_.all) {
+      if (!holder_.holds(holding) || !saved_.contains(holding.name())) continue;
+      if (isHashed(holding)) {
+        tables[holding.table()].push_back(&holding);
+      } else if (holder_.self.server) {
+        assemble(holding, variableOf(holding));
+      } else {
+        loadOnDevices(holding);
+      }
+    }
+    for (const auto &[name, columns] : tables) loadTable(columns);
+    return notes;
+  }
+
+ private:
+  /// Leaves in `saved_` what this job can use.
+  std::string compareVariables() {
+    std::set<std::string> fresh;
+    std::map<std::string, std::vector<Saved>> usable;
+    const auto refuse = [&](const Holding &holding, const std::string &how) {
+      if (weightsOnly_ || !isOfModel(holding)) return;
+      fail("the checkpoint {} is of another model: '{}' {}; use another folder, and --warm_start "
+           "to take the weights that fit", place_, holding.name(), how);
+    };
+    for (const Holding &holding : holder_.all) {
+      if ((weightsOnly_ && !isOfModel(holding)) || usable.contains(holding.name())) continue;
+      const auto found = saved_.find(holding.name());
+      const auto fits = [&](const Saved &piece) {
+        return typeOf(*piece.holding) == typeOf(holding) && isGeoState(*piece.holding) == isGeoState(holding);
+      };
+      if (found != saved_.end() && std::ranges::all_of(found->second, fits)) {
+        usable.insert(saved_.extract(found));
+        continue;
+      }
+      refuse(holding, found == saved_.end() ? "is not in it"
+                                            : fmt::format("is {} there, but {} here",
+                                                          typeOf(*found->second[0].holding), typeOf(holding)));
+      fresh.insert(holding.name());
+    }
+    for (const auto &[name, pieces] : std::exchange(saved_, std::move(usable))) {
+      refuse(*pieces[0].holding, "is only there");
+      ignored_.insert(name);
+    }
+    if (saved_.empty() && !fresh.empty())
+      fail("the checkpoint {} has none of this model's variables, such as '{}'", place_, *fresh.begin());
+    const auto line = [](std::string_view title, const std::set<std::string> &names) {
+      if (names.empty()) return std::string();
+      return fmt::format("\n{}: {}", title, runtime::abridged(std::vector(names.begin(), names.end())));
+    };
+    return line("starting fresh", fresh) + (weightsOnly_ ? "" : line("not used", ignored_));
+  }
+
+  [[nodiscard]] bool isOwn(const Saved &piece) const { return authorOf(*piece.shard) == holder_.self; }
+  [[nodiscard]] bool readsForAll() const { return group_ == nullptr || group_->rank() == 0; }
+
+  const Tensor &variableOf(const Holding &holding) {
+    const Tensor &variable = runtime::variableIn(holder_.scopes[0], holding.local());
+    if (variable.numel() != holding.count() || variable.dtype() != runtime::toDType(holding.dtype()))
+      fail("variable '{}' has another type in the scope than in the program", holding.local());
+    return variable;
+  }
+
+  void read(const Saved &piece, std::int64_t first, Bytes part) {
+    files_.of(*piece.shard)
+        .read(piece.holding->local(), runtime::toDType(piece.holding->dtype()),
+              first - piece.holding->first(), part);
+  }
+
+  /// Fills `value` with the holding's part of the whole. The trainers' terms are summed, and any
+  /// other values of theirs that differ are averaged.
+  void assemble(const Holding &holding, const Tensor &value) {
+    std::vector<Saved> pieces = saved_.at(holding.name());
+    const auto isOfOtherKind = [&](const Saved &piece) { return piece.shard->server() != holder_.self.server; };
+    if (!std::ranges::all_of(pieces, isOfOtherKind)) std::erase_if(pieces, isOfOtherKind);
+    if (pieces[0].shard->server()) return assembleBlocks(holding, pieces, value);
+
+    read(pieces[0], holding.first(), value.bytes());
+    const bool isTerm = pieces[0].holding->term();
+    if (value.dtype() != DType::Float32 || isSameJob_ || (pieces.size() == 1 && !isTerm)) return;
+    if (weightsOnly_ && holding.kind() == Holding::BUFFER) return;
+    const auto copies = static_cast<double>(devices_);
+    const double divisor = isTerm ? (manifest_.async() ? trainers_ : 1) : copies;
+    const std::span<float> total = value.values<float>();
+    for (float &element : total)
+      element = static_cast<float>(element * (copies + 1 - std::ssize(pieces)) / divisor);
+    std::vector<float> other(total.size());
+    for (const Saved &piece : std::span(pieces).subspan(1)) {
+      read(piece, holding.first(), bytesOf(other));
+      for (std::size_t i = 0; i < other.size(); ++i) total[i] += static_cast<float>(other[i] / divisor);
+    }
+  }
+
+  void assembleBlocks(const Holding &holding, std::vector<Saved> &pieces, const Tensor &value) {
+    std::ranges::stable_partition(pieces, [&](const Saved &piece) { return isOwn(piece); });
+    const std::size_t size = size_of(value.dtype());
+    const std::int64_t end = holding.first() + holding.count();
+    const auto endOf = [](const Saved &piece) { return piece.holding->first() + piece.holding->count(); };
+    for (std::int64_t next = holding.first(); next < end;) {
+      const auto piece = std::ranges::find_if(pieces, [&](const Saved &each) {
+        return each.holding->first() <= next && next < endOf(each);
+      });
+      if (piece == pieces.end()) fail("the checkpoint {} lacks a part of '{}'", place_, holding.name());
+      const std::int64_t count = std::min(end, endOf(*piece)) - next;
+      read(*piece, next, value.bytes().subspan((next - holding.first()) * size, count * size));
+      next += count;
+    }
+  }
+
+  void loadOnDevices(const Holding &holding) {
+    const Tensor &first = variableOf(holding);
+    if (readsForAll()) assemble(holding, first);
+    group_->broadcast(first.bytes());
+    const std::optional<Tensor> ofFirst = ownValue(holding, 0);
+    for (int device = 1; device < std::ssize(holder_.scopes); ++device) {
+      const std::optional<Tensor> own = ownValue(holding, device);
+      const Tensor *present = holder_.scopes[device].find_var(holding.local());
+      const bool follows = present == nullptr || present->bytes().data() == first.bytes().data();
+      if (follows && !own && !ofFirst && !holding.term()) continue;
+      holder_.scopes[device].var(holding.local(), first.dtype(), first.shape()) = own ? *own : first.clone();
+    }
+    if (ofFirst) std::ranges::copy(ofFirst->bytes(), first.bytes().begin());
+  }
+
+  /// A device's value, if it is not the common one.
+  std::optional<Tensor> ownValue(const Holding &holding, int device) {
+    const auto zeros = [&] { return Tensor(variableOf(holding).dtype(), variableOf(holding).shape()); };
+    if (!isSameJob_) {
+      const bool takesSum = device == 0 && (readsForAll() || holder_.job.has_async());
+      return holding.term() && !takesSum ? std::optional(zeros()) : std::nullopt;
+    }
+    for (const Saved &piece : std::span(saved_.at(holding.name())).subspan(1)) {
+      if (!isOwn(piece) || piece.device != device) continue;
+      const Tensor value = zeros();
+      read(piece, 0, value.bytes());
+      return value;
+    }
+    return std::nullopt;
+  }
+
+  /// Reads for this process, or has the first trainer read for all.
+  template <typename T>
+  std::vector<T> readTable(const Saved &piece, const std::string &name, std::int64_t first, std::int64_t count) {
+    std::vector<T> values(count);
+    const bool isPrivate = isGeoState(*piece.holding);
+    constexpr DType kType = dtype_of<std::conditional_t<std::is_same_v<T, char>, bool, T>>();
+    if (isPrivate || readsForAll()) files_.of(*piece.shard).read(name, kType, first, bytesOf(values));
+    if (!isPrivate && group_ != nullptr) group_->broadcast(bytesOf(values));
+    return values;
+  }
+
+  void loadTable(const std::vector<const Holding *> &columns) {
+    const Holding &own = *columns[0];
+    runtime::HashTable &table = runtime::ownRowsIn(holder_.scopes[0], own.table());
+    table.clear();
+    std::int64_t held = 0;
+    for (const Saved &piece : saved_.at(own.name())) {
+      const bool isCutAlike = piece.holding->parts() == own.parts();
+      if (isGeoState(own) ? !isOwn(piece) : isCutAlike && piece.holding->part() != own.part()) continue;
+      held += loadRows(piece, columns, table);
+      if (!weightsOnly_ && !isGeoState(own)) table.adopt(usageOf(piece, own, isCutAlike));
+    }
+    if (table.size() < held) {
+      fail("the checkpoint {} has {} rows of '{}' for this process, but only {} fit its max_bytes",
+           place_, held, own.table(), table.size());
+    }
+  }
+
+  /// Returns how many of the piece's rows are this process's.
+  std::int64_t loadRows(const Saved &piece, const std::vector<const Holding *> &columns,
+                        runtime::HashTable &table) {
+    const Holding &own = *columns[0];
+    const std::int64_t width = table.width();
+    const std::int64_t page = kPageElements / width + 1;
+    std::int64_t held = 0;
+    for (std::int64_t first = 0; first < piece.holding->count(); first += page) {
+      const std::int64_t count = std::min(page, piece.holding->count() - first);
+      auto ids = readTable<std::int64_t>(piece, own.table() + plan::kIdsSuffix, first, count);
+      std::ranges::replace_if(ids, [&](std::int64_t id) { return !hasRow(own, id); }, runtime::kNoId);
+      held += count - std::ranges::count(ids, runtime::kNoId);
+      std::list<std::vector<float>> values;
+      std::vector<runtime::RowStore::Write> writes;
+      // Geo's rows catch up with the servers' when they are next used.
+      if (isGeoState(own)) writes.push_back({{}, values.emplace_back(count * width)});
+      for (const Holding *column : columns) {
+        values.push_back(readTable<float>(piece, column->name(), first * width, count * width));
+        writes.push_back({column->local(), values.back()});
+      }
+      table.write(ids, writes, /*counts=*/false);
+    }
+    return held;
+  }
+
+  runtime::HashTable::Usage usageOf(const Saved &piece, const Holding &own, bool isCutAlike) {
+    const std::string name = own.table() + kWaitingSuffix;
+    std::vector<std::int64_t> size(1);
+    if (readsForAll()) {
+      const auto &entries = files_.of(*piece.shard).entries();
+      if (entries.contains(name)) size[0] = (entries.at(name).end - entries.at(name).begin) / 8;
+    }
+    if (group_ != nullptr) group_->broadcast(bytesOf(size));
+    const auto waiting = readTable<std::int64_t>(piece, name, 0, size[0]);
+    runtime::HashTable::Usage usage;
+    for (std::size_t i = 0; i + 1 < waiting.size(); i += 2) {
+      if (hasRow(own, waiting[i])) usage.waiting.insert(usage.waiting.end(), {waiting[i], waiting[i + 1]});
+    }
+    if (!isCutAlike) return usage;
+    const auto recent = readTable<char>(piece, own.table() + kRecentSuffix, 0, piece.holding->count());
+    usage.isRecent.assign(recent.begin(), recent.end());
+    usage.hand = readTable<std::int64_t>(piece, own.table() + kHandSuffix, 0, 1)[0];
+    return usage;
+  }
+
+  const Manifest &manifest_;
+  std::string place_;
+  Files files_;
+  Holder &holder_;
+  runtime::Group *group_;
+  bool weightsOnly_;
+  bool isSameJob_;  ///< Then each device gets back exactly what it had.
+  int trainers_ = 0;
+  int devices_ = 0;  ///< Of all those.
+  std::map<std::string, std::vector<Saved>> saved_;
+  std::set<std::string> ignored_;
+};
+
+}  // namespace
+
+std::string restore(const Manifest &manifest, Store &store, Holder &holder, runtime::Group *group,
+                    bool weightsOnly) {
+  return Loader(manifest, store, holder, group, weightsOnly).run();
+}
+
+}  // namespace fleet::checkpoint

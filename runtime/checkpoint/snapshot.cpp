@@ -1,0 +1,145 @@
+#include "runtime/checkpoint/snapshot.h"
+
+#include <unistd.h>
+
+#include <climits>
+
+#include "runtime/checkpoint/checksum.h"
+#include "runtime/server/geo_table.h"
+#include "runtime/tables/steps.h"
+
+namespace fleet::checkpoint {
+namespace {
+
+constexpr std::size_t kPageBytes = std::size_t{4} << 20;
+
+std::string hashOf(const Tensor &tensor) {
+  return fmt::format("{:016x}", XXH3_64bits(tensor.bytes().data(), tensor.bytes().size()));
+}
+
+bool areFinite(std::span<const std::byte> floats) {
+  constexpr std::uint32_t kExponent = 0x7f800000;
+  std::uint32_t bad = 0;
+  for (const std::uint32_t bits :
+       std::span(reinterpret_cast<const std::uint32_t *>(floats.data()), floats.size() / 4))
+    bad |= (bits & kExponent) == kExponent ? 1 : 0;
+  return bad == 0;
+}
+
+StreamedTensor fieldOf(const std::shared_ptr<runtime::FrozenRows> &rows, std::string name, DType dtype,
+                       std::size_t offset, std::int64_t width) {
+  return {std::move(name), dtype, {rows->size(), width}, [=](const ByteSink &sink) {
+            rows->stream(offset, width * size_of(dtype), sink);
+          }};
+}
+
+}  // namespace
+
+Snapshot::Snapshot(Holder &holder, runtime::Cluster &cluster) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  shard_.set_host(host.data());
+  shard_.set_server(holder.self.server);
+  shard_.set_index(holder.self.index);
+  shard_.set_devices(static_cast<int>(holder.scopes.size()));
+  addVariables(holder, cluster);
+  addTables(holder);
+}
+
+void Snapshot::add(const plan::Holding &holding, int device, StreamedTensor tensor) {
+  Piece &piece = *shard_.add_pieces();
+  *piece.mutable_holding() = holding;
+  piece.mutable_holding()->set_local(tensor.name);
+  if (isHashed(holding)) piece.mutable_holding()->set_count(tensor.shape[0]);
+  piece.set_device(device);
+  if (holding.kind() == plan::Holding::PARAMETER) {
+    tensor.write = [write = std::move(tensor.write), name = holding.name()](const ByteSink &sink) {
+      write([&](std::span<const std::byte> part) {
+        if (!areFinite(part)) fail("parameter '{}' is not finite", name);
+        sink(part);
+      });
+    };
+  }
+  tensors_.push_back(std::move(tensor));
+}
+
+void Snapshot::addVariables(Holder &holder, runtime::Cluster &cluster) {
+  std::vector<const plan::Holding *> held;
+  for (const plan::Holding &holding : holder.all) {
+    if (holder.holds(holding) && !isHashed(holding)) held.push_back(&holding);
+  }
+  const bool hasTwins = !holder.self.server && holder.job.trainers() * holder.scopes.size() > 1;
+  const auto firstOf = [&](const plan::Holding *holding) -> const Tensor & {
+    return runtime::variableIn(holder.scopes[0], holding->local());
+  };
+  std::string own;
+  for (const plan::Holding *holding : held) own += hasTwins ? hashOf(firstOf(holding)) : "";
+  std::string base;
+  if (!holder.self.server) {
+    runtime::Share first = cluster.share("checkpoint/hashes", runtime::Audience::Trainers, own)[0];
+    shard_.set_is_base(first.from == holder.self);
+    base = std::move(first.value);
+  }
+
+  const std::size_t length = held.empty() ? 0 : own.size() / held.size();
+  for (std::size_t index = 0; index < held.size(); ++index) {
+    const plan::Holding &holding = *held[index];
+    const std::string_view common = std::string_view(base).substr(index * length, length);
+    const std::string_view first = std::string_view(own).substr(index * length, length);
+    if (shard_.server() || shard_.is_base() || first != common)
+      add(holding, 0, streamed(holding.local(), firstOf(&holding).clone()));
+    for (int device = 1; device < std::ssize(holder.scopes); ++device) {
+      // A device that has yet to take a step will start from the first one's value, or a term of 0.
+      const Tensor *found = holder.scopes[device].find_var(holding.local());
+      Tensor value = found != nullptr ? *found : firstOf(&holding);
+      if (found == nullptr && holding.term()) value = Tensor(value.dtype(), value.shape());
+      if (hashOf(value) != common)
+        add(holding, device, streamed(fmt::format("{}@{}", holding.local(), device), value.clone()));
+    }
+  }
+}
+
+void Snapshot::addTables(Holder &holder) {
+  std::map<std::string, std::shared_ptr<runtime::FrozenRows>> frozen;
+  for (const plan::Holding &column : holder.all) {
+    if (!holder.holds(column) || !isHashed(column)) continue;
+    if (!isGeoState(column) && !shard_.server() && !shard_.is_base()) continue;
+    runtime::HashTable &table = runtime::ownRowsIn(holder.scopes[0], column.table());
+    std::shared_ptr<runtime::FrozenRows> &rows = frozen[column.table()];
+    if (!rows) {
+      const auto [now, usage] = table.freeze();
+      rows = now;
+      const std::string &name = column.table();
+      const std::vector hand = {static_cast<std::int64_t>(usage.hand)};
+      tensors_.insert(
+          tensors_.end(),
+          {fieldOf(rows, name + plan::kIdsSuffix, DType::Int64, 0, 1),
+           streamed(name + kWaitingSuffix, Tensor({std::ssize(usage.waiting) / 2, 2}, usage.waiting)),
+           streamed(name + kRecentSuffix, Tensor({rows->size()}, usage.isRecent)),
+           streamed(name + kHandSuffix, Tensor({}, hand))});
+    }
+    add(column, 0,
+        fieldOf(rows, column.name(), DType::Float32, table.offsetOf(column.local()), table.width()));
+  }
+}
+
+Shard Snapshot::write(Store &store, std::int64_t step, const std::function<void()> &watch) && {
+  if (tensors_.empty()) return shard_;
+  Checksum checksum;
+  store.write(step, fileOf(shard_), [&](const ByteSink &sink) {
+    streamSafetensors(fileOf(shard_), std::move(tensors_), [&](std::span<const std::byte> rest) {
+      while (!rest.empty()) {
+        watch();
+        const std::span page = rest.first(std::min(rest.size(), kPageBytes));
+        checksum.add(page);
+        sink(page);
+        rest = rest.subspan(page.size());
+      }
+    });
+  });
+  shard_.set_bytes(checksum.bytes());
+  shard_.set_checksum(checksum.value());
+  return shard_;
+}
+
+}  // namespace fleet::checkpoint

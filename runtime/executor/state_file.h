@@ -1,0 +1,26 @@
+#pragma once
+
+// The safetensors files that go with a saved model: its optimizer's state, and deltas.
+
+#include <filesystem>
+
+#include "runtime/executor/whole_state.h"
+
+namespace fleet::runtime {
+
+constexpr const char *kOptimizerFile = "optimizer.safetensors";
+
+/// All state but the sums of an unfinished window of gradient merge.
+void saveOptimizer(const std::filesystem::path &file, WholeState &state);
+
+/// Runs `save`, and makes the embeddings' rows those from which the next delta counts.
+void exportWhole(WholeState &state, const std::function<void()> &save);
+/// Writes the model with only the rows that have changed since the last export, to the first free
+/// name `delta-NNNNNN.safetensors` after all such in the folder.
+void exportDelta(const std::filesystem::path &folder, WholeState &state);
+
+/// Loads a model or a delta, or `isState`, the optimizer's state. Nothing changes if a shape does not
+/// fit. What the file lacks keeps its value, with a warning.
+void loadWhole(const std::filesystem::path &file, WholeState &state, bool isState);
+
+}  // namespace fleet::runtime
