@@ -1,5 +1,6 @@
 #include "runtime/distributed/channel.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -11,8 +12,7 @@ namespace {
 constexpr std::size_t kHeadSize = 1 + sizeof(std::uint64_t);
 static_assert(kHeadSize + Channel::kPieceSize <= Connection::kMaxFrameSize);
 
-/// What keeping a piece costs beyond its bytes.
-constexpr std::size_t kOverhead = 256;
+constexpr std::size_t kOverhead = Connection::kOverhead;
 
 /// A receipt goes out at once for this many bytes, so that the peer can free them.
 constexpr std::size_t kMaxOwed = std::size_t{4} << 20;
@@ -97,8 +97,10 @@ bool Channel::account(Kind kind, std::uint64_t confirmed, std::size_t size) {
   const std::scoped_lock lock(mutex_);
   confirm(confirmed);
   if (kind == Kind::Receipt || closing_) return false;
-  // The peer's receipts may lag by what it is allowed to owe, and by what is on its way.
-  if (maxBacklog_ && backlog_ > *maxBacklog_ + (4 * kMaxOwed)) {
+  // A peer could confirm pieces that it has not read.
+  const std::size_t untaken = std::max(backlog_, connection_ ? connection_->queued() : 0);
+  // Its receipts may lag by what it is allowed to owe, and by what is on its way.
+  if (maxBacklog_ && untaken > *maxBacklog_ + (4 * kMaxOwed)) {
     fail("the answers that it has not taken exceed FLEET_MAX_MESSAGE_MB={}", *maxBacklog_ >> 20);
   }
   ++received_;

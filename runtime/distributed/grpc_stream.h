@@ -43,14 +43,21 @@ class GrpcStream final : public Connection {
   void write(std::string head, Slice body) override {
     const std::scoped_lock lock(mutex_);
     if (closed_) return;
+    queued_ += head.size() + body.bytes.size() + kOverhead;
     queue_.emplace_back(std::move(head), std::move(body));
     if (!writing_) writeNext();
+  }
+
+  [[nodiscard]] std::size_t queued() override {
+    const std::scoped_lock lock(mutex_);
+    return queued_;
   }
 
   void close() override {
     const std::scoped_lock lock(mutex_);
     if (std::exchange(closed_, true)) return;
     queue_.clear();
+    queued_ = 0;
     call_->cancel();
   }
 
@@ -84,6 +91,7 @@ class GrpcStream final : public Connection {
     writing_ = !queue_.empty();
     if (!writing_) return;
     auto &[head, body] = queue_.front();
+    queued_ -= head.size() + body.bytes.size() + kOverhead;
     std::array<grpc::Slice, 2> slices = {grpc::Slice(head)};
     if (!body.bytes.empty()) {
       // gRPC only reads the bytes, and shares their ownership until it has sent them.
@@ -125,6 +133,7 @@ class GrpcStream final : public Connection {
   std::mutex mutex_;
   std::unique_ptr<Call> call_;
   std::deque<std::pair<std::string, Slice>> queue_;
+  std::size_t queued_ = 0;
   bool reading_ = false;
   bool writing_ = true;
   bool closed_ = false;

@@ -3,6 +3,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -26,6 +27,9 @@ constexpr int kFirstRetryMs = 100;
 constexpr int kLongestRetryMs = 250;
 constexpr std::chrono::milliseconds kClosePatience{250};
 constexpr std::chrono::seconds kShutdownPatience{1};
+
+/// gRPC drops connections to keep what a listener has read, but not handed over, below this.
+constexpr std::size_t kMaxBuffered = std::size_t{1} << 30;
 
 const char *methodOf(Service service) {
   return service == Service::Control ? "/fleet.wire.Job/Control" : "/fleet.wire.Job/Messages";
@@ -103,6 +107,9 @@ class Network::Loop {
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.SetMaxReceiveMessageSize(Connection::kMaxFrameSize);
+    // gRPC checks that size only once it holds the whole frame, and before it inflates it.
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMaxBuffered));
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
     builder.AddListeningPort(endpoint->str(), serverCredentials(tls));
     builder.RegisterAsyncGenericService(&service_);
     std::unique_ptr<grpc::ServerCompletionQueue> queue = builder.AddCompletionQueue();

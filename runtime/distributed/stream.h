@@ -62,6 +62,8 @@ class Connection {
  public:
   /// The largest frame that a connection carries.
   static constexpr std::size_t kMaxFrameSize = (std::size_t{1} << 20) + 64;
+  /// What keeping a frame costs beyond its bytes.
+  static constexpr std::size_t kOverhead = 256;
 
   struct Handler {
     /// An exception from this closes the connection.
@@ -74,6 +76,9 @@ class Connection {
 
   /// Queues a frame of `head` and then `body`. Does nothing once the connection is closed.
   virtual void write(std::string head, Slice body = {}) = 0;
+
+  /// What the frames cost that have yet to go out.
+  [[nodiscard]] virtual std::size_t queued() = 0;
 
   /// Ends the connection in both directions and drops what is queued.
   virtual void close() = 0;

@@ -132,7 +132,10 @@ class Switchboard::Caller : public std::enable_shared_from_this<Caller> {
 class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
  public:
   Guest(Switchboard &board, Service service, std::shared_ptr<Connection> opened)
-      : connection(std::move(opened)), board_(board), transcript_{.service = service} {}
+      : connection(std::move(opened)),
+        board_(board),
+        number_(++board.answered_),
+        transcript_{.service = service} {}
 
   void onFrame(Frame &frame) {
     if (channel) return channel->receive(frame);
@@ -190,7 +193,10 @@ class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
     } catch (const Error &error) {
       return refuse(error.what());
     }
-    if (!channel) return connection->write(failureNotice("unknown stream").SerializeAsString());
+    if (!channel) {
+      refused_ = true;
+      return connection->write(failureNotice("unknown stream").SerializeAsString());
+    }
 
     board_.guests_[claim.stream()] = shared_from_this();
     board_.strangers_.remove(shared_from_this());
@@ -208,7 +214,8 @@ class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
     if (const auto known = board_.guests_.find(claim.stream()); known != board_.guests_.end()) {
       const Guest &last = *known->second;
       const bool isSame = last.peer_ == peer_ && last.transcript_.service == transcript_.service;
-      return isSame && !last.channel->hasEnded() ? last.channel : nullptr;
+      // The proof of a connection that its caller has given up can arrive after that of the next.
+      return isSame && last.number_ < number_ && !last.channel->hasEnded() ? last.channel : nullptr;
     }
     if (claim.resumes()) return nullptr;
 
@@ -234,6 +241,7 @@ class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
   [[nodiscard]] ProcessId self() const { return board_.options_.self; }
 
   Switchboard &board_;
+  std::uint64_t number_;
   Transcript transcript_;
   ProcessId peer_;
   bool refused_ = false;

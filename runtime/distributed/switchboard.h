@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <map>
@@ -74,6 +75,7 @@ class Switchboard {
   std::list<std::shared_ptr<Guest>> strangers_;
   std::map<std::string, std::shared_ptr<Guest>> guests_;  ///< By the names of their streams.
   std::optional<std::string> refusal_;
+  std::uint64_t answered_ = 0;
   int warnings_ = 0;
 };
 
