@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <fstream>
 #include <thread>
 
 #include "fleet/error.h"
@@ -12,13 +13,6 @@ namespace {
 using testing::Each;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-void send(Cluster &cluster, int peer, std::string_view tag, const std::vector<std::string> &parts) {
-  std::vector<std::span<const std::byte>> spans;
-  spans.reserve(parts.size());
-  for (const std::string &part : parts) spans.push_back(bytesOf(part));
-  cluster.send(peer, tag, spans);
-}
 
 void checkSum(Group &group) {
   std::vector<float> values = {1, static_cast<float>(group.rank())};
@@ -51,7 +45,7 @@ TEST(Cluster, MessagesArriveWholeAndInOrder) {
     // Everyone sends everything before anyone receives.
     for (int peer = 0; peer < 2; ++peer) {
       for (const auto &parts : partsOf((10 * role.worker_index()) + peer)) {
-        send(cluster, peer, std::to_string(parts.size()), parts);
+        sendParts(cluster, peer, std::to_string(parts.size()), parts);
       }
     }
     Message message;
@@ -70,7 +64,7 @@ TEST(Cluster, MessagesOutliveTheirSender) {
   for (const bool serverSends : {false, true}) {
     const auto body = [&](Cluster &cluster, const RoleMaker &role) {
       if (role.is_server() == serverSends) {
-        send(cluster, 0, "last", {pattern(1, 5'000'000)});
+        sendParts(cluster, 0, "last", {pattern(1, 5'000'000)});
         return;
       }
       Message message;
@@ -85,16 +79,24 @@ TEST(Cluster, MessagesOutliveTheirSender) {
   }
 }
 
-TEST_P(Groups, ASlowPeerIsAwaited) {
+TEST_P(Groups, ASlowPeerIsAwaitedAndLogged) {
   TestJob job(0, 3, GetParam());
   for (TestJob::Member &member : job.members) {
     member.options.silenceTimeout = std::chrono::seconds(2);
   }
   const auto body = [](Cluster &cluster, const RoleMaker &role) {
-    if (role.worker_index() == 1) std::this_thread::sleep_for(std::chrono::seconds(3));
+    // The second line comes after twice the timeout.
+    const std::string line = "trainer 0 is waiting for trainer 1, which is alive but has been busy";
+    for (std::string log; role.worker_index() == 1 && log.find(line) == log.rfind(line);) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      cluster.check();
+      std::getline(std::ifstream("/proc/self/fd/2"), log, '\0');
+    }
     checkSum(cluster.group());
   };
+  testing::internal::CaptureStderr();
   EXPECT_THAT(job.run(body), Each(""));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("alive but has been busy for "));
 }
 
 TEST_P(Groups, TheHostOutlastsItsPeers) {

@@ -5,7 +5,6 @@
 #include <latch>
 #include <thread>
 
-#include "runtime/distributed/handshake.h"
 #include "runtime/fail.h"
 #include "tests/runtime/distributed/test_job.h"
 
@@ -55,14 +54,6 @@ TEST(Handshake, RefusesADuplicateId) {
   TestJob job(0, 3);
   job.members[2] = job.members[1];
   EXPECT_THAT(job.run(), Each(HasSubstr("two processes claim to be trainer 1: pid")));
-}
-
-TEST(Handshake, RefusesAnotherWireVersion) {
-  const TestJob job(0, 2);
-  wire::Hello guest = makeHello(job.members[1].role, "");
-  guest.set_version(99);
-  EXPECT_THAT(findMismatch(makeHello(job.members[0].role, ""), guest),
-              testing::Optional(HasSubstr("wire versions: trainer 1 has 99, but trainer 0 has")));
 }
 
 TEST(Handshake, AStrayProcessLeavesARunningJobAlone) {

@@ -7,12 +7,21 @@
 #include <thread>
 
 #include "runtime/fail.h"
+#include "tests/runtime/distributed/test_bytes.h"
 
 namespace fleet::runtime {
 
 void PrintTo(Transport transport, std::ostream *out) {
   constexpr std::array kNames = {"None", "SharedMemory", "Gloo", "Hierarchical"};
   *out << kNames.at(static_cast<std::size_t>(transport));
+}
+
+void sendParts(Cluster &cluster, int peer, std::string_view tag,
+               const std::vector<std::string> &parts) {
+  std::vector<std::span<const std::byte>> spans;
+  spans.reserve(parts.size());
+  for (const std::string &part : parts) spans.push_back(bytesOf(part));
+  cluster.send(peer, tag, spans);
 }
 
 TestJob::TestJob(int servers, int trainers, Transport transport) {

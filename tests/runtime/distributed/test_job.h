@@ -16,6 +16,9 @@ inline constexpr std::array kTransports = {Transport::SharedMemory, Transport::G
 /// Names a transport in the names and messages of tests.
 void PrintTo(Transport transport, std::ostream *out);
 
+void sendParts(Cluster &cluster, int peer, std::string_view tag,
+               const std::vector<std::string> &parts);
+
 /// Loopback endpoints that stay reserved, and jobs that run on them as threads.
 class TestJob {
  public:
