@@ -1,8 +1,10 @@
 """Jobs across three network namespaces, each with a folder of its own, and what befalls them."""
 
 import os
+import re
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from hosts import expect_all, launch, listing, network
 
 PORT = 6174
 MLP = Path(harness.__file__).with_name("mlp.mlir")
+CALLER = Path(__file__).with_name("caller.py")
 FOR_EVER = 10**7
 SYNCHRONOUS = {"all-reduce": [], "sync": [], "hybrid": ["--hybrid"]}
 ASYNCHRONOUS = {mode: ["--sync_mode", mode] for mode in ("half_async", "async", "geo")}
@@ -165,7 +168,7 @@ def test_a_cut_that_the_control_host_does_not_see_ends_the_job(net, mode):
     launchers = launch(net.hosts, *job(net, mode, FOR_EVER), FLEET_SILENCE_TIMEOUT="3")
     await_steps(net, mode)
     net.cut(*net.hosts[1:])
-    expect_all(launchers, 1, "has no connection to")
+    expect_all(launchers, 1, "the job is stuck", "trainer 2 waits for")
 
 
 @pytest.mark.parametrize("mode", ["all-reduce", "sync"])
@@ -233,6 +236,24 @@ def test_a_blank_server_cannot_replace_a_dead_one(net, mode, dead):
     blank.expect(1, "error: ")
 
 
+@pytest.mark.parametrize("mode", ["all-reduce", "sync"])
+def test_lists_in_different_orders_are_refused_without_a_launcher(net, mode, monkeypatch):
+    # fleetrun sorts them: see tests/tools/test_hosts.py.
+    def disordered(net, name, index, mode):
+        variables = role(net, name, index, mode)
+        if index == 2:
+            first, *others = variables["PADDLE_TRAINER_ENDPOINTS"].split(",")
+            variables["PADDLE_TRAINER_ENDPOINTS"] = ",".join([first, *reversed(others)])
+            if mode == "sync":
+                variables["PADDLE_PSERVERS_IP_PORT_LIST"] = listing(net.hosts[1::-1], PORT)
+        return variables
+
+    monkeypatch.setenv("FLEET_START_TIMEOUT", "10")
+    processes = start_by_hand(net, mode, 5, disordered)
+    expect_all(processes, 1, "error: ")
+    processes[-1].expect(1, "the processes disagree on the endpoints")
+
+
 def test_a_launcher_keeps_its_servers_after_its_workers_finish(net):
     # The others outlast the grace that a launcher of a whole job would give its servers.
     script = '[ "$PADDLE_TRAINER_ID" = 0 ] && exit; until [ -e ../end ]; do sleep 0.1; done'
@@ -287,6 +308,43 @@ def test_a_trainer_with_an_earlier_token_cannot_take_a_place(net):
     launchers = launch(net.hosts[:2], *job(net, "sync", 5))
     stray.expect(1, "FLEET_JOB_TOKEN")
     expect_all(launchers + launch(net.hosts[2:], *job(net, "sync", 5)), 0)
+    assert_equals_one_process(net, "sync", 5)
+
+
+def call_server(net, *arguments):
+    """Runs caller.py from the last host against server 0."""
+    wait_for(lambda: listing(net.hosts[:1], PORT) in net.hosts[0].listeners())
+    return net.hosts[2].start(sys.executable, CALLER, net.hosts[0].address, PORT, *arguments)
+
+
+def test_another_wire_version_is_refused(net):
+    launchers = launch(net.hosts[:2], *job(net, "sync", 5))
+    reason = "different wire versions: trainer 2 has 2, but server 0 has"
+    call_server(net, "hello", 2).expect(0, reason)
+    expect_all(launchers + launch(net.hosts[2:], *job(net, "sync", 5)), 0)
+    assert reason in read(f"{net.hosts[0].address}/log/serverlog.0")
+    assert_equals_one_process(net, "sync", 5)
+
+
+def test_a_huge_frame_from_a_stranger_is_not_held(net):
+    launchers = launch(net.hosts[:2], *job(net, "sync", 5))
+    call_server(net, "frame", 3 << 30).expect(0, "cut short")
+    (server,) = trainers_on(net.hosts[0])
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", read(f"/proc/{server}/status"))[1]) < 3 << 19
+    expect_all(launchers + launch(net.hosts[2:], *job(net, "sync", 5)), 0)
+
+
+def test_a_job_with_tls(net, monkeypatch):
+    names = ",".join(f"IP:{host.address}" for host in net.hosts)
+    request = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=job -keyout key.pem -out cert.pem"
+    )
+    subprocess.run([*request.split(), "-addext", f"subjectAltName={names}"], check=True)
+    for name, file in {"CERT": "cert.pem", "KEY": "key.pem", "CA": "cert.pem"}.items():
+        monkeypatch.setenv(f"FLEET_TLS_{name}", str(Path(file).resolve()))
+    launchers = launch(net.hosts, *job(net, "sync", 5))
+    expect_all(launchers, 0)
+    assert "Gloo, which TLS does not cover" in read(launchers[1].log)
     assert_equals_one_process(net, "sync", 5)
 
 
