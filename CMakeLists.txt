@@ -3,6 +3,7 @@ project(Fleet VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FLEET_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FLEET_WERROR "Treat compiler warnings as errors" OFF)
+set(FLEET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)

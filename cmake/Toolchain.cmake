@@ -18,6 +18,12 @@ if(FLEET_WERROR)
   add_compile_options(-Werror)
 endif()
 
+if(FLEET_SANITIZE)
+  add_compile_options(-fsanitize=${FLEET_SANITIZE} -fno-sanitize-recover=all -g1
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FLEET_SANITIZE})
+endif()
+
 find_program(FLEET_CCACHE ccache)
 if(FLEET_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER

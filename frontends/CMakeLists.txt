@@ -1,6 +1,7 @@
 fleet_library(fleet
-  SOURCES block.cpp dataset_pass.cpp executor.cpp file_dataset.cpp fleet.cpp graph.cpp member.cpp
-          optimizer.cpp program.cpp strategy.cpp transpiler.cpp
+  SOURCES block.cpp checkpoints.cpp dataset_pass.cpp executor.cpp file_dataset.cpp fleet.cpp
+          graph.cpp inference_model.cpp member.cpp optimizer.cpp program.cpp saving.cpp strategy.cpp
+          transpiler.cpp
           layers/ctc.cpp layers/detection.cpp layers/recurrent.cpp layers/search.cpp
           layers/initializer.cpp layers/layer.cpp layers/loss.cpp layers/math.cpp
           layers/network.cpp layers/sparse.cpp layers/tensor.cpp

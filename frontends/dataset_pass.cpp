@@ -6,6 +6,7 @@
 
 #include "frontends/dataset_state.h"
 #include "frontends/member.h"
+#include "runtime/executor/loss_watch.h"
 #include "runtime/fail.h"
 
 namespace fleet {
@@ -87,6 +88,12 @@ class Pass {
     if (titles_.size() != entry.fetches.size())
       fail("fetch_info has {} names for the {} of fetch_list", titles_.size(),
            entry.fetches.size());
+
+    if (const auto loss =
+            trains ? graph_->source()->getAttrOfType<mlir::StringAttr>(ir::kLossAttr) : nullptr) {
+      lossFetch_ = static_cast<int>(llvm::find(entry.fetches, loss.str()) - entry.fetches.begin());
+      if (lossFetch_ == std::ssize(entry.fetches)) entry.fetches.push_back(loss.str());
+    }
 
     member_ = trains ? graph_->member.get() : nullptr;
     if (member_ != nullptr) member_->requireSameProgram(*graph_);
@@ -170,6 +177,7 @@ class Pass {
   }
 
   void work(Worker &worker, runtime::BatchSource &source) {
+    runtime::LossWatch losses;
     worker.batches[0].fill(source);
     for (; worker.batches.at(worker.steps % 2).rows() > 0 && !hasFailed_; ++worker.steps) {
       const Batch &batch = worker.batches.at(worker.steps % 2);
@@ -179,10 +187,12 @@ class Pass {
         member_->session().prefetch(worker.main, next.feeds());
       const Clock::time_point read = Clock::now();
       step(worker.main, batch);
+      if (lossFetch_) losses.add(worker.steps + 1, worker.main.first().fetchLater(*lossFetch_));
       worker.reading += read - start;
       worker.computing += Clock::now() - read;
       report(worker.main, batch.rows());
     }
+    losses.flush();
   }
 
   void step(Replicas &main, const Batch &batch) {
@@ -229,6 +239,7 @@ class Pass {
   DatasetState &dataset_;
   const PassOptions &options_;
   std::vector<std::string> titles_;
+  std::optional<int> lossFetch_;
   Member *member_ = nullptr;  ///< Null unless the steps are those of a job.
   std::deque<Replicas> copies_;
   std::deque<Worker> workers_;

@@ -7,7 +7,7 @@
 namespace fleet::frontend {
 
 /// An Executor's settings, and what it has compiled.
-class Engine {
+class Engine : public std::enable_shared_from_this<Engine> {
  public:
   Engine(CPUPlace place, ExecutorOptions options);
   Engine(CUDAPlace place, ExecutorOptions options);
@@ -15,6 +15,9 @@ class Engine {
   [[nodiscard]] bool isOnGpu() const { return gpu_.has_value(); }
   [[nodiscard]] const Scope &scope() const { return options_.scope; }
   [[nodiscard]] int threads() const;
+
+  /// Those of so many devices. Zero means all.
+  [[nodiscard]] const std::vector<Scope> &scopes(int devices);
 
   /// This process's part of the graph, whatever the entry's role says. It is compiled if it is new
   /// or the graph has changed. Zero `devices` means all.
@@ -32,6 +35,7 @@ class Engine {
 
   /// The variables of a program that is in no job which a job has left in the scope as tables.
   [[nodiscard]] std::vector<std::string> tablesFor(const Graph &graph, const passes::Entry &entry);
+  [[nodiscard]] int countOf(int devices);
   const std::shared_ptr<runtime::Devices> &devicesFor(int count);
 
   int threads_ = 0;
@@ -41,5 +45,8 @@ class Engine {
   std::map<int, std::shared_ptr<runtime::Devices>> devices_;  ///< By their number.
   std::vector<Compiled> compiled_;
 };
+
+/// The scope of each device on which the graph trains. Until it has run, that is the global one.
+[[nodiscard]] std::vector<Scope> scopesOf(const Graph &graph);
 
 }  // namespace fleet::frontend

@@ -42,13 +42,23 @@ std::vector<std::string> Engine::tablesFor(const Graph &graph, const passes::Ent
   return names;
 }
 
-runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, passes::Entry entry,
-                                   int devices) {
+int Engine::countOf(int devices) {
   if (devices == 0 && allDevices_ == 0) {
     allDevices_ = gpu_ ? static_cast<int>(runtime::selectedGpus().size())
                        : std::min(runtime::threadShare(currentRole()), runtime::kMostDevices);
   }
-  if (devices == 0) devices = allDevices_;
+  return devices == 0 ? allDevices_ : devices;
+}
+
+const std::vector<Scope> &Engine::scopes(int devices) {
+  return devicesFor(countOf(devices))->scopes();
+}
+
+runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, passes::Entry entry,
+                                   int devices) {
+  devices = countOf(devices);
+  if (!entry.test) graph->site->engine = weak_from_this();
+  if (!entry.test && entry.function != kStartup) graph->site->devices = devices;
   std::erase_if(compiled_, [](const Compiled &known) {
     const std::shared_ptr<Graph> source = known.graph.lock();
     return !source || source->revision() != known.revision;
@@ -62,7 +72,10 @@ runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, passes::
   }
 
   const RoleMaker role = graph->member ? graph->member->role() : RoleMaker();
-  passes::LoweringOptions lowering{.fuse = options_.fuse_ops, .tables = wanted.tables};
+  passes::LoweringOptions lowering{
+      .fuse = options_.fuse_ops,
+      .tables = wanted.tables,
+      .checkNanInf = options_.check_nan_inf && entry.function != kStartup};
   if (options_.convolutions != Convolutions::Auto) {
     lowering.generateConvolutions = options_.convolutions == Convolutions::Generated;
   }
@@ -72,6 +85,11 @@ runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, passes::
   wanted.replicas = std::make_unique<runtime::Replicas>(
       graph->onDevices(devices).compile(entry, lowering), devicesFor(devices), threads());
   return *compiled_.emplace_back(std::move(wanted)).replicas;
+}
+
+std::vector<Scope> scopesOf(const Graph &graph) {
+  const std::shared_ptr<Engine> engine = graph.site->engine.lock();
+  return engine ? engine->scopes(graph.site->devices) : std::vector{global_scope()};
 }
 
 }  // namespace frontend
@@ -152,7 +170,8 @@ CompiledProgram CompiledProgram::with_data_parallel(int places) const {
   parallel.places_ = places;
   // A trainer that never gets to a step must still take its empty ones on as many devices.
   const std::shared_ptr<frontend::Graph> &graph = frontend::Access::state(program_).graph;
-  if (graph && graph->member) graph->member->use(nullptr, parallel.places_);
+  if (graph && graph->member) graph->member->use(nullptr, places);
+  if (graph) graph->site->devices = places;
   return parallel;
 }
 

@@ -116,9 +116,13 @@ void InMemoryDataset::global_shuffle(std::optional<std::uint64_t> seed) {
   if (frontend::currentRole().worker_num() == 1) return local_shuffle(seed);
   DatasetState &state = Access::state(*this);
   runtime::Rows &rows = state.memory().rows;
-  frontend::meetTrainers("global_shuffle", [&](runtime::Group &trainers) {
+  frontend::Member &member = frontend::memberAs(Role::Worker, "global_shuffle");
+  const auto shuffle = [&](runtime::Group &trainers) {
     rows.shuffleAmong(trainers, seed.value_or(++state.shuffles));
-  });
+  };
+  if (member.session().meetDirectly(member.main(), shuffle)) return;
+  fmt::print(stderr, "warning: a trainer has been lost, so each shuffles only its own rows\n");
+  local_shuffle(seed);
 }
 
 }  // namespace fleet

@@ -31,21 +31,28 @@ const RoleMaker &role() {
   return *process().role;
 }
 
-const std::shared_ptr<frontend::Graph> &graph() {
+using frontend::jobGraph;
+using frontend::memberAs;
+
+}  // namespace
+
+const std::shared_ptr<frontend::Graph> &frontend::jobGraph() {
   if (!process().graph) fail("call distributed_optimizer(...).minimize() first");
   return process().graph;
 }
 
-frontend::Member &memberAs(Role expected, std::string_view call) {
-  graph();
-  if (process().member->role().is_server() != (expected == Role::Server)) {
+const std::shared_ptr<frontend::Member> &frontend::jobMember() {
+  std::ignore = jobGraph();
+  return process().member;
+}
+
+frontend::Member &frontend::memberAs(Role expected, std::string_view call) {
+  if (jobMember()->role().is_server() != (expected == Role::Server)) {
     fail("{}() is for {}s, and this process is not one", call,
          expected == Role::Server ? "server" : "trainer");
   }
-  return *process().member;
+  return *jobMember();
 }
-
-}  // namespace
 
 RoleMaker frontend::currentRole() { return process().role.value_or(RoleMaker()); }
 
@@ -79,7 +86,7 @@ DistributedOptimizer distributed_optimizer(Optimizer optimizer,
 }
 
 void DistributedOptimizer::minimize(const Variable &loss, Where where) const {
-  if (process().member && process().member->isActive()) {
+  if (process().member && process().graph->member && process().member->isActive()) {
     fail("this process is still in a job; call stop_worker() before starting another");
   }
   frontend::minimize(optimizer, loss, {strategy, {worker_num(), server_num()}}, where);
@@ -96,13 +103,13 @@ void DistributedOptimizer::minimize(const Variable &loss, Where where) const {
 
 Program startup_program() {
   const Program program;
-  frontend::Access::state(program).starts = {graph()};
+  frontend::Access::state(program).starts = {jobGraph()};
   return program;
 }
 
 Program main_program() {
   const Program program;
-  frontend::Access::state(program).graph = graph();
+  frontend::Access::state(program).graph = jobGraph();
   return program;
 }
 
@@ -120,12 +127,12 @@ void run_server() { memberAs(Role::Server, "run_server").serve(); }
 
 void init_worker() {
   frontend::Member &member = memberAs(Role::Worker, "init_worker");
-  if (graph()->member && process().waitsAtInit) member.join();
+  if (jobGraph()->member && process().waitsAtInit) member.join();
 }
 
 void stop_worker() {
   frontend::Member &member = memberAs(Role::Worker, "stop_worker");
-  if (graph()->member) member.stop();
+  if (jobGraph()->member) member.stop();
 }
 
 void barrier_worker() { frontend::meetTrainers("barrier_worker", {}); }
@@ -142,33 +149,6 @@ std::vector<std::filesystem::path> split_files(const std::vector<std::filesystem
   };
   if (is_server()) return {};
   return {firstOf(worker_index()), firstOf(worker_index() + 1)};
-}
-
-void save_persistables(const Executor &executor, const std::filesystem::path &dirname) {
-  frontend::Member &member = memberAs(Role::Worker, "save_persistables");
-  if (!is_first_worker()) return;
-  member.session().settle();
-  runtime::saveModel(dirname, frontend::Access::engine(executor)->scope(),
-                     graph()->modelVariables(0));
-}
-
-void load_persistables(const Executor &executor, const std::filesystem::path &model) {
-  const plan::Job &job = memberAs(Role::Worker, "load_persistables").session().job();
-  std::vector<std::string> names = graph()->modelVariables(worker_index());
-  for (const plan::Block &block : job.blocks()) std::erase(names, block.variable());
-  if (names.empty()) fail("the servers hold all of this model; give it to init_server()");
-  runtime::loadModel(model, frontend::Access::engine(executor)->scope(), names);
-}
-
-void init_from(const std::filesystem::path &model, const Executor &executor) {
-  if (is_server()) {
-    const plan::Job &job = memberAs(Role::Server, "init_from").session().job();
-    runtime::loadBlocks(model, global_scope(), job, server_index(), /*pretrained=*/true);
-    return;
-  }
-  const std::string summary = runtime::loadPretrained(
-      model, frontend::Access::engine(executor)->scope(), graph()->modelVariables(worker_index()));
-  if (is_first_worker()) fmt::print("{}\n", summary);
 }
 
 double metrics::auc(Auc own) {

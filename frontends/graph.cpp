@@ -70,6 +70,7 @@ std::shared_ptr<Graph> Graph::clone(bool forTest) const {
   if (!copy->forTest_) {
     copy->distribution_ = distribution_;
     copy->member = member;
+    copy->site = site;
   }
   return copy;
 }
@@ -257,8 +258,8 @@ Type elementType(mlir::MLIRContext *context, DType dtype) {
   return mlir::IntegerType::get(context, dtype == DType::Bool ? 1 : 8 * size_of(dtype));
 }
 
-DType dtypeOf(Value value) {
-  const Type element = denseType(value.getType()).getElementType();
+DType dtypeOf(Type type) {
+  const Type element = denseType(type).getElementType();
   if (element.isF32()) return DType::Float32;
   if (element.isInteger(1)) return DType::Bool;
   return element.isInteger(32) ? DType::Int32 : DType::Int64;

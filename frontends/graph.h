@@ -27,6 +27,12 @@ struct Distribution {
   passes::JobSize size;
 };
 
+/// Where a program and its copies train.
+struct Site {
+  std::weak_ptr<Engine> engine;
+  int devices = 1;  ///< Zero means all.
+};
+
 /// A main program and its startup, as the user built them. The passes work on copies, so layers
 /// can still be added after `minimize`.
 class Graph {
@@ -86,6 +92,7 @@ class Graph {
   Block *block = nullptr;
   /// This process's place in the job, after a distributed `minimize`.
   std::shared_ptr<Member> member;
+  std::shared_ptr<Site> site = std::make_shared<Site>();
 
  private:
   Graph(std::shared_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<ModuleOp> source);
@@ -127,7 +134,8 @@ struct Access {
 };
 
 [[nodiscard]] Type elementType(mlir::MLIRContext *context, DType dtype);
-[[nodiscard]] DType dtypeOf(Value value);
+[[nodiscard]] DType dtypeOf(Type type);
+[[nodiscard]] inline DType dtypeOf(Value value) { return dtypeOf(value.getType()); }
 
 /// Adds a `fleet.minimize` to the loss's program, and compiles nothing.
 void requestMinimize(const Optimizer &optimizer, const Variable &loss, const Where &where);

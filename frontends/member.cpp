@@ -64,8 +64,12 @@ void Member::step(Graph &graph, runtime::Replicas &main, std::span<const Tensor 
   if (isFirst) leaveJobAtExit();
 }
 
+runtime::Session::Main Member::main() {
+  return [this]() -> runtime::Replicas & { return prepare(kMain, devices_); };
+}
+
 void Member::meet(const std::function<void(runtime::Group &)> &together) {
-  session().meet([&]() -> runtime::Replicas & { return prepare(kMain, devices_); }, together);
+  session().meet(main(), together);
 }
 
 void Member::serve() {
@@ -77,7 +81,7 @@ void Member::serve() {
 }
 
 void Member::stop() {
-  session().drain([&]() -> runtime::Replicas & { return prepare(kMain, devices_); });
+  session().drain(main());
   session().finish();
 }
 

@@ -24,6 +24,8 @@ class Member {
   void step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds);
   /// Waits for all trainers, who then run `together`.
   void meet(const std::function<void(runtime::Group &)> &together = {});
+  /// For the steps that this trainer takes while it waits.
+  [[nodiscard]] runtime::Session::Main main();
   void serve();
   void stop();
   /// With status 0, stops the job if this process is in it. Any other status fails the job, unless
@@ -49,8 +51,13 @@ class Member {
 
 /// The role that `fleet::init` was given, or that of a process alone.
 [[nodiscard]] RoleMaker currentRole();
-/// Waits for the job's other trainers, if there are any, and runs `together` with them. `call` is
-/// the name of the user's call.
+/// The program of the last distributed `minimize`, and this process in its job. Both throw if there
+/// has been none.
+[[nodiscard]] const std::shared_ptr<Graph> &jobGraph();
+[[nodiscard]] const std::shared_ptr<Member> &jobMember();
+/// Throws also if the process has the other role. `call` is the name of the user's call.
+Member &memberAs(Role expected, std::string_view call);
+/// Waits for the job's other trainers, if there are any, and runs `together` with them.
 void meetTrainers(std::string_view call, const std::function<void(runtime::Group &)> &together);
 /// Makes the process's exit end its part in its job. Call it again whenever more libraries
 /// have come into use: their own exit handlers then run later.

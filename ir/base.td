@@ -62,6 +62,7 @@ def Fleet_Dialect : Dialect {
     | `fleet.measures` | More that testing reports. Each has a `name`, a `kind` and the names that it is computed `from` |
     | `fleet.count` | The name of the number of terms in the loss's mean, if those are not the samples |
     | `fleet.output` | The name of what the model predicts for each sample |
+    | `fleet.feeds`, `fleet.fetches` | The names of what a saved inference model takes and gives, in order |
     | `fleet.async` | The trainers do not wait for each other. `fleet-desynchronize` describes it |
     | `fleet.closing_step` | When all trainers have stopped, the job takes one more step, with no samples |
     | `fleet.hierarchical` | All-reduces sum inside each host first |

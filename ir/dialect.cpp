@@ -26,12 +26,16 @@ using ErrorEmitter = llvm::function_ref<mlir::InFlightDiagnostic()>;
 
 namespace {
 
+bool areTexts(Attribute attribute) {
+  const auto list = dyn_cast_or_null<mlir::ArrayAttr>(attribute);
+  return list && llvm::all_of(list, llvm::IsaPred<mlir::StringAttr>);
+}
+
 bool areMeasures(Attribute attribute) {
   const auto list = dyn_cast<mlir::ArrayAttr>(attribute);
   return list && llvm::all_of(list, [](Attribute entry) {
            const auto measure = dyn_cast<mlir::DictionaryAttr>(entry);
-           const auto sources = measure ? measure.getAs<mlir::ArrayAttr>("from") : nullptr;
-           return sources && llvm::all_of(sources, llvm::IsaPred<mlir::StringAttr>) &&
+           return measure && areTexts(measure.get("from")) &&
                   measure.getAs<mlir::StringAttr>("name") &&
                   measure.getAs<mlir::StringAttr>("kind");
          });

@@ -1,4 +1,5 @@
 #include <chrono>
+#include <cmath>
 #include <iostream>
 
 #include "fleet/applications.h"
@@ -52,8 +53,11 @@ Trainer::Trainer(Executor executor, const TrainerOptions &options)
 MultiGPUTrainer::MultiGPUTrainer(const TrainerOptions &options) : Trainer(onGpuIfAny(), options) {}
 
 float Trainer::step(const Application &model, DataLoader &loader) {
-  return executor_.run(model.program, feedOf(model, loader.batch(steps_++)), {model.loss})[0]
-      .item();
+  const float loss =
+      executor_.run(model.program, feedOf(model, loader.batch(steps_++)), {model.loss})[0].item();
+  if (!std::isfinite(loss) && !loader.samples().empty())
+    throw Error("step " + std::to_string(steps_) + ": the loss is not finite");
+  return loss;
 }
 
 double Trainer::fit(const Application &model, DataLoader &loader, std::int64_t epoch,

@@ -117,7 +117,8 @@ void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &optio
   }
   pm.addPass(mlir::createCSEPass());
   pm.addPass(createLowerTables({.tables = llvm::to_vector(options.tables)}));
-  pm.addPass(createFuse({.enabled = options.fuse && !options.checkNanInf, .gpu = options.gpu.has_value()}));
+  pm.addPass(createFuse(
+      {.enabled = options.fuse && !options.checkNanInf, .gpu = options.gpu.has_value()}));
   pm.addPass(createGenerateKernels());
   pm.addPass(options.gpu ? createMapKernels() : createVectorizeKernels());
 }
@@ -170,7 +171,8 @@ void Dumper::watch(mlir::PassManager &pm, std::string prefix) {
 FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
                                           const LoweringOptions &options, Dumper &dumper) {
   if (options.checkNanInf && options.gpu) {
-    return mlir::emitError(program.getLoc(), "check_nan_inf works only on the CPU; repeat the step there");
+    return mlir::emitError(program.getLoc(),
+                           "check_nan_inf works only on the CPU; repeat the step there");
   }
   const mlir::OwningOpRef<ModuleOp> module = program.clone();
   FuncOp function = findEntry(*module, entry);

@@ -36,7 +36,8 @@ class Child {
         const fs::path &folder, const fs::path &log) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(),
+                                     O_WRONLY | O_CREAT | O_TRUNC, 0666);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
@@ -44,8 +45,10 @@ class Child {
                                    pointersTo(arguments).data(), pointersTo(environment).data());
     posix_spawn_file_actions_destroy(&actions);
     if (error != 0) {
-      fail("cannot run {}: {}; hadoop_home or HADOOP_HOME must name the folder that holds bin/hadoop",
-           arguments[0], std::generic_category().message(error));
+      fail(
+          "cannot run {}: {}; hadoop_home or HADOOP_HOME must name the folder that holds "
+          "bin/hadoop",
+          arguments[0], std::generic_category().message(error));
     }
   }
   Child(const Child &) = delete;

@@ -158,8 +158,7 @@ struct Amp : impl::AmpBase<Amp> {
     guardBuffers(main);
 
     b.tags = {.role = OpRole::Backward};
-    const VarOp scaleVar =
-        declareState(b, kLossScaleVar, seed.getValue().getType(), initialScale);
+    const VarOp scaleVar = declareState(b, kLossScaleVar, seed.getValue().getType(), initialScale);
     Value scale;
     changeSeed(seed,
                [&](Builder &at, Value one) { return at(one) * at(scale = at.read(scaleVar)); });

@@ -7,15 +7,6 @@ namespace {
 
 constexpr int kForever = std::numeric_limits<int>::max();
 
-plan::DType dtypeOf(Type tensor) {
-  const Type element = mlir::getElementTypeOrSelf(tensor);
-  if (element.isF32()) return plan::FLOAT32;
-  if (element.isBF16()) return plan::BFLOAT16;
-  if (element.isF16()) return plan::FLOAT16;
-  if (element.isInteger(1)) return plan::BOOL;
-  return element.isInteger(32) ? plan::INT32 : plan::INT64;
-}
-
 Extent bytesOf(Type tensor) { return product(shapeOf(tensor)) * elementBytes(tensor); }
 
 plan::Operand makeOperand(uint32_t buffer, int64_t offset, Type type) {
@@ -28,6 +19,15 @@ plan::Operand makeOperand(uint32_t buffer, int64_t offset, Type type) {
 }
 
 }  // namespace
+
+plan::DType dtypeOf(Type tensor) {
+  const Type element = mlir::getElementTypeOrSelf(tensor);
+  if (element.isF32()) return plan::FLOAT32;
+  if (element.isBF16()) return plan::BFLOAT16;
+  if (element.isF16()) return plan::FLOAT16;
+  if (element.isInteger(1)) return plan::BOOL;
+  return element.isInteger(32) ? plan::INT32 : plan::INT64;
+}
 
 plan::Extent toPlan(const Extent &extent) {
   plan::Extent result;

@@ -5,6 +5,7 @@
 
 namespace fleet::passes {
 
+plan::DType dtypeOf(Type tensor);
 plan::Extent toPlan(const Extent &extent);
 
 /// Gives each value of a function its memory, in the order in which its steps are emitted.

@@ -16,8 +16,9 @@ bool isSummed(Value value) {
     if (auto total = dyn_cast<AllReduceOp>(user)) return total.getKind() == Reduction::Sum;
     // A whole value becomes a term through a division by the number of trainers.
     auto mean = dyn_cast<DivOp>(user);
-    const bool passesOn = isa<SliceOp, ReshapeOp, CastOp>(user) ||
-                          (mean && mean.getLhs() == value && !mean.getRhs().getDefiningOp<ConstantOp>());
+    const bool passesOn =
+        isa<SliceOp, ReshapeOp, CastOp>(user) ||
+        (mean && mean.getLhs() == value && !mean.getRhs().getDefiningOp<ConstantOp>());
     return isa<SendOp>(user) || (passesOn && isSummed(user->getResult(0)));
   });
 }
@@ -27,7 +28,8 @@ plan::Holding wholeOf(VarOp var) {
   holding.set_name(var.getName().str());
   holding.set_local(holding.name());
   if (var.getKind() != VarKind::State)
-    holding.set_kind(var.getKind() == VarKind::Parameter ? plan::Holding::PARAMETER : plan::Holding::BUFFER);
+    holding.set_kind(var.getKind() == VarKind::Parameter ? plan::Holding::PARAMETER
+                                                         : plan::Holding::BUFFER);
   holding.set_dtype(dtypeOf(var.getType()));
   holding.mutable_shape()->Add(var.getType().getShape().begin(), var.getType().getShape().end());
   holding.set_count(var.getType().getNumElements());
@@ -46,14 +48,16 @@ llvm::StringMap<StringRef> ownersIn(RoleOp server) {
   }
   server.walk([&](Operation *access) {
     const mlir::FlatSymbolRefAttr serves = Tags::of(access).serves;
-    if (serves && !accessedVar(access).empty()) owners.try_emplace(accessedVar(access), serves.getValue());
+    if (serves && !accessedVar(access).empty())
+      owners.try_emplace(accessedVar(access), serves.getValue());
   });
   return owners;
 }
 
 /// Makes a server's variable a part of its whole, if it belongs to a parameter of these blocks.
 void placeIn(ArrayRef<plan::Block> blocks, VarOp var, plan::Holding &holding) {
-  const auto *own = llvm::find_if(blocks, [&](const plan::Block &block) { return block.server() == holding.server(); });
+  const auto *own = llvm::find_if(
+      blocks, [&](const plan::Block &block) { return block.server() == holding.server(); });
   if (own == blocks.end()) return;
   StringRef name = var.getName();
   if (!name.consume_back(StringRef(own->name()).drop_front(own->variable().size()))) return;
@@ -72,9 +76,11 @@ void placeIn(ArrayRef<plan::Block> blocks, VarOp var, plan::Holding &holding) {
 
 bool isTerm(VarOp var) {
   auto role = dyn_cast<RoleOp>(var->getParentOp());
-  if (!role || role.getGroup() != kTrainers || !var.getName().contains(plan::kMergedMark)) return false;
+  if (!role || role.getGroup() != kTrainers || !var.getName().contains(plan::kMergedMark))
+    return false;
   const auto sums = [&](ReadOp read) {
-    return read.getVar() == var.getName() && isSummed(read) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+    return read.getVar() == var.getName() && isSummed(read) ? mlir::WalkResult::interrupt()
+                                                            : mlir::WalkResult::advance();
   };
   return role.walk(sums).wasInterrupted();
 }
@@ -94,11 +100,15 @@ plan::Holdings describeHoldings(ModuleOp program) {
     const llvm::StringMap<StringRef> owners = ownersIn(role);
     for (VarOp var : role.getOps<VarOp>()) {
       const StringRef name = var.getName();
-      if (name == kRateVar || name.ends_with(plan::kBackupSuffix) || (!isServer && blocks.contains(name))) continue;
+      if (name == kRateVar || name.ends_with(plan::kBackupSuffix) ||
+          (!isServer && blocks.contains(name)))
+        continue;
       plan::Holding &holding = holdings.emplace_back(wholeOf(var));
       if (isServer) {
         holding.set_server(static_cast<int>(role.getBegin()));
-        placeIn(blocks.lookup(parameterOfBlock.contains(name) ? parameterOfBlock[name] : owners.lookup(name)), var, holding);
+        placeIn(blocks.lookup(parameterOfBlock.contains(name) ? parameterOfBlock[name]
+                                                              : owners.lookup(name)),
+                var, holding);
       } else {
         holding.set_term(isTerm(var));
         holding.set_embedding(isLookedUp(var));

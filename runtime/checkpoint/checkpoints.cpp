@@ -75,6 +75,7 @@ Checkpoints::Restored Checkpoints::restore() {
 }
 
 Checkpoints::Next Checkpoints::save(const Position &position, bool isDone) {
+  if (position.step() < 0) fail("cannot save step {}", position.step());
   Next next = Next::End;
   session_.meet(main_, [&](runtime::Group & /*trainers*/) {
     wait();
@@ -86,11 +87,13 @@ Checkpoints::Next Checkpoints::save(const Position &position, bool isDone) {
     const Vote own{position.step(), isDone ? 1 : 0, session_.cluster().isInterrupted() ? 1 : 0};
     Vote all = own;
     for (const Vote &vote : session_.poll(own))
-      all = {std::min(all.step, vote.step), all.isDone & vote.isDone, all.isInterrupted | vote.isInterrupted};
+      all = {std::min(all.step, vote.step), all.isDone & vote.isDone,
+             all.isInterrupted | vote.isInterrupted};
     if (all.isDone == 0) next = all.isInterrupted != 0 ? Next::Stop : Next::GoOn;
     if (found_) {
-      fail("{} holds a checkpoint that this job has not restored; restore it, or use another folder",
-           store_->folder());
+      fail(
+          "{} holds a checkpoint that this job has not restored; restore it, or use another folder",
+          store_->folder());
     }
     if (all.step < last_.value_or(0))
       fail("cannot save step {} after step {}", all.step, last_.value_or(0));
@@ -101,7 +104,8 @@ Checkpoints::Next Checkpoints::save(const Position &position, bool isDone) {
 }
 
 void Checkpoints::check() {
-  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) wait();
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+    wait();
 }
 
 void Checkpoints::wait() {
@@ -127,7 +131,8 @@ void Checkpoints::obey(const runtime::Message &message) {
 void Checkpoints::follow(const Order &order) {
   orders_ = order.number;
   if (order.kind == Order::Kind::Restore) return load();
-  if (options_.folder.empty()) fail("the job saves checkpoints, but this process has no folder for them");
+  if (options_.folder.empty())
+    fail("the job saves checkpoints, but this process has no folder for them");
   if (!store_) open();
   if (order.kind == Order::Kind::Open) return;
   hasStopped_ = order.kind == Order::Kind::SaveAndStop;
@@ -144,13 +149,15 @@ std::optional<Manifest> Checkpoints::find(Store &store, std::optional<std::int64
   std::string own;
   if (!store.isListedElsewhere()) {
     const bool wantsNewest = !step;
-    for (const auto &[each, isComplete] : wantsNewest ? store.list() : std::map<std::int64_t, bool>()) {
+    for (const auto &[each, isComplete] :
+         wantsNewest ? store.list() : std::map<std::int64_t, bool>()) {
       if (isComplete) step = each;
     }
     if (const auto file = step ? store.fetch(*step, kManifestFile) : ""; !file.empty()) {
       const std::string name = store.locate(*step, kManifestFile);
       try {
-        if (parseManifest(own = readFile(file), name).step() != *step) fail("{} is that of another step", name);
+        if (parseManifest(own = readFile(file), name).step() != *step)
+          fail("{} is that of another step", name);
       } catch (const Error &error) {
         fail("{}; remove {} to use an earlier checkpoint", error.what(), store.locate(*step));
       }
@@ -165,11 +172,13 @@ std::optional<Manifest> Checkpoints::find(Store &store, std::optional<std::int64
   runtime::Cluster &cluster = session_.cluster();
   for (const Share &share : cluster.share("checkpoint/newest", Audience::Everyone,
                                           own.empty() ? "-1" : std::to_string(*step))) {
-    if (const std::int64_t offered = std::atoll(share.value.c_str()); offered > best.step) best = {offered, share.from};
+    if (const std::int64_t offered = std::atoll(share.value.c_str()); offered > best.step)
+      best = {offered, share.from};
   }
   if (best.step < 0) return std::nullopt;
   std::string text;
-  for (const Share &share : cluster.share("checkpoint/manifest", Audience::Everyone, best.from == holder_.self ? own : ""))
+  for (const Share &share : cluster.share("checkpoint/manifest", Audience::Everyone,
+                                          best.from == holder_.self ? own : ""))
     text += share.value;
   return parseManifest(text, store.locate(best.step, kManifestFile));
 }
@@ -192,7 +201,8 @@ void Checkpoints::open() {
 
 void Checkpoints::load() {
   runtime::Cluster &cluster = session_.cluster();
-  for (const Share &share : cluster.share("checkpoint/options", Audience::Everyone, describe(options_))) {
+  for (const Share &share :
+       cluster.share("checkpoint/options", Audience::Everyone, describe(options_))) {
     if (share.value != describe(options_))
       fail("this process has {}, but {} has {}", describe(options_), share.from.str(), share.value);
   }
@@ -200,7 +210,8 @@ void Checkpoints::load() {
   if (!store_ && !options_.folder.empty()) open();
   runtime::Group *group = holder_.self.server ? nullptr : &cluster.group();
   if (found_) {
-    const std::string notes = checkpoint::restore(*found_, *store_, holder_, group, /*weightsOnly=*/false);
+    const std::string notes =
+        checkpoint::restore(*found_, *store_, holder_, group, /*weightsOnly=*/false);
     last_ = found_->step();
     restored_ = {positionOf(*found_, holder_), "resumed from " + store_->locate(*last_) + notes};
     found_.reset();
@@ -211,9 +222,12 @@ void Checkpoints::load() {
     if (step) folder = name == 0 ? "." : folder.substr(0, name);
     const std::unique_ptr<Store> store = storeAt(folder);
     const std::optional<Manifest> manifest = find(*store, step);
-    if (!manifest) fail("{} holds no checkpoint to start from; --init_from takes a saved model", options_.warmStart);
-    restored_.summary = "took the weights of " + store->locate(manifest->step()) +
-                        checkpoint::restore(*manifest, *store, holder_, group, /*weightsOnly=*/true);
+    if (!manifest)
+      fail("{} holds no checkpoint to start from; --init_from takes a saved model",
+           options_.warmStart);
+    restored_.summary =
+        "took the weights of " + store->locate(manifest->step()) +
+        checkpoint::restore(*manifest, *store, holder_, group, /*weightsOnly=*/true);
   }
   cluster.share("checkpoint/loaded", Audience::Everyone, "");
 }
@@ -230,9 +244,12 @@ void Checkpoints::beginSave(std::int64_t step) {
       complete(step, own);
     } catch (const std::exception &error) {
       cluster.check();
-      const std::string reason = fmt::format("cannot save {}: {}", store_->locate(step), error.what());
-      if (session_.isAlone()) store_->remove(step);
-      else cluster.abort(reason);
+      const std::string reason =
+          fmt::format("cannot save {}: {}", store_->locate(step), error.what());
+      if (session_.isAlone())
+        store_->remove(step);
+      else
+        cluster.abort(reason);
       throw Error(reason);
     }
   });
@@ -250,11 +267,13 @@ void Checkpoints::complete(std::int64_t step, const Shard &own) {
       fail("{} has described its shard in a way that cannot be read", share.from.str());
   }
   if (!manifest.shards(0).is_base()) {
-    fmt::print(stderr, "fleet: {} stays incomplete, since a trainer was lost\n", store_->locate(step));
+    fmt::print(stderr, "fleet: {} stays incomplete, since a trainer was lost\n",
+               store_->locate(step));
   } else if (store_->claim(job_)) {
     store_->requireClaimedBy(job_);
     const std::string text = printManifest(manifest);
-    store_->write(step, kManifestFile, [&](const ByteSink &sink) { sink(protocol::bytesOf(text)); });
+    store_->write(step, kManifestFile,
+                  [&](const ByteSink &sink) { sink(protocol::bytesOf(text)); });
     prune();
   }
   cluster.share("checkpoint/complete", Audience::Everyone, "", /*inBackground=*/true);

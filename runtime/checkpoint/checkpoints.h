@@ -37,6 +37,12 @@ class Checkpoints final : public runtime::Session::Sideline {
   /// Lets a save come to its end.
   ~Checkpoints() override;
 
+  /// For a trainer whose number of devices changes.
+  void setDevices(plan::Holdings holdings, std::vector<Scope> scopes) {
+    holder_.all = std::move(holdings);
+    holder_.scopes = std::move(scopes);
+  }
+
   /// After the startup program, loads the newest checkpoint or, if there is none, the warm start.
   Restored restore();
   /// Waits for all trainers and for the save before, copies what is to be saved, and writes that in

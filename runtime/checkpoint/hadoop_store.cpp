@@ -64,7 +64,9 @@ class HadoopStore final : public Store {
     put(locate(step), name, source);
   }
 
-  fs::path fetch(std::int64_t step, const std::string &name) override { return get(locate(step, name)); }
+  fs::path fetch(std::int64_t step, const std::string &name) override {
+    return get(locate(step, name));
+  }
 
   void remove(std::int64_t step) override {
     const std::string folder = Hadoop::literal(locate(step));
@@ -96,7 +98,8 @@ class HadoopStore final : public Store {
 
   fs::path get(const std::string &path) {
     fs::remove(scratch_ / kCopy);
-    return run({"-get", Hadoop::literal(path), kCopy}, /*mayBeAbsent=*/true) ? scratch_ / kCopy : "";
+    return run({"-get", Hadoop::literal(path), kCopy}, /*mayBeAbsent=*/true) ? scratch_ / kCopy
+                                                                             : "";
   }
 
   Hadoop hadoop_;
@@ -108,7 +111,8 @@ class HadoopStore final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> openHadoopStore(std::string folder, bool leads, std::function<void()> watch) {
+std::unique_ptr<Store> openHadoopStore(std::string folder, bool leads,
+                                       std::function<void()> watch) {
   return std::make_unique<HadoopStore>(std::move(folder), leads, std::move(watch));
 }
 

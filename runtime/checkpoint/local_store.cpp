@@ -16,8 +16,9 @@ namespace fs = std::filesystem;
 constexpr std::string_view kStepPrefix = "step-";
 
 bool isOwnFile(std::string_view name) {
-  return name.starts_with(".fleet-") || (name.ends_with(".safetensors") &&
-                                         (name.starts_with("trainer") || name.starts_with("server")));
+  return name.starts_with(".fleet-") ||
+         (name.ends_with(".safetensors") &&
+          (name.starts_with("trainer") || name.starts_with("server")));
 }
 
 /// Its keeper holds a lock on a file, which the system releases however the process ends.
@@ -102,7 +103,8 @@ std::string Store::locate(std::int64_t step, std::string_view name) const {
 
 std::optional<std::int64_t> stepOf(std::string_view name) {
   std::int64_t step = -1;
-  if (name.starts_with(kStepPrefix)) std::from_chars(name.begin() + kStepPrefix.size(), name.end(), step);
+  if (name.starts_with(kStepPrefix))
+    std::from_chars(name.begin() + kStepPrefix.size(), name.end(), step);
   if (step < 0 || name != fmt::format("{}{}", kStepPrefix, step)) return std::nullopt;
   return step;
 }

@@ -28,9 +28,11 @@ bool isValid(const Piece &piece) {
 
 bool isValid(const Shard &shard) {
   const Position &at = shard.position();
-  return shard.devices() >= 1 && shard.devices() <= runtime::kMostDevices && std::ranges::all_of(shard.pieces(), [](const Piece &piece) { return isValid(piece); }) &&
+  return shard.devices() >= 1 && shard.devices() <= runtime::kMostDevices &&
+         std::ranges::all_of(shard.pieces(), [](const Piece &piece) { return isValid(piece); }) &&
          std::ranges::all_of(std::array{at.step(), at.samples(), at.batches(),
-                                        at.batches_per_pass(), at.batch_size()}, isCount);
+                                        at.batches_per_pass(), at.batch_size()},
+                             isCount);
 }
 
 struct Silence : pb::io::ErrorCollector {

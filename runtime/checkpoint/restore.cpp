@@ -44,9 +44,10 @@ class Files {
     if (const auto found = open_.find(name); found != open_.end()) return found->second;
     const std::filesystem::path file = store_.fetch(step_, name);
     if (file.empty()) {
-      fail("the shard {} is missing here: {} wrote it on {}; copy it, or remove {} to use an "
-           "earlier checkpoint", store_.locate(step_, name), authorOf(shard).str(), shard.host(),
-           store_.locate(step_));
+      fail(
+          "the shard {} is missing here: {} wrote it on {}; copy it, or remove {} to use an "
+          "earlier checkpoint",
+          store_.locate(step_, name), authorOf(shard).str(), shard.host(), store_.locate(step_));
     }
     verify(shard, file);
     return open_.try_emplace(name, file).first->second;
@@ -83,22 +84,26 @@ struct Saved {
 
 class Loader {
  public:
-  Loader(const Manifest &manifest, Store &store, Holder &holder, runtime::Group *group, bool weightsOnly)
+  Loader(const Manifest &manifest, Store &store, Holder &holder, runtime::Group *group,
+         bool weightsOnly)
       : manifest_(manifest),
         place_(store.locate(manifest.step())),
         files_(store, manifest.step()),
         holder_(holder),
         group_(group),
         weightsOnly_(weightsOnly),
-        isSameJob_(!weightsOnly && manifest.fingerprint() == holder.job.fingerprint() &&
-                   (holder.self.server || manifest.shards(0).devices() == std::ssize(holder.scopes))) {
+        isSameJob_(
+            !weightsOnly && manifest.fingerprint() == holder.job.fingerprint() &&
+            (holder.self.server || manifest.shards(0).devices() == std::ssize(holder.scopes))) {
     for (const Shard &shard : manifest.shards()) {
       trainers_ += shard.server() ? 0 : 1;
       devices_ += shard.server() ? 0 : shard.devices();
       for (const Piece &piece : shard.pieces()) {
         const Holding &holding = piece.holding();
-        if (isGeoState(holding) && !isSameJob_) ignored_.insert(holding.name());
-        else if (isOfModel(holding) || !weightsOnly) saved_[holding.name()].push_back({&shard, piece.device(), &holding});
+        if (isGeoState(holding) && !isSameJob_)
+          ignored_.insert(holding.name());
+        else if (isOfModel(holding) || !weightsOnly)
+          saved_[holding.name()].push_back({&shard, piece.device(), &holding});
       }
     }
   }
@@ -127,22 +132,26 @@ class Loader {
     std::map<std::string, std::vector<Saved>> usable;
     const auto refuse = [&](const Holding &holding, const std::string &how) {
       if (weightsOnly_ || !isOfModel(holding)) return;
-      fail("the checkpoint {} is of another model: '{}' {}; use another folder, and --warm_start "
-           "to take the weights that fit", place_, holding.name(), how);
+      fail(
+          "the checkpoint {} is of another model: '{}' {}; use another folder, and --warm_start "
+          "to take the weights that fit",
+          place_, holding.name(), how);
     };
     for (const Holding &holding : holder_.all) {
       if ((weightsOnly_ && !isOfModel(holding)) || usable.contains(holding.name())) continue;
       const auto found = saved_.find(holding.name());
       const auto fits = [&](const Saved &piece) {
-        return typeOf(*piece.holding) == typeOf(holding) && isGeoState(*piece.holding) == isGeoState(holding);
+        return typeOf(*piece.holding) == typeOf(holding) &&
+               isGeoState(*piece.holding) == isGeoState(holding);
       };
       if (found != saved_.end() && std::ranges::all_of(found->second, fits)) {
         usable.insert(saved_.extract(found));
         continue;
       }
-      refuse(holding, found == saved_.end() ? "is not in it"
-                                            : fmt::format("is {} there, but {} here",
-                                                          typeOf(*found->second[0].holding), typeOf(holding)));
+      refuse(holding, found == saved_.end()
+                          ? "is not in it"
+                          : fmt::format("is {} there, but {} here",
+                                        typeOf(*found->second[0].holding), typeOf(holding)));
       fresh.insert(holding.name());
     }
     for (const auto &[name, pieces] : std::exchange(saved_, std::move(usable))) {
@@ -150,20 +159,25 @@ class Loader {
       ignored_.insert(name);
     }
     if (saved_.empty() && !fresh.empty())
-      fail("the checkpoint {} has none of this model's variables, such as '{}'", place_, *fresh.begin());
+      fail("the checkpoint {} has none of this model's variables, such as '{}'", place_,
+           *fresh.begin());
     const auto line = [](std::string_view title, const std::set<std::string> &names) {
       if (names.empty()) return std::string();
-      return fmt::format("\n{}: {}", title, runtime::abridged(std::vector(names.begin(), names.end())));
+      return fmt::format("\n{}: {}", title,
+                         runtime::abridged(std::vector(names.begin(), names.end())));
     };
     return line("starting fresh", fresh) + (weightsOnly_ ? "" : line("not used", ignored_));
   }
 
-  [[nodiscard]] bool isOwn(const Saved &piece) const { return authorOf(*piece.shard) == holder_.self; }
+  [[nodiscard]] bool isOwn(const Saved &piece) const {
+    return authorOf(*piece.shard) == holder_.self;
+  }
   [[nodiscard]] bool readsForAll() const { return group_ == nullptr || group_->rank() == 0; }
 
   const Tensor &variableOf(const Holding &holding) {
     const Tensor &variable = runtime::variableIn(holder_.scopes[0], holding.local());
-    if (variable.numel() != holding.count() || variable.dtype() != runtime::toDType(holding.dtype()))
+    if (variable.numel() != holding.count() ||
+        variable.dtype() != runtime::toDType(holding.dtype()))
       fail("variable '{}' has another type in the scope than in the program", holding.local());
     return variable;
   }
@@ -178,7 +192,9 @@ class Loader {
   /// other values of theirs that differ are averaged.
   void assemble(const Holding &holding, const Tensor &value) {
     std::vector<Saved> pieces = saved_.at(holding.name());
-    const auto isOfOtherKind = [&](const Saved &piece) { return piece.shard->server() != holder_.self.server; };
+    const auto isOfOtherKind = [&](const Saved &piece) {
+      return piece.shard->server() != holder_.self.server;
+    };
     if (!std::ranges::all_of(pieces, isOfOtherKind)) std::erase_if(pieces, isOfOtherKind);
     if (pieces[0].shard->server()) return assembleBlocks(holding, pieces, value);
 
@@ -194,7 +210,8 @@ class Loader {
     std::vector<float> other(total.size());
     for (const Saved &piece : std::span(pieces).subspan(1)) {
       read(piece, holding.first(), bytesOf(other));
-      for (std::size_t i = 0; i < other.size(); ++i) total[i] += static_cast<float>(other[i] / divisor);
+      for (std::size_t i = 0; i < other.size(); ++i)
+        total[i] += static_cast<float>(other[i] / divisor);
     }
   }
 
@@ -202,12 +219,15 @@ class Loader {
     std::ranges::stable_partition(pieces, [&](const Saved &piece) { return isOwn(piece); });
     const std::size_t size = size_of(value.dtype());
     const std::int64_t end = holding.first() + holding.count();
-    const auto endOf = [](const Saved &piece) { return piece.holding->first() + piece.holding->count(); };
+    const auto endOf = [](const Saved &piece) {
+      return piece.holding->first() + piece.holding->count();
+    };
     for (std::int64_t next = holding.first(); next < end;) {
       const auto piece = std::ranges::find_if(pieces, [&](const Saved &each) {
         return each.holding->first() <= next && next < endOf(each);
       });
-      if (piece == pieces.end()) fail("the checkpoint {} lacks a part of '{}'", place_, holding.name());
+      if (piece == pieces.end())
+        fail("the checkpoint {} lacks a part of '{}'", place_, holding.name());
       const std::int64_t count = std::min(end, endOf(*piece)) - next;
       read(*piece, next, value.bytes().subspan((next - holding.first()) * size, count * size));
       next += count;
@@ -224,14 +244,17 @@ class Loader {
       const Tensor *present = holder_.scopes[device].find_var(holding.local());
       const bool follows = present == nullptr || present->bytes().data() == first.bytes().data();
       if (follows && !own && !ofFirst && !holding.term()) continue;
-      holder_.scopes[device].var(holding.local(), first.dtype(), first.shape()) = own ? *own : first.clone();
+      holder_.scopes[device].var(holding.local(), first.dtype(), first.shape()) =
+          own ? *own : first.clone();
     }
     if (ofFirst) std::ranges::copy(ofFirst->bytes(), first.bytes().begin());
   }
 
   /// A device's value, if it is not the common one.
   std::optional<Tensor> ownValue(const Holding &holding, int device) {
-    const auto zeros = [&] { return Tensor(variableOf(holding).dtype(), variableOf(holding).shape()); };
+    const auto zeros = [&] {
+      return Tensor(variableOf(holding).dtype(), variableOf(holding).shape());
+    };
     if (!isSameJob_) {
       const bool takesSum = device == 0 && (readsForAll() || holder_.job.has_async());
       return holding.term() && !takesSum ? std::optional(zeros()) : std::nullopt;
@@ -247,11 +270,13 @@ class Loader {
 
   /// Reads for this process, or has the first trainer read for all.
   template <typename T>
-  std::vector<T> readTable(const Saved &piece, const std::string &name, std::int64_t first, std::int64_t count) {
+  std::vector<T> readTable(const Saved &piece, const std::string &name, std::int64_t first,
+                           std::int64_t count) {
     std::vector<T> values(count);
     const bool isPrivate = isGeoState(*piece.holding);
     constexpr DType kType = dtype_of<std::conditional_t<std::is_same_v<T, char>, bool, T>>();
-    if (isPrivate || readsForAll()) files_.of(*piece.shard).read(name, kType, first, bytesOf(values));
+    if (isPrivate || readsForAll())
+      files_.of(*piece.shard).read(name, kType, first, bytesOf(values));
     if (!isPrivate && group_ != nullptr) group_->broadcast(bytesOf(values));
     return values;
   }
@@ -263,7 +288,8 @@ class Loader {
     std::int64_t held = 0;
     for (const Saved &piece : saved_.at(own.name())) {
       const bool isCutAlike = piece.holding->parts() == own.parts();
-      if (isGeoState(own) ? !isOwn(piece) : isCutAlike && piece.holding->part() != own.part()) continue;
+      if (isGeoState(own) ? !isOwn(piece) : isCutAlike && piece.holding->part() != own.part())
+        continue;
       held += loadRows(piece, columns, table);
       if (!weightsOnly_ && !isGeoState(own)) table.adopt(usageOf(piece, own, isCutAlike));
     }
@@ -283,7 +309,8 @@ class Loader {
     for (std::int64_t first = 0; first < piece.holding->count(); first += page) {
       const std::int64_t count = std::min(page, piece.holding->count() - first);
       auto ids = readTable<std::int64_t>(piece, own.table() + plan::kIdsSuffix, first, count);
-      std::ranges::replace_if(ids, [&](std::int64_t id) { return !hasRow(own, id); }, runtime::kNoId);
+      std::ranges::replace_if(
+          ids, [&](std::int64_t id) { return !hasRow(own, id); }, runtime::kNoId);
       held += count - std::ranges::count(ids, runtime::kNoId);
       std::list<std::vector<float>> values;
       std::vector<runtime::RowStore::Write> writes;
@@ -309,10 +336,12 @@ class Loader {
     const auto waiting = readTable<std::int64_t>(piece, name, 0, size[0]);
     runtime::HashTable::Usage usage;
     for (std::size_t i = 0; i + 1 < waiting.size(); i += 2) {
-      if (hasRow(own, waiting[i])) usage.waiting.insert(usage.waiting.end(), {waiting[i], waiting[i + 1]});
+      if (hasRow(own, waiting[i]))
+        usage.waiting.insert(usage.waiting.end(), {waiting[i], waiting[i + 1]});
     }
     if (!isCutAlike) return usage;
-    const auto recent = readTable<char>(piece, own.table() + kRecentSuffix, 0, piece.holding->count());
+    const auto recent =
+        readTable<char>(piece, own.table() + kRecentSuffix, 0, piece.holding->count());
     usage.isRecent.assign(recent.begin(), recent.end());
     usage.hand = readTable<std::int64_t>(piece, own.table() + kHandSuffix, 0, 1)[0];
     return usage;

@@ -26,8 +26,8 @@ bool areFinite(std::span<const std::byte> floats) {
   return bad == 0;
 }
 
-StreamedTensor fieldOf(const std::shared_ptr<runtime::FrozenRows> &rows, std::string name, DType dtype,
-                       std::size_t offset, std::int64_t width) {
+StreamedTensor fieldOf(const std::shared_ptr<runtime::FrozenRows> &rows, std::string name,
+                       DType dtype, std::size_t offset, std::int64_t width) {
   return {std::move(name), dtype, {rows->size(), width}, [=](const ByteSink &sink) {
             rows->stream(offset, width * size_of(dtype), sink);
           }};
@@ -94,7 +94,8 @@ void Snapshot::addVariables(Holder &holder, runtime::Cluster &cluster) {
       Tensor value = found != nullptr ? *found : firstOf(&holding);
       if (found == nullptr && holding.term()) value = Tensor(value.dtype(), value.shape());
       if (hashOf(value) != common)
-        add(holding, device, streamed(fmt::format("{}@{}", holding.local(), device), value.clone()));
+        add(holding, device,
+            streamed(fmt::format("{}@{}", holding.local(), device), value.clone()));
     }
   }
 }
@@ -111,15 +112,16 @@ void Snapshot::addTables(Holder &holder) {
       rows = now;
       const std::string &name = column.table();
       const std::vector hand = {static_cast<std::int64_t>(usage.hand)};
-      tensors_.insert(
-          tensors_.end(),
-          {fieldOf(rows, name + plan::kIdsSuffix, DType::Int64, 0, 1),
-           streamed(name + kWaitingSuffix, Tensor({std::ssize(usage.waiting) / 2, 2}, usage.waiting)),
-           streamed(name + kRecentSuffix, Tensor({rows->size()}, usage.isRecent)),
-           streamed(name + kHandSuffix, Tensor({}, hand))});
+      tensors_.insert(tensors_.end(),
+                      {fieldOf(rows, name + plan::kIdsSuffix, DType::Int64, 0, 1),
+                       streamed(name + kWaitingSuffix,
+                                Tensor({std::ssize(usage.waiting) / 2, 2}, usage.waiting)),
+                       streamed(name + kRecentSuffix, Tensor({rows->size()}, usage.isRecent)),
+                       streamed(name + kHandSuffix, Tensor({}, hand))});
     }
     add(column, 0,
-        fieldOf(rows, column.name(), DType::Float32, table.offsetOf(column.local()), table.width()));
+        fieldOf(rows, column.name(), DType::Float32, table.offsetOf(column.local()),
+                table.width()));
   }
 }
 

@@ -11,11 +11,14 @@ namespace {
 template <typename Bits>
 std::pair<const std::byte *, bool> findFault(std::span<const std::byte> bytes, Bits infinity) {
   const std::span values(reinterpret_cast<const Bits *>(bytes.data()), bytes.size() / sizeof(Bits));
-  const auto magnitude = [](Bits bits) { return static_cast<Bits>(static_cast<Bits>(bits << 1) >> 1); };
+  const auto magnitude = [](Bits bits) {
+    return static_cast<Bits>(static_cast<Bits>(bits << 1) >> 1);
+  };
   Bits largest = 0;
   for (const Bits bits : values) largest = std::max(largest, magnitude(bits));
   if (largest < infinity) return {nullptr, false};
-  return {reinterpret_cast<const std::byte *>(&*std::ranges::find(values, largest, magnitude)), largest > infinity};
+  return {reinterpret_cast<const std::byte *>(&*std::ranges::find(values, largest, magnitude)),
+          largest > infinity};
 }
 
 std::string describe(const plan::Step &step, const plan::Function &function) {
@@ -33,8 +36,10 @@ std::shared_ptr<const std::string> originOf(std::string text) {
   return std::make_shared<const std::string>(std::move(text));
 }
 
-std::span<const std::byte> bytesOf(const Placement &placement, int buffer, const plan::Function &function) {
-  return {placement.buffers[buffer], static_cast<std::size_t>(placement.sizes.of(function.buffers(buffer).bytes()))};
+std::span<const std::byte> bytesOf(const Placement &placement, int buffer,
+                                   const plan::Function &function) {
+  return {placement.buffers[buffer],
+          static_cast<std::size_t>(placement.sizes.of(function.buffers(buffer).bytes()))};
 }
 
 }  // namespace
@@ -52,7 +57,8 @@ void NanCheck::assign(std::span<const std::byte> bytes, const Origin &origin) {
   origins_[bytes.data()] = origin;
 }
 
-std::optional<NanCheck::Fault> NanCheck::inspect(std::span<const std::byte> bytes, plan::DType dtype) const {
+std::optional<NanCheck::Fault> NanCheck::inspect(std::span<const std::byte> bytes,
+                                                 plan::DType dtype) const {
   std::pair<const std::byte *, bool> found;
   if (dtype == plan::FLOAT32) found = findFault<std::uint32_t>(bytes, 0x7f800000);
   if (dtype == plan::BFLOAT16) found = findFault<std::uint16_t>(bytes, 0x7f80);
@@ -63,7 +69,8 @@ std::optional<NanCheck::Fault> NanCheck::inspect(std::span<const std::byte> byte
 
 void NanCheck::report(const std::optional<Fault> &fault, std::string_view where) {
   if (fault && fault->origin)
-    fail("{} has {}, which comes from {}", where, fault->isNan ? "a NaN" : "an infinity", *fault->origin);
+    fail("{} has {}, which comes from {}", where, fault->isNan ? "a NaN" : "an infinity",
+         *fault->origin);
 }
 
 Action NanCheck::watch(const BoundStep &bound, Action action) {
@@ -74,7 +81,8 @@ Action NanCheck::watch(const BoundStep &bound, Action action) {
   return [this, &step, bound, own, leaves, action = std::move(action)](const Peers &peers) {
     std::optional<Fault> worst;
     for (int index = 0; index < step.inputs_size(); ++index) {
-      const std::optional<Fault> fault = inspect(bound.inputs[index].bytes, step.inputs(index).dtype());
+      const std::optional<Fault> fault =
+          inspect(bound.inputs[index].bytes, step.inputs(index).dtype());
       if (fault && (!worst || (fault->isNan && !worst->isNan))) worst = fault;
     }
     if (leaves) report(worst, step.has_store() ? "a row of " + step.store().table() : "a gradient");
@@ -86,12 +94,16 @@ Action NanCheck::watch(const BoundStep &bound, Action action) {
 void NanCheck::begin(const Placement &placement) {
   for (int index = 0; index < function_.buffers_size(); ++index) {
     const plan::Buffer &buffer = function_.buffers(index);
-    if ((!buffer.has_variable() && !buffer.has_constant()) || originAt(placement.buffers[index])) continue;
+    if ((!buffer.has_variable() && !buffer.has_constant()) || originAt(placement.buffers[index]))
+      continue;
     assign(bytesOf(placement, index, function_),
-           originOf(buffer.has_constant() ? "a constant" : fmt::format("the value that '{}' had before the step", buffer.variable().name())));
+           originOf(buffer.has_constant() ? "a constant"
+                                          : fmt::format("the value that '{}' had before the step",
+                                                        buffer.variable().name())));
   }
   for (const plan::Port &feed : function_.feeds()) {
-    if (!feed.unused()) assign(placement.viewOf(feed.operand()).bytes, originOf("the input '" + feed.name() + "'"));
+    if (!feed.unused())
+      assign(placement.viewOf(feed.operand()).bytes, originOf("the input '" + feed.name() + "'"));
   }
 }
 
@@ -99,12 +111,14 @@ void NanCheck::end(const Placement &placement) const {
   // The mean of no samples is NaN.
   for (const plan::Port &fetch : function_.fetches()) {
     if (placement.sizes.globalBatch > 0)
-      report(inspect(placement.viewOf(fetch.operand()).bytes, fetch.operand().dtype()), "'" + fetch.name() + "'");
+      report(inspect(placement.viewOf(fetch.operand()).bytes, fetch.operand().dtype()),
+             "'" + fetch.name() + "'");
   }
   for (int index = 0; index < function_.buffers_size(); ++index) {
     const std::string &name = function_.buffers(index).variable().name();
     if (std::ranges::count(function_.nan_check().parameters(), name) > 0)
-      report(inspect(bytesOf(placement, index, function_), plan::FLOAT32), "parameter '" + name + "'");
+      report(inspect(bytesOf(placement, index, function_), plan::FLOAT32),
+             "parameter '" + name + "'");
   }
 }
 

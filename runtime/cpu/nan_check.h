@@ -29,7 +29,8 @@ class NanCheck {
 
   [[nodiscard]] Origin originAt(const std::byte *address) const;
   void assign(std::span<const std::byte> bytes, const Origin &origin);
-  [[nodiscard]] std::optional<Fault> inspect(std::span<const std::byte> bytes, plan::DType dtype) const;
+  [[nodiscard]] std::optional<Fault> inspect(std::span<const std::byte> bytes,
+                                             plan::DType dtype) const;
   static void report(const std::optional<Fault> &fault, std::string_view where);
 
   const plan::Function &function_;

@@ -187,10 +187,12 @@ void save_safetensors(const fs::path &path, const std::map<std::string, Tensor> 
 }
 
 void writeSafetensors(const fs::path &path, std::vector<StreamedTensor> tensors) {
-  streamFile(path, [&](const ByteSink &sink) { streamSafetensors(path, std::move(tensors), sink); });
+  streamFile(path,
+             [&](const ByteSink &sink) { streamSafetensors(path, std::move(tensors), sink); });
 }
 
-void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tensors, const ByteSink &sink) {
+void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tensors,
+                       const ByteSink &sink) {
   if (std::ranges::count(tensors, kMetadata, &StreamedTensor::name) > 0) {
     fail("cannot write {}: the name '{}' is reserved by the format", file, kMetadata);
   }
@@ -223,9 +225,9 @@ void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tens
   }
   text.resize(headerBytes, ' ');
 
-    sink(std::as_bytes(std::span(&headerBytes, 1)));
-    sink(std::as_bytes(std::span(text)));
-    for (const StreamedTensor &tensor : tensors) tensor.write(sink);
+  sink(std::as_bytes(std::span(&headerBytes, 1)));
+  sink(std::as_bytes(std::span(text)));
+  for (const StreamedTensor &tensor : tensors) tensor.write(sink);
 }
 
 SafetensorsReader::SafetensorsReader(fs::path path) : path_(std::move(path)) {
@@ -269,9 +271,11 @@ void SafetensorsReader::read(const std::string &name, DType dtype, std::int64_t 
   const auto found = entries_.find(name);
   const auto size = static_cast<std::int64_t>(size_of(dtype));
   if (found == entries_.end() ||
-      found->second.encoding != std::ranges::find(kEncodings, dtype, &Encoding::dtype) || first < 0 ||
+      found->second.encoding != std::ranges::find(kEncodings, dtype, &Encoding::dtype) ||
+      first < 0 ||
       first > (found->second.end - found->second.begin) / size - std::ssize(part) / size) {
-    fail("cannot load {}: it has no {} tensor '{}' of the size needed", path_.string(), to_string(dtype), name);
+    fail("cannot load {}: it has no {} tensor '{}' of the size needed", path_.string(),
+         to_string(dtype), name);
   }
   in_.seekg(dataStart_ + found->second.begin + first * size);
   readBytes(in_, part);

@@ -23,7 +23,8 @@ struct StreamedTensor {
 void writeSafetensors(const std::filesystem::path &path, std::vector<StreamedTensor> tensors);
 
 /// The same bytes, to a sink. Errors call it `file`.
-void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tensors, const ByteSink &sink);
+void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tensors,
+                       const ByteSink &sink);
 
 /// As load_safetensors(), for one part at a time.
 class SafetensorsReader {

@@ -27,7 +27,9 @@ std::uint64_t bytesIn(const fs::path &folder) {
 class HadoopSource : public Source {
  public:
   HadoopSource(const Settings &settings, fs::path scratch)
-      : settings_(settings), scratch_(std::move(scratch)), hadoop_(settings.hadoopHome, settings.javaHome) {
+      : settings_(settings),
+        scratch_(std::move(scratch)),
+        hadoop_(settings.hadoopHome, settings.javaHome) {
     hadoop_.define("fs.default.name", settings.fileSystem);
     hadoop_.define("hadoop.job.ugi", settings.ugi);
   }

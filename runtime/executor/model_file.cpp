@@ -189,7 +189,8 @@ void requireSavable(const fs::path &directory) {
   if (fs::is_directory(file)) fail("cannot write {}: it is a folder", file.string());
 }
 
-void saveModel(const fs::path &directory, Scope scope, std::span<const std::string> names, std::string_view file) {
+void saveModel(const fs::path &directory, Scope scope, std::span<const std::string> names,
+               std::string_view file) {
   requireSavable(directory);
   std::vector<StreamedTensor> tensors;
   for (const std::string &name : names) {

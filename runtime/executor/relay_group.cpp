@@ -23,8 +23,9 @@ void RelayGroup::allReduce(std::span<float> values, Reduction reduction) {
   const std::vector<Share> shares = relay(cluster_, std::as_bytes(values));
   std::ranges::fill(values, 0.0F);
   for (const Share &share : shares) {
-    std::transform(values.begin(), values.end(), reinterpret_cast<const float *>(share.value.data()),
-                   values.begin(), std::plus());
+    std::transform(values.begin(), values.end(),
+                   reinterpret_cast<const float *>(share.value.data()), values.begin(),
+                   std::plus());
   }
 }
 

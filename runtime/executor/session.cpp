@@ -59,7 +59,8 @@ void Session::join() {
   ended_ = true;  // A failure to join is the end of the job.
   cluster_ = joinCluster(role_, options_);
   if (role_.is_server()) {
-    server_ = std::make_unique<Server>(*cluster_, job_, role_.server_index(), options_.maxMessageBytes);
+    server_ =
+        std::make_unique<Server>(*cluster_, job_, role_.server_index(), options_.maxMessageBytes);
   } else if (role_.server_num() > 0) {
     communicator_ = std::make_unique<Communicator>(*cluster_, job_);
     if (job_.has_async()) relay_.emplace(*cluster_);
@@ -97,7 +98,8 @@ void Session::dispense(bool isAllowed) {
 void Session::onOneTrainer(const std::function<void()> &work) {
   if (!relay_) return role_.is_first_worker() ? work() : void();
   asMember([&] {
-    for (int chosen = -1, first = 0; (first = poll(role_.worker_index())[0]) != chosen; chosen = first) {
+    for (int chosen = -1, first = 0; (first = poll(role_.worker_index())[0]) != chosen;
+         chosen = first) {
       if (first == role_.worker_index()) work();
     }
   });
@@ -169,7 +171,8 @@ void Session::start(Executable &startup) {
 bool Session::shareBatches(std::int64_t batch) {
   // The lowest bit says whether the trainer knows of a SIGTERM.
   const std::int64_t word = 2 * batch + (sideline_ != nullptr && cluster_->isInterrupted() ? 1 : 0);
-  trainers().allGather(protocol::bytesOf(word), batchBytes_, std::as_writable_bytes(std::span(batches_)));
+  trainers().allGather(protocol::bytesOf(word), batchBytes_,
+                       std::as_writable_bytes(std::span(batches_)));
   for (std::int64_t &each : batches_) {
     isInterrupted_ = isInterrupted_ || (each & 1) != 0;
     each >>= 1;
@@ -282,7 +285,9 @@ void Session::meet(const Main &main, const std::function<void(Group &)> &togethe
 
 bool Session::meetDirectly(const Main &main, const std::function<void(Group &)> &together) {
   bool isWhole = true;
-  meet(main, [&](Group & /*trainers*/) { isWhole = !relay_ || std::ssize(poll(true)) == role_.worker_num(); });
+  meet(main, [&](Group & /*trainers*/) {
+    isWhole = !relay_ || std::ssize(poll(true)) == role_.worker_num();
+  });
   if (isWhole) withEveryone([&] { together(cluster_->group()); });
   return isWhole;
 }
@@ -293,9 +298,19 @@ bool Session::isInterrupted() const {
 
 WholeState Session::wholeState(const plan::Holdings &holdings, Scope scope, bool reachesServers) {
   const bool hasServers = reachesServers && role_.is_worker() && role_.server_num() > 0;
-  if (hasServers && ended_) fail("this trainer has left the servers; save and load before stop_worker()");
+  if (hasServers && ended_)
+    fail("this trainer has left the servers; save and load before stop_worker()");
   if (hasServers && !started_) fail("this trainer has not run the startup program");
-  return {holdings, self(), std::move(scope), shelf_, hasServers ? communicator_->client().get() : nullptr};
+  return {holdings, self(), std::move(scope), shelf_,
+          hasServers ? communicator_->client().get() : nullptr};
+}
+
+void copyToOthers(std::span<Scope> scopes, const std::string &name) {
+  const Tensor *first = scopes[0].find_var(name);
+  for (Scope &scope : scopes.subspan(1)) {
+    Tensor *copy = first == nullptr ? nullptr : scope.find_var(name);
+    if (copy != nullptr && copy->bytes().data() != first->bytes().data()) copy->set(*first);
+  }
 }
 
 void Session::takeServersValues(std::span<Scope> scopes) {
@@ -312,12 +327,8 @@ void Session::takeServersValues(std::span<Scope> scopes) {
   }
   WholeState served = wholeState(blocks, scopes[0], /*reachesServers=*/true);
   for (const plan::Holding &variable : served.variables()) {
-    const Tensor &first = variableIn(scopes[0], variable.name());
-    served.read(variable.name(), 0, first);
-    for (Scope &scope : scopes.subspan(1)) {
-      Tensor *copy = scope.find_var(variable.name());
-      if (copy != nullptr && copy->bytes().data() != first.bytes().data()) copy->set(first);
-    }
+    served.read(variable.name(), 0, variableIn(scopes[0], variable.name()));
+    copyToOthers(scopes, variable.name());
   }
   settle();
 }
@@ -355,7 +366,8 @@ std::pair<double, std::int64_t> Session::staleness() const {
 void Session::serve(Executable &main) {
   asMember([&] {
     const auto obey = [&](const Message &order) {
-      if (sideline_ == nullptr) fail("the trainers use checkpoints, but this server was given no folder for them");
+      if (sideline_ == nullptr)
+        fail("the trainers use checkpoints, but this server was given no folder for them");
       sideline_->obey(order);
     };
     const auto update = [&](std::int64_t samples, std::span<const Tensor *const> feeds) {

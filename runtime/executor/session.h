@@ -108,7 +108,8 @@ class Session {
   [[nodiscard]] bool isInterrupted() const;
 
   /// Without `reachesServers`, or any, it has only what this process holds.
-  [[nodiscard]] WholeState wholeState(const plan::Holdings &holdings, Scope scope, bool reachesServers);
+  [[nodiscard]] WholeState wholeState(const plan::Holdings &holdings, Scope scope,
+                                      bool reachesServers);
   /// Gives the trainer's copies of the servers' parameters, on these devices, their values.
   void takeServersValues(std::span<Scope> scopes);
   /// Makes the servers have all of this trainer's steps, and the trainer their values.
@@ -174,5 +175,8 @@ class Session {
   std::vector<std::int64_t> batches_;
   std::vector<std::size_t> batchBytes_;
 };
+
+/// Gives the other devices' copies of a variable the first one's value.
+void copyToOthers(std::span<Scope> scopes, const std::string &name);
 
 }  // namespace fleet::runtime

@@ -19,7 +19,9 @@ using Entry = SafetensorsReader::Entry;
 constexpr const char *kChangedSuffix = "@CHANGED";
 constexpr std::int64_t kPageElements = std::int64_t{1} << 22;
 
-Shape shapeOf(const Holding &variable) { return {variable.shape().begin(), variable.shape().end()}; }
+Shape shapeOf(const Holding &variable) {
+  return {variable.shape().begin(), variable.shape().end()};
+}
 
 bool isSaved(const Holding &variable, bool isState) {
   return (variable.kind() == Holding::STATE) == isState &&
@@ -39,9 +41,8 @@ void forPages(DType dtype, std::int64_t rows, std::int64_t width, const auto &vi
 
 void forPages(const Holding &variable, const auto &visit) {
   const std::int64_t rows = variable.shape().empty() ? 1 : variable.shape(0);
-  forPages(toDType(variable.dtype()), rows, widthOf(variable), [&](std::int64_t first, const Tensor &page) {
-    visit(first * widthOf(variable), page);
-  });
+  forPages(toDType(variable.dtype()), rows, widthOf(variable),
+           [&](std::int64_t first, const Tensor &page) { visit(first * widthOf(variable), page); });
 }
 
 StreamedTensor whole(const Holding &variable, WholeState &state) {
@@ -54,10 +55,17 @@ StreamedTensor whole(const Holding &variable, WholeState &state) {
 }
 
 StreamedTensor rowsOf(const Holding &variable, const Tensor &ids, WholeState &state) {
-  return {variable.name(), DType::Float32, {ids.numel(), widthOf(variable)}, [&, ids](const ByteSink &sink) {
-            forPages(DType::Float32, ids.numel(), widthOf(variable), [&](std::int64_t first, const Tensor &page) {
-              sink(state.readRows(variable.name(), ids.values<std::int64_t>().subspan(first, page.shape()[0])).bytes());
-            });
+  return {variable.name(),
+          DType::Float32,
+          {ids.numel(), widthOf(variable)},
+          [&, ids](const ByteSink &sink) {
+            forPages(DType::Float32, ids.numel(), widthOf(variable),
+                     [&](std::int64_t first, const Tensor &page) {
+                       sink(state
+                                .readRows(variable.name(), ids.values<std::int64_t>().subspan(
+                                                               first, page.shape()[0]))
+                                .bytes());
+                     });
           }};
 }
 
@@ -93,13 +101,17 @@ Source sourceOf(const Holding &variable, const SafetensorsReader &reader) {
     return found == reader.entries().end() ? nullptr : &found->second;
   };
   const Entry *changed = find(variable.name() + kChangedSuffix);
-  const Entry *listed = find((isHashed(variable) ? variable.table() : variable.name()) + plan::kIdsSuffix);
-  const Source source{&variable, find(variable.name()), changed ? changed : listed, changed != nullptr};
+  const Entry *listed =
+      find((isHashed(variable) ? variable.table() : variable.name()) + plan::kIdsSuffix);
+  const Source source{&variable, find(variable.name()), changed ? changed : listed,
+                      changed != nullptr};
   if (source.values == nullptr) return source;
   if (listed != nullptr && !isHashed(variable))
-    fail("{} has '{}' as an is_distributed table, but here it is not one", reader.path().string(), variable.name());
+    fail("{} has '{}' as an is_distributed table, but here it is not one", reader.path().string(),
+         variable.name());
   Shape shape = shapeOf(variable);
-  if ((isHashed(variable) || changed != nullptr) && shape.size() == 2 && !source.values->shape.empty())
+  if ((isHashed(variable) || changed != nullptr) && shape.size() == 2 &&
+      !source.values->shape.empty())
     shape[0] = source.values->shape[0];
   const auto require = [&](const Entry &entry, DType dtype, const Shape &wanted) {
     if (entry.dtype == dtype && entry.shape == wanted) return;
@@ -107,7 +119,8 @@ Source sourceOf(const Holding &variable, const SafetensorsReader &reader) {
          to_string(entry.dtype), to_string(entry.shape), to_string(dtype), to_string(wanted));
   };
   require(*source.values, toDType(variable.dtype()), shape);
-  if (source.ids != nullptr) require(*source.ids, DType::Int64, {shape.size() == 2 ? shape[0] : -1});
+  if (source.ids != nullptr)
+    require(*source.ids, DType::Int64, {shape.size() == 2 ? shape[0] : -1});
   return source;
 }
 
@@ -119,16 +132,18 @@ void load(const Source &source, SafetensorsReader &reader, WholeState &state) {
       state.write(variable.name(), first, page);
     });
   }
-  if (!source.isDelta && variable.kind() != Holding::STATE) state.tell(variable.name(), Verb::Clear);
+  if (!source.isDelta && variable.kind() != Holding::STATE)
+    state.tell(variable.name(), Verb::Clear);
   const std::int64_t width = widthOf(variable);
-  forPages(DType::Float32, source.values->shape[0], width, [&](std::int64_t first, const Tensor &rows) {
-    const Tensor ids(DType::Int64, {rows.shape()[0]});
-    const std::span numbers = ids.values<std::int64_t>();
-    std::iota(numbers.begin(), numbers.end(), first);
-    if (source.ids != nullptr) reader.read(*source.ids, first, ids);
-    reader.read(*source.values, first * width, rows);
-    state.writeRows(variable.name(), numbers, rows);
-  });
+  forPages(DType::Float32, source.values->shape[0], width,
+           [&](std::int64_t first, const Tensor &rows) {
+             const Tensor ids(DType::Int64, {rows.shape()[0]});
+             const std::span numbers = ids.values<std::int64_t>();
+             std::iota(numbers.begin(), numbers.end(), first);
+             if (source.ids != nullptr) reader.read(*source.ids, first, ids);
+             reader.read(*source.values, first * width, rows);
+             state.writeRows(variable.name(), numbers, rows);
+           });
 }
 
 }  // namespace
@@ -142,7 +157,8 @@ void saveOptimizer(const fs::path &file, WholeState &state) {
       ids[variable.table()] = tensorOf(state.tell(variable.name(), Verb::ListRows));
       tensors.push_back(streamed(variable.table() + plan::kIdsSuffix, ids[variable.table()]));
     }
-    tensors.push_back(isHashed(variable) ? rowsOf(variable, ids[variable.table()], state) : whole(variable, state));
+    tensors.push_back(isHashed(variable) ? rowsOf(variable, ids[variable.table()], state)
+                                         : whole(variable, state));
   }
   writeSafetensors(file, std::move(tensors));
 }
@@ -159,7 +175,8 @@ void exportDelta(const fs::path &folder, WholeState &state) {
   for (const Holding &variable : state.variables()) {
     if (hasRows(variable)) {
       const Tensor ids = tensorOf(state.tell(variable.name(), Verb::ListChanged));
-      tensors.insert(tensors.end(), {streamed(variable.name() + kChangedSuffix, ids), rowsOf(variable, ids, state)});
+      tensors.insert(tensors.end(), {streamed(variable.name() + kChangedSuffix, ids),
+                                     rowsOf(variable, ids, state)});
     } else if (isSaved(variable, /*isState=*/false)) {
       tensors.push_back(whole(variable, state));
     }
@@ -168,7 +185,7 @@ void exportDelta(const fs::path &folder, WholeState &state) {
   tellEmbeddings(state, Verb::MarkExported);
 }
 
-void loadWhole(const fs::path &file, WholeState &state, bool isState) {
+std::vector<std::string> loadWhole(const fs::path &file, WholeState &state, bool isState) {
   SafetensorsReader reader(file);
   std::vector<Source> sources;
   std::vector<std::string> absent;
@@ -180,9 +197,17 @@ void loadWhole(const fs::path &file, WholeState &state, bool isState) {
       absent.push_back(variable.name());
     }
   }
-  for (const Source &source : sources) load(source, reader, state);
+  if (sources.empty() && !absent.empty() && !isState && state.reachesAll())
+    fail("{} has none of this model's variables, such as '{}'", file.string(), absent[0]);
+  std::vector<std::string> loaded;
+  for (const Source &source : sources) {
+    load(source, reader, state);
+    loaded.push_back(source.variable->name());
+  }
   if (!absent.empty())
-    fmt::print(stderr, "warning: {} lacks {}, whose values stay\n", file.string(), abridged(absent));
+    fmt::print(stderr, "warning: {} lacks {}, whose values stay\n", file.string(),
+               abridged(absent));
+  return loaded;
 }
 
 }  // namespace fleet::runtime

@@ -19,8 +19,9 @@ void exportWhole(WholeState &state, const std::function<void()> &save);
 /// name `delta-NNNNNN.safetensors` after all such in the folder.
 void exportDelta(const std::filesystem::path &folder, WholeState &state);
 
-/// Loads a model or a delta, or `isState`, the optimizer's state. Nothing changes if a shape does not
-/// fit. What the file lacks keeps its value, with a warning.
-void loadWhole(const std::filesystem::path &file, WholeState &state, bool isState);
+/// Loads a model or a delta, or `isState`, the optimizer's state. Nothing changes if a shape does
+/// not fit. What the file lacks keeps its value, with a warning. Returns the names of the rest.
+std::vector<std::string> loadWhole(const std::filesystem::path &file, WholeState &state,
+                                   bool isState);
 
 }  // namespace fleet::runtime

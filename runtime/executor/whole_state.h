@@ -12,10 +12,13 @@ namespace fleet::runtime {
 class WholeState {
  public:
   /// `scope` and `shelf` are those of `self`. Without a `client`, only its own parts count.
-  WholeState(const plan::Holdings &holdings, ProcessId self, Scope scope, Shelf &shelf, Client *client);
+  WholeState(const plan::Holdings &holdings, ProcessId self, Scope scope, Shelf &shelf,
+             Client *client);
 
   /// One holding of each variable, in the program's order.
   [[nodiscard]] const plan::Holdings &variables() const { return variables_; }
+
+  [[nodiscard]] bool reachesAll() const { return reachesAll_; }
 
   void read(const std::string &name, std::int64_t first, const Tensor &part);
   void write(const std::string &name, std::int64_t first, const Tensor &part);
@@ -32,12 +35,14 @@ class WholeState {
                                 std::span<const std::byte> data = {});
   /// Calls `visit` with the rows that a part has: their positions in `ids`, and its ids for them.
   void forRows(const std::string &name, Ids ids,
-               const std::function<void(const plan::Holding &, const std::vector<std::size_t> &, Ids)> &visit);
+               const std::function<void(const plan::Holding &, const std::vector<std::size_t> &,
+                                        Ids)> &visit);
 
   ProcessId self_;
   Scope scope_;
   Shelf &shelf_;
   Client *client_;
+  bool reachesAll_ = true;
   plan::Holdings variables_;
   std::map<std::string, plan::Holdings> parts_;
   std::map<const plan::Holding *, std::int64_t> given_;

@@ -23,7 +23,8 @@ class Client {
       fail("table '{}' is on the servers, which this trainer has left; use it before stop_worker()",
            table);
     const std::int64_t ticket = ++tickets_;
-    absl::InlinedVector<std::span<const std::byte>, 6> parts = {protocol::bytesOf(ticket), protocol::bytesOf(table), protocol::bytesOf(ids)};
+    absl::InlinedVector<std::span<const std::byte>, 6> parts = {
+        protocol::bytesOf(ticket), protocol::bytesOf(table), protocol::bytesOf(ids)};
     parts.insert(parts.end(), more.begin(), more.end());
     cluster_->send(server, tag, parts);
     return ticket;

@@ -18,7 +18,8 @@ constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max() / 2;
 
 protocol::Stamp stampOf(const Message &message) {
   const auto stamp = protocol::valueOf<protocol::Stamp>(message, message.parts.size() - 1);
-  if (stamp.clock < 0 || stamp.clock >= kNever) fail("'{}' has the clock {}", message.tag, stamp.clock);
+  if (stamp.clock < 0 || stamp.clock >= kNever)
+    fail("'{}' has the clock {}", message.tag, stamp.clock);
   return stamp;
 }
 
@@ -80,8 +81,10 @@ void Server::answer(int trainer) {
   };
   if (message_.tag == protocol::kShelf) {
     const std::span data = protocol::partOf<std::byte>(message_, 5);
-    return reply(shelf_.serve(scope_, {protocol::valueOf<Shelf::Verb>(message_, 3), message_.parts[1],
-                                       message_.parts[4], ids, data}, mostBytes_));
+    return reply(shelf_.serve(scope_,
+                              {protocol::valueOf<Shelf::Verb>(message_, 3), message_.parts[1],
+                               message_.parts[4], ids, data},
+                              mostBytes_));
   }
   const auto block = std::ranges::find(blocks_, message_.parts[1], &plan::Block::variable);
   if (block == blocks_.end()) fail("this server has no part of '{}'", message_.parts[1]);

@@ -58,7 +58,8 @@ std::string Shelf::serve(Scope scope, const Request &request, std::size_t mostBy
       return textOf(protocol::bytesOf(values));
     }
     case Verb::WriteRows: {
-      if (data.size() != elements * sizeof(float)) fail("the rows for '{}' have the wrong size", name);
+      if (data.size() != elements * sizeof(float))
+        fail("the rows for '{}' have the wrong size", name);
       const std::span values(reinterpret_cast<const float *>(data.data()), elements);
       rows.write(ids, std::array{RowStore::Write{name, values}}, /*counts=*/false);
       return textOf(protocol::bytesOf(rows.size()));

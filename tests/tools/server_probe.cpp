@@ -21,6 +21,8 @@ namespace layers = fleet::layers;
 namespace fs = std::filesystem;
 using Calls = std::map<std::string, std::function<void()>>;
 
+constexpr std::chrono::milliseconds kNap{2};
+
 template <typename T>
 std::vector<T> listOf(const std::string &text) {
   std::vector<T> values;
@@ -53,7 +55,7 @@ class Probe {
   void call(const std::string &word) {
     const std::size_t colon = word.find(':');
     operand_ = colon == std::string::npos ? "" : word.substr(colon + 1);
-    for (const Calls &calls : {choices(), job(), datasets(), inspection()}) {
+    for (const Calls &calls : {choices(), job(), saving(), datasets(), inspection()}) {
       const auto found = calls.find(word.substr(0, colon));
       if (found != calls.end()) return found->second();
     }
@@ -93,15 +95,45 @@ class Probe {
                          .values<float>());
              }},
             {"set_rate", [&] { variable("learning_rate_0").set({std::stof(operand_)}); }},
-            {"save", [&] { fleet::save_persistables(executor_, operand_); }},
-            {"load", [&] { fleet::load_persistables(executor_, operand_); }},
             {"barrier", fleet::barrier_worker},
             {"stop_worker", fleet::stop_worker},
             {"touch", [&] { std::ofstream{operand_}; }},
             {"await", [&] {
-               while (!fs::exists(operand_))
-                 std::this_thread::sleep_for(std::chrono::milliseconds(2));
+               while (!fs::exists(operand_)) std::this_thread::sleep_for(kNap);
              }}};
+  }
+
+  Calls saving() {
+    return {
+        {"save", [&] { fleet::save_persistables(executor_, operand_); }},
+        {"save_delta", [&] { fleet::save(operand_, {}, {}, fleet::kSaveDelta); }},
+        {"save_base", [&] { fleet::save_persistables(executor_, operand_, {}, fleet::kSaveBase); }},
+        {"save_for", [&] { saveForInference(listOf<std::string>(operand_)); }},
+        {"load", [&] { fleet::load_persistables(executor_, operand_); }},
+        {"load_all", [&] { fleet::load_model(operand_, 0); }},
+        {"load_weights", [&] { fleet::load_model(operand_, 1); }},
+        {"predict", [&] { predict(); }},
+        {"checkpoints", [&] { checkpoints_.emplace(operand_); }},
+        {"restore", [&] { print(std::array{checkpoints_.value().restore()}); }},
+        {"checkpoint", [&] { print(std::array{checkpoints_.value().save(std::stoll(operand_))}); }},
+        {"complete", [&] { checkpoints_.value().wait(); }},
+        {"await_sigterm", [&] {
+           while (!checkpoints_.value().interrupted()) std::this_thread::sleep_for(kNap);
+         }}};
+  }
+
+  /// To the folder `saved`.
+  void saveForInference(const std::vector<std::string> &feeds) {
+    fleet::save("saved", {feeds.begin(), feeds.end()}, {prediction_});
+  }
+
+  /// With that model, on the inputs that it lists.
+  void predict() {
+    const auto [program, names, fetches] = fleet::load_inference_model("saved", executor_);
+    fleet::Feed feed = sample();
+    std::erase_if(feed,
+                  [&](const auto &input) { return std::ranges::count(names, input.first) == 0; });
+    print(executor_.run(program, feed, fetches)[0].values<float>());
   }
 
   Calls datasets() {
@@ -190,6 +222,7 @@ class Probe {
   fleet::Executor executor_ = fleet::get_cuda_device_count() > 0
                                   ? fleet::Executor(fleet::CUDAPlace())
                                   : fleet::Executor(fleet::CPUPlace{.threads = 1});
+  std::optional<fleet::Checkpoints> checkpoints_;
   fleet::QueueDataset queue_;
   fleet::InMemoryDataset memory_;
   fleet::DatasetBase *dataset_ = &queue_;

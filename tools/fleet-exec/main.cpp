@@ -13,7 +13,7 @@ int main(int argc, char **argv) {
   flags.declare(command);
   return command.run(argc, argv, [&] {
     command.refuse({"seq_len"}, "on a plan; give it with --emit_plan");
-    training::runPlan(flags.role(), flags, [&] {
+    return training::runPlan(flags.role(), flags, [&] {
       fleet::plan::Plan plan = fleet::runtime::loadPlan(file);
       flags.applyTo(*plan.mutable_run());
       return plan;

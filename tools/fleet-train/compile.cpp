@@ -65,7 +65,7 @@ DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
 /// `main` is the graph itself, or its form for several devices.
 plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
                        const std::vector<std::string> &fetches,
-                       const passes::LoweringOptions &lowering = {}) {
+                       const passes::LoweringOptions &lowering) {
   plan::Role functions;
   *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()});
   *functions.mutable_main() = main.compile({.role = role, .fetches = fetches}, lowering);
@@ -74,7 +74,7 @@ plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
 
 /// How the trainers' steps are compiled.
 passes::LoweringOptions loweringOf(const ProgramFlags &flags, const RunFlags &runFlags) {
-  passes::LoweringOptions lowering;
+  passes::LoweringOptions lowering{.checkNanInf = flags.checkNanInf};
   if (runFlags.device.empty() ? runtime::countGpus() > 0 : runFlags.device == "GPU") {
     lowering.gpu.emplace().set_tf32(flags.tf32);
   } else if (flags.tf32) {
@@ -194,6 +194,13 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
     fail("a saved plan has one role for all trainers, but {} has several", flags.program);
   }
 
+  if (everyRole || !(runFlags.checkpointDir + runFlags.warmStart).empty()) {
+    // A server's variables do not depend on the trainers' devices, which it need not know.
+    Graph &trained = everyRole || role.is_worker() ? graph->onDevices(plan.devices()) : *graph;
+    const plan::Holdings holdings = passes::describeHoldings(trained.runnable());
+    plan.mutable_holdings()->Add(holdings.begin(), holdings.end());
+  }
+
   if (everyRole || role.is_worker()) {
     const int rank = everyRole ? 0 : role.worker_index();
     const std::string own = graph->roleOf(kTrainers, rank);
@@ -211,8 +218,9 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   }
   for (int server = 0; server < plan.job().servers(); ++server) {
     const bool isNeeded = everyRole || (role.is_server() && role.server_index() == server);
-    *plan.add_servers() =
-        isNeeded ? compileRole(*graph, *graph, graph->roleOf(kServers, server), {}) : plan::Role();
+    *plan.add_servers() = isNeeded ? compileRole(*graph, *graph, graph->roleOf(kServers, server),
+                                                 {}, {.checkNanInf = flags.checkNanInf})
+                                   : plan::Role();
   }
   return plan;
 }

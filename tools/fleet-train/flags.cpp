@@ -82,6 +82,8 @@ void ProgramFlags::declare(Command &command) {
   command.number("error_clip", errorClip, "Its largest value (default: 1)");
 
   command.section("Compiling");
+  command.flag("check_nan_inf", checkNanInf,
+               "Name the op that a NaN or an infinity comes from; slow, and only on the CPU");
   command.text("dump_ir", dumpIr,
                "Write the program after each pass, and each role's, to this folder");
   command.text("emit_program", emitProgram, "Write the program before minimize, and exit");

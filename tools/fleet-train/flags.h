@@ -25,7 +25,7 @@ struct ProgramFlags {
   std::string errorClipMethod;
   std::optional<double> errorClip;
   bool amp = false, tf32 = false, noSplitVar = false;
-  bool asyncMode = false, hybrid = false, isDistributed = false;
+  bool asyncMode = false, hybrid = false, isDistributed = false, checkNanInf = false;
   OptimizerFlags optimizer;
 
   void declare(Command &command);

@@ -9,7 +9,7 @@
 namespace fleet::training {
 namespace {
 
-void run(const Command &command, const ProgramFlags &program, const RunFlags &flags) {
+int run(const Command &command, const ProgramFlags &program, const RunFlags &flags) {
   if (program.emitPlan.empty()) {
     command.refuse({"worker_num", "server_num"}, "without --emit_plan; fleetrun starts a job");
   }
@@ -30,8 +30,9 @@ void run(const Command &command, const ProgramFlags &program, const RunFlags &fl
                     "gradient_clip_method", "error_clip_method", "no_random", "skip_batch_num"},
                    "with --infer_only");
   }
-  const std::vector<std::string> ofOneRun = {"threads",        "save_dir",    "metrics",
-                                             "skip_batch_num", "predictions", "unlabelled"};
+  const std::vector<std::string> ofOneRun = {
+      "threads",    "save_dir",       "metrics",          "skip_batch_num",   "predictions",
+      "unlabelled", "checkpoint_dir", "checkpoint_steps", "keep_checkpoints", "warm_start"};
   if (!program.emitProgram.empty()) {
     constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
     command.refuse({"dump_ir", "emit_plan"}, kWhen);
@@ -42,20 +43,19 @@ void run(const Command &command, const ProgramFlags &program, const RunFlags &fl
          "pipe_command",   "gpus",          "parallel",   "update_method", "data_path",
          "test_data_path", "use_fake_data", "no_random",  "batch_size",    "pass_num",
          "iterations",     "with_test",     "vocab_path", "source_lang",   "target_lang",
-         "batch_tokens",   "eval_steps",    "infer_only", "init_from"},
+         "batch_tokens",   "eval_steps",    "infer_only", "init_from",     "max_bad_lines",
+         "check_nan_inf"},
         kWhen);
     command.warn(ofOneRun, kWhen);
     writeFile(program.emitProgram, programText(program, flags));
-    return;
+    return EXIT_SUCCESS;
   }
   const RoleMaker role = flags.role();
   const auto compile = [&] { return compilePlan(program, flags, role); };
-  if (program.emitPlan.empty()) {
-    runPlan(role, flags, compile);
-  } else {
-    command.warn(ofOneRun, "with --emit_plan; give it to fleet-exec");
-    runtime::savePlan(compile(), program.emitPlan);
-  }
+  if (program.emitPlan.empty()) return runPlan(role, flags, compile);
+  command.warn(ofOneRun, "with --emit_plan; give it to fleet-exec");
+  runtime::savePlan(compile(), program.emitPlan);
+  return EXIT_SUCCESS;
 }
 
 }  // namespace
@@ -69,5 +69,5 @@ int main(int argc, char **argv) {
                             "Trains a model, in the role that the environment gives");
   program.declare(command);
   flags.declare(command);
-  return command.run(argc, argv, [&] { training::run(command, program, flags); });
+  return command.run(argc, argv, [&] { return training::run(command, program, flags); });
 }

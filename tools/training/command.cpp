@@ -93,14 +93,13 @@ void Command::warn(const std::vector<std::string> &names, std::string_view when)
   }
 }
 
-int Command::run(int argc, char **argv, const std::function<void()> &body) {
+int Command::run(int argc, char **argv, const std::function<int()> &body) {
   const char *name = parser_->get_name().c_str();
   try {
     parser_->parse(argc, argv);
     std::signal(SIGPIPE, SIG_IGN);
     keepFreedMemory();
-    body();
-    return EXIT_SUCCESS;
+    return body();
   } catch (const CLI::Success &help) {
     return parser_->exit(help);
   } catch (const CLI::ParseError &error) {
@@ -127,6 +126,8 @@ void RunFlags::declare(Command &command) {
                   "The longest sequence; longer ones are cut");
   command.integer("batch_tokens", batchTokens, 1, kMostSamples,
                   "Tokens per device, in place of --batch_size for training");
+  command.integer("max_bad_lines", maxBadLines, 0, kMostSteps,
+                  "Skip and count up to so many damaged lines (default: 0)");
   command.flag("use_fake_data", useFakeData, "Train on random samples, 80 batches to a pass");
   command.flag("no_random", noRandom, "Do not shuffle");
   command.integer("batch_size", batchSize, 1, kMostSamples, "Samples per device (default: 32)");
@@ -147,6 +148,15 @@ void RunFlags::declare(Command &command) {
   command.text("device", device, "Default: the GPU if there is one; servers ignore this",
                {"CPU", "GPU"});
   command.integer("threads", threads, 1, runtime::kMostThreads, "Default: a share of the cores");
+
+  command.section("Checkpoints");
+  command.text("checkpoint_dir", checkpointDir,
+               "Resume from this folder, and save to it at the end and on SIGTERM; may be hdfs://");
+  command.integer("checkpoint_steps", checkpointSteps, 1, kMostSteps,
+                  "Save after every so many steps too");
+  command.integer("keep_checkpoints", keepCheckpoints, 1, kMostPasses, "How many (default: 3)");
+  command.text("warm_start", warmStart,
+               "Unless resuming, take the weights of this checkpoint, or of its folder's newest");
 
   command.section("Results");
   command.text("save_dir", saveDir, "Write the model to model.safetensors in this folder");
@@ -176,6 +186,7 @@ void RunFlags::applyTo(plan::Run &run) const {
   if (batchSize) run.set_batch_size(*batchSize);
   if (batchSize || batchTokens) run.set_batch_tokens(batchTokens.value_or(0));
   if (evalSteps) run.set_eval_steps(*evalSteps);
+  if (maxBadLines) run.set_max_bad_lines(*maxBadLines);
   if (inferOnly) run.set_infer_only(true);
   if (passNum) {
     run.set_pass_num(*passNum);
@@ -197,7 +208,14 @@ void RunFlags::requireEffect(const plan::Plan &plan) const {
     fail("--unlabelled needs --infer_only, --init_from, --data_path and --predictions");
   if (!run.init_from().empty() && !std::filesystem::exists(run.init_from()))
     fail("--init_from names {}, which does not exist", run.init_from());
+  if ((checkpointSteps || keepCheckpoints) && checkpointDir.empty())
+    fail("--checkpoint_steps and --keep_checkpoints have no effect without --checkpoint_dir");
+  if (!warmStart.empty() && !run.init_from().empty()) fail("--warm_start contradicts --init_from");
   if (!run.infer_only()) return;
+  if (!(checkpointDir + warmStart).empty())
+    fail(
+        "--infer_only takes no checkpoint; test one with --warm_start, --iterations 0 and "
+        "--with_test");
   if (run.init_from().empty() && !run.use_fake_data())
     fmt::print(
         stderr,

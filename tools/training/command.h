@@ -45,7 +45,7 @@ class Command {
   void warn(const std::vector<std::string> &names, std::string_view when) const;
 
   /// Parses the arguments and calls `body`. Prints any error, and returns the exit status.
-  int run(int argc, char **argv, const std::function<void()> &body);
+  int run(int argc, char **argv, const std::function<int()> &body);
 
  private:
   struct Parser;
@@ -57,7 +57,9 @@ class Command {
 struct RunFlags {
   std::string dataPath, testDataPath, treePath, pipeCommand, saveDir, metrics, updateMethod, device;
   std::string vocabPath, sourceLang, targetLang, initFrom, predictions;
-  std::optional<std::int64_t> seqLen, batchTokens, evalSteps;
+  std::string checkpointDir, warmStart;
+  std::optional<std::int64_t> seqLen, batchTokens, evalSteps, maxBadLines;
+  std::optional<std::int64_t> checkpointSteps, keepCheckpoints;
   std::optional<std::int64_t> batchSize, passNum, iterations, skipBatchNum, threads;
   bool useFakeData = false, withTest = false, noTest = false, noRandom = false, inferOnly = false,
        unlabelled = false;

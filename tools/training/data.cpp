@@ -62,7 +62,8 @@ ReaderOptions optionsOf(const plan::Run &run, const plan::Function &function, in
                         .vocab_size = run.vocab_size(),
                         .seed = run.seed(),
                         .threads = threads,
-                        .unlabelled = unlabelled};
+                        .unlabelled = unlabelled,
+                        .bad_lines = std::make_shared<BadLines>(run.max_bad_lines())};
   // With nothing to train on, one file is the one to test on.
   if (run.infer_only() && run.test_data_path().empty() && !fs::is_directory(options.data_path))
     options.test_data_path = options.data_path;
@@ -88,6 +89,7 @@ std::shared_ptr<const Dataset> openRows(const ReaderOptions &files, Split split,
       fail("files of rows cannot feed '{}', whose length varies; use ragged_data", feed.name());
     options.slots.push_back({feed.name(), slot.dtype, slot.shape, feed.ragged()});
   }
+  options.bad_lines = files.bad_lines;
   if (function.feeds_size() > 1) options.hash_size = limitOf(function, function.feeds(1));
   auto rows = std::make_shared<runtime::Rows>(
       runtime::Rows::load(textFilesOf(files, split), options, files.threads));
@@ -144,6 +146,10 @@ Data::Data(const plan::Run &run, const plan::Function &function, int trainers, i
          "unlabelled");
   refuse(run.batch_tokens() > 0 && std::ranges::none_of(options_.slots, hasAnyLength),
          "batch_tokens");
+  refuse(run.max_bad_lines() > 0 &&
+             (run.use_fake_data() || run.reader() == "ngrams" ||
+              (Reader::knows(run.reader()) && !Reader::has_lines(run.reader()))),
+         "max_bad_lines");
   refuse(run.seq_len() > 0 && std::ranges::none_of(options_.slots, hasAnyLength), "seq_len");
 }
 

@@ -16,6 +16,7 @@ class Data {
   /// Throws if the samples do not fit the feeds.
   [[nodiscard]] std::shared_ptr<const Dataset> open(Split split);
   [[nodiscard]] const Reader &reader() const { return reader_; }
+  [[nodiscard]] std::int64_t badLines() const { return options_.bad_lines->count(); }
   [[nodiscard]] bool isLabelled() const { return !options_.unlabelled; }
 
  private:

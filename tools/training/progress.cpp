@@ -15,8 +15,7 @@ constexpr std::int64_t kBarWidth = 24;
 }  // namespace
 
 // fleetrun sets FLEET_TERMINAL for the process whose output it copies to a terminal.
-Progress::Progress(std::int64_t steps)
-    : steps_(steps), onTerminal_(isatty(STDOUT_FILENO) != 0 || std::getenv("FLEET_TERMINAL")) {}
+Progress::Progress() : onTerminal_(isatty(STDOUT_FILENO) != 0 || std::getenv("FLEET_TERMINAL")) {}
 
 Progress::~Progress() { print(""); }
 
@@ -28,15 +27,21 @@ void Progress::print(std::string_view text) {
 
 void Progress::say(std::string_view line) { print(fmt::format("{}\n", line)); }
 
+void Progress::begin(std::int64_t done, std::int64_t last) {
+  first_ = done;
+  steps_ = last;
+  begin_ = shown_ = Clock::now();
+}
+
 void Progress::update(std::int64_t step, float loss) {
   const Clock::time_point now = Clock::now();
-  if (step > 1 && now - shown_ < (onTerminal_ ? 100ms : 10s)) return;
+  if (step > first_ + 1 && now - shown_ < (onTerminal_ ? 100ms : 10s)) return;
   shown_ = now;
   const std::string state = fmt::format("step {}/{}  loss {:.4f}", step, steps_, loss);
   if (!onTerminal_) return say(state);
 
   const double elapsed = std::chrono::duration<double>(now - begin_).count();
-  const auto left = static_cast<std::int64_t>(elapsed / step * (steps_ - step));
+  const auto left = static_cast<std::int64_t>(elapsed / (step - first_) * (steps_ - step));
   print(fmt::format("[{:<{}}] {}  {}:{:02} left", std::string(kBarWidth * step / steps_, '='),
                     kBarWidth, state, left / 60, left % 60));
   barIsShown_ = true;

@@ -9,11 +9,13 @@ namespace fleet::training {
 /// Shows how far training has come: as a bar on a terminal, and elsewhere as a line now and then.
 class Progress {
  public:
-  explicit Progress(std::int64_t steps);
+  Progress();
   ~Progress();
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
 
+  /// Training goes on from step `done` to step `last`.
+  void begin(std::int64_t done, std::int64_t last);
   /// `step` steps are done.
   void update(std::int64_t step, float loss);
   /// Prints a line that stays.
@@ -22,7 +24,8 @@ class Progress {
  private:
   void print(std::string_view text);
 
-  std::int64_t steps_;
+  std::int64_t first_ = 0;
+  std::int64_t steps_ = 0;
   bool onTerminal_;
   bool barIsShown_ = false;
   Clock::time_point begin_ = Clock::now();

@@ -27,14 +27,35 @@ void record(const TestResult &test, nlohmann::ordered_json &line) {
   for (const auto &[name, value] : test) line["test_" + name] = value;
 }
 
+/// The bytes of a file's whole lines, up to the loss of step `last`.
+std::uintmax_t bytesUpTo(const std::string &file, std::int64_t last) {
+  std::ifstream lines(file);
+  std::uintmax_t bytes = 0;
+  for (std::string text; last > 0 && std::getline(lines, text) && !lines.eof();) {
+    const auto line = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (!line.contains("step") || line["step"] > last) break;
+    bytes += text.size() + 1;
+    if (line["step"] == last) break;
+  }
+  return bytes;
+}
+
 }  // namespace
 
-Report::Report(const RunFlags &flags, std::int64_t steps) : flags_(flags), progress_(steps) {
+Report::Report(const RunFlags &flags) : flags_(flags) {
   if (flags.metrics.empty()) return;
   std::error_code ignored;  // Opening the file reports it.
   std::filesystem::create_directories(std::filesystem::path(flags.metrics).parent_path(), ignored);
-  metrics_.open(flags.metrics);
+  metrics_.open(flags.metrics, std::ios::app);
   if (!metrics_) fail("cannot write {}: {}", flags.metrics, std::strerror(errno));
+}
+
+void Report::begin(std::int64_t done, std::int64_t samples, std::int64_t last) {
+  steps_ = stepsBefore_ = done;
+  samplesBefore_ = samples;
+  progress_.begin(done, last);
+  if (std::filesystem::is_regular_file(flags_.metrics))
+    std::filesystem::resize_file(flags_.metrics, bytesUpTo(flags_.metrics, done));
 }
 
 void Report::write(const std::string &line) {
@@ -60,7 +81,7 @@ void Report::flush() {
   const Clock::duration time = now - std::exchange(begin_, now);
   if (!firstStepSeconds_) firstStepSeconds_ = secondsOf(Clock::now() - flags_.start);
   // A run that is no longer than the skipped steps is timed on those.
-  if (steps_++ == flags_.skipBatchNum.value_or(kSkippedSteps)) {
+  if (steps_++ - stepsBefore_ == flags_.skipBatchNum.value_or(kSkippedSteps)) {
     seconds_.clear();
     timedSamples_ = 0;
   }
@@ -90,9 +111,9 @@ void Report::addTest(const TestResult &test) {
 }
 
 void Report::finish(std::int64_t collectiveBytes,
-                    const std::optional<runtime::Session::Totals> &totals) {
+                    const std::optional<runtime::Session::Totals> &totals, std::int64_t badLines) {
   const std::int64_t own = std::exchange(samples_, totals ? totals->samples : samples_);
-  nlohmann::ordered_json summary = {{"steps", steps_}, {"examples", samples_}};
+  nlohmann::ordered_json summary = {{"steps", steps_}, {"examples", samplesBefore_ + samples_}};
   if (firstStepSeconds_) {
     std::ranges::sort(seconds_);
     const double milliseconds =
@@ -104,13 +125,17 @@ void Report::finish(std::int64_t collectiveBytes,
     summary["examples_per_s"] = rate;
     summary["first_step_s"] = *firstStepSeconds_;
     progress_.say(fmt::format("{} steps, {} examples: {:.2f} ms per step, {:.0f} examples/s",
-                              steps_, samples_, milliseconds, rate));
+                              steps_, samplesBefore_ + samples_, milliseconds, rate));
   }
   if (totals) {
     summary["mean_staleness"] = totals->meanStaleness;
     summary["max_staleness"] = totals->maxStaleness;
     progress_.say(fmt::format("staleness: {:.2f} steps on average, {} at most",
                               totals->meanStaleness, totals->maxStaleness));
+  }
+  if (badLines > 0) {
+    summary["bad_lines"] = badLines;
+    progress_.say(fmt::format("skipped {} bad line(s)", badLines));
   }
   if (collectiveBytes > 0) summary["collective_bytes"] = collectiveBytes;
   if (test_) record(*test_, summary);

@@ -12,7 +12,11 @@ namespace fleet::training {
 class Report {
  public:
   /// Throws if that file cannot be written.
-  Report(const RunFlags &flags, std::int64_t steps);
+  explicit Report(const RunFlags &flags);
+
+  /// Training goes on from step `done`, after so many samples, to step `last`. The file keeps its
+  /// lines up to that step.
+  void begin(std::int64_t done, std::int64_t samples, std::int64_t last);
 
   void beginStep();
   /// Reports the step before, and keeps this one until the next or flush(). So a GPU has its next
@@ -25,7 +29,8 @@ class Report {
   void addTest(const TestResult &test);
   void say(std::string_view line) { progress_.say(line); }
   /// With `totals`, the steps were those of one trainer among others that did not wait for it.
-  void finish(std::int64_t collectiveBytes, const std::optional<runtime::Session::Totals> &totals);
+  void finish(std::int64_t collectiveBytes, const std::optional<runtime::Session::Totals> &totals,
+              std::int64_t badLines);
 
  private:
   struct Pending {
@@ -39,7 +44,9 @@ class Report {
   Progress progress_;
   std::ofstream metrics_;
   std::optional<Pending> pending_;
-  Clock::time_point begin_;  ///< Of the time that counts toward the next step to be reported.
+  Clock::time_point begin_;       ///< Of the time that counts toward the next step to be reported.
+  std::int64_t stepsBefore_ = 0;  ///< Those of earlier runs.
+  std::int64_t samplesBefore_ = 0;
   std::int64_t steps_ = 0;
   std::int64_t samples_ = 0;
   std::optional<double> firstStepSeconds_;

@@ -40,8 +40,8 @@ Tester::Tester(const plan::Plan &plan, std::unique_ptr<runtime::Executable> forw
     : plan_(plan),
       forward_(std::move(forward)),
       samples_(data.open(Split::Test)),
-      loader_(samples_, {.batch_size = plan.run().batch_size(),
-                         .prefetch = Reader::decodes_images(plan.run().reader())}),
+      batches_(samples_, {.batch_size = plan.run().batch_size(),
+                          .prefetch = Reader::decodes_images(plan.run().reader())}),
       isLabelled_(data.isLabelled()),
       tokenizer_(data.reader().tokenizer()),
       predictions_(std::move(predictions)) {
@@ -57,9 +57,8 @@ TestResult Tester::run() {
   for (const plan::Measure &measure : plan_.measures())
     evaluations.emplace_back(measure.kind(), measure.fetches_size());
   std::string lines;
-  for (std::int64_t step = 0; step < loader_.steps_per_pass(); ++step) {
-    std::vector<const Tensor *> feeds;
-    for (const Tensor &tensor : loader_.batch(step)) feeds.push_back(&tensor);
+  for (std::int64_t step = 0; step < batches_.perPass(); ++step) {
+    const Feeds feeds = batches_.of(step);
     const std::int64_t batch = forward_->check(feeds);
     forward_->load(feeds, {.batch = batch, .globalBatch = batch}, 0);
     try {
@@ -85,7 +84,7 @@ TestResult Tester::run() {
 
 void Tester::predict(std::string &lines) const {
   const Tensor output = forward_->fetch(plan_.output_fetch());
-  const std::vector<std::int64_t> &samples = loader_.samples();
+  const std::vector<std::int64_t> &samples = batches_.loader().samples();
   if (output.shape().empty() || output.shape()[0] != std::ssize(samples))
     fail("the program's fleet.output has no row for each sample");
   const std::size_t width = output.numel() / samples.size();

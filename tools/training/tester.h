@@ -1,7 +1,7 @@
 #pragma once
 
-#include "fleet/data_loader.h"
 #include "runtime/executor/executable.h"
+#include "tools/training/batches.h"
 #include "tools/training/data.h"
 
 namespace fleet::training {
@@ -24,7 +24,7 @@ class Tester {
   const plan::Plan &plan_;
   std::unique_ptr<runtime::Executable> forward_;
   std::shared_ptr<const Dataset> samples_;
-  DataLoader loader_;
+  Batches batches_;
   bool isLabelled_;
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::string predictions_;

@@ -48,6 +48,9 @@ struct ExecutorOptions {
   Convolutions convolutions = Convolutions::Auto;  ///< A GPU always uses cuDNN.
   /// Lets a GPU round the f32 operands of products and convolutions to TF32's 10 bits.
   bool allow_tf32 = false;
+  /// Makes a step throw if a result, a parameter or a gradient for a server is not finite, and name
+  /// the op that this comes from. Steps take several times as long. Only on the CPU.
+  bool check_nan_inf = false;
 };
 
 /// Tensors by the names that `layers::data` gave the inputs.
@@ -100,7 +103,7 @@ class Executor {
 
   /// Takes a step for each batch of the data set, and returns this trainer's number of rows. All
   /// trainers of a job call it, and it ends when all have run out. Throws if none of them had a
-  /// row.
+  /// row, or if a loss is not finite.
   std::int64_t train_from_dataset(const Program &program, const DatasetBase &dataset,
                                   const PassOptions &options = {});
   /// The same for the forward pass in test mode. It changes nothing, and waits for no other

@@ -5,6 +5,7 @@
 
 #include "fleet/auc.h"
 #include "fleet/block.h"
+#include "fleet/checkpoints.h"
 #include "fleet/data_loader.h"
 #include "fleet/detection_layers.h"
 #include "fleet/error.h"
@@ -17,6 +18,7 @@
 #include "fleet/reader.h"
 #include "fleet/role_maker.h"
 #include "fleet/safetensors.h"
+#include "fleet/saving.h"
 #include "fleet/sequence_layers.h"
 #include "fleet/strategy.h"
 #include "fleet/transpiler.h"
@@ -79,18 +81,6 @@ struct Staleness {
 /// one.
 [[nodiscard]] std::vector<std::filesystem::path> split_files(
     const std::vector<std::filesystem::path> &files);
-
-/// The first trainer writes the whole model, with the servers' tables, to `model.safetensors` in
-/// this folder. On the others it does nothing.
-void save_persistables(const Executor &executor, const std::filesystem::path &dirname);
-/// Loads the variables that this trainer holds itself, after the startup program. Every trainer
-/// must call it. Those that servers hold are for init_server().
-void load_persistables(const Executor &executor, const std::filesystem::path &model);
-
-/// Starts from a model that need not be this program's, such as one of Hugging Face, and says what
-/// it has loaded and what starts fresh. Every process calls it: a trainer after the startup
-/// program, and a server after init_server(). The executor is the trainer's.
-void init_from(const std::filesystem::path &model, const Executor &executor = Executor());
 
 namespace metrics {
 

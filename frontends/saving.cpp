@@ -1,0 +1,137 @@
+#include "fleet/saving.h"
+
+#include "frontends/inference_model.h"
+#include "frontends/member.h"
+#include "runtime/executor/model_file.h"
+#include "runtime/executor/state_file.h"
+#include "runtime/fail.h"
+#include "runtime/files.h"
+
+namespace fleet {
+namespace {
+
+namespace fs = std::filesystem;
+using frontend::Access;
+using frontend::Graph;
+using frontend::jobGraph;
+using frontend::Member;
+using frontend::memberAs;
+
+constexpr const char *kBaseFile = "base.safetensors";
+
+const Graph &graphOf(const std::optional<Program> &program) {
+  if (!program) return *jobGraph();
+  if (!Access::state(*program).graph) fail("only a main program can be saved");
+  return *Access::state(*program).graph;
+}
+
+runtime::WholeState stateIn(const Scope &scope, Member &member) {
+  return member.session().wholeState(passes::describeHoldings(jobGraph()->runnable()), scope,
+                                     member.role().is_first_worker());
+}
+
+void savePersistables(const Scope &scope, const fs::path &folder,
+                      const std::optional<Program> &program, int mode) {
+  Member &member = memberAs(Role::Worker, "save_persistables");
+  if (mode < kSaveAll || mode > kSaveBase)
+    fail("the mode of a save is 0 (all), 1 (delta) or 2 (base), not {}", mode);
+  std::vector<std::string> names = jobGraph()->modelVariables(0);
+  llvm::StringSet<> wanted;
+  graphOf(program).source().walk([&](ir::VarOp var) { wanted.insert(var.getName()); });
+  const bool isPart =
+      std::erase_if(names, [&](const std::string &name) { return !wanted.contains(name); }) > 0;
+  if (names.empty() && isPart) fail("the program to save has none of the job's variables");
+  if (isPart && mode == kSaveDelta) fail("a delta is of the job's whole model, not of a part");
+  if (!member.role().is_first_worker()) return;
+
+  member.session().settle();
+  runtime::WholeState state = stateIn(scope, member);
+  if (mode == kSaveDelta) return runtime::exportDelta(folder, state);
+  if (mode == kSaveBase)
+    return runtime::exportWhole(state,
+                                [&] { runtime::saveModel(folder, scope, names, kBaseFile); });
+  runtime::saveModel(folder, scope, names);
+  runtime::saveOptimizer(folder / runtime::kOptimizerFile, state);
+}
+
+void saveForInference(const Scope &scope, const fs::path &folder, const std::vector<Fetch> &feeds,
+                      const std::vector<Fetch> &fetches, const std::optional<Program> &program) {
+  Member &member = memberAs(Role::Worker, "save_inference_model");
+  if (!member.role().is_first_worker()) return;
+  const auto forward = frontend::inferenceProgramOf(graphOf(program), feeds, fetches);
+  member.session().settle();
+  runtime::saveModel(folder, scope, frontend::variablesOf(*forward), frontend::kInferenceWeights);
+  writeFile(folder / frontend::kInferenceProgram, passes::printProgram(*forward));
+}
+
+}  // namespace
+
+void save_persistables(const Executor &executor, const fs::path &dirname,
+                       const std::optional<Program> &main_program, int mode) {
+  savePersistables(Access::engine(executor)->scope(), dirname, main_program, mode);
+}
+
+void save_inference_model(const Executor &executor, const fs::path &dirname,
+                          const std::vector<Fetch> &feeded_var_names,
+                          const std::vector<Fetch> &target_vars,
+                          const std::optional<Program> &main_program) {
+  saveForInference(Access::engine(executor)->scope(), dirname, feeded_var_names, target_vars,
+                   main_program);
+}
+
+void save(const fs::path &dirname, const std::vector<Fetch> &feed, const std::vector<Fetch> &fetch,
+          int mode) {
+  memberAs(Role::Worker, "save");
+  const Scope scope = frontend::scopesOf(*jobGraph())[0];
+  if (feed.empty() && fetch.empty()) return savePersistables(scope, dirname, {}, mode);
+  if (mode != kSaveAll)
+    fail("an inference model is saved whole, so mode {} has no effect on it", mode);
+  saveForInference(scope, dirname, feed, fetch, {});
+}
+
+void load_model(const fs::path &path, int mode) {
+  Member &member = memberAs(Role::Worker, "load_model");
+  if (mode != 0 && mode != 1) fail("the mode of a load is 0 (all) or 1 (weights), not {}", mode);
+  const bool isFolder = fs::is_directory(path);
+  const fs::path weights =
+      !isFolder ? path : path / (mode == 0 ? runtime::kModelFile : frontend::kInferenceWeights);
+  if (mode == 0 && !fs::exists(path / runtime::kOptimizerFile)) {
+    fail("{} has no {}; to load only weights, give their file and mode 1", path.string(),
+         runtime::kOptimizerFile);
+  }
+  runtime::Session &session = member.session();
+  std::vector<Scope> scopes = frontend::scopesOf(*jobGraph());
+  member.meet([&](runtime::Group & /*trainers*/) {
+    runtime::WholeState state = stateIn(scopes[0], member);
+    std::vector<std::string> loaded = runtime::loadWhole(weights, state, /*isState=*/false);
+    if (mode == 0)
+      llvm::append_range(
+          loaded, runtime::loadWhole(path / runtime::kOptimizerFile, state, /*isState=*/true));
+    for (const std::string &name : loaded) runtime::copyToOthers(scopes, name);
+    session.poll(true);
+    session.takeServersValues(scopes);
+    session.poll(true);
+  });
+}
+
+void load_persistables(const Executor &executor, const fs::path &model) {
+  Member &member = memberAs(Role::Worker, "load_persistables");
+  std::vector<std::string> names = jobGraph()->modelVariables(member.role().worker_index());
+  for (const plan::Block &block : member.session().job().blocks())
+    std::erase(names, block.variable());
+  if (names.empty()) fail("the servers hold all of this model; give it to init_server()");
+  runtime::loadModel(model, Access::engine(executor)->scope(), names);
+}
+
+void init_from(const fs::path &model, const Executor &executor) {
+  Member &member = *frontend::jobMember();
+  const RoleMaker &role = member.role();
+  if (role.is_server())
+    return runtime::loadBlocks(model, global_scope(), member.session().job(), role.server_index(),
+                               /*pretrained=*/true);
+  const std::string summary = runtime::loadPretrained(
+      model, Access::engine(executor)->scope(), jobGraph()->modelVariables(role.worker_index()));
+  if (role.is_first_worker()) fmt::print("{}\n", summary);
+}
+
+}  // namespace fleet

@@ -1,0 +1,27 @@
+#pragma once
+
+// What trainers, servers and a run that only tests do alike before their first step.
+
+#include "runtime/checkpoint/checkpoints.h"
+#include "tools/training/command.h"
+
+namespace fleet::training {
+
+/// Throws if --device is not that of the function.
+[[nodiscard]] std::shared_ptr<runtime::Devices> devicesFor(const plan::Function &function,
+                                                           int count, const RunFlags &flags,
+                                                           const Scope &scope);
+
+/// `change` sees the variables before any has left the process.
+void runStartup(runtime::Session &session, plan::Function function, const Scope &scope, int threads,
+                const std::function<void()> &change = {});
+
+/// Loads a trainer's part of --init_from, and says what that was. Empty without the flag.
+std::string loadWeights(const plan::Plan &plan, const Scope &scope);
+
+/// Leaves `checkpoints` empty unless a flag asks for them.
+void openCheckpoints(std::optional<checkpoint::Checkpoints> &checkpoints, const plan::Plan &plan,
+                     const RunFlags &flags, runtime::Session &session, std::vector<Scope> scopes,
+                     runtime::Session::Main main = {});
+
+}  // namespace fleet::training

@@ -1,0 +1,205 @@
+#include "tools/training/trainer.h"
+
+#include <numeric>
+
+#include "runtime/executor/model_file.h"
+#include "runtime/fail.h"
+#include "tools/training/startup.h"
+
+namespace fleet::training {
+namespace {
+
+/// Each trainer cuts its own part out of the global batches, and all save at once.
+void requireCommon(runtime::Session &session, std::string_view what, std::uint64_t mine) {
+  const std::uint64_t first = session.agreeOn(mine);
+  if (mine != first) fail("{} is {} here, but {} on trainer 0", what, mine, first);
+}
+
+}  // namespace
+
+Trainer::Trainer(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags,
+                 runtime::Session &session, int threads)
+    : plan_(plan),
+      run_(*plan.mutable_run()),
+      role_(role),
+      flags_(flags),
+      session_(session),
+      threads_(threads),
+      devices_(devicesFor(plan.trainer().main(), plan.devices(), flags, scope_)),
+      main_(plan.trainer().main(), devices_, threads),
+      source_(findData()),
+      losses_([this] {
+        // All trainers get this loss, but only one of them can name the op.
+        if (main_.first().function().has_nan_check() && !plan_.job().has_async())
+          session_.meet(idle_);
+      }) {}
+
+Data Trainer::findData() const {
+  return {run_, main_.first().function(), role_.worker_num() * plan_.devices(), threads_};
+}
+
+void Trainer::openData() {
+  // Files are opened before waiting for anyone, and again if the common seed is another.
+  std::shared_ptr<const Dataset> data = source_.open(Split::Train);
+  if (run_.with_test() && role_.is_first_worker())
+    tester_.emplace(plan_, devices_->load(0, plan_.test(), threads_), source_, flags_.predictions);
+  if (const std::uint64_t seed = session_.agreeOn(run_.seed()); seed != run_.seed()) {
+    run_.set_seed(seed);
+    data = findData().open(Split::Train);
+  }
+  const bool prefetches = session_.prefetches(main_);
+  const DataLoaderOptions options{
+      .batch_size = run_.batch_size() * plan_.devices(),
+      .shuffle = !run_.no_random() && !run_.use_fake_data(),
+      .seed = run_.seed(),
+      .worker_index = role_.worker_index(),
+      .worker_num = role_.worker_num(),
+      .batch_tokens = run_.batch_tokens() * plan_.devices(),
+      .prefetch = Reader::decodes_images(run_.reader()) && !run_.use_fake_data() && !prefetches};
+  batches_.emplace(data, options, prefetches);
+  at_.set_batches_per_pass(batches_->perPass());
+  at_.set_batch_size(role_.worker_num() *
+                     (options.batch_tokens > 0 ? options.batch_tokens : options.batch_size));
+  requireCommon(session_, "--batch_size", run_.batch_size());
+  requireCommon(session_, "--batch_tokens", run_.batch_tokens());
+  requireCommon(session_, "the number of samples in the data", data->size());
+  requireCommon(session_, "shuffling", options.shuffle ? 1 : 0);
+}
+
+void Trainer::start() {
+  if (role_.is_first_worker()) report_.emplace(flags_);
+  openCheckpoints(checkpoints_, plan_, flags_, session_, devices_->scopes(), idle_);
+  requireCommon(session_, "the use of --checkpoint_dir or --warm_start", checkpoints_ ? 1 : 0);
+  requireCommon(session_, "--checkpoint_steps", flags_.checkpointSteps.value_or(0));
+  const bool limitsSteps = run_.has_iterations();
+  const std::int64_t limit =
+      limitsSteps ? run_.iterations() : run_.pass_num() * batches_->perPass();
+  if (!flags_.checkpointDir.empty()) requireCommon(session_, "the number of steps", limit);
+
+  runStartup(session_, std::move(*plan_.mutable_trainer()->mutable_startup()), scope_, threads_);
+  say(loadWeights(plan_, scope_));
+  if (checkpoints_) {
+    const auto [position, summary] = checkpoints_->restore();
+    say(summary);
+    if (position) resumeFrom(*position);
+  }
+  setTree(run_, scope_);
+  lastStep_ = limitsSteps ? limit : at_.step() + limit - at_.batches();
+  std::vector samples = {at_.samples()};
+  if (checkpoints_ && plan_.job().has_async())
+    session_.asMember([&] { samples = session_.poll(at_.samples()); });
+  if (report_) report_->begin(at_.step(), std::reduce(samples.begin(), samples.end()), lastStep_);
+  bytesAtStart_ = session_.collectiveBytes();
+}
+
+void Trainer::resumeFrom(const checkpoint::Position &saved) {
+  at_.set_step(saved.step());
+  at_.set_samples(saved.samples());
+  session_.resumeAt(saved.step());
+  const std::int64_t perPass = at_.batches_per_pass();
+  if (saved.batches_per_pass() == 0) return at_.set_batches(saved.step());
+  if (saved.batches_per_pass() == perPass && saved.batch_size() == at_.batch_size())
+    return at_.set_batches(saved.batches());
+
+  // Some samples of this pass come twice, rather than not at all.
+  const auto [pass, read] = std::div(saved.batches(), saved.batches_per_pass());
+  const double samples = static_cast<double>(read) * static_cast<double>(saved.batch_size());
+  const auto batch =
+      static_cast<std::int64_t>(std::min<double>(samples / at_.batch_size(), perPass));
+  at_.set_batches(pass * perPass + batch);
+  say(fmt::format(
+      "a pass had {} batches of {}, and now has {} of {}: pass {} goes on after batch {}",
+      saved.batches_per_pass(), saved.batch_size(), perPass, at_.batch_size(), pass + 1, batch));
+}
+
+void Trainer::say(std::string_view line) {
+  if (report_ && !line.empty()) report_->say(line);
+}
+
+void Trainer::step() {
+  if (at_.batches() > 0 && at_.batches() % batches_->perPass() == 0) endPass();
+  if (tester_ && at_.step() > 0 && run_.eval_steps() > 0 && at_.step() % run_.eval_steps() == 0)
+    report_->addTest(test());
+  if (report_) report_->beginStep();
+  const Feeds feeds = batches_->of(at_.batches());
+  at_.set_batches(at_.batches() + 1);
+  at_.set_step(at_.step() + 1);
+  if (session_.prefetches(main_) && at_.step() < lastStep_)
+    session_.prefetch(main_, batches_->of(at_.batches()));
+  // Only trainers that step together need a step for an empty part of a batch.
+  if (plan_.job().has_async() && feeds[0]->shape()[0] == 0) return;
+
+  const std::int64_t samples = session_.step(main_, feeds);
+  at_.set_samples(at_.samples() + samples);
+  const std::function<Tensor()> loss = main_.first().fetchLater(0);
+  losses_.add(at_.step(), loss);
+  if (report_) report_->addStep([loss] { return loss().item(); }, samples);
+  if (!main_.first().function().has_gpu()) flush();
+}
+
+void Trainer::flush() {
+  losses_.flush();
+  if (report_) report_->flush();
+}
+
+const TestResult &Trainer::test() {
+  flush();
+  session_.settle();
+  if (tested_.first != at_.step()) tested_ = {at_.step(), tester_->run()};
+  return tested_.second;
+}
+
+void Trainer::endPass() {
+  if (!report_) return;
+  flush();
+  report_->endPass((at_.batches() + batches_->perPass() - 1) / batches_->perPass(),
+                   tester_ ? std::optional(test()) : std::nullopt);
+}
+
+Trainer::Next Trainer::save(bool isDone) {
+  flush();
+  return checkpoints_->save(at_, isDone);
+}
+
+Trainer::Next Trainer::saveIfDue() {
+  if (flags_.checkpointDir.empty()) return at_.step() < lastStep_ ? Next::GoOn : Next::End;
+  checkpoints_->check();
+  if (at_.step() >= lastStep_) return save(/*isDone=*/true);
+  const bool isDue = flags_.checkpointSteps && at_.step() % *flags_.checkpointSteps == 0;
+  return isDue || session_.isInterrupted() ? save(/*isDone=*/false) : Next::GoOn;
+}
+
+void Trainer::end() {
+  session_.onOneTrainer([&] {
+    if (flags_.saveDir.empty()) return;
+    const std::vector names(plan_.model_variables().begin(), plan_.model_variables().end());
+    runtime::saveModel(flags_.saveDir, scope_, names);
+    source_.reader().save_vocabulary(flags_.saveDir);
+  });
+  endPass();
+  if (report_)
+    report_->finish(session_.collectiveBytes() - bytesAtStart_, session_.totals(),
+                    source_.badLines());
+}
+
+bool Trainer::run() {
+  openData();
+  start();
+  Next next = Next::GoOn;
+  // An asynchronous trainer that is done goes on saving with the others. The last checkpoint comes
+  // before the closing step, so that a longer run can go on from it as if it had never ended.
+  while (next == Next::GoOn) {
+    if (at_.step() < lastStep_) step();
+    next = saveIfDue();
+  }
+  flush();
+  session_.drain(idle_);
+  if (next == Next::End) end();
+  session_.finish();
+  if (next == Next::Stop)
+    say(fmt::format("stopped on SIGTERM; step {} is saved in {}", at_.step(),
+                    flags_.checkpointDir));
+  return next == Next::End;
+}
+
+}  // namespace fleet::training

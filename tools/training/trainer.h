@@ -1,0 +1,57 @@
+#pragma once
+
+#include "runtime/checkpoint/checkpoints.h"
+#include "runtime/executor/loss_watch.h"
+#include "tools/training/report.h"
+
+namespace fleet::training {
+
+/// A trainer's run of a plan, from opening its data to leaving the job.
+class Trainer {
+ public:
+  Trainer(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, runtime::Session &session,
+          int threads);
+
+  /// Returns false if it has saved and stopped early, on SIGTERM.
+  [[nodiscard]] bool run();
+
+ private:
+  using Next = checkpoint::Checkpoints::Next;
+
+  [[nodiscard]] Data findData() const;
+  void openData();
+  void start();
+  void resumeFrom(const checkpoint::Position &saved);
+  void step();
+  /// Waits for the last loss.
+  void flush();
+  const TestResult &test();
+  void endPass();
+  [[nodiscard]] Next saveIfDue();
+  [[nodiscard]] Next save(bool isDone);
+  void end();
+  void say(std::string_view line);
+
+  plan::Plan &plan_;
+  plan::Run &run_;
+  const RoleMaker &role_;
+  const RunFlags &flags_;
+  runtime::Session &session_;
+  int threads_;
+  Scope scope_;
+  std::shared_ptr<runtime::Devices> devices_;
+  runtime::Replicas main_;
+  runtime::Session::Main idle_ = [this]() -> runtime::Replicas & { return main_; };
+  Data source_;
+  std::optional<Batches> batches_;
+  std::optional<Tester> tester_;
+  std::optional<Report> report_;
+  std::optional<checkpoint::Checkpoints> checkpoints_;
+  runtime::LossWatch losses_;
+  checkpoint::Position at_;
+  std::int64_t lastStep_ = 0;
+  std::int64_t bytesAtStart_ = 0;
+  std::pair<std::int64_t, TestResult> tested_ = {-1, {}};
+};
+
+}  // namespace fleet::training
