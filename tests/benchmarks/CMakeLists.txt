@@ -6,3 +6,6 @@ target_link_libraries(table-memory PRIVATE fleet::fleet)
 
 add_executable(image-speed image_speed.cpp)
 target_link_libraries(image-speed PRIVATE fleet_internal fleet_data PkgConfig::IMAGES)
+
+add_executable(checkpoint-pause checkpoint_pause.cpp)
+target_link_libraries(checkpoint-pause PRIVATE fleet::fleet)

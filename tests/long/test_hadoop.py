@@ -1,12 +1,13 @@
-"""The downloader with Hadoop's real `fs` shell, from pyspark's jars, on a file:// file system."""
+"""Downloads and checkpoints with Hadoop's real `fs` shell, from pyspark's jars, on a file:// file system."""
 
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from checkpoints import BATCH, classifier, steps_in
 from downloads import ARCHIVES, SAMPLES, configure, contents, download, publish, write_hadoop
-from harness import refusal, succeed
+from harness import distance, refusal, succeed, train
 
 # Hadoop would read these characters as a pattern and as a URI's escapes.
 REMOTE = "my sets [1]{a,b}*%41"
@@ -52,3 +53,15 @@ def test_a_missing_file_is_named():
     message = refusal(*download("hdfs"))
     assert f"{REMOTE}/filelist.txt: hadoop exited with status 1: " in message
     assert "No such file or directory" in message
+
+
+def test_checkpoints_resume_through_hadoop(digits, tmp_path, monkeypatch):
+    monkeypatch.setenv("HADOOP_HOME", str(tmp_path / "hadoop"))
+    monkeypatch.setenv("JAVA_HOME", str(Path(shutil.which("java")).resolve().parents[1]))
+    flags = classifier(digits)
+    unbroken = train(*flags, batch=BATCH, steps=6)
+    flags += ["--checkpoint_dir", f"file://{tmp_path}/my [1] folder", "--keep_checkpoints", 1]
+    train(*flags, mode=(2, 1), batch=BATCH, steps=3, timeout=600)
+    assert steps_in("my [1] folder") == [3]
+    assert distance(train(*flags, batch=BATCH, steps=6, timeout=600), unbroken) < 1e-5
+    assert steps_in("my [1] folder") == [6]

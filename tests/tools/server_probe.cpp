@@ -97,7 +97,8 @@ class Probe {
             {"set_rate", [&] { variable("learning_rate_0").set({std::stof(operand_)}); }},
             {"barrier", fleet::barrier_worker},
             {"stop_worker", fleet::stop_worker},
-            {"touch", [&] { std::ofstream{operand_}; }},
+            {"sleep", [&] { std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(operand_))); }},
+{"touch", [&] { std::ofstream{operand_}; }},
             {"await", [&] {
                while (!fs::exists(operand_)) std::this_thread::sleep_for(kNap);
              }}};
