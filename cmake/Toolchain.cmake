@@ -13,7 +13,13 @@ if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O1)
 endif()
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# A target's files are compiled and linted in batches, which read and instantiate their headers once.
+# So a name that is private to a file must not clash with one in another file of its target.
+option(CMAKE_UNITY_BUILD "Compile in batches; OFF makes one edit cheaper and a whole build slower" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(FLEET_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -26,8 +32,7 @@ endif()
 
 find_program(FLEET_CCACHE ccache)
 if(FLEET_CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros ${FLEET_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${FLEET_CCACHE})
 endif()
 
 find_program(FLEET_MOLD mold)

@@ -8,6 +8,7 @@ fleet_library(fleet
   PUBLIC fleet_base fleet_data fleet_roles
   PRIVATE fleet_passes fleet_runtime)
 target_include_directories(fleet PUBLIC include)
+# So the layers, which use the dialect's names unqualified, have a batch of their own.
+set_target_properties(fleet PROPERTIES UNITY_BUILD_BATCH_SIZE 13)
 target_compile_features(fleet PUBLIC cxx_std_20)
-target_precompile_headers(fleet PRIVATE graph.h)
 add_library(fleet::fleet ALIAS fleet)

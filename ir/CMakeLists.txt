@@ -15,6 +15,5 @@ fleet_library(fleet_ir
           decompositions.cpp batch_norm.cpp ${op_sources}
   PUBLIC fleet::MLIR)
 add_dependencies(fleet_ir fleet_ir_generated)
-target_precompile_headers(fleet_ir PRIVATE ops.h)
 # g++ 12 cannot see that the generated parsers test an optional before they read it.
 set_source_files_properties(dialect.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)

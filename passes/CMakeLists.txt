@@ -18,7 +18,7 @@ fleet_library(fleet_codegen
   PUBLIC fleet_ir
   PRIVATE fleet_kernel)
 add_dependencies(fleet_codegen fleet_passes_generated)
-target_precompile_headers(fleet_codegen PRIVATE codegen/dialects.h)
+set_target_properties(fleet_codegen PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 
 fleet_library(fleet_passes
   SOURCES training/apply_optimizer.cpp training/autodiff.cpp training/prune.cpp
@@ -38,7 +38,6 @@ fleet_library(fleet_passes
   PUBLIC fleet_ir fleet_plan_proto fleet_strategy_proto
   PRIVATE fleet_codegen fleet_kernel fleet_base)
 add_dependencies(fleet_passes fleet_passes_generated)
-target_precompile_headers(fleet_passes PRIVATE passes.h)
 
 # For passes outside this tree, which include "passes/passes.h".
 add_library(fleet_pass_headers INTERFACE)

@@ -2,11 +2,11 @@
 # Checks the format and style of the C++, Python and shell files. It needs the packages and the
 # finished build that tools/test.sh leaves.
 #
-#   tools/lint.sh [FILE.cpp...]   With files, the slow clang-tidy looks only at those.
+#   tools/lint.sh [FILE.cpp...]   With files, the slow clang-tidy looks only at their batches.
 set -euo pipefail
 
-units=()
-for file in "$@"; do units+=("$(realpath --canonicalize-existing "$file")"); done
+files=()
+for file in "$@"; do files+=("$(realpath --canonicalize-existing "$file")"); done
 cd "$(dirname "$0")/.."
 
 # Prints the tree's files that pass the given tests of find, each ended by a null.
@@ -28,17 +28,25 @@ shell_scripts() {
   sources -name '*.sh' -o -path ./.ci/run | xargs -0 shellcheck
 }
 
+# Prints what the build compiles for a file: the batch that includes it, or else the file.
+unit_of() {
+  local batch
+  for batch in "${batches[@]}"; do
+    grep -qF "\"$1\"" "$batch" && printf '%s\0' "$batch" && return
+  done
+  printf '%s\0' "$1"
+}
+
 cpp_tidy() {
-  ((${#units[@]} > 0)) || mapfile -d '' units < <(sources -name '*.cpp')
+  ((${#files[@]} > 0)) || mapfile -d '' files < <(sources -name '*.cpp' | xargs -0 realpath -z)
+  mapfile -t batches < <(sed -nE 's|^ *"file": "(.*/Unity/.*)",?$|\1|p' build/compile_commands.json)
   # clang borrows the omp.h of g++: its own comes in a package that conflicts with other LLVMs.
   mkdir -p build/lint
   ln -sf "$(g++ -print-file-name=include/omp.h)" build/lint/omp.h
-  # It cannot read the precompiled headers of g++.
-  sed -E 's/ -Winvalid-pch//; s/ -include [^ ]*cmake_pch\.hxx//' \
-    build/compile_commands.json >build/lint/compile_commands.json || return
-  printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet \
-    --extra-arg=-Wno-error --extra-arg=-Wno-unknown-warning-option \
-    --extra-arg="-isystem$PWD/build/lint"
+  for file in "${files[@]}"; do unit_of "$file"; done | sort -zu |
+    xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet --config-file=.clang-tidy \
+      --extra-arg=-Wno-error --extra-arg=-Wno-unknown-warning-option \
+      --extra-arg="-isystem$PWD/build/lint"
 }
 
 check clang-format cpp_format

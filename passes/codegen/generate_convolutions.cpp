@@ -9,9 +9,6 @@ namespace fleet::passes {
 
 namespace {
 
-/// This many products are taken to cost as much as one access to memory.
-constexpr int64_t kProductsPerAccess = 8;
-
 /// Up to here, bf16's double rate gains more than Winograd's method, whose products need f32.
 constexpr int64_t kMostPairedChannels = 16;
 

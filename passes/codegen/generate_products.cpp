@@ -10,8 +10,6 @@ namespace {
 
 /// A panel is this many registers wide.
 constexpr int64_t kPanelRegisters = 2;
-/// This many products are taken to cost as much as one access to memory.
-constexpr int64_t kProductsPerAccess = 8;
 
 /// [rows, inner] times [panel, inner, width], over a range of panels. The one size is the rows.
 void generate(TileBuilder &b, const Registers &registers, int64_t inner, int64_t columns) {

@@ -5,6 +5,9 @@
 
 namespace fleet::passes {
 
+/// This many products are taken to cost as much as one access to memory.
+constexpr int64_t kProductsPerAccess = 8;
+
 /// The `module @kernels` of a program, in which equal functions are stored once.
 class KernelTable {
  public:

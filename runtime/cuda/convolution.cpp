@@ -49,8 +49,8 @@ Three<std::byte *> pointersTo(const Three<View> &tensors) {
   return {tensors[0].bytes.data(), tensors[1].bytes.data(), tensors[2].bytes.data()};
 }
 
-std::int64_t alignmentOf(const View &view) {
-  return std::min(cuda::alignmentOf(view.bytes.data()), kMostAlignment);
+std::int64_t cudnnAlignmentOf(const View &view) {
+  return std::min(alignmentOf(view.bytes.data()), kMostAlignment);
 }
 
 cudnnDataType_t typeOf(const plan::Operand &operand) {
@@ -68,7 +68,7 @@ Descriptor describeTensor(const View &view, std::int64_t id, cudnnDataType_t typ
       .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64,
            std::array{height * width * channels, std::int64_t{1}, width * channels, channels})
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, alignmentOf(view))
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, cudnnAlignmentOf(view))
       .finalize();
 }
 
@@ -234,7 +234,7 @@ Work bindConvolution(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settin
       fmt::format("{} {} {}", placed.step.convolution().ShortDebugString(),
                   settings.ShortDebugString(), static_cast<int>(placed.step.inputs(0).dtype()));
   for (const View &tensor : tensors)
-    problem += fmt::format(" {} {}", tensor.shape, alignmentOf(tensor));
+    problem += fmt::format(" {} {}", tensor.shape, cudnnAlignmentOf(tensor));
   std::shared_ptr<ConvolutionPlan> &plan = gpu.convolution(problem);
   if (!plan) plan = choose(gpu, placed, settings);
   return {[plan, pointers = pointersTo(tensors), source = placed.step.source()](const Lane &lane) {

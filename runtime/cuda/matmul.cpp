@@ -9,7 +9,7 @@ namespace {
 /// What NVIDIA recommends for its latest GPUs.
 constexpr std::size_t kMostScratchBytes = std::size_t{32} << 20;
 
-cudaDataType typeOf(const plan::Operand &operand) {
+cudaDataType cublasTypeOf(const plan::Operand &operand) {
   if (operand.dtype() == plan::BFLOAT16) return CUDA_R_16BF;
   return operand.dtype() == plan::FLOAT16 ? CUDA_R_16F : CUDA_R_32F;
 }
@@ -18,7 +18,7 @@ class Matmul {
  public:
   Matmul(Gpu &gpu, const PlacedStep &placed, bool tf32)
       : handle_(gpu.cublasHandle()), doing_("multiply the matrices at " + placed.step.source()) {
-    const cudaDataType type = typeOf(placed.step.inputs(0));
+    const cudaDataType type = cublasTypeOf(placed.step.inputs(0));
     first_ = describe(placed.inputs[1], type);
     second_ = describe(placed.inputs[0], type);
     result_ = describe(placed.outputs[0], type);

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 using runtime::takeCodePoint;
 using runtime::Vocabulary;
 
-constexpr std::int64_t kUnknownId = 0;
+constexpr std::int64_t kUnknownCharacter = 0;
 /// U+FFFD, the replacement character, spells the unknown one.
 constexpr const char *kUnknown = "\xef\xbf\xbd";
 
@@ -49,7 +49,8 @@ class CharacterTokenizer final : public Tokenizer {
 
   [[nodiscard]] std::vector<std::int64_t> encode(std::string_view text) const override {
     std::vector<std::int64_t> ids;
-    while (!text.empty()) ids.push_back(vocabulary_.find(takeCharacter(text)).value_or(kUnknownId));
+    while (!text.empty())
+      ids.push_back(vocabulary_.find(takeCharacter(text)).value_or(kUnknownCharacter));
     return ids;
   }
 
@@ -61,12 +62,12 @@ class CharacterTokenizer final : public Tokenizer {
 
   [[nodiscard]] std::int64_t size() const override { return vocabulary_.size(); }
   [[nodiscard]] SpecialTokens special() const override {
-    return {kUnknownId, kUnknownId, kUnknownId, {}};
+    return {kUnknownCharacter, kUnknownCharacter, kUnknownCharacter, {}};
   }
 
   void save(const fs::path &folder) const override {
     std::string text;
-    for (std::int64_t id = kUnknownId + 1; id < size(); ++id) {
+    for (std::int64_t id = kUnknownCharacter + 1; id < size(); ++id) {
       std::string_view character = vocabulary_[id];
       const char32_t code = takeCodePoint(character);
       const bool isInvisible = runtime::isSpace(code) || runtime::isControl(code);

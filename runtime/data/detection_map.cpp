@@ -11,7 +11,7 @@
 namespace fleet::metrics {
 namespace {
 
-constexpr std::int64_t kFields = 6;
+constexpr std::int64_t kDetectionFields = 6;
 
 struct Detection {
   std::int64_t label;
@@ -34,7 +34,7 @@ std::vector<std::vector<Detection>> rankDetections(const Tensor &detections) {
   std::vector<std::vector<Detection>> images(detections.shape()[0]);
   const float *row = detections.values<float>().data();
   for (std::size_t image = 0; image < images.size(); ++image) {
-    for (std::int64_t i = 0; i < detections.shape()[1]; ++i, row += kFields) {
+    for (std::int64_t i = 0; i < detections.shape()[1]; ++i, row += kDetectionFields) {
       if (row[0] < 0) continue;
       if (row[0] != std::floor(row[0]) || row[0] > kLargestLabel || std::isnan(row[1])) {
         fail("an mAP needs whole labels and scores, but detection {} of sample {} has {} and {}", i,
@@ -60,8 +60,9 @@ void DetectionMap::update(const Tensor &detections, const Tensor &boxes, const T
                           const Tensor &difficult) {
   const Shape &found = detections.shape();
   const Shape &known = labels.shape();
-  if (found.size() != 3 || found[2] != kFields || known.size() != 2 || known[0] != found[0] ||
-      boxes.shape() != Shape{known[0], known[1], 4} || difficult.shape() != known) {
+  if (found.size() != 3 || found[2] != kDetectionFields || known.size() != 2 ||
+      known[0] != found[0] || boxes.shape() != Shape{known[0], known[1], 4} ||
+      difficult.shape() != known) {
     fail(
         "an mAP needs detections [batch, K, 6], boxes [batch, N, 4], and labels and difficult "
         "[batch, N], not {}, {}, {} and {}",

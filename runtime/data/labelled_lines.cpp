@@ -31,14 +31,14 @@ struct Columns {
   std::size_t text;
 };
 
-std::string_view trim(std::string_view text) {
+std::string_view trimField(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(" \t") + 1);
   return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
 }
 
 /// Removes a CSV field in quotes, up to the separator after it, if `line` begins with one.
 std::optional<std::string> takeQuoted(std::string_view &line, char separator = ',') {
-  std::string_view rest = separator == ',' ? trim(line) : line;
+  std::string_view rest = separator == ',' ? trimField(line) : line;
   std::string field;
   while (rest.starts_with('"')) {
     const std::size_t close = rest.find('"', 1);
@@ -64,7 +64,7 @@ std::vector<std::string> split(std::string_view line, char separator, bool hasQu
       field = line.substr(0, fields.size() == greedy ? kNone : line.find(separator));
       line.remove_prefix(field->size());
     }
-    fields.emplace_back(trim(*field));
+    fields.emplace_back(trimField(*field));
     if (line.empty()) return fields;
   }
 }
@@ -106,7 +106,7 @@ Labelled parseLeadingLabels(std::string_view line, int labels) {
   Labelled result;
   char separator = ' ';
   for (int i = 0; i < labels; ++i) {
-    line = trim(line);
+    line = trimField(line);
     std::optional<std::string> label = takeQuoted(line);
     if (!label) {
       label = line.substr(0, line.find_first_of(kSeparators));
@@ -119,7 +119,7 @@ Labelled parseLeadingLabels(std::string_view line, int labels) {
   }
   std::string_view rest = line;
   const std::optional<std::string> quoted = separator == ',' ? takeQuoted(rest) : std::nullopt;
-  result.text = trim(quoted && rest.empty() ? *quoted : line);
+  result.text = trimField(quoted && rest.empty() ? *quoted : line);
   return result;
 }
 

@@ -16,8 +16,8 @@ namespace fs = std::filesystem;
 
 using WordMap = std::unordered_map<std::string, std::int64_t>;
 
-constexpr std::int64_t kEndId = 0;
-constexpr std::int64_t kUnknownId = 1;
+constexpr std::int64_t kNgramEnd = 0;
+constexpr std::int64_t kNgramUnknown = 1;
 constexpr std::int64_t kFirstWordId = 2;
 
 /// The length of the whitespace character that begins `text`, or 0.
@@ -81,8 +81,8 @@ class Ngrams final : public Dataset {
     std::int64_t *targets = batch[1].values<std::int64_t>().data();
     for (const std::int64_t sample : samples) {
       std::int64_t first = sample;
-      while (first > 0 && sample - first < context_ && words_[first - 1] != kEndId) --first;
-      contexts = std::fill_n(contexts, context_ - (sample - first), kEndId);
+      while (first > 0 && sample - first < context_ && words_[first - 1] != kNgramEnd) --first;
+      contexts = std::fill_n(contexts, context_ - (sample - first), kNgramEnd);
       contexts = std::copy_n(&words_[first], sample - first, contexts);
       *targets++ = words_[sample];
     }
@@ -113,9 +113,9 @@ std::unique_ptr<Dataset> open_ngrams(const fs::path &text, const fs::path &vocab
       text,
       [&](const std::string &word) {
         const auto found = ids.find(word);
-        append(found != ids.end() ? found->second : kUnknownId);
+        append(found != ids.end() ? found->second : kNgramUnknown);
       },
-      [&] { append(kEndId); });
+      [&] { append(kNgramEnd); });
   return std::make_unique<Ngrams>(std::move(words), context);
 }
 

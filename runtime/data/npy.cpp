@@ -20,7 +20,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 10;
+constexpr std::size_t kMaxNpyHeaderBytes = std::size_t{64} << 10;
 constexpr std::size_t kBlock = std::size_t{1} << 20;
 
 struct Element {
@@ -61,8 +61,9 @@ std::string readHeader(InputFile &file) {
   const std::string lengthBytes = read(version == 1 ? 2 : 4);
   std::uint32_t length = 0;
   std::memcpy(&length, lengthBytes.data(), lengthBytes.size());
-  if (length > kMaxHeaderBytes) {
-    fail("{} has a header of {} bytes, over the limit of {}", file.name(), length, kMaxHeaderBytes);
+  if (length > kMaxNpyHeaderBytes) {
+    fail("{} has a header of {} bytes, over the limit of {}", file.name(), length,
+         kMaxNpyHeaderBytes);
   }
   std::string header = read(length);
   std::erase(header, ' ');

@@ -12,7 +12,7 @@
 namespace fleet::metrics {
 namespace {
 
-using Row = std::span<const std::int64_t>;
+using Sentence = std::span<const std::int64_t>;
 
 /// Calls `onPair` with each hypothesis and its reference, cut before the first -1 or `end`.
 void forEachPair(const Tensor &hypotheses, const Tensor &references, std::int64_t end,
@@ -27,26 +27,27 @@ void forEachPair(const Tensor &hypotheses, const Tensor &references, std::int64_
          to_string(references.dtype()), to_string(references.shape()));
   }
   const auto rowOf = [&](const Tensor &tensor, std::int64_t i) {
-    const Row row = tensor.values<std::int64_t>().subspan(i * tensor.shape()[1], tensor.shape()[1]);
-    return Row(row.begin(),
-               std::ranges::find_if(row, [&](std::int64_t id) { return id == -1 || id == end; }));
+    const Sentence row =
+        tensor.values<std::int64_t>().subspan(i * tensor.shape()[1], tensor.shape()[1]);
+    return Sentence(row.begin(), std::ranges::find_if(
+                                     row, [&](std::int64_t id) { return id == -1 || id == end; }));
   };
   for (std::int64_t i = 0; i < hypotheses.shape()[0]; ++i)
     onPair(rowOf(hypotheses, i), rowOf(references, i));
 }
 
 /// The n-grams of `row` that do not have `unknown`, in order.
-std::vector<Row> sortedNgrams(Row row, std::size_t n, std::int64_t unknown) {
-  std::vector<Row> ngrams;
+std::vector<Sentence> sortedNgrams(Sentence row, std::size_t n, std::int64_t unknown) {
+  std::vector<Sentence> ngrams;
   for (std::size_t i = 0; i + n <= row.size(); ++i) {
-    const Row ngram = row.subspan(i, n);
+    const Sentence ngram = row.subspan(i, n);
     if (std::ranges::find(ngram, unknown) == ngram.end()) ngrams.push_back(ngram);
   }
   std::ranges::sort(ngrams, std::ranges::lexicographical_compare);
   return ngrams;
 }
 
-std::int64_t editDistance(Row from, Row to) {
+std::int64_t editDistance(Sentence from, Sentence to) {
   std::vector<std::int64_t> costs(to.size() + 1);  // Of reaching each prefix of `to`.
   std::iota(costs.begin(), costs.end(), std::int64_t{0});
   for (const std::int64_t id : from) {
@@ -62,9 +63,9 @@ std::int64_t editDistance(Row from, Row to) {
 }  // namespace
 
 void Bleu::update(const Tensor &hypotheses, const Tensor &references) {
-  forEachPair(hypotheses, references, end_, [&](Row hypothesis, Row reference) {
+  forEachPair(hypotheses, references, end_, [&](Sentence hypothesis, Sentence reference) {
     for (std::size_t n = 1; n <= std::min(kOrders, hypothesis.size()); ++n) {
-      std::vector<Row> matches;
+      std::vector<Sentence> matches;
       std::ranges::set_intersection(
           sortedNgrams(hypothesis, n, unknown_), sortedNgrams(reference, n, unknown_),
           std::back_inserter(matches), std::ranges::lexicographical_compare);
@@ -89,7 +90,7 @@ double Bleu::eval() const {
 }
 
 void ErrorRate::update(const Tensor &hypotheses, const Tensor &references) {
-  forEachPair(hypotheses, references, -1, [&](Row hypothesis, Row reference) {
+  forEachPair(hypotheses, references, -1, [&](Sentence hypothesis, Sentence reference) {
     counts_[0] += editDistance(hypothesis, reference);
     counts_[1] += std::ssize(reference);
   });

@@ -5,16 +5,17 @@
 #include <utility>
 
 #include "fleet/role_maker.h"
+#include "runtime/distributed/endpoint.h"
 #include "runtime/distributed/variable.h"
 #include "runtime/fail.h"
 
 namespace fleet {
 namespace {
 
+using runtime::kMaxPort;
 using runtime::Variable;
 
 constexpr int kMaxTrainers = 1 << 20;
-constexpr int kMaxPort = 65535;
 constexpr int kDefaultSharedPort = 6174;
 constexpr const char *kLoneCollectiveEndpoint = "127.0.0.1:6170";
 

@@ -18,8 +18,6 @@
 namespace fleet::runtime {
 namespace {
 
-constexpr int kMaxPort = 65535;
-
 using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
 Addresses resolve(const Endpoint &endpoint, int socketType) {

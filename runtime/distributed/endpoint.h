@@ -6,6 +6,8 @@
 
 namespace fleet::runtime {
 
+inline constexpr int kMaxPort = 65535;
+
 /// Where a process listens. Its text form is `host:port`, with an IPv6 address in brackets.
 struct Endpoint {
   std::string host;

@@ -17,7 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 using plan::kIdsSuffix;
-constexpr std::int64_t kPageElements = std::int64_t{1} << 22;
 
 void addTable(const std::string &name, RowStore &table, std::vector<StreamedTensor> &tensors) {
   const auto ids = std::make_shared<std::vector<std::int64_t>>(table.ids());

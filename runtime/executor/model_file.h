@@ -12,6 +12,9 @@ namespace fleet::runtime {
 
 constexpr std::string_view kModelFile = "model.safetensors";
 
+/// How much of a table is in memory at once, on its way to or from a file.
+constexpr std::int64_t kPageElements = std::int64_t{1} << 22;
+
 /// The first few names, and the number of the rest.
 [[nodiscard]] std::string abridged(std::span<const std::string> names);
 

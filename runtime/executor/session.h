@@ -73,8 +73,11 @@ class Session {
   template <typename T>
   std::vector<T> poll(const T &value) {
     std::vector<T> all;
-    for (const Share &share : relay(*cluster_, std::as_bytes(std::span(&value, 1))))
-      std::memcpy(&all.emplace_back(), share.value.data(), sizeof value);
+    T each = value;
+    for (const Share &share : relay(*cluster_, std::as_bytes(std::span(&value, 1)))) {
+      std::memcpy(&each, share.value.data(), sizeof each);
+      all.push_back(each);
+    }
     return all;
   }
   /// Runs `work` on the first trainer and, should that be lost meanwhile, on the next. All call it.

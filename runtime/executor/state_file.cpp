@@ -17,7 +17,6 @@ using Entry = SafetensorsReader::Entry;
 
 /// After an embedding's name in a delta: the ids of its rows.
 constexpr const char *kChangedSuffix = "@CHANGED";
-constexpr std::int64_t kPageElements = std::int64_t{1} << 22;
 
 Shape shapeOf(const Holding &variable) {
   return {variable.shape().begin(), variable.shape().end()};

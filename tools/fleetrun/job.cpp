@@ -23,7 +23,6 @@ namespace fs = std::filesystem;
 constexpr const char *kDispensable = ".dispensable";
 constexpr const char *kSaves = ".saves";
 constexpr int kFirstCollectivePort = 6070;
-constexpr int kMaxPort = 65535;
 
 /// Everything that describes a role, in either mode and family; and, as in Paddle, the proxies.
 constexpr std::array kNotInherited = {
@@ -114,7 +113,7 @@ std::vector<Endpoint> assignPorts(const Layout &layout, int workersPerHost,
     Endpoint &endpoint = endpoints[i];
     const bool fromStart = endpoint.port == 0 && start;
     if (fromStart) {
-      endpoint.port = start.integer(1, kMaxPort + 1 - period) + i % period;
+      endpoint.port = start.integer(1, runtime::kMaxPort + 1 - period) + i % period;
     } else if (collective && layout.workers.size() > 1) {
       endpoint.port = kFirstCollectivePort + i % period;
     }

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 using Lines = std::vector<LineImage>;
 
-constexpr std::size_t kHoldOutEvery = 10;
+constexpr std::size_t kHoldOutLineEvery = 10;
 constexpr std::string_view kLabels = "labels.tsv";
 
 void requireUtf8(std::string text) {
@@ -93,7 +93,7 @@ Lines readFolder(const fs::path &folder, Split split, bool whole, BadLines *badL
 
   Lines part;
   for (std::size_t i = 0; i < lines.size(); ++i) {
-    if (((i + 1) % kHoldOutEvery == 0) == (split == Split::Test))
+    if (((i + 1) % kHoldOutLineEvery == 0) == (split == Split::Test))
       part.push_back(std::move(lines[i]));
   }
   if (part.empty()) {

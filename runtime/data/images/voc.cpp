@@ -15,8 +15,8 @@ namespace {
 
 constexpr double kCropChance = 0.75;
 constexpr double kLeastSide = 0.3;
-constexpr double kWidestRatio = 2;
-constexpr int kCropAttempts = 50;
+constexpr double kWidestPatch = 2;
+constexpr int kPatchAttempts = 50;
 constexpr double kMostBrightness = 0.25;  ///< Of pixels in [-1, 1].
 constexpr double kMostContrast = 0.5;
 
@@ -35,10 +35,10 @@ bool holdsCenter(const Box &crop, const Box &box) {
 }
 
 Box randomCrop(std::span<const VocObject> objects, SampleRandom &random) {
-  for (int attempt = 0; attempt < kCropAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kPatchAttempts; ++attempt) {
     const double width = random.uniform(kLeastSide, 1);
     const double height = random.uniform(kLeastSide, 1);
-    if (std::max(width / height, height / width) > kWidestRatio) continue;
+    if (std::max(width / height, height / width) > kWidestPatch) continue;
     const double left = random.uniform(0, 1 - width);
     const double top = random.uniform(0, 1 - height);
     const Box crop{static_cast<float>(left), static_cast<float>(top),

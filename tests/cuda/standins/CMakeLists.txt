@@ -4,6 +4,7 @@
 function(fleet_standin target name version)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_library(${target} SHARED ${sources})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)  # The types' handlers share names.
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}
     SUFFIX .so.${version}
