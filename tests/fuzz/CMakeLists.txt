@@ -15,3 +15,17 @@ endfunction()
 
 fleet_fuzzer(binary fleet_data PkgConfig::IMAGES ZLIB::ZLIB)
 fleet_fuzzer(text fleet_data)
+fleet_fuzzer(network fleet_distributed fleet_wire)
+fleet_fuzzer(checkpoint fleet_runtime)
+fleet_fuzzer(plan fleet_runtime)
+fleet_fuzzer(server fleet_runtime)
+
+# Files that are tuned for speed would lose their assertions, and take minutes with the sanitizers.
+if(FLEET_FUZZ)
+  foreach(target fleet_distributed fleet_runtime)
+    get_target_property(folder ${target} SOURCE_DIR)
+    get_target_property(sources ${target} SOURCES)
+    list(TRANSFORM sources PREPEND ${folder}/)
+    set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS)
+  endforeach()
+endif()

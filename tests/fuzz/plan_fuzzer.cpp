@@ -1,0 +1,75 @@
+// The loader of plans, and what sizes a plan's memory. A plan holds machine code, so none is run.
+
+#include "runtime/executor/arena.h"
+#include "runtime/executor/communication.h"
+#include "runtime/executor/executable.h"
+#include "runtime/plan/plan_file.h"
+#include "runtime/sealed.h"
+#include "tests/fuzz/fakes.h"
+
+namespace fleet::fuzz {
+namespace {
+
+constexpr runtime::Seal kSeal{"plan", 1};
+
+void prepare(const plan::Function &function) {
+  for (const plan::Port &feed : function.feeds()) static_cast<void>(runtime::declaredShape(feed));
+  for (const plan::Step &step : function.steps()) static_cast<void>(runtime::communicates(step));
+  const runtime::Sizes sizes{.batch = 3, .globalBatch = 8, .batchOffset = 2};
+  const runtime::ArenaLayout layout = runtime::layOutArena(function, sizes);
+  for (int index = 0; index < function.buffers_size(); ++index) {
+    const plan::Buffer &buffer = function.buffers(index);
+    if (buffer.storage_case() != plan::Buffer::STORAGE_NOT_SET) continue;
+    const std::size_t bytes = sizes.of(buffer.bytes());
+    require(bytes <= layout.bytes && layout.offsets[index] <= layout.bytes - bytes,
+            "a buffer lies in the arena");
+  }
+}
+
+void load(std::string_view bytes) {
+  const plan::Plan plan = runtime::loadPlan(asFile(bytes));
+  const auto prepareRole = [](const plan::Role &role) {
+    prepare(role.startup());
+    prepare(role.main());
+  };
+  prepareRole(plan.trainer());
+  prepare(plan.test());
+  for (int server = 0; server < plan.job().servers(); ++server) prepareRole(plan.servers(server));
+}
+
+std::vector<Case> makeCases() {
+  const std::string function = R"({
+    buffers { bytes { terms { factor: 8 dims: [BATCH, LENGTH0] } } }
+    buffers { bytes { terms { factor: 4 dims: GLOBAL_BATCH } terms { factor: 64 } } }
+    buffers { variable { name: 'w' shape: [2, 3] } }
+    buffers { constant: 'abcd' }
+    buffers { window: true }
+    feeds { name: 'x' operand { dtype: INT64 shape { terms { factor: 1 dims: BATCH } } } }
+    steps { inputs {} outputs { buffer: 1 offset: 4 } launch { partials {} range { terms {} } } }
+    steps { inputs { buffer: 3 } branch { then_steps { inputs { buffer: 2 } send { end: 1 } } } }
+    steps { scan { carries { before: 4 after: 4 } slices { window: 4 } body { inputs {} copy {} } } }
+    fetches { operand { buffer: 1 } }
+    kernels { name: 'k' object: 'ELF' }
+  })";
+  const std::string plan =
+      parse<plan::Plan>(
+          fmt::format("job {{ trainers: 2 servers: 1 blocks {{ variable: 'w' end: 2 }} }}"
+                      "trainer {{ main {0} }} servers {{ startup {0} }} test {0}"
+                      "measures {{ fetches: 0 }} output_fetch: 0 devices: 1 "
+                      "run {{ batch_size: 8 }} holdings {{ name: 'w' shape: [2, 3] }}",
+                      function))
+          .SerializeAsString();
+  return {{load, {kSeal.close(plan)}},
+          {[](std::string_view bytes) { load(kSeal.close(bytes)); }, {plan}}};
+}
+
+}  // namespace
+
+void run(std::string_view bytes) {
+  static const std::vector<Case> kCases = makeCases();
+  runCase(kCases, bytes);
+}
+
+std::vector<std::string> seeds() { return seedsOf(makeCases()); }
+
+}  // namespace fleet::fuzz
