@@ -20,6 +20,10 @@ constexpr std::size_t kMaxOwed = std::size_t{4} << 20;
 /// An idle channel sends receipts all the same: only writing shows that the other end has dropped.
 constexpr std::chrono::seconds kKeepAlive{1};
 
+std::string blame(ProcessId peer, const std::exception &error) {
+  return fmt::format("cannot take what {} sent: {}", peer.str(), error.what());
+}
+
 }  // namespace
 
 Channel::Channel(ProcessId peer, std::chrono::milliseconds grace,
@@ -51,7 +55,7 @@ void Channel::blamingPeer(Action action) {
   try {
     action();
   } catch (const std::exception &error) {
-    end(fmt::format("cannot take what {} sent: {}", peer_.str(), error.what()));
+    end(blame(peer_, error));
   }
 }
 
@@ -109,7 +113,7 @@ bool Channel::account(Kind kind, std::uint64_t confirmed, std::size_t size) {
   return true;
 }
 
-void Channel::deliver(Kind kind, Frame &piece) {
+void Channel::deliver(Kind kind, Frame &piece) try {
   if (kind == Kind::LastPiece && pieces_.empty()) {
     handler_.onFrame(piece);
     return;
@@ -125,6 +129,11 @@ void Channel::deliver(Kind kind, Frame &piece) {
   std::vector<std::string_view> views(pieces.begin(), pieces.end());
   Frame whole(views);
   handler_.onFrame(whole);
+} catch (const std::exception &error) {
+  // The connection is sound, so the handler can still tell the peer why.
+  pieces_.clear();
+  if (handler_.onError) handler_.onError(blame(peer_, error));
+  close();
 }
 
 void Channel::tick() {

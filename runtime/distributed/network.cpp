@@ -1,5 +1,6 @@
 #include "runtime/distributed/network.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -98,6 +99,8 @@ class Network::Loop {
        Switchboard::Options options)
       : credentials_(clientCredentials(tls)),
         switchboard_(std::move(options), std::bind_front(&Loop::connect, this)) {
+    // Debian's Abseil is a debug build, in which each of gRPC's locks would update a global graph.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     if (!endpoint) {
       queue_ = std::make_unique<grpc::CompletionQueue>();
       return;

@@ -511,13 +511,13 @@ def test_a_real_job_runs_quietly(flags):
     # By default gRPC would obey this proxy, which refuses every connection.
     with socket.socket() as proxy:
         proxy.bind(("127.0.0.1", 0))
-        result = run(*flags, PROBE, "time", grpc_proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        result = run(*flags, PROBE, "once", grpc_proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
     assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_shared_memory_can_be_turned_off():
-    assert "shared memory" in run(*COLLECTIVE, PROBE, "time").stdout
-    result = run(*COLLECTIVE, PROBE, "time", FLEET_SHARED_MEMORY="0")
+    assert "shared memory" in run(*COLLECTIVE, PROBE, "once").stdout
+    result = run(*COLLECTIVE, PROBE, "once", FLEET_SHARED_MEMORY="0")
     assert (result.returncode, result.stderr) == (0, "")
     assert "Gloo" in result.stdout
     assert "shared memory" not in result.stdout
@@ -525,7 +525,7 @@ def test_shared_memory_can_be_turned_off():
 
 @pytest.mark.parametrize(("layout", "limited"), [("", 0), ("2", 2)])
 def test_all_use_gloo_if_one_cannot_make_a_segment(layout, limited):
-    script = f'[ $PADDLE_TRAINER_ID != {limited} ] || ulimit -f 64; exec "$0" time {layout}'
+    script = f'[ $PADDLE_TRAINER_ID != {limited} ] || ulimit -f 64; exec "$0" once {layout}'
     result = run("--nproc_per_node", "3", "sh", "-c", script, PROBE)
     assert result.returncode == 0
     assert f"using Gloo instead of shared memory: trainer {limited}: cannot" in result.stderr
@@ -537,7 +537,7 @@ def test_shared_memory_needs_no_dev_shm():
     mount = "mount -t tmpfs -o ro,size=4k none /dev/shm"
     if subprocess.run([*isolated, mount], capture_output=True, check=False).returncode != 0:
         pytest.skip("this user cannot make a mount namespace")
-    result = run(*COLLECTIVE, *isolated, f'{mount} && exec "$0" time', PROBE)
+    result = run(*COLLECTIVE, *isolated, f'{mount} && exec "$0" once', PROBE)
     assert (result.returncode, result.stderr) == (0, "")
     assert "shared memory" in result.stdout
 

@@ -2,6 +2,7 @@
 //
 //   cluster-probe loop    Prints "ready", then communicates until the job fails
 //   cluster-probe time    Prints the median times of collectives, or of messages under servers
+//   cluster-probe once    The same from one try each
 //
 // A second argument makes the groups hierarchical, with that many ranks counted as one host.
 
@@ -22,7 +23,7 @@ namespace {
 constexpr std::array<std::size_t, 4> kSizes = {64, 100'000, 2'000'000, 16 << 20};
 constexpr std::size_t kBytesPerMeasurement = 160'000'000;
 /// Enough for the scheduler to spread the processes over the cores while the smallest size runs.
-constexpr std::size_t kMaxRepeats = 4000;
+std::size_t maxRepeats = 4000;
 
 /// Every trainer sends `payload` to every server, and gets as much back.
 void pushAndPull(Cluster &cluster, const RoleMaker &role, std::span<const std::byte> payload,
@@ -42,7 +43,7 @@ void pushAndPull(Cluster &cluster, const RoleMaker &role, std::span<const std::b
 /// The median time of `step`, in milliseconds.
 template <typename Step>
 double measure(std::size_t bytes, Step step) {
-  std::vector<double> times(std::clamp<std::size_t>(kBytesPerMeasurement / bytes, 1, kMaxRepeats));
+  std::vector<double> times(std::clamp<std::size_t>(kBytesPerMeasurement / bytes, 1, maxRepeats));
   for (double &time : times) {
     const auto begin = std::chrono::steady_clock::now();
     step();
@@ -127,9 +128,11 @@ void time(Cluster &cluster, const RoleMaker &role, const ClusterOptions &options
 void run(std::span<char *const> arguments) {
   const std::string_view mode = arguments.empty() ? "" : arguments[0];
   const long ranksPerHost = arguments.size() == 2 ? std::strtol(arguments[1], nullptr, 10) : 1;
-  if ((mode != "loop" && mode != "time") || arguments.size() > 2 || ranksPerHost < 1) {
-    fail("usage: cluster-probe loop|time [RANKS_PER_HOST]");
+  if ((mode != "loop" && mode != "time" && mode != "once") || arguments.size() > 2 ||
+      ranksPerHost < 1) {
+    fail("usage: cluster-probe loop|time|once [RANKS_PER_HOST]");
   }
+  if (mode == "once") maxRepeats = 1;
   const PaddleCloudRoleMaker role;
   ClusterOptions options = clusterOptionsFromEnvironment();
   if (arguments.size() == 2) {
