@@ -1,5 +1,7 @@
 #include "runtime/plan/plan_file.h"
 
+#include <algorithm>
+
 #include "runtime/fail.h"
 #include "runtime/files.h"
 #include "runtime/sealed.h"
@@ -8,6 +10,59 @@ namespace fleet::runtime {
 namespace {
 
 constexpr Seal kSeal{"plan", 1, "; 'fleet-train --emit_plan' writes one"};
+
+/// Whether a function has the buffers, kernels and dimensions that it refers to.
+class References {
+ public:
+  explicit References(const plan::Function &function) : function_(function) {}
+
+  [[nodiscard]] bool hold() const {
+    return std::ranges::all_of(function_.buffers(), isKnown, &plan::Buffer::bytes) &&
+           all(function_.steps()) && all(function_.feeds()) && all(function_.fetches());
+  }
+
+ private:
+  template <typename T>
+  [[nodiscard]] bool all(const google::protobuf::RepeatedPtrField<T> &parts) const {
+    return std::ranges::all_of(parts, [this](const T &part) { return holds(part); });
+  }
+
+  [[nodiscard]] bool has(std::int64_t buffer) const { return buffer < function_.buffers_size(); }
+
+  static bool isKnown(const plan::Extent &extent) {
+    return std::ranges::all_of(extent.terms(), [](const plan::Extent::Term &term) {
+      return std::ranges::all_of(term.dims(), plan::Dim_IsValid);
+    });
+  }
+  [[nodiscard]] bool holds(const plan::Operand &operand) const {
+    return has(operand.buffer()) && std::ranges::all_of(operand.shape(), isKnown);
+  }
+  [[nodiscard]] bool holds(const plan::Port &port) const { return holds(port.operand()); }
+  [[nodiscard]] bool holds(const plan::Scan::Carry &carry) const {
+    return has(carry.before()) && has(carry.after()) && holds(carry.initial()) &&
+           holds(carry.result()) && holds(carry.spare());
+  }
+  [[nodiscard]] bool holds(const plan::Scan::Slice &slice) const {
+    return has(slice.window()) && holds(slice.whole());
+  }
+  [[nodiscard]] bool holds(const plan::Step &step) const {
+    const std::int64_t kernel = step.launch().kernel();
+    return (!step.has_launch() || kernel < function_.kernels_size()) && all(step.inputs()) &&
+           all(step.outputs()) && all(step.branch().then_steps()) &&
+           all(step.branch().else_steps()) && all(step.scan().carries()) &&
+           all(step.scan().slices()) && all(step.scan().body());
+  }
+
+  const plan::Function &function_;
+};
+
+bool isWhole(const plan::Plan &plan) {
+  const auto isWholeRole = [](const plan::Role &role) {
+    return References(role.startup()).hold() && References(role.main()).hold();
+  };
+  return plan.servers_size() == plan.job().servers() && isWholeRole(plan.trainer()) &&
+         std::ranges::all_of(plan.servers(), isWholeRole) && References(plan.test()).hold();
+}
 
 }  // namespace
 
@@ -21,6 +76,7 @@ plan::Plan loadPlan(const std::filesystem::path &path) {
   plan::Plan plan;
   if (!plan.ParseFromArray(message.data(), static_cast<int>(message.size())))
     fail("{} is damaged: it does not hold a plan", path.string());
+  if (!isWhole(plan)) fail("{} is damaged: it refers to a part that it lacks", path.string());
   return plan;
 }
 

@@ -20,6 +20,8 @@ fleet_fuzzer(checkpoint fleet_runtime)
 fleet_fuzzer(plan fleet_runtime)
 fleet_fuzzer(server fleet_runtime)
 
+fleet_test(findings_test SOURCES findings_test.cpp LIBRARIES fleet_runtime)
+
 # Files that are tuned for speed would lose their assertions, and take minutes with the sanitizers.
 if(FLEET_FUZZ)
   foreach(target fleet_distributed fleet_runtime)
