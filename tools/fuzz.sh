@@ -36,8 +36,8 @@ cmake --build build/fuzz --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
 TMPDIR=$(mktemp -d -p /dev/shm fleet-fuzz-XXXXXX)
 trap 'rm -rf "$TMPDIR"' EXIT
 export TMPDIR ASAN_SYMBOLIZER_PATH=/usr/lib/llvm-22/bin/llvm-symbolizer UBSAN_OPTIONS=print_stacktrace=1
-# Each exception sweeps the frames that are kept to find uses after a return, so keep fewer.
-export ASAN_OPTIONS=max_uar_stack_size_log=16
+# That check sweeps its frames after each exception, and most inputs end in one.
+export ASAN_OPTIONS=detect_stack_use_after_return=0
 
 fuzz() {
   local name=$1 seconds=$2

@@ -84,7 +84,8 @@ Holder start(const Process &process) {
 /// Admits some ids, and evicts others if the table is full.
 void train(Holder &holder, std::int64_t first) {
   auto &table = dynamic_cast<runtime::HashTable &>(*holder.scopes[0].find_table("t"));
-  const std::vector<std::int64_t> ids{first, first, first, first + 2, 5, 5, 5};
+  const std::vector<std::int64_t> ids{first,     first,     first,    first + 2,
+                                      first + 4, first + 4, first + 4};
   const std::vector rows(ids.size() * 2, 0.5F);
   table.write(ids, std::array{runtime::RowStore::Write{{}, rows}}, /*counts=*/true);
 }
