@@ -69,7 +69,8 @@ class BadLinesTest : public ImageTest {
         failureOf([&] { return readAs(before + line + after, 0); }),
         AllOf(StartsWith(fmt::format("{}, line {}: ", file, std::ranges::count(before, '\n') + 1)),
               EndsWith("max_bad_lines is 0")));
-    EXPECT_THAT(failureOf([&] { return readAs("\n" + line + line, 9); }),
+    const std::string header = before.starts_with("text,") ? "text,label\n" : "\n";
+    EXPECT_THAT(failureOf([&] { return readAs(header + line + line, 9); }),
                 EndsWith("the file has no good line"));
   }
 
@@ -153,9 +154,9 @@ TEST_F(BadLinesTest, RefusesAFileWithNoGoodRow) {
 
 TEST_F(BadLinesTest, SkipsSentences) {
   const ReaderOptions labelled{.format = "sentences", .slots = {kIds, kLabel}, .class_num = 2};
-  for (const char *line : {"1 c \xff\n", "1x\n", "2\n"})
+  for (const char *line : {"1 c \xff\n", "1x b\n", "2 b\n"})
     expectSkips(labelled, "0 a b\n", line, "1 b\n");
-  expectSkips(labelled, "text,label\na,0\n", "1,1,1\n", "b,1\n");
+  expectSkips(labelled, "text,label\na,0\n", "b,1,1\n", "b,1\n");
   expectSkips({.format = "token_stream", .slots = {kIds, kIds}}, "a b\n", "c \xff\n", "b\n");
   expectSkips({.format = "masked_text", .slots = {kIds, kIds, kIds, kIds, kLabel}}, "a b\n",
               "c \xff\n", "b\na\n");
