@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shlex
 import shutil
 import signal
 import subprocess
@@ -241,6 +242,12 @@ class Pods(ExitStack):
         Path("hosts").write_text("127.0.0.1 localhost\n")
         Path("resolv.conf").write_text("nameserver 127.0.0.1\n")  # The pod's own, and so none.
 
+    def pass_through(self, namespace):
+        """Goes on with the pods that Kubernetes makes of the files."""
+        namespace.kubectl("create", "-f", "paddlejob/")
+        for name, pod in namespace.await_pods(len(self.hosts)).items():
+            self.objects["Job", name.rsplit("-", 1)[0]]["spec"]["template"] = pod
+
     def publish(self, name, address=None):
         subdomain = pod_of(self.objects, name.rsplit("-", 1)[0]).get("subdomain")
         if subdomain:
@@ -293,14 +300,27 @@ def entry(*flags):
 
 @pytest.mark.usefixtures("volume")
 @pytest.mark.parametrize("kind", SHAPES)
-def test_the_pods_train_as_one_process_would(kind, smooth, smooth_program):
+def test_the_pods_train_as_one_process_would(kind, namespace, smooth, smooth_program):
     shutil.copy(smooth_program, "volume/smooth.mlir")
     flags = ["--program", "smooth.mlir", "--update_method", kind, "--save_dir", "model"]
     flags += ["--iterations", 10, "--batch_size", 12 if kind == "local" else 6]
     with Pods(*SHAPES[kind], *entry(*flags)) as pods:
+        pods.pass_through(namespace)
         pods.start_all()
         pods.assert_all_exit(0)
     assert distance(weights("volume/model"), train(*smooth)) < TOLERANCE
+
+
+@pytest.mark.parametrize("kind", SHAPES)
+def test_the_entry_arrives_unchanged(kind, namespace):
+    Path("volume").mkdir()
+    line = f'printf %s {shlex.join(AWKWARD)} "$ENTRY"\n# "$(ENTRY)" $$\n'
+    with Pods(*SHAPES[kind], "--entry", line) as pods:
+        pods.pass_through(namespace)
+        pods.start_all()
+        pods.assert_all_exit(0)
+    for name in pods.hosts:
+        assert Path(f"{name}.log").read_bytes().decode() == "".join(AWKWARD) + line
 
 
 @pytest.mark.usefixtures("volume")
@@ -348,3 +368,21 @@ def test_sigterm_to_process_1_ends_the_training_and_the_servers():
         pods.send("paddlejob-trainer-0", signal.SIGTERM)
         assert pods.processes.pop("paddlejob-trainer-0").wait(PATIENCE) == 143
         pods.assert_all_exit(1)
+
+
+@pytest.mark.usefixtures("volume")
+@pytest.mark.parametrize(("kind", "evicted"), [("pserver", "pserver-1"), ("nccl2", "trainer-1")])
+def test_an_eviction_saves_the_job_and_new_pods_resume_it(kind, evicted):
+    flags = [*MNIST, "--checkpoint_dir", "saves", "--iterations"]
+    with Pods(*SHAPES[kind], *entry(*flags, 10**6)) as pods:
+        pods.start_all()
+        wait_for(lambda: read("volume/metrics.jsonl"))
+        pods.send(f"paddlejob-{evicted}", signal.SIGTERM)
+        pods.assert_all_exit(143)
+    (saved,) = Path("volume/saves").glob("step-*")
+    step = int(saved.name.removeprefix("step-"))
+    with Pods(*SHAPES[kind], *entry(*flags, step + 2)) as pods:
+        pods.start_all()
+        pods.assert_all_exit(0)
+    assert f"resumed from saves/step-{step}" in read("paddlejob-trainer-0.log")
+    assert Path(f"volume/saves/step-{step + 2}/manifest").exists()
