@@ -241,11 +241,11 @@ def test_lists_in_different_orders_are_refused_without_a_launcher(net, mode, mon
     # fleetrun sorts them: see tests/tools/test_hosts.py.
     def disordered(net, name, index, mode):
         variables = role(net, name, index, mode)
-        if index == 2:
-            first, *others = variables["PADDLE_TRAINER_ENDPOINTS"].split(",")
-            variables["PADDLE_TRAINER_ENDPOINTS"] = ",".join([first, *reversed(others)])
-            if mode == "sync":
-                variables["PADDLE_PSERVERS_IP_PORT_LIST"] = listing(net.hosts[1::-1], PORT)
+        first, second, third = net.hosts
+        if index == 2 and mode == "sync":
+            variables["PADDLE_PSERVERS_IP_PORT_LIST"] = listing([second, first], PORT)
+        elif index == 2:
+            variables["PADDLE_TRAINER_ENDPOINTS"] = listing([first, third, second], PORT + 1)
         return variables
 
     monkeypatch.setenv("FLEET_START_TIMEOUT", "10")
@@ -385,6 +385,7 @@ def test_every_launcher_restarts_after_a_kill_on_one_host(net, mode, saving):
     net.delay = 0
     expect_all(launchers, 0, "restart 1 of 1")
     assert "was killed by SIGKILL" in read(launchers[2].log)
+    assert any("resumed from" in read(launcher.log) for launcher in launchers) == bool(saving)
     assert distance(weights(result(net, mode, "model")), unbroken) == 0
 
 
