@@ -17,8 +17,6 @@ using frontend::jobGraph;
 using frontend::Member;
 using frontend::memberAs;
 
-constexpr const char *kBaseFile = "base.safetensors";
-
 const Graph &graphOf(const std::optional<Program> &program) {
   if (!program) return *jobGraph();
   if (!Access::state(*program).graph) fail("only a main program can be saved");
@@ -27,7 +25,7 @@ const Graph &graphOf(const std::optional<Program> &program) {
 
 runtime::WholeState stateIn(const Scope &scope, Member &member) {
   return member.session().wholeState(passes::describeHoldings(jobGraph()->runnable()), scope,
-                                     member.role().is_first_worker());
+                                     member.session().leads());
 }
 
 void savePersistables(const Scope &scope, const fs::path &folder,
@@ -41,15 +39,17 @@ void savePersistables(const Scope &scope, const fs::path &folder,
   const bool isPart =
       std::erase_if(names, [&](const std::string &name) { return !wanted.contains(name); }) > 0;
   if (names.empty() && isPart) fail("the program to save has none of the job's variables");
-  if (isPart && mode == kSaveDelta) fail("a delta is of the job's whole model, not of a part");
-  if (!member.role().is_first_worker()) return;
+  if (isPart && mode != kSaveAll)
+    fail("a base or a delta is of the job's whole model, not of a part");
+  if (!member.session().leads()) return;
 
   member.session().settle();
   runtime::WholeState state = stateIn(scope, member);
   if (mode == kSaveDelta) return runtime::exportDelta(folder, state);
   if (mode == kSaveBase)
-    return runtime::exportWhole(state,
-                                [&] { runtime::saveModel(folder, scope, names, kBaseFile); });
+    return runtime::exportBase(folder, state, [&](std::string_view file) {
+      runtime::saveModel(folder, scope, names, file);
+    });
   runtime::saveModel(folder, scope, names);
   runtime::saveOptimizer(folder / runtime::kOptimizerFile, state);
 }
@@ -57,7 +57,7 @@ void savePersistables(const Scope &scope, const fs::path &folder,
 void saveForInference(const Scope &scope, const fs::path &folder, const std::vector<Fetch> &feeds,
                       const std::vector<Fetch> &fetches, const std::optional<Program> &program) {
   Member &member = memberAs(Role::Worker, "save_inference_model");
-  if (!member.role().is_first_worker()) return;
+  if (!member.session().leads()) return;
   const auto forward = frontend::inferenceProgramOf(graphOf(program), feeds, fetches);
   member.session().settle();
   runtime::saveModel(folder, scope, frontend::variablesOf(*forward), frontend::kInferenceWeights);

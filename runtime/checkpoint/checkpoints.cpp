@@ -187,8 +187,12 @@ void Checkpoints::open() {
   runtime::Cluster &cluster = session_.cluster();
   std::unique_ptr<Store> store = storeAt(options_.folder);
   job_ = cluster.share("checkpoint/job", Audience::Everyone, newJobName())[0].value;
-  const bool keeps = store->claim(job_);
-  cluster.share("checkpoint/claimed", Audience::Everyone, "");
+  // Servers go first: a job can outlive a trainer that hangs with the folder's lock.
+  bool keeps = false;
+  for (const bool serversTurn : {true, false}) {
+    if (holder_.self.server == serversTurn) keeps = store->claim(job_);
+    cluster.share("checkpoint/claimed", Audience::Everyone, "");
+  }
   if (!keeps) store->requireClaimedBy(job_);
   found_ = find(*store);
   for (const auto &[step, isComplete] : keeps ? store->list() : std::map<std::int64_t, bool>()) {
@@ -234,49 +238,61 @@ void Checkpoints::load() {
 
 void Checkpoints::beginSave(std::int64_t step) {
   runtime::Cluster &cluster = session_.cluster();
-  last_ = step;
-  writing_ = std::async(std::launch::async, [this, step, &cluster, position = position_,
-                                             snapshot = Snapshot(holder_, cluster)]() mutable {
+  auto write = [this, step, &cluster, before = last_, position = position_,
+                snapshot = Snapshot(holder_, cluster)]() mutable {
+    bool isWriting = false;
     try {
       store_->requireClaimedBy(job_);
+      isWriting = true;
       Shard own = Snapshot(std::move(snapshot)).write(*store_, step, [&] { cluster.check(); });
+      isWriting = false;
       if (!holder_.self.server) *own.mutable_position() = position;
       complete(step, own);
     } catch (const std::exception &error) {
+      last_ = before;
       cluster.check();
       const std::string reason =
           fmt::format("cannot save {}: {}", store_->locate(step), error.what());
-      if (session_.isAlone())
-        store_->remove(step);
-      else
-        cluster.abort(reason);
+      // A process that is alone can go on, and try again.
+      if (!session_.isAlone()) cluster.abort(reason);
+      if (session_.isAlone() && isWriting) store_->remove(step);
       throw Error(reason);
     }
-  });
+  };
+  last_ = step;
+  writing_ = std::async(std::launch::async, std::move(write));
 }
 
 void Checkpoints::complete(std::int64_t step, const Shard &own) {
-  runtime::Cluster &cluster = session_.cluster();
+  const auto share = [&](std::string_view topic, std::string value) {
+    return session_.cluster().share(topic, Audience::Everyone, std::move(value),
+                                    /*inBackground=*/true);
+  };
   Manifest manifest;
   manifest.set_step(step);
   manifest.set_fingerprint(holder_.job.fingerprint());
   manifest.set_async(holder_.job.has_async());
-  for (const Share &share : cluster.share("checkpoint/shards", Audience::Everyone,
-                                          own.SerializeAsString(), /*inBackground=*/true)) {
-    if (!manifest.add_shards()->ParseFromString(share.value))
-      fail("{} has described its shard in a way that cannot be read", share.from.str());
+  for (const Share &shard : share("checkpoint/shards", own.SerializeAsString())) {
+    if (!manifest.add_shards()->ParseFromString(shard.value))
+      fail("{} has described its shard in a way that cannot be read", shard.from.str());
   }
   if (!manifest.shards(0).is_base()) {
     fmt::print(stderr, "fleet: {} stays incomplete, since a trainer was lost\n",
                store_->locate(step));
-  } else if (store_->claim(job_)) {
+    return;
+  }
+  if (store_->claim(job_)) {
     store_->requireClaimedBy(job_);
     const std::string text = printManifest(manifest);
     store_->write(step, kManifestFile,
                   [&](const ByteSink &sink) { sink(protocol::bytesOf(text)); });
-    prune();
+    try {
+      prune();
+    } catch (const Error &error) {
+      fmt::print(stderr, "warning: an old checkpoint stays: {}\n", error.what());
+    }
   }
-  cluster.share("checkpoint/complete", Audience::Everyone, "", /*inBackground=*/true);
+  share("checkpoint/complete", "");
 }
 
 void Checkpoints::prune() {

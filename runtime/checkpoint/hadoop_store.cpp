@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "runtime/checkpoint/store.h"
+#include "runtime/executor/launcher.h"
 #include "runtime/fail.h"
 #include "runtime/hadoop.h"
 
@@ -79,11 +80,17 @@ class HadoopStore final : public Store {
   /// Returns false if the path is absent.
   bool run(const std::vector<std::string> &arguments, bool mayBeAbsent = false) {
     const auto deadline = std::chrono::steady_clock::now() + kPatience;
-    const std::string failure = hadoop_.run(arguments, scratch_, scratch_ / "log", [&] {
+    const auto watch = [&] {
       watch_();
       if (std::chrono::steady_clock::now() > deadline)
         fail("hadoop has not finished with {} after {} minutes", folder(), kPatience.count());
-    });
+    };
+    std::string failure = hadoop_.run(arguments, scratch_, scratch_ / "log", watch);
+    // A launcher's SIGTERM, on which the job saves, reaches the whole group of processes.
+    if (!failure.empty() && runtime::SavesOnSigterm::flag()) {
+      if (arguments[0] == "-get") fs::remove(scratch_ / kCopy);
+      failure = hadoop_.run(arguments, scratch_, scratch_ / "log", watch);
+    }
     if (!failure.empty() && !(mayBeAbsent && Hadoop::foundNothing(failure)))
       fail("cannot use the checkpoint folder {}: {}", folder(), failure);
     return failure.empty();

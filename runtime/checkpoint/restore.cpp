@@ -286,17 +286,20 @@ class Loader {
     runtime::HashTable &table = runtime::ownRowsIn(holder_.scopes[0], own.table());
     table.clear();
     std::int64_t held = 0;
+    const bool isCutAlike = saved_.at(own.name())[0].holding->parts() == own.parts();
     for (const Saved &piece : saved_.at(own.name())) {
-      const bool isCutAlike = piece.holding->parts() == own.parts();
       if (isGeoState(own) ? !isOwn(piece) : isCutAlike && piece.holding->part() != own.part())
         continue;
       held += loadRows(piece, columns, table);
       if (!weightsOnly_ && !isGeoState(own)) table.adopt(usageOf(piece, own, isCutAlike));
     }
-    if (table.size() < held) {
-      fail("the checkpoint {} has {} rows of '{}' for this process, but only {} fit its max_bytes",
-           place_, held, own.table(), table.size());
-    }
+    if (table.size() >= held) return;
+    const std::string excess = fmt::format(
+        "the checkpoint {} has {} rows of '{}' for this process, but only {} fit its max_bytes",
+        place_, held, own.table(), table.size());
+    // The ids of a full table never divide evenly among other holders.
+    if (isCutAlike) throw Error(excess);
+    fmt::print(stderr, "warning: {}; the others are evicted\n", excess);
   }
 
   /// Returns how many of the piece's rows are this process's.

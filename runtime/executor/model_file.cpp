@@ -183,6 +183,8 @@ std::string abridged(std::span<const std::string> names) {
 }
 
 void requireSavable(const fs::path &directory) {
+  if (directory.native().find("://") != std::string::npos)
+    fail("cannot save a model to {}: only checkpoints can go to a URI", directory.string());
   requireWritableDirectory(directory);
   const fs::path file = directory / kModelFile;
   if (fs::is_directory(file)) fail("cannot write {}: it is a folder", file.string());

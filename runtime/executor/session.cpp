@@ -278,7 +278,7 @@ void Session::meet(const Main &main, const std::function<void(Group &)> &togethe
   asMember([&] {
     awaitOthers(main, kMeeting);
     // Nobody changes the servers' values before all have them.
-    if (relay_) poll(true);
+    if (relay_) leader_ = poll(role_.worker_index())[0];
     if (together) together(trainers());
   });
 }

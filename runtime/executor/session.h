@@ -56,6 +56,8 @@ class Session {
   [[nodiscard]] const plan::Job &job() const { return job_; }
   [[nodiscard]] ProcessId self() const { return {role_.is_server(), role_.worker_index()}; }
   [[nodiscard]] bool isAlone() const { return role_.worker_num() + role_.server_num() == 1; }
+  /// Whether this is the first of the trainers that were left when they last met.
+  [[nodiscard]] bool leads() const { return role_.is_worker() && role_.worker_index() == leader_; }
   /// Only while the session is active.
   [[nodiscard]] Cluster &cluster() const { return *cluster_; }
   /// There is at most one.
@@ -167,6 +169,7 @@ class Session {
   Sideline *sideline_ = nullptr;
   std::optional<Note> dispensable_;
   Shelf shelf_;
+  int leader_ = 0;
   bool isInterrupted_ = false;
   bool started_ = false;
   bool ended_ = false;

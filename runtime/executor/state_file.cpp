@@ -76,14 +76,15 @@ void tellEmbeddings(WholeState &state, Verb verb) {
   }
 }
 
-fs::path nextDeltaIn(const fs::path &folder) {
+std::string nextExportIn(const fs::path &folder, std::string_view kind) {
+  requireSavable(folder);
   std::int64_t last = 0;
   for (const fs::directory_entry &entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with("delta-") && name.ends_with(".safetensors"))
+    if ((name.starts_with("base-") || name.starts_with("delta-")) && name.ends_with(".safetensors"))
       last = std::max<std::int64_t>(last, std::atoi(name.substr(name.find('-') + 1, 9).c_str()));
   }
-  return folder / fmt::format("delta-{:06}.safetensors", last + 1);
+  return fmt::format("{}-{:06}.safetensors", kind, last + 1);
 }
 
 /// How a file has a variable.
@@ -162,14 +163,15 @@ void saveOptimizer(const fs::path &file, WholeState &state) {
   writeSafetensors(file, std::move(tensors));
 }
 
-void exportWhole(WholeState &state, const std::function<void()> &save) {
+void exportBase(const fs::path &folder, WholeState &state,
+                const std::function<void(std::string_view)> &save) {
   tellEmbeddings(state, Verb::ListChanged);
-  save();
+  save(nextExportIn(folder, "base"));
   tellEmbeddings(state, Verb::MarkExported);
 }
 
 void exportDelta(const fs::path &folder, WholeState &state) {
-  requireWritableDirectory(folder);
+  const fs::path file = folder / nextExportIn(folder, "delta");
   std::vector<StreamedTensor> tensors;
   for (const Holding &variable : state.variables()) {
     if (hasRows(variable)) {
@@ -180,7 +182,7 @@ void exportDelta(const fs::path &folder, WholeState &state) {
       tensors.push_back(whole(variable, state));
     }
   }
-  writeSafetensors(nextDeltaIn(folder), std::move(tensors));
+  writeSafetensors(file, std::move(tensors));
   tellEmbeddings(state, Verb::MarkExported);
 }
 

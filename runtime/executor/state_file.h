@@ -13,10 +13,13 @@ constexpr const char *kOptimizerFile = "optimizer.safetensors";
 /// All state but the sums of an unfinished window of gradient merge.
 void saveOptimizer(const std::filesystem::path &file, WholeState &state);
 
-/// Runs `save`, and makes the embeddings' rows those from which the next delta counts.
-void exportWhole(WholeState &state, const std::function<void()> &save);
-/// Writes the model with only the rows that have changed since the last export, to the first free
-/// name `delta-NNNNNN.safetensors` after all such in the folder.
+// A folder's `base-NNNNNN.safetensors` and `delta-NNNNNN.safetensors` are numbered in one series.
+
+/// Has `save` write the file of that name, and makes its rows those from which the next delta
+/// counts.
+void exportBase(const std::filesystem::path &folder, WholeState &state,
+                const std::function<void(std::string_view file)> &save);
+/// Writes the model with only the rows that have changed since the last export.
 void exportDelta(const std::filesystem::path &folder, WholeState &state);
 
 /// Loads a model or a delta, or `isState`, the optimizer's state. Nothing changes if a shape does

@@ -163,6 +163,19 @@ def test_a_warm_start_takes_only_the_weights(flags):
     assert distance(fit(both, 5), expected) == 0
 
 
+def test_a_warm_start_keeps_the_vocabulary():
+    Path("first").write_text("a b b c c c\n" * 20)
+    Path("second").write_text("c b b a a a\n" * 20)
+    model = ["--model", "gru_lm", "--model_size", "tiny", "--seq_len", 4, "--iterations", 0]
+    succeed(TRAIN, *model, "--data_path", "first", *SAVING, "--save_dir", "one")
+    succeed(TRAIN, *model, "--data_path", "second", "--warm_start", FOLDER, "--save_dir", "other")
+    one, other = (
+        {file.name: file.read_bytes() for file in Path(name).iterdir()} for name in ("one", "other")
+    )
+    assert len(one) > 1
+    assert one == other
+
+
 @pytest.mark.parametrize("target", ["fleetrun", "server 1", "trainer 1"])
 def test_sigterm_saves_and_stops(flags, target):
     endless = command([*flags, *SAVING], SERVERS, ENDLESS)

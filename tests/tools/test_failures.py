@@ -49,11 +49,17 @@ def test_fleetrun_restarts_from_the_last_checkpoint(digits, distributed):
     assert losses == metrics()[0]
 
 
+def test_fleetrun_does_not_restart_a_job_that_has_saved_and_stopped():
+    result = run(*launcher((2, 0)), "--max_restart", 1, "sh", "-c", "exit 143")
+    assert result.returncode == 143
+    assert "restart" not in result.stderr
+
+
 @pytest.mark.parametrize("victim", ["trainer 0", "trainer 1"])
 @pytest.mark.parametrize("text", ["async", "bounded", "geo"])
 def test_an_asynchronous_job_outlives_a_trainer(text, victim):
     doomed = "step:1:1 touch:ready await:never"
-    survivor = f"await:dead {'step:2:1 ' * 8} barrier step:2:1 test:2:0 stop_worker"
+    survivor = f"await:dead {'step:2:1 ' * 8} barrier step:2:1 test:2:0 save:saved stop_worker"
     with Job(SERVERS) as job:
         trainers = [doomed, survivor] if victim == "trainer 0" else [survivor, doomed]
         start(job, STRATEGIES[text], "table:distributed", *trainers)
@@ -63,6 +69,7 @@ def test_an_asynchronous_job_outlives_a_trainer(text, victim):
         results = job.wait()
     assert results.pop(victim).returncode == -signal.SIGKILL
     assert printed(results)[0][0][0] > 0.8  # It began at 0.75.
+    assert 2 in weights("saved")["emb@IDS"]
     for result in results.values():
         assert f"{victim} (pid" in result.stderr
         assert "the job goes on without it" in result.stderr

@@ -72,7 +72,7 @@ def test_saves_share_a_folder():
     Path("saved/notes.txt").write_text("mine")
     calls = "save:saved save_for:ids save_base:saved save_delta:saved save_delta:saved"
     play(1, "", "table:distributed momentum", calls, calls)
-    files = ["base", "delta-000001", "delta-000002", "inference", "model", "optimizer"]
+    files = ["base-000001", "delta-000002", "delta-000003", "inference", "model", "optimizer"]
     expected = ["inference.mlir", "notes.txt", *(f"{name}.safetensors" for name in files)]
     assert names_in("saved") == sorted(expected)
     assert Path("saved/notes.txt").read_text() == "mine"
@@ -83,9 +83,9 @@ def test_saves_share_a_folder():
 def test_a_delta_has_the_rows_that_changed_since_the_last_export(table, servers):
     calls = "step:1,2:1 save_base:out step:2,7:0 save:out save_delta:out step:9:3 save_delta:out"
     [[trained]] = play(servers, "", f"table:{table}", f"{calls} test:1,7,9:0")
-    deltas = [f"out/delta-00000{number}.safetensors" for number in (1, 2)]
+    deltas = [f"out/delta-00000{number}.safetensors" for number in (2, 3)]
     assert [load_file(file)["emb@CHANGED"].tolist() for file in deltas] == [[2, 7], [9]]
-    loads = " ".join(f"load_weights:{file}" for file in ["out/base.safetensors", *deltas])
+    loads = " ".join(f"load_weights:{file}" for file in ["out/base-000001.safetensors", *deltas])
     assert play(3, "", f"table:{table}", f"{loads} test:1,7,9:0") == [[trained]]
 
 
@@ -102,6 +102,7 @@ def test_a_call_before_minimize_is_refused(call):
         ("load_all:nowhere", "nowhere has no optimizer.safetensors"),
         ("save:saved load_weights:saved", "saved/inference.safetensors"),
         ("checkpoints:c checkpoint:5 checkpoint:4", "cannot save step 4 after step 5"),
+        ("save:hdfs://host/saved", "only checkpoints can go to a URI"),
         ("predict:1:0", "saved/inference.mlir"),
     ],
 )
@@ -130,6 +131,17 @@ def test_checkpoints_resume_through_the_api(table):
     assert (said, int(step), float(value)) == ("resumed from c/step-2", 2, predicted(SAMPLES))
 
 
+def test_a_full_table_resumes_on_other_servers():
+    setup = "table:distributed size:10,256 cap:40000 rate:0.001"
+    fill = " ".join(f"step:{6 * row},{6 * row + 3}:1" for row in range(40))
+    play(2, "", setup, f"checkpoints:c {fill} checkpoint:1", server=SERVING)
+    results = attempt(3, "", setup, "checkpoints:c restore ids", server=SERVING)
+    assert "the others are evicted" in results["server 0"].stderr
+    kept = results["trainer 0"].stdout.splitlines()[-1].split()
+    assert kept
+    assert {int(each) % 3 for each in kept} == {0}
+
+
 def test_a_checkpoint_that_was_not_restored_is_not_replaced():
     succeed(SERVER_PROBE, "minimize", "startup", "checkpoints:c", "checkpoint:1")
     message = refusal(SERVER_PROBE, "minimize", "startup", "checkpoints:c", "checkpoint:2")
@@ -155,7 +167,9 @@ def test_sigterm_reaches_every_trainer():
 
 def test_the_checkpoint_of_version_1_resumes():
     shutil.copytree(FIXTURES / "checkpoints", "c")
-    calls = f"table:distributed momentum minimize startup checkpoints:c restore {steps(SAMPLES[2:])}"
+    calls = (
+        f"table:distributed momentum minimize startup checkpoints:c restore {steps(SAMPLES[2:])}"
+    )
     result = run(SERVER_PROBE, *calls.split(), PROBE)
     assert float(result.stdout.split()[-1]) == predicted(SAMPLES), result
 
@@ -166,6 +180,8 @@ def test_the_saved_models_of_version_1_load():
     setup = "table:distributed momentum"
     [[[whole]]] = play(0, "", setup, f"load_all:saved {steps(SAMPLES[2:])} {PROBE}")
     assert whole == predicted(SAMPLES)
-    loads = "load_weights:saved/base.safetensors load_weights:saved/delta-000001.safetensors"
+    loads = " ".join(
+        f"load_weights:saved/{name}.safetensors" for name in ("base-000001", "delta-000002")
+    )
     [[[merged]]] = play(0, "", setup, f"{loads} {PROBE}")
     assert merged == predicted(SAMPLES[:2])

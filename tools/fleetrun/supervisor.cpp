@@ -199,6 +199,13 @@ class Supervisor {
   }
 
   [[nodiscard]] Outcome reportFailures() {
+    const auto hasStopped = [](const Failure &failure) {
+      return WIFEXITED(failure.status) && WEXITSTATUS(failure.status) == 128 + SIGTERM;
+    };
+    if (std::ranges::all_of(failures_, hasStopped)) {
+      say(fmt::format("the job has stopped on a SIGTERM: {}", failures_.front().str()));
+      return {.code = 128 + SIGTERM};
+    }
     // A death by a signal is a cause, where an exit may be only the effect.
     std::ranges::stable_partition(
         failures_, [](const Failure &failure) { return WIFSIGNALED(failure.status); });

@@ -114,6 +114,17 @@ std::shared_ptr<const Dataset> openNgrams(const ReaderOptions &options, Split sp
 
 }  // namespace
 
+void takeVocabulary(plan::Run &run, const fs::path &warmStart) {
+  if (warmStart.empty() || !run.vocab_path().empty() || run.use_fake_data() ||
+      !Reader::has_vocabulary(run.reader()))
+    return;
+  for (const fs::path &folder : {warmStart, warmStart / ".."}) {
+    if (fs::is_directory(folder / kVocabularyFolder))
+      return run.set_vocab_path(folder / kVocabularyFolder);
+  }
+  fail("{} has no vocabulary beside its checkpoints; give --vocab_path", warmStart.string());
+}
+
 void setTree(const plan::Run &run, Scope scope) {
   const std::string &folder = run.tree_path();
   const bool hasTree =

@@ -27,6 +27,12 @@ class Data {
   Reader reader_;
 };
 
+/// In a folder of checkpoints: the vocabulary that their ids are of.
+constexpr const char *kVocabularyFolder = "vocabulary";
+
+/// Makes the run read with the vocabulary of the checkpoint that it starts from, if it needs one.
+void takeVocabulary(plan::Run &run, const std::filesystem::path &warmStart);
+
 /// Fills the variables of the program's tree, if it has one, after its startup.
 void setTree(const plan::Run &run, Scope scope);
 

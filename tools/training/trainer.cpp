@@ -35,6 +35,7 @@ Trainer::Trainer(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags,
       }) {}
 
 Data Trainer::findData() const {
+  takeVocabulary(run_, flags_.warmStart);
   return {run_, main_.first().function(), role_.worker_num() * plan_.devices(), threads_};
 }
 
@@ -82,6 +83,10 @@ void Trainer::start() {
     const auto [position, summary] = checkpoints_->restore();
     say(summary);
     if (position) resumeFrom(*position);
+    const std::string &folder = flags_.checkpointDir;
+    if (!position && report_ && source_.reader().tokenizer() && !folder.empty() &&
+        folder.find("://") == std::string::npos)
+      source_.reader().save_vocabulary(std::filesystem::path(folder) / kVocabularyFolder);
   }
   setTree(run_, scope_);
   lastStep_ = limitsSteps ? limit : at_.step() + limit - at_.batches();

@@ -2,7 +2,8 @@
 
 // Saving and loading a job's model, with Paddle's calls. docs/checkpoints.md has the files.
 //
-// The first trainer writes, whatever process holds a value; on the others, a save does nothing. It
+// The first trainer writes, whatever process holds a value; on the others, a save does nothing. If
+// that trainer is lost, the next takes over at a barrier or the end of a pass. A save
 // replaces only its own files in the folder. All but load_inference_model() throw before a
 // distributed `minimize`.
 
@@ -16,10 +17,10 @@ namespace fleet {
 constexpr int kSaveAll = 0;    ///< model.safetensors and optimizer.safetensors.
 constexpr int kSaveDelta = 1;  ///< The next delta-NNNNNN.safetensors: of embeddings, only the rows
                                ///< that have changed since the last base or delta.
-constexpr int kSaveBase = 2;   ///< base.safetensors.
+constexpr int kSaveBase = 2;   ///< The next base-NNNNNN.safetensors.
 
-/// `main_program` is by default the job's. It can be that of a part of the model, but not for a
-/// delta.
+/// `main_program` is by default the job's. It can be that of a part of the model, but only in
+/// mode 0.
 void save_persistables(const Executor &executor, const std::filesystem::path &dirname,
                        const std::optional<Program> &main_program = {}, int mode = kSaveAll);
 
