@@ -188,6 +188,7 @@ class Pass {
       const Clock::time_point read = Clock::now();
       step(worker.main, batch);
       if (lossFetch_) losses.add(worker.steps + 1, worker.main.first().fetchLater(*lossFetch_));
+      if (!engine_->isOnGpu()) losses.flush();
       worker.reading += read - start;
       worker.computing += Clock::now() - read;
       report(worker.main, batch.rows());

@@ -97,8 +97,9 @@ class Probe {
             {"set_rate", [&] { variable("learning_rate_0").set({std::stof(operand_)}); }},
             {"barrier", fleet::barrier_worker},
             {"stop_worker", fleet::stop_worker},
-            {"sleep", [&] { std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(operand_))); }},
-{"touch", [&] { std::ofstream{operand_}; }},
+            {"sleep",
+             [&] { std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(operand_))); }},
+            {"touch", [&] { std::ofstream{operand_}; }},
             {"await", [&] {
                while (!fs::exists(operand_)) std::this_thread::sleep_for(kNap);
              }}};
@@ -119,7 +120,7 @@ class Probe {
         {"checkpoint", [&] { print(std::array{checkpoints_.value().save(std::stoll(operand_))}); }},
         {"complete", [&] { checkpoints_.value().wait(); }},
         {"await_sigterm", [&] {
-           while (!checkpoints_.value().interrupted()) std::this_thread::sleep_for(kNap);
+           while (!checkpoints_.value().interrupted()) fleet::barrier_worker();
          }}};
   }
 

@@ -137,8 +137,8 @@ def test_bad_lines_are_skipped_and_counted():
     Path("rows").write_text("\n".join(good))
     clean = train(*flags, batch=4, steps=5)
     Path("rows").write_text("\n".join([*good[:2], "0.1 oops", *good[2:], "1 2 3 x 5"]))
-    assert "rows:3" in refusal(TRAIN, *flags)
-    assert "rows:11" in refusal(TRAIN, *flags, "--max_bad_lines", 1)
+    assert "rows, line 3" in refusal(TRAIN, *flags)
+    assert "rows, line 11" in refusal(TRAIN, *flags, "--max_bad_lines", 1)
     result = run(*command([*flags, "--max_bad_lines", 2, "--save_dir", "model"], ALONE, 5, batch=4))
     assert "skipped 2 bad line(s)" in result.stdout
     assert metrics()[1]["bad_lines"] == 2
