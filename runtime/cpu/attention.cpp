@@ -13,6 +13,8 @@
 #include "runtime/fail.h"
 #include "runtime/tables/random.h"
 
+#include "runtime/clones.h"
+
 namespace fleet::runtime {
 namespace {
 
@@ -21,7 +23,7 @@ using std::int64_t;
 constexpr int64_t kTileQueries = 64;
 constexpr float kNothing = -std::numeric_limits<float>::infinity();
 
-#define FLEET_VECTORIZED [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
+#define FLEET_VECTORIZED FLEET_CLONES("arch=x86-64-v4", "arch=x86-64-v3")
 
 /// e^x for x up to about 0, to within 2 ulp, and zero where that would be denormal.
 [[gnu::always_inline]] inline float exponential(float x) {

@@ -2,12 +2,10 @@
 
 #include <cstring>
 
+#include "runtime/clones.h"
+
 // Without the processor's conversions, each element would be a call.
-#ifdef __SANITIZE_THREAD__
-#define FLEET_WITH_F16C  // The loader would pick a clone before the sanitizer is ready.
-#else
-#define FLEET_WITH_F16C [[gnu::target_clones("arch=x86-64-v3", "default")]]
-#endif
+#define FLEET_WITH_F16C FLEET_CLONES("arch=x86-64-v3")
 
 namespace fleet::runtime {
 namespace {

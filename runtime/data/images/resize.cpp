@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/clones.h"
+
 namespace fleet::runtime {
 namespace {
 
@@ -42,9 +44,7 @@ Filter makeFilter(double start, double length, std::int64_t inputs, std::int64_t
 }
 
 /// Both versions give the same bits, since neither fuses a product with a sum.
-#ifdef __x86_64__
-[[gnu::target_clones("avx2", "default")]]
-#endif
+FLEET_CLONES("avx2")
 void addRow(const std::uint8_t *__restrict row, float weight, float *__restrict sum,
             std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) sum[i] += weight * static_cast<float>(row[i]);
