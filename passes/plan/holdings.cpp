@@ -64,7 +64,7 @@ void placeIn(ArrayRef<plan::Block> blocks, VarOp var, plan::Holding &holding) {
   holding.set_name(name.str());
   holding.set_embedding(own->kind() != plan::Block::DENSE && var.getKind() == VarKind::Parameter);
   if (isHashed(holding)) {
-    holding.set_part(static_cast<int>(own - blocks.begin()));
+    holding.set_part(static_cast<int>(std::distance(blocks.begin(), own)));
     holding.set_parts(static_cast<int>(blocks.size()));
   } else if (blocks.size() > 1 && var.getType() == findVar(var, own->name()).getType()) {
     holding.set_shape(0, blocks.back().end());

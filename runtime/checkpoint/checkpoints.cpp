@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <random>
+#include <ranges>
 
 #include "runtime/checkpoint/restore.h"
 #include "runtime/checkpoint/snapshot.h"
@@ -156,8 +157,8 @@ std::optional<Manifest> Checkpoints::find(Store &store, std::optional<std::int64
     if (const auto file = step ? store.fetch(*step, kManifestFile) : ""; !file.empty()) {
       const std::string name = store.locate(*step, kManifestFile);
       try {
-        if (parseManifest(own = readFile(file), name).step() != *step)
-          fail("{} is that of another step", name);
+        own = readFile(file);
+        if (parseManifest(own, name).step() != *step) fail("{} is that of another step", name);
       } catch (const Error &error) {
         fail("{}; remove {} to use an earlier checkpoint", error.what(), store.locate(*step));
       }
@@ -172,7 +173,8 @@ std::optional<Manifest> Checkpoints::find(Store &store, std::optional<std::int64
   runtime::Cluster &cluster = session_.cluster();
   for (const Share &share : cluster.share("checkpoint/newest", Audience::Everyone,
                                           own.empty() ? "-1" : std::to_string(*step))) {
-    if (const std::int64_t offered = std::atoll(share.value.c_str()); offered > best.step)
+    if (const std::int64_t offered = std::strtoll(share.value.c_str(), nullptr, 10);
+        offered > best.step)
       best = {offered, share.from};
   }
   if (best.step < 0) return std::nullopt;
@@ -298,8 +300,8 @@ void Checkpoints::complete(std::int64_t step, const Shard &own) {
 void Checkpoints::prune() {
   const std::map<std::int64_t, bool> steps = store_->list();
   int kept = 0;
-  for (auto entry = steps.rbegin(); entry != steps.rend(); ++entry) {
-    if (!entry->second || ++kept > options_.keep) store_->remove(entry->first);
+  for (const auto &[step, isComplete] : steps | std::views::reverse) {
+    if (!isComplete || ++kept > options_.keep) store_->remove(step);
   }
 }
 

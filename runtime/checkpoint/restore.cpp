@@ -261,7 +261,7 @@ class Loader {
     }
     for (const Saved &piece : std::span(saved_.at(holding.name())).subspan(1)) {
       if (!isOwn(piece) || piece.device != device) continue;
-      const Tensor value = zeros();
+      Tensor value = zeros();
       read(piece, 0, value.bytes());
       return value;
     }

@@ -23,9 +23,8 @@ void RelayGroup::allReduce(std::span<float> values, Reduction reduction) {
   const std::vector<Share> shares = relay(cluster_, std::as_bytes(values));
   std::ranges::fill(values, 0.0F);
   for (const Share &share : shares) {
-    std::transform(values.begin(), values.end(),
-                   reinterpret_cast<const float *>(share.value.data()), values.begin(),
-                   std::plus());
+    const std::span terms(reinterpret_cast<const float *>(share.value.data()), values.size());
+    std::ranges::transform(values, terms, values.begin(), std::plus());
   }
 }
 

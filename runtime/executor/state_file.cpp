@@ -82,7 +82,8 @@ std::string nextExportIn(const fs::path &folder, std::string_view kind) {
   for (const fs::directory_entry &entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     if ((name.starts_with("base-") || name.starts_with("delta-")) && name.ends_with(".safetensors"))
-      last = std::max<std::int64_t>(last, std::atoi(name.substr(name.find('-') + 1, 9).c_str()));
+      last = std::max<std::int64_t>(
+          last, std::strtol(name.substr(name.find('-') + 1, 9).c_str(), nullptr, 10));
   }
   return fmt::format("{}-{:06}.safetensors", kind, last + 1);
 }

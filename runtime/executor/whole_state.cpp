@@ -107,8 +107,10 @@ void WholeState::writeRows(const std::string &name, Ids ids, const Tensor &rows)
               std::memcpy(&data[i * bytes], &rows.bytes()[positions[i] * bytes], bytes);
             const auto size =
                 protocol::valueOf<std::int64_t>({"", {ask(part, Verb::WriteRows, own, data)}}, 0);
-            if (const auto given = given_.find(&part);
-                given != given_.end() && (given->second += std::ssize(own)) > size)
+            const auto given = given_.find(&part);
+            if (given == given_.end()) return;
+            given->second += std::ssize(own);
+            if (given->second > size)
               fail("only {} rows of '{}' are distinct and fit its max_bytes in one process", size,
                    name);
           });

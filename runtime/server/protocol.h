@@ -44,7 +44,8 @@ struct Stamp {
 constexpr std::int64_t kPhase = std::int64_t{1} << 36;
 
 inline bool isRequest(std::string_view tag) {
-  return tag == kRows || tag == kFirstRows || tag == kIds || tag == kSize || tag == kShelf || tag == kOrder;
+  return tag == kRows || tag == kFirstRows || tag == kIds || tag == kSize || tag == kShelf ||
+         tag == kOrder;
 }
 
 /// Throws if a peer's request needs more memory than a peer may have.

@@ -52,9 +52,10 @@ void measure(const std::filesystem::path &folder, std::int64_t rows) {
   });
   std::ranges::sort(before);
   std::ranges::sort(during);
-  std::cout << rows << " rows: a pause of " << pause << " s, then " << writing << " s of writing. A step took "
-            << 1e3 * before[before.size() / 2] << " ms before, and " << 1e3 * during[during.size() / 2]
-            << " ms meanwhile, at most " << 1e3 * during.back() << " ms\n";
+  std::cout << rows << " rows: a pause of " << pause << " s, then " << writing
+            << " s of writing. A step took " << 1e3 * before[before.size() / 2]
+            << " ms before, and " << 1e3 * during[during.size() / 2] << " ms meanwhile, at most "
+            << 1e3 * during.back() << " ms\n";
   fleet::stop_worker();
 }
 

@@ -178,8 +178,8 @@ std::vector<Case> makeCases() {
   std::vector<std::string> checkpoints;
   for (int job = 0; job < std::ssize(jobs()); ++job) {
     const std::string saved = checkpointOf(job);
-    for (char choice = 0; choice < 2 * std::ssize(kProcesses); ++choice)
-      checkpoints.push_back(choice + saved);
+    for (std::size_t choice = 0; choice < 2 * std::size(kProcesses); ++choice)
+      checkpoints.push_back(static_cast<char>(choice) + saved);
   }
   Holder holder = start(kProcesses[0]);
   train(holder, 0);

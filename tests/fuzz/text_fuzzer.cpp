@@ -38,6 +38,7 @@ void readRows(std::string_view bytes) {
   const auto rows = runtime::Rows::load(files, options, 1);
   const auto drain = [&](runtime::BatchSource &source) {
     std::vector<Tensor> batch;
+    batch.reserve(options.slots.size());
     for (const TextSlot &slot : options.slots)
       batch.emplace_back(slot.dtype, Shape{3, slot.shape[0]});
     std::string all;

@@ -50,7 +50,9 @@ def test_jobs_that_are_killed_at_random_end_with_the_same_weights(digits, mode):
         Path("metrics.jsonl").unlink()
         with Job(ALONE) as job:
             job.start("trainer 0", [*launcher(mode), "--max_restart", 1, *LEAVE_ID, *each])
-            wait_for(lambda: len([1 for file in Path("log").glob("*.pid") if read(file)]) == sum(mode))
+            wait_for(
+                lambda: len([1 for file in Path("log").glob("*.pid") if read(file)]) == sum(mode)
+            )
             victim = int(read(chance.choice(sorted(Path("log").glob("*.pid")))))
             moment = chance.randrange(-STEPS // 10, STEPS)
             wait_for(lambda moment=moment: lines() >= moment)
@@ -71,7 +73,10 @@ def test_jobs_that_are_killed_at_random_end_with_the_same_weights(digits, mode):
 def test_without_restarts_all_exit_and_name_the_dead(digits, mode, victim):
     with Job(mode) as job:
         for name in job.names:
-            job.start(name, command([*classifier(digits), *SAVING, "--checkpoint_steps", 2], mode, ENDLESS))
+            job.start(
+                name,
+                command([*classifier(digits), *SAVING, "--checkpoint_steps", 2], mode, ENDLESS),
+            )
         wait_for(lambda: lines() > 10)
         job.processes[victim].kill()
         deadline = time.monotonic() + 15

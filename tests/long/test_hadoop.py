@@ -1,4 +1,4 @@
-"""Downloads and checkpoints with Hadoop's real `fs` shell, from pyspark's jars, on a file:// file system."""
+"""Downloads and checkpoints on file://, with Hadoop's real `fs` shell from pyspark's jars."""
 
 import shutil
 from importlib.util import find_spec
