@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <fstream>
+#include <vector>
 
 namespace fleet::runtime {
 namespace {
@@ -22,9 +24,36 @@ double quotaInCores() {
   return quota > 0 && period > 0 ? quota / period : 0;
 }
 
+/// Gives a thread a stack for handlers with SA_ONSTACK, unless it has one. oneDNN's sgemm points
+/// the stack pointer at a block on the heap, and a handler's frame would overwrite what lies before
+/// that.
+class SignalStack {
+ public:
+  SignalStack() {
+    stack_t stack{};
+    sigaltstack(nullptr, &stack);
+    if ((stack.ss_flags & SS_DISABLE) == 0) return;
+    memory_.resize(SIGSTKSZ + (std::size_t{64} << 10));
+    stack = {.ss_sp = memory_.data(), .ss_flags = 0, .ss_size = memory_.size()};
+    sigaltstack(&stack, nullptr);
+  }
+  ~SignalStack() {
+    const stack_t none{.ss_flags = SS_DISABLE};
+    if (!memory_.empty()) sigaltstack(&none, nullptr);
+  }
+  SignalStack(const SignalStack &) = delete;
+  SignalStack &operator=(const SignalStack &) = delete;
+
+ private:
+  std::vector<std::byte> memory_;
+};
+
 void setModeOfTeam(unsigned mode) {
 #pragma omp parallel
-  _mm_setcsr(mode);
+  {
+    thread_local const SignalStack stack;
+    _mm_setcsr(mode);
+  }
 }
 
 }  // namespace

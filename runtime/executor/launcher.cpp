@@ -28,7 +28,7 @@ SavesOnSigterm::SavesOnSigterm() {
   hasHadSigterm = false;
   struct sigaction action{};
   action.sa_handler = [](int) { hasHadSigterm = true; };
-  action.sa_flags = SA_RESTART;
+  action.sa_flags = SA_RESTART | SA_ONSTACK;  // See SignalStack in runtime/cpu/threads.cpp.
   sigaction(SIGTERM, &action, &before_);
 }
 

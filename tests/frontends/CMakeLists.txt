@@ -13,6 +13,7 @@ fleet_test(frontend_test
 fleet_test(sequence_layers_test
   SOURCES attention_test.cpp decoding_test.cpp detection_test.cpp scan_test.cpp
   LIBRARIES frontend_bench)
+fleet_test(signals_test SOURCES signals_test.cpp LIBRARIES fleet::fleet)
 fleet_test(tdm_test SOURCES tdm_test.cpp LIBRARIES frontend_bench fleet_models)
 
 # Processors with AVX-512 have other products.
