@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packs the GPU bundle and completes its run on the CPU, in a root that has only Debian's Python,
-# numpy and basic commands. Arguments go to the run.
+# numpy and basic commands. Arguments go to the run, as do GTEST_FILTER and PYTEST_ADDOPTS.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -48,7 +48,8 @@ inside() {
     exec chroot "$0" env --ignore-environment PATH=/usr/bin "$@"' "$root" "$@"
 }
 inside tar --extract --file=bundle.tar.xz
-if ! inside fleet-bundle/run --device CPU --out report "$@"; then
+if ! inside "GTEST_FILTER=${GTEST_FILTER:-*}" "PYTEST_ADDOPTS=${PYTEST_ADDOPTS:-}" \
+  fleet-bundle/run --device CPU --out report "$@"; then
   cat "$root/report/log.txt"
   exit 1
 fi

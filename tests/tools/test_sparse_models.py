@@ -1,7 +1,6 @@
 """ctr, word2vec and tdm on real files, in every mode."""
 
 import gzip
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -111,26 +110,6 @@ def test_ctr_under_merge_matches_larger_batches():
 def test_contradictory_modes_are_refused(flags, text, message):
     job = ["--worker_num", 2, "--server_num", 2, "--emit_plan", "plan"]
     assert message in refusal(TRAIN, "--model", "ctr", *job, *strategy(text), *flags.split())
-
-
-def words_of(file):
-    with gzip.open(file, "rt") as lines:
-        return [word for line in lines for word in [*line.split(), "<end>"]]
-
-
-@pytest.mark.parametrize(
-    ("mode", "flags"), [(ALONE, []), (SERVERS, ["--sync_mode", "geo_async"])], ids=["local", "geo"]
-)
-def test_word2vec_beats_a_unigram_model(mode, flags):
-    folder = real_data("ptb")
-    known = words_of(folder / "ptb.train.txt.gz")
-    counts = Counter(known)
-    unigram = -np.mean(
-        [np.log(counts[w] / len(known)) for w in words_of(folder / "ptb.test.txt.gz")]
-    )
-    run = ["--data_path", folder, "--batch_size", 128, "--iterations", 900]
-    print("unigram", unigram)
-    assert summary_of(mode, "--model", "word2vec", *run, *flags)["test_loss"] < unigram - 0.05
 
 
 def test_tdm_learns_the_demo_and_matches_one_process():

@@ -59,15 +59,16 @@ def test_an_overflow_skips_the_whole_update_everywhere(distributed, culprit, win
 
 @on_cpu_and_gpu
 def test_an_overflow_stops_the_schedule():
-    # The label 200 makes the loss infinite.
+    # The label 12 makes the scaled gradient infinite, but not the loss.
     text = read(Path(__file__).with_name("linear.mlir")).replace(
         "%y = fleet.reshape %column",
         "%power = fleet.exp %column : tensor<?x1xf32>\n%y = fleet.reshape %power",
     )
     Path("program.mlir").write_text(text)
-    flags = ["--program", "program.mlir", "--data_path", "data", "--no_random", "--amp"]
+    flags = ["--program", "program.mlir", "--data_path", "data", "--no_random"]
+    flags += strategy(amp("init_loss_scaling: 1e37"))
     flags += ["--learning_rate_decay_method", "exponential", "--decay_steps", 1]
-    write_idx("data", 4, side=8, labels=[1, 2, 200, 0])
+    write_idx("data", 4, side=8, labels=[1, 2, 12, 0])
     skipping = train(*flags, batch=2, steps=3)
     images = Path("data/train-images-idx3-ubyte").read_bytes()
     write_idx("data", 4, side=8, labels=[1, 2, 1, 2])

@@ -1,5 +1,6 @@
 #include "tools/training/trainer.h"
 
+#include <future>
 #include <numeric>
 
 #include "runtime/executor/model_file.h"
@@ -136,9 +137,9 @@ void Trainer::step() {
 
   const std::int64_t samples = session_.step(main_, feeds);
   at_.set_samples(at_.samples() + samples);
-  const std::function<Tensor()> loss = main_.first().fetchLater(0);
-  losses_.add(at_.step(), loss);
-  if (report_) report_->addStep([loss] { return loss().item(); }, samples);
+  const auto loss = std::async(std::launch::deferred, main_.first().fetchLater(0)).share();
+  losses_.add(at_.step(), [loss] { return loss.get(); });
+  if (report_) report_->addStep([loss] { return loss.get().item(); }, samples);
   if (!main_.first().function().has_gpu()) flush();
 }
 
