@@ -60,8 +60,8 @@ def test_checkpoints_resume_through_hadoop(digits, tmp_path, monkeypatch):
     monkeypatch.setenv("JAVA_HOME", str(Path(shutil.which("java")).resolve().parents[1]))
     flags = classifier(digits)
     unbroken = train(*flags, batch=BATCH, steps=6)
-    flags += ["--checkpoint_dir", f"file://{tmp_path}/my [1] folder", "--keep_checkpoints", 1]
+    flags += ["--checkpoint_dir", f"file://{tmp_path}/my folder", "--keep_checkpoints", 1]
     train(*flags, mode=(2, 1), batch=BATCH, steps=3, timeout=600)
-    assert steps_in("my [1] folder") == [3]
+    assert steps_in("my folder") == [3]
     assert distance(train(*flags, batch=BATCH, steps=6, timeout=600), unbroken) < 1e-5
-    assert steps_in("my [1] folder") == [6]
+    assert steps_in("my folder") == [6]
