@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include <climits>
 #include <random>
 #include <ranges>
 
 #include "runtime/checkpoint/restore.h"
 #include "runtime/checkpoint/snapshot.h"
+#include "runtime/host_name.h"
 #include "runtime/server/protocol.h"
 
 namespace fleet::checkpoint {
@@ -18,9 +18,8 @@ using runtime::Share;
 namespace protocol = runtime::protocol;
 
 std::string newJobName() {
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  gethostname(host.data(), host.size() - 1);
-  return fmt::format("{:08x}, with pid {} on {}", std::random_device()(), getpid(), host.data());
+  return fmt::format("{:08x}, with pid {} on {}", std::random_device()(), getpid(),
+                     runtime::hostName());
 }
 
 std::string describe(const Checkpoints::Options &options) {

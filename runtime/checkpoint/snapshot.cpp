@@ -1,10 +1,7 @@
 #include "runtime/checkpoint/snapshot.h"
 
-#include <unistd.h>
-
-#include <climits>
-
 #include "runtime/checkpoint/checksum.h"
+#include "runtime/host_name.h"
 #include "runtime/server/geo_table.h"
 #include "runtime/tables/steps.h"
 
@@ -36,9 +33,7 @@ StreamedTensor fieldOf(const std::shared_ptr<runtime::FrozenRows> &rows, std::st
 }  // namespace
 
 Snapshot::Snapshot(Holder &holder, runtime::Cluster &cluster) {
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  gethostname(host.data(), host.size() - 1);
-  shard_.set_host(host.data());
+  shard_.set_host(runtime::hostName());
   shard_.set_server(holder.self.server);
   shard_.set_index(holder.self.index);
   shard_.set_devices(static_cast<int>(holder.scopes.size()));

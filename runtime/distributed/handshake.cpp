@@ -4,17 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
+
+#include "runtime/host_name.h"
 
 namespace fleet::runtime {
 namespace {
 
-std::string describeOrigin() {
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  gethostname(host.data(), host.size() - 1);
-  return fmt::format("pid {} on {}", getpid(), host.data());
-}
+std::string describeOrigin() { return fmt::format("pid {} on {}", getpid(), hostName()); }
 
 std::string describeShape(const wire::Hello &hello) {
   const auto count = [](int n, std::string_view noun) {
