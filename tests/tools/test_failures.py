@@ -77,6 +77,7 @@ def test_an_asynchronous_job_outlives_a_trainer(text, victim):
 
 def test_the_next_trainer_saves_when_the_first_is_lost(digits):
     flags = [*classifier(digits), *SAVING, "--sync_mode", "async", "--checkpoint_steps", 50]
+    flags += ["--learning_rate", 0.01]  # Stale gradients can diverge at the classifier's own rate.
     with Job((2, 1)) as job:
         for name in job.names:
             job.start(name, command(flags, SERVERS, ENDLESS))
