@@ -37,6 +37,8 @@ constexpr llvm::StringLiteral kClosingStepAttr = "fleet.closing_step";
 constexpr llvm::StringLiteral kHierarchicalAttr = "fleet.hierarchical";
 /// On a launch that has been mapped to a GPU.
 constexpr llvm::StringLiteral kGridAttr = "grid";
+/// On a launch: an extent that counts its operations on floats.
+constexpr llvm::StringLiteral kFlopsAttr = "flops";
 constexpr llvm::StringLiteral kRoleAttr = "fleet.role";
 constexpr llvm::StringLiteral kServesAttr = "fleet.serves";
 

@@ -221,6 +221,8 @@ def Fleet_LaunchOp : Fleet_PureOp<"launch"> {
     On a GPU, `range` counts the items that threads compute apart and `work` the terms of each
     item's sums. A `grid` attribute then holds the fields of the plan's `Grid`.
 
+    For profiles, a `flops` attribute may hold an extent: the operations on floats.
+
     - (C1) `stores` has a valid entry for each result.
   }];
   let arguments = (ins SymbolRefAttr:$kernel, Variadic<Fleet_Stored>:$inputs,

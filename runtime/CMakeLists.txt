@@ -10,6 +10,7 @@ add_subdirectory(download)
 fleet_proto_library(fleet_plan_proto plan/plan.proto)
 fleet_proto_library(fleet_manifest_proto checkpoint/manifest.proto)
 target_link_libraries(fleet_manifest_proto PUBLIC fleet_plan_proto)
+fleet_proto_library(fleet_profile_proto profile/profile.proto)
 fleet_library(fleet_kernel SOURCES cpu/kernel.cpp PRIVATE fleet_base fleet::LLVM ${CMAKE_DL_LIBS})
 
 # These loop over the rows of every step.
@@ -28,7 +29,8 @@ fleet_library(fleet_runtime
           executor/launcher.cpp executor/relay_group.cpp executor/state_file.cpp
           executor/whole_state.cpp server/lane.cpp server/shelf.cpp
           tables/row_store.cpp tables/steps.cpp tables/tree_sample.cpp
-  PUBLIC fleet_base fleet_distributed fleet_gpu_count fleet_manifest_proto
+          profile/collect.cpp profile/profiler.cpp profile/steps.cpp profile/summary.cpp profile/track.cpp
+  PUBLIC fleet_base fleet_distributed fleet_gpu_count fleet_manifest_proto fleet_profile_proto
          absl::flat_hash_map absl::flat_hash_set
   PRIVATE fleet_data fleet_kernel fleet::LLVM OpenMP::OpenMP_CXX PkgConfig::XXHASH
           ${DNNL_LIBRARY})

@@ -62,29 +62,35 @@ class Launcher {
   }
   Value unpack(Value gradient) { return b_.transpose(gradient, {3, 2, 0, 1}); }
 
-  Value launch(Generator generate, StringRef name, ValueRange inputs, Type type,
-               const Extent &range, Attribute store) {
+  LaunchOp launch(Generator generate, StringRef name, ValueRange inputs, Type type,
+                  const Extent &range, Attribute store) {
     TileBuilder kernel(op_->getContext(), Registers::ofHost());
     generate(kernel, g_);
     const Extent work =
         range * (g_.outHeight * g_.outWidth * g_.filterSize() / kProductsPerAccess + 1);
-    return b_.apply<LaunchOp>(type, table_.add(kernel.function(), name), inputs,
-                              b_.getArrayAttr({}), range.str(), work.str(), b_.getArrayAttr(store));
+    return b_.make<LaunchOp>(type, table_.add(kernel.function(), name), inputs, b_.getArrayAttr({}),
+                             range.str(), work.str(), b_.getArrayAttr(store));
   }
 
   Value once(Generator generate, StringRef name, Value input, Type type) {
-    return launch(generate, name, input, type, 1, b_.getArrayAttr({}));
+    return launch(generate, name, input, type, 1, b_.getArrayAttr({})).getResult(0);
+  }
+
+  /// A launch over the samples. It counts the operations of the direct method, as libraries do.
+  Value overSamples(Generator generate, StringRef name, ValueRange inputs, Type type,
+                    Attribute store) {
+    const Extent samples = shapeOf(inputs[0])[0];
+    const Extent flops = samples * (2 * g_.outHeight * g_.outWidth * g_.filterSize());
+    return withFlops(launch(generate, name, inputs, type, samples, store), flops).getResult(0);
   }
 
   Value convolve(Generator generate, StringRef name, Value filter) {
-    const Value images = op_->getOperand(0);
-    return launch(generate, name, {images, filter}, op_->getResult(0).getType(), shapeOf(images)[0],
-                  b_.getArrayAttr({}));
+    return overSamples(generate, name, {op_->getOperand(0), filter}, op_->getResult(0).getType(),
+                       b_.getArrayAttr({}));
   }
 
   Value sumOverSamples(Generator generate, StringRef name, Type type) {
-    return launch(generate, name, op_->getOperands(), type, shapeOf(op_->getOperand(0))[0],
-                  b_.getStringAttr("sum"));
+    return overSamples(generate, name, op_->getOperands(), type, b_.getStringAttr("sum"));
   }
 
   Operation *op_;

@@ -159,6 +159,13 @@ Attribute describeStore(Builder &b, const KernelBody &body, const KernelBuffer &
   return b.getI64ArrayAttr(overwritable);
 }
 
+/// Loads, constants, selections and conversions do not count.
+bool isFloatArithmetic(Operation &op) {
+  return op.getNumResults() == 1 && op.getNumOperands() > 0 &&
+         isa<mlir::FloatType>(op.getResultTypes()[0]) &&
+         op.getOperandTypes()[0] == op.getResultTypes()[0];
+}
+
 /// A name for profiles: the first few kinds of op in the kernel.
 std::string summarize(KernelOp kernel) {
   llvm::SetVector<StringRef> kinds;
@@ -211,9 +218,11 @@ void replaceWithLaunch(KernelOp kernel, KernelTable &table) {
   const auto cost = static_cast<int64_t>(inputs.size() + stores.size() +
                                          body.block.getOperations().size() / kOpsPerAccess);
   const Extent range = body.loops.empty() ? 1 : body.loops.front();
-  kernel.replaceAllUsesWith(b.make<LaunchOp>(
+  const int64_t flops = llvm::count_if(body.block, isFloatArithmetic);
+  auto launch = b.make<LaunchOp>(
       kernel.getResultTypes(), table.add(function.function(), summarize(kernel)), inputs,
-      function.sizes(), range.str(), (product(body.loops) * cost).str(), b.getArrayAttr(stores)));
+      function.sizes(), range.str(), (product(body.loops) * cost).str(), b.getArrayAttr(stores));
+  kernel->replaceAllUsesWith(withFlops(launch, product(body.loops) * flops));
   kernel.erase();
 }
 

@@ -63,10 +63,11 @@ void replaceWithLaunch(MatmulOp op, ScanOp scan, KernelTable &table) {
   Builder b(op);
   const Extent rows = shapeOf(op)[0];
   const Extent work = rows * (weights.getNumElements() / kProductsPerAccess);
-  op.replaceAllUsesWith(static_cast<Value>(b.apply<LaunchOp>(
-      op.getType(), table.add(kernel.function(), "product"), ValueRange{op.getLhs(), packed},
-      b.getStrArrayAttr({rows.str()}), std::to_string(panels), work.str(),
-      b.getArrayAttr({Attribute(b.getArrayAttr({}))}))));
+  auto launch = b.make<LaunchOp>(op.getType(), table.add(kernel.function(), "product"),
+                                 ValueRange{op.getLhs(), packed}, b.getStrArrayAttr({rows.str()}),
+                                 std::to_string(panels), work.str(),
+                                 b.getArrayAttr({Attribute(b.getArrayAttr({}))}));
+  op->replaceAllUsesWith(withFlops(launch, rows * (2 * weights.getNumElements())));
   op.erase();
 }
 

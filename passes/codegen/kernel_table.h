@@ -8,6 +8,18 @@ namespace fleet::passes {
 /// This many products are taken to cost as much as one access to memory.
 constexpr int64_t kProductsPerAccess = 8;
 
+inline Extent flopsOf(LaunchOp launch) {
+  const auto flops = launch->getAttrOfType<mlir::StringAttr>(kFlopsAttr);
+  return flops ? Extent::of(flops.getValue()) : 0;
+}
+
+/// Returns `launch`.
+inline LaunchOp withFlops(LaunchOp launch, const Extent &flops) {
+  if (flops != 0)
+    launch->setAttr(kFlopsAttr, mlir::StringAttr::get(launch.getContext(), flops.str()));
+  return launch;
+}
+
 /// The `module @kernels` of a program, in which equal functions are stored once.
 class KernelTable {
  public:

@@ -43,6 +43,9 @@ class GroupMapper {
                                                     field("partial_bytes", grid.partialBytes),
                                                     field("shared_bytes", grid.sharedBytes),
                                                     field("multi_tensor", multiTensor ? 1 : 0)}));
+    Extent flops = 0;
+    for (const GpuStage &stage : stages_) flops = flops + flopsOf(stage.launch);
+    withFlops(launch, flops);
     for (auto [old, result] : llvm::zip_equal(results_, launch.getResults()))
       old.replaceAllUsesWith(result);
     for (const GpuStage &stage : stages_) stage.launch.erase();

@@ -1,5 +1,6 @@
 #include "passes/plan/emit_plan.h"
 
+#include "passes/codegen/kernel_table.h"
 #include "passes/lowering/op_kinds.h"
 #include "passes/plan/buffers.h"
 #include "passes/plan/tables.h"
@@ -202,6 +203,7 @@ class PlanEmitter {
     }
     *launch.mutable_range() = passes::toPlan(Extent::of(op.getRange()));
     *launch.mutable_work() = passes::toPlan(Extent::of(op.getWork()));
+    *launch.mutable_flops() = passes::toPlan(flopsOf(op));
     if (const auto grid = op->getAttrOfType<mlir::DictionaryAttr>(kGridAttr))
       *launch.mutable_grid() = toPlan(grid);
 

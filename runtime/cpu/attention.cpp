@@ -1,8 +1,6 @@
 // Attention, one head and one tile of queries at a time. The backward pass computes the weights
 // again.
 
-#include <omp.h>
-
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -215,15 +213,18 @@ Action bindAttention(const BoundStep &bound) {
   const AttentionTask task =
       describeAttention(bound.step.attention(), bound.sizes, bound.inputs, bound.outputs);
   const std::size_t bytes = Scratch::align(Head::scratchFloats(task) * sizeof(float));
-  bound.scratch.reserve(bytes * bound.threads);
-  return [task, bytes, bound](const Peers &) {
-    bool succeeded = true;
-#pragma omp parallel for schedule(dynamic) reduction(&& : succeeded) num_threads(bound.threads)
-    for (int64_t head = 0; head < task.samples * task.heads; ++head) {
-      auto *scratch =
-          reinterpret_cast<float *>(bound.scratch.data() + omp_get_thread_num() * bytes);
-      succeeded = Head(task, head, scratch).run() && succeeded;
-    }
+  const int64_t heads = task.samples * task.heads;
+  const int64_t parts = std::clamp<int64_t>(heads, 1, bound.team->size());
+  bound.scratch.reserve(bytes * parts);
+  return [task, bytes, heads, parts, bound](const Peers &) {
+    std::atomic<int64_t> next = 0;
+    std::atomic<bool> succeeded = true;
+    bound.team->share(parts, [&](int64_t part) {
+      auto *scratch = reinterpret_cast<float *>(bound.scratch.data() + part * bytes);
+      for (int64_t head = next++; head < heads; head = next++) {
+        if (!Head(task, head, scratch).run()) succeeded = false;
+      }
+    });
     if (!succeeded) fail("oneDNN failed in the attention at {}", bound.step.source());
   };
 }

@@ -9,6 +9,7 @@
 #include "runtime/executor/arena.h"
 #include "runtime/executor/communication.h"
 #include "runtime/fail.h"
+#include "runtime/profile/track.h"
 
 namespace fleet::runtime {
 namespace {
@@ -22,6 +23,18 @@ void requireFeatures(const plan::Function &function) {
   if (missing.empty()) return;
   fail("the plan was compiled for a processor with {}, which this one lacks; emit it again here",
        fmt::join(missing, ", "));
+}
+
+/// Whether oneDNN may use the threads itself.
+bool needsThreads(const plan::Step &step) {
+  return step.has_convolution() || (step.has_matmul() && step.inputs(0).dtype() != plan::FLOAT32);
+}
+
+/// Other steps do that, or may wait for a peer.
+bool staysInTeam(const plan::Step &step) {
+  return step.has_launch() || step.has_copy() || step.has_attention() || step.has_check_indices() ||
+         step.has_merge_rows() || step.has_top_k() || step.has_tree_sample() ||
+         (step.has_matmul() && !needsThreads(step));
 }
 
 void runAll(std::span<const Action> actions, const Peers &peers) {
@@ -72,7 +85,8 @@ CpuExecutable::Binding CpuExecutable::bind(const Sizes &sizes) {
       binding.buffers.push_back(arena_.bytes().data() + layout.offsets[index]);
     }
   }
-  const ComputeThreads threads(threads_);  // oneDNN chooses its kernels by their number.
+  const ComputeThreads threads(
+      threads_, /*forLibrary=*/false);  // oneDNN chooses its kernels by their number.
   const Steps &steps = function_.steps();
   const auto shared = std::ranges::find_if(steps, communicates);
   binding.alone = bindSteps(steps.begin(), shared, binding);
@@ -86,16 +100,12 @@ std::vector<Action> CpuExecutable::bindSteps(Steps::const_iterator first,
   const std::vector<Placed> steps = unroll(first, last, placement);
   std::vector<Action> actions;
   for (auto next = steps.begin(); next != steps.end();) {
-    if (!next->step->has_launch() ||
-        partsOf(next->step->launch(), placement.sizes, threads_) == 1) {
+    if (threads_ == 1 || !staysInTeam(*next->step)) {
       actions.push_back(bindStep(*next++));
       continue;
     }
-    // The team stays together until a step needs the threads for itself, or may wait or throw.
     std::vector<Action> stretch;
-    while (next != steps.end() && (next->step->has_launch() || next->step->has_copy())) {
-      stretch.push_back(bindStep(*next++));
-    }
+    while (next != steps.end() && staysInTeam(*next->step)) stretch.push_back(bindStep(*next++));
     actions.emplace_back([this, stretch = std::move(stretch)](const Peers &peers) {
       team_.lead([&] { runAll(stretch, peers); });
     });
@@ -111,9 +121,17 @@ Action CpuExecutable::bindStep(const Placed &placed) {
                         .inputs = binding.viewsOf(step.inputs()),
                         .outputs = binding.viewsOf(step.outputs()),
                         .scratch = scratch_,
-                        .threads = threads_,
+                        .team = &team_,
                         .scope = &scope()};
+  lendsThreads_ = lendsThreads_ || needsThreads(step);
   Action action = bindAction(bound, binding);
+  if (track_ != nullptr) {
+    action = [this, item = track_->itemOf(step, bound.sizes),
+              timed = std::move(action)](const Peers &peers) {
+      const profile::Track::Span span(track_, item);
+      timed(peers);
+    };
+  }
   return nanCheck_ ? nanCheck_->watch(bound, std::move(action)) : action;
 }
 
@@ -125,7 +143,7 @@ Action CpuExecutable::bindAction(const BoundStep &bound, const Placement &placem
 
   switch (step.action_case()) {
     case plan::Step::kLaunch:
-      return bindLaunch(bound, kernels_.at(step.launch().kernel()), team_);
+      return bindLaunch(bound, kernels_.at(step.launch().kernel()));
     case plan::Step::kMatmul:
       return bindMatmul(bound);
     case plan::Step::kConvolution:
@@ -169,7 +187,7 @@ void CpuExecutable::load(std::span<const Tensor *const> feeds, const Sizes &samp
 }
 
 void CpuExecutable::runAlone() {
-  const ComputeThreads threads(threads_);
+  const ComputeThreads threads(threads_, lendsThreads_);
   runAll(bindings_.back().alone, {});
   ranAlone_ = true;
 }
@@ -181,7 +199,7 @@ void CpuExecutable::refresh() {
 }
 
 void CpuExecutable::run(const Peers &peers) {
-  const ComputeThreads threads(threads_);
+  const ComputeThreads threads(threads_, lendsThreads_);
   if (nanCheck_) nanCheck_->begin(bindings_.back());
   if (!ranAlone_) runAll(bindings_.back().alone, peers);
   runAll(bindings_.back().rest, peers);

@@ -22,6 +22,9 @@ class CpuExecutable final : public Executable {
   void run(const Peers &peers) override;
 
   [[nodiscard]] Tensor fetch(int index) override;
+  [[nodiscard]] Workspace workspace() const override {
+    return {arena_.bytes().size(), scratch_.size()};
+  }
 
  private:
   struct Binding : Placement {
@@ -43,6 +46,7 @@ class CpuExecutable final : public Executable {
   Action bindAction(const BoundStep &bound, const Placement &placement);
 
   int threads_;
+  bool lendsThreads_ = false;  ///< To oneDNN, in some step.
   ThreadTeam team_;
   KernelLoader loader_;
   std::vector<KernelFunction> kernels_;

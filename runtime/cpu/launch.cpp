@@ -16,8 +16,8 @@ constexpr std::int64_t kLongRange = 1024;
 
 class Launch {
  public:
-  Launch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team)
-      : kernel_(kernel), team_(team), scratch_(bound.scratch) {
+  Launch(const BoundStep &bound, KernelFunction kernel)
+      : kernel_(kernel), team_(*bound.team), scratch_(bound.scratch) {
     const plan::Launch &launch = bound.step.launch();
     for (const plan::Extent &size : launch.sizes()) sizes_.push_back(bound.sizes.of(size));
     std::vector<void *> buffers;
@@ -26,7 +26,9 @@ class Launch {
     for (const View &output : bound.outputs) buffers.push_back(output.bytes.data());
 
     const std::int64_t range = bound.sizes.of(launch.range());
-    const std::int64_t count = partsOf(launch, bound.sizes, bound.threads);
+    // The result depends on the number of parts, and not on who runs them.
+    const std::int64_t count = std::clamp<std::int64_t>(
+        std::min(range, bound.sizes.of(launch.work()) / kWorkPerPart), 1, team_.size());
     for (std::int64_t part = 0; part < count; ++part) {
       parts_.push_back(
           {startOfPart(range, part, count), startOfPart(range, part + 1, count), buffers});
@@ -43,7 +45,7 @@ class Launch {
 
   void operator()(const Peers & /*peers*/) {
     if (parts_.size() == 1) return runPart(0);
-    team_.share(parts_.size(), [this](std::size_t part) { runPart(part); });
+    team_.share(std::ssize(parts_), [this](std::int64_t part) { runPart(part); });
 
     for (const Partial &partial : partials_) {
       for (const Part &part : std::span(parts_).subspan(1)) {
@@ -89,12 +91,6 @@ class Launch {
 
 }  // namespace
 
-std::int64_t partsOf(const plan::Launch &launch, const Sizes &sizes, int threads) {
-  const std::int64_t worth =
-      std::min(sizes.of(launch.range()), sizes.of(launch.work()) / kWorkPerPart);
-  return std::clamp<std::int64_t>(worth, 1, threads);
-}
-
 std::int64_t startOfPart(std::int64_t range, std::int64_t part, std::int64_t parts) {
   const std::int64_t grain = range >= kLongRange ? kGrain : 1;
   return part == parts ? range : range * part / parts / grain * grain;
@@ -110,8 +106,6 @@ void combine(plan::Reduction reduction, std::span<float> totals, const float *te
   }
 }
 
-Action bindLaunch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team) {
-  return Launch(bound, kernel, team);
-}
+Action bindLaunch(const BoundStep &bound, KernelFunction kernel) { return Launch(bound, kernel); }
 
 }  // namespace fleet::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/executor/communication.h"
+#include "runtime/profile/steps.h"
 
 namespace fleet::runtime {
 namespace {
@@ -22,14 +23,8 @@ std::pair<const std::byte *, bool> findFault(std::span<const std::byte> bytes, B
 }
 
 std::string describe(const plan::Step &step, const plan::Function &function) {
-  std::string name;
-  if (step.has_launch()) {
-    name = function.kernels(static_cast<int>(step.launch().kernel())).name();
-    name.erase(name.find_last_not_of("_0123456789") + 1);
-  } else {
-    name = plan::Step::descriptor()->FindFieldByNumber(step.action_case())->name();
-  }
-  return fmt::format("the op '{}'{}{}", name, step.source().empty() ? "" : " at ", step.source());
+  return fmt::format("the op '{}'{}{}", profile::nameOf(step, function),
+                     step.source().empty() ? "" : " at ", step.source());
 }
 
 std::shared_ptr<const std::string> originOf(std::string text) {

@@ -48,7 +48,7 @@ struct Phase {
 class PackedConvolution {
  public:
   explicit PackedConvolution(const BoundStep &bound)
-      : scratch_(bound.scratch), kind_(bound.step.convolution().kind()) {
+      : scratch_(bound.scratch), team_(*bound.team), kind_(bound.step.convolution().kind()) {
     const bool forward = kind_ == plan::Convolution::FORWARD;
     const bool toInput = kind_ == plan::Convolution::GRAD_INPUT;
     const View &x = toInput ? bound.outputs[0] : bound.inputs[0];
@@ -67,15 +67,14 @@ class PackedConvolution {
     taps_ = down.window * across.window;
 
     if (toInput) {
-      addPhases(x, y, down, across, bound.threads);
+      addPhases(x, y, down, across);
     } else {
       const Windows patches{x.as<float>().data(), x.shape[0], down.patches(1),
                             across.patches(channels_)};
       const Windows pixels = Windows::of(y.as<float>().data(), patches.rows(), outputs_);
       const Windows weights = Windows::of(filter_, outputs_, patches.columns());
-      products_.push_back(forward
-                              ? PackedProduct({patches}, {weights, true}, pixels, bound.threads)
-                              : PackedProduct({pixels, true}, {patches}, weights, bound.threads));
+      products_.push_back(forward ? PackedProduct({patches}, {weights, true}, pixels, team_)
+                                  : PackedProduct({pixels, true}, {patches}, weights, team_));
       for (Index tap = 0; tap < taps_; ++tap) slots_.push_back(tap * channels_);
     }
     filterBytes_ = taps_ > 1 ? Scratch::align(filter.bytes.size()) : 0;
@@ -100,7 +99,7 @@ class PackedConvolution {
 
  private:
   /// Each phase's filter is [tap, output, channel].
-  void addPhases(const View &x, const View &y, const Side &down, const Side &across, int threads) {
+  void addPhases(const View &x, const View &y, const Side &down, const Side &across) {
     slots_.assign(taps_, -1);
     Index slot = 0;
     for (Index offset = 0; offset < down.stride * across.stride; ++offset) {
@@ -121,16 +120,22 @@ class PackedConvolution {
           PackedProduct::Operand{
               {y.as<float>().data(), images, rows.outputs(1), columns.outputs(outputs_)}},
           PackedProduct::Operand{Windows::of(nullptr, taps * outputs_, channels_)},
-          Windows{x.as<float>().data(), images, rows.inputs(1), columns.inputs(channels_)},
-          threads);
+          Windows{x.as<float>().data(), images, rows.inputs(1), columns.inputs(channels_)}, team_);
     }
   }
 
   template <bool Packs>
   void reorder(float *packed) const {
+    team_.share(team_.size(), [&](Index part) {
+      reorder<Packs>(packed, startOfPart(outputs_, part, team_.size()),
+                     startOfPart(outputs_, part + 1, team_.size()));
+    });
+  }
+
+  template <bool Packs>
+  void reorder(float *packed, Index first, Index last) const {
     const Index stride = kind_ == plan::Convolution::GRAD_INPUT ? channels_ : taps_ * channels_;
-#pragma omp parallel for schedule(static)
-    for (Index output = 0; output < outputs_; ++output) {
+    for (Index output = first; output < last; ++output) {
       for (Index tap = 0; tap < taps_; ++tap) {
         if (slots_[tap] < 0) continue;
         float *line = packed + slots_[tap] + output * stride;
@@ -142,6 +147,7 @@ class PackedConvolution {
   }
 
   Scratch &scratch_;
+  ThreadTeam &team_;
   plan::Convolution::Kind kind_;
   float *filter_;
   Index outputs_, channels_, taps_;

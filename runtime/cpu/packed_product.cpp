@@ -20,15 +20,13 @@ using Vector = float __attribute__((vector_size(32)));
 using Operand = PackedProduct::Operand;
 
 constexpr Index kLanes = 8;
-constexpr Index kLine = 16;  ///< Floats in a cache line.
+
 constexpr Index kTileRows = 6, kTileColumns = 16;
 constexpr Index kGroupRows = 48;  ///< Of the left operand, which are packed at once.
 constexpr Index kBlockRows = 22 * kGroupRows, kBlockColumns = 128, kBlockDepth = 384;
 /// Between packed rows. It keeps them out of each other's cache sets.
-constexpr Index kRowStride = kBlockDepth + kLine;
+constexpr Index kRowStride = kBlockDepth + kLineFloats;
 constexpr Index kThreadFloats = (kBlockRows + kLanes) * kRowStride + kBlockColumns * kBlockDepth;
-
-Index divideUp(Index count, Index size) { return (count + size - 1) / size; }
 
 struct Range {
   Index begin = 0, end = 0;
@@ -117,7 +115,7 @@ class Prefetcher {
   void operator()() {
     for (credit_ += total_; credit_ > 0 && left_ > 0; credit_ -= calls_, --left_) {
       cursor_.forEachRun(columns_, [](Index, const float *source, Index count) {
-        for (Index at = 0; at < count; at += kLine) _mm_prefetch(source + at, _MM_HINT_T1);
+        for (Index at = 0; at < count; at += kLineFloats) _mm_prefetch(source + at, _MM_HINT_T1);
         _mm_prefetch(source + count - 1, _MM_HINT_T1);
       });
       cursor_.advance();
@@ -243,7 +241,7 @@ class Part {
     if (number == down_ * deep_ * across_) return {};
     return {whole_.rows.cut(number / across_ / deep_, down_, kGroupRows),
             whole_.columns.cut(number % across_, across_, kTileColumns),
-            whole_.depth.cut(number / across_ % deep_, deep_, kLine)};
+            whole_.depth.cut(number / across_ % deep_, deep_, kLineFloats)};
   }
 
   static Range groupAt(const Block &block, Index top) {
@@ -377,15 +375,17 @@ bool PackedProduct::isPreferred() {
 }
 
 PackedProduct::PackedProduct(const Operand &lhs, const Operand &rhs, const Windows &result,
-                             int threads)
+                             ThreadTeam &team)
     : lhs(lhs),
       rhs(rhs),
       result(result),
+      team_(&team),
       depth_(lhs.isTransposed ? lhs.matrix.rows() : lhs.matrix.columns()) {
   constexpr Index kCostOfThreads = 20'000;
+  const Index threads = team.size();
   const Block whole{{0, result.rows()}, {0, result.columns()}, {0, depth_}};
   Index least = costOf(whole, false) - kCostOfThreads;
-  for (Index deep = 1; deep <= std::min<Index>(threads, depth_ / kLine); ++deep) {
+  for (Index deep = 1; deep <= std::min<Index>(threads, depth_ / kLineFloats); ++deep) {
     for (Index down = 1; down * deep <= threads; ++down) {
       const Index across = threads / deep / down;
       const Index cost = costOf({{0, divideUp(whole.rows.size(), down)},
@@ -410,24 +410,16 @@ void PackedProduct::run(std::byte *scratch) const {
   const Index columns = result.columns();
   auto *memory = reinterpret_cast<float *>(scratch);
   float *terms = memory + parts * kThreadFloats;
-#pragma omp parallel if (parts > 1)
-  {
-#pragma omp for schedule(static) nowait
-    for (Index part = 0; part < parts; ++part) {
-      const Index term = part % deep_;
-      const Block own{Range{0, rows}.cut(part / deep_ / across_, down_, 1),
-                      Range{0, columns}.cut(part / deep_ % across_, across_, kTileColumns),
-                      Range{0, depth_}.cut(term, deep_, kLine)};
-      const Windows to =
-          term == 0 ? result : Windows::of(terms + (term - 1) * rows * columns, rows, columns);
-      Part(lhs, rhs, to, own, memory + part * kThreadFloats).run();
-    }
-    if (deep_ > 1) {
-#pragma omp barrier
-#pragma omp for schedule(static) nowait
-      for (Index part = 0; part < parts; ++part) addTerms(terms, part);
-    }
-  }
+  team_->share(parts, [&](Index part) {
+    const Index term = part % deep_;
+    const Block own{Range{0, rows}.cut(part / deep_ / across_, down_, 1),
+                    Range{0, columns}.cut(part / deep_ % across_, across_, kTileColumns),
+                    Range{0, depth_}.cut(term, deep_, kLineFloats)};
+    const Windows to =
+        term == 0 ? result : Windows::of(terms + (term - 1) * rows * columns, rows, columns);
+    Part(lhs, rhs, to, own, memory + part * kThreadFloats).run();
+  });
+  if (deep_ > 1) team_->share(parts, [&](Index part) { addTerms(terms, part); });
 }
 
 void PackedProduct::addTerms(const float *terms, std::int64_t part) const {

@@ -41,7 +41,7 @@ class PackedProduct {
   [[nodiscard]] static bool isPreferred();
 
   /// Each window of `result` must be one line, within its image. No size may be zero.
-  PackedProduct(const Operand &lhs, const Operand &rhs, const Windows &result, int threads);
+  PackedProduct(const Operand &lhs, const Operand &rhs, const Windows &result, ThreadTeam &team);
 
   [[nodiscard]] std::size_t scratchBytes() const;
   /// The result depends on the number of threads, and not on their timing.
@@ -53,6 +53,7 @@ class PackedProduct {
  private:
   void addTerms(const float *terms, std::int64_t part) const;
 
+  ThreadTeam *team_;
   std::int64_t depth_;
   /// Into how many parts the threads cut the rows, the columns and the sum.
   std::int64_t down_ = 1, across_ = 1, deep_ = 1;

@@ -4,10 +4,11 @@
 #include "runtime/cpu/sparse_product.h"
 
 #include <immintrin.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <array>
+
+#include "runtime/cpu/steps.h"
 
 #define FLEET_AVX512 __attribute__((target("avx512f,bmi,bmi2")))
 
@@ -23,8 +24,6 @@ constexpr Index kMostVectors = 5;
 constexpr Index kMostRows = 256;
 /// Large products cost more than costOf() says, so a small gain is not taken.
 constexpr double kWorthwhile = 0.88;
-
-Index divideUp(Index count, Index size) { return (count + size - 1) / size; }
 
 Matrix transposed(const Matrix &m) { return {m.data, m.columns, m.rows, !m.isTransposed}; }
 
@@ -198,19 +197,24 @@ Index cut(Index size, Index part, Index parts) {
 }
 
 /// Each element is summed by one thread, in the same order whichever that is.
-void multiply(const Matrix &sparse, const Matrix &dense, float *result, bool isTransposed) {
-  const Index threads = omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
+void multiply(const Matrix &sparse, const Matrix &dense, float *result, bool isTransposed,
+              ThreadTeam *team) {
+  const Index threads = team != nullptr ? team->size() : 1;
   const Index across = divideUp(dense.columns, kMostVectors * kLanes);
   const Index even = divideUp(sparse.rows, kMostRows * threads) * threads;
   const Index down = std::min(even, divideUp(sparse.rows, 3 * kLanes));
-#pragma omp parallel for schedule(static) if (threads > 1)
-  for (Index task = 0; task < down * across; ++task) {
-    const Index row = cut(sparse.rows, task / across, down);
-    const Index column = cut(dense.columns, task % across, across);
-    multiplyTile<kMostVectors>({sparse, dense, row, cut(sparse.rows, task / across + 1, down) - row,
-                                column, cut(dense.columns, task % across + 1, across) - column},
-                               result, isTransposed);
-  }
+  const Index tasks = down * across;
+  const auto runPart = [&](Index part) {
+    for (Index task = tasks * part / threads; task < tasks * (part + 1) / threads; ++task) {
+      const Index row = cut(sparse.rows, task / across, down);
+      const Index column = cut(dense.columns, task % across, across);
+      multiplyTile<kMostVectors>(
+          {sparse, dense, row, cut(sparse.rows, task / across + 1, down) - row, column,
+           cut(dense.columns, task % across + 1, across) - column},
+          result, isTransposed);
+    }
+  };
+  team != nullptr ? team->share(threads, runPart) : runPart(0);
 }
 
 /// The time of a product that skips the zeros of `sparse`, as a share of a dense one's. The
@@ -232,15 +236,15 @@ double costOf(const Matrix &sparse, const Matrix &dense) {
 
 }  // namespace
 
-bool multiplyIfSparse(const Matrix &lhs, const Matrix &rhs, float *result) {
+bool multiplyIfSparse(const Matrix &lhs, const Matrix &rhs, float *result, ThreadTeam *team) {
   if (!__builtin_cpu_supports("avx512f")) return false;
   const double ofLeft = costOf(lhs, rhs);
   const double ofRight = costOf(transposed(rhs), transposed(lhs));
   if (std::min(ofLeft, ofRight) > kWorthwhile) return false;
   if (ofLeft <= ofRight) {
-    multiply(lhs, rhs, result, /*isTransposed=*/false);
+    multiply(lhs, rhs, result, /*isTransposed=*/false, team);
   } else {
-    multiply(transposed(rhs), transposed(lhs), result, /*isTransposed=*/true);
+    multiply(transposed(rhs), transposed(lhs), result, /*isTransposed=*/true, team);
   }
   return true;
 }

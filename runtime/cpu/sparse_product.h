@@ -3,7 +3,7 @@
 // Matrix products that skip an operand's zeros, such as those that ReLU and dropout leave in
 // activations and in their gradients. A skipped zero adds nothing, even times an infinity.
 
-#include <cstdint>
+#include "runtime/cpu/thread_team.h"
 
 namespace fleet::runtime {
 
@@ -14,8 +14,9 @@ struct Matrix {
   bool isTransposed;
 };
 
-/// Computes the row-major `result` on the calling thread's OpenMP team, if a sample of the operands
-/// shows that skipping zeros is faster on this processor. Otherwise it returns false.
-[[nodiscard]] bool multiplyIfSparse(const Matrix &lhs, const Matrix &rhs, float *result);
+/// Computes the row-major `result`, if a sample of the operands shows that skipping zeros is faster
+/// on this processor. Otherwise it returns false. Without a team, it uses the calling thread.
+[[nodiscard]] bool multiplyIfSparse(const Matrix &lhs, const Matrix &rhs, float *result,
+                                    ThreadTeam *team = nullptr);
 
 }  // namespace fleet::runtime

@@ -10,10 +10,9 @@
 
 namespace fleet::runtime {
 
-/// Into how many parts a launch is cut. Its result depends on that, and not on who runs them.
-[[nodiscard]] std::int64_t partsOf(const plan::Launch &launch, const Sizes &sizes, int threads);
+constexpr std::int64_t kLineFloats = 16;  ///< Of a cache line.
 
-[[nodiscard]] Action bindLaunch(const BoundStep &bound, KernelFunction kernel, ThreadTeam &team);
+[[nodiscard]] Action bindLaunch(const BoundStep &bound, KernelFunction kernel);
 [[nodiscard]] Action bindMatmul(const BoundStep &bound);
 /// The same for floats, if no operand is empty.
 [[nodiscard]] Action bindFloatProduct(const BoundStep &bound);

@@ -3,7 +3,10 @@
 #include <immintrin.h>
 #include <omp.h>
 
+#include <exception>
 #include <thread>
+
+#include "runtime/cpu/threads.h"
 
 namespace fleet::runtime {
 namespace {
@@ -18,20 +21,33 @@ void spinUntil(const Condition &condition) {
 
 }  // namespace
 
-void ThreadTeam::lead(const std::function<void()> &work) {
+void ThreadTeam::lead(absl::FunctionRef<void()> work) {
   for (Seat &seat : seats_) seat.state = State::Idle;
+  isLeading_ = true;
+  std::exception_ptr error;
+  std::atomic<int> left = 0;
 #pragma omp parallel num_threads(seats_.size())
   {
     if (omp_get_thread_num() == 0) {
-      work();
+      try {
+        work();
+      } catch (...) {
+        error = std::current_exception();
+      }
       for (Seat &seat : seats_) seat.state = State::Dismissed;
+      // So that nobody spins for long in the region's barrier.
+      spinUntil([&] { return left == omp_get_num_threads() - 1; });
     } else {
+      const ComputeMode mode;
       standBy(omp_get_thread_num());
+      ++left;
     }
   }
+  isLeading_ = false;
+  if (error) std::rethrow_exception(error);
 }
 
-void ThreadTeam::standBy(std::size_t part) {
+void ThreadTeam::standBy(std::int64_t part) {
   const std::atomic<State> &state = seats_[part].state;
   while (state != State::Dismissed) {
     spinUntil([&] { return state == State::Offered || state == State::Dismissed; });
@@ -39,7 +55,7 @@ void ThreadTeam::standBy(std::size_t part) {
   }
 }
 
-void ThreadTeam::runIfOffered(std::size_t part) {
+void ThreadTeam::runIfOffered(std::int64_t part) {
   Seat &seat = seats_[part];
   State expected = State::Offered;
   if (!seat.state.compare_exchange_strong(expected, State::Taken)) return;
@@ -47,14 +63,15 @@ void ThreadTeam::runIfOffered(std::size_t part) {
   seat.state.store(State::Idle, std::memory_order_release);
 }
 
-void ThreadTeam::share(std::size_t parts, const std::function<void(std::size_t)> &run) {
-  for (std::size_t part = 1; part < parts; ++part) {
+void ThreadTeam::share(std::int64_t parts, Part run) {
+  if (parts > 1 && !isLeading_) return lead([&] { share(parts, run); });
+  for (std::int64_t part = 1; part < parts; ++part) {
     seats_[part].run = &run;
     seats_[part].state.store(State::Offered, std::memory_order_release);
   }
   run(0);
-  for (std::size_t part = 1; part < parts; ++part) runIfOffered(part);
-  for (std::size_t part = 1; part < parts; ++part) {
+  for (std::int64_t part = 1; part < parts; ++part) runIfOffered(part);
+  for (std::int64_t part = 1; part < parts; ++part) {
     spinUntil([&] { return seats_[part].state == State::Idle; });
   }
 }

@@ -1,24 +1,32 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <atomic>
-#include <functional>
 #include <vector>
 
 namespace fleet::runtime {
 
-/// Hands the parts of many kernels to OpenMP's threads within one parallel region.
+/// Hands the parts of many steps to OpenMP's threads within one parallel region.
 ///
-/// A region for each kernel would end in a barrier, and on a busy machine each barrier waits for a
-/// thread that has lost its core. Here the leader runs any part that its owner has not begun.
+/// A region for each step would end in a barrier, where libgomp spins for milliseconds without
+/// giving up its core. On a busy machine, that is the core which the missing thread needs. Here the
+/// leader runs any part that its owner has not begun, and a thread that waits soon yields.
 class ThreadTeam {
  public:
+  /// Must not throw.
+  using Part = absl::FunctionRef<void(std::int64_t part)>;
+
   explicit ThreadTeam(int threads) : seats_(threads) {}
 
-  /// Runs `work`, which must not throw, while the other threads stand by for its calls of share().
-  void lead(const std::function<void()> &work);
+  [[nodiscard]] std::int64_t size() const { return std::ssize(seats_); }
+
+  /// Runs `work` while the other threads stand by for its calls of share(). There, oneDNN uses only
+  /// the thread that calls it.
+  void lead(absl::FunctionRef<void()> work);
 
   /// Runs parts 0 to `parts` - 1, at most one for each thread, and returns when all are done.
-  void share(std::size_t parts, const std::function<void(std::size_t)> &run);
+  void share(std::int64_t parts, Part run);
 
  private:
   enum class State : std::uint8_t { Idle, Offered, Taken, Dismissed };
@@ -26,13 +34,14 @@ class ThreadTeam {
   /// Each has a cache line to itself.
   struct alignas(64) Seat {
     std::atomic<State> state = State::Idle;
-    const std::function<void(std::size_t)> *run = nullptr;
+    const Part *run = nullptr;
   };
 
-  void standBy(std::size_t part);
-  void runIfOffered(std::size_t part);
+  void standBy(std::int64_t part);
+  void runIfOffered(std::int64_t part);
 
   std::vector<Seat> seats_;
+  bool isLeading_ = false;
 };
 
 }  // namespace fleet::runtime

@@ -48,12 +48,14 @@ class SignalStack {
   std::vector<std::byte> memory_;
 };
 
+void setMode(unsigned mode) {
+  thread_local const SignalStack stack;
+  _mm_setcsr(mode);
+}
+
 void setModeOfTeam(unsigned mode) {
 #pragma omp parallel
-  {
-    thread_local const SignalStack stack;
-    _mm_setcsr(mode);
-  }
+  setMode(mode);
 }
 
 }  // namespace
@@ -67,14 +69,20 @@ int threadShare(const RoleMaker &role) {
   return std::max(cores / sharers, 1);
 }
 
-ComputeThreads::ComputeThreads(int count)
-    : previousCount_(omp_get_max_threads()), previousMode_(_mm_getcsr()) {
+ComputeMode::ComputeMode() : previous_(_mm_getcsr()) {
+  setMode(previous_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+}
+
+ComputeMode::~ComputeMode() { setMode(previous_); }
+
+ComputeThreads::ComputeThreads(int count, bool forLibrary)
+    : previousCount_(omp_get_max_threads()), forLibrary_(forLibrary) {
   omp_set_num_threads(count);
-  setModeOfTeam(previousMode_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+  if (forLibrary_) setModeOfTeam(_mm_getcsr());
 }
 
 ComputeThreads::~ComputeThreads() {
-  setModeOfTeam(previousMode_);
+  if (forLibrary_) setModeOfTeam(mode_.previous());
   omp_set_num_threads(previousCount_);
 }
 

@@ -10,18 +10,34 @@ constexpr int kMostThreads = 1024;
 /// divide them among themselves: a synchronous server works while they wait.
 [[nodiscard]] int threadShare(const RoleMaker &role);
 
-/// While it lives, the calling thread's OpenMP team has this size, and treats denormal numbers as
-/// zero. Gradients and moments decay into that range, where arithmetic is many times slower.
+/// While it lives, the calling thread treats denormal numbers as zero. Gradients and moments decay
+/// into that range, where arithmetic is many times slower.
+class ComputeMode {
+ public:
+  ComputeMode();
+  ~ComputeMode();
+  ComputeMode(const ComputeMode &) = delete;
+  ComputeMode &operator=(const ComputeMode &) = delete;
+
+  [[nodiscard]] unsigned previous() const { return previous_; }
+
+ private:
+  unsigned previous_;
+};
+
+/// While it lives, the calling thread is in that mode, and its OpenMP team has this size.
 class ComputeThreads {
  public:
-  explicit ComputeThreads(int count);
+  /// `forLibrary` puts the whole team in the mode, which takes two barriers.
+  ComputeThreads(int count, bool forLibrary);
   ~ComputeThreads();
   ComputeThreads(const ComputeThreads &) = delete;
   ComputeThreads &operator=(const ComputeThreads &) = delete;
 
  private:
+  ComputeMode mode_;
   int previousCount_;
-  unsigned previousMode_;
+  bool forLibrary_;
 };
 
 }  // namespace fleet::runtime

@@ -135,6 +135,10 @@ class GpuExecutable final : public Executable {
     };
   }
 
+  [[nodiscard]] Workspace workspace() const override {
+    return {arena_.bytes, graphs_.scratchBytes()};
+  }
+
  private:
   struct Block {
     Memory memory;
@@ -287,11 +291,12 @@ class GpuExecutable final : public Executable {
     std::vector<View> fetches;
     for (const plan::Port &fetch : function_.fetches())
       fetches.push_back(placement.viewOf(fetch.operand()));
-    bindings_.push_back({sizes,
-                         {peers.batches.begin(), peers.batches.end()},
-                         Sequence({*gpu_, graphs_, hostScratch_, scope(), placement, peers, link},
-                                  function_.steps().begin() + hostChecks_, function_.steps().end()),
-                         std::move(fetches)});
+    bindings_.push_back(
+        {sizes,
+         {peers.batches.begin(), peers.batches.end()},
+         Sequence({*gpu_, graphs_, hostScratch_, scope(), placement, peers, link, track_},
+                  function_.steps().begin() + hostChecks_, function_.steps().end()),
+         std::move(fetches)});
     return bindings_.back();
   }
 

@@ -188,6 +188,12 @@ void GraphBuilder::capture(const Body &body, Graph &graph) {
   for (const Body &inner : bodies) capture(inner, graph);
 }
 
+std::size_t GraphBuilder::scratchBytes() const {
+  std::size_t bytes = 0;
+  for (const Scratch &scratch : scratch_) bytes += scratch.bytes;
+  return bytes;
+}
+
 Graph GraphBuilder::build(const std::vector<Placed> &steps) {
   CUgraph handle = nullptr;
   check(driver().cuGraphCreate(&handle, 0), kCapturing);

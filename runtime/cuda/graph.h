@@ -30,6 +30,8 @@ class GraphBuilder {
 
   [[nodiscard]] Graph build(const std::vector<Placed> &steps);
 
+  [[nodiscard]] std::size_t scratchBytes() const;
+
  private:
   /// One step, or several launches that go out as one.
   struct Node {

@@ -55,7 +55,7 @@ Sequence::Stage Sequence::bindHostStep(const Context &context, const PlacedStep 
 
 Sequence::Stage Sequence::bindBranch(const Context &context, const PlacedStep &placed) {
   const Context inner{context.gpu,       context.graphs, context.hostScratch, context.scope,
-                      *placed.placement, context.peers,  context.link};
+                      *placed.placement, context.peers,  context.link,        context.track};
   const auto bindAll = [&](const Steps &steps) {
     return Sequence(inner, steps.begin(), steps.end());
   };
@@ -72,7 +72,16 @@ Sequence::Stage Sequence::bindBranch(const Context &context, const PlacedStep &p
 Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::const_iterator end)
     : compute_(context.gpu.compute()) {
   std::vector<Task> tasks;
+  profile::Track::Item item;  // Of the step at hand.
   const auto add = [&](Stage stage, Footprint footprint, StreamNumber stream) {
+    if (context.track != nullptr) {
+      stage = [track = context.track, item, timed = std::move(stage), stream, compute = compute_](
+                  const Peers &peers, NcclLink *link) {
+        const profile::Track::Span span(track, item);
+        timed(peers, link);
+        awaitGpu(stream == kCompute ? compute : link->stream(), link);
+      };
+    }
     stages_.push_back(std::move(stage));
     tasks.push_back({std::move(footprint), stream});
   };
@@ -90,6 +99,7 @@ Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::c
     const plan::Step &step = *next.step;
     if (step.has_await()) continue;
     const PlacedStep placed(next);
+    if (context.track != nullptr) item = context.track->itemOf(step, placed.sizes);
     const Footprint footprint = placed.footprint();
     const auto isNeeded = [&](const Footprint &other) { return other.conflicts(footprint); };
     // A graph waits as a whole, so the steps before this one make a graph of their own.
@@ -98,6 +108,7 @@ Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::c
     if (needsNoHost(step)) {
       run.push_back(next);
       touched.add(footprint);
+      if (context.track != nullptr) endGraph();
     } else if (isCollective(step) &&
                context.link->connect(step.all_reduce().ring(), context.peers)) {
       const int rank = context.peers.group ? context.peers.group->rank() : 0;

@@ -3,6 +3,7 @@
 #include "runtime/cuda/graph.h"
 #include "runtime/cuda/nccl_link.h"
 #include "runtime/cuda/timeline.h"
+#include "runtime/profile/track.h"
 
 namespace fleet::runtime::cuda {
 
@@ -21,7 +22,8 @@ class Sequence {
     Scope &scope;
     const Placement &placement;
     const Peers &peers;
-    NcclLink *link;  ///< Null if the function has no collective.
+    NcclLink *link;         ///< Null if the function has no collective.
+    profile::Track *track;  ///< With one, each step is issued and awaited on its own.
   };
 
   Sequence(const Context &context, Steps::const_iterator begin, Steps::const_iterator end);

@@ -45,8 +45,4 @@ struct Work {
 [[nodiscard]] Work bindMatmul(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);
 [[nodiscard]] Work bindConvolution(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);
 
-[[nodiscard]] inline std::int64_t divideUp(std::int64_t count, std::int64_t each) {
-  return (count + each - 1) / each;
-}
-
 }  // namespace fleet::runtime::cuda

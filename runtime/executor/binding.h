@@ -32,6 +32,10 @@ struct Sizes {
 /// Random numbers are drawn as if every sequence were this long.
 constexpr std::int64_t kLongest = std::int64_t{1} << 20;
 
+[[nodiscard]] constexpr std::int64_t divideUp(std::int64_t count, std::int64_t size) {
+  return (count + size - 1) / size;
+}
+
 /// For any but a half float.
 [[nodiscard]] DType toDType(plan::DType dtype);
 [[nodiscard]] std::size_t elementBytes(plan::DType dtype);
@@ -85,6 +89,7 @@ class Scratch {
 
   void reserve(std::size_t bytes);
   [[nodiscard]] std::byte *data() const { return memory_.bytes().data(); }
+  [[nodiscard]] std::size_t size() const { return memory_.bytes().size(); }
 
  private:
   Tensor memory_;
@@ -95,14 +100,16 @@ class Scratch {
                                               std::span<const View> inputs,
                                               std::span<const View> outputs);
 
+class ThreadTeam;
+
 struct BoundStep {
   const plan::Step &step;
   Sizes sizes;
   std::vector<View> inputs;
   std::vector<View> outputs;
   Scratch &scratch;
-  int threads = 1;
-  Scope *scope = nullptr;  ///< For the steps on tables.
+  ThreadTeam *team = nullptr;  ///< For the steps that compute on the CPU.
+  Scope *scope = nullptr;      ///< For the steps on tables.
 };
 
 class Cluster;

@@ -6,6 +6,10 @@
 #include "fleet/scope.h"
 #include "runtime/executor/binding.h"
 
+namespace fleet::profile {
+class Track;
+}
+
 namespace fleet::runtime {
 
 /// A function of a plan, loaded on a device and tied to the variables of a scope.
@@ -41,6 +45,14 @@ class Executable {
     return [result = fetch(index)] { return result; };
   }
 
+  /// Has each step timed. It is called before the first run.
+  void reportTo(profile::Track &track) { track_ = &track; }
+  /// The most memory that the steps have needed beside the variables.
+  struct Workspace {
+    std::size_t arena, scratch;
+  };
+  [[nodiscard]] virtual Workspace workspace() const = 0;
+
  protected:
   /// How many sets of sizes like these stay bound. Long scans allow fewer.
   [[nodiscard]] std::size_t mostBindings(const Sizes &sizes) const;
@@ -59,6 +71,7 @@ class Executable {
                                               std::int64_t first, std::int64_t count);
 
   plan::Function function_;
+  profile::Track *track_ = nullptr;
 
  private:
   Scope scope_;

@@ -18,6 +18,7 @@ class Replicas {
   [[nodiscard]] int count() const { return devices_->count(); }
   [[nodiscard]] Devices &devices() const { return *devices_; }
   [[nodiscard]] Executable &first() const { return *executables_.front(); }
+  [[nodiscard]] std::span<const std::unique_ptr<Executable>> all() const { return executables_; }
 
   /// Runs on feeds that the first has checked. `batches` are the samples of each process, of which
   /// this one is number `process`. `job` has the process's own cluster, group and post, if any.

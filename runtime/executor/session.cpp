@@ -5,6 +5,7 @@
 
 #include "runtime/distributed/join.h"
 #include "runtime/fail.h"
+#include "runtime/profile/collect.h"
 #include "runtime/server/communicator.h"
 #include "runtime/server/server.h"
 #include "runtime/tables/steps.h"
@@ -51,6 +52,15 @@ Session::~Session() = default;
 void Session::setSideline(Sideline *sideline) {
   if (sideline_ != nullptr && sideline != nullptr) fail("this job already has checkpoints");
   sideline_ = sideline;
+}
+
+std::vector<profile::Recording> Session::collectProfiles() {
+  std::vector<profile::Recording> all;
+  asMember([&] {
+    all = profile::collect(*profiler_, job_, *cluster_,
+                           communicator_ ? communicator_->client().get() : nullptr);
+  });
+  return all;
 }
 
 void Session::join() {
@@ -189,6 +199,8 @@ bool Session::shareBatches(std::int64_t batch) {
 }
 
 bool Session::agreeOnStep(std::int64_t batch) {
+  const profile::Track::Span span(isAlone() ? nullptr : profile::Profiler::trackOf(profiler_),
+                                  "meet", profile::PEERS);
   if (!started_ && batch != kMeeting) fail("this trainer has not run the startup program");
   const bool goesOn = shareBatches(batch) || (batch == kStopped && std::exchange(closes_, false));
   if (!goesOn && batch == kMeeting) return false;
@@ -247,7 +259,10 @@ bool Session::allowsHogwild() const {
 void Session::stepFreely(Replicas &main, std::span<const Tensor *const> feeds, std::int64_t batch) {
   if (!started_) fail("this trainer has not run the startup program");
   freeSamples_ += batch;
+  profile::Track *track = profile::Profiler::trackOf(profiler_);
+  const profile::Track::Span waits(track, "servers", profile::PEERS);
   const auto compute = [&] {
+    const profile::Track::Span own(track, "run", profile::COMPUTE);
     main.run(feeds, {&batch, 1}, 0, {.post = communicator_.get()}, main.devices().links());
   };
   const auto work = [&] { communicator_->step(main.devices().scopes(), std::cref(compute)); };
@@ -377,7 +392,7 @@ void Session::serve(Executable &main) {
         main.run(peers());
       });
     };
-    server_->serve(main.function(), main.scope(), update, obey);
+    server_->serve(main.function(), main.scope(), update, obey, profiler_);
   });
   finish();
 }

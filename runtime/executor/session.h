@@ -10,6 +10,7 @@
 #include "runtime/executor/relay_group.h"
 #include "runtime/executor/replicas.h"
 #include "runtime/executor/whole_state.h"
+#include "runtime/profile/profiler.h"
 
 namespace fleet::runtime {
 
@@ -62,6 +63,10 @@ class Session {
   [[nodiscard]] Cluster &cluster() const { return *cluster_; }
   /// There is at most one.
   void setSideline(Sideline *sideline);
+  /// Has it record the waits between the ops too.
+  void setProfiler(profile::Profiler *profiler) { profiler_ = profiler; }
+  /// As profile::collect(), between drain() and finish().
+  [[nodiscard]] std::vector<profile::Recording> collectProfiles();
 
   /// Waits for the job's other processes. The calls below do that too, if need be.
   void join();
@@ -167,6 +172,7 @@ class Session {
   std::unique_ptr<Server> server_;
   std::optional<RelayGroup> relay_;
   Sideline *sideline_ = nullptr;
+  profile::Profiler *profiler_ = nullptr;
   std::optional<Note> dispensable_;
   Shelf shelf_;
   int leader_ = 0;

@@ -23,6 +23,8 @@ constexpr std::string_view kSize = "@@size";
 constexpr std::string_view kReply = "@@reply";
 /// A request for a Shelf, which saving and loading make.
 constexpr std::string_view kShelf = "@@shelf";
+/// Gives a profile::Recording. An id says how many calls it may have.
+constexpr std::string_view kProfile = "@@profile";
 /// Has no ticket and no reply, and is for the server's Session::Sideline.
 constexpr std::string_view kOrder = "@@order";
 
@@ -45,7 +47,7 @@ constexpr std::int64_t kPhase = std::int64_t{1} << 36;
 
 inline bool isRequest(std::string_view tag) {
   return tag == kRows || tag == kFirstRows || tag == kIds || tag == kSize || tag == kShelf ||
-         tag == kOrder;
+         tag == kProfile || tag == kOrder;
 }
 
 /// Throws if a peer's request needs more memory than a peer may have.

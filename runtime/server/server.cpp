@@ -3,6 +3,7 @@
 #include "runtime/cpu/steps.h"
 #include "runtime/executor/arena.h"
 #include "runtime/plan/names.h"
+#include "runtime/profile/collect.h"
 #include "runtime/tables/range.h"
 #include "runtime/tables/steps.h"
 
@@ -71,7 +72,9 @@ RowStore &Server::rowsOf(const plan::Block &block) {
 }
 
 void Server::answer(int trainer) {
+  profile::Track *track = profile::Profiler::trackOf(profiler_);
   if (message_.tag == protocol::kOrder) {
+    const profile::Track::Span span(track, "checkpoint", profile::ASIDE);
     return obey_(message_);
   }
   const Ids ids = protocol::partOf<std::int64_t>(message_, 2);
@@ -79,6 +82,8 @@ void Server::answer(int trainer) {
     cluster_.send(trainer, protocol::kReply,
                   std::array{bytesOf(message_.parts[0]), bytesOf(answer)});
   };
+  if (message_.tag == protocol::kProfile) return reply(profile::answer(profiler_, ids));
+  const profile::Track::Span span(track, "answer", profile::COMPUTE);
   if (message_.tag == protocol::kShelf) {
     const std::span data = protocol::partOf<std::byte>(message_, 5);
     return reply(shelf_.serve(scope_,
@@ -97,7 +102,9 @@ void Server::answer(int trainer) {
   reply(rows_);
 }
 
-void Server::serve(const plan::Function &main, Scope scope, const Update &run, Obey obey) {
+void Server::serve(const plan::Function &main, Scope scope, const Update &run, Obey obey,
+                   profile::Profiler *profiler) {
+  profiler_ = profiler;
   scope_ = std::move(scope);
   obey_ = std::move(obey);
   const std::size_t leastBytes = layOutArena(main, {}).bytes;
@@ -108,6 +115,7 @@ void Server::serve(const plan::Function &main, Scope scope, const Update &run, O
       const std::size_t bytes = layOutArena(main, {.globalBatch = mostSamples = samples}).bytes;
       protocol::requireRoom(bytes - std::min(bytes, leastBytes), mostBytes_);
     }
+    const profile::Track::Span step = profile::Profiler::beginStep(profiler_);
     run(samples, feeds);
   };
   if (job_.has_async()) return serveAsTheyCome(main, update);
@@ -179,6 +187,7 @@ void Server::serveAsTheyCome(const plan::Function &main, const Update &update) {
 }
 
 void Server::addDeltas() {
+  const profile::Track::Span step = profile::Profiler::beginStep(profiler_);
   std::size_t part = 0;
   for (const plan::Block &block : blocks_) {
     if (block.kind() == plan::Block::DENSE) {

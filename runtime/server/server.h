@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fleet/scope.h"
+#include "runtime/profile/profiler.h"
 #include "runtime/server/post.h"
 #include "runtime/server/protocol.h"
 #include "runtime/server/shelf.h"
@@ -27,7 +28,8 @@ class Server final : public Post {
   [[nodiscard]] std::shared_ptr<RowStore> openTable(const plan::MakeTable &spec) override;
 
   /// Returns when all trainers have finished.
-  void serve(const plan::Function &main, Scope scope, const Update &run, Obey obey);
+  void serve(const plan::Function &main, Scope scope, const Update &run, Obey obey,
+             profile::Profiler *profiler = nullptr);
 
  private:
   void serveInStep(const Update &update);
@@ -44,6 +46,7 @@ class Server final : public Post {
   const plan::Job &job_;
   std::size_t mostBytes_;
   Obey obey_;
+  profile::Profiler *profiler_ = nullptr;
   Shelf shelf_;
   std::vector<plan::Block> blocks_;  ///< Its own.
   Scope scope_;

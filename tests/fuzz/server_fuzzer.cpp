@@ -16,10 +16,10 @@ using Verb = runtime::Shelf::Verb;
 constexpr int kTrainers = 2;
 constexpr std::size_t kMostBytes = 4 << 10;
 constexpr std::string_view kGradients = "gradients";
-constexpr std::array kTags{kGradients,       protocol::kStep,  protocol::kRows,
-                           protocol::kIds,   protocol::kSize,  protocol::kFirstRows,
-                           protocol::kShelf, protocol::kOrder, protocol::kDeltas,
-                           protocol::kClock, protocol::kReply, runtime::kLostTag};
+constexpr std::array kTags{
+    kGradients,           protocol::kStep,   protocol::kRows,   protocol::kIds,    protocol::kSize,
+    protocol::kFirstRows, protocol::kShelf,  protocol::kOrder,  protocol::kDeltas, protocol::kClock,
+    protocol::kReply,     runtime::kLostTag, protocol::kProfile};
 
 /// Takes a dense and a sparse gradient, stores the latter's rows, and sends those and the former.
 plan::Function makeMain(bool isAsync) {
@@ -57,7 +57,8 @@ void update(const plan::Function &main, std::int64_t samples, Scope &scope, runt
   runtime::Scratch scratch;
   for (const plan::Step &step : main.steps()) {
     runtime::bindOnHost({step, placement.sizes, placement.viewsOf(step.inputs()),
-                         placement.viewsOf(step.outputs()), scratch, 1, &scope})({.post = &post});
+                         placement.viewsOf(step.outputs()), scratch, nullptr,
+                         &scope})({.post = &post});
   }
 }
 

@@ -194,7 +194,7 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
     fail("a saved plan has one role for all trainers, but {} has several", flags.program);
   }
 
-  if (everyRole || !(runFlags.checkpointDir + runFlags.warmStart).empty()) {
+  if (everyRole || runFlags.profile || !(runFlags.checkpointDir + runFlags.warmStart).empty()) {
     // A server's variables do not depend on the trainers' devices, which it need not know.
     Graph &trained = everyRole || role.is_worker() ? graph->onDevices(plan.devices()) : *graph;
     const plan::Holdings holdings = passes::describeHoldings(trained.runnable());

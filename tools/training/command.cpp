@@ -9,6 +9,7 @@
 #include "runtime/cpu/threads.h"
 #include "runtime/executor/binding.h"
 #include "runtime/fail.h"
+#include "runtime/profile/collect.h"
 
 namespace fleet::training {
 namespace {
@@ -164,6 +165,8 @@ void RunFlags::declare(Command &command) {
   command.text("predictions", predictions, "Write the output for each test sample, as JSON Lines");
   command.integer("skip_batch_num", skipBatchNum, 0, kMostSteps,
                   "Steps left out of timings (default: 5)");
+  command.flag("profile", profile, "Show where the time and the memory went, and write a trace");
+  command.text("profile_path", profilePath, "That trace's file (default: fleet-trace.json)");
 }
 
 void RunFlags::applyTo(plan::Run &run) const {
@@ -211,7 +214,12 @@ void RunFlags::requireEffect(const plan::Plan &plan) const {
   if ((checkpointSteps || keepCheckpoints) && checkpointDir.empty())
     fail("--checkpoint_steps and --keep_checkpoints have no effect without --checkpoint_dir");
   if (!warmStart.empty() && !run.init_from().empty()) fail("--warm_start contradicts --init_from");
+  if (!profilePath.empty() && !profile) fail("--profile_path has no effect without --profile");
+  if (profile && plan.job().trainers() > profile::kMostTrainers)
+    fail("--profile takes up to {} trainers, but this job has {}", profile::kMostTrainers,
+         plan.job().trainers());
   if (!run.infer_only()) return;
+  if (profile) fail("--profile has no effect with --infer_only");
   if (!(checkpointDir + warmStart).empty())
     fail(
         "--infer_only takes no checkpoint; test one with --warm_start, --iterations 0 and "

@@ -57,13 +57,18 @@ class Command {
 struct RunFlags {
   std::string dataPath, testDataPath, treePath, pipeCommand, saveDir, metrics, updateMethod, device;
   std::string vocabPath, sourceLang, targetLang, initFrom, predictions;
-  std::string checkpointDir, warmStart;
+  std::string checkpointDir, warmStart, profilePath;
   std::optional<std::int64_t> seqLen, batchTokens, evalSteps, maxBadLines;
   std::optional<std::int64_t> checkpointSteps, keepCheckpoints;
   std::optional<std::int64_t> batchSize, passNum, iterations, skipBatchNum, threads;
   bool useFakeData = false, withTest = false, noTest = false, noRandom = false, inferOnly = false,
-       unlabelled = false;
+       unlabelled = false, profile = false;
   Clock::time_point start = Clock::now();
+
+  [[nodiscard]] std::int64_t skippedSteps() const { return skipBatchNum.value_or(5); }
+  [[nodiscard]] std::string traceFile() const {
+    return profilePath.empty() ? "fleet-trace.json" : profilePath;
+  }
 
   void declare(Command &command);
   /// Overrides the defaults in `run` with the flags that were given.

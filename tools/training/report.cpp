@@ -10,8 +10,6 @@
 namespace fleet::training {
 namespace {
 
-constexpr std::int64_t kSkippedSteps = 5;
-
 double secondsOf(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
 std::string describe(const TestResult &test) {
@@ -81,7 +79,7 @@ void Report::flush() {
   const Clock::duration time = now - std::exchange(begin_, now);
   if (!firstStepSeconds_) firstStepSeconds_ = secondsOf(Clock::now() - flags_.start);
   // A run that is no longer than the skipped steps is timed on those.
-  if (steps_++ - stepsBefore_ == flags_.skipBatchNum.value_or(kSkippedSteps)) {
+  if (steps_++ - stepsBefore_ == flags_.skippedSteps()) {
     seconds_.clear();
     timedSamples_ = 0;
   }

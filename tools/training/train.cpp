@@ -5,6 +5,7 @@
 #include "runtime/distributed/join.h"
 #include "runtime/executor/model_file.h"
 #include "tools/training/startup.h"
+#include "tools/training/trace.h"
 #include "tools/training/trainer.h"
 
 namespace fleet::training {
@@ -31,14 +32,19 @@ void infer(plan::Plan &plan, const RunFlags &flags, Session &session, int thread
 bool serve(plan::Plan &plan, const RunFlags &flags, int server, Session &session, int threads) {
   const Scope scope;
   plan::Role &functions = *plan.mutable_servers(server);
-  runtime::CpuExecutable main(std::move(*functions.mutable_main()), scope, threads);
+  const std::unique_ptr<runtime::Executable> main = std::make_unique<runtime::CpuExecutable>(
+      std::move(*functions.mutable_main()), scope, threads);
+  std::optional<profile::Profiler> profiler;
+  if (flags.profile)
+    session.setProfiler(
+        &profiler.emplace(plan, session.self(), std::span(&main, 1), flags.skippedSteps()));
   std::optional<checkpoint::Checkpoints> checkpoints;
   openCheckpoints(checkpoints, plan, flags, session, {scope});
   runStartup(session, std::move(*functions.mutable_startup()), scope, threads, [&] {
     if (!plan.run().init_from().empty())
       runtime::loadBlocks(plan.run().init_from(), scope, plan.job(), server, /*pretrained=*/true);
   });
-  session.serve(main);
+  session.serve(*main);
   return !checkpoints || !checkpoints->hasStopped();
 }
 
@@ -49,6 +55,7 @@ int runPlan(const RoleMaker &role, const RunFlags &flags,
   std::optional<Session> session;
   try {
     if (!flags.saveDir.empty() && role.is_first_worker()) runtime::requireSavable(flags.saveDir);
+    if (flags.profile && role.is_first_worker()) requireTraceable(flags.traceFile());
     plan::Plan plan = makePlan();
     flags.requireEffect(plan);
     session.emplace(role, plan.job());

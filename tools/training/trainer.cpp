@@ -5,7 +5,9 @@
 
 #include "runtime/executor/model_file.h"
 #include "runtime/fail.h"
+#include "runtime/profile/summary.h"
 #include "tools/training/startup.h"
+#include "tools/training/trace.h"
 
 namespace fleet::training {
 namespace {
@@ -73,6 +75,12 @@ void Trainer::start() {
   openCheckpoints(checkpoints_, plan_, flags_, session_, devices_->scopes(), idle_);
   requireCommon(session_, "the use of --checkpoint_dir or --warm_start", checkpoints_ ? 1 : 0);
   requireCommon(session_, "--checkpoint_steps", flags_.checkpointSteps.value_or(0));
+  requireCommon(session_, "the use of --profile", flags_.profile ? 1 : 0);
+  if (flags_.profile) {
+    profiler_ = std::make_unique<profile::Profiler>(plan_, session_.self(), main_.all(),
+                                                    flags_.skippedSteps());
+    session_.setProfiler(profiler_.get());
+  }
   const bool limitsSteps = run_.has_iterations();
   const std::int64_t limit =
       limitsSteps ? run_.iterations() : run_.pass_num() * batches_->perPass();
@@ -122,16 +130,23 @@ void Trainer::say(std::string_view line) {
   if (report_ && !line.empty()) report_->say(line);
 }
 
+Feeds Trainer::nextBatch() {
+  const profile::Track::Span span(track(), "data", profile::DATA);
+  Feeds feeds = batches_->of(at_.batches());
+  at_.set_batches(at_.batches() + 1);
+  at_.set_step(at_.step() + 1);
+  if (session_.prefetches(main_) && at_.step() < lastStep_)
+    session_.prefetch(main_, batches_->of(at_.batches()));
+  return feeds;
+}
+
 void Trainer::step() {
   if (at_.batches() > 0 && at_.batches() % batches_->perPass() == 0) endPass();
   if (tester_ && at_.step() > 0 && run_.eval_steps() > 0 && at_.step() % run_.eval_steps() == 0)
     report_->addTest(test());
   if (report_) report_->beginStep();
-  const Feeds feeds = batches_->of(at_.batches());
-  at_.set_batches(at_.batches() + 1);
-  at_.set_step(at_.step() + 1);
-  if (session_.prefetches(main_) && at_.step() < lastStep_)
-    session_.prefetch(main_, batches_->of(at_.batches()));
+  const profile::Track::Span span = profile::Profiler::beginStep(profiler_.get());
+  const Feeds feeds = nextBatch();
   // Only trainers that step together need a step for an empty part of a batch.
   if (plan_.job().has_async() && feeds[0]->shape()[0] == 0) return;
 
@@ -149,6 +164,7 @@ void Trainer::flush() {
 }
 
 const TestResult &Trainer::test() {
+  const profile::Track::Span span(track(), "test", profile::ASIDE);
   flush();
   session_.settle();
   if (tested_.first != at_.step()) tested_ = {at_.step(), tester_->run()};
@@ -163,6 +179,7 @@ void Trainer::endPass() {
 }
 
 Trainer::Next Trainer::save(bool isDone) {
+  const profile::Track::Span span(track(), "checkpoint", profile::ASIDE);
   flush();
   return checkpoints_->save(at_, isDone);
 }
@@ -188,6 +205,13 @@ void Trainer::end() {
                     source_.badLines());
 }
 
+void Trainer::showProfile(std::span<const profile::Recording> processes) {
+  if (processes.empty()) return;
+  fmt::print("\n{}", profile::summarize(processes));
+  writeTrace(flags_.traceFile(), processes);
+  fmt::print("the trace is in {}\n", flags_.traceFile());
+}
+
 bool Trainer::run() {
   openData();
   start();
@@ -199,9 +223,13 @@ bool Trainer::run() {
     next = saveIfDue();
   }
   flush();
+  if (profiler_) profiler_->stop();
   session_.drain(idle_);
+  std::vector<profile::Recording> profiles;
+  if (profiler_) profiles = session_.collectProfiles();
   if (next == Next::End) end();
   session_.finish();
+  showProfile(profiles);
   if (next == Next::Stop)
     say(fmt::format("stopped on SIGTERM; step {} is saved in {}", at_.step(),
                     flags_.checkpointDir));

@@ -23,6 +23,8 @@ class Trainer {
   void start();
   void resumeFrom(const checkpoint::Position &saved);
   void step();
+  /// The batch for the coming step.
+  [[nodiscard]] Feeds nextBatch();
   /// Waits for the last loss.
   void flush();
   const TestResult &test();
@@ -30,6 +32,10 @@ class Trainer {
   [[nodiscard]] Next saveIfDue();
   [[nodiscard]] Next save(bool isDone);
   void end();
+  void showProfile(std::span<const profile::Recording> processes);
+  [[nodiscard]] profile::Track *track() const {
+    return profile::Profiler::trackOf(profiler_.get());
+  }
   void say(std::string_view line);
 
   plan::Plan &plan_;
@@ -42,6 +48,7 @@ class Trainer {
   std::shared_ptr<runtime::Devices> devices_;
   runtime::Replicas main_;
   runtime::Session::Main idle_ = [this]() -> runtime::Replicas & { return main_; };
+  std::unique_ptr<profile::Profiler> profiler_;
   Data source_;
   std::optional<Batches> batches_;
   std::optional<Tester> tester_;

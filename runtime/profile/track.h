@@ -1,0 +1,72 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "runtime/executor/binding.h"
+#include "runtime/profile/profile.pb.h"
+
+namespace fleet::profile {
+
+/// In nanoseconds, on a clock that is never set.
+[[nodiscard]] std::int64_t now();
+
+/// Records the calls of one device. Only one thread uses it at a time.
+class Track {
+ public:
+  /// A row, and what each call adds to it beside its time.
+  struct Item {
+    std::uint32_t row = 0;
+    double flops = 0, bytes = 0;
+  };
+
+  /// Times its own life. Without a track, it does nothing.
+  class Span {
+   public:
+    Span(Track *track, const Item &item);
+    /// For a part of the runtime.
+    Span(Track *track, std::string_view name, Kind kind)
+        : Span(track, track != nullptr ? Item{track->rowOf(name, {}, {}, kind)} : Item()) {}
+    ~Span();
+    Span(const Span &) = delete;
+    Span &operator=(const Span &) = delete;
+
+   private:
+    Track *track_;
+    Item item_;
+    std::int64_t begin_ = 0, outerNanos_ = 0;
+  };
+
+  /// With `hasRemoteTables`, a lookup counts as waiting for peers.
+  Track(const plan::Function &function, bool hasRemoteTables)
+      : function_(function), hasRemoteTables_(hasRemoteTables) {}
+
+  [[nodiscard]] Item itemOf(const plan::Step &step, const runtime::Sizes &sizes);
+
+  void countStep() { ++steps_; }
+  /// Forgets the steps so far.
+  void restart();
+  /// Ignores all later calls.
+  void stop() { isStopped_ = true; }
+  [[nodiscard]] Timeline timeline(std::size_t mostCalls) const;
+
+ private:
+  struct Call {
+    std::uint32_t row;
+    std::int64_t begin, nanos;
+  };
+
+  std::uint32_t rowOf(std::string_view name, std::string_view shape, std::string_view source,
+                      Kind kind);
+
+  const plan::Function &function_;
+  bool hasRemoteTables_;
+  bool isStopped_ = false;
+  std::int64_t steps_ = 0;
+  std::int64_t innerNanos_ = 0;  ///< Of the spans that have ended inside the innermost open one.
+  std::vector<Row> rows_;
+  std::map<std::array<std::string, 3>, std::uint32_t> numbers_;
+  std::deque<Call> calls_;
+};
+
+}  // namespace fleet::profile
