@@ -1,13 +1,19 @@
 #!/usr/bin/env bash
-# Installs PyTorch, builds fleet-train and times the two. The table goes to standard output.
-# Arguments go to tests/benchmarks/compare.py: --help lists them.
+# Installs PyTorch, JAX and Paddle, builds fleet-train and times them side by side. The tables go to
+# standard output, and results.json and chart.svg to build/benchmark. Arguments go to
+# tests/benchmarks/compare.py: --help lists them.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+root=$(realpath "$(dirname "$0")/..")
 
-{
+# In a subshell, so that paths may be relative to the caller's folder.
+(
+  cd "$root"
   tools/install-packages.sh --test
   tools/make-venv.sh build/torch-venv tests/benchmarks/requirements.txt
+  for name in compare jax paddle; do
+    tools/make-venv.sh "build/$name-venv" "tests/benchmarks/$name-requirements.txt"
+  done
   cmake -S . -B build -G Ninja
-  cmake --build build --parallel "$(nproc)" --target fleet-train fleetrun
-} >&2
-exec build/torch-venv/bin/python tests/benchmarks/compare.py "$@"
+  cmake --build build --parallel "$(nproc)" --target fleet-train fleetrun floor
+) >&2
+exec "$root/build/compare-venv/bin/python" "$root/tests/benchmarks/compare.py" "$@"

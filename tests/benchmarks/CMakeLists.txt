@@ -9,3 +9,7 @@ target_link_libraries(image-speed PRIVATE fleet_internal fleet_data PkgConfig::I
 
 add_executable(checkpoint-pause checkpoint_pause.cpp)
 target_link_libraries(checkpoint-pause PRIVATE fleet::fleet)
+
+add_executable(floor floor.cpp)
+target_link_libraries(floor PRIVATE OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
+target_compile_options(floor PRIVATE -O3)

@@ -6,31 +6,35 @@ one pass at a small batch and takes the test AUC. Start-up and loading are not t
 """
 
 import argparse
-import importlib.metadata
 import os
 import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from compare import (
+from measuring import (
     FLEET,
-    HERE,
+    RunError,
+    cache_variables,
     cpus_by_preference,
     hardware,
     in_turns,
     median_and_range,
+    paddle_variables,
     parse_with_shared_flags,
+    python_of,
     table_row,
     train,
+    version_in,
 )
+from workloads import HERE
 
 TIMED_BATCH_SIZE = 1000
 TESTED_BATCH_SIZE = 100
 ITERATIONS = 240
+MIN_ITERATIONS = 6  # Both sides leave the first five steps out of the median.
 TRAIN_FILE, TEST_FILE = "train.tsv.gz", "test.tsv.gz"
 PEERS = {"local": "PyTorch", "servers": "Paddle"}
 ALONE = f"{FLEET} alone"
@@ -56,7 +60,14 @@ class Contender:
         def run(batch_size: int, *flags: str) -> dict[str, float]:
             command = [*self.command, "--data_path", str(args.data / TRAIN_FILE)]
             command += ["--batch_size", str(batch_size), "--seed", str(seed), *flags]
-            return train(command, folder, self.threads)[0]
+            variables = cache_variables(folder / "cache")
+            if self.threads:
+                command += ["--threads", str(self.threads)]
+                variables["OMP_NUM_THREADS"] = str(self.threads)
+            try:
+                return train(command, folder, variables).summary
+            except RunError as error:
+                sys.exit(str(error))
 
         summary = run(TIMED_BATCH_SIZE, "--iterations", str(args.iterations or ITERATIONS))
         self.ms_per_step.append(summary["ms_per_step"])
@@ -94,9 +105,8 @@ def peer_contenders(args: argparse.Namespace) -> list[Contender]:
             Contender("PyTorch compiled", [*torch, "--compile"], args.threads, tested=False),
         ]
     # Paddle's threads each train on batches of their own, and OpenMP's would only fight them.
-    settings = ["OMP_NUM_THREADS=1"]
-    if "AuthenticAMD" in Path("/proc/cpuinfo").read_text():
-        settings.append("MKL_DEBUG_CPU_TYPE=5")  # Or Paddle's MKL does without AVX2.
+    variables = paddle_variables() | {"OMP_NUM_THREADS": "1"}
+    settings = [f"{name}={value}" for name, value in variables.items()]
     script = [str(args.paddle_python), str(HERE / "paddle_ctr.py")]
     paddle = with_server(args, ["env", *settings, *script])
     return [
@@ -128,9 +138,8 @@ def table(contenders: list[Contender], peer: str) -> str:
 
 def peer_version(args: argparse.Namespace) -> str:
     if args.suite == "local":
-        return importlib.metadata.version("torch")
-    script = "import importlib.metadata as m; print(m.version('paddlepaddle'))"
-    return subprocess.check_output([args.paddle_python, "-c", script], text=True).strip()
+        return version_in(Path(sys.executable), "torch")
+    return version_in(args.paddle_python, "paddlepaddle")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -150,10 +159,8 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         help="a contender for each (default: 1, --threads and twice as many)",
     )
-    parser.add_argument(
-        "--paddle_python", type=Path, default=HERE.parents[1] / "build/paddle-venv/bin/python"
-    )
-    args = parse_with_shared_flags(parser)
+    parser.add_argument("--paddle_python", type=Path, default=python_of("paddle"))
+    args = parse_with_shared_flags(parser, MIN_ITERATIONS)
     counts = [args.job_threads, *(args.paddle_threads or [])]
     if any(count is not None and count < 1 for count in counts):
         parser.error("--job_threads and --paddle_threads must be positive")

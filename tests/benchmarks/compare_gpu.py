@@ -2,6 +2,7 @@
 
 PyTorch's contenders all start at once and stay alive, since compiling is slow. Once they are warm,
 everyone is timed alone, in turns. A contender that fails, or is not ready in time, is left out.
+The small workloads go together, and then each of the others by itself, to fit in the GPU's memory.
 """
 
 import argparse
@@ -20,7 +21,8 @@ from abc import ABC, abstractmethod
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from compare import BATCH_SIZE, FLEET, HERE, WORKLOADS
+from measuring import BUILD, FLEET, RunError, execute, table_row
+from workloads import CPU_WORKLOADS, HERE, SMALL_WORKLOADS, WORKLOADS, preparation
 
 PRECISIONS = {"f32": [], "tf32": ["--tf32"], "bf16": ["--amp"]}
 FLEET_MODES = {"plain": "", "exhaustive": "cudnn_exhaustive_search: true"}
@@ -30,7 +32,9 @@ TORCH_MODES = {
     "compiled": ["--compile", "default"],
 }
 LAYOUTS = {"": [], ", channels-last": ["--channels_last"]}
-GPU_STEPS = 8  # For each step that a round takes on the CPU.
+LONG = "gpt2-1024"  # It runs only in bf16.
+STEPS = dict.fromkeys(WORKLOADS, 200) | {"mnist": 1600, "ctr": 1600, LONG: 48}  # Of Fleet's rounds.
+CPU_DIVISOR = 8  # Of those steps.
 WARM_UP_SHARE = 0.7  # Of --seconds.
 PATIENCE = 60  # Seconds for one measurement.
 
@@ -149,20 +153,25 @@ class Torch(Contender):
 Groups = dict[tuple[str, str], list[Contender]]
 
 
-def start(args: argparse.Namespace, scratch: Path, stack: ExitStack) -> Groups:
+def start(models: list[str], args: argparse.Namespace, scratch: Path, stack: ExitStack) -> Groups:
     """The contenders of each model and precision."""
+    for model in models:
+        for command in preparation(model, args.fleet_train, scratch / model):
+            execute(command, scratch / model, {})
     groups: Groups = {}
     on_gpu = args.device == "GPU"
-    for model, precision in itertools.product(args.models, args.precisions):
-        workload = WORKLOADS[model]
-        shared = ["--model", model, "--batch_size", str(BATCH_SIZE)]
-        fleet = [str(args.fleet_train), *shared, *workload.fleet_flags, *PRECISIONS[precision]]
-        fleet += ["--device", args.device, "--use_fake_data"]
-        fleet += ["--iterations", str(workload.iterations * (GPU_STEPS if on_gpu else 1))]
-        torch = [sys.executable, str(HERE / "torch_worker.py"), *shared, "--precision", precision]
+    for model, precision in itertools.product(models, args.precisions):
+        if model == LONG and precision != "bf16":
+            continue
+        workload, inputs = WORKLOADS[model], scratch / model
+        fleet = [str(args.fleet_train), *workload.fleet_flags(inputs), *PRECISIONS[precision]]
+        fleet += ["--device", args.device]
+        fleet += ["--iterations", str(STEPS[model] // (1 if on_gpu else CPU_DIVISOR))]
+        torch = [sys.executable, str(HERE / "torch_worker.py"), "--model", model]
+        torch += ["--inputs", str(inputs), "--precision", precision]
         torch += ["--device", "cuda" if on_gpu else "cpu", "--lock", str(scratch / "lock")]
         group: list[Contender] = [Fleet(mode, fleet, scratch) for mode in args.fleet_modes]
-        for mode, layout in itertools.product(args.modes, LAYOUTS):
+        for mode, layout in itertools.product(args.modes, LAYOUTS if workload.image else [""]):
             group.append(worker := Torch(mode, layout, torch, scratch))
             stack.callback(worker.stop)
         groups[model, precision] = group
@@ -192,39 +201,43 @@ def compete(groups: Groups, rounds: int, seconds: float) -> None:
 
 def table(groups: Groups) -> str:
     lines = [
-        "| Model | Precision | Run | ms per step | Range | Over eager | Over compiled |",
-        "|---|---|---|--:|--:|--:|--:|",
+        "| Model | Precision | Run | ms per step | Range | Tokens/s | Over eager | Over compiled |",
+        "|---|---|---|--:|--:|--:|--:|--:|",
     ]
     for key, group in groups.items():
+        workload = WORKLOADS[key[0]]
+        tokens = workload.batch_size * (workload.seq_len or 0)
         timed = [each for each in group if not each.failure]
         rivals = [
             min((each.ms_per_step for each in timed if each.kind == kind), default=None)
             for kind in ("eager", "compiled")
         ]
         for each in group:
-            cells = [each.failure, "", "", ""]
+            cells = [each.failure, "", "", "", ""]
             if not each.failure:
                 cells = [
                     f"{each.ms_per_step:.3f}",
                     f"{min(each.times):.3f} to {max(each.times):.3f}",
+                    f"{1000 * tokens / each.ms_per_step:,.0f}" if tokens else "",
                 ]
                 for best in rivals:
                     cells.append(
                         f"{best / each.ms_per_step:.2f}x" if best and each.kind == FLEET else ""
                     )
-            lines.append(f"| {' | '.join([*key, each.name, *cells])} |")
+            lines.append(table_row([*key, each.name, *cells]))
     rounds = max(len(each.times) for group in groups.values() for each in group)
+    batches = {model: f"{model} {WORKLOADS[model].batch_size}" for model, _ in groups}
     return "\n".join(lines) + (
-        f"\n\nBatch {BATCH_SIZE}. Times are the median and range of {rounds} rounds. Speed-ups are "
-        "over PyTorch's best run of each kind. Fleet copies each batch from the host and reads "
-        "each loss; PyTorch does neither.\n"
+        f"\n\nBatches: {', '.join(batches.values())}. Times are the median and range of up to "
+        f"{rounds} rounds. Speed-ups are over PyTorch's best run of each kind. Fleet copies each "
+        "batch from the host and reads each loss; PyTorch does neither.\n"
     )
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["GPU", "CPU"], default="GPU")
-    parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--models", nargs="+", choices=WORKLOADS, help="default: all that suit")
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=list(PRECISIONS))
     parser.add_argument("--fleet_modes", nargs="+", choices=FLEET_MODES, default=list(FLEET_MODES))
     parser.add_argument(
@@ -237,10 +250,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="fewer if time runs out")
     parser.add_argument("--seconds", type=float, default=3600, help="the time for everything")
     parser.add_argument("--table", type=Path, help="write the table to this file too")
-    parser.add_argument("--fleet_train", type=Path, default=HERE / "../../build/bin/fleet-train")
+    parser.add_argument("--fleet_train", type=Path, default=BUILD / "bin" / "fleet-train")
     args = parser.parse_args()
     if args.rounds < 1 or not 0 < args.seconds < math.inf:
         parser.error("--rounds and --seconds must be positive")
+    has_bf16 = "bf16" in args.precisions
+    args.models = args.models or CPU_WORKLOADS + [LONG] * (has_bf16 and args.device == "GPU")
+    if LONG in args.models and not has_bf16:
+        parser.error(f"{LONG} runs only in bf16")
     args.fleet_train = args.fleet_train.resolve()
     if not args.fleet_train.is_file():
         parser.error(f"{args.fleet_train} does not exist; build it, or give --fleet_train")
@@ -250,14 +267,24 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the workers are stopped.
-    with ExitStack() as stack:
-        scratch = tempfile.TemporaryDirectory(prefix="fleet-benchmark-", ignore_cleanup_errors=True)
-        groups = start(args, Path(stack.enter_context(scratch)), stack)
-        compete(groups, args.rounds, args.seconds)
-        text = table(groups)
-        print(text, flush=True)
-        if args.table:
-            args.table.write_text(text)
+    end = time.monotonic() + args.seconds
+    small = [model for model in SMALL_WORKLOADS if model in args.models]
+    waves = [small] * bool(small) + [[model] for model in args.models if model not in small]
+    groups: Groups = {}
+    for number, models in enumerate(waves):
+        with ExitStack() as stack:
+            folder = tempfile.TemporaryDirectory(
+                prefix="fleet-benchmark-", ignore_cleanup_errors=True
+            )
+            try:
+                wave = start(models, args, Path(stack.enter_context(folder)), stack)
+            except RunError as error:
+                sys.exit(str(error))
+            compete(wave, args.rounds, (end - time.monotonic()) / (len(waves) - number))
+            groups |= wave
+            if args.table:
+                args.table.write_text(table(groups))
+    print(table(groups))
     if failed := sum(bool(each.failure) for group in groups.values() for each in group):
         sys.exit(f"contenders that failed: {failed}")
 

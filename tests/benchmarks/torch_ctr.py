@@ -1,71 +1,49 @@
-"""Trains the CTR model in PyTorch on batches in memory, and reports as fleet-train does."""
+"""Trains the CTR model in PyTorch on Criteo's rows in memory, and reports as fleet-train does."""
 
 import itertools
-import statistics
-import time
 
 import criteo
+import networks
+import numpy as np
+import peer
 import torch
-from torch import Tensor, nn, optim
+from torch_peer import Training, use_cpu
 
 
-def dense_layers() -> nn.Module:
-    layers = []
-    for inputs, outputs in itertools.pairwise(criteo.WIDTHS):
-        linear = nn.Linear(inputs, outputs)
-        nn.init.normal_(linear.weight, std=inputs**-0.5)
-        nn.init.zeros_(linear.bias)
-        layers += [linear, nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers[:-1])
+def initial_weights(seed: int) -> peer.Arrays:
+    random = np.random.default_rng(seed)
+    shape = criteo.TABLE_ROWS, criteo.EMBEDDING_SIZE
+    weights = {networks.CTR_TABLE: criteo.EMBEDDING_RANGE * random.uniform(-1, 1, shape)}
+    for number, (inputs, outputs) in enumerate(itertools.pairwise(criteo.WIDTHS)):
+        weights[f"fc_{number}.w_0"] = random.normal(0, inputs**-0.5, (inputs, outputs))
+        weights[f"fc_{number}.b_0"] = np.zeros(outputs)
+    return {name: weight.astype(np.float32) for name, weight in weights.items()}
 
 
-def tensors(rows: criteo.Rows) -> list[Tensor]:
-    return [torch.from_numpy(array) for array in (rows.ids, rows.dense, rows.labels)]
+def inputs_of(rows: criteo.Rows) -> peer.Arrays:
+    return {"ids": rows.ids, "dense": rows.dense, "label": rows.labels}
 
 
 def main() -> None:
     parser = criteo.argument_parser(__doc__)
     parser.add_argument("--compile", action="store_true", help="compile all but the table")
     args = parser.parse_args()
-    torch.set_num_threads(args.threads)
-    torch.set_flush_denormal(True)
-    torch.manual_seed(args.seed)
+    use_cpu(args.threads)
+    rows = criteo.training_rows(args)
+    places = np.arange(len(rows)).reshape(-1, args.batch_size)
+    training = Training(
+        "ctr", initial_weights(args.seed), [inputs_of(rows.take(p)) for p in places]
+    )
+    if args.compile:
+        training.compile()
 
-    table = nn.Embedding(criteo.TABLE_ROWS, criteo.EMBEDDING_SIZE, sparse=True)
-    nn.init.uniform_(table.weight, -criteo.EMBEDDING_RANGE, criteo.EMBEDDING_RANGE)
-    layers = dense_layers()
-    optimizers = [
-        optim.SparseAdam(table.parameters(), lr=criteo.LEARNING_RATE),
-        optim.Adam(layers.parameters(), lr=criteo.LEARNING_RATE, fused=True),
-    ]
-
-    def logits_of(embeddings: Tensor, dense: Tensor) -> Tensor:
-        return layers(torch.cat([embeddings.flatten(1), dense], 1))
-
-    def loss_of(embeddings: Tensor, dense: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(logits_of(embeddings, dense), labels)
-
-    forward = torch.compile(loss_of, fullgraph=True) if args.compile else loss_of
-    columns = [column.split(args.batch_size) for column in tensors(criteo.training_rows(args))]
-
-    ends = []
-    for ids, dense, labels in zip(*columns, strict=True):
-        forward(table(ids), dense, labels).backward()
-        for optimizer in optimizers:
-            optimizer.step()
-            optimizer.zero_grad(set_to_none=True)
-        ends.append(time.perf_counter())
-
-    steps = [end - start for start, end in itertools.pairwise(ends[criteo.WARM_UP_STEPS - 1 :])]
-    summary = {
-        "ms_per_step": 1000 * statistics.median(steps),
-        "examples_per_s": args.batch_size / statistics.mean(steps),
-    }
+    summary = peer.train(lambda: training.step, len(places), criteo.WARM_UP_STEPS)[-1]["summary"]
+    summary["examples_per_s"] = 1000 * args.batch_size / summary["mean_ms_per_step"]
     if args.with_test:
         test = criteo.read(args.test_data_path)
-        ids, dense, _ = tensors(test)
+        batch = {name: torch.from_numpy(x) for name, x in inputs_of(test).items()}
         with torch.no_grad():
-            scores = logits_of(table(ids), dense).softmax(1)[:, 1]
+            scores = networks.ctr_logits(training.layers, batch).softmax(1)[:, 1]
         summary["test_auc"] = criteo.auc(test.labels, scores.numpy())
     criteo.report(args.metrics, summary)
 

@@ -15,17 +15,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import peer
 import torch
-from torch_models import WARM_UP_STEPS, Training
+from torch_peer import Training
 
+WARM_UP_STEPS = 5  # As fleet-train's --skip_batch_num.
 STRETCHES = 3
 STRETCH_MS = 100
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--batch_size", type=int, required=True)
+    parser = peer.argument_parser(__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], required=True)
     parser.add_argument("--precision", choices=["f32", "tf32", "bf16"], required=True)
     parser.add_argument("--lock", type=Path, required=True)
@@ -67,7 +67,6 @@ def main() -> None:
     # Whatever else prints must not reach the answers.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    torch.manual_seed(0)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.allow_tf32 = args.precision != "f32"
     torch.backends.cuda.matmul.allow_tf32 = args.precision != "f32"
@@ -75,9 +74,11 @@ def main() -> None:
     setup = (args.device, args.channels_last, args.precision == "bf16")
 
     # Loads the libraries outside the lock. At another batch size, cuDNN's choices are not reused.
-    ms_per_step(Training(args.model, 2, *setup), 1, synchronize)
+    weights, batches = peer.load(args.inputs)
+    pair = {name: x[:2] for name, x in batches[0].items()}
+    ms_per_step(Training(args.model, dict(weights), [pair], *setup), 1, synchronize)
     torch.backends.cudnn.benchmark = True
-    training = Training(args.model, args.batch_size, *setup)
+    training = Training(args.model, weights, batches, *setup)
     if args.compile:
         training.compile(args.compile)
     warm_up(training, args.lock, synchronize)

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from commands import BUILD, CORES, CUDA, ROOT, Result, Shell
-from compare import WORKLOADS
+from workloads import SMALL_WORKLOADS, WORKLOADS
 
 TRAIN = BUILD / "bin" / "fleet-train"
 ACCURACY = 0.86
@@ -133,10 +133,10 @@ def sanitizer(shell: Shell) -> Outcome:
     if not program:
         return Outcome("compute-sanitizer is absent", skipped=True)
     commands: dict[str, list[object]] = {}
-    for tool, model, amp in itertools.product(SANITIZERS, WORKLOADS, ([], ["--amp"])):
+    for tool, model, amp in itertools.product(SANITIZERS, SMALL_WORKLOADS, ([], ["--amp"])):
         commands[" ".join([tool, model, *amp])] = [
             *[program, "--tool", tool, "--error-exitcode", 1, *SANITIZERS[tool]],
-            *[TRAIN, "--model", model, *WORKLOADS[model].fleet_flags, *amp, "--device", "GPU"],
+            *[TRAIN, *WORKLOADS[model].model_flags, *amp, "--device", "GPU"],
             *["--use_fake_data", "--batch_size", 5, "--iterations", 3, "--threads", 1],
         ]
     results = run_all(shell, commands)
@@ -151,6 +151,7 @@ def benchmark(shell: Shell, flags: Sequence[str] = ()) -> Outcome:
         return Outcome("PyTorch is absent", skipped=True)
     command = [sys.executable, ROOT / "tests" / "benchmarks" / "compare_gpu.py"]
     command += ["--fleet_train", TRAIN, "--device", shell.device, "--table", "table.md"]
+    command += ["--models", *SMALL_WORKLOADS]  # The others do not fit in the section's time.
     if shell.device == "CPU":
         command += ["--precisions", "f32", "--modes", "eager", "--rounds", "1"]
     result = shell.run([*command, "--seconds", shell.seconds_left - 10, *flags])

@@ -1,0 +1,84 @@
+"""What is timed: each workload's sizes, its optimizer, and how fleet-train is told to run it."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+HERE = Path(__file__).resolve().parent
+WEIGHTS_FILE, BATCHES_FILE, ROWS_FILE = "model.safetensors", "batches.npz", "rows.tsv"
+SEED = 1
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    model: str  # fleet-train's --model, and the flags that go with it.
+    batch_size: int
+    optimizer: Literal["momentum", "adam", "adamw"]
+    learning_rate: float
+    image: tuple[int, int, int] | None = None
+    seq_len: int | None = None
+    # By what share each of the first losses may differ between two frameworks, in float32.
+    tolerances: tuple[float, ...] = (2e-5, 2e-4, 2e-4)
+
+    @property
+    def model_flags(self) -> list[str]:
+        length = ["--seq_len", str(self.seq_len)] if self.seq_len else []
+        return ["--model", *self.model.split(), *length]
+
+    def fleet_flags(self, inputs: Path) -> list[str]:
+        """Makes fleet-train start from the weights in `inputs`, and see the batches there."""
+        data = ["--use_fake_data"]
+        if self.model == "ctr":
+            data = ["--data_path", str(inputs / ROWS_FILE), "--no_random"]
+        return [*self.model_flags, "--batch_size", str(self.batch_size), "--seed", str(SEED), *data]
+
+
+# Dropout is off, since no two frameworks drop the same units: so what is timed can be checked.
+WORKLOADS = {
+    "mnist": Workload("mnist", "mnist", 128, "adam", 1e-3, image=(1, 28, 28)),
+    "ctr": Workload("CTR-DNN", "ctr", 1000, "adam", 1e-3),
+    "resnet": Workload(
+        "ResNet-32",
+        "resnet --data_set cifar10",
+        128,
+        "momentum",
+        0.01,
+        image=(3, 32, 32),
+        tolerances=(2e-5, 2e-4, 2e-3),
+    ),
+    "stacked_dynamic_lstm": Workload("LSTM", "stacked_dynamic_lstm", 32, "adam", 1e-3, seq_len=80),
+    "gpt2": Workload("GPT-2 124M", "gpt2 --dropout 0", 4, "adam", 1e-4, seq_len=64),
+    "resnet50": Workload(
+        "ResNet-50",
+        "resnet --data_set imagenet",
+        8,
+        "momentum",
+        0.01,
+        image=(3, 224, 224),
+        tolerances=(2e-5, 2e-2),  # Rounding alone moves its third loss by several per cent.
+    ),
+    "bert": Workload("BERT-base", "bert --dropout 0", 4, "adamw", 1e-4, seq_len=128),
+    "gpt2-1024": Workload(
+        "GPT-2 124M, length 1,024", "gpt2 --dropout 0", 16, "adam", 1e-4, seq_len=1024
+    ),
+}
+SMALL_WORKLOADS = ["mnist", "resnet"]
+MAIN_WORKLOADS = ["mnist", "ctr", "resnet", "stacked_dynamic_lstm", "gpt2"]
+CPU_WORKLOADS = [*MAIN_WORKLOADS, "resnet50", "bert"]
+
+# The defaults of Fleet's optimizers and of its batch norm.
+MOMENTUM = 0.9
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+WEIGHT_DECAY = 0.01
+NORM_MOMENTUM, NORM_EPSILON = 0.9, 1e-5
+
+
+def preparation(name: str, fleet_train: Path, inputs: Path) -> list[list[str]]:
+    """The commands that write a workload's batches and Fleet's initial weights into `inputs`."""
+    save = ["--device", "CPU", "--iterations", "0", "--save_dir", str(inputs)]
+    return [
+        [sys.executable, str(HERE / "batches.py"), name, str(inputs)],
+        [str(fleet_train), *WORKLOADS[name].fleet_flags(inputs), *save],
+    ]
