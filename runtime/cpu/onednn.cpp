@@ -106,10 +106,15 @@ class Convolution {
       const auto chosen =
           describePrimitive<dnnl::convolution_backward_weights>(engine_, operation(weights), hint);
       prepare(chosen, chosen.diff_weights_desc());
+      // On AMX, oneDNN 2.6 leaves its partial sums unset for the taps that only ever meet padding.
+      if (element_ == memory::data_type::bf16 &&
+          bound.inputs[0].shape[1] <= (gaps[0] + 1) * filter.shape[2])
+        clearedBytes_ = packedBytes_ + chosen.scratchpad_desc().get_size();
     }
   }
 
   void operator()(const Peers & /*peers*/) {
+    std::fill_n(scratch_.data(), clearedBytes_, std::byte{0});
     packed_.set_data_handle(scratch_.data());
     scratchpad_.set_data_handle(scratch_.data() + packedBytes_);
     if (!writesFilter_) reorder_.execute(stream_, filter_, packed_);
@@ -142,7 +147,7 @@ class Convolution {
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
   bool writesFilter_ = false;
-  std::size_t packedBytes_ = 0;
+  std::size_t packedBytes_ = 0, clearedBytes_ = 0;
   memory filter_, packed_, scratchpad_;
   dnnl::primitive primitive_;
   dnnl::reorder reorder_;

@@ -102,6 +102,10 @@ class Cursor {
   Index image_, y_, x_;
 };
 
+/// Into the second-level cache. GCC takes a loop of _mm_prefetch for one without effect, and drops
+/// it.
+void prefetch(const float *address) { asm volatile("prefetcht1 %a0" : : "p"(address)); }
+
 /// Brings a part of an operand into the cache, a little at each of some calls.
 class Prefetcher {
  public:
@@ -115,8 +119,8 @@ class Prefetcher {
   void operator()() {
     for (credit_ += total_; credit_ > 0 && left_ > 0; credit_ -= calls_, --left_) {
       cursor_.forEachRun(columns_, [](Index, const float *source, Index count) {
-        for (Index at = 0; at < count; at += kLineFloats) _mm_prefetch(source + at, _MM_HINT_T1);
-        _mm_prefetch(source + count - 1, _MM_HINT_T1);
+        for (Index at = 0; at < count; at += kLineFloats) prefetch(source + at);
+        prefetch(source + count - 1);
       });
       cursor_.advance();
     }

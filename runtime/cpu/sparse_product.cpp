@@ -237,7 +237,8 @@ double costOf(const Matrix &sparse, const Matrix &dense) {
 }  // namespace
 
 bool multiplyIfSparse(const Matrix &lhs, const Matrix &rhs, float *result, ThreadTeam *team) {
-  if (!__builtin_cpu_supports("avx512f")) return false;
+  static const bool isWide = hostFeatures()["avx512f"];
+  if (!isWide) return false;
   const double ofLeft = costOf(lhs, rhs);
   const double ofRight = costOf(transposed(rhs), transposed(lhs));
   if (std::min(ofLeft, ofRight) > kWorthwhile) return false;
