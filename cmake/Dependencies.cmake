@@ -20,6 +20,12 @@ pkg_check_modules(DOWNLOAD REQUIRED IMPORTED_TARGET libcurl>=7.85 libarchive yam
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(GLOO_LIBRARY gloo REQUIRED)
 
+# Only ONNX's messages, without its checker and its operators' schemas.
+find_library(ONNX_LIBRARY onnx_proto REQUIRED)
+add_library(fleet::onnx INTERFACE IMPORTED)
+target_link_libraries(fleet::onnx INTERFACE ${ONNX_LIBRARY} protobuf::libprotobuf)
+target_compile_definitions(fleet::onnx INTERFACE ONNX_ML=1 ONNX_NAMESPACE=onnx)
+
 set(FLEET_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM and MLIR 22 are installed")
 find_program(MLIR_TBLGEN mlir-tblgen PATHS ${FLEET_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 foreach(name LLVM MLIR)

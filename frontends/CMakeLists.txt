@@ -1,14 +1,25 @@
+add_subdirectory(paddle)
+
+set(api block.cpp checkpoints.cpp dataset_pass.cpp executor.cpp file_dataset.cpp fleet.cpp graph.cpp
+        inference_model.cpp member.cpp optimizer.cpp program.cpp saving.cpp strategy.cpp
+        transpiler.cpp)
+set(layers composite.cpp ctc.cpp detection.cpp initializer.cpp layer.cpp loss.cpp math.cpp
+           network.cpp recurrent.cpp search.cpp sparse.cpp tensor.cpp)
+set(onnx export.cpp ops.cpp writer.cpp)
+set(paddle arithmetic.cpp images.cpp import.cpp node.cpp sequences.cpp shapes.cpp)
+# Each folder is a batch, since they use the dialect's names unqualified.
+foreach(folder layers onnx paddle)
+  list(TRANSFORM ${folder} PREPEND ${folder}/)
+endforeach()
+foreach(group api layers onnx paddle)
+  set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+
 fleet_library(fleet
-  SOURCES block.cpp checkpoints.cpp dataset_pass.cpp executor.cpp file_dataset.cpp fleet.cpp
-          graph.cpp inference_model.cpp member.cpp optimizer.cpp program.cpp saving.cpp strategy.cpp
-          transpiler.cpp
-          layers/ctc.cpp layers/detection.cpp layers/recurrent.cpp layers/search.cpp
-          layers/initializer.cpp layers/layer.cpp layers/loss.cpp layers/math.cpp
-          layers/network.cpp layers/sparse.cpp layers/tensor.cpp
-  PUBLIC fleet_base fleet_data fleet_roles
-  PRIVATE fleet_passes fleet_runtime)
+  SOURCES ${api} ${layers} ${onnx} ${paddle}
+  PUBLIC fleet_base fleet_data fleet_roles fleet_tensorboard
+  PRIVATE fleet_paddle_files fleet_passes fleet_runtime fleet::onnx)
 target_include_directories(fleet PUBLIC include)
-# So the layers, which use the dialect's names unqualified, have a batch of their own.
-set_target_properties(fleet PROPERTIES UNITY_BUILD_BATCH_SIZE 13)
+set_target_properties(fleet PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_features(fleet PUBLIC cxx_std_20)
 add_library(fleet::fleet ALIAS fleet)

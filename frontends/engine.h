@@ -46,6 +46,9 @@ class Engine : public std::enable_shared_from_this<Engine> {
   std::vector<Compiled> compiled_;
 };
 
+/// Whether this process is a fork of one that has run a program, and so lacks its threads.
+[[nodiscard]] bool isForked();
+
 /// The scope of each device on which the graph trains. Until it has run, that is the global one.
 [[nodiscard]] std::vector<Scope> scopesOf(const Graph &graph);
 

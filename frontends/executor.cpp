@@ -1,5 +1,7 @@
 #include "fleet/executor.h"
 
+#include <unistd.h>
+
 #include "fleet/parallel.h"
 #include "frontends/member.h"
 #include "runtime/cpu/threads.h"
@@ -56,6 +58,8 @@ const std::vector<Scope> &Engine::scopes(int devices) {
 
 runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, passes::Entry entry,
                                    int devices) {
+  if (isForked())
+    fail("a process that was forked after a program had run cannot run one; start a new process");
   devices = countOf(devices);
   if (!entry.test) graph->site->engine = weak_from_this();
   if (!entry.test && entry.function != kStartup) graph->site->devices = devices;
@@ -85,6 +89,11 @@ runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, passes::
   wanted.replicas = std::make_unique<runtime::Replicas>(
       graph->onDevices(devices).compile(entry, lowering), devicesFor(devices), threads());
   return *compiled_.emplace_back(std::move(wanted)).replicas;
+}
+
+bool isForked() {
+  static const pid_t first = getpid();
+  return getpid() != first;
 }
 
 std::vector<Scope> scopesOf(const Graph &graph) {

@@ -65,9 +65,10 @@ void frontend::meetTrainers(std::string_view call,
 void frontend::leaveJobAtExit() {
   // The exiting thread has already lost its thread-local variables, which MLIR and oneDNN need.
   const auto leave = [](int status, void *) {
+    if (isForked()) return;
     std::thread([status] { process().member->leave(status); }).join();
   };
-  on_exit(leave, nullptr);
+  if (!isForked()) on_exit(leave, nullptr);
 }
 
 void init(const RoleMaker &role_maker) { process().role = role_maker; }

@@ -146,5 +146,7 @@ void minimize(const Optimizer &optimizer, const Variable &loss, const Distributi
 [[nodiscard]] mlir::DictionaryAttr toAttribute(mlir::MLIRContext *context, const Rule &rule);
 [[nodiscard]] Rule toRule(const Regularizer &regularizer);
 [[nodiscard]] proto::DistributedStrategy toProto(const DistributedStrategy &strategy);
+/// Throws if it has a field that Fleet does not support.
+[[nodiscard]] DistributedStrategy fromProto(proto::DistributedStrategy top);
 
 }  // namespace fleet::frontend

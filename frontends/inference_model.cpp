@@ -1,7 +1,9 @@
 #include "frontends/inference_model.h"
 
+#include "fleet/paddle.h"
 #include "fleet/saving.h"
 #include "frontends/engine.h"
+#include "frontends/paddle/model_files.h"
 #include "runtime/data/safetensors_stream.h"
 #include "runtime/executor/model_file.h"
 #include "runtime/fail.h"
@@ -27,30 +29,44 @@ void settleFeeds(ModuleOp program, SmallVector<std::string> &listed) {
     if (!inputs.contains(feed.getLabel())) return;
     if (feed.use_empty()) return feed.erase();
     listed.push_back(feed.getLabel().str());
-    fmt::print(stderr, "warning: the fetches need '{}', which is added to the feeds\n",
-               listed.back());
   });
+  program->setAttr(kFeedsAttr,
+                   mlir::Builder(program).getStrArrayAttr(llvm::to_vector_of<StringRef>(listed)));
 }
 
-}  // namespace
-
-mlir::OwningOpRef<ModuleOp> inferenceProgramOf(const Graph &graph, const std::vector<Fetch> &feeds,
-                                               const std::vector<Fetch> &fetches) {
+mlir::OwningOpRef<ModuleOp> forwardPassOf(const Graph &graph, const std::vector<Fetch> &fetches) {
   if (fetches.empty()) fail("an inference model needs something to fetch");
   mlir::OwningOpRef<ModuleOp> program = graph.source().clone();
   const SmallVector<std::string> results = namesOf(fetches);
   mlir::PassManager pm(program->getContext());
   pm.addPass(passes::createPrune({.fetch = results, .test = true, .keepFeeds = true}));
   graph.check([&] { return pm.run(*program); });
-  SmallVector<std::string> inputs = namesOf(feeds);
-  settleFeeds(*program, inputs);
-
   mlir::Builder b(program->getContext());
   program.get()->setAttrs(
       {{kVersionAttr, b.getI64IntegerAttr(kTextVersion)},
        {kSeedAttr, b.getI64IntegerAttr(static_cast<int64_t>(graph.seed()))},
-       {kFeedsAttr, b.getStrArrayAttr(llvm::to_vector_of<StringRef>(inputs))},
        {kFetchesAttr, b.getStrArrayAttr(llvm::to_vector_of<StringRef>(results))}});
+  return program;
+}
+
+}  // namespace
+
+mlir::OwningOpRef<ModuleOp> inferenceProgramOf(const Graph &graph, const std::vector<Fetch> &feeds,
+                                               const std::vector<Fetch> &fetches) {
+  mlir::OwningOpRef<ModuleOp> program = forwardPassOf(graph, fetches);
+  SmallVector<std::string> inputs = namesOf(feeds);
+  const size_t stated = inputs.size();
+  settleFeeds(*program, inputs);
+  for (const std::string &name : llvm::drop_begin(inputs, stated))
+    fmt::print(stderr, "warning: the fetches need '{}', which is added to the feeds\n", name);
+  return program;
+}
+
+mlir::OwningOpRef<ModuleOp> inferenceProgramOf(const Graph &graph,
+                                               const std::vector<Fetch> &fetches) {
+  mlir::OwningOpRef<ModuleOp> program = forwardPassOf(graph, fetches);
+  SmallVector<std::string> inputs;
+  settleFeeds(*program, inputs);
   return program;
 }
 
@@ -60,12 +76,54 @@ std::vector<std::string> variablesOf(ModuleOp program) {
   return names;
 }
 
+void loadInferenceWeights(ModuleOp program, const Program &startup,
+                          const std::filesystem::path &weights, const std::filesystem::path &text,
+                          const Executor &executor) {
+  const SafetensorsReader saved(is_directory(weights) ? weights / runtime::kModelFile : weights);
+  std::vector<std::string> names;
+  for (VarOp var : program.getOps<VarOp>()) {
+    const std::string name = var.getName().str();
+    if (saved.entries().contains(name)) {
+      names.push_back(name);
+    } else if (var.getKind() != VarKind::State) {  // Such as a dropout's count of its steps.
+      fail("{} lacks '{}', which {} reads", saved.path().string(), name, text.string());
+    }
+  }
+  Executor(executor).run(startup);  // It makes the tables.
+  Scope scope = Access::engine(executor)->scope();
+  for (VarOp var : program.getOps<VarOp>()) {
+    const ArrayRef<int64_t> shape = var.getType().getShape();
+    if (!var.getTable())
+      scope.var(var.getName().str(), dtypeOf(var.getType()), {shape.begin(), shape.end()});
+  }
+  runtime::loadModel(saved.path(), scope, names);
+}
+
 }  // namespace frontend
+
+namespace {
+
+InferenceModel loadPaddleModel(const std::filesystem::path &path, const Executor &executor) {
+  const Program main;
+  const Program startup;
+  const ProgramGuard guard(main, startup);
+  const PaddleModel saved = import_paddle(path);
+  Executor(executor).run(startup);
+  saved.load_weights(executor);
+  InferenceModel model{.program = main.clone(/*for_test=*/true),
+                       .fetch_targets = {saved.outputs.begin(), saved.outputs.end()}};
+  for (const Variable &input : saved.inputs) model.feed_names.push_back(input.name());
+  return model;
+}
+
+}  // namespace
 
 InferenceModel load_inference_model(const std::filesystem::path &dirname,
                                     const Executor &executor) {
-  const Program startup;
   const std::filesystem::path text = dirname / frontend::kInferenceProgram;
+  if (!std::filesystem::exists(text) && paddle::findProgram(dirname))
+    return loadPaddleModel(dirname, executor);
+  const Program startup;
   InferenceModel model{.program = Program::load(text, startup)};
   ir::ModuleOp source = frontend::Access::state(model.program).graph->source();
   const auto listOf = [&](llvm::StringRef attribute) {
@@ -77,21 +135,8 @@ InferenceModel load_inference_model(const std::filesystem::path &dirname,
   for (const llvm::StringRef name : listOf(ir::kFetchesAttr))
     model.fetch_targets.emplace_back(name.str());
 
-  const SafetensorsReader weights(dirname / frontend::kInferenceWeights);
-  const std::vector<std::string> names = frontend::variablesOf(source);
-  for (const std::string &name : names) {
-    if (!weights.entries().contains(name))
-      fail("{} lacks '{}', which {} reads", weights.path().string(), name, text.string());
-  }
-  Executor(executor).run(startup);  // It makes the tables.
-  Scope scope = frontend::Access::engine(executor)->scope();
-  for (ir::VarOp var : source.getOps<ir::VarOp>()) {
-    const llvm::ArrayRef<int64_t> shape = var.getType().getShape();
-    if (!var.getTable())
-      scope.var(var.getName().str(), frontend::dtypeOf(var.getType()),
-                {shape.begin(), shape.end()});
-  }
-  runtime::loadModel(weights.path(), scope, names);
+  frontend::loadInferenceWeights(source, startup, dirname / frontend::kInferenceWeights, text,
+                                 executor);
   return model;
 }
 

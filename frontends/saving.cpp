@@ -1,5 +1,6 @@
 #include "fleet/saving.h"
 
+#include "fleet/io.h"
 #include "frontends/inference_model.h"
 #include "frontends/member.h"
 #include "runtime/executor/model_file.h"
@@ -54,14 +55,20 @@ void savePersistables(const Scope &scope, const fs::path &folder,
   runtime::saveOptimizer(folder / runtime::kOptimizerFile, state);
 }
 
+void writeInferenceModel(const Scope &scope, const fs::path &folder,
+                         const std::vector<Fetch> &feeds, const std::vector<Fetch> &fetches,
+                         const Graph &graph) {
+  const auto forward = frontend::inferenceProgramOf(graph, feeds, fetches);
+  runtime::saveModel(folder, scope, frontend::variablesOf(*forward), frontend::kInferenceWeights);
+  writeFile(folder / frontend::kInferenceProgram, passes::printProgram(*forward));
+}
+
 void saveForInference(const Scope &scope, const fs::path &folder, const std::vector<Fetch> &feeds,
                       const std::vector<Fetch> &fetches, const std::optional<Program> &program) {
   Member &member = memberAs(Role::Worker, "save_inference_model");
   if (!member.session().leads()) return;
-  const auto forward = frontend::inferenceProgramOf(graphOf(program), feeds, fetches);
   member.session().settle();
-  runtime::saveModel(folder, scope, frontend::variablesOf(*forward), frontend::kInferenceWeights);
-  writeFile(folder / frontend::kInferenceProgram, passes::printProgram(*forward));
+  writeInferenceModel(scope, folder, feeds, fetches, graphOf(program));
 }
 
 }  // namespace
@@ -77,6 +84,16 @@ void save_inference_model(const Executor &executor, const fs::path &dirname,
                           const std::optional<Program> &main_program) {
   saveForInference(Access::engine(executor)->scope(), dirname, feeded_var_names, target_vars,
                    main_program);
+}
+
+void io::save_inference_model(const fs::path &dirname, const std::vector<Fetch> &feeded_var_names,
+                              const std::vector<Fetch> &target_vars, const Executor &executor,
+                              const Program &main_program) {
+  const Scope &scope = Access::engine(executor)->scope();
+  const Graph &graph = graphOf(main_program);
+  if (graph.member)
+    return saveForInference(scope, dirname, feeded_var_names, target_vars, main_program);
+  writeInferenceModel(scope, dirname, feeded_var_names, target_vars, graph);
 }
 
 void save(const fs::path &dirname, const std::vector<Fetch> &feed, const std::vector<Fetch> &fetch,

@@ -126,13 +126,20 @@ proto::DistributedStrategy frontend::toProto(const DistributedStrategy &strategy
   return top;
 }
 
+DistributedStrategy frontend::fromProto(proto::DistributedStrategy top) {
+  if (llvm::Error error = passes::checkSupport(top)) throw Error(llvm::toString(std::move(error)));
+  DistributedStrategy strategy;
+  forEachField(strategy, top, [](pb::Message &message, const char *name, auto &member) {
+    Field(message, name).get(member);
+  });
+  return strategy;
+}
+
 void DistributedStrategy::load_from_prototxt(const std::filesystem::path &file) {
   proto::DistributedStrategy top = frontend::toProto(*this);
   if (llvm::Error error = passes::readStrategy(file, top))
     throw Error(llvm::toString(std::move(error)));
-  forEachField(*this, top, [](pb::Message &message, const char *name, auto &member) {
-    Field(message, name).get(member);
-  });
+  *this = frontend::fromProto(top);
 }
 
 void DistributedStrategy::save_to_prototxt(const std::filesystem::path &file) const {

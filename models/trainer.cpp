@@ -24,17 +24,19 @@ Feed feedOf(const Application &model, const std::vector<Tensor> &batch) {
   return feed;
 }
 
+std::int64_t samplesOf(const Application &model, const Feed &feed) {
+  for (const Variable &input : model.inputs) {
+    const auto given = feed.find(input.name());
+    if (given != feed.end() && !given->second.shape().empty()) return given->second.shape()[0];
+  }
+  return 0;
+}
+
 Executor onGpuIfAny() {
   if (is_server()) return Executor();
   if (get_cuda_device_count() > 0) return Executor(CUDAPlace());
   std::cerr << "warning: there is no GPU, so MultiGPUTrainer uses the CPU\n";
   return Executor();
-}
-
-/// Returns whether this process is a server.
-bool serve() {
-  if (is_server()) run_server();
-  return is_server();
 }
 
 }  // namespace
@@ -48,54 +50,96 @@ Trainer::Trainer(Executor executor, const TrainerOptions &options)
     init_worker();
   }
   if (!options.init_from.empty()) init_from(options.init_from, executor_);
+  if (!options.tensorboard.empty() && is_first_worker())
+    events_ = std::make_shared<SummaryWriter>(options.tensorboard);
 }
 
 MultiGPUTrainer::MultiGPUTrainer(const TrainerOptions &options) : Trainer(onGpuIfAny(), options) {}
 
-float Trainer::step(const Application &model, DataLoader &loader) {
-  const float loss =
-      executor_.run(model.program, feedOf(model, loader.batch(steps_++)), {model.loss})[0].item();
-  if (!std::isfinite(loss) && !loader.samples().empty())
-    throw Error("step " + std::to_string(steps_) + ": the loss is not finite");
-  return loss;
+bool Trainer::serve() {
+  if (is_server() && !std::exchange(has_served_, true)) run_server();
+  return is_server();
+}
+
+Passes Trainer::passes_of(const Application &model, DataLoader &loader, bool resumes) const {
+  return [this, &model, &loader, resumes] {
+    const std::int64_t first = resumes ? steps_ : 0;
+    return [&model, &loader, next = first, first]() mutable -> std::optional<Feed> {
+      if (next == first + loader.steps_per_pass()) return std::nullopt;
+      return feedOf(model, loader.batch(next++));
+    };
+  };
 }
 
 double Trainer::fit(const Application &model, DataLoader &loader, std::int64_t epoch,
                     std::int64_t start_step) {
-  double loss = 0;
-  if (serve()) return loss;
-  const std::int64_t steps = loader.steps_per_pass();
-  const std::int64_t untimed = start_step < steps ? start_step : 0;
-  for (std::int64_t pass = 1; pass <= epoch; ++pass) {
-    Clock::time_point start = Clock::now();
-    loss = 0;
-    for (std::int64_t done = 0; done < steps; ++done) {
-      if (done == untimed) start = Clock::now();
-      loss += step(model, loader) / static_cast<double>(steps);
-    }
-    if (!is_first_worker()) continue;
-    std::cout << "epoch " << pass << ": loss " << loss << ", "
-              << static_cast<double>(steps - untimed) / secondsSince(start) << " steps/s\n"
-              << std::flush;
-  }
-  barrier_worker();
-  return loss;
+  return fit(model, passes_of(model, loader, /*resumes=*/true), epoch, start_step);
 }
 
 double Trainer::quick_benchmark(const Application &model, DataLoader &loader,
+                                std::int64_t start_step, std::int64_t end_step) {
+  return quick_benchmark(model, passes_of(model, loader, /*resumes=*/true), start_step, end_step);
+}
+
+std::map<std::string, double> Trainer::val(const Application &model, DataLoader &loader,
+                                           const std::vector<Variable> &target_list) {
+  return val(model, passes_of(model, loader, /*resumes=*/false), target_list);
+}
+
+float Trainer::step(const Application &model, const Feed &feed) {
+  const float loss = executor_.run(model.program, feed, {model.loss})[0].item();
+  ++steps_;
+  if (!std::isfinite(loss) && samplesOf(model, feed) > 0)
+    throw Error("step " + std::to_string(steps_) + ": the loss is not finite");
+  if (events_) events_->add_scalar("train/loss", loss, steps_);
+  return loss;
+}
+
+double Trainer::fit(const Application &model, const Passes &passes, std::int64_t epoch,
+                    std::int64_t start_step) {
+  double loss = 0;
+  if (serve()) return loss;
+  for (std::int64_t pass = 1; pass <= epoch; ++pass) {
+    Clock::time_point start = Clock::now();
+    double total = 0;
+    std::int64_t done = 0;
+    std::int64_t timed = 0;
+    const auto next = passes();
+    for (std::optional<Feed> feed; (feed = next()); ++done, ++timed) {
+      if (done == start_step) std::tie(start, timed) = std::tuple(Clock::now(), 0);
+      total += step(model, *feed);
+    }
+    if (done == 0 && worker_num() == 1)
+      throw Error("epoch " + std::to_string(pass) + ": the loader has no batch");
+    const double speed = static_cast<double>(timed) / secondsSince(start);
+    barrier_worker();
+    loss = total / static_cast<double>(done);
+    if (events_) events_->add_scalar("train/steps_per_s", speed, steps_);
+    if (!is_first_worker()) continue;
+    std::cout << "epoch " << pass << ": loss " << loss << ", " << speed << " steps/s\n"
+              << std::flush;
+  }
+  return loss;
+}
+
+double Trainer::quick_benchmark(const Application &model, const Passes &passes,
                                 std::int64_t start_step, std::int64_t end_step) {
   if (start_step < 0 || end_step <= start_step)
     throw Error("a benchmark must end after its start_step, which is 0 or more");
   if (serve()) return 0;
   Clock::time_point start;
+  auto next = passes();
   for (std::int64_t done = 0; done < end_step; ++done) {
     if (done == start_step) start = Clock::now();
-    step(model, loader);
+    std::optional<Feed> feed = next();
+    if (!feed) feed = (next = passes())();
+    if (!feed) throw Error("the loader has no batch for step " + std::to_string(done + 1));
+    step(model, *feed);
   }
   return static_cast<double>(end_step - start_step) / secondsSince(start);
 }
 
-std::map<std::string, double> Trainer::val(const Application &model, DataLoader &loader,
+std::map<std::string, double> Trainer::val(const Application &model, const Passes &passes,
                                            const std::vector<Variable> &target_list) {
   if (is_server()) return {};
   const auto meanOf = [&](const std::string &name, const Variable &value) {
@@ -118,13 +162,12 @@ std::map<std::string, double> Trainer::val(const Application &model, DataLoader 
     evaluations.emplace_back(measure.kind, measure.from.size());
   }
   const Program forward = model.program.clone(/*for_test=*/true);
-  for (std::int64_t step = 0; step < loader.steps_per_pass(); ++step) {
-    const std::vector<Tensor> fetched =
-        executor_.run(forward, feedOf(model, loader.batch(step)), fetches);
+  const auto next = passes();
+  while (const std::optional<Feed> feed = next()) {
+    const std::vector<Tensor> fetched = executor_.run(forward, *feed, fetches);
     std::span rest = fetched;
     for (std::size_t index = 0; index < measures.size(); ++index) {
-      evaluations[index].update(rest.first(measures[index].from.size()),
-                                std::ssize(loader.samples()));
+      evaluations[index].update(rest.first(measures[index].from.size()), samplesOf(model, *feed));
       rest = rest.subspan(measures[index].from.size());
     }
   }
@@ -132,7 +175,10 @@ std::map<std::string, double> Trainer::val(const Application &model, DataLoader 
   for (std::size_t index = 0; index < measures.size(); ++index)
     results[measures[index].name] = evaluations[index].eval();
   if (!is_first_worker()) return results;
-  for (const auto &[name, value] : results) std::cout << "val " << name << ": " << value << '\n';
+  for (const auto &[name, value] : results) {
+    std::cout << "val " << name << ": " << value << '\n' << std::flush;
+    if (events_) events_->add_scalar("test/" + name, value, steps_);
+  }
   return results;
 }
 

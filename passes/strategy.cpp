@@ -250,6 +250,8 @@ void addExchangePasses(mlir::OpPassManager &pm, const Strategy &strategy) {
 
 }  // namespace
 
+llvm::Error checkSupport(const Strategy &strategy) { return checkFields(strategy); }
+
 llvm::Error readStrategy(const std::filesystem::path &file, Strategy &strategy) {
   const auto contents = llvm::MemoryBuffer::getFile(file.string());
   if (!contents) return refuse("cannot read {}: {}", file.string(), contents.getError().message());

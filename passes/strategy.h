@@ -15,6 +15,9 @@ namespace fleet::passes {
 /// does not support.
 llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy);
 
+/// The error names a field that Fleet does not support.
+llvm::Error checkSupport(const proto::DistributedStrategy &strategy);
+
 struct JobSize {
   int trainers = 1;
   int servers = 0;

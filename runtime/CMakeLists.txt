@@ -11,6 +11,9 @@ fleet_proto_library(fleet_plan_proto plan/plan.proto)
 fleet_proto_library(fleet_manifest_proto checkpoint/manifest.proto)
 target_link_libraries(fleet_manifest_proto PUBLIC fleet_plan_proto)
 fleet_proto_library(fleet_profile_proto profile/profile.proto)
+fleet_proto_library(fleet_event_proto tensorboard/event.proto)
+fleet_library(fleet_tensorboard SOURCES tensorboard/summary_writer.cpp
+              PUBLIC fleet_base PRIVATE fleet_event_proto)
 fleet_library(fleet_kernel SOURCES cpu/kernel.cpp PRIVATE fleet_base fleet::LLVM ${CMAKE_DL_LIBS})
 
 # These loop over the rows of every step.

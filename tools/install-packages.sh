@@ -12,14 +12,15 @@ packages=(
   libprotobuf-dev protobuf-compiler libgrpc++-dev protobuf-compiler-grpc
   libabsl-dev libcli11-dev libfmt-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
   libcurl4-openssl-dev libarchive-dev libyaml-cpp-dev libssl-dev # For the downloader.
-  libturbojpeg0-dev libpng-dev libpugixml-dev
+  libturbojpeg0-dev libpng-dev libpugixml-dev libonnx-dev
   libgtest-dev libgmock-dev # The default configuration includes the tests.
   dataset-fashion-mnist
 )
 test_packages=(
   llvm-22-tools clang-format-22 clang-tidy-22
   shellcheck python3-venv
-  python3-dev # For torch.compile.
+  python3-dev # For the Python package, and for torch.compile.
+  dpkg-dev file # For the Debian package.
   iproute2 # For the network namespaces that stand for hosts.
   patchelf xz-utils python3-numpy # For the GPU bundle and its clean root.
 )

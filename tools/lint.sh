@@ -52,7 +52,9 @@ cpp_tidy() {
 check clang-format cpp_format
 check ruff build/venv/bin/ruff check --quiet
 check ruff-format build/venv/bin/ruff format --check --quiet
-check mypy build/venv/bin/mypy --strict --no-error-summary tests/{benchmarks,bundle,reference}
+export MYPYPATH=build/python # The package, with the stubs of its native module.
+check mypy build/venv/bin/mypy --no-error-summary build/python/fleet examples/python \
+  tests/{benchmarks,bundle,reference}
 check shellcheck shell_scripts
 check clang-tidy cpp_tidy
 

@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 
 tools/install-packages.sh --test
 tools/make-venv.sh build/venv tests/requirements.txt
-cmake -S . -B build -G Ninja -DFLEET_WERROR=ON
+cmake -S . -B build -G Ninja -DFLEET_WERROR=ON -DFLEET_PYTHON=ON \
+  -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
 cmake --build build --parallel "$(nproc)"
 
 tools/lint.sh

@@ -180,19 +180,21 @@ Variable prior_box(const Variable &input, const Variable &image, const PriorBoxO
       sides[1].push_back(size * std::sqrt(ratio));
     }
     if (options.max_sizes.empty()) continue;
+    const size_t later = options.min_max_aspect_ratios_order ? ratios.size() - 1 : 0;
     for (SmallVector<double> &side : sides)
-      side.push_back(std::sqrt(size * options.max_sizes[index]));
+      side.insert(side.end() - later, std::sqrt(size * options.max_sizes[index]));
   }
 
   const Extents shape = {cells[2], cells[3], std::ssize(sides[0]), 1};
   SmallVector<Value> corners;
   for (const double direction : {-0.5, 0.5}) {
     for (const int64_t axis : {1, 0}) {
-      const Expr centre = (b.toFloats(b.iota(shape, axis)) + options.offset) /
-                          static_cast<double>(cells[2 + axis].constant());
-      corners.push_back(centre +
-                        lookUp(b.iota(shape, 2), sides[axis]) *
-                            (direction / static_cast<double>(pixels[2 + axis].constant())));
+      const auto side = static_cast<double>(pixels[2 + axis].constant());
+      const double steps = options.steps[axis] > 0
+                               ? side / options.steps[axis]
+                               : static_cast<double>(cells[2 + axis].constant());
+      const Expr centre = (b.toFloats(b.iota(shape, axis)) + options.offset) / steps;
+      corners.push_back(centre + lookUp(b.iota(shape, 2), sides[axis]) * (direction / side));
     }
   }
   const Expr boxes = b.concat(corners, 3);
@@ -271,10 +273,17 @@ Variable multiclass_nms(const Variable &boxes, const Variable &scores, const Nms
   const Expr isBackground =
       compare(b.iota(shape, 1), Predicate::Eq, static_cast<double>(options.background_label));
 
+  Expr candidates = b.select(isBackground, gone, all);
+  if (options.nms_top_k >= 0 && options.nms_top_k < shape[2].constant()) {
+    const Extent rows = shape[0] * shape[1];
+    const Expr most = layer.constant(static_cast<double>(options.nms_top_k), rows, DType::Float32);
+    const Expr takesPart = isAmongLargest(b.reshape(all, {rows, shape[2]}), most);
+    candidates = b.select(b.reshape(takesPart, shape), candidates, gone);
+  }
+
   // Taking the best that is left, of any class, gives each class's survivors in the order of all
   // scores.
-  const Builder::Loop loop{.steps = options.keep_top_k,
-                           .initial = {b.select(isBackground, gone, all)}};
+  const Builder::Loop loop{.steps = options.keep_top_k, .initial = {candidates}};
   const ScanValues found = layer.scan(loop, [&](ValueRange carried, ValueRange) {
     const auto [score, label, place] = largestCell(b(carried[0]));
     const Expr box = b.reshape(b.take(corners, column(place)), {shape[0], 4});

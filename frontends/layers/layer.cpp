@@ -65,7 +65,8 @@ Expr Layer::use(const Variable &variable) {
 Expr Layer::use(const Variable &variable, DType dtype) {
   const Expr value = use(variable);
   if (dtypeOf(value) != dtype) {
-    refuse("'{}' must be {}, not {}", variable.name(), to_string(dtype), to_string(dtypeOf(value)));
+    refuse<DTypeError>("'{}' must be {}, not {}", variable.name(), to_string(dtype),
+                       to_string(dtypeOf(value)));
   }
   return value;
 }
@@ -107,6 +108,18 @@ Extents Layer::extents(const Shape &shape) const {
     result.push_back(size == -1 ? Extent(Dim::Batch) : Extent(size));
   }
   return result;
+}
+
+Extents Layer::bounded(Extents shape) const {
+  double elements = 1;
+  for (const Extent &size : shape) {
+    const auto factors = llvm::make_second_range(size.terms());
+    if (size == 0 || *llvm::min_element(factors) < 1)
+      refuse("shape {} has a size below 1", describe(shape));
+    elements *= static_cast<double>(*llvm::max_element(factors));
+  }
+  if (elements > kMostElements) refuse("shape {} has over 2^40 elements", describe(shape));
+  return shape;
 }
 
 int64_t Layer::dim(Value x, int64_t axis) const {

@@ -28,10 +28,10 @@ class Layer {
   /// Such as `fc_0`.
   [[nodiscard]] const std::string &name() const { return name_; }
 
-  template <typename... Args>
+  template <typename Kind = CompileError, typename... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> format, Args &&...args) const {
-    throw CompileError(fmt::format("{}:{}: {}: {}", where_.file_name(), where_.line(), kind_.str(),
-                                   fmt::format(format, std::forward<Args>(args)...)));
+    throw Kind(fmt::format("{}:{}: {}: {}", where_.file_name(), where_.line(), kind_.str(),
+                           fmt::format(format, std::forward<Args>(args)...)));
   }
 
   /// Refuses a variable that this place in this program cannot see.
@@ -48,6 +48,8 @@ class Layer {
   Expr constant(double value, ArrayRef<Extent> shape, DType dtype);
   /// The extents of a shape in which -1 is the batch. Refuses other sizes below 1.
   Extents extents(const Shape &shape) const;
+  /// Refuses a shape that has a size below 1, or too many elements.
+  Extents bounded(Extents shape) const;
   /// A dimension of `x`, given from the start or the end.
   int64_t dim(Value x, int64_t axis) const;
 
@@ -101,10 +103,14 @@ class Layer {
 Expr activate(Layer &layer, Value x, Act act);
 /// The mean over `dims`. Over the batch, it divides by the samples of all trainers.
 Expr meanOver(Builder &b, Value x, ArrayRef<int64_t> dims);
+/// `x` repeated to `shape`, as NumPy would. Their last dimensions must be equal, or 1 in `x`.
+Expr broadcastTo(Builder &b, Value x, ArrayRef<Extent> shape);
 /// `x` with each sample `times` in a row.
 Expr repeatSamples(Builder &b, Value x, int64_t times);
 /// `x` with its first two dimensions swapped.
 Expr swapFirstTwo(Builder &b, Value x);
+/// Pools [batch, length, ...] over the positions at which `mask` [batch, length] is true.
+Expr poolSequences(const Expr &x, const Expr &mask, layers::SequencePool type);
 /// Both are masks.
 inline Expr both(const Expr &x, const Expr &y) { return x.builder().select(x, y, 0.0); }
 inline Expr either(const Expr &x, const Expr &y) { return x.builder().select(x, 1.0, y); }

@@ -47,23 +47,16 @@ void broadcast(Layer &layer, llvm::MutableArrayRef<Value> values, int axis = -1)
     }
   }
   for (auto [value, shape] : llvm::zip_equal(values, shapes)) {
-    if (typeOf(value).getRank() == 0) continue;
-    Extents kept;
-    SmallVector<int64_t> dims;
-    for (size_t own = 0, dim = common.size() - shape.size(); own < shape.size(); ++own, ++dim) {
-      if (shape[own] != common[dim]) continue;
-      kept.push_back(shape[own]);
-      dims.push_back(static_cast<int64_t>(dim));
-    }
-    value = layer.b.expand(layer.b.reshape(value, kept), common, dims);
+    if (typeOf(value).getRank() > 0)
+      value = broadcastTo(layer.b, layer.b.reshape(value, shape), common);
   }
 }
 
 std::array<Value, 2> pairUp(Layer &layer, const Operand &x, const Operand &y, int axis = -1) {
   std::array<Value, 2> values = {valueOf(layer, x, y), valueOf(layer, y, x)};
   if (dtypeOf(values[0]) != dtypeOf(values[1])) {
-    layer.refuse("cannot mix {} and {}; cast one of them", to_string(dtypeOf(values[0])),
-                 to_string(dtypeOf(values[1])));
+    layer.refuse<DTypeError>("cannot mix {} and {}; cast one of them",
+                             to_string(dtypeOf(values[0])), to_string(dtypeOf(values[1])));
   }
   broadcast(layer, values, axis);
   return values;
@@ -77,7 +70,8 @@ Variable binary(StringRef kind, const Operand &x, const Operand &y,
   const DType dtype = dtypeOf(values[0]);
   if (dtype != DType::Float32 &&
       (llvm::is_one_of<Op, DivOp, PowOp>::value || options.act != Act::None)) {
-    layer.refuse("the operands must be float32, not {}; cast them first", to_string(dtype));
+    layer.refuse<DTypeError>("the operands must be float32, not {}; cast them first",
+                             to_string(dtype));
   }
   return layer.finish(activate(layer, layer.infer<Op>(values), options.act));
 }
@@ -90,7 +84,48 @@ Variable comparison(StringRef kind, Predicate predicate, const Operand &x, const
   return layer.finish(layer.infer<CompareOp>(values, attribute));
 }
 
+/// Dimensions before the last two broadcast. Only a `y` that is one matrix goes to a library.
+Expr multiplyStacks(Layer &layer, Expr x, Expr y, const layers::MatmulOptions &options) {
+  Builder &b = layer.b;
+  const auto transposed = [&](const Expr &stack) {
+    SmallVector<int64_t> order = otherDims({}, stack.shape().size());
+    std::swap(order.back(), order[order.size() - 2]);
+    return b.transpose(stack, order);
+  };
+  if (options.transpose_x) x = transposed(x);
+  Extents left = x.shape();
+  Extents right = y.shape();
+  if (options.transpose_y) std::swap(right.back(), right[right.size() - 2]);
+  if (left.back() != right[right.size() - 2])
+    layer.refuse("cannot multiply {} by {}", describe(left), describe(right));
+  if (right.size() == 2) {
+    const Expr rows = b.reshape(x, {product(ArrayRef(left).drop_back()), left.back()});
+    left.back() = right.back();
+    return b.reshape(b.apply<MatmulOp>(rows, y, false, options.transpose_y), left);
+  }
+  left.push_back(1);
+  right.insert(right.end() - 2, 1);
+  const Expr columns = b.reshape(options.transpose_y ? transposed(y) : y, right);
+  std::array<Value, 2> factors = {b.reshape(x, left), columns};
+  broadcast(layer, factors);
+  return b.sum(b(factors[0]) * b(factors[1]), typeOf(factors[0]).getRank() - 2);
+}
+
 }  // namespace
+
+Expr frontend::broadcastTo(Builder &b, Value x, ArrayRef<Extent> shape) {
+  Extents kept;
+  SmallVector<int64_t> dims;
+  int64_t dim = std::ssize(shape) - typeOf(x).getRank();
+  for (const Extent &size : shapeOf(x)) {
+    if (size == shape[dim]) {
+      kept.push_back(size);
+      dims.push_back(dim);
+    }
+    ++dim;
+  }
+  return b.expand(b.reshape(x, kept), shape, dims);
+}
 
 Expr frontend::activate(Layer &layer, Value x, Act act) {
   Builder &b = layer.b;
@@ -230,6 +265,10 @@ Variable cast(const Variable &x, DType dtype, Where where) {
 
 Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &options, Where where) {
   Layer layer("matmul", where);
+  const auto [fewest, most] =
+      std::minmax({layer.use(x).shape().size(), layer.use(y).shape().size()});
+  if (fewest >= 2 && most > 2)
+    return layer.finish(multiplyStacks(layer, layer.floats(x), layer.floats(y), options));
   mlir::NamedAttrList flags;
   if (options.transpose_x) flags.set("transpose_lhs", layer.b.getUnitAttr());
   if (options.transpose_y) flags.set("transpose_rhs", layer.b.getUnitAttr());

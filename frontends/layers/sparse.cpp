@@ -121,26 +121,7 @@ Variable sequence_pool(const Variable &input, SequencePool pool_type, Where wher
     layer.refuse("'{}' must begin with shape {}, but has {}", input.name(), describe(ids.shape()),
                  describe(shape));
 
-  const Expr present = b.convert(compare(ids, Predicate::Ne, kPadding), b.getF32Type());
-  Expr taken = present;
-  if (pool_type == SequencePool::First)
-    taken = b.select(compare(b.iota(ids.shape(), 1), Predicate::Eq, 0), present, 0);
-  if (pool_type == SequencePool::Last)
-    taken = present - b.take(present, b.iota(ids.shape(), 1) + 1);
-  const Expr mask = compare(b.expand(taken, shape, {0, 1}), Predicate::Gt, 0);
-  const auto countLike = [&](const Expr &pooled) {
-    return b.expand(b.sum(present, 1), pooled.shape(), 0);
-  };
-  if (pool_type == SequencePool::Max) {
-    const Expr most =
-        b.reduce(Reduction::Max, b.select(mask, x, std::numeric_limits<float>::lowest()), 1);
-    return layer.finish(b.select(compare(countLike(most), Predicate::Gt, 0), most, 0));
-  }
-  const Expr sum = b.sum(b.select(mask, x, 0), 1);
-  if (pool_type == SequencePool::Average) return layer.finish(sum / maximum(countLike(sum), 1));
-  if (pool_type == SequencePool::Sqrt)
-    return layer.finish(sum / b.sqrt(maximum(countLike(sum), 1)));
-  return layer.finish(sum);
+  return layer.finish(poolSequences(x, compare(ids, Predicate::Ne, kPadding), pool_type));
 }
 
 TdmSamples tdm_sampler(const Variable &items, const std::vector<std::int64_t> &neg_samples_num_list,
@@ -203,3 +184,26 @@ TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_
 }
 
 }  // namespace fleet::layers
+
+fleet::ir::Expr fleet::frontend::poolSequences(const Expr &x, const Expr &mask,
+                                               layers::SequencePool type) {
+  using enum layers::SequencePool;
+  Builder &b = x.builder();
+  const Expr present = b.toFloats(mask);
+  Expr taken = present;
+  if (type == First)
+    taken = b.select(compare(b.iota(mask.shape(), 1), Predicate::Eq, 0), present, 0);
+  if (type == Last) taken = present - b.take(present, b.iota(mask.shape(), 1) + 1);
+  const Expr counts = compare(b.expand(taken, x.shape(), {0, 1}), Predicate::Gt, 0);
+  const auto countLike = [&](const Expr &pooled) {
+    return b.expand(b.sum(present, 1), pooled.shape(), 0);
+  };
+  if (type == Max) {
+    const Expr most =
+        b.reduce(Reduction::Max, b.select(counts, x, std::numeric_limits<float>::lowest()), 1);
+    return b.select(compare(countLike(most), Predicate::Gt, 0), most, 0);
+  }
+  const Expr sum = b.sum(b.select(counts, x, 0), 1);
+  if (type == Average) return sum / maximum(countLike(sum), 1);
+  return type == Sqrt ? sum / b.sqrt(maximum(countLike(sum), 1)) : sum;
+}

@@ -1,8 +1,8 @@
 add_library(frontend_bench STATIC bench.cpp finite_differences.cpp)
 target_link_libraries(frontend_bench PUBLIC fleet::fleet GTest::gmock PRIVATE fleet_internal)
-target_compile_definitions(frontend_bench PRIVATE
-  FLEET_TEST_CACHE="${PROJECT_BINARY_DIR}/kernel-cache"
-  FLEET_TEST_REFERENCE="${PROJECT_SOURCE_DIR}/tests/reference")
+set(folders FLEET_TEST_CACHE="${PROJECT_BINARY_DIR}/kernel-cache"
+            FLEET_TEST_REFERENCE="${PROJECT_SOURCE_DIR}/tests/reference")
+target_compile_definitions(frontend_bench PRIVATE ${folders})
 
 fleet_test(convolution_test SOURCES convolution_test.cpp LIBRARIES frontend_bench)
 fleet_test(frontend_test
@@ -13,6 +13,8 @@ fleet_test(frontend_test
 fleet_test(sequence_layers_test
   SOURCES attention_test.cpp decoding_test.cpp detection_test.cpp scan_test.cpp
   LIBRARIES frontend_bench)
+fleet_test(paddle_test SOURCES paddle_test.cpp LIBRARIES fleet::fleet fleet_paddle_files)
+target_compile_definitions(paddle_test PRIVATE ${folders})
 fleet_test(signals_test SOURCES signals_test.cpp LIBRARIES fleet::fleet)
 fleet_test(tdm_test SOURCES tdm_test.cpp LIBRARIES frontend_bench fleet_models)
 

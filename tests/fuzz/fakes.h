@@ -2,22 +2,13 @@
 
 // What the fuzzers of checkpoints, plans and servers share.
 
-#include <google/protobuf/text_format.h>
-
 #include <deque>
 
 #include "runtime/distributed/cluster.h"
 #include "runtime/fail.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/messages.h"
 
 namespace fleet::fuzz {
-
-template <typename Proto>
-Proto parse(const std::string &text) {
-  Proto proto;
-  require(google::protobuf::TextFormat::ParseFromString(text, &proto), "a fixture can be parsed");
-  return proto;
-}
 
 /// The only process of its kind. Its peers have sent what is in `inbox`, and have finished.
 class FakeCluster final : public runtime::Cluster, private runtime::Group {

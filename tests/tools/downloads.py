@@ -1,11 +1,16 @@
 """What the tests of the downloader share: remote folders, and calls of download_probe.cpp."""
 
+import functools
 import hashlib
 import io
 import random
 import tarfile
+import threading
+from contextlib import contextmanager
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from corpora import noise, write_png
 from harness import BUILD
 
 DOWNLOAD = BUILD / "tests" / "download-probe"
@@ -48,6 +53,30 @@ def publish(archives=ARCHIVES, plain=PLAIN, folder="remote"):
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
         Path(folder, name).write_bytes(data)
     return files
+
+
+@contextmanager
+def serving(folder, yaml):
+    """Serves a folder over HTTP, and writes the settings that name it."""
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=Path(folder).resolve())
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        Path(yaml).write_text(f"bos_path: http://127.0.0.1:{server.server_port}")
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+def publish_photos():
+    """Ten images of two classes."""
+    for number in range(10):
+        write_png(f"photos/class{number % 2}/{number}.png", noise(number, 20, 20))
+    files = Path("photos").glob("*/*")
+    publish(
+        {"photos.tar": tar({str(each.relative_to("photos")): each.read_bytes() for each in files})},
+        {},
+    )
 
 
 def contents(folder="data"):

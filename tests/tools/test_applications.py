@@ -1,14 +1,10 @@
 """FleetX's toolkit: applications, their loaders and trainers."""
 
-import functools
 import re
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
-from corpora import noise, tiny, write_png
-from downloads import publish, tar
+from corpora import tiny
+from downloads import publish_photos, serving
 from harness import ALL_REDUCE, BUILD, TRAIN, launcher, metrics, read, refusal, run, succeed
 
 APPLICATION = BUILD / "tests" / "application-probe"
@@ -42,18 +38,9 @@ def test_a_bad_setting_is_named():
 
 
 def test_the_example_downloads_images_and_trains_resnet50():
-    for number in range(10):
-        write_png(f"photos/class{number % 2}/{number}.png", noise(number, 20, 20))
-    photos = {
-        str(file.relative_to("photos")): file.read_bytes() for file in Path("photos").glob("*/*")
-    }
-    publish({"photos.tar": tar(photos)}, {})
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=Path("remote").resolve())
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        Path("fs.yaml").write_text(f"bos_path: http://127.0.0.1:{server.server_port}")
+    publish_photos()
+    with serving("remote", "fs.yaml"):
         example = [BUILD / "examples" / "resnet50", "--download_config", "fs.yaml"]
         result = run(*launcher(ALL_REDUCE), *example, "--batch_size", 2, no_proxy="*", timeout=600)
-        server.shutdown()
     assert result.returncode == 0, result.stderr
     assert {"val loss", "val accuracy", "val top5"} <= reported(result.stdout).keys()

@@ -76,8 +76,14 @@ void declareFlags(CLI::App &app, Options &options) {
       "  fleetrun --ips 10.0.0.1,10.0.0.2 fleet-train --model mnist    # on each host");
 }
 
-/// What is left after the flags.
-std::vector<std::string> commandOf(const CLI::App &app) {
+/// The Python of the environment that fleetrun is installed in, or else the one on the PATH.
+std::string pythonBeside(const std::filesystem::path &self) {
+  const std::filesystem::path own = self.parent_path() / "python3";
+  return self.has_parent_path() && exists(self.parent_path() / "../pyvenv.cfg") ? own : "python3";
+}
+
+/// What is left after the flags. A script is given to Python, which then does not buffer its log.
+std::vector<std::string> commandOf(const CLI::App &app, const char *self) {
   std::vector<std::string> command = app.remaining();
   if (!command.empty() && command.front() == "--") {
     command.erase(command.begin());
@@ -85,6 +91,11 @@ std::vector<std::string> commandOf(const CLI::App &app) {
     throw CLI::ValidationError("unknown flag " + command.front());
   }
   if (command.empty()) throw CLI::ValidationError("no command to run");
+  if (command[0].ends_with(".py")) {
+    if (!std::filesystem::is_regular_file(command[0]))
+      throw CLI::ValidationError("there is no script " + command[0]);
+    command.insert(command.begin(), {pythonBeside(self), "-u"});
+  }
   return command;
 }
 
@@ -116,7 +127,7 @@ int run(int argc, char **argv) {
   declareFlags(app, options);
   try {
     app.parse(argc, argv);
-    options.command = commandOf(app);
+    options.command = commandOf(app, argv[0]);
     options.layout = layoutOf(app, flags);
   } catch (const CLI::Success &help) {
     return app.exit(help);

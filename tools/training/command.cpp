@@ -162,6 +162,8 @@ void RunFlags::declare(Command &command) {
   command.section("Results");
   command.text("save_dir", saveDir, "Write the model to model.safetensors in this folder");
   command.text("metrics", metrics, "Write each step's loss and a summary, as JSON Lines");
+  command.text("tensorboard", tensorboard,
+               "Write losses, speeds and tests to this folder, for TensorBoard");
   command.text("predictions", predictions, "Write the output for each test sample, as JSON Lines");
   command.integer("skip_batch_num", skipBatchNum, 0, kMostSteps,
                   "Steps left out of timings (default: 5)");

@@ -52,6 +52,7 @@ void Report::begin(std::int64_t done, std::int64_t samples, std::int64_t last) {
   steps_ = stepsBefore_ = done;
   samplesBefore_ = samples;
   progress_.begin(done, last);
+  if (!flags_.tensorboard.empty()) events_.emplace(flags_.tensorboard, done == 0 ? 0 : done + 1);
   if (std::filesystem::is_regular_file(flags_.metrics))
     std::filesystem::resize_file(flags_.metrics, bytesUpTo(flags_.metrics, done));
 }
@@ -60,6 +61,11 @@ void Report::write(const std::string &line) {
   if (metrics_.is_open() && !(metrics_ << line << '\n' << std::flush)) {
     fail("cannot write {}: {}", flags_.metrics, std::strerror(errno));
   }
+}
+
+void Report::plot(const TestResult &test) {
+  if (!events_) return;
+  for (const auto &[name, value] : test) events_->add_scalar("test/" + name, value, steps_);
 }
 
 void Report::beginStep() {
@@ -89,6 +95,10 @@ void Report::flush() {
   passLoss_ += static_cast<double>(loss) * samples;
   passSamples_ += samples;
   write(nlohmann::ordered_json{{"step", steps_}, {"loss", loss}}.dump());
+  if (events_) {
+    events_->add_scalar("train/loss", loss, steps_);
+    events_->add_scalar("train/examples_per_s", samples / secondsOf(time), steps_);
+  }
   progress_.update(steps_, loss);
 }
 
@@ -99,6 +109,7 @@ void Report::endPass(std::int64_t pass, const std::optional<TestResult> &test) {
   passLoss_ = 0;
   passSamples_ = 0;
   test_ = test;
+  if (test) plot(*test);
 }
 
 void Report::addTest(const TestResult &test) {
@@ -106,6 +117,7 @@ void Report::addTest(const TestResult &test) {
   nlohmann::ordered_json line = {{"step", steps_}};
   record(test, line);
   write(line.dump());
+  plot(test);
 }
 
 void Report::finish(std::int64_t collectiveBytes,

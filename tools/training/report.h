@@ -2,13 +2,15 @@
 
 #include <fstream>
 
+#include "fleet/summary_writer.h"
 #include "runtime/executor/session.h"
 #include "tools/training/progress.h"
 #include "tools/training/tester.h"
 
 namespace fleet::training {
 
-/// What the first trainer tells about a run: on standard output, and in the file of --metrics.
+/// What the first trainer tells about a run: on standard output, in the file of --metrics, and to
+/// TensorBoard.
 class Report {
  public:
   /// Throws if that file cannot be written.
@@ -39,10 +41,12 @@ class Report {
   };
 
   void write(const std::string &line);
+  void plot(const TestResult &test);
 
   const RunFlags &flags_;
   Progress progress_;
   std::ofstream metrics_;
+  std::optional<SummaryWriter> events_;
   std::optional<Pending> pending_;
   Clock::time_point begin_;       ///< Of the time that counts toward the next step to be reported.
   std::int64_t stepsBefore_ = 0;  ///< Those of earlier runs.

@@ -16,6 +16,9 @@ struct PriorBoxOptions {
   bool flip = false;                  ///< Each ratio is followed by its inverse.
   bool clip = false;                  ///< To the image.
   double offset = 0.5;                ///< Of a box's centre in its cell.
+  /// The pixels from one cell to the next, down and across. Zero spreads them over the image.
+  std::array<double, 2> steps = {0, 0};
+  bool min_max_aspect_ratios_order = false;  ///< The two squares come before the other ratios.
 };
 /// [height, width, boxes, 4], around the cells of the feature map `input`. For each minimum size
 /// come its ratios, and then a square of the geometric mean of the minimum and the maximum.
@@ -63,6 +66,7 @@ struct NmsOptions {
   double nms_threshold = 0.45;    ///< It overlaps no better one of its class by more.
   std::int64_t keep_top_k = 200;
   std::int64_t background_label = 0;  ///< -1 for none.
+  std::int64_t nms_top_k = -1;  ///< Only so many of each class's best take part. -1 means all.
 };
 /// [batch, keep_top_k, 6] of (label, score, box), best first and padded with -1, from `boxes`
 /// [batch, count, 4] and `scores` [batch, classes, count].

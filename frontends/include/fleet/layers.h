@@ -261,7 +261,8 @@ struct MatmulOptions {
   bool transpose_y = false;
 };
 
-/// The product of two matrices.
+/// The product of two matrices, or of stacks of them, which broadcast. A stack in `y` is several
+/// times slower than one matrix.
 Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &options = {},
                 Where where = Where::current());
 

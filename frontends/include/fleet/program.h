@@ -20,7 +20,25 @@ struct ProgramState;
 class Block;
 
 /// The user's line. Layers record it, and errors and dumps show it.
-using Where = std::source_location;
+class Where {
+ public:
+  Where(std::source_location place = {})
+      : file_(place.file_name()), line_(place.line()), column_(place.column()) {}
+  /// A line of another language. `file` must outlive the call that is given this.
+  Where(const char *file, std::uint32_t line) : file_(file), line_(line) {}
+
+  static Where current(std::source_location place = std::source_location::current()) {
+    return place;
+  }
+
+  [[nodiscard]] const char *file_name() const { return file_; }
+  [[nodiscard]] std::uint32_t line() const { return line_; }
+  [[nodiscard]] std::uint32_t column() const { return column_; }
+
+ private:
+  const char *file_;
+  std::uint32_t line_, column_ = 0;
+};
 
 /// A tensor that a program computes. It has a name and a shape, and a value only when fetched.
 class Variable {

@@ -65,7 +65,7 @@ struct InferenceModel {
   std::vector<Fetch> fetch_targets;
 };
 
-/// Puts the model's variables in the executor's scope. It needs no job.
+/// Puts the model's variables in the executor's scope. It needs no job. The model may be Paddle's.
 ///
 ///   auto [program, feeds, fetches] = load_inference_model("output", executor);
 ///   Tensor scores = executor.run(program, {{feeds[0], images}}, fetches)[0];

@@ -76,8 +76,13 @@ struct TrainConfigs {
 [[nodiscard]] TrainConfigs parse_train_configs(int argc, const char *const *argv);
 
 struct TrainerOptions {
-  std::filesystem::path init_from;  ///< For fleet::init_from().
+  std::filesystem::path init_from;    ///< For fleet::init_from().
+  std::filesystem::path tensorboard;  ///< A folder for the first trainer's losses and measures.
 };
+
+/// Begins a pass over one's own batches. The function that it returns gives the next, and nothing
+/// after the last.
+using Passes = std::function<std::function<std::optional<Feed>()>()>;
 
 /// Making one runs the startup program, so it follows fleet::init() and a distributed `minimize`.
 /// The first trainer prints. On a server, fit() and quick_benchmark() serve until the trainers have
@@ -96,16 +101,30 @@ class Trainer {
   double quick_benchmark(const Application &model, DataLoader &loader, std::int64_t start_step = 20,
                          std::int64_t end_step = 200);
 
+  /// The same for one's own batches, of which the trainers may have different numbers.
+  double fit(const Application &model, const Passes &passes, std::int64_t epoch,
+             std::int64_t start_step = 10);
+  std::map<std::string, double> val(const Application &model, const Passes &passes,
+                                    const std::vector<Variable> &target_list = {});
+  double quick_benchmark(const Application &model, const Passes &passes,
+                         std::int64_t start_step = 20, std::int64_t end_step = 200);
+
   [[nodiscard]] const Executor &executor() const { return executor_; }
 
  protected:
   Trainer(Executor executor, const TrainerOptions &options);
 
  private:
-  float step(const Application &model, DataLoader &loader);
+  /// Returns whether this process is a server.
+  bool serve();
+  /// With `resumes`, each pass has the steps that follow this trainer's last.
+  [[nodiscard]] Passes passes_of(const Application &model, DataLoader &loader, bool resumes) const;
+  float step(const Application &model, const Feed &feed);
 
   Executor executor_;
+  std::shared_ptr<SummaryWriter> events_;
   std::int64_t steps_ = 0;
+  bool has_served_ = false;
 };
 
 struct CPUTrainer : Trainer {

@@ -16,4 +16,10 @@ class CompileError : public Error {
   using Error::Error;
 };
 
+/// A variable of the wrong element type, given to a layer.
+class DTypeError : public CompileError {
+ public:
+  using CompileError::CompileError;
+};
+
 }  // namespace fleet

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "fleet/executor.h"
+
+namespace fleet::io {
+
+/// As fleet::save_inference_model(), but also for a program that is in no job.
+void save_inference_model(const std::filesystem::path &dirname,
+                          const std::vector<Fetch> &feeded_var_names,
+                          const std::vector<Fetch> &target_vars, const Executor &executor,
+                          const Program &main_program = default_main_program());
+
+}  // namespace fleet::io

@@ -1,0 +1,42 @@
+#pragma once
+
+// Models that Paddle has saved for inference. docs/exchange.md lists the files and the ops.
+
+#include <filesystem>
+
+#include "fleet/executor.h"
+
+namespace fleet {
+
+struct PaddleOptions {
+  /// The shapes of one sample, for inputs of which the file leaves sizes open.
+  std::map<std::string, Shape> input_shapes;
+  /// Gives inputs with a LoD this many positions, rather than any number. Sparse embeddings stay
+  /// sparse only then.
+  std::optional<std::int64_t> max_length;
+  /// One file of all the parameters, if it has neither of the usual names.
+  std::filesystem::path params_path;
+};
+
+struct PaddleModel {
+  std::vector<Variable> inputs;
+  std::vector<Variable> outputs;
+  std::map<std::string, Tensor> weights;
+  /// The file of parameters, if it does not exist. The model then has only its program.
+  std::optional<std::filesystem::path> missing_file;
+
+  /// Gives the parameters their saved values, or throws if there is a `missing_file`. Every process
+  /// calls it: a trainer after the startup program, and a server after init_server().
+  void load_weights(const Executor &executor = Executor()) const;
+};
+
+/// Adds a model's layers to the default main program, in training mode and under Paddle's names.
+/// `path` is the program's file, its folder or the prefix of a `.pdmodel`. If it throws, it has
+/// added nothing. To predict only, `load_inference_model` takes such a path too.
+///
+///   PaddleModel model = import_paddle("mobilenet", {.input_shapes = {{"x", {3, 96, 96}}}});
+///   Variable loss = layers::mean(layers::cross_entropy(model.outputs[0], label));
+[[nodiscard]] PaddleModel import_paddle(const std::filesystem::path &path,
+                                        const PaddleOptions &options = {});
+
+}  // namespace fleet

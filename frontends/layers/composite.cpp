@@ -1,0 +1,367 @@
+#include <fmt/ranges.h>
+
+#include "fleet/composite_layers.h"
+#include "frontends/layers/layer.h"
+
+namespace fleet::layers {
+namespace {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+/// The most parts of a split, and the most pixels along a side of a transposed filter.
+constexpr int64_t kMostParts = 4096;
+
+Expr clamped(const Expr &x, double low, double high) { return minimum(maximum(x, low), high); }
+
+/// Its slope at 0 is that of the smooth function, though it is made of two halves.
+Expr softened(const Expr &x) {
+  Builder &b = x.builder();
+  const Expr isPositive = compare(x, Predicate::Gt, 0.0);
+  const Expr tail = b.log(1.0 + b.exp(b.select(isPositive, -x, x)));
+  return b.select(isPositive, x, 0.0) + tail;
+}
+
+Expr floatsLike(Layer &layer, const Variable &variable, const Expr &other) {
+  const Expr value = layer.floats(variable);
+  if (value.shape() != other.shape())
+    layer.refuse("'{}' must be {}, not {}", variable.name(), describe(other.shape()),
+                 describe(value.shape()));
+  return value;
+}
+
+int64_t staticSize(Layer &layer, const Expr &x, int64_t dim) {
+  if (!x.shape()[dim].isStatic())
+    layer.refuse("dimension {} of {} is the batch or a length", dim, describe(x.shape()));
+  return x.shape()[dim].constant();
+}
+
+/// Negative numbers cut positions off.
+Expr padded(Layer &layer, Expr x, int64_t dim, int64_t before, int64_t after, double value = 0) {
+  if (before == 0 && after == 0) return x;
+  const int64_t size = staticSize(layer, x, dim);
+  const auto [least, most] = std::minmax(before, after);
+  const int64_t begin = -std::clamp(before, -size, int64_t{0});
+  const int64_t end = size + std::clamp(after, -size, int64_t{0});
+  if (begin >= end || most > kLongest)
+    layer.refuse("cannot pad {} positions with {} and {}", size, before, after);
+  if (least < 0) x = layer.b.slice(x, dim, begin, end);
+  SmallVector<Value> parts = {x};
+  Extents shape = x.shape();
+  for (const auto &[place, count] : {std::pair(1, after), std::pair(0, before)}) {
+    shape[dim] = count;
+    if (count > 0)
+      parts.insert(parts.begin() + place, layer.constant(value, layer.bounded(shape), dtypeOf(x)));
+  }
+  return layer.b.concat(parts, dim);
+}
+
+/// [from, to]: the share of each old pixel in each new one.
+Expr resampling(Builder &b, int64_t from, int64_t to, const ResizeOptions &options) {
+  const int64_t ends = options.align_corners ? 1 : 0;
+  const auto old = static_cast<double>(from - ends);
+  const auto now = static_cast<double>(std::max<int64_t>(to - ends, 1));
+  const Expr source = b.iota({from, to}, 0);
+  const Expr target = b.iota({from, to}, 1);
+  if (!options.bilinear) {
+    const Expr beyond = target * (2 * old) + now * static_cast<double>(ends) - source * (2 * now);
+    return b.toFloats(
+        both(compare(beyond, Predicate::Ge, 0.0), compare(beyond, Predicate::Lt, 2 * now)));
+  }
+  const double shift = options.half_pixel && !options.align_corners ? 0.5 : 0;
+  const Expr place = (b.toFloats(target) + shift) * (old / now) - shift;
+  const Expr distance = clamped(place, 0, static_cast<double>(from - 1)) - b.toFloats(source);
+  return maximum(1.0 - maximum(distance, -distance), 0.0);
+}
+
+Expr reversed(Builder &b, const Expr &x, int64_t dim) {
+  SmallVector<Value> parts;
+  for (int64_t end = x.shape()[dim].constant(); end > 0; --end)
+    parts.push_back(b.slice(x, dim, end - 1, end));
+  return b.concat(parts, dim);
+}
+
+}  // namespace
+
+Variable named(const Variable &x, const std::string &name, Where where) {
+  Layer layer("named", where);
+  if (name.empty()) layer.refuse("a name cannot be empty");
+  return layer.finish(layer.use(x), name);
+}
+
+Variable scale(const Variable &x, double scale, double bias, Where where) {
+  Layer layer("scale", where);
+  Expr y = layer.use(x);
+  if (dtypeOf(y) == DType::Bool) layer.refuse<DTypeError>("'{}' must hold numbers", x.name());
+  if (scale != 1) y = y * layer.constant(scale, {}, dtypeOf(y));
+  return layer.finish(bias == 0 ? y : y + layer.constant(bias, {}, dtypeOf(y)));
+}
+
+Variable clip(const Variable &x, double min, double max, Where where) {
+  Layer layer("clip", where);
+  if (!std::islessequal(min, max)) layer.refuse("cannot clip to [{}, {}]", min, max);
+  return layer.finish(clamped(layer.floats(x), min, max));
+}
+
+Variable hard_sigmoid(const Variable &x, double slope, double offset, Where where) {
+  Layer layer("hard_sigmoid", where);
+  return layer.finish(clamped(layer.floats(x) * slope + offset, 0, 1));
+}
+
+Variable hard_swish(const Variable &x, double threshold, double scale, double offset, Where where) {
+  Layer layer("hard_swish", where);
+  const Expr value = layer.floats(x);
+  return layer.finish(value * clamped(value + offset, 0, threshold) * (1 / scale));
+}
+
+Variable swish(const Variable &x, double beta, Where where) {
+  Layer layer("swish", where);
+  const Expr value = layer.floats(x);
+  return layer.finish(value * layer.b.sigmoid(value * beta));
+}
+
+Variable softplus(const Variable &x, Where where) {
+  Layer layer("softplus", where);
+  return layer.finish(softened(layer.floats(x)));
+}
+
+Variable elu(const Variable &x, double alpha, Where where) {
+  Layer layer("elu", where);
+  const Expr value = layer.floats(x);
+  const Expr below = (layer.b.exp(minimum(value, 0.0)) - 1.0) * alpha;
+  return layer.finish(layer.b.select(compare(value, Predicate::Gt, 0.0), value, below));
+}
+
+Variable sigmoid_cross_entropy_with_logits(const Variable &x, const Variable &label, Where where) {
+  Layer layer("sigmoid_cross_entropy_with_logits", where);
+  const Expr logits = layer.floats(x);
+  const Expr wanted = logits * floatsLike(layer, label, logits);
+  return layer.finish(softened(logits) - wanted);
+}
+
+Variable log_loss(const Variable &input, const Variable &label, double epsilon, Where where) {
+  Layer layer("log_loss", where);
+  const Expr p = layer.floats(input);
+  const Expr y = floatsLike(layer, label, p);
+  const Expr ofOnes = y * layer.b.log(p + epsilon);
+  const Expr ofZeros = layer.b.log(1.0 - p + epsilon);
+  return layer.finish((y - 1.0) * ofZeros - ofOnes);
+}
+
+Variable squeeze(const Variable &x, const std::vector<int> &axes, Where where) {
+  Layer layer("squeeze", where);
+  const Expr value = layer.use(x);
+  const auto dims = llvm::map_to_vector(axes, [&](int axis) { return layer.dim(value, axis); });
+  Extents shape;
+  for (const auto [dim, size] : llvm::enumerate(value.shape())) {
+    if (size != 1 || !(dims.empty() || llvm::is_contained(dims, static_cast<int64_t>(dim))))
+      shape.push_back(size);
+  }
+  return layer.finish(layer.b.reshape(value, shape));
+}
+
+Variable flatten(const Variable &x, int start_axis, int stop_axis, Where where) {
+  Layer layer("flatten", where);
+  const Expr value = layer.use(x);
+  const int64_t first = layer.dim(value, start_axis);
+  const int64_t last = layer.dim(value, stop_axis);
+  if (first > last) layer.refuse("axis {} comes after axis {}", start_axis, stop_axis);
+  const Extents old = value.shape();
+  Extents shape(old.begin(), old.begin() + first);
+  shape.push_back(product(ArrayRef(old).slice(first, last + 1 - first)));
+  shape.append(old.begin() + last + 1, old.end());
+  return layer.finish(layer.b.reshape(value, shape));
+}
+
+std::vector<Variable> split(const Variable &x, const Shape &sections, int axis, Where where) {
+  Layer layer("split", where);
+  const Expr value = layer.use(x);
+  const int64_t dim = layer.dim(value, axis);
+  const int64_t size = staticSize(layer, value, dim);
+  int64_t rest = size;
+  for (const int64_t section : sections) rest -= std::clamp<int64_t>(section, 0, size + 1);
+  const auto open = llvm::count(sections, -1);
+  if (llvm::count_if(sections, [](int64_t section) { return section < 1; }) > open || open > 1 ||
+      (open == 1 ? rest < 1 : rest != 0)) {
+    layer.refuse("cannot cut {} positions into {}", size, sections);
+  }
+  std::vector<Variable> parts;
+  int64_t end = 0;
+  for (const int64_t section : sections) {
+    const int64_t begin = std::exchange(end, end + (section == -1 ? rest : section));
+    parts.push_back(layer.lend(layer.b.slice(value, dim, begin, end)));
+  }
+  layer.commit();
+  return parts;
+}
+
+std::vector<Variable> chunk(const Variable &x, std::int64_t chunks, int axis, Where where) {
+  Layer layer("chunk", where);
+  const Expr value = layer.use(x);
+  const int64_t size = staticSize(layer, value, layer.dim(value, axis));
+  if (chunks < 1 || chunks > kMostParts || size % chunks != 0)
+    layer.refuse("cannot cut {} positions into {} equal parts", size, chunks);
+  std::vector<Variable> parts = split(x, Shape(chunks, size / chunks), axis, where);
+  layer.commit();
+  return parts;
+}
+
+Variable stack(const std::vector<Variable> &inputs, int axis, Where where) {
+  Layer layer("stack", where);
+  std::vector<Variable> parts;
+  parts.reserve(inputs.size());
+  for (const Variable &input : inputs) parts.push_back(unsqueeze(input, axis, where));
+  return layer.finish(layer.use(concat(parts, axis, where)));
+}
+
+Variable tile(const Variable &x, const Shape &repeat_times, Where where) {
+  Layer layer("tile", where);
+  const Expr value = layer.use(x);
+  Extents shape = value.shape();
+  Shape times = repeat_times;
+  while (shape.size() < times.size()) shape.insert(shape.begin(), 1);
+  times.insert(times.begin(), shape.size() - times.size(), 1);
+  Extents apart;
+  Extents repeated;
+  for (const auto [size, count] : llvm::zip_equal(shape, times)) {
+    apart.append({1, size});
+    repeated.append({count, size});
+  }
+  layer.bounded(repeated);
+  for (auto [size, count] : llvm::zip_equal(shape, times)) size = size * count;
+  const Expr copies = broadcastTo(layer.b, layer.b.reshape(value, apart), repeated);
+  return layer.finish(layer.b.reshape(copies, shape));
+}
+
+Variable pad(const Variable &x, const Shape &paddings, double value, Where where) {
+  Layer layer("pad", where);
+  Expr y = layer.use(x);
+  if (paddings.size() != 2 * y.shape().size())
+    layer.refuse("shape {} needs two paddings for each dimension, not {}", describe(y.shape()),
+                 paddings);
+  for (int64_t dim = 0; dim < std::ssize(paddings) / 2; ++dim)
+    y = padded(layer, y, dim, paddings[2 * dim], paddings[2 * dim + 1], value);
+  return layer.finish(y);
+}
+
+Variable one_hot(const Variable &ids, std::int64_t depth, Where where) {
+  Layer layer("one_hot", where);
+  const Expr value = layer.use(ids, DType::Int64);
+  Extents shape = value.shape();
+  shape.push_back(depth);
+  return layer.finish(layer.b.toFloats(layer.b.oneHot(value, layer.bounded(shape))));
+}
+
+Variable along(const Variable &x, int axis, const std::function<Variable(const Variable &)> &layer,
+               Where where) {
+  Layer own("along", where);
+  const Expr value = own.use(x);
+  SmallVector<int64_t> order = otherDims({}, value.shape().size());
+  std::swap(order[own.dim(value, axis)], order[own.dim(value, -1)]);
+  const Expr result =
+      own.use(layer(llvm::is_sorted(order) ? x : own.lend(own.b.transpose(value, order))));
+  if (result.shape().size() != order.size())
+    own.refuse("the layer must keep the number of dimensions");
+  if (!llvm::is_sorted(order)) return own.finish(own.b.transpose(result, order));
+  own.commit();
+  return Access::variable(Access::state(default_main_program()).graph,
+                          ir::findName(result).getLabel().str());
+}
+
+Variable argmax(const Variable &x, int axis, Where where) {
+  Layer layer("argmax", where);
+  const Expr value = layer.floats(x);
+  const int64_t dim = layer.dim(value, axis);
+  SmallVector<int64_t> order = otherDims(dim, value.shape().size());
+  order.push_back(dim);
+  return layer.finish(largest(layer.b.transpose(value, order)).positions);
+}
+
+Variable l2_normalize(const Variable &x, int axis, double epsilon, Where where) {
+  Layer layer("l2_normalize", where);
+  Builder &b = layer.b;
+  const Expr value = layer.floats(x);
+  const int64_t dim = layer.dim(value, axis);
+  return layer.finish(value /
+                      b.spread(b.sqrt(b.sum(value * value, dim) + epsilon), value.shape(), dim));
+}
+
+Variable cos_sim(const Variable &x, const Variable &y, Where where) {
+  Layer layer("cos_sim", where);
+  Builder &b = layer.b;
+  const Expr left = layer.use(x, DType::Float32, 2, "a matrix");
+  const Expr right = floatsLike(layer, y, left);
+  const Expr shared = b.sum(left * right, 1);
+  const Expr norm = b.sqrt(b.sum(left * left, 1));
+  const Expr norms = norm * b.sqrt(b.sum(right * right, 1));
+  return layer.finish(b.reshape(shared / norms, {left.shape()[0], 1}));
+}
+
+Variable resize(const Variable &input, Size2d size, const ResizeOptions &options, Where where) {
+  Layer layer("resize", where);
+  Builder &b = layer.b;
+  Expr x = layer.use(input, DType::Float32, 4, "[batch, channels, height, width]");
+  for (const int64_t to : {size.width, size.height}) {
+    const int64_t from = staticSize(layer, x, 3);
+    layer.bounded({from, to});
+    Extents shape = x.shape();
+    const Expr rows = b.reshape(x, {product(ArrayRef(shape).drop_back()), from});
+    shape.back() = to;
+    layer.bounded(shape);
+    const bool repeats = !options.bilinear && !options.align_corners && to % from == 0;
+    const Expr wide = repeats
+                          ? b.spread(rows, {rows.shape()[0], from, to / from}, 2)
+                          : b.apply<MatmulOp>(rows, resampling(b, from, to, options), false, false);
+    x = b.transpose(b.reshape(wide, shape), {0, 1, 3, 2});
+  }
+  return layer.finish(x);
+}
+
+Variable conv2d_transpose(const Variable &input, std::int64_t num_filters, Size2d filter_size,
+                          const Conv2dOptions &options, Where where) {
+  Layer layer("conv2d_transpose", where);
+  Builder &b = layer.b;
+  Expr x = layer.use(input, DType::Float32, 4, "[batch, channels, height, width]");
+  const int64_t channels = staticSize(layer, x, 1);
+  const int64_t groups = options.groups;
+  if (groups < 1 || channels % groups != 0 || num_filters % groups != 0)
+    layer.refuse("{} groups do not divide {} channels and {} filters", groups, channels,
+                 num_filters);
+  const auto [height, width] = filter_size;
+  const Expr given =
+      layer.parameter(options.param_attr, "w", {channels, num_filters / groups, height, width},
+                      initializer::Xavier());
+  const Expr grouped =
+      b.reshape(given, {groups, channels / groups, num_filters / groups, height, width});
+  Expr filter = b.reshape(b.transpose(grouped, {0, 2, 1, 3, 4}),
+                          {num_filters, channels / groups, height, width});
+
+  // It is a convolution, with the filter turned round, of the input with zeros between its pixels.
+  for (const auto &[dim, side] : {std::pair(2, &Size2d::height), std::pair(3, &Size2d::width)}) {
+    const auto numbers = {filter_size.*side, options.stride.*side, options.dilation.*side};
+    if (std::min(numbers) < 1 || std::max(numbers) > kMostParts || options.padding.*side < 0 ||
+        options.padding.*side > kMostParts)
+      layer.refuse("sizes, strides and dilations are from 1 to {}, and paddings from 0",
+                   kMostParts);
+    filter = reversed(b, filter, dim);
+    Extents shape = x.shape();
+    Extents apart = shape;
+    apart.insert(apart.begin() + dim + 1, 1);
+    const int64_t gap = options.stride.*side - 1;
+    shape[dim] = shape[dim] * (gap + 1);
+    x = b.reshape(padded(layer, b.reshape(x, apart), dim + 1, 0, gap), shape);
+    const int64_t margin = (filter_size.*side - 1) * options.dilation.*side - options.padding.*side;
+    x = padded(layer, x, dim, margin, margin - gap);
+  }
+  const auto pair = [&](Size2d both) { return b.getDenseI64ArrayAttr({both.height, both.width}); };
+  const mlir::NamedAttribute window(
+      "window", WindowAttr::get(b.getContext(), pair(filter_size), pair(1), pair(0),
+                                pair(options.dilation), false, false, groups));
+  Expr y = b(layer.infer<Conv2dOp>({x, filter}, window));
+  if (options.bias_attr)
+    y = y +
+        b.expand(layer.parameter(*options.bias_attr, "b", {num_filters}, initializer::Constant()),
+                 y.shape(), 1);
+  return layer.finish(activate(layer, y, options.act));
+}
+
+}  // namespace fleet::layers

@@ -1,0 +1,334 @@
+// Each op of a forward pass as nodes of ONNX's opset 17.
+
+#include "frontends/onnx/writer.h"
+
+namespace fleet::frontend {
+namespace {
+
+using Names = OnnxWriter::Names;
+using Settings = OnnxWriter::Settings;
+
+/// The ops that are one node with the same operands. ONNX's broadcasting covers those of rank 0.
+const std::map<StringRef, std::string> kAlike = {{"add", "Add"},
+                                                 {"sub", "Sub"},
+                                                 {"mul", "Mul"},
+                                                 {"div", "Div"},
+                                                 {"pow", "Pow"},
+                                                 {"max", "Max"},
+                                                 {"min", "Min"},
+                                                 {"exp", "Exp"},
+                                                 {"log", "Log"},
+                                                 {"sqrt", "Sqrt"},
+                                                 {"tanh", "Tanh"},
+                                                 {"erf", "Erf"},
+                                                 {"cos", "Cos"},
+                                                 {"floor", "Floor"},
+                                                 {"sign", "Sign"},
+                                                 {"relu", "Relu"},
+                                                 {"sigmoid", "Sigmoid"},
+                                                 {"softmax", "Softmax"},
+                                                 {"log_softmax", "LogSoftmax"},
+                                                 {"recall", "Identity"}};
+
+Shape listOf(ArrayRef<int64_t> values) { return {values.begin(), values.end()}; }
+
+class OpWriter {
+ public:
+  explicit OpWriter(OnnxWriter &writer) : w_(writer) {}
+
+  void writeAll(Block &block) {
+    for (Operation &op : block) {
+      if (isa<FeedOp, ReadOp, NameOp, YieldOp>(op)) continue;
+      const std::string first =
+          llvm::TypeSwitch<Operation *, std::string>(&op)
+              .Case<AttentionOp, AvgPoolOp, BatchNormOp, CastOp, CheckIndicesOp, CompareOp,
+                    ConcatOp, ConstantOp, Conv2dOp, ExpandOp, ExtentOp, GatherOp, IfOp, IotaOp,
+                    LayerNormOp, MatmulOp, MaxPoolOp, ReduceOp, ReshapeOp, ScanOp, SelectOp,
+                    SliceOp, TakeOp, TransposeOp>([&](auto own) { return write(own); })
+              .Default([&](Operation *other) { return writeAlike(other); });
+      if (op.getNumResults() > 0) w_[op.getResult(0)] = first;
+    }
+  }
+
+  std::set<std::string> unknown;
+
+ private:
+  Names namesOf(ValueRange values) {
+    Names names;
+    for (const Value value : values) names.push_back(w_[value]);
+    return names;
+  }
+
+  std::string like(Operation *op, const std::string &type, Settings settings = {}) {
+    return w_.node(type, namesOf(op->getOperands()), std::move(settings));
+  }
+
+  std::string writeAlike(Operation *op) {
+    const auto alike = kAlike.find(op->getName().stripDialect());
+    if (alike != kAlike.end()) return like(op, alike->second);
+    unknown.insert(op->getName().getStringRef().str());
+    return {};
+  }
+
+  std::string expanded(const std::string &x, ArrayRef<Extent> shape) {
+    return shape.empty() ? x : w_.node("Expand", {x, w_.sizes(shape)});
+  }
+
+  std::string converted(const std::string &x, DType dtype) {
+    return w_.node("Cast", {x}, {{"to", int64_t{onnxTypeOf(dtype)}}});
+  }
+
+  std::string index(int64_t value) { return w_.scalar(static_cast<double>(value), DType::Int64); }
+
+  /// ONNX Runtime selects no booleans.
+  std::string select(const std::string &condition, const std::string &x, const std::string &y,
+                     DType dtype) {
+    if (dtype != DType::Bool) return w_.node("Where", {condition, x, y});
+    return w_.node(
+        "Or", {w_.node("And", {condition, x}), w_.node("And", {w_.node("Not", {condition}), y})});
+  }
+
+  /// What `pick` gives for the indices, and zeros for those that are not below `limit`.
+  std::string picked(Value result, Value indices, const std::string &given, const Extent &limit,
+                     llvm::function_ref<std::string(const std::string &)> pick) {
+    const std::string inside =
+        w_.node("Min", {w_.node("Max", {given, index(0)}), w_.size(limit + -1)});
+    const std::string isInside =
+        w_.align(w_.node("Equal", {inside, given}), otherDims({}, typeOf(indices).getRank()),
+                 typeOf(result).getRank());
+    return select(isInside, pick(inside), w_.scalar(0, dtypeOf(result)), dtypeOf(result));
+  }
+
+  static Settings windowOf(WindowAttr window, Value input, Value output) {
+    Shape pads = listOf(window.getPadding());
+    for (const unsigned axis : {0, 1}) {
+      const int64_t reach = (typeOf(output).getDimSize(2 + axis) - 1) * window.getStrides()[axis] +
+                            window.getSize()[axis];
+      const int64_t beyond = reach - pads[axis] - typeOf(input).getDimSize(2 + axis);
+      pads.push_back(window.getCeil() ? std::max(pads[axis], beyond) : pads[axis]);
+    }
+    return {{"kernel_shape", listOf(window.getSize())},
+            {"strides", listOf(window.getStrides())},
+            {"pads", pads}};
+  }
+
+  std::string write(ConstantOp op) {
+    return expanded(w_.scalar(op.getValue(), dtypeOf(op.getType())), shapeOf(op));
+  }
+  std::string write(ExtentOp op) {
+    return converted(w_.size(Extent::of(op.getExtent())), dtypeOf(op.getType()));
+  }
+  std::string write(CastOp op) { return converted(w_[op.getInput()], dtypeOf(op.getType())); }
+  std::string write(ReshapeOp op) { return w_.reshape(w_[op.getInput()], shapeOf(op)); }
+  std::string write(TransposeOp op) {
+    return like(op, "Transpose", {{"perm", listOf(op.getOrder())}});
+  }
+  std::string write(ConcatOp op) {
+    return like(op, "Concat", {{"axis", op.getDimAttr().getInt()}});
+  }
+
+  std::string write(IotaOp op) {
+    const int64_t dim = op.getDimAttr().getInt();
+    const Extents shape = shapeOf(op);
+    return expanded(w_.align(w_.count(shape[dim]), dim, shape.size()), shape);
+  }
+
+  std::string write(ExpandOp op) {
+    const std::string aligned = w_.align(w_[op.getInput()], op.getDims(), op.getType().getRank());
+    // Arithmetic broadcasts by itself, if its other operand has the whole shape.
+    const auto broadcasts = [&](Operation *user) {
+      return isa<AddOp, SubOp, MulOp, DivOp>(user) &&
+             llvm::any_of(user->getOperands(), [&](Value other) {
+               return other.getType() == op.getType() && !other.getDefiningOp<ExpandOp>();
+             });
+    };
+    return llvm::all_of(op->getUsers(), broadcasts) ? aligned : expanded(aligned, shapeOf(op));
+  }
+
+  std::string write(SliceOp op) {
+    return w_.node("Slice", {w_[op.getInput()], w_.integers({op.getBeginAttr().getInt()}),
+                             w_.integers({op.getEndAttr().getInt()}),
+                             w_.integers({op.getDimAttr().getInt()})});
+  }
+
+  std::string write(ReduceOp op) {
+    const Shape axes = listOf(op.getDims());
+    if (op.getKind() == Reduction::Max)
+      return like(op, "ReduceMax", {{"axes", axes}, {"keepdims", int64_t{0}}});
+    return w_.node("ReduceSum", {w_[op.getInput()], w_.integers(axes)}, {{"keepdims", int64_t{0}}});
+  }
+
+  std::string write(MatmulOp op) {
+    return like(
+        op, "Gemm",
+        {{"transA", int64_t{op.getTransposeLhs()}}, {"transB", int64_t{op.getTransposeRhs()}}});
+  }
+
+  std::string write(CompareOp op) {
+    constexpr std::array kTypes = {"Equal",       "Equal",   "Less",
+                                   "LessOrEqual", "Greater", "GreaterOrEqual"};
+    const std::string holds = like(op, kTypes.at(static_cast<size_t>(op.getPredicate())));
+    return op.getPredicate() == Predicate::Ne ? w_.node("Not", {holds}) : holds;
+  }
+
+  std::string write(SelectOp op) {
+    return select(w_[op.getCondition()], w_[op.getLhs()], w_[op.getRhs()], dtypeOf(op.getType()));
+  }
+
+  std::string write(CheckIndicesOp op) {
+    const std::string &given = w_[op.getInput()];
+    const int64_t ignored = op.getIgnore() ? op.getIgnoreAttr().getInt() : -1;
+    return ignored == -1
+               ? given
+               : w_.node("Where", {w_.node("Equal", {given, index(ignored)}), index(-1), given});
+  }
+
+  /// The rows of a table whose ids come and go are found through the list of those.
+  std::string write(GatherOp op) {
+    std::string rows = w_[op.getRows()];
+    int64_t count = typeOf(op.getTable()).getDimSize(0);
+    Operation *read = op.getTable().getDefiningOp();
+    if (const auto ids =
+            read ? read->getAttrOfType<mlir::DenseI64ArrayAttr>(kOnnxIdsAttr) : nullptr) {
+      count = ids.size();
+      rows =
+          w_.node("LabelEncoder", {rows},
+                  {{"keys_int64s", listOf(ids)}, {"values_int64s", listOf(otherDims({}, count))}});
+    }
+    return picked(op, op.getRows(), rows, count, [&](const std::string &inside) {
+      return w_.node("Gather", {w_[op.getTable()], inside});
+    });
+  }
+
+  std::string write(TakeOp op) {
+    return picked(op, op.getPositions(), w_[op.getPositions()], shapeOf(op.getInput())[1],
+                  [&](const std::string &inside) {
+                    return w_.node("GatherND", {w_[op.getInput()], w_.align(inside, {0, 1}, 3)},
+                                   {{"batch_dims", int64_t{1}}});
+                  });
+  }
+
+  std::string write(Conv2dOp op) {
+    Settings settings = windowOf(op.getWindow(), op.getInput(), op);
+    settings.emplace_back("dilations", listOf(op.getWindow().getDilations()));
+    settings.emplace_back("group", op.getWindow().getGroups());
+    return like(op, "Conv", settings);
+  }
+
+  std::string write(MaxPoolOp op) {
+    return like(op, "MaxPool", windowOf(op.getWindow(), op.getInput(), op.getOutput()));
+  }
+
+  std::string write(AvgPoolOp op) {
+    Settings settings = windowOf(op.getWindow(), op.getInput(), op);
+    if (!op.getInclusive()) return like(op, "AveragePool", settings);
+    // The padding counts, but not what a last window hangs over it.
+    const int64_t rows = op.getWindow().getPadding()[0];
+    const int64_t columns = op.getWindow().getPadding()[1];
+    auto &pads = std::get<Shape>(settings.back().second);
+    pads = {0, 0, pads[2] - rows, pads[3] - columns};
+    const std::string margins = w_.integers({0, 0, rows, columns, 0, 0, rows, columns});
+    return w_.node("AveragePool", {w_.node("Pad", {w_[op.getInput()], margins})}, settings);
+  }
+
+  std::string write(BatchNormOp op) {
+    return like(op, "BatchNormalization", {{"epsilon", static_cast<float>(op.getEpsilon())}});
+  }
+
+  std::string write(LayerNormOp op) {
+    return like(op, "LayerNormalization", {{"epsilon", static_cast<float>(op.getEpsilon())}});
+  }
+
+  std::string write(AttentionOp op) {
+    const int64_t heads = op.getHeadsAttr().getInt();
+    const int64_t width = typeOf(op.getQueries()).getDimSize(2) / heads;
+    const auto byHead = [&](Value x, const Shape &order) {
+      return w_.node("Transpose", {w_.node("Reshape", {w_[x], w_.integers({0, 0, heads, width})})},
+                     {{"perm", order}});
+    };
+    const auto number = [&](double value) { return w_.scalar(value, DType::Float32); };
+    std::string isSeen = w_.align(w_[op.getMask()], {0, 3}, 4);
+    if (op.getCausal()) {
+      const std::string own = w_.align(w_.count(shapeOf(op.getQueries())[1]), 0, 2);
+      isSeen = w_.node("And",
+                       {isSeen, w_.node("LessOrEqual", {w_.count(shapeOf(op.getKeys())[1]), own})});
+    }
+    const std::string products = w_.node(
+        "MatMul", {byHead(op.getQueries(), {0, 2, 1, 3}), byHead(op.getKeys(), {0, 2, 3, 1})});
+    const std::string scores = w_.node("Mul", {products, number(1 / std::sqrt(width))});
+    const std::string shares =
+        w_.node("Softmax",
+                {w_.node("Where", {isSeen, scores, number(std::numeric_limits<float>::lowest())})});
+    const std::string mixed = w_.node("MatMul", {w_.node("Where", {isSeen, shares, number(0)}),
+                                                 byHead(op.getValues(), {0, 2, 1, 3})});
+    return w_.node("Reshape", {w_.node("Transpose", {mixed}, {{"perm", Shape{0, 2, 1, 3}}}),
+                               w_.integers({0, 0, heads * width})});
+  }
+
+  void writeBody(Block &body) {
+    writeAll(body);
+    for (const Value result : body.back().getOperands()) w_.addOutput(w_.newName(), result);
+  }
+
+  Names nameResults(Operation *op) {
+    for (const Value result : op->getResults()) w_[result] = w_.newName();
+    return namesOf(op->getResults());
+  }
+
+  std::string write(IfOp op) {
+    const auto branch = [&](mlir::Region &region) {
+      return w_.nested({}, [&] { writeBody(region.front()); });
+    };
+    return w_.node(
+        "If", {w_[op.getCondition()]},
+        {{"then_branch", branch(op.getThenRegion())}, {"else_branch", branch(op.getElseRegion())}},
+        nameResults(op));
+  }
+
+  std::string write(ScanOp op) {
+    if (op.getSums() > 0) return writeAlike(op);
+    const Extent steps = Extent::of(op.getSteps());
+    mlir::Builder b(op.getContext());
+    const std::string step = w_.newName();
+    const Value goesOn = op.getBody()->addArgument(tensorType({}, b.getI1Type()), op.getLoc());
+    std::vector<std::pair<std::string, Type>> inputs = {
+        {step, tensorType({}, b.getI64Type())}, {w_[goesOn] = w_.newName(), goesOn.getType()}};
+    for (const Value carried : op.getCarriedArguments())
+      inputs.emplace_back(w_[carried] = w_.newName(), carried.getType());
+    const onnx::GraphProto body = w_.nested(inputs, [&] {
+      const std::string position =
+          op.getReverse() ? w_.node("Sub", {w_.size(steps + -1), step}) : step;
+      for (const auto [slice, sequence] : llvm::zip(op.getSliceArguments(), op.getSequences()))
+        w_[slice] = w_.node("Gather", {w_[sequence], position});
+      w_.addOutput(w_.newName(), goesOn);
+      writeBody(*op.getBody());
+    });
+    Names operands = {w_.size(steps), w_.scalar(1, DType::Bool)};
+    llvm::append_range(operands, namesOf(op.getInitial()));
+    w_.node("Loop", operands, {{"body", body}}, nameResults(op));
+    for (const Value stacked : op.getReverse() ? op.getGathered().stacked : SmallVector<Value>()) {
+      const std::string back = w_.integers({-1});
+      w_[stacked] =
+          w_.node("Slice", {w_[stacked], back, w_.integers({std::numeric_limits<int64_t>::min()}),
+                            w_.integers({0}), back});
+    }
+    return w_[op.getResult(0)];
+  }
+
+  OnnxWriter &w_;
+};
+
+}  // namespace
+
+std::set<std::string> writeOps(OnnxWriter &writer, Block &block) {
+  OpWriter ops(writer);
+  ops.writeAll(block);
+  return ops.unknown;
+}
+
+bool isWrittenWhole(Operation *op) {
+  return !isa<Composite>(op) || isa<BatchNormOp, ConcatOp, LayerNormOp>(op) ||
+         kAlike.contains(op->getName().stripDialect());
+}
+
+}  // namespace fleet::frontend

@@ -1,0 +1,288 @@
+// Convolutions, pooling, norms, resizing and detection.
+
+#include "fleet/detection_layers.h"
+#include "frontends/paddle/node.h"
+
+namespace fleet::paddle {
+namespace {
+
+using layers::Size2d;
+
+bool isChannelsLast(const Node &n) {
+  return n.text("data_format") == "NHWC" || n.text("data_layout") == "NHWC";
+}
+
+/// The input as [batch, channels, height, width], of which only the batch may be dynamic.
+Variable imagesOf(Node &n, StringRef slot) {
+  const Variable x = n.in(slot);
+  const Shape shape = x.shape();
+  if (shape.size() != 4 || llvm::is_contained(llvm::drop_begin(shape), -1))
+    n.refuse("it needs images, not {}", to_string(shape));
+  return isChannelsLast(n) ? layers::transpose(x, {0, 3, 1, 2}, n.where) : x;
+}
+
+void outImages(Node &n, const Variable &y, StringRef slot = "Out") {
+  n.out(isChannelsLast(n) ? layers::transpose(y, {0, 2, 3, 1}, n.where) : y, slot);
+}
+
+Size2d pairOf(const Node &n, StringRef name) {
+  const Shape given = n.constants(name, {});
+  if (given.empty()) return 1;
+  if (given.size() != 2 || std::min(given[0], given[1]) < 1)
+    n.refuse("'{}' cannot be {}", name.str(), to_string(given));
+  return {given[0], given[1]};
+}
+
+/// The top, bottom, left and right.
+Shape marginsOf(const Node &n, const Variable &x, Size2d window) {
+  const std::string rule = n.text("padding_algorithm");
+  Shape given = n.constants("paddings", {});
+  if (rule == "VALID") return Shape(4);
+  if (rule == "SAME") {
+    const auto total = [](int64_t size, int64_t reach, int64_t stride) {
+      return std::max<int64_t>((size - 1) / stride * stride + reach - size, 0);
+    };
+    const Size2d stride = pairOf(n, "strides");
+    const int64_t rows = total(x.shape()[2], window.height, stride.height);
+    const int64_t columns = total(x.shape()[3], window.width, stride.width);
+    return {rows / 2, rows - rows / 2, columns / 2, columns - columns / 2};
+  }
+  if (given.size() == 2) return {given[0], given[0], given[1], given[1]};
+  if (given.size() != 4) n.refuse("its paddings cannot be {}", to_string(given));
+  return given;
+}
+
+bool isEven(const Shape &margins) { return margins[0] == margins[1] && margins[2] == margins[3]; }
+
+/// Returns the padding that is left for the window, which is alike at both ends.
+Size2d padUnevenly(const Node &n, Variable &x, Shape margins, double value) {
+  if (isEven(margins)) return {margins[0], margins[2]};
+  margins.insert(margins.begin(), 4, 0);
+  x = layers::pad(x, margins, value, n.where);
+  return 0;
+}
+
+void convertConvolution(Node &n) {
+  n.forbid({"Bias", "ResidualData"});
+  Variable x = imagesOf(n, "Input");
+  const auto [shape, attr] = n.parameter("Filter", 4);
+  n.layer.extents(shape);
+  const bool isSame = n.text("padding_algorithm") == "SAME";
+  layers::Conv2dOptions options{.stride = pairOf(n, "strides"),
+                                .dilation = isSame ? 1 : pairOf(n, "dilations"),
+                                .param_attr = attr,
+                                .bias_attr = std::nullopt,
+                                .groups = n.axis("groups", 1)};
+  const Size2d size(shape[2], shape[3]);
+  const Shape margins = marginsOf(n, x, size);
+  if (!n.op.type().ends_with("transpose")) {
+    options.padding = padUnevenly(n, x, margins, 0);
+    return outImages(n, layers::conv2d(x, shape[0], size, options, n.where), "Output");
+  }
+  if (isSame || !n.integers("output_size").empty())
+    n.refuse("it needs explicit paddings, and no output_size");
+  Shape more = n.constants("output_padding", {});
+  more.resize(2);
+  n.layer.bounded({shape[1], options.groups});
+  const Variable whole =
+      layers::conv2d_transpose(x, shape[1] * options.groups, size, options, n.where);
+  const Shape cuts = {
+      0, 0, 0, 0, -margins[0], more[0] - margins[1], -margins[2], more[1] - margins[3]};
+  outImages(n, layers::pad(whole, cuts, 0, n.where), "Output");
+}
+
+void convertPooling(Node &n) {
+  Variable x = imagesOf(n, "X");
+  const bool isMax = n.text("pooling_type") == "max";
+  layers::Pool2dOptions options{.pool_type = isMax ? layers::PoolType::Max : layers::PoolType::Avg,
+                                .global_pooling = n.flag("global_pooling")};
+  const auto pooled = [&](const Variable &input) {
+    return layers::pool2d(input, options, n.where);
+  };
+  if (options.global_pooling) return outImages(n, pooled(x));
+  const Size2d size = pairOf(n, "ksize");
+  if (n.flag("adaptive")) {
+    const Shape shape = x.shape();
+    if (shape[2] % size.height != 0 || shape[3] % size.width != 0)
+      n.refuse("{} by {} cells do not divide images of {}", size.height, size.width,
+               to_string(shape));
+    options.pool_size = options.pool_stride = {shape[2] / size.height, shape[3] / size.width};
+    options.global_pooling = size.height == 1 && size.width == 1;
+    return outImages(n, pooled(x));
+  }
+  options.pool_size = size;
+  options.pool_stride = pairOf(n, "strides");
+  options.ceil_mode = n.flag("ceil_mode");
+  options.exclusive = n.flag("exclusive", true);
+  const Shape margins = marginsOf(n, x, size);
+  const Shape one = {1, 1, x.shape()[2], x.shape()[3]};
+  options.pool_padding =
+      padUnevenly(n, x, margins, isMax ? std::numeric_limits<float>::lowest() : 0);
+  if (isEven(margins) || isMax || !options.exclusive) return outImages(n, pooled(x));
+  Variable inside = layers::fill_constant(one, 1, DType::Float32, n.where);
+  padUnevenly(n, inside, margins, 0);
+  const Operand sums(pooled(x), n.where);
+  outImages(n, sums / pooled(inside));
+}
+
+void convertBatchNorm(Node &n) {
+  const bool moves = isChannelsLast(n) && n.in().shape().size() > 2;
+  const int last = static_cast<int>(n.in().shape().size()) - 1;
+  const auto moved = [&](const Variable &x, int from, int to) {
+    std::vector<int> order;
+    for (const int64_t dim : otherDims(from, last + 1)) order.push_back(static_cast<int>(dim));
+    order.insert(order.begin() + to, from);
+    return layers::transpose(x, order, n.where);
+  };
+  const Variable y =
+      layers::batch_norm(moves ? moved(n.in(), last, 1) : n.in(),
+                         {.momentum = n.number("momentum", 0.9),
+                          .epsilon = n.number("epsilon", 1e-5),
+                          .param_attr = n.parameter("Scale", 1).second,
+                          .bias_attr = n.parameter("Bias", 1).second,
+                          .moving_mean_name = n.parameter("Mean", 1).second.name,
+                          .moving_variance_name = n.parameter("Variance", 1).second.name},
+                         n.where);
+  n.out(moves ? moved(y, 1, last) : y, "Y");
+}
+
+/// Standardizes each run of `run` elements. Scale and bias apply to the dimensions `dims`.
+Variable normalized(Node &n, const Expr &x, const Extent &run, ArrayRef<int64_t> dims) {
+  if (!run.isStatic()) n.refuse("cannot normalize {} elements", run.str());
+  const Standardized standard(n.b, n.reshaped(x, {-1, run}), n.number("epsilon", 1e-5));
+  Expr y = n.b.reshape(standard.rows, x.shape());
+  const auto spread = [&](StringRef slot) {
+    const Extents own(llvm::map_range(dims, [&](int64_t dim) { return x.shape()[dim]; }));
+    return n.b.expand(n.reshaped(n.floats(slot), own), x.shape(), dims);
+  };
+  if (n.has("Scale")) y = y * spread("Scale");
+  return n.layer.lend(n.has("Bias") ? y + spread("Bias") : y);
+}
+
+void convertLayerNorm(Node &n) {
+  const Expr x = n.floats();
+  const Extents shape = x.shape();
+  const int64_t first = n.layer.dim(x, n.axis("begin_norm_axis", 1));
+  const auto dims = llvm::to_vector(llvm::seq<int64_t>(first, std::ssize(shape)));
+  n.out(normalized(n, x, product(ArrayRef(shape).drop_front(first)), dims), "Y");
+}
+
+void convertGroupNorm(Node &n) {
+  const Variable x = imagesOf(n, "X");
+  const Shape shape = x.shape();
+  const int64_t groups = n.integer("groups", shape[1]);
+  if (groups < 1 || shape[1] % groups != 0)
+    n.refuse("{} groups do not divide {} channels", groups, shape[1]);
+  outImages(n, normalized(n, n.layer.floats(x), shape[1] / groups * shape[2] * shape[3], 1), "Y");
+}
+
+void convertResize(Node &n) {
+  n.forbid({"Scale"});
+  const Variable x = imagesOf(n, "X");
+  Shape size = n.constants("size", {"SizeTensor", "OutSize"});
+  std::vector<double> scales = n.numbers("scale");
+  if (scales.empty()) scales = {n.number("scale", 0)};
+  if (size.empty() && scales[0] > 0) {
+    for (const double side : {scales[0] * x.shape()[2], scales.back() * x.shape()[3]}) {
+      // Paddle 2 steps by the scale itself, which is then not the ratio of the sizes.
+      if (!std::isless(std::abs(side), kLongest) ||
+          (side != std::floor(side) && n.op.type().ends_with("v2")))
+        n.refuse("its scale gives {} pixels, and Fleet needs a whole number", side);
+      size.push_back(static_cast<int64_t>(side));
+    }
+  }
+  if (size.size() != 2) size = {n.axis("out_h", 0), n.axis("out_w", 0)};
+  outImages(n, layers::resize(x, {size[0], size[1]},
+                              {.bilinear = n.op.type().starts_with("bilinear"),
+                               .align_corners = n.flag("align_corners", true),
+                               .half_pixel = n.integer("align_mode", 1) == 0},
+                              n.where));
+}
+
+void convertImagePadding(Node &n) {
+  const bool isVolume = n.op.type() == "pad3d";
+  const Shape given = n.constants("paddings", {"Paddings"});
+  if (n.text("mode", "constant") != "constant" || given.size() != (isVolume ? 6 : 4))
+    n.refuse("only padding of each side with a constant is supported");
+  Shape all = isVolume ? Shape{given[4], given[5], given[2], given[3], given[0], given[1]} : given;
+  all.insert(n.text("data_format").ends_with("C") ? all.end() : all.begin(), 2, 0);
+  all.insert(all.begin(), 2, 0);
+  n.out(layers::pad(n.in(), all, n.number(isVolume ? "value" : "pad_value", 0), n.where));
+}
+
+void convertPriorBox(Node &n) {
+  const Variable boxes =
+      layers::prior_box(imagesOf(n, "Input"), imagesOf(n, "Image"),
+                        {.min_sizes = n.numbers("min_sizes"),
+                         .max_sizes = n.numbers("max_sizes"),
+                         .aspect_ratios = n.numbers("aspect_ratios"),
+                         .flip = n.flag("flip", true),
+                         .clip = n.flag("clip", true),
+                         .offset = n.number("offset", 0.5),
+                         .steps = {n.number("step_h", 0), n.number("step_w", 0)},
+                         .min_max_aspect_ratios_order = n.flag("min_max_aspect_ratios_order")},
+                        n.where);
+  Shape shape = boxes.shape();
+  shape.back() = 1;
+  std::vector<Variable> variances;
+  for (const double variance : n.numbers("variances"))
+    variances.push_back(layers::fill_constant(shape, variance, DType::Float32, n.where));
+  n.out(boxes, "Boxes");
+  n.out(layers::concat(variances, -1, n.where), "Variances");
+}
+
+void convertBoxCoder(Node &n) {
+  if (n.text("code_type") != "decode_center_size" || !n.flag("box_normalized", true) ||
+      n.axis("axis", 0) != 0)
+    n.refuse("only decoding of normalized boxes along axis 0 is supported");
+  layers::BoxVariances variances = {1, 1, 1, 1};
+  if (const std::vector<double> given = n.numbers("variance"); given.size() == variances.size())
+    llvm::copy(given, variances.begin());
+  const Variable offsets =
+      n.has("PriorBoxVar") ? n.operand("TargetBox") * n.in("PriorBoxVar") : n.in("TargetBox");
+  n.out(layers::box_coder(n.in("PriorBox"), offsets, layers::BoxCode::Decode, variances, n.where),
+        "OutputBox");
+}
+
+void convertNms(Node &n) {
+  if (!n.flag("normalized", true) || n.number("nms_eta", 1) != 1)
+    n.refuse("only normalized boxes and an nms_eta of 1 are supported");
+  const Variable found = layers::multiclass_nms(n.in("BBoxes"), n.in("Scores"),
+                                                {.score_threshold = n.number("score_threshold", 0),
+                                                 .nms_threshold = n.number("nms_threshold", 0.3),
+                                                 .keep_top_k = n.integer("keep_top_k", 0),
+                                                 .background_label = n.axis("background_label", 0),
+                                                 .nms_top_k = n.integer("nms_top_k", -1)},
+                                                n.where);
+  n.out(found);
+  const Expr labels = n.b.slice(n.layer.use(found), 2, 0, 1);
+  n.out(n.b.toIndices(n.b.sum(n.b.toFloats(compare(labels, Predicate::Ge, 0.0)), {1, 2})),
+        "NmsRoisNum");
+}
+
+}  // namespace
+
+void addImages(Converters &converters) {
+  for (const char *type :
+       {"conv2d", "depthwise_conv2d", "conv2d_transpose", "depthwise_conv2d_transpose"})
+    converters[type] = convertConvolution;
+  for (const char *type :
+       {"nearest_interp", "nearest_interp_v2", "bilinear_interp", "bilinear_interp_v2"})
+    converters[type] = convertResize;
+  converters["pool2d"] = convertPooling;
+  converters["batch_norm"] = converters["sync_batch_norm"] = convertBatchNorm;
+  converters["layer_norm"] = convertLayerNorm;
+  converters["group_norm"] = converters["instance_norm"] = convertGroupNorm;
+  converters["pad2d"] = converters["pad3d"] = convertImagePadding;
+  converters["prior_box"] = convertPriorBox;
+  converters["box_coder"] = convertBoxCoder;
+  converters["multiclass_nms"] = converters["multiclass_nms2"] = converters["multiclass_nms3"] =
+      convertNms;
+  converters["shuffle_channel"] = [](Node &n) {
+    const Expr x = n.layer.use(imagesOf(n, "X"));
+    const Expr groups = n.reshaped(x, {0, n.axis("group", 1), -1, x.shape()[2] * x.shape()[3]});
+    n.out(n.b.reshape(n.b.transpose(groups, {0, 2, 1, 3}), x.shape()));
+  };
+}
+
+}  // namespace fleet::paddle

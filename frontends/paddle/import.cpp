@@ -1,0 +1,275 @@
+// A whole model: its inputs, its ops in order, its names and its weights.
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "fleet/safetensors.h"
+#include "frontends/member.h"
+#include "frontends/paddle/node.h"
+#include "llvm/Support/FileUtilities.h"
+#include "runtime/executor/model_file.h"
+#include "runtime/fail.h"
+
+namespace fleet {
+namespace paddle {
+namespace {
+
+constexpr int64_t kUsualSide = 224;
+
+/// Makes the inputs, in the order of their columns.
+class Inputs {
+ public:
+  explicit Inputs(size_t sequences) : sharesLength_(sequences > kLengths.size()) {}
+
+  void add(Node &n) {
+    const std::string name = n.output("Out");
+    const auto declared = n.whole.declared.find(name);
+    if (declared == n.whole.declared.end() || name.empty()) n.refuse("'{}' is not declared", name);
+    const auto &type = declared->second->type().lod_tensor();
+    const std::optional<DType> dtype = dtypeOfNumber(type.tensor().data_type());
+    Shape shape = declaredShape(*declared->second);
+    if (!dtype || shape.empty() || type.lod_level() > 1)
+      n.refuse(
+          "'{}' needs a first dimension, a type that Fleet has, and a LoD of at most one level",
+          name);
+    const bool hasLod = type.lod_level() > 0;
+    settleShape(n, name, shape, hasLod);
+    if (hasLod) return addSequences(n, name, Shape(shape.begin() + 1, shape.end()), *dtype);
+
+    // An open second size is the length of a text, which all such inputs have in common.
+    const bool hasLength = shape.size() > 1 && shape[1] == -1;
+    Extents extents = n.layer.extents(shape);
+    if (hasLength) extents[1] = Dim::Length0;
+    n.out(feed(n, name, extents, *dtype, /*ragged=*/false));
+  }
+
+ private:
+  static void settleShape(const Node &n, const std::string &name, Shape &shape, bool hasLod) {
+    const auto &stated = n.whole.options.input_shapes;
+    if (const auto given = stated.find(name); given != stated.end()) {
+      const auto fits = [](int64_t own, int64_t other) {
+        return other > 0 && (own == -1 || own == other);
+      };
+      if (!std::ranges::equal(llvm::drop_begin(shape), given->second, fits))
+        n.refuse("a sample of '{}', which is {}, cannot be {}", name, to_string(shape),
+                 to_string(given->second));
+      llvm::copy(given->second, shape.begin() + 1);
+    }
+    if (shape.size() == 4 && llvm::count(llvm::drop_begin(shape), -1) > 0) {
+      std::replace(shape.begin() + 1, shape.end(), int64_t{-1}, kUsualSide);
+      fmt::print(stderr,
+                 "warning: the model leaves sizes of '{}' open, and with no input shape it is {}\n",
+                 name, to_string(shape));
+    }
+    if (llvm::is_contained(llvm::drop_begin(shape, std::min<size_t>(hasLod ? 1 : 2, shape.size())),
+                           -1))
+      n.refuse("'{}' is {}; give its input shape", name, to_string(shape));
+  }
+
+  static Variable feed(Node &n, const std::string &name, const Extents &shape, DType dtype,
+                       bool ragged) {
+    const Type type = tensorType(n.layer.bounded(shape), elementType(n.b.getContext(), dtype));
+    return n.whole.model.inputs.emplace_back(
+        n.layer.finish(n.b.apply<FeedOp>(type, name, ragged), name));
+  }
+
+  void addSequences(Node &n, const std::string &name, const Shape &sample, DType dtype) {
+    const std::optional<int64_t> most = n.whole.options.max_length;
+    const Extents places = {Dim::Batch,
+                            most ? Extent(*most) : kLengths[sharesLength_ ? 0 : lengths_++]};
+    Extents shape = places;
+    shape.append(n.layer.extents(sample));
+    const bool isIds = dtype == DType::Int64 && sample == Shape{1};
+    const Expr x = n.layer.use(feed(n, name, isIds ? places : shape, dtype, isIds));
+    const auto isWithinLengths = [&] {
+      const Expr lengths =
+          n.layer.use(feed(n, name + "@LENGTHS", {Dim::Batch}, DType::Int64, false));
+      return compare(n.b.iota(places, 1), Predicate::Lt, n.b.spread(lengths, places, 1));
+    };
+    const Variable mask = n.layer.lend(isIds ? compare(x, Predicate::Ne, -1.0) : isWithinLengths());
+    n.outSequences(n.layer.lend(n.b.reshape(x, shape)), mask);
+  }
+
+  bool sharesLength_;
+  size_t lengths_ = 0;
+};
+
+const Converters &converters() {
+  static const Converters kAll = [] {
+    Converters all;
+    for (const auto add : {addArithmetic, addImages, addSequences, addShapes}) add(all);
+    return all;
+  }();
+  return kAll;
+}
+
+class Importer {
+ public:
+  Importer(const std::filesystem::path &file, const PaddleOptions &options)
+      : block_(readProgram(file)), whole_{file.string(), options}, where_(whole_.file.c_str(), 0) {
+    requireKnownOps();
+    for (const auto &[name, shape] : options.input_shapes) {
+      const auto feedsIt = [&, &name = name](const OpDesc &op) {
+        return op.type() == "feed" && !op.outputs().empty() &&
+               llvm::is_contained(op.outputs(0).arguments(), name);
+      };
+      if (llvm::none_of(block_.ops(), feedsIt)) fail("{} has no input '{}'", whole_.file, name);
+    }
+    for (const VarDesc &var : block_.vars()) whole_.declared[var.name()] = &var;
+    const auto combined = options.params_path.empty() ? combinedFileOf(file) : options.params_path;
+    if (combined && options.params_path.empty() && !std::filesystem::exists(*combined)) {
+      if (llvm::any_of(block_.vars(), isParameter)) whole_.model.missing_file = combined;
+    } else {
+      whole_.model.weights = readParameters(block_, file, combined);
+    }
+  }
+
+  PaddleModel run() {
+    Layer all("import_paddle", where_);
+    for (const VarDesc &var : block_.vars()) {
+      if (isParameter(var) && all.graph().source().lookupSymbol(var.name()) != nullptr)
+        fail("{}: the program already has a variable '{}'", whole_.file, var.name());
+    }
+    Operation *before = all.graph().block->empty() ? nullptr : &all.graph().block->back();
+    const auto isSequence = [&](int number) {
+      const auto var =
+          whole_.declared.find(Node(whole_, block_.ops(number), number + 1).output("Out"));
+      return var != whole_.declared.end() && var->second->type().lod_tensor().lod_level() > 0;
+    };
+    const std::vector<int> feeds = byColumn("feed");
+    Inputs inputs(llvm::count_if(feeds, isSequence));
+    for (const int number : feeds) convert(number, [&](Node &n) { inputs.add(n); });
+    for (int number = 0; number < block_.ops_size(); ++number) {
+      const auto converter = converters().find(block_.ops(number).type());
+      if (converter != converters().end()) convert(number, converter->second);
+    }
+    for (const int number : byColumn("fetch")) convert(number, [&](Node &n) { addOutput(n); });
+    rename(all, before);
+    settleWeights(all.graph().source());
+    all.commit();
+    return std::move(whole_.model);
+  }
+
+ private:
+  void requireKnownOps() const {
+    std::set<std::string> unknown;
+    for (const OpDesc &op : block_.ops()) {
+      if (op.type() != "feed" && op.type() != "fetch" && !converters().contains(op.type()))
+        unknown.insert(op.type());
+    }
+    if (!unknown.empty())
+      throw CompileError(fmt::format("{} has ops that Fleet cannot import: {}", whole_.file,
+                                     fmt::join(unknown, ", ")));
+  }
+
+  std::vector<int> byColumn(StringRef type) {
+    std::multimap<int64_t, int> numbers;
+    for (int number = 0; number < block_.ops_size(); ++number) {
+      if (block_.ops(number).type() == type)
+        numbers.emplace(Node(whole_, block_.ops(number), number + 1).integer("col", 0), number);
+    }
+    const auto ordered = llvm::make_second_range(numbers);
+    return {ordered.begin(), ordered.end()};
+  }
+
+  void convert(int number, const Converter &converter) {
+    Node node(whole_, block_.ops(number), number + 1);
+    converter(node);
+    node.layer.commit();
+  }
+
+  /// Sequences come out as [batch, length, ...], with zeros for the padding.
+  void addOutput(Node &n) {
+    Expr result = n.value();
+    const std::string name = n.inputs("X")[0];
+    if (whole_.known[name].mask) {
+      const auto [x, mask] = n.sequences();
+      result = n.layer.use(x);
+      result = n.b.select(n.b.expand(n.layer.use(mask), result.shape(), {0, 1}), result, 0.0);
+    }
+    outputs_.emplace_back(name, result);
+  }
+
+  /// Puts Paddle's names in the place of those that the layers have made up.
+  void rename(Layer &all, Operation *before) {
+    std::map<std::string, Value> values;
+    for (const auto &[name, known] : whole_.known) {
+      if (known.variable && !known.mask && !known.sizes && !name.empty() &&
+          !all.graph().source().lookupSymbol(name))
+        values[name] = all.use(*known.variable);
+    }
+    ir::Block &body = *all.graph().block;
+    body.walk(before ? std::next(before->getIterator()) : body.begin(), body.end(),
+              [&](NameOp name) {
+                auto feed = name.getValue().getDefiningOp<FeedOp>();
+                if (feed && feed.getLabel() == name.getLabel()) return;
+                all.graph().removeName(name);
+                name.erase();
+              });
+    const auto give = [&](const std::string &name, Value value) {
+      return Layer("named", where_).finish(value, all.graph().findName(name) ? "" : name);
+    };
+    for (const auto &[name, value] : outputs_) whole_.model.outputs.push_back(give(name, value));
+    for (const auto &[name, value] : values) {
+      if (!all.graph().findName(name)) give(name, value);
+    }
+  }
+
+  /// Drops the weights that no op has used.
+  void settleWeights(ModuleOp program) {
+    std::map<std::string, Tensor> used;
+    for (VarOp var : program.getOps<VarOp>()) {
+      auto weight = whole_.model.weights.extract(var.getName().str());
+      if (!weight) continue;
+      const Tensor &saved = weight.mapped();
+      if (!llvm::equal(saved.shape(), var.getType().getShape()) ||
+          saved.dtype() != dtypeOf(var.getType())) {
+        fail("{}: '{}' is {} {}, but its op needs {}", whole_.file, weight.key(),
+             to_string(saved.dtype()), to_string(saved.shape()), describe(shapeOf(var.getType())));
+      }
+      used.insert(std::move(weight));
+    }
+    whole_.model.weights = std::move(used);
+  }
+
+  BlockDesc block_;
+  Import whole_;
+  Where where_;
+  std::vector<std::pair<std::string, Value>> outputs_;
+};
+
+}  // namespace
+}  // namespace paddle
+
+PaddleModel import_paddle(const std::filesystem::path &path, const PaddleOptions &options) {
+  const std::optional<std::filesystem::path> file = paddle::findProgram(path);
+  if (!file)
+    fail("there is no model of Paddle's at {}: no __model__ and no .pdmodel", path.string());
+  paddle::Importer importer(*file, options);
+  return importer.run();
+}
+
+void PaddleModel::load_weights(const Executor &executor) const {
+  if (missing_file)
+    fail("the model's parameters are missing: there is no file {}", missing_file->string());
+  if (weights.empty()) return;
+  // Servers take their blocks and rows from a file, as for any other model.
+  llvm::SmallString<128> path;
+  if (const std::error_code error =
+          llvm::sys::fs::createTemporaryFile("fleet-paddle", "safetensors", path))
+    fail("cannot make a temporary file: {}", error.message());
+  const llvm::FileRemover remover(path);
+  const std::string file(path);
+  save_safetensors(file, weights);
+  const std::shared_ptr<frontend::Member> &member = frontend::Access::graph(outputs.at(0))->member;
+  if (member && member->role().is_server()) {
+    return runtime::loadBlocks(file, global_scope(), member->session().job(),
+                               member->role().server_index(),
+                               /*pretrained=*/true);
+  }
+  const auto names = llvm::to_vector_of<std::string>(llvm::make_first_range(weights));
+  runtime::loadPretrained(file, frontend::Access::engine(executor)->scope(), names);
+}
+
+}  // namespace fleet

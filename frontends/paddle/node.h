@@ -1,0 +1,119 @@
+#pragma once
+
+// One of Paddle's ops while it becomes layers.
+
+#include "fleet/composite_layers.h"
+#include "fleet/paddle.h"
+#include "frontends/layers/layer.h"
+#include "frontends/paddle/model_files.h"
+
+namespace fleet::paddle {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+/// A few integers that follow from the shapes alone, as Paddle 2 passes them between ops.
+struct Sizes {
+  Extents values;
+  bool isScalar = false;
+};
+
+/// What one of Paddle's names stands for.
+struct Known {
+  std::optional<Variable> variable;  ///< Made when first needed, for a parameter or for `sizes`.
+  std::optional<Sizes> sizes;
+  /// For a tensor with a LoD: bool [batch, length]. It has a row for each of those positions.
+  std::optional<Variable> mask;
+};
+
+/// What the ops of one model share.
+struct Import {
+  std::string file;
+  const PaddleOptions &options;
+  std::map<std::string, const VarDesc *> declared;
+  std::map<std::string, Known> known;
+  PaddleModel model;
+};
+
+/// Every call refuses, with the op's number as its line, what does not fit.
+class Node {
+ public:
+  Node(Import &whole, const OpDesc &op, int number);
+
+  template <typename... Args>
+  [[noreturn]] void refuse(fmt::format_string<Args...> format, Args &&...args) const {
+    layer.refuse(format, std::forward<Args>(args)...);
+  }
+
+  //===-- Attributes: each has a fallback, since older programs lack the later ones ---------===//
+
+  [[nodiscard]] const OpDesc::Attribute &attribute(StringRef name) const;
+  [[nodiscard]] int64_t integer(StringRef name, int64_t fallback) const;
+  [[nodiscard]] int axis(StringRef name = "axis", int fallback = -1) const;
+  [[nodiscard]] bool flag(StringRef name, bool fallback = false) const {
+    return integer(name, fallback) != 0;
+  }
+  [[nodiscard]] double number(StringRef name, double fallback) const;
+  [[nodiscard]] std::string text(StringRef name, StringRef fallback = "") const;
+  [[nodiscard]] Shape integers(StringRef name) const;
+  [[nodiscard]] std::vector<int> axes(StringRef name) const;
+  [[nodiscard]] std::vector<double> numbers(StringRef name) const;
+  /// -1 is the fallback.
+  [[nodiscard]] DType dtype(StringRef name, DType fallback) const;
+  /// The integers in the first of `slots` that has any, or else in the attribute.
+  [[nodiscard]] Extents extents(StringRef name, ArrayRef<StringRef> slots) const;
+  /// The same, none of which may depend on the batch.
+  [[nodiscard]] Shape constants(StringRef name, ArrayRef<StringRef> slots) const;
+  /// Refuses inputs that would change what the op means.
+  void forbid(ArrayRef<StringRef> slots) const;
+
+  //===-- Inputs and outputs ----------------------------------------------------------------===//
+
+  [[nodiscard]] std::vector<std::string> inputs(StringRef slot) const;
+  [[nodiscard]] bool has(StringRef slot) const { return !inputs(slot).empty(); }
+  /// Null unless that input is known from the shapes.
+  [[nodiscard]] std::optional<Sizes> sizes(StringRef slot = "X", size_t index = 0) const;
+  Variable in(StringRef slot = "X", size_t index = 0);
+  std::vector<Variable> all(StringRef slot = "X");
+  Expr value(StringRef slot = "X") { return layer.use(in(slot)); }
+  Expr floats(StringRef slot = "X") { return layer.floats(in(slot)); }
+  Operand operand(StringRef slot) { return {in(slot), where}; }
+  /// An input that must be a parameter with `rank` dimensions, for a layer to make: its shape, and
+  /// its name.
+  [[nodiscard]] std::pair<Shape, ParamAttr> parameter(StringRef slot, size_t rank) const;
+  /// An input with a LoD, as [batch, length, features], and its mask.
+  std::pair<Variable, Variable> sequences(StringRef slot = "X");
+
+  /// A result has the LoD of the inputs, unless it has used them as `sequences`.
+  void out(const Variable &result, StringRef slot = "Out", size_t index = 0);
+  void out(Value result, StringRef slot = "Out") { out(layer.lend(result), slot); }
+  void out(const Sizes &result, StringRef slot = "Out");
+  void outSequences(const Variable &result, const Variable &mask, StringRef slot = "Out");
+  [[nodiscard]] std::string output(StringRef slot, size_t index = 0) const;
+
+  /// `x` in a shape that may hold a 0 and a -1, as for `layers::reshape`.
+  Expr reshaped(const Expr &x, Extents shape);
+  /// A buffer with these values.
+  Expr table(const std::string &name, const Tensor &values);
+
+  Import &whole;
+  const OpDesc &op;
+  const Where where;
+  Layer layer;
+  Builder &b = layer.b;
+
+ private:
+  [[nodiscard]] std::string input(StringRef slot, size_t index) const;
+  Variable materialize(const std::string &name);
+
+  std::optional<Variable> mask_;  ///< Of the inputs that have been used row by row.
+};
+
+using Converter = std::function<void(Node &)>;
+using Converters = std::map<std::string, Converter, std::less<>>;
+
+void addArithmetic(Converters &converters);
+void addImages(Converters &converters);
+void addSequences(Converters &converters);
+void addShapes(Converters &converters);
+
+}  // namespace fleet::paddle

@@ -1,0 +1,33 @@
+# The package is put together in build/python, which can go on the PYTHONPATH.
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${PROJECT_BINARY_DIR}/python/fleet)
+# The last two need the compiler's headers, so they are a batch of their own.
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+  applications.cpp executors.cpp job.cpp layers.cpp module.cpp optimizers.cpp programs.cpp strategies.cpp)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD_BATCH_SIZE 6)
+target_compile_definitions(_core PRIVATE FLEET_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE fleet_internal fleet_download fleet_models fleet_passes)
+# MLIR tells its traits apart by the addresses of variables that libMLIR must find here too.
+set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET default)
+target_compile_options(_core PRIVATE -Wno-attributes) # Fleet's types hold nanobind's hidden ones.
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fleet fleet/*.py fleet/py.typed)
+foreach(source ${sources})
+  add_custom_command(OUTPUT ${package}/${source} DEPENDS fleet/${source}
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/fleet/${source} ${package}/${source})
+  list(APPEND copies ${package}/${source})
+endforeach()
+nanobind_add_stub(fleet_stubs MODULE fleet._core RECURSIVE PYTHON_PATH ${package}/..
+  OUTPUT_PATH ${package} OUTPUT ${package}/_core/__init__.pyi DEPENDS _core ${copies})
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION fleet COMPONENT python)
+  install(DIRECTORY ${package}/ DESTINATION fleet COMPONENT python
+          FILES_MATCHING PATTERN *.py PATTERN *.pyi PATTERN py.typed PATTERN __pycache__ EXCLUDE)
+  install(TARGETS ${FLEET_COMMANDS} RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()

@@ -1,0 +1,109 @@
+#pragma once
+
+// What the parts of the module share: conversions, the caller's line, and the GIL.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <csignal>
+#include <mutex>
+
+#include "fleet/fleet.h"
+
+namespace fleet::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;  // NOLINT(google-build-using-namespace)
+
+template <typename T>
+using Maybe = std::optional<T>;
+using Path = std::filesystem::path;
+using Array = nb::ndarray<nb::numpy>;
+using Feeds = nb::typed<nb::dict, nb::str, nb::any>;
+using Named = std::variant<Variable, std::string>;
+
+/// The innermost line of Python outside this package.
+[[nodiscard]] Where here();
+
+/// The two share their elements.
+[[nodiscard]] Array toArray(const Tensor &tensor);
+/// Copies anything that NumPy can read as `dtype` without changing its kind. `shape` is the
+/// variable's, whose width short lists of ids are padded to.
+[[nodiscard]] Tensor toTensor(nb::handle value, DType dtype, const Shape &shape,
+                              const std::string &name);
+[[nodiscard]] Feed toFeed(const nb::dict &feed, const Program &program);
+[[nodiscard]] std::vector<Fetch> toFetches(const std::vector<Named> &list);
+
+/// Lets Python's other threads run during a call. A first Ctrl-C is raised when the call ends or
+/// calls back, and a second ends the process. Such calls take turns.
+class Released {
+ public:
+  Released() : Released(/*waits=*/false) {}
+  ~Released();
+  Released(const Released &) = delete;
+  Released &operator=(const Released &) = delete;
+
+ protected:
+  explicit Released(bool waits);
+
+ private:
+  nb::gil_scoped_release release_;
+  std::unique_lock<std::recursive_mutex> turn_;
+  Maybe<struct sigaction> handler_;
+};
+
+/// For a call that only waits for others: Ctrl-C ends the process at once.
+struct Waiting : Released {
+  Waiting() : Released(/*waits=*/true) {}
+};
+
+/// Within such a call, throws KeyboardInterrupt if there has been a Ctrl-C.
+void checkSignals();
+
+void bindPrograms(nb::module_ &m);
+void bindExecutors(nb::module_ &m);
+void bindLayers(nb::module_ m);
+void bindOptimizers(nb::module_ m);
+void bindStrategies(nb::module_ m);
+void bindJob(nb::module_ m);
+void bindApplications(nb::module_ m);
+
+/// A strategy of either of Paddle's kinds. None is the default one.
+[[nodiscard]] DistributedStrategy toStrategy(nb::handle strategy);
+
+}  // namespace fleet::python
+
+namespace nanobind::detail {
+
+/// A name such as "float32", or one of NumPy's types.
+template <>
+struct type_caster<fleet::DType> {
+  NB_TYPE_CASTER(fleet::DType, io_name("numpy.typing.DTypeLike", "str"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list * /*cleanup*/) noexcept try {
+    using enum fleet::DType;
+    const str name(module_::import_("numpy").attr("dtype")(source));
+    return std::ranges::any_of(std::array{Float32, Int32, Int64, Bool}, [&](fleet::DType each) {
+      return to_string(value = each) == name.c_str();
+    });
+  } catch (const std::exception &) {
+    return false;
+  }
+
+  static handle from_cpp(fleet::DType dtype, rv_policy /*policy*/,
+                         cleanup_list * /*cleanup*/) noexcept {
+    return PyUnicode_FromStringAndSize(to_string(dtype).data(), std::ssize(to_string(dtype)));
+  }
+};
+
+}  // namespace nanobind::detail

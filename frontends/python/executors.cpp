@@ -1,0 +1,262 @@
+// Running programs: scopes, places, data sets and executors, and models that come and go.
+
+#include "frontends/python/binding.h"
+
+namespace fleet::python {
+namespace {
+
+/// A variable of a scope. Paddle has a variable and its tensor; this is both.
+struct Stored {
+  std::string name;
+  Tensor tensor;
+};
+
+struct ScopeTable {
+  Scope scope;
+  std::string name;
+
+  Table &table() { return *scope.find_table(name); }
+};
+
+/// Python's CompiledProgram also keeps its program, which gives the types of the feeds.
+struct Compiled {
+  Program program;
+  CompiledProgram compiled{program};
+};
+
+using Place = std::variant<CPUPlace, CUDAPlace>;
+
+void bindScopes(nb::module_ &m) {
+  nb::class_<CPUPlace>(m, "CPUPlace").def(nb::init<int>(), "threads"_a = 0);
+  nb::class_<CUDAPlace>(m, "CUDAPlace").def(nb::init<Maybe<int>>(), "device"_a = nb::none());
+  nb::class_<Stored>(m, "ScopeVariable")
+      .def("get_tensor", [](const Stored &self) { return self; })
+      .def("shape", [](const Stored &self) { return self.tensor.shape(); })
+      .def(
+          "set",
+          [](Stored &self, nb::handle array, const Maybe<Place> & /*place*/) {
+            const Tensor values = toTensor(array, self.tensor.dtype(), {}, self.name);
+            // Paddle's scalars have shape [1].
+            if (values.numel() != 1 || self.tensor.numel() != 1) return self.tensor.set(values);
+            std::ranges::copy(values.bytes(), self.tensor.bytes().begin());
+          },
+          "array"_a, "place"_a = nb::none(),
+          "Each place that uses the variable gets the values at its next step.")
+      .def("__array__", [](const Stored &self, const nb::args &, const nb::kwargs &) {
+        return toArray(self.tensor.clone());
+      });
+  nb::class_<ScopeTable>(m, "Table")
+      .def("ids", [](ScopeTable &self) { return self.table().ids(); })
+      .def(
+          "get", [](ScopeTable &self, const Shape &ids) { return toArray(self.table().get(ids)); },
+          "ids"_a)
+      .def(
+          "set",
+          [](ScopeTable &self, const Shape &ids, nb::handle rows) {
+            self.table().set(ids, toTensor(rows, DType::Float32, {}, self.name));
+          },
+          "ids"_a, "rows"_a);
+  nb::class_<Scope>(m, "Scope")
+      .def(nb::init<>())
+      .def(
+          "find_var",
+          [](Scope &self, const std::string &name) {
+            const Tensor *found = self.find_var(name);
+            return found != nullptr ? Maybe<Stored>({name, *found}) : std::nullopt;
+          },
+          "name"_a)
+      .def(
+          "find_table",
+          [](Scope &self, const std::string &name) {
+            return self.find_table(name) != nullptr ? Maybe<ScopeTable>({self, name})
+                                                    : std::nullopt;
+          },
+          "name"_a)
+      .def("local_var_names", &Scope::var_names);
+  m.def("global_scope", [] {
+     return global_scope();
+   }).def("get_cuda_device_count", get_cuda_device_count);
+}
+
+void bindDatasets(nb::module_ &m) {
+  nb::enum_<TextFormat>(m, "TextFormat")
+      .value("MultiSlot", TextFormat::MultiSlot)
+      .value("SlotValue", TextFormat::SlotValue)
+      .value("Criteo", TextFormat::Criteo)
+      .value("Values", TextFormat::Values);
+  nb::class_<DatasetBase>(m, "DatasetBase")
+      .def(
+          "init",
+          [](DatasetBase &self, std::int64_t batch, int threads,
+             const std::vector<Variable> &inputs, const std::string &command) {
+            self.set_batch_size(batch);
+            self.set_thread(threads);
+            if (!inputs.empty()) self.set_use_var(inputs);
+            self.set_pipe_command(command);
+          },
+          "batch_size"_a = 1, "thread_num"_a = 1, "use_var"_a = nb::tuple(),
+          "pipe_command"_a = "cat")
+      .def("set_use_var", &DatasetBase::set_use_var, "var_list"_a)
+      .def("set_filelist", &DatasetBase::set_filelist, "filelist"_a)
+      .def("set_batch_size", &DatasetBase::set_batch_size, "batch_size"_a)
+      .def("set_thread", &DatasetBase::set_thread, "thread_num"_a)
+      .def("set_pipe_command", &DatasetBase::set_pipe_command, "pipe_command"_a)
+      .def("set_format", &DatasetBase::set_format, "format"_a, "hash_size"_a = 0)
+      .def("set_max_bad_lines", &DatasetBase::set_max_bad_lines, "limit"_a)
+      .def("get_bad_lines", &DatasetBase::get_bad_lines);
+  nb::class_<QueueDataset, DatasetBase>(m, "QueueDataset").def(nb::init<>());
+  nb::class_<InMemoryDataset, DatasetBase>(m, "InMemoryDataset")
+      .def(nb::init<>())
+      .def("load_into_memory", &InMemoryDataset::load_into_memory, nb::call_guard<Waiting>())
+      .def("release_memory", &InMemoryDataset::release_memory)
+      .def("get_memory_data_size", &InMemoryDataset::get_memory_data_size)
+      .def("local_shuffle", &InMemoryDataset::local_shuffle, "seed"_a = nb::none(),
+           nb::call_guard<Released>())
+      .def(
+          "global_shuffle",
+          [](InMemoryDataset &self, nb::handle /*fleet*/, Maybe<std::uint64_t> seed) {
+            const Waiting waiting;
+            self.global_shuffle(seed);
+          },
+          "fleet"_a = nb::none(), nb::kw_only(), "seed"_a = nb::none(),
+          "A process is in one job, so `fleet` may be left out.");
+}
+
+std::vector<Array> run(Executor &executor, const Maybe<std::variant<Program, Compiled>> &given,
+                       const Maybe<Feeds> &feed,
+                       const Maybe<std::variant<Named, std::vector<Named>>> &fetchList) {
+  const auto program = given.value_or(default_main_program());
+  const auto *compiled = std::get_if<Compiled>(&program);
+  const Program &source = compiled != nullptr ? compiled->program : std::get<Program>(program);
+  const Feed tensors = feed ? toFeed(*feed, source) : Feed();
+  std::vector<Fetch> fetches;
+  if (fetchList)
+    fetches = toFetches(fetchList->index() == 0 ? std::vector{std::get<0>(*fetchList)}
+                                                : std::get<1>(*fetchList));
+  std::vector<Tensor> results;
+  {
+    const Released released;
+    results = compiled != nullptr ? executor.run(compiled->compiled, tensors, fetches)
+                                  : executor.run(source, tensors, fetches);
+  }
+  std::vector<Array> arrays;
+  arrays.reserve(results.size());
+  for (const Tensor &result : results) arrays.push_back(toArray(result));
+  return arrays;
+}
+
+void bindPass(nb::class_<Executor> &type, const char *name,
+              decltype(&Executor::train_from_dataset) pass) {
+  type.def(
+      name,
+      [pass](Executor &self, const Maybe<Program> &program, const DatasetBase &dataset, int thread,
+             bool debug, const Maybe<std::vector<Named>> &fetches,
+             const Maybe<std::vector<std::string>> &titles, int period) {
+        const PassOptions options{thread,
+                                  debug,
+                                  toFetches(fetches.value_or(std::vector<Named>())),
+                                  titles.value_or(std::vector<std::string>()),
+                                  period,
+                                  [](const std::vector<Tensor> &) { checkSignals(); }};
+        const Released released;
+        return (self.*pass)(program.value_or(default_main_program()), dataset, options);
+      },
+      "program"_a.none(), "dataset"_a, nb::kw_only(), "thread"_a = 0, "debug"_a = false,
+      "fetch_list"_a = nb::none(), "fetch_info"_a = nb::none(), "print_period"_a = 100);
+}
+
+void bindModels(nb::module_ &m) {
+  using Names = std::vector<Named>;
+  nb::class_<PaddleModel>(m, "PaddleModel")
+      .def_ro("inputs", &PaddleModel::inputs)
+      .def_ro("outputs", &PaddleModel::outputs)
+      .def(
+          "load_weights",
+          [](const PaddleModel &self, const Maybe<Executor> &executor) {
+            self.load_weights(executor.value_or(Executor()));
+          },
+          "executor"_a = nb::none(), nb::call_guard<Released>());
+  m.def(
+      "import_paddle",
+      [](const Path &path, const std::map<std::string, Shape> &shapes,
+         Maybe<std::int64_t> maxLength, const Maybe<Path> &params) {
+        return import_paddle(path, {shapes, maxLength, params.value_or("")});
+      },
+      "path"_a, "input_shapes"_a = nb::dict(), "max_length"_a = nb::none(),
+      "params_path"_a = nb::none());
+  m.def(
+      "export_onnx",
+      [](const Path &file, const Names &feed, const Names &fetch, const Maybe<Program> &program,
+         const Maybe<Scope> &scope, bool external) {
+        export_onnx(
+            file, toFetches(feed), toFetches(fetch),
+            {program.value_or(default_main_program()), scope.value_or(global_scope()), external});
+      },
+      "file"_a, "feed_vars"_a, "fetch_vars"_a, "program"_a = nb::none(), "scope"_a = nb::none(),
+      "external_data"_a = false, nb::call_guard<Released>());
+  m.def(
+      "save_inference_model",
+      [](const Path &folder, const Names &feed, const Names &fetch, const Executor &executor,
+         const Maybe<Program> &program) {
+        io::save_inference_model(folder, toFetches(feed), toFetches(fetch), executor,
+                                 program.value_or(default_main_program()));
+      },
+      "path_prefix"_a, "feed_vars"_a, "fetch_vars"_a, "executor"_a, "program"_a = nb::none(),
+      nb::call_guard<Released>());
+  m.def(
+      "load_inference_model",
+      [](const Path &path, const Executor &executor) {
+        const auto [program, feeds, fetches] = load_inference_model(path, executor);
+        std::vector<Variable> targets;
+        targets.reserve(fetches.size());
+        for (const Fetch &fetch : fetches) targets.push_back(program.var(fetch.name));
+        return std::tuple(program, feeds, targets);
+      },
+      "path_prefix"_a, "executor"_a, nb::call_guard<Released>());
+  nb::class_<SummaryWriter>(m, "SummaryWriter")
+      .def(nb::init<const Path &, std::int64_t>(), "log_dir"_a, "first_step"_a = 0)
+      .def("add_scalar", &SummaryWriter::add_scalar, "tag"_a, "value"_a, "step"_a);
+}
+
+}  // namespace
+
+void bindExecutors(nb::module_ &m) {
+  bindScopes(m);
+  bindDatasets(m);
+  nb::class_<Compiled>(m, "CompiledProgram")
+      .def(nb::init<Program>(), "program"_a)
+      .def(
+          "with_data_parallel",
+          [](const Compiled &self, const Maybe<std::string> &loss,
+             const Maybe<std::variant<int, std::vector<Place>>> &places) {
+            if (loss) std::ignore = self.program.var(*loss);
+            const auto count = places.value_or(0);
+            return Compiled{self.program,
+                            self.compiled.with_data_parallel(
+                                count.index() == 0 ? std::get<0>(count)
+                                                   : static_cast<int>(std::get<1>(count).size()))};
+          },
+          "loss_name"_a = nb::none(), nb::kw_only(), "places"_a = nb::none());
+  nb::class_<Executor> executor(m, "Executor");
+  executor
+      .def(
+          "__init__",
+          [](Executor *self, const Maybe<Place> &place, const Maybe<Scope> &scope, bool tf32,
+             bool checks) {
+            const ExecutorOptions options{.scope = scope.value_or(global_scope()),
+                                          .allow_tf32 = tf32,
+                                          .check_nan_inf = checks};
+            const Place usual =
+                !place && get_cuda_device_count() > 0 ? Place(CUDAPlace()) : CPUPlace();
+            std::visit([&](auto own) { new (self) Executor(own, options); }, place.value_or(usual));
+          },
+          "place"_a = nb::none(), nb::kw_only(), "scope"_a = nb::none(), "allow_tf32"_a = false,
+          "check_nan_inf"_a = false)
+      .def("run", run, "program"_a = nb::none(), "feed"_a = nb::none(),
+           "fetch_list"_a = nb::none());
+  bindPass(executor, "train_from_dataset", &Executor::train_from_dataset);
+  bindPass(executor, "infer_from_dataset", &Executor::infer_from_dataset);
+  bindModels(m);
+}
+
+}  // namespace fleet::python

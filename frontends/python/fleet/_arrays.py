@@ -1,0 +1,20 @@
+"""Makes arrays of what is fed or set, when it is not already one of the right type."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+PADDING = -1
+
+
+def as_array(value: Any, dtype: str, shape: list[int], name: str) -> NDArray[Any]:
+    """Lists of ids for a matrix are padded to its width or, if that is open, to the longest."""
+    if dtype == "int64" and len(shape) == 2 and isinstance(value, list | tuple):
+        rows = [np.ravel(row).tolist() for row in value]
+        width = max([shape[1], 1, *map(len, rows)])
+        value = [row + [PADDING] * (width - len(row)) for row in rows]
+    array = np.asarray(value)
+    if not np.can_cast(array.dtype, dtype, "same_kind"):
+        raise TypeError(f"'{name}' is {dtype}, and cannot take {array.dtype}")
+    return array.astype(dtype, order="C")

@@ -1,0 +1,2 @@
+from fleet._core import InMemoryDataset, QueueDataset, TextFormat
+from fleet.distributed import fleet, role_maker

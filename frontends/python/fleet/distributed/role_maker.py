@@ -1,0 +1,1 @@
+from fleet._core.job import PaddleCloudRoleMaker, Role, RoleMakerBase, UserDefinedRoleMaker

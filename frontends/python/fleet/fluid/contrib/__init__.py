@@ -1,0 +1,1 @@
+from fleet.fluid.contrib import layers

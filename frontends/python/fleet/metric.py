@@ -1,0 +1,2 @@
+from fleet._core.job import Auc
+from fleet._core.layers import accuracy

@@ -1,0 +1,55 @@
+"""Programs and executors."""
+
+from collections.abc import Sequence
+
+from numpy.typing import DTypeLike
+
+from fleet._core import (
+    CompiledProgram,
+    CPUPlace,
+    CUDAPlace,
+    Executor,
+    Program,
+    Scope,
+    Variable,
+    default_main_program,
+    default_startup_program,
+    get_cuda_device_count,
+    global_scope,
+    layers,
+    load_inference_model,
+    program_guard,
+    save_inference_model,
+)
+from fleet._core.layers import accuracy, create_parameter
+from fleet.static import nn
+
+
+def data(
+    name: str,
+    shape: Sequence[int | None],
+    dtype: DTypeLike = "float32",
+    lod_level: int = 0,
+    *,
+    max_length: int = 32,
+    like: Variable | None = None,
+) -> Variable:
+    """An input, whose first size is the batch.
+
+    An open second size is a length, which is that of `like` if that is given. With a LoD, each
+    sample has a list of up to `max_length` ids.
+    """
+    sizes = [-1 if size is None else size for size in shape[1:]]
+    if sizes[:1] == [-1] and lod_level == 0:
+        return layers.sequence_data(name, sizes[1:], dtype, like)
+    if like is not None:
+        raise ValueError(f"'{name}' has no length to share with '{like.name}'")
+    return layers.data(name, [-1, *sizes], dtype=dtype, lod_level=lod_level, max_length=max_length)
+
+
+def cpu_places(device_count: int = 1) -> list[CPUPlace]:
+    return [CPUPlace()] * device_count
+
+
+def cuda_places() -> list[CUDAPlace]:
+    return [CUDAPlace(device) for device in range(get_cuda_device_count())]

@@ -1,0 +1,1 @@
+from fleet._core.applications import Downloader

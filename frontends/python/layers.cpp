@@ -1,0 +1,484 @@
+// The layers, with the arguments that `fluid.layers` gives them.
+
+#include "frontends/python/binding.h"
+#include "runtime/fail.h"
+
+namespace fleet::python {
+namespace {
+
+using V = const Variable &;
+using Vs = const std::vector<Variable> &;
+using Text = const Maybe<std::string> &;
+using Int = std::int64_t;
+using Pair = const std::variant<Int, std::pair<Int, Int>> &;
+using Axes = const Maybe<std::variant<int, std::vector<int>>> &;
+using Either = const std::variant<Variable, double> &;
+/// False is for a bias that is left out.
+using Attr = const Maybe<std::variant<bool, std::string, ParamAttr, Initializer>> &;
+
+template <typename T>
+T choose(const std::string &given, std::initializer_list<std::pair<std::string_view, T>> choices) {
+  std::string known;
+  for (const auto &[name, value] : choices) {
+    if (std::ranges::equal(name, given, {}, {}, tolower)) return value;
+    known += fmt::format("{}'{}'", known.empty() ? "" : ", ", name);
+  }
+  fail("{}:{}: '{}' is none of {}", here().file_name(), here().line(), given, known);
+}
+
+Act actOf(Text name) {
+  using enum Act;
+  return !name ? None
+               : choose<Act>(*name, {{"relu", Relu},
+                                     {"leaky_relu", LeakyRelu},
+                                     {"sigmoid", Sigmoid},
+                                     {"tanh", Tanh},
+                                     {"softmax", Softmax},
+                                     {"gelu", Gelu}});
+}
+
+layers::Size2d sizeOf(Pair size) {
+  return size.index() == 0 ? layers::Size2d(std::get<0>(size))
+                           : std::make_from_tuple<layers::Size2d>(std::get<1>(size));
+}
+
+std::vector<int> axesOf(Axes axes) {
+  if (!axes) return {};
+  return axes->index() == 0 ? std::vector{std::get<0>(*axes)} : std::get<1>(*axes);
+}
+
+Operand either(Either x) {
+  return std::visit([](const auto &own) { return Operand(own, here()); }, x);
+}
+
+/// A layer's `name` begins those of its parameters.
+Maybe<ParamAttr> optionalAttr(Attr given, Text layer, const char *suffix) {
+  ParamAttr attr;
+  if (given) {
+    if (const auto *wanted = std::get_if<bool>(&*given); wanted != nullptr && !*wanted)
+      return std::nullopt;
+    if (const auto *name = std::get_if<std::string>(&*given)) attr.name = *name;
+    if (const auto *whole = std::get_if<ParamAttr>(&*given)) attr = *whole;
+    if (const auto *first = std::get_if<Initializer>(&*given)) attr.initializer = *first;
+  }
+  if (attr.name.empty() && layer) attr.name = *layer + suffix;
+  return attr;
+}
+
+ParamAttr attrOf(Attr given, Text layer = {}, const char *suffix = ".w_0") {
+  if (const Maybe<ParamAttr> attr = optionalAttr(given, layer, suffix)) return *attr;
+  throw nb::type_error("this parameter cannot be left out");
+}
+
+/// Defines layers that give one variable, which `name` names as Paddle does.
+struct Layers {
+  /// `layer` takes `Args` and the line.
+  template <typename... Args>
+  void plain(const char *title, auto layer, const auto &...names) {
+    named<Args...>(title, [layer](Args... args, Text) { return layer(args..., here()); }, names...);
+  }
+
+  /// `layer` takes `Args` and the name.
+  template <typename... Args>
+  void named(const char *title, auto layer, const auto &...names) {
+    const auto call = [layer](Args... args, Text name) {
+      const Variable result = layer(args..., name);
+      return name ? layers::named(result, unique_name::generate(*name + ".tmp"), here()) : result;
+    };
+    m.def(title, call, names..., "name"_a = nb::none());
+  }
+
+  nb::module_ m;
+};
+
+void bindInputs(Layers &l) {
+  l.m.def(
+      "data",
+      [](const std::string &name, const Shape &shape, DType dtype, int lodLevel, Int maxLength) {
+        if (lodLevel == 0) return layers::data(name, shape, dtype, here());
+        if (lodLevel != 1 || dtype != DType::Int64 ||
+            std::ranges::any_of(shape, [](Int size) { return size > 1; }))
+          fail("'{}' can have a LoD only of one level, and of int64 ids; see sequence_data", name);
+        return layers::ragged_data(name, maxLength, here());
+      },
+      "name"_a, "shape"_a, nb::kw_only(), "dtype"_a = "float32", "lod_level"_a = 0,
+      "max_length"_a = 32);
+  l.m.def(
+      "sequence_data",
+      [](const std::string &name, const Shape &shape, DType dtype, const Maybe<Variable> &like) {
+        return layers::sequence_data(name, {shape, dtype, like}, here());
+      },
+      "name"_a, "shape"_a = nb::tuple(), "dtype"_a = "int64", "like"_a = nb::none());
+  l.m.def(
+      "create_parameter",
+      [](const Shape &shape, DType dtype, Text name, Attr given, bool isBias,
+         Maybe<Initializer> first) {
+        if (dtype != DType::Float32) throw nb::type_error("a parameter is float32");
+        ParamAttr attr = attrOf(given, name, "");
+        if (!first && isBias) first = initializer::Constant();
+        if (!attr.initializer) attr.initializer = first;
+        return layers::create_parameter(shape, attr, here());
+      },
+      "shape"_a, "dtype"_a, "name"_a = nb::none(), "attr"_a = nb::none(), "is_bias"_a = false,
+      "default_initializer"_a = nb::none());
+  l.plain<const Shape &, DType, double>(
+      "fill_constant",
+      [](const Shape &shape, DType dtype, double value, Where where) {
+        return layers::fill_constant(shape, value, dtype, where);
+      },
+      "shape"_a, "dtype"_a, "value"_a);
+  l.plain<V, int>("positions", layers::positions, "like"_a, "axis"_a);
+}
+
+void bindNetworks(Layers &l) {
+  const auto weight = "param_attr"_a = nb::none();
+  const auto bias = "bias_attr"_a = nb::none();
+  const auto act = "act"_a = nb::none();
+  using Inputs = const std::variant<Variable, std::vector<Variable>> &;
+  l.named<Inputs, Int, int, Attr, Attr, Text>(
+      "fc",
+      [](Inputs x, Int size, int kept, Attr w, Attr b, Text act, Text name) {
+        const layers::FcOptions options{actOf(act), kept, attrOf(w, name),
+                                        optionalAttr(b, name, ".b_0")};
+        return std::visit(
+            [&](const auto &input) { return layers::fc(input, size, options, here()); }, x);
+      },
+      "input"_a, "size"_a, "num_flatten_dims"_a = 1, weight, bias, act);
+  for (const auto &[title, layer] : {std::pair("conv2d", &layers::conv2d),
+                                     std::pair("conv2d_transpose", &layers::conv2d_transpose)}) {
+    l.named<V, Int, Pair, Pair, Pair, Pair, Maybe<Int>, Attr, Attr, Text>(
+        title,
+        [layer = layer](V x, Int filters, Pair size, Pair stride, Pair padding, Pair dilation,
+                        Maybe<Int> groups, Attr w, Attr b, Text act, Text name) {
+          return layer(x, filters, sizeOf(size),
+                       {sizeOf(stride), sizeOf(padding), sizeOf(dilation), actOf(act),
+                        attrOf(w, name), optionalAttr(b, name, ".b_0"), groups.value_or(1)},
+                       here());
+        },
+        "input"_a, "num_filters"_a, "filter_size"_a, "stride"_a = 1, "padding"_a = 0,
+        "dilation"_a = 1, "groups"_a = nb::none(), weight, bias, act);
+  }
+  l.plain<V, Pair, const std::string &, Pair, Pair, bool, bool, bool>(
+      "pool2d",
+      [](V x, Pair size, const std::string &type, Pair stride, Pair padding, bool global, bool ceil,
+         bool exclusive, Where where) {
+        const auto kind = choose<layers::PoolType>(
+            type, {{"max", layers::PoolType::Max}, {"avg", layers::PoolType::Avg}});
+        return layers::pool2d(
+            x, {sizeOf(size), kind, sizeOf(stride), sizeOf(padding), global, ceil, exclusive},
+            where);
+      },
+      "input"_a, "pool_size"_a = -1, "pool_type"_a = "max", "pool_stride"_a = 1,
+      "pool_padding"_a = 0, "global_pooling"_a = false, "ceil_mode"_a = false,
+      "exclusive"_a = true);
+  l.named<V, Text, bool, double, double, Attr, Attr, Text, Text>(
+      "batch_norm",
+      [](V x, Text act, bool isTest, double momentum, double epsilon, Attr w, Attr b, Text mean,
+         Text variance, Text name) {
+        return layers::batch_norm(
+            x,
+            {actOf(act), isTest, momentum, epsilon, attrOf(w, name), attrOf(b, name, ".b_0"),
+             mean.value_or(name ? *name + ".w_1" : ""),
+             variance.value_or(name ? *name + ".w_2" : "")},
+            here());
+      },
+      "input"_a, act, "is_test"_a = false, "momentum"_a = 0.9, "epsilon"_a = 1e-5, weight, bias,
+      "moving_mean_name"_a = nb::none(), "moving_variance_name"_a = nb::none());
+  l.named<V, int, double, Attr, Attr>(
+      "layer_norm",
+      [](V x, int first, double epsilon, Attr w, Attr b, Text name) {
+        const Variable y =
+            layers::layer_norm(layers::flatten(x, first, -1, here()),
+                               {epsilon, attrOf(w, name), attrOf(b, name, ".b_0")}, here());
+        Shape shape = x.shape();
+        std::ranges::replace(shape, -1, 0);
+        return layers::reshape(y, shape, here());
+      },
+      "input"_a, "begin_norm_axis"_a = 1, "epsilon"_a = 1e-5, weight, bias);
+  l.named<V, const Shape &, bool, bool, Maybe<Int>, Attr, DType, int, Int>(
+      "embedding",
+      [](V ids, const Shape &size, bool sparse, bool distributed, Maybe<Int> padding, Attr w,
+         DType dtype, int admit, Int bytes, Text name) {
+        if (dtype != DType::Float32) throw nb::type_error("an embedding is float32");
+        return layers::embedding(
+            ids, size, {sparse, distributed, padding, attrOf(w, name), admit, bytes}, here());
+      },
+      "input"_a, "size"_a, "is_sparse"_a = false, "is_distributed"_a = false,
+      "padding_idx"_a = nb::none(), weight, "dtype"_a = "float32", "admit_after"_a = 1,
+      "max_bytes"_a = 0);
+  l.plain<V, double, bool, const std::string &>(
+      "dropout",
+      [](V x, double rate, bool isTest, const std::string &mode, Where where) {
+        const bool upscales = choose<bool>(mode, {{"downgrade_in_infer", false},
+                                                  {"downscale_in_infer", false},
+                                                  {"upscale_in_train", true}});
+        return layers::dropout(x, rate, {isTest, upscales}, where);
+      },
+      "x"_a, "dropout_prob"_a, "is_test"_a = false,
+      "dropout_implementation"_a = "downgrade_in_infer");
+  l.plain<V, Pair, bool, bool, bool>(
+      "resize",
+      [](V x, Pair size, bool bilinear, bool corners, bool half, Where where) {
+        return layers::resize(x, sizeOf(size), {bilinear, corners, half}, where);
+      },
+      "input"_a, "size"_a, "bilinear"_a = false, "align_corners"_a = false, "half_pixel"_a = true);
+}
+
+void bindSequences(Layers &l) {
+  using Mask = const Maybe<Variable> &;
+  l.plain<V, const std::string &>(
+      "sequence_pool",
+      [](V x, const std::string &type, Where where) {
+        using enum layers::SequencePool;
+        return layers::sequence_pool(x,
+                                     choose<layers::SequencePool>(type, {{"sum", Sum},
+                                                                         {"average", Average},
+                                                                         {"sqrt", Sqrt},
+                                                                         {"max", Max},
+                                                                         {"first", First},
+                                                                         {"last", Last}}),
+                                     where);
+      },
+      "input"_a, "pool_type"_a);
+  for (const auto &[title, layer] :
+       {std::pair("lstm", &layers::lstm), std::pair("gru", &layers::gru)}) {
+    l.m.def(
+        title,
+        [layer = layer](V x, Int size, Mask mask, bool reverse, Text name,
+                        Maybe<Initializer> first) {
+          const auto [output, last] =
+              layer(x, size, {mask, reverse, {name.value_or(""), first}}, here());
+          return std::pair(output, last);
+        },
+        "input"_a, "size"_a, "mask"_a = nb::none(), "is_reverse"_a = false, "name"_a = nb::none(),
+        "initializer"_a = nb::none());
+  }
+  using Results = std::pair<layers::Variables, layers::Variables>;
+  l.m.def(
+      "scan",
+      [](Vs inputs, Vs initial,
+         const std::function<Results(layers::Variables, layers::Variables)> &step, Mask mask,
+         bool reverse) {
+        const auto [outputs, states] = layers::scan(
+            inputs, initial,
+            [&](Vs slices, Vs before) {
+              const auto [results, after] = step(slices, before);
+              return layers::ScanResult{results, after};
+            },
+            {mask, reverse}, here());
+        return Results(outputs, states);
+      },
+      "inputs"_a, "initial"_a, "step"_a, "mask"_a = nb::none(), "is_reverse"_a = false);
+  l.plain<V, V, V, Int, Mask, bool, double>(
+      "scaled_dot_product_attention",
+      [](V queries, V keys, V values, Int heads, Mask mask, bool causal, double dropout,
+         Where where) {
+        return layers::scaled_dot_product_attention(queries, keys, values,
+                                                    {heads, mask, causal, dropout}, where);
+      },
+      "queries"_a, "keys"_a, "values"_a, "num_heads"_a = 1, "mask"_a = nb::none(),
+      "causal"_a = false, "dropout_rate"_a = 0.0);
+  l.plain<V, V, Int, Mask>(
+      "ctc_loss",
+      [](V logits, V label, Int blank, Mask mask, Where where) {
+        return layers::ctc_loss(logits, label, {blank, mask}, where);
+      },
+      "logits"_a, "label"_a, "blank"_a = 0, "mask"_a = nb::none());
+  l.plain<V, Int, Mask>(
+      "ctc_greedy_decoder",
+      [](V logits, Int blank, Mask mask, Where where) {
+        return layers::ctc_greedy_decoder(logits, {blank, mask}, where);
+      },
+      "input"_a, "blank"_a, "mask"_a = nb::none());
+  l.m.def(
+      "tdm_sampler",
+      [](V items, const Shape &others, const Shape &sizes, Int leaves, bool positive) {
+        const auto [nodes, labels, mask] =
+            layers::tdm_sampler(items, others, sizes, leaves, positive, here());
+        return std::tuple(nodes, labels, mask);
+      },
+      "x"_a, "neg_samples_num_list"_a, "layer_node_num_list"_a, "leaf_node_num"_a,
+      "output_positive"_a = true);
+  l.m.def(
+      "tdm_child",
+      [](V nodes, Int count, Int children) {
+        const auto [found, isLeaf] = layers::tdm_child(nodes, count, children, here());
+        return std::pair(found, isLeaf);
+      },
+      "x"_a, "node_nums"_a, "child_nums"_a);
+}
+
+void bindArithmetic(Layers &l) {
+  using Unary = Variable (*)(V, Where);
+  for (const auto &[title, layer] :
+       std::initializer_list<std::pair<const char *, Unary>>{{"abs", layers::abs},
+                                                             {"cos", layers::cos},
+                                                             {"erf", layers::erf},
+                                                             {"exp", layers::exp},
+                                                             {"floor", layers::floor},
+                                                             {"log", layers::log},
+                                                             {"mean", layers::mean},
+                                                             {"relu", layers::relu},
+                                                             {"sigmoid", layers::sigmoid},
+                                                             {"softplus", layers::softplus},
+                                                             {"sqrt", layers::sqrt},
+                                                             {"square", layers::square},
+                                                             {"tanh", layers::tanh}}) {
+    l.plain<V>(title, layer, "x"_a);
+  }
+  for (const auto &[title, layer] :
+       {std::pair("softmax", &layers::softmax), std::pair("log_softmax", &layers::log_softmax)}) {
+    l.plain<V, int>(
+        title,
+        [layer = layer](V x, int axis, Where where) {
+          return layers::along(x, axis, [&](V last) { return layer(last, where); }, where);
+        },
+        "input"_a, "axis"_a = -1);
+  }
+  l.plain<V, double>("leaky_relu", &layers::leaky_relu, "x"_a, "alpha"_a = 0.02);
+  l.plain<V, double>("elu", &layers::elu, "x"_a, "alpha"_a = 1.0);
+  l.plain<V, double>("swish", &layers::swish, "x"_a, "beta"_a = 1.0);
+  l.plain<V, bool>("gelu", layers::gelu, "x"_a, "approximate"_a = false);
+  l.plain<V, double, double>("scale", &layers::scale, "x"_a, "scale"_a = 1.0, "bias"_a = 0.0);
+  l.plain<V, double, double>("clip", &layers::clip, "x"_a, "min"_a, "max"_a);
+  l.plain<V, double, double>("hard_sigmoid", &layers::hard_sigmoid, "x"_a, "slope"_a = 0.2,
+                             "offset"_a = 0.5);
+  l.plain<V, double, double, double>("hard_swish", layers::hard_swish, "x"_a, "threshold"_a = 6.0,
+                                     "scale"_a = 6.0, "offset"_a = 3.0);
+  l.plain<V, DType>("cast", layers::cast, "x"_a, "dtype"_a);
+
+  using Binary = decltype(&layers::elementwise_add);
+  for (const auto &[title, layer] : std::initializer_list<std::pair<const char *, Binary>>{
+           {"elementwise_add", layers::elementwise_add},
+           {"elementwise_sub", layers::elementwise_sub},
+           {"elementwise_mul", layers::elementwise_mul},
+           {"elementwise_div", layers::elementwise_div},
+           {"elementwise_max", layers::elementwise_max},
+           {"elementwise_min", layers::elementwise_min},
+           {"elementwise_pow", layers::elementwise_pow}}) {
+    l.plain<V, Either, int, Text>(
+        title,
+        [layer = layer](V x, Either y, int axis, Text act, Where where) {
+          return layer({x, where}, either(y), {axis, actOf(act)});
+        },
+        "x"_a, "y"_a, "axis"_a = -1, "act"_a = nb::none());
+  }
+  for (const auto &[title, layer] :
+       std::initializer_list<std::pair<const char *, decltype(&layers::equal)>>{
+           {"equal", layers::equal},
+           {"not_equal", layers::not_equal},
+           {"less_than", layers::less_than},
+           {"less_equal", layers::less_equal},
+           {"greater_than", layers::greater_than},
+           {"greater_equal", layers::greater_equal}}) {
+    l.plain<V, Either>(
+        title, [layer = layer](V x, Either y, Where where) { return layer({x, where}, either(y)); },
+        "x"_a, "y"_a);
+  }
+  l.plain<V, Either, Either>(
+      "where",
+      [](V condition, Either x, Either y, Where where) {
+        return layers::where({condition, where}, either(x), either(y));
+      },
+      "condition"_a, "x"_a, "y"_a);
+  l.plain<V, V, bool, bool>(
+      "matmul",
+      [](V x, V y, bool turnsX, bool turnsY, Where where) {
+        return layers::matmul(x, y, {turnsX, turnsY}, where);
+      },
+      "x"_a, "y"_a, "transpose_x"_a = false, "transpose_y"_a = false);
+  using Branch = const std::function<Variable()> &;
+  l.plain<V, Branch, Branch>("cond", layers::cond, "pred"_a, "true_fn"_a, "false_fn"_a);
+}
+
+void bindShapes(Layers &l) {
+  l.plain<Vs, int>("concat", &layers::concat, "input"_a, "axis"_a = 0);
+  l.plain<Vs, int>("stack", &layers::stack, "x"_a, "axis"_a = 0);
+  l.plain<V, const Shape &>("reshape", &layers::reshape, "x"_a, "shape"_a);
+  l.plain<V, const Shape &>("tile", &layers::tile, "x"_a, "repeat_times"_a);
+  l.plain<V, const Shape &, double>("pad", layers::pad, "x"_a, "paddings"_a, "pad_value"_a = 0.0);
+  l.plain<V, const std::vector<int> &>("transpose", layers::transpose, "x"_a, "perm"_a);
+  l.plain<V, int, int>("flatten_range", layers::flatten, "x"_a, "start_axis"_a = 0,
+                       "stop_axis"_a = -1);
+  l.plain<V, Int>("one_hot", layers::one_hot, "input"_a, "depth"_a);
+  l.plain<V, V>("take", &layers::take, "x"_a, "positions"_a);
+  l.plain<V, int>("argmax", layers::argmax, "x"_a, "axis"_a = 0);
+  l.plain<V, int, double>("l2_normalize", layers::l2_normalize, "x"_a, "axis"_a,
+                          "epsilon"_a = 1e-12);
+  l.plain<V, Axes>(
+      "squeeze",
+      [](V x, Axes axes, Where where) { return layers::squeeze(x, axesOf(axes), where); },
+      "input"_a, "axes"_a.none());
+  l.plain<V, Axes>(
+      "unsqueeze",
+      [](Variable x, Axes axes, Where where) {
+        for (const int axis : axesOf(axes)) x = layers::unsqueeze(x, axis, where);
+        return x;
+      },
+      "input"_a, "axes"_a);
+  l.plain<V, const std::vector<int> &, const Shape &, const Shape &>(
+      "slice",
+      [](Variable x, const std::vector<int> &axes, const Shape &starts, const Shape &ends,
+         Where where) {
+        if (starts.size() != axes.size() || ends.size() != axes.size())
+          fail("slice needs a start and an end for each axis");
+        for (std::size_t i = 0; i < axes.size(); ++i)
+          x = layers::slice(x, axes[i], starts[i], ends[i], where);
+        return x;
+      },
+      "input"_a, "axes"_a, "starts"_a, "ends"_a);
+  l.m.def(
+      "split",
+      [](V x, const std::variant<Int, Shape> &parts, int axis) {
+        return parts.index() == 0 ? layers::chunk(x, std::get<0>(parts), axis, here())
+                                  : layers::split(x, std::get<1>(parts), axis, here());
+      },
+      "input"_a, "num_or_sections"_a, "dim"_a = -1);
+  l.m.def(
+      "topk",
+      [](V x, Int k) {
+        const auto [values, indices] = layers::topk(x, k, here());
+        return std::pair(values, indices);
+      },
+      "input"_a, "k"_a);
+  for (const auto &[title, layer] : {std::pair("reduce_sum", &layers::reduce_sum),
+                                     std::pair("reduce_mean", &layers::reduce_mean),
+                                     std::pair("reduce_max", &layers::reduce_max)}) {
+    l.plain<V, Axes, bool>(
+        title,
+        [layer = layer](V x, Axes dims, bool keeps, Where where) {
+          return layer(x, {axesOf(dims), keeps}, where);
+        },
+        "input"_a, "dim"_a = nb::none(), "keep_dim"_a = false);
+  }
+}
+
+void bindLosses(Layers &l) {
+  const auto entropy = [&](const char *title, auto layer, const auto &scores) {
+    l.plain<V, V, bool, Int>(
+        title,
+        [layer](V x, V label, bool soft, Int ignored, Where where) {
+          return layer(x, label, {soft, ignored}, where);
+        },
+        scores, "label"_a, "soft_label"_a = false, "ignore_index"_a = -100);
+  };
+  entropy("cross_entropy", layers::cross_entropy, "input"_a);
+  entropy("softmax_with_cross_entropy", layers::softmax_with_cross_entropy, "logits"_a);
+  l.plain<V, V>("sigmoid_cross_entropy_with_logits", &layers::sigmoid_cross_entropy_with_logits,
+                "x"_a, "label"_a);
+  l.plain<V, V>("square_error_cost", &layers::square_error_cost, "input"_a, "label"_a);
+  l.plain<V, V>("cos_sim", &layers::cos_sim, "X"_a, "Y"_a);
+  l.plain<V, V, double>("log_loss", layers::log_loss, "input"_a, "label"_a, "epsilon"_a = 1e-4);
+  l.plain<V, V, Int>("accuracy", layers::accuracy, "input"_a, "label"_a, "k"_a = 1);
+}
+
+}  // namespace
+
+void bindLayers(nb::module_ m) {
+  Layers all{std::move(m)};
+  for (const auto bind :
+       {bindInputs, bindNetworks, bindSequences, bindArithmetic, bindShapes, bindLosses})
+    bind(all);
+}
+
+}  // namespace fleet::python

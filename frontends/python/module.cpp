@@ -1,0 +1,113 @@
+#include <unistd.h>
+
+#include <cstring>
+#include <set>
+
+#include "frontends/python/binding.h"
+
+namespace fleet::python {
+namespace {
+
+bool isMainThread() { return gettid() == getpid(); }
+
+nb::dlpack::dtype typeFor(DType dtype) {
+  if (dtype == DType::Float32) return nb::dtype<float>();
+  if (dtype == DType::Bool) return nb::dtype<bool>();
+  return dtype == DType::Int32 ? nb::dtype<std::int32_t>() : nb::dtype<std::int64_t>();
+}
+
+/// A fork has no thread that holds it.
+std::recursive_mutex &turns() {
+  static std::recursive_mutex *mutex = [] {
+    pthread_atfork(nullptr, nullptr, [] { mutex = new std::recursive_mutex(); });
+    return new std::recursive_mutex();
+  }();
+  return *mutex;
+}
+
+void bindErrors(nb::module_ &m) {
+  const auto both = [](nb::handle first, nb::handle second) {
+    return nb::make_tuple(first, second);
+  };
+  const nb::exception<Error> error(m, "Error", both(PyExc_ValueError, PyExc_RuntimeError));
+  const nb::exception<CompileError> compileError(m, "CompileError", error);
+  const nb::exception<DTypeError> dtypeError(m, "DTypeError", both(compileError, PyExc_TypeError));
+}
+
+}  // namespace
+
+Where here() {
+  static const auto kPackage =
+      nb::cast<Path>(nb::module_::import_("fleet").attr("__file__")).replace_filename("").string();
+  static std::set<std::string> files;
+  nb::object frame = nb::borrow(reinterpret_cast<PyObject *>(PyEval_GetFrame()));
+  for (; frame.is_valid() && !frame.is_none(); frame = frame.attr("f_back")) {
+    const auto file = nb::cast<Path>(frame.attr("f_code").attr("co_filename")).string();
+    if (!file.starts_with(kPackage))
+      return {files.insert(file).first->c_str(), nb::cast<std::uint32_t>(frame.attr("f_lineno"))};
+  }
+  return {"<python>", 0};
+}
+
+Array toArray(const Tensor &tensor) {
+  const nb::capsule owner(new Tensor(tensor),
+                          [](void *own) noexcept { delete static_cast<Tensor *>(own); });
+  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  return {tensor.bytes().data(),  shape.size(), shape.data(), owner, nullptr,
+          typeFor(tensor.dtype())};
+}
+
+Tensor toTensor(nb::handle value, DType dtype, const Shape &shape, const std::string &name) {
+  nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> array;
+  if (!nb::try_cast(value, array, /*convert=*/false) || array.dtype() != typeFor(dtype))
+    array = nb::cast<decltype(array)>(
+        nb::module_::import_("fleet._arrays").attr("as_array")(value, dtype, shape, name));
+  Tensor tensor(dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()));
+  if (array.size() > 0) std::memcpy(tensor.bytes().data(), array.data(), array.nbytes());
+  return tensor;
+}
+
+std::vector<Fetch> toFetches(const std::vector<Named> &list) {
+  std::vector<Fetch> fetches;
+  fetches.reserve(list.size());
+  for (const Named &item : list)
+    std::visit([&](const auto &each) { fetches.emplace_back(each); }, item);
+  return fetches;
+}
+
+Released::Released(bool waits) : turn_(turns(), std::defer_lock) {
+  struct sigaction action{};
+  if (isMainThread() && sigaction(SIGINT, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
+    handler_ = action;
+    action.sa_flags |= SA_RESETHAND;
+    if (waits) action.sa_handler = SIG_DFL;
+    sigaction(SIGINT, &action, nullptr);
+  }
+  if (!waits) turn_.lock();
+}
+
+Released::~Released() {
+  if (handler_) sigaction(SIGINT, &*handler_, nullptr);
+}
+
+void checkSignals() {
+  if (!isMainThread()) return;
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+}  // namespace fleet::python
+
+NB_MODULE(_core, m) {
+  namespace python = fleet::python;
+  nanobind::set_leak_warnings(false);
+  m.attr("version") = FLEET_VERSION;
+  python::bindErrors(m);
+  python::bindPrograms(m);
+  python::bindExecutors(m);
+  python::bindOptimizers(m.def_submodule("optimizers"));
+  python::bindLayers(m.def_submodule("layers"));
+  python::bindStrategies(m.def_submodule("strategies"));
+  python::bindJob(m.def_submodule("job"));
+  python::bindApplications(m.def_submodule("applications"));
+}

@@ -1,0 +1,176 @@
+// Programs, their variables, and the settings of parameters.
+
+#include "frontends/graph.h"
+#include "frontends/python/binding.h"
+
+namespace fleet::python {
+namespace {
+
+using Number = std::variant<Variable, double>;
+
+Operand operandOf(const Number &x) {
+  return std::visit([](const auto &own) { return Operand(own, here()); }, x);
+}
+
+struct Parameter {
+  std::string name;
+  Shape shape;
+};
+
+struct DefaultPrograms {
+  Program main;
+  Maybe<Program> startup;
+  Maybe<ProgramGuard> guard;
+};
+
+/// That of `fleet.seed`, for the programs that are made after it.
+Maybe<std::uint64_t> defaultSeed;
+
+void bindVariable(nb::module_ &m) {
+  nb::class_<Variable> variable(m, "Variable");
+  variable.def_prop_ro("name", &Variable::name)
+      .def_prop_ro("shape",
+                   [](const Variable &x) {
+                     return nb::typed<nb::tuple, int, nb::ellipsis>(nb::tuple(nb::cast(x.shape())));
+                   })
+      .def_prop_ro("dtype", &Variable::dtype)
+      .def_prop_rw(
+          "stop_gradient",
+          [](const Variable &x) {
+            ir::NameOp name = frontend::Access::graph(x)->findName(x.name());
+            return name && name.getStopGradient();
+          },
+          &Variable::set_stop_gradient)
+      .def("set_error_clip", &Variable::set_error_clip, "min"_a, "max"_a)
+      .def("astype", [](const Variable &x, DType dtype) { return layers::cast(x, dtype, here()); })
+      .def("__matmul__",
+           [](const Variable &x, const Variable &y) { return layers::matmul(x, y, {}, here()); })
+      .def("__neg__", [](const Variable &x) { return -operandOf(x); })
+      .def("__repr__", [](const Variable &x) {
+        return "Variable(" + x.name() + ", " + std::string(to_string(x.dtype())) + " " +
+               to_string(x.shape()) + ")";
+      });
+  const auto compares = [&](const char *name, auto layer) {
+    variable.def(
+        name, [=](const Variable &x, const Number &y) { return layer(operandOf(x), operandOf(y)); },
+        nb::is_operator());
+  };
+  const auto computes = [&](const char *name, const char *mirrored, auto layer) {
+    compares(name, [=](const Operand &x, const Operand &y) { return layer(x, y, {}); });
+    compares(mirrored, [=](const Operand &x, const Operand &y) { return layer(y, x, {}); });
+  };
+  computes("__add__", "__radd__", layers::elementwise_add);
+  computes("__sub__", "__rsub__", layers::elementwise_sub);
+  computes("__mul__", "__rmul__", layers::elementwise_mul);
+  computes("__truediv__", "__rtruediv__", layers::elementwise_div);
+  computes("__pow__", "__rpow__", layers::elementwise_pow);
+  compares("__lt__", layers::less_than);
+  compares("__le__", layers::less_equal);
+  compares("__gt__", layers::greater_than);
+  compares("__ge__", layers::greater_equal);
+  compares("__eq__", layers::equal);
+  compares("__ne__", layers::not_equal);
+  variable.def("__hash__", [](const Variable &x) { return std::hash<std::string>()(x.name()); })
+      .def("__bool__", [](const Variable &) -> bool {
+        throw nb::type_error("a Variable has no value until it is fetched; use cond or where");
+      });
+}
+
+void bindParameters(nb::module_ &m) {
+  const nb::class_<Initializer> initializerType(m, "Initializer");
+  nb::module_ initializers = m.def_submodule("initializers");
+  initializers.def("Constant", initializer::Constant, "value"_a = 0.0)
+      .def("Uniform", initializer::Uniform, "low"_a = -1.0, "high"_a = 1.0)
+      .def("Normal", initializer::Normal, "loc"_a = 0.0, "scale"_a = 1.0)
+      .def("Xavier", initializer::Xavier, "uniform"_a = true)
+      .def("MSRA", initializer::MSRA, "uniform"_a = true);
+  const nb::class_<Regularizer> regularizerType(m, "Regularizer");
+  m.def("L1Decay", regularizer::L1Decay, "coeff"_a = 0.0)
+      .def("L2Decay", regularizer::L2Decay, "coeff"_a = 0.0);
+
+  nb::class_<ParamAttr>(m, "ParamAttr")
+      .def(
+          "__init__",
+          [](ParamAttr *self, const Maybe<std::string> &name, Maybe<Initializer> initializer,
+             double rate, Maybe<Regularizer> regularizer, bool trainable) {
+            new (self) ParamAttr{name.value_or(""), initializer, rate, regularizer, trainable};
+          },
+          "name"_a = nb::none(), "initializer"_a = nb::none(), "learning_rate"_a = 1.0,
+          "regularizer"_a = nb::none(), "trainable"_a = true)
+      .def_rw("name", &ParamAttr::name)
+      .def_rw("trainable", &ParamAttr::trainable);
+  nb::class_<Parameter>(m, "Parameter")
+      .def_ro("name", &Parameter::name)
+      .def_ro("shape", &Parameter::shape);
+}
+
+}  // namespace
+
+Feed toFeed(const nb::dict &feed, const Program &program) {
+  const std::shared_ptr<frontend::Graph> &graph = frontend::Access::state(program).graph;
+  Feed tensors;
+  for (const auto [key, value] : feed) {
+    if (!nb::isinstance<nb::str>(key))
+      throw nb::type_error("a feed's keys are the names of inputs");
+    const auto name = nb::cast<std::string>(key);
+    ir::FeedOp input;
+    if (graph) {
+      if (ir::NameOp known = graph->findName(name))
+        input = known.getValue().getDefiningOp<ir::FeedOp>();
+      // An inference model keeps only the names of its fetches.
+      if (!input)
+        graph->source().walk([&](ir::FeedOp op) {
+          if (op.getLabel() == name) input = op;
+          return input ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+        });
+    }
+    if (!input) throw Error("the program has no input '" + name + "'");
+    Shape shape(input.getType().getShape().begin(), input.getType().getShape().end());
+    std::ranges::replace(shape, mlir::ShapedType::kDynamic, -1);
+    tensors.emplace(name, toTensor(value, frontend::dtypeOf(input.getType()), shape, name));
+  }
+  return tensors;
+}
+
+void bindPrograms(nb::module_ &m) {
+  bindVariable(m);
+  bindParameters(m);
+  nb::class_<Program>(m, "Program")
+      .def("__init__",
+           [](Program *self) {
+             new (self) Program();
+             if (defaultSeed) self->set_random_seed(*defaultSeed);
+           })
+      .def_static("load", &Program::load, "file"_a, "startup"_a)
+      .def("clone", &Program::clone, "for_test"_a = false)
+      .def_prop_rw("random_seed", &Program::random_seed, &Program::set_random_seed)
+      .def("set_loss_count", &Program::set_loss_count, "count"_a)
+      .def("freeze", &Program::freeze, "prefix"_a)
+      .def("var", &Program::var, "name"_a)
+      .def(
+          "global_block", [](const Program &self) { return self; },
+          "The program itself, for `var` and `all_parameters`.")
+      .def("all_parameters",
+           [](const Program &self) {
+             std::vector<Parameter> all;
+             for (const auto &[name, shape] : self.global_block().all_parameters())
+               all.push_back({name, shape});
+             return all;
+           })
+      .def("__str__", &Program::to_string);
+  nb::class_<DefaultPrograms>(m, "program_guard")
+      .def(nb::init<Program, Maybe<Program>>(), "main_program"_a, "startup_program"_a = nb::none())
+      .def("__enter__",
+           [](DefaultPrograms &self) {
+             self.guard.emplace(self.main, self.startup.value_or(default_startup_program()));
+           })
+      .def("__exit__", [](DefaultPrograms &self, const nb::args &) { self.guard.reset(); });
+  m.def("default_main_program", default_main_program)
+      .def("default_startup_program", default_startup_program)
+      .def(
+          "seed",
+          [](std::uint64_t seed) { default_main_program().set_random_seed(*(defaultSeed = seed)); },
+          "seed"_a);
+}
+
+}  // namespace fleet::python

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <string>
+
+namespace fleet {
+
+/// Writes a new file of TensorBoard's events in a folder, which it creates. Each event is in the
+/// file when its call returns.
+class SummaryWriter {
+ public:
+  /// TensorBoard drops what earlier files of the folder have for `first_step` and later.
+  explicit SummaryWriter(const std::filesystem::path &folder, std::int64_t first_step = 0);
+
+  void add_scalar(const std::string &tag, double value, std::int64_t step);
+
+ private:
+  void append(const std::string &event);
+
+  std::filesystem::path path_;
+  std::ofstream file_;
+};
+
+}  // namespace fleet

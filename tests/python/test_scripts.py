@@ -1,0 +1,218 @@
+"""Whole scripts: the examples, the docs' code, and how a script's job ends."""
+
+import re
+import signal
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from downloads import publish_photos, serving
+from exchange import unpack
+from harness import (
+    ALL_REDUCE,
+    FLEETRUN,
+    SERVERS,
+    Job,
+    launcher,
+    read,
+    run,
+    succeed,
+    weights,
+)
+
+from fleet import static
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples" / "python"
+START = """
+import os, sys, time
+import numpy as np
+import fleet
+fleet.init()
+model = fleet.applications.StackedLstm(size="tiny")
+fleet.distributed_optimizer(fleet.optimizer.SGD(0.1)).minimize(model.loss)
+batch = [np.array([[1, 2], [3, 4]]), np.array([[0], [1]])]
+feed = {x.name: values for x, values in zip(model.inputs, batch)}
+"""
+
+
+def script(text):
+    Path("train.py").write_text(START + textwrap.dedent(text))
+    return "train.py"
+
+
+def numbers(output):
+    return {name: float(value) for name, value in re.findall(r"^(.+): ([\d.e-]+)$", output, re.M)}
+
+
+def test_fleetx_trains_resnet50():
+    publish_photos()
+    with serving("remote", "fs.yaml"):
+        flags = ["--download_config", "fs.yaml", "--batch_size", 2]
+        result = run(
+            *launcher(ALL_REDUCE), EXAMPLES / "resnet50.py", *flags, no_proxy="*", timeout=600
+        )
+    assert result.returncode == 0, result.stderr
+    assert {"val loss", "val accuracy", "val top5"} <= numbers(result.stdout).keys()
+
+
+@pytest.mark.parametrize("mode", ["sync", "half_async", "async", "geo"])
+def test_tdm_learns_in_each_mode(mode):
+    np.save("travel_list.npy", [[1, 3], [1, 4], [2, 5], [2, 6]])
+    Path("layer_list.txt").write_text("1,2\n3,4,5,6\n")
+    users = np.random.default_rng(0).integers(-1, 2, (4, 768))
+    for name in "ab":
+        Path(name).write_text(
+            "".join(f"{' '.join(map(str, users[n % 4]))}\t{n % 4}\n" for n in range(320))
+        )
+    succeed(*launcher(SERVERS), EXAMPLES / "tdm.py", mode, ".", "model", "a", "b")
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", read("log/workerlog.0"))]
+    assert len(losses) == 60
+    assert losses[-1] < losses[0] / 2
+    assert weights()["TDM_Tree_Emb"].shape == (7, 64)
+
+
+def test_a_sparse_embedding_is_saved_and_loaded(executor):
+    succeed(*launcher(SERVERS), EXAMPLES / "sparse_embedding.py", "model")
+    losses = numbers(read("log/workerlog.0"))
+    assert losses["trained further"] < losses["saved"] == losses["loaded"] < 0.3
+    program, feeds, fetches = static.load_inference_model("model", executor)
+    (shares,) = executor.run(program, {feeds[0]: [[10**15 + 4], [10**15 + 7, 10**15 + 1]]}, fetches)
+    assert shares.argmax(1).tolist() == [0, 1]
+
+
+def test_any_iterable_is_a_loader_and_ranks_may_have_different_numbers_of_batches(mode):
+    text = """
+        trainer = fleet.CPUTrainer(tensorboard="events")
+        print("loss:", trainer.fit(model, [batch, feed] * (3 - fleet.worker_index()), 30))
+        trainer.val(model, iter([feed]))
+        assert (trainer.quick_benchmark(model, [batch], 1, 4) > 0) == fleet.is_worker()
+    """
+    output = succeed(*launcher(mode) or [sys.executable], script(text)) + read("log/workerlog.0")
+    assert numbers(output)["val accuracy"] == 1
+    assert len(list(Path("events").iterdir())) == 1
+
+
+def test_an_iterator_that_raises_ends_the_job_with_its_traceback(distributed):
+    text = """
+        def batches():
+            yield from [batch] * 3
+            while fleet.worker_index() == 0:
+                yield batch
+            raise KeyError("no such sample")
+        fleet.CPUTrainer().fit(model, batches(), 1)
+    """
+    result = run(*launcher(distributed), script(text))
+    assert result.returncode == 1
+    assert re.search(
+        r"line \d+, in batches\n.*\n(.*\n)?.*KeyError: 'no such sample'", result.stderr
+    ), result.stderr
+
+
+def test_loaders_that_are_forked_in_training_do_no_harm(mode):
+    text = """
+        import multiprocessing
+        def load(number):
+            return batch
+        class Batches:
+            def __iter__(self):
+                with multiprocessing.get_context("fork").Pool(2) as pool:
+                    yield from pool.imap(load, range(4))
+        trainer = fleet.CPUTrainer()
+        trainer.fit(model, Batches(), 3)
+        if fleet.is_worker():
+            if os.fork() == 0:
+                try:
+                    trainer.exe.run(feed=feed)
+                except fleet.Error as error:
+                    print(error)
+                sys.exit()
+            assert os.wait()[1] == 0
+            trainer.fit(model, Batches(), 1)
+    """
+    output = succeed(*launcher(mode) or [sys.executable], script(text)) + read("log/workerlog.0")
+    assert "epoch 3: " in output
+    assert "a process that was forked" in output
+
+
+def test_other_threads_run_during_a_step():
+    """The second trainer's step waits for a thread of the first, which is in that step."""
+    text = """
+        import threading
+        executor = fleet.static.Executor()
+        executor.run(fleet.startup_program)
+        if fleet.is_first_worker():
+            threading.Timer(0.5, os.mkdir, ["go"]).start()
+        else:
+            while not os.path.exists("go"):
+                time.sleep(0.05)
+        executor.run(feed=feed)
+    """
+    succeed(*launcher(ALL_REDUCE), script(text))
+
+
+LINE = """
+import fleet
+from fleet import static
+x = static.data("x", [None, 1])
+fleet.optimizer.SGD().minimize(fleet.mean(static.nn.fc(x, 1)))
+executor = static.Executor()
+executor.run(static.default_startup_program())
+dataset = fleet.distributed.QueueDataset()
+dataset.init(use_var=[x], pipe_command="yes 1 0")
+dataset.set_filelist([__file__])
+"""
+CTRL_C = """
+import itertools, os, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+"""
+ENDLESS = {
+    "run": LINE + CTRL_C + "while True: executor.run(feed={'x': [[1.0]]})",
+    "dataset": LINE + CTRL_C + "executor.train_from_dataset(None, dataset)",
+    "fit": f"{START}own = fleet.CPUTrainer(){CTRL_C}own.fit(model, itertools.repeat(batch), 1)",
+}
+
+
+@pytest.mark.parametrize("loop", ENDLESS)
+def test_ctrl_c_raises_keyboard_interrupt(loop):
+    Path("train.py").write_text(ENDLESS[loop])
+    result = run(sys.executable, "train.py")
+    assert result.returncode == -signal.SIGINT
+    assert result.stderr.endswith("KeyboardInterrupt\n"), result.stderr
+
+
+def test_ctrl_c_ends_a_server_that_waits():
+    with Job((1, 1)) as job:
+        job.start(
+            "server 0", [sys.executable, script(f"fleet.init_server(){CTRL_C}fleet.run_server()")]
+        )
+        assert job.wait()["server 0"].returncode == -signal.SIGINT
+
+
+def test_a_missing_script_is_named():
+    result = run(FLEETRUN, "--nproc_per_node", 2, "absent.py")
+    assert result.returncode == 2
+    assert "there is no script absent.py" in result.stderr
+
+
+@pytest.mark.parametrize("page", ["tutorial", "paddle", "python", "exchange"])
+def test_the_docs_code_runs(page):
+    """A block of Python that begins with a file's name becomes that file. Those of shell run."""
+    blocks = re.findall(
+        r"^```(python|sh)\n(.*?)^```", read(ROOT / "docs" / f"{page}.md"), re.M | re.S
+    )
+    assert blocks
+    if page == "exchange":
+        unpack("convolutions", "paddle_model")
+    for language, text in blocks:
+        if language == "sh":
+            result = run("sh", "-ec", text)
+        elif name := re.match(r"# (\w+\.py)\n", text):
+            Path(name[1]).write_text(text)
+            continue
+        else:
+            result = run(sys.executable, "-c", text)
+        assert result.returncode == 0, text + result.stderr

@@ -1,0 +1,94 @@
+"""Saves the models of paddle_cases.py with Paddle, and records what it computes for them.
+
+    build/paddle-venv/bin/python tests/reference/record_paddle.py
+
+paddle.safetensors then has, for each case, its two files as bytes, and its feeds and fetches in the
+form that Fleet gives sequences and detections.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import static
+from paddle.base.proto import framework_pb2
+from paddle_cases import CASES, LENGTHS, Maker
+from safetensors.numpy import save_file
+
+
+def padded(rows: Any, lengths: list[int], filler: float, width: int) -> Any:
+    whole = np.full((len(lengths), width, *rows.shape[1:]), filler, rows.dtype)
+    whole[np.arange(width) < np.array(lengths)[:, None]] = rows
+    return whole
+
+
+def without_stacks(file: Path) -> bytes:
+    """Each op has the stack of the Python that made it, with that machine's paths."""
+    program = framework_pb2.ProgramDesc.FromString(file.read_bytes())
+    for op in program.blocks[0].ops:
+        kept = [each for each in op.attrs if not each.name.startswith("op_")]
+        del op.attrs[:]
+        op.attrs.extend(kept)
+    for var in program.blocks[0].vars:
+        del var.attrs[:]
+    program.ClearField("op_version_map")
+    return bytes(program.SerializeToString())
+
+
+def record(name: str, prefix: Path) -> dict[str, Any]:
+    maker, executor = Maker(), static.Executor(paddle.CPUPlace())
+    outputs = CASES[name](maker)
+    executor.run(static.default_startup_program())
+    for parameter in static.default_main_program().all_parameters():
+        values = maker.random.uniform(-1, 1, parameter.shape).astype("float32")
+        is_variance = parameter.name.endswith(".w_2") and "batch_norm" in parameter.name
+        static.global_scope().find_var(parameter.name).get_tensor().set(
+            values + 2 * is_variance, paddle.CPUPlace()
+        )
+    static.save_inference_model(str(prefix), maker.inputs, outputs, executor, clip_extra=False)
+    program, _, targets = static.load_inference_model(str(prefix), executor)
+
+    recorded = {"pdmodel": np.frombuffer(without_stacks(prefix.with_suffix(".pdmodel")), np.uint8)}
+    if prefix.with_suffix(".pdiparams").exists():
+        recorded["pdiparams"] = np.fromfile(prefix.with_suffix(".pdiparams"), np.uint8)
+    feed = dict(maker.values)
+    for x in maker.inputs:
+        values = maker.values[x.name]
+        if x.lod_level:
+            feed[x.name] = paddle.base.create_lod_tensor(values, [LENGTHS], paddle.CPUPlace())
+            is_ids = values.dtype == np.int64
+            values = padded(
+                values[:, 0] if is_ids else values, LENGTHS, -1 if is_ids else 9, max(LENGTHS)
+            )
+            if not is_ids:
+                recorded[f"feed/{x.name}@LENGTHS"] = np.array(LENGTHS)
+        recorded[f"feed/{x.name}"] = values
+    for number, result in enumerate(executor.run(program, feed, targets, return_numpy=False)):
+        values, lod = np.array(result), result.recursive_sequence_lengths()
+        if lod and name == "detection":
+            values = padded(values, lod[0], -1, max(LENGTHS))
+            values = np.take_along_axis(values, np.argsort(-values[..., 1:2], 1), 1)
+        elif lod and lod[0] != [1] * len(LENGTHS):
+            values = padded(values, lod[0], 0, max(LENGTHS))
+        recorded[f"fetch/{number}"] = values
+    return {f"{name}/{key}": value for key, value in recorded.items()}
+
+
+def main() -> None:
+    paddle.enable_static()
+    tensors: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name in CASES:
+            with (
+                static.program_guard(static.Program(), static.Program()),
+                paddle.utils.unique_name.guard(),
+                static.scope_guard(static.Scope()),
+            ):
+                tensors |= record(name, Path(folder, name))
+    save_file(tensors, Path(__file__).with_name("paddle.safetensors"))
+
+
+if __name__ == "__main__":
+    main()
