@@ -8,12 +8,10 @@ root=$(realpath "$(dirname "$0")/..")
 # In a subshell, so that paths may be relative to the caller's folder.
 (
   cd "$root"
-  tools/install-packages.sh --test
+  tools/build.sh fleet-train fleetrun floor fleet_stubs
   tools/make-venv.sh build/torch-venv tests/benchmarks/requirements.txt
   for name in compare jax paddle; do
     tools/make-venv.sh "build/$name-venv" "tests/benchmarks/$name-requirements.txt"
   done
-  cmake -S . -B build -G Ninja
-  cmake --build build --parallel "$(nproc)" --target fleet-train fleetrun floor
 ) >&2
 exec "$root/build/compare-venv/bin/python" "$root/tests/benchmarks/compare.py" "$@"

@@ -26,6 +26,7 @@ test_packages=(
 )
 long_packages=(
   default-jre-headless # For Hadoop's shell.
+  git mmdebstrap # For the roots in which the packages are tried.
 )
 
 case "$*" in

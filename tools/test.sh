@@ -3,12 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-tools/install-packages.sh --test
-tools/make-venv.sh build/venv tests/requirements.txt
-cmake -S . -B build -G Ninja -DFLEET_WERROR=ON -DFLEET_PYTHON=ON \
-  -DPython_EXECUTABLE="$PWD/build/venv/bin/python"
-cmake --build build --parallel "$(nproc)"
-
+tools/build.sh
 tools/lint.sh
 ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)"
 build/venv/bin/lit -sv build/tests/lit

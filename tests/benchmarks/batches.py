@@ -116,7 +116,7 @@ def main() -> None:
     args = parser.parse_args()
     workload = WORKLOADS[args.model]
     args.folder.mkdir(parents=True, exist_ok=True)
-    if args.model == "ctr":
+    if workload.model == "ctr":
         arrays = clicks(CTR_BATCHES * workload.batch_size, args.folder / ROWS_FILE)
     else:
         arrays = fake(args.model, workload)

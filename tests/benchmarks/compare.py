@@ -35,13 +35,14 @@ from measuring import (
     version_in,
 )
 from results import MISMATCH, Floor, Outcome, Record, Results
-from workloads import CPU_WORKLOADS, SMALL_WORKLOADS, WORKLOADS, preparation
+from workloads import CPU_WORKLOADS, SMALL_WORKLOADS, UNTUNED_WORKLOADS, WORKLOADS, preparation
 
 SUITES = {
     "alone": "one process",
     "ranks": "a process for each thread, each with a whole batch, beside DDP",
     "strategies": "Fleet's strategies beside peers in bfloat16",
 }
+ALL = CPU_WORKLOADS + UNTUNED_WORKLOADS
 COLD_STEPS = 3
 LEAST_STEPS = 5
 HOPELESS = 1.5  # A peer's variant that is this much slower than the fastest runs only one round.
@@ -131,7 +132,7 @@ def floor_command(name: str, args: argparse.Namespace, scratch: Path) -> list[st
 def compare(name: str, args: argparse.Namespace, scratch: Path) -> Outcome:
     entrants = entrants_of(name, args, scratch)
     outcome = Outcome([each.record for each in entrants])
-    floor = floor_command(name, args, scratch) if args.floor else None
+    floor = floor_command(name, args, scratch) if args.floor and name in CPU_WORKLOADS else None
     for each in entrants:
         say(f"{name}, cold start: {each.record.name}")
         each.start_cold(args)
@@ -181,7 +182,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--suite", choices=SUITES, default="alone")
-    add("--models", nargs="+", choices=CPU_WORKLOADS, help="default: all, or in other suites two")
+    add("--models", nargs="+", choices=ALL, help="default: all, or in other suites two")
     add("--peers", nargs="*", choices=PEERS, help="eager and compiled are PyTorch's (default: all)")
     add("--seconds", type=float, help="the steps of each measurement take about this (default: 3)")
     add("--amp", action="store_true", help="multiply in bfloat16, without Paddle")
@@ -194,7 +195,7 @@ def parse_arguments() -> argparse.Namespace:
     args = parse_with_shared_flags(parser, LEAST_STEPS)
 
     alone = args.suite == "alone"
-    args.models = list(dict.fromkeys(args.models or (CPU_WORKLOADS if alone else SMALL_WORKLOADS)))
+    args.models = list(dict.fromkeys(args.models or (ALL if alone else SMALL_WORKLOADS)))
     able = ["eager", "compiled", *["jax"] * (args.suite != "ranks")]
     able += ["paddle"] * (alone and not args.amp)
     args.peers = able if args.peers is None else args.peers

@@ -237,7 +237,9 @@ def table(groups: Groups) -> str:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["GPU", "CPU"], default="GPU")
-    parser.add_argument("--models", nargs="+", choices=WORKLOADS, help="default: all that suit")
+    parser.add_argument(
+        "--models", nargs="+", choices=[*CPU_WORKLOADS, LONG], help="default: all that suit"
+    )
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=list(PRECISIONS))
     parser.add_argument("--fleet_modes", nargs="+", choices=FLEET_MODES, default=list(FLEET_MODES))
     parser.add_argument(

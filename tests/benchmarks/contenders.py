@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from measuring import FLEET, paddle_variables, python_of
-from workloads import HERE, WORKLOADS
+from measuring import FLEET, execute, paddle_variables, python_of
+from workloads import HERE, PROGRAM_FILE, SEED, WORKLOADS, python_command
 
 # Each peer's environment under build/, and its package.
 PEERS = {
@@ -65,6 +65,23 @@ def ours(name: str, args: argparse.Namespace, inputs: Path) -> Iterator[Contende
         recomputing = [*command, "--strategy", str(inputs / "recompute")]
         yield Contender(f"{FLEET} recompute", FLEET, recomputing)
         yield Contender(f"{FLEET} bfloat16", FLEET, [*command, "--amp"], in_bfloat16=True)
+    if name == "mnist" and args.suite == "alone" and not args.amp:
+        emitting = [
+            str(args.fleet_train),
+            "--model",
+            name,
+            "--seed",
+            str(SEED),
+            "--emit_program",
+            PROGRAM_FILE,
+        ]
+        execute(emitting, inputs, {})
+        flags = ["--model", name, "--inputs", str(inputs), "--threads", str(threads_of(args))]
+        yield replace(
+            fleet,
+            name=f"{FLEET} from Python",
+            command=python_command(args.fleet_train, "fleet_peer.py", *flags),
+        )
     if args.images and name == "resnet50":
         reading = [word for word in command if word != "--use_fake_data"]
         reading += ["--data_path", str(args.images)]

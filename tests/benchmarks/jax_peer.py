@@ -53,6 +53,7 @@ class JaxLayers:
             (stride, stride),
             [(padding, padding)] * 2,
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
+            feature_group_count=x.shape[3] // weight.shape[2],
         )
         return y if bias is None else y + bias.astype(self.dtype)
 
@@ -80,6 +81,9 @@ class JaxLayers:
 
     def flatten(self, x: Array) -> Array:
         return x.transpose(0, 3, 1, 2).reshape(len(x), -1)
+
+    def pixels(self, x: Array) -> Array:
+        return x.reshape(len(x), -1, x.shape[-1])
 
     def rows(self, table: Array, ids: Array) -> Array:
         return table[ids]

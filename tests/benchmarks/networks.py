@@ -14,6 +14,11 @@ Batch = dict[str, Tensor]
 CTR_TABLE = "SparseFeatFactors"
 CTR_LAYERS = 4
 TRANSFORMER_LAYERS, HEADS, WIDTH = 12, 12, 768
+VIT_LAYERS, VIT_HEADS, VIT_WIDTH = 6, 3, 192
+FACTORS = 10
+# The filters and the stride of each of MobileNet's separable convolutions.
+MOBILE_STAGES = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5]
+MOBILE_STAGES += [(1024, 2), (1024, 1)]
 
 
 class Layers(Protocol):
@@ -26,7 +31,8 @@ class Layers(Protocol):
 
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, stride: int, padding: int
-    ) -> Tensor: ...
+    ) -> Tensor:
+        """The weight's channels give the number of groups."""
 
     def batch_norm(self, x: Tensor, scale: str, shift: str, mean: str, variance: str) -> Tensor: ...
 
@@ -39,6 +45,9 @@ class Layers(Protocol):
 
     def flatten(self, x: Tensor) -> Tensor:
         """Each image as a row, channel by channel."""
+
+    def pixels(self, x: Tensor) -> Tensor:
+        """[batch, positions, channels]"""
 
     def rows(self, table: Tensor, ids: Tensor) -> Tensor: ...
 
@@ -84,8 +93,8 @@ def normalized(on: Layers, x: Tensor, name: str, epsilon: float) -> Tensor:
     return on.layer_norm(x, on.weight(f"{name}.weight"), on.weight(f"{name}.bias"), epsilon)
 
 
-def attention(on: Layers, inputs: list[Tensor], causal: bool) -> Tensor:
-    queries, keys, values = [x.reshape([*x.shape[:2], HEADS, WIDTH // HEADS]) for x in inputs]
+def attention(on: Layers, inputs: list[Tensor], causal: bool, heads: int = HEADS) -> Tensor:
+    queries, keys, values = [x.reshape([*x.shape[:2], heads, x.shape[2] // heads]) for x in inputs]
     return on.attend(queries, keys, values, causal).reshape(inputs[0].shape)
 
 
@@ -109,7 +118,8 @@ def ctr(on: Layers, batch: Batch) -> Tensor:
     return on.cross_entropy(ctr_logits(on, batch), batch["label"])
 
 
-def resnet32(on: Layers, batch: Batch) -> Tensor:
+def numbered_convolutions(on: Layers) -> Callable[..., Tensor]:
+    """Each call applies the next convolution and its batch norm."""
     numbers = itertools.count()
 
     def convolved(x: Tensor, stride: int = 1, padding: int = 1) -> Tensor:
@@ -118,6 +128,11 @@ def resnet32(on: Layers, batch: Batch) -> Tensor:
         parts = ("w_0", "b_0", "w_1", "w_2")
         return on.batch_norm(x, *[f"batch_norm_{number}.{part}" for part in parts])
 
+    return convolved
+
+
+def resnet32(on: Layers, batch: Batch) -> Tensor:
+    convolved = numbered_convolutions(on)
     x = on.relu(convolved(batch["pixel"]))
     for stage, block in itertools.product(range(3), range(5)):
         stride = 2 if stage > 0 and block == 0 else 1
@@ -191,6 +206,45 @@ def bert(on: Layers, batch: Batch) -> Tensor:
     return of_words + on.cross_entropy(relation, batch["is_random"])
 
 
+def mobilenet(on: Layers, batch: Batch) -> Tensor:
+    convolved = numbered_convolutions(on)
+    x = on.relu(convolved(batch["pixel"], 2))
+    for _, stride in MOBILE_STAGES:
+        x = on.relu(convolved(on.relu(convolved(x, stride)), padding=0))
+    return on.cross_entropy(fc(on, on.average(x), 0), batch["label"])
+
+
+def vit(on: Layers, batch: Batch) -> Tensor:
+    def normed(x: Tensor, number: int) -> Tensor:
+        return on.layer_norm(
+            x, on.weight(f"layer_norm_{number}.w_0"), on.weight(f"layer_norm_{number}.b_0"), 1e-5
+        )
+
+    x = on.convolve(batch["pixel"], on.weight("conv2d_0.w_0"), on.weight("conv2d_0.b_0"), 4, 0)
+    x = on.pixels(x) + on.weight("positions")
+    for layer in range(VIT_LAYERS):
+        parts = on.thirds(fc(on, normed(x, 2 * layer), 4 * layer))
+        x = x + fc(on, attention(on, parts, False, VIT_HEADS), 4 * layer + 1)
+        x = x + fc(
+            on, on.gelu(fc(on, normed(x, 2 * layer + 1), 4 * layer + 2), False), 4 * layer + 3
+        )
+    return on.cross_entropy(
+        fc(on, normed(x, 2 * VIT_LAYERS).mean(1), 4 * VIT_LAYERS), batch["label"]
+    )
+
+
+def deepfm(on: Layers, batch: Batch) -> Tensor:
+    rows = on.sparse_rows(on.weight(CTR_TABLE), batch["ids"])
+    factors, weights = rows[:, :, :FACTORS], rows[:, :, FACTORS:]
+    total = factors.sum(1)
+    pairs = (total * total - (factors * factors).sum(1)).sum(1).reshape([-1, 1])
+    x = on.concat(factors.reshape([factors.shape[0], -1]), batch["dense"])
+    for number in range(3):
+        x = on.relu(fc(on, x, number))
+    logit = fc(on, x, 3) + weights.sum(1) + pairs / 2
+    return on.cross_entropy(on.concat(0 * logit, logit), batch["label"])
+
+
 NETWORKS: dict[str, Callable[[Layers, Batch], Tensor]] = {
     "mnist": mnist,
     "ctr": ctr,
@@ -200,4 +254,7 @@ NETWORKS: dict[str, Callable[[Layers, Batch], Tensor]] = {
     "resnet50": resnet50,
     "bert": bert,
     "gpt2-1024": gpt2,
+    "mobilenet": mobilenet,
+    "vit": vit,
+    "deepfm": deepfm,
 }

@@ -53,7 +53,9 @@ class TorchLayers(nn.Module):
     def convolve(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, stride: int, padding: int
     ) -> Tensor:
-        return functional.conv2d(x, weight, bias, stride, padding)
+        return functional.conv2d(
+            x, weight, bias, stride, padding, groups=x.shape[1] // weight.shape[1]
+        )
 
     def batch_norm(self, x: Tensor, scale: str, shift: str, mean: str, variance: str) -> Tensor:
         own = [self.weight(name) for name in (mean, variance, scale, shift)]
@@ -70,6 +72,9 @@ class TorchLayers(nn.Module):
 
     def flatten(self, x: Tensor) -> Tensor:
         return x.flatten(1)
+
+    def pixels(self, x: Tensor) -> Tensor:
+        return x.flatten(2).transpose(1, 2)
 
     def rows(self, table: Tensor, ids: Tensor) -> Tensor:
         return functional.embedding(ids, table)

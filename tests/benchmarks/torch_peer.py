@@ -60,6 +60,7 @@ class Training:
             setattr(self.layers, name, torch.compiler.disable(getattr(self.layers, name)))
         is_whole = isinstance(self.model, Model) and self.name not in (
             "ctr",
+            "deepfm",
             "stacked_dynamic_lstm",
         )
         self.model = torch.compile(self.model, mode=mode, dynamic=False, fullgraph=is_whole)

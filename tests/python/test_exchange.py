@@ -8,11 +8,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from exchange import INPUT_SHAPES, PADDLE_MODELS, TRANSLATE, random_feed, recorded, unpack
+from exchange import INPUT_SHAPES, PADDLE_MODELS, random_feed, recorded, unpack
 from harness import (
     ALL_REDUCE,
     TOLERANCE,
     TRAIN,
+    TRANSLATE,
     distance,
     every_model,
     launcher,

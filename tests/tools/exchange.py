@@ -4,30 +4,13 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from harness import BUILD
 from safetensors.numpy import load_file
 
-TRANSLATE = BUILD / "bin" / "fleet-translate"
 # The sizes that the samples leave open.
 INPUT_SHAPES = {"blazeface_2020": {"image": [3, 96, 128]}, "ocr_cls_2.3.2": {"x": [3, 48, 192]}}
-PADDLE_MODELS = [
-    *[
-        "blazeface_2020",
-        "cifar_resnet_2019",
-        "ctr_dnn_2019",
-        "fit_a_line_1.7.0",
-        "fit_a_line_2018",
-        "lenet_2.2.0",
-    ],
-    *[
-        "mnist_conv_2019",
-        "mnist_mlp_2018",
-        "ocr_cls_2.3.2",
-        "slot_dnn_2.0.0",
-        "text_lstm_2019",
-        "word2vec_1.6.3",
-    ],
-]
+PADDLE_MODELS = """blazeface_2020 cifar_resnet_2019 ctr_dnn_2019 fit_a_line_1.7.0 fit_a_line_2018
+lenet_2.2.0 mnist_conv_2019 mnist_mlp_2018 ocr_cls_2.3.2 slot_dnn_2.0.0 text_lstm_2019
+word2vec_1.6.3""".split()  # noqa: SIM905
 
 
 @cache

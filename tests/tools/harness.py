@@ -19,6 +19,7 @@ FLEETRUN = BUILD / "bin" / "fleetrun"
 TRAIN = BUILD / "bin" / "fleet-train"
 EXEC = BUILD / "bin" / "fleet-exec"
 OPT = BUILD / "bin" / "fleet-opt"
+TRANSLATE = BUILD / "bin" / "fleet-translate"
 PROBE = BUILD / "tests" / "job-probe"
 STANDINS = BUILD / "tests" / "standins"
 # What tests with the mark `gpu` run on: "GPU", "CPU", or by default the stand-ins.
