@@ -26,11 +26,11 @@ def mnist(api):
     return api.static.nn.fc(x, 10)
 
 
-def ctr(api):
+def ctr(api, sparse=True):
     parts = [api.static.data("dense", [None, 13])]
     for slot in range(SLOTS):
         ids = api.static.data(f"slot{slot}", [None, 1], "int64")
-        rows = api.static.nn.embedding(ids, [WORDS, 10], True, param_attr=api.ParamAttr("table"))
+        rows = api.static.nn.embedding(ids, [WORDS, 10], sparse, param_attr=api.ParamAttr("table"))
         parts.append(api.reshape(rows, [-1, 10]))
     x = api.concat(parts, 1)
     for _ in range(3):
@@ -44,7 +44,7 @@ def lstm(api):
         return api.static.nn.fc(api.static.nn.lstm(x, 16, name="lstm")[1], 2)
     names = {"weight_ih": "weight_ih", "weight_hh": "weight_hh", "bias_ih": "bias"}
     own = {f"{key}_attr": api.ParamAttr(f"lstm.{name}") for key, name in names.items()}
-    spare = api.ParamAttr("spare", api.nn.initializer.Constant(0), trainable=False)
+    spare = api.ParamAttr("spare", api.nn.initializer.Constant(0), 0.0, need_clip=False)
     cell = api.nn.LSTM(12, 16, **own, bias_hh_attr=spare)  # Fleet's has one bias.
     return api.static.nn.fc(cell(x)[1][0][0], 2)
 
@@ -71,7 +71,14 @@ def optimizer(kind, *arguments, **options):
 def schedule(kind, *arguments, **options):
     def make(api):
         rate = getattr(api.optimizer.lr, kind)(*arguments, **options)
-        return [api.optimizer.SGD(rate), *[rate] * hasattr(rate, "step")]
+        if hasattr(rate, "step"):
+            return [api.optimizer.SGD(rate), rate]
+        if api is fleet:
+            return [api.optimizer.SGD(rate)]
+        # Paddle 2.6 has these functions, but its optimizers refuse what they return.
+        own = api.optimizer.SGD(1.0)
+        own._learning_rate_map[api.static.default_main_program()] = rate
+        return [own]
 
     return make
 
@@ -143,6 +150,9 @@ RULES = {
     "l2": penalty("L2Decay", "Momentum"),
     "l2 in adam": penalty("L2Decay", "Adam", 0.001),
 }
+WITHOUT_SPARSE_KERNEL = [RULES[name] for name in ("adamw", "lars", "by value")]  # In Paddle.
+# Paddle's sparse Adam on the CPU raises the betas' powers before it uses them, so they start lower.
+EARLY_POWERS = [RULES["adam"], RULES["lazy adam"]]
 
 
 @contextmanager
@@ -161,15 +171,20 @@ def in_layout_of(api, name, values):
 def train(api, model, rule, start=None):
     """The losses, and the weights before and after."""
     with own_programs(api) as executor:
-        scores, label = model(api), api.static.data("label", [None, 1], "int64")
+        is_dense = api is paddle and model is ctr and rule in WITHOUT_SPARSE_KERNEL
+        scores = ctr(api, sparse=False) if is_dense else model(api)
+        label = api.static.data("label", [None, 1], "int64")
         loss = api.nn.functional.cross_entropy(scores, label)
         program, scope = api.static.default_main_program(), api.static.global_scope()
-        names = [each.name for each in program.all_parameters() if each.name != "spare"]
+        names = list(start or [each.name for each in program.all_parameters()])
         own, *schedulers = rule(api)
         own.minimize(loss)
         executor.run(api.static.default_startup_program())
         for name, values in (start or {}).items():
             scope.find_var(name).get_tensor().set(in_layout_of(api, name, values), api.CPUPlace())
+        if api is paddle and model is ctr and rule in EARLY_POWERS:
+            for name in "table_beta1_pow_acc_0", "table_beta2_pow_acc_0":
+                scope.find_var(name).get_tensor().set(np.ones(1, "float32"), api.CPUPlace())
 
         def weights():
             tensors = {name: np.array(scope.find_var(name).get_tensor()) for name in names}
@@ -186,9 +201,11 @@ def train(api, model, rule, start=None):
 def compare_training(model, rule):
     losses, start, end = train(fleet, model, rule)
     wanted_losses, _, wanted = train(paddle, model, rule, start)
+    errors = {name: np.abs(end[name] - wanted[name]) for name in wanted}
     return {
         "losses": float(np.abs(losses - wanted_losses).max()),
-        "weights": max(float(np.abs(end[name] - wanted[name]).max()) for name in wanted),
+        "weights": {name: float(each.max()) for name, each in errors.items()},
+        "most weights": max(float(np.quantile(each, 0.99)) for each in errors.values()),
         "moved": max(float(np.abs(start[name] - wanted[name]).max()) for name in wanted),
     }
 

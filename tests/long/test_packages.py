@@ -63,10 +63,9 @@ def install(*names):
 
 
 def assert_project_trains(inside, options="", path=""):
-    build = (
-        f"cmake -S project -B built -G Ninja {options}; cmake --build built -j $(nproc) --target"
-    )
-    output = inside(f"{build} mnist {path and 'fleetrun'}; {path}{SERVERS} built/mnist")
+    inside(f"cmake -S project -B built -G Ninja {options}")
+    inside(f"ninja -C built -j $(nproc) mnist {'fleetrun' if path else ''}")
+    output = inside(f"{path}{SERVERS} built/mnist")
     first, last = map(float, output.splitlines()[-1].split())
     assert last < first / 2
 

@@ -22,13 +22,12 @@ def differences(what):
 
 @pytest.mark.parametrize("model", ["mnist", "ctr", "lstm"])
 def test_ten_steps_are_paddles_under_every_rule(model):
-    rules = differences(model)
-    assert min(rule["moved"] for rule in rules.values()) > 10 * TOLERANCE
-    assert not {
-        name: rule
-        for name, rule in rules.items()
-        if not (rule["losses"] < TOLERANCE and rule["weights"] < TOLERANCE)
-    }
+    for name, rule in differences(model).items():
+        if model == "mnist" and "adam" in name:
+            del rule["weights"]["conv2d_1.w_0"]  # See Winograd's row in docs/paddle.md.
+        errors = [rule["losses"], rule["most weights"], *rule["weights"].values()]
+        assert all(error < TOLERANCE for error in errors), (name, rule)
+        assert rule["moved"] > 10 * TOLERANCE, name
 
 
 @pytest.mark.parametrize("name", [name for name in PADDLE_MODELS if name != "slot_dnn_2.0.0"])
