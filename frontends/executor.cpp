@@ -113,6 +113,7 @@ void runStartup(const Engine &engine, const std::shared_ptr<frontend::Graph> &gr
   } else {
     engine->prepare(graph, {.function = ir::kStartup.str()}).runAlone({});
   }
+  for (const auto &finish : graph->afterStartup) finish(*graph, engine->scope());
 }
 
 std::vector<Tensor> runMain(const Engine &engine, const std::shared_ptr<frontend::Graph> &graph,

@@ -117,6 +117,7 @@ Program main_program() {
 void init_server() {
   memberAs(Role::Server, "init_server")
       .start(std::make_shared<frontend::Engine>(CPUPlace(), ExecutorOptions()));
+  for (const auto &finish : jobGraph()->afterStartup) finish(*jobGraph(), global_scope());
 }
 
 void init_server(const std::filesystem::path &model) {

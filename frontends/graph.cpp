@@ -1,5 +1,8 @@
 #include "frontends/graph.h"
 
+#include <deque>
+
+#include "fleet/block.h"
 #include "fleet/error.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/Parser/Parser.h"
@@ -25,6 +28,17 @@ void describe(llvm::raw_ostream &stream, const mlir::Diagnostic &diagnostic) {
   }
   stream << (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Note ? "note: " : "")
          << diagnostic;
+}
+
+/// The series of `unique_name::Guard`. Graphs point into them, so none is dropped.
+struct Series {
+  std::deque<llvm::StringMap<int>> all;
+  size_t current = 0;  ///< From 1, or 0 for none.
+};
+
+Series &series() {
+  static Series own;
+  return own;
 }
 
 }  // namespace
@@ -66,6 +80,7 @@ void Graph::index() {
 std::shared_ptr<Graph> Graph::clone(bool forTest) const {
   std::shared_ptr<Graph> copy(new Graph(context_, source().clone()));
   copy->counts_ = counts_;
+  copy->afterStartup = afterStartup;
   copy->forTest_ = forTest || forTest_;
   if (!copy->forTest_) {
     copy->distribution_ = distribution_;
@@ -86,7 +101,7 @@ Location Graph::locate(const Where &where) const {
 }
 
 std::string Graph::uniqueName(StringRef stem) {
-  int &count = counts_[stem];
+  int &count = (series().current > 0 ? series().all[series().current - 1] : counts_)[stem];
   given_.emplace_back(&count, count);
   std::string name;
   // The layers of a loaded program were not counted, but have left their results' names.
@@ -266,3 +281,14 @@ DType dtypeOf(Type type) {
 }
 
 }  // namespace fleet::frontend
+
+namespace fleet::unique_name {
+
+Guard::Guard() : previous_(frontend::series().current) {
+  frontend::series().all.emplace_back();
+  frontend::series().current = frontend::series().all.size();
+}
+
+Guard::~Guard() { frontend::series().current = previous_; }
+
+}  // namespace fleet::unique_name

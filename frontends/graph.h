@@ -93,6 +93,8 @@ class Graph {
   /// This process's place in the job, after a distributed `minimize`.
   std::shared_ptr<Member> member;
   std::shared_ptr<Site> site = std::make_shared<Site>();
+  /// What each role does once its startup program has run, such as loading imported weights.
+  std::vector<std::function<void(const Graph &, const Scope &)>> afterStartup;
 
  private:
   Graph(std::shared_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<ModuleOp> source);

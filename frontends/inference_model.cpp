@@ -107,9 +107,9 @@ InferenceModel loadPaddleModel(const std::filesystem::path &path, const Executor
   const Program main;
   const Program startup;
   const ProgramGuard guard(main, startup);
+  const unique_name::Guard names;
   const PaddleModel saved = import_paddle(path);
   Executor(executor).run(startup);
-  saved.load_weights(executor);
   InferenceModel model{.program = main.clone(/*for_test=*/true),
                        .fetch_targets = {saved.outputs.begin(), saved.outputs.end()}};
   for (const Variable &input : saved.inputs) model.feed_names.push_back(input.name());

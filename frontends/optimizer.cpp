@@ -132,6 +132,12 @@ Optimizer RMSProp(LearningRate learning_rate, const RMSPropOptions &options) {
 
 }  // namespace optimizer
 
+LearningRate LearningRate::numbered(int number) const {
+  LearningRate copy = *this;
+  if (number != 0) copy.rule.settings.emplace_back("number", static_cast<double>(number));
+  return copy;
+}
+
 void Optimizer::minimize(const Variable &loss, Where where) const {
   frontend::minimize(*this, loss, {}, where);
 }

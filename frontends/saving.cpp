@@ -71,7 +71,27 @@ void saveForInference(const Scope &scope, const fs::path &folder, const std::vec
   writeInferenceModel(scope, folder, feeds, fetches, graphOf(program));
 }
 
+std::vector<std::string> allVariablesOf(const Program &program) {
+  std::vector<std::string> names;
+  Access::state(program).graph->runnable().walk(
+      [&](ir::VarOp var) { names.push_back(var.getName().str()); });
+  return names;
+}
+
 }  // namespace
+
+void io::save_persistables(const Executor &executor, const fs::path &dirname,
+                           const Program &main_program) {
+  if (graphOf(main_program).member)
+    return fleet::save_persistables(executor, dirname, main_program);
+  runtime::saveModel(dirname, Access::engine(executor)->scope(), allVariablesOf(main_program));
+}
+
+void io::load_persistables(const Executor &executor, const fs::path &dirname,
+                           const Program &main_program) {
+  if (graphOf(main_program).member) return load_model(dirname, 0);
+  runtime::loadModel(dirname, Access::engine(executor)->scope(), allVariablesOf(main_program));
+}
 
 void save_persistables(const Executor &executor, const fs::path &dirname,
                        const std::optional<Program> &main_program, int mode) {

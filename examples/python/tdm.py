@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 import fleet.fluid as fluid
-from fleet.distributed import fleet, role_maker
+from fleet.distributed import fleet
 from fleet.distributed.fleet import MultiSlotDataGenerator, StrategyFactory
+from fleet.distributed.fleet.base import role_maker
 
 USER_WIDTH, WIDTH, EPOCHS = 768, 64, 3
 

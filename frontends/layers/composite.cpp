@@ -316,6 +316,38 @@ Variable resize(const Variable &input, Size2d size, const ResizeOptions &options
   return layer.finish(x);
 }
 
+Variable adaptive_pool2d(const Variable &input, Size2d size, PoolType type, Where where) {
+  Layer layer("adaptive_pool2d", where);
+  Builder &b = layer.b;
+  Expr x = layer.use(input, DType::Float32, 4, "[batch, channels, height, width]");
+  const Size2d whole(staticSize(layer, x, 2), staticSize(layer, x, 3));
+  layer.bounded({size.height, size.width});
+  if (whole.height % size.height == 0 && whole.width % size.width == 0) {
+    const Size2d cell(whole.height / size.height, whole.width / size.width);
+    const bool isGlobal = size.height == 1 && size.width == 1;
+    return layer.finish(layer.use(pool2d(input, {cell, type, cell, 0, isGlobal}, where)));
+  }
+  for (const auto &[cells, side] :
+       {std::pair(size.width, whole.width), std::pair(size.height, whole.height)}) {
+    const Extents pairs = layer.bounded({x.shape()[0], x.shape()[1], x.shape()[2], cells, side});
+    const Expr cellStart = b.iota(pairs, 3) * static_cast<double>(side);
+    const Expr pixelStart = b.iota(pairs, 4) * static_cast<double>(cells);
+    const Expr lead = pixelStart - cellStart;
+    const Expr isAfterStart = compare(lead, Predicate::Gt, -static_cast<double>(cells));
+    const Expr covers = both(isAfterStart, compare(lead, Predicate::Lt, static_cast<double>(side)));
+    const Expr pixels = b.spread(x, pairs, 3);
+    if (type == PoolType::Max) {
+      x = b.reduce(Reduction::Max, b.select(covers, pixels, std::numeric_limits<float>::lowest()),
+                   4);
+    } else {
+      const Expr sums = b.sum(b.select(covers, pixels, 0.0), 4);
+      x = sums / b.sum(b.toFloats(covers), 4);
+    }
+    x = b.transpose(x, {0, 1, 3, 2});
+  }
+  return layer.finish(x);
+}
+
 Variable conv2d_transpose(const Variable &input, std::int64_t num_filters, Size2d filter_size,
                           const Conv2dOptions &options, Where where) {
   Layer layer("conv2d_transpose", where);

@@ -152,6 +152,17 @@ Variable conv2d(const Variable &input, std::int64_t num_filters, Size2d filter_s
   return layer.finish(activate(layer, addBias(layer, y, 1, options.bias_attr), options.act));
 }
 
+Variable convolve(const Variable &input, const Variable &filter, const Conv2dOptions &options,
+                  Where where) {
+  Layer layer("convolve", where);
+  const Expr x = images(layer, input);
+  const Expr weights = layer.use(filter, DType::Float32, 4, "[filters, channels, height, width]");
+  if (!product(weights.shape()).isStatic()) layer.refuse("a filter cannot depend on the batch");
+  const auto sliding = window(layer, {filter.shape()[2], filter.shape()[3]}, options.stride,
+                              options.padding, options.dilation, false, options.groups);
+  return layer.finish(layer.infer<Conv2dOp>({x, weights}, sliding));
+}
+
 Variable pool2d(const Variable &input, const Pool2dOptions &options, Where where) {
   Layer layer("pool2d", where);
   Builder &b = layer.b;

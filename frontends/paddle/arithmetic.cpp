@@ -106,6 +106,11 @@ std::optional<Extent> quotient(const Extent &x, const Extent &y) {
   return x.isStatic() && y.isStatic() ? x.constant() / y.constant() : x.divide(y);
 }
 
+std::optional<Extent> flooredQuotient(const Extent &x, const Extent &y) {
+  if (y == 0 || !x.isStatic() || !y.isStatic()) return quotient(x, y);
+  return llvm::divideFloorSigned(x.constant(), y.constant());
+}
+
 void addPairs(Converters &converters) {
   using Binary = Variable (*)(const Operand &, const Operand &, const layers::ElementwiseOptions &);
   const auto add = [&](const std::string &name, Binary layer, const Folder &fold = {}) {
@@ -128,7 +133,7 @@ void addPairs(Converters &converters) {
   add("min", layers::elementwise_min);
   add("pow", layers::elementwise_pow);
   converters["elementwise_floordiv"] = [](Node &n) {
-    if (!foldSizes(n, quotient)) n.refuse("only sizes can be divided so");
+    if (!foldSizes(n, flooredQuotient)) n.refuse("only sizes can be divided so");
   };
 
   using Comparison = Variable (*)(const Operand &, const Operand &);

@@ -65,8 +65,12 @@ Size2d padUnevenly(const Node &n, Variable &x, Shape margins, double value) {
 void convertConvolution(Node &n) {
   n.forbid({"Bias", "ResidualData"});
   Variable x = imagesOf(n, "Input");
-  const auto [shape, attr] = n.parameter("Filter", 4);
-  n.layer.extents(shape);
+  const bool isTransposed = n.op.type().ends_with("transpose");
+  // A filter may be computed, as Conv1D's is. The layers give a parameter its usual first values.
+  const bool isComputed = !isTransposed && !n.isParameter("Filter");
+  const auto [shape, attr] =
+      isComputed ? std::pair(n.in("Filter").shape(), ParamAttr()) : n.parameter("Filter", 4);
+  if (n.layer.extents(shape).size() != 4) n.refuse("its filter cannot be {}", to_string(shape));
   const bool isSame = n.text("padding_algorithm") == "SAME";
   layers::Conv2dOptions options{.stride = pairOf(n, "strides"),
                                 .dilation = isSame ? 1 : pairOf(n, "dilations"),
@@ -75,8 +79,10 @@ void convertConvolution(Node &n) {
                                 .groups = n.axis("groups", 1)};
   const Size2d size(shape[2], shape[3]);
   const Shape margins = marginsOf(n, x, size);
-  if (!n.op.type().ends_with("transpose")) {
+  if (!isTransposed) {
     options.padding = padUnevenly(n, x, margins, 0);
+    if (isComputed)
+      return outImages(n, layers::convolve(x, n.in("Filter"), options, n.where), "Output");
     return outImages(n, layers::conv2d(x, shape[0], size, options, n.where), "Output");
   }
   if (isSame || !n.integers("output_size").empty())
@@ -93,7 +99,7 @@ void convertConvolution(Node &n) {
 
 void convertPooling(Node &n) {
   Variable x = imagesOf(n, "X");
-  const bool isMax = n.text("pooling_type") == "max";
+  const bool isMax = n.text("pooling_type") == "max" || n.op.type().starts_with("max");
   layers::Pool2dOptions options{.pool_type = isMax ? layers::PoolType::Max : layers::PoolType::Avg,
                                 .global_pooling = n.flag("global_pooling")};
   const auto pooled = [&](const Variable &input) {
@@ -101,15 +107,8 @@ void convertPooling(Node &n) {
   };
   if (options.global_pooling) return outImages(n, pooled(x));
   const Size2d size = pairOf(n, "ksize");
-  if (n.flag("adaptive")) {
-    const Shape shape = x.shape();
-    if (shape[2] % size.height != 0 || shape[3] % size.width != 0)
-      n.refuse("{} by {} cells do not divide images of {}", size.height, size.width,
-               to_string(shape));
-    options.pool_size = options.pool_stride = {shape[2] / size.height, shape[3] / size.width};
-    options.global_pooling = size.height == 1 && size.width == 1;
-    return outImages(n, pooled(x));
-  }
+  if (n.flag("adaptive"))
+    return outImages(n, layers::adaptive_pool2d(x, size, options.pool_type, n.where));
   options.pool_size = size;
   options.pool_stride = pairOf(n, "strides");
   options.ceil_mode = n.flag("ceil_mode");
@@ -202,12 +201,39 @@ void convertResize(Node &n) {
 void convertImagePadding(Node &n) {
   const bool isVolume = n.op.type() == "pad3d";
   const Shape given = n.constants("paddings", {"Paddings"});
-  if (n.text("mode", "constant") != "constant" || given.size() != (isVolume ? 6 : 4))
-    n.refuse("only padding of each side with a constant is supported");
+  if (given.size() != (isVolume ? 6 : 4)) n.refuse("its paddings cannot be {}", to_string(given));
   Shape all = isVolume ? Shape{given[4], given[5], given[2], given[3], given[0], given[1]} : given;
   all.insert(n.text("data_format").ends_with("C") ? all.end() : all.begin(), 2, 0);
   all.insert(all.begin(), 2, 0);
-  n.out(layers::pad(n.in(), all, n.number(isVolume ? "value" : "pad_value", 0), n.where));
+  const std::string mode = n.text("mode", "constant");
+  if (mode == "constant")
+    return n.out(layers::pad(n.in(), all, n.number(isVolume ? "value" : "pad_value", 0), n.where));
+  if (mode != "reflect" && mode != "replicate" && mode != "edge")
+    n.refuse("its mode cannot be '{}'", mode);
+  Expr x = n.value();
+  for (int64_t dim = 1; 2 * dim < std::ssize(all); ++dim) {
+    const int64_t before = all[2 * dim];
+    if (before == 0 && all[2 * dim + 1] == 0) continue;
+    const Extent side = x.shape()[n.layer.dim(x, dim)];
+    if (!side.isStatic()) n.refuse("it cannot pad {} positions so", side.str());
+    const auto last = static_cast<double>(side.constant() - 1);
+    n.layer.bounded({std::max<int64_t>(before, 1), std::max<int64_t>(all[2 * dim + 1], 1)});
+    if (before < 0 || all[2 * dim + 1] < 0) n.refuse("its paddings cannot be negative");
+    const Extents count = n.layer.bounded({side + before + all[2 * dim + 1]});
+    const Expr places = n.b.toFloats(n.b.iota(count, 0)) - static_cast<double>(before);
+    const Expr inside = minimum(maximum(places, 0.0), last);
+    x = n.picked(x, dim, n.b.toIndices(mode == "reflect" ? inside * 2.0 - places : inside));
+  }
+  n.out(x);
+}
+
+void convertPixelShuffle(Node &n) {
+  const Expr x = n.layer.use(imagesOf(n, "X"));
+  const Extents shape = x.shape();
+  const int64_t factor = n.axis("upscale_factor", 1);
+  const Expr blocks = n.reshaped(x, {0, -1, factor, factor, shape[2], shape[3]});
+  const Extents large = {shape[0], blocks.shape()[1], shape[2] * factor, shape[3] * factor};
+  outImages(n, n.layer.lend(n.b.reshape(n.b.transpose(blocks, {0, 1, 4, 2, 5, 3}), large)));
 }
 
 void convertPriorBox(Node &n) {
@@ -269,7 +295,8 @@ void addImages(Converters &converters) {
   for (const char *type :
        {"nearest_interp", "nearest_interp_v2", "bilinear_interp", "bilinear_interp_v2"})
     converters[type] = convertResize;
-  converters["pool2d"] = convertPooling;
+  converters["pool2d"] = converters["max_pool2d_with_index"] = convertPooling;
+  converters["pixel_shuffle"] = convertPixelShuffle;
   converters["batch_norm"] = converters["sync_batch_norm"] = convertBatchNorm;
   converters["layer_norm"] = convertLayerNorm;
   converters["group_norm"] = converters["instance_norm"] = convertGroupNorm;

@@ -20,7 +20,7 @@ constexpr int64_t kUsualSide = 224;
 /// Makes the inputs, in the order of their columns.
 class Inputs {
  public:
-  explicit Inputs(size_t sequences) : sharesLength_(sequences > kLengths.size()) {}
+  explicit Inputs(bool sharesLength) : sharesLength_(sharesLength) {}
 
   void add(Node &n) {
     const std::string name = n.output("Out");
@@ -37,14 +37,16 @@ class Inputs {
     settleShape(n, name, shape, hasLod);
     if (hasLod) return addSequences(n, name, Shape(shape.begin() + 1, shape.end()), *dtype);
 
-    // An open second size is the length of a text, which all such inputs have in common.
+    // An open second size is the length of a text.
     const bool hasLength = shape.size() > 1 && shape[1] == -1;
     Extents extents = n.layer.extents(shape);
-    if (hasLength) extents[1] = Dim::Length0;
+    if (hasLength) extents[1] = nextLength();
     n.out(feed(n, name, extents, *dtype, /*ragged=*/false));
   }
 
  private:
+  Dim nextLength() { return kLengths.at(sharesLength_ ? 0 : lengths_++); }
+
   static void settleShape(const Node &n, const std::string &name, Shape &shape, bool hasLod) {
     const auto &stated = n.whole.options.input_shapes;
     if (const auto given = stated.find(name); given != stated.end()) {
@@ -76,8 +78,7 @@ class Inputs {
 
   void addSequences(Node &n, const std::string &name, const Shape &sample, DType dtype) {
     const std::optional<int64_t> most = n.whole.options.max_length;
-    const Extents places = {Dim::Batch,
-                            most ? Extent(*most) : kLengths[sharesLength_ ? 0 : lengths_++]};
+    const Extents places = {Dim::Batch, most ? Extent(*most) : nextLength()};
     Extents shape = places;
     shape.append(n.layer.extents(sample));
     const bool isIds = dtype == DType::Int64 && sample == Shape{1};
@@ -118,28 +119,36 @@ class Importer {
     }
     for (const VarDesc &var : block_.vars()) whole_.declared[var.name()] = &var;
     const auto combined = options.params_path.empty() ? combinedFileOf(file) : options.params_path;
-    if (combined && options.params_path.empty() && !std::filesystem::exists(*combined)) {
+    if (options.from_scratch) {
+      if (!options.params_path.empty()) fail("from_scratch contradicts a file of parameters");
+    } else if (combined && options.params_path.empty() && !std::filesystem::exists(*combined)) {
       if (llvm::any_of(block_.vars(), isParameter)) whole_.model.missing_file = combined;
     } else {
       whole_.model.weights = readParameters(block_, file, combined);
     }
   }
 
-  PaddleModel run() {
+  /// At most so many inputs need a length.
+  size_t openLengths() {
+    return llvm::count_if(byColumn("feed"), [&](int number) {
+      const auto var =
+          whole_.declared.find(Node(whole_, block_.ops(number), number + 1).output("Out"));
+      if (var == whole_.declared.end()) return false;
+      const Shape shape = declaredShape(*var->second);
+      return var->second->type().lod_tensor().lod_level() > 0 ||
+             (shape.size() > 1 && shape[1] == -1);
+    });
+  }
+
+  PaddleModel run(bool sharesLength) {
     Layer all("import_paddle", where_);
     for (const VarDesc &var : block_.vars()) {
       if (isParameter(var) && all.graph().source().lookupSymbol(var.name()) != nullptr)
         fail("{}: the program already has a variable '{}'", whole_.file, var.name());
     }
     Operation *before = all.graph().block->empty() ? nullptr : &all.graph().block->back();
-    const auto isSequence = [&](int number) {
-      const auto var =
-          whole_.declared.find(Node(whole_, block_.ops(number), number + 1).output("Out"));
-      return var != whole_.declared.end() && var->second->type().lod_tensor().lod_level() > 0;
-    };
-    const std::vector<int> feeds = byColumn("feed");
-    Inputs inputs(llvm::count_if(feeds, isSequence));
-    for (const int number : feeds) convert(number, [&](Node &n) { inputs.add(n); });
+    Inputs inputs(sharesLength);
+    for (const int number : byColumn("feed")) convert(number, [&](Node &n) { inputs.add(n); });
     for (int number = 0; number < block_.ops_size(); ++number) {
       const auto converter = converters().find(block_.ops(number).type());
       if (converter != converters().end()) convert(number, converter->second);
@@ -239,21 +248,8 @@ class Importer {
   std::vector<std::pair<std::string, Value>> outputs_;
 };
 
-}  // namespace
-}  // namespace paddle
-
-PaddleModel import_paddle(const std::filesystem::path &path, const PaddleOptions &options) {
-  const std::optional<std::filesystem::path> file = paddle::findProgram(path);
-  if (!file)
-    fail("there is no model of Paddle's at {}: no __model__ and no .pdmodel", path.string());
-  paddle::Importer importer(*file, options);
-  return importer.run();
-}
-
-void PaddleModel::load_weights(const Executor &executor) const {
-  if (missing_file)
-    fail("the model's parameters are missing: there is no file {}", missing_file->string());
-  if (weights.empty()) return;
+void loadWeights(const std::map<std::string, Tensor> &weights, const Graph &graph,
+                 const Scope &scope) {
   // Servers take their blocks and rows from a file, as for any other model.
   llvm::SmallString<128> path;
   if (const std::error_code error =
@@ -262,14 +258,42 @@ void PaddleModel::load_weights(const Executor &executor) const {
   const llvm::FileRemover remover(path);
   const std::string file(path);
   save_safetensors(file, weights);
-  const std::shared_ptr<frontend::Member> &member = frontend::Access::graph(outputs.at(0))->member;
-  if (member && member->role().is_server()) {
-    return runtime::loadBlocks(file, global_scope(), member->session().job(),
-                               member->role().server_index(),
-                               /*pretrained=*/true);
+  if (graph.member && graph.member->role().is_server()) {
+    return runtime::loadBlocks(file, scope, graph.member->session().job(),
+                               graph.member->role().server_index(), /*pretrained=*/true);
   }
   const auto names = llvm::to_vector_of<std::string>(llvm::make_first_range(weights));
-  runtime::loadPretrained(file, frontend::Access::engine(executor)->scope(), names);
+  runtime::loadPretrained(file, scope, names);
+}
+
+/// The file does not say which of its inputs have equal lengths: that shows when an op joins them.
+PaddleModel importModel(const std::filesystem::path &file, const PaddleOptions &options) {
+  Importer apart(file, options);
+  const size_t lengths = apart.openLengths();
+  if (lengths < 2 || lengths > kLengths.size()) return apart.run(/*sharesLength=*/true);
+  try {
+    return apart.run(/*sharesLength=*/false);
+  } catch (const CompileError &) {
+    return Importer(file, options).run(/*sharesLength=*/true);
+  }
+}
+
+}  // namespace
+}  // namespace paddle
+
+PaddleModel import_paddle(const std::filesystem::path &path, const PaddleOptions &options) {
+  const std::optional<std::filesystem::path> file = paddle::findProgram(path);
+  if (!file)
+    fail("there is no model of Paddle's at {}: no __model__ and no .pdmodel", path.string());
+  PaddleModel model = paddle::importModel(*file, options);
+  frontend::Access::state(default_main_program())
+      .graph->afterStartup.emplace_back([weights = model.weights, missing = model.missing_file](
+                                            const frontend::Graph &graph, const Scope &scope) {
+        if (missing)
+          fail("the model's parameters are missing: there is no file {}", missing->string());
+        if (!weights.empty()) paddle::loadWeights(weights, graph, scope);
+      });
+  return model;
 }
 
 }  // namespace fleet

@@ -40,10 +40,12 @@ class TensorFile {
       fail("{} is damaged at parameter '{}'", path_, name_);
     const Shape shape(saved.dims().begin(), saved.dims().end());
     const int type = var.type().lod_tensor().tensor().data_type();
-    if (shape != declaredShape(var) || saved.data_type() != type) {
-      fail("{} does not belong to the program: it has {} of type {} where '{}' is {} of type {}",
-           path_, to_string(shape), saved.data_type(), name_, to_string(declaredShape(var)), type);
-    }
+    if (shape != declaredShape(var))
+      fail("{} does not belong to the program: it has {} where '{}' is {}", path_, to_string(shape),
+           name_, to_string(declaredShape(var)));
+    if (saved.data_type() != type)
+      fail("{} does not belong to the program: it has another type of element for '{}'", path_,
+           name_);
     switch (type) {
       case Bool:
         return elements<std::uint8_t, bool>(shape);
@@ -130,7 +132,7 @@ std::optional<fs::path> findProgram(const fs::path &path) {
 BlockDesc readProgram(const fs::path &file) {
   ProgramDesc program;
   if (!program.ParseFromString(readFile(file)) || program.blocks().empty())
-    fail("{} is truncated, or is not a program of Paddle 1 or 2", file.string());
+    fail("{} is truncated, or is not the __model__ or .pdmodel of Paddle 1 or 2", file.string());
   const auto isFetch = [](const OpDesc &op) { return op.type() == "fetch"; };
   if (std::ranges::none_of(program.blocks(0).ops(), isFetch))
     fail("{} has no fetch op; save it with Paddle's save_inference_model", file.string());

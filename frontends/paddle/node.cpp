@@ -145,7 +145,7 @@ Variable Node::materialize(const std::string &name) {
     return layer.lend(b.concat(parts, 0));
   }
   const auto var = whole.declared.find(name);
-  if (var == whole.declared.end() || !isParameter(*var->second))
+  if (var == whole.declared.end() || !paddle::isParameter(*var->second))
     refuse("nothing that Fleet imports computes its input '{}'", name);
   const Shape shape = declaredShape(*var->second);
   const auto saved = whole.model.weights.find(name);
@@ -154,6 +154,21 @@ Variable Node::materialize(const std::string &name) {
   if (shape.size() > kMostDims) refuse("'{}' has over {} dimensions", name, kMostDims);
   const Initializer first = shape.size() > 1 ? initializer::Xavier() : initializer::Constant();
   return layer.lend(layer.parameter({.name = name}, "w", shape, first));
+}
+
+Expr Node::picked(const Expr &x, int64_t dim, const Expr &indices) {
+  const bool isTable = product(x.shape()).isStatic();
+  if ((!isTable && dim == 0) || dtypeOf(x) == DType::Bool || indices.shape().size() != 1)
+    refuse("cannot pick {} from {}", describe(indices.shape()), describe(x.shape()));
+  Extents result = x.shape();
+  result[dim] = indices.shape()[0];
+  layer.bounded(result);
+  SmallVector<int64_t> order = otherDims({}, result.size());
+  std::swap(order[isTable ? 0 : 1], order[dim]);
+  const Expr turned = b.transpose(x, order);
+  return b.transpose(isTable ? b.apply<GatherOp>(turned, indices)
+                             : b.take(turned, b.spread(indices, {result[0], result[dim]}, 0)),
+                     order);
 }
 
 Expr Node::table(const std::string &name, const Tensor &values) {
@@ -178,11 +193,15 @@ std::vector<Variable> Node::all(StringRef slot) {
   return variables;
 }
 
+bool Node::isParameter(StringRef slot) const {
+  const auto var = whole.declared.find(input(slot, 0));
+  return var != whole.declared.end() && paddle::isParameter(*var->second);
+}
+
 std::pair<Shape, ParamAttr> Node::parameter(StringRef slot, size_t rank) const {
   const std::string name = input(slot, 0);
   const auto var = whole.declared.find(name);
-  if (var == whole.declared.end() || !isParameter(*var->second) ||
-      declaredShape(*var->second).size() != rank)
+  if (!isParameter(slot) || declaredShape(*var->second).size() != rank)
     refuse("'{}' must be a parameter of {} dimension(s)", name, rank);
   return {declaredShape(*var->second), {.name = name}};
 }

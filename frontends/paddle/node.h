@@ -77,6 +77,7 @@ class Node {
   Expr value(StringRef slot = "X") { return layer.use(in(slot)); }
   Expr floats(StringRef slot = "X") { return layer.floats(in(slot)); }
   Operand operand(StringRef slot) { return {in(slot), where}; }
+  [[nodiscard]] bool isParameter(StringRef slot) const;
   /// An input that must be a parameter with `rank` dimensions, for a layer to make: its shape, and
   /// its name.
   [[nodiscard]] std::pair<Shape, ParamAttr> parameter(StringRef slot, size_t rank) const;
@@ -92,6 +93,8 @@ class Node {
 
   /// `x` in a shape that may hold a 0 and a -1, as for `layers::reshape`.
   Expr reshaped(const Expr &x, Extents shape);
+  /// The positions `indices` of `x` along `dim`, which is not the batch.
+  Expr picked(const Expr &x, int64_t dim, const Expr &indices);
   /// A buffer with these values.
   Expr table(const std::string &name, const Tensor &values);
 

@@ -254,17 +254,35 @@ void convertRnn(Node &n) {
         });
     for (auto [kept, state] : llvm::zip_equal(after, result.states)) kept.push_back(state);
     outputs.push_back(result.outputs[0]);
-    if (std::ssize(outputs) == directions)
-      x = n.layer.use(layers::concat(std::exchange(outputs, {}), 2, n.where));
+    if (std::ssize(outputs) < directions) continue;
+    const Variable joined = layers::concat(std::exchange(outputs, {}), 2, n.where);
+    const double rate = cell + 1 < cells ? n.number("dropout_prob", 0) : 0;
+    x = n.layer.use(rate == 0 ? joined
+                              : layers::dropout(joined, rate, {.upscale_in_train = true}, n.where));
   }
   n.out(swapFirstTwo(n.b, x));
   for (const auto [index, states] : llvm::enumerate(after))
     n.out(layers::stack(states, 0, n.where), "State", index);
 }
 
+void convertSequenceMask(Node &n) {
+  const Extents given = n.extents("", {"MaxLenTensor"});
+  const Extent width = given.empty() ? n.axis("maxlen", -1) : given[0];
+  if (width == -1) n.refuse("it needs a maxlen");
+  const Expr lengths = n.layer.use(n.in(), DType::Int64);
+  Extents shape = lengths.shape();
+  const int64_t last = std::ssize(shape);
+  shape.push_back(width);
+  const Expr places = n.b.iota(n.layer.bounded(shape), last);
+  const Variable mask =
+      n.layer.lend(compare(places, Predicate::Lt, n.b.spread(lengths, shape, last)));
+  n.out(layers::cast(mask, n.dtype("out_dtype", DType::Int64), n.where), "Y");
+}
+
 }  // namespace
 
 void addSequences(Converters &converters) {
+  converters["sequence_mask"] = convertSequenceMask;
   converters["lookup_table"] = converters["lookup_table_v2"] = convertLookup;
   converters["sequence_pool"] = convertSequencePool;
   converters["sequence_conv"] = convertSequenceConvolution;

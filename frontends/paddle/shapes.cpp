@@ -55,32 +55,56 @@ void convertRange(Node &n) {
         static_cast<double>(start[0].constant()));
 }
 
-/// The positions `indices` along `dim`, of a tensor that does not depend on the batch.
-Expr gathered(Node &n, const Expr &x, int64_t dim, const Expr &indices) {
-  if (!product(x.shape()).isStatic() || dtypeOf(x) == DType::Bool || indices.shape().size() != 1)
-    n.refuse("cannot pick {} from {}", describe(indices.shape()), describe(x.shape()));
-  SmallVector<int64_t> order = otherDims({}, x.shape().size());
-  std::swap(order[0], order[dim]);
-  return n.b.transpose(n.b.apply<GatherOp>(n.b.transpose(x, order), indices), order);
-}
-
 Expr sliced(Node &n, const Expr &x, int64_t dim, const Extent &start, const Extent &end) {
   const Extent size = x.shape()[dim];
   if (!start.isStatic()) n.refuse("it cannot start at {}", start.str());
   const int64_t first = start.constant();
-  if (first == 0 && (end == size || end.constant() >= kLongest)) return x;
+  const bool isOpen = end.constant() >= kLongest;
+  if (first == 0 && (end == size || isOpen)) return x;
   if (size.isStatic() && end.isStatic()) {
     const int64_t begin = std::max(first, -size.constant());
     return n.layer.use(
         layers::slice(n.layer.lend(x), static_cast<int>(dim), begin, end.constant(), n.where));
   }
-  if (first < 0 || end.constant() >= kLongest || (!size.isStatic() && dim != 1))
+  // From the end of a length, as in x[:, -1].
+  const bool isTail = first < 0 && end.isStatic() && (end.constant() < 0 || isOpen);
+  if (!isTail && (first < 0 || isOpen))
     n.refuse("cannot take {} to {} of {} positions; state the inputs' shapes", first, end.str(),
              size.str());
-  const Extent count = n.layer.bounded({end + -first})[0];
-  const auto offset = static_cast<double>(first);
-  return size.isStatic() ? gathered(n, x, dim, n.b.iota(count, 0) + offset)
-                         : n.b.take(x, n.b.iota({x.shape()[0], count}, 1) + offset);
+  const Extents count = n.layer.bounded({(isOpen ? 0 : end) + -first});
+  const Expr places = n.b.iota(count, 0) + static_cast<double>(first);
+  if (!isTail) return n.picked(x, dim, places);
+  return n.picked(x, dim, places + n.b.expand(n.b.toIndices(n.b.extent(size)), count, {}));
+}
+
+/// As Python's slices do it, but backwards an end of -1 lies before the first position.
+Expr strided(Node &n, const Expr &x, int64_t dim, int64_t start, int64_t end, int64_t stride) {
+  const Extent size = x.shape()[dim];
+  if (stride == 1) return sliced(n, x, dim, start, end);
+  if (!size.isStatic() || stride == 0 || std::abs(stride / 2) >= kLongest)
+    n.refuse("cannot step by {} through {} positions", stride, size.str());
+  const int64_t shift = stride < 0 ? -1 : 0;
+  const auto place = [&](int64_t index) {
+    return std::clamp(index < 0 ? index + size.constant() : index, shift, size.constant() + shift);
+  };
+  const int64_t stop = stride < 0 && end == -1 ? -1 : place(end);
+  const int64_t count = llvm::divideCeilSigned(stop - place(start), stride);
+  const Expr steps = n.b.iota(n.layer.bounded({count}), 0) * static_cast<double>(stride);
+  return n.picked(x, dim, steps + static_cast<double>(place(start)));
+}
+
+void convertStridedSlice(Node &n) {
+  const std::vector<int> axes = n.axes("axes");
+  const Shape starts = n.constants("starts", {"StartsTensor", "StartsTensorList"});
+  const Shape ends = n.constants("ends", {"EndsTensor", "EndsTensorList"});
+  const Shape strides = n.constants("strides", {"StridesTensor", "StridesTensorList"});
+  if (!llvm::all_equal({axes.size(), starts.size(), ends.size(), strides.size()}))
+    n.refuse("it needs a start, an end and a stride for each axis");
+  Expr x = n.value("Input");
+  for (const auto [axis, start, end, stride] : llvm::zip_equal(axes, starts, ends, strides))
+    x = strided(n, x, n.layer.dim(x, axis), start, end, stride);
+  const std::vector<int> dropped = n.axes("decrease_axis");
+  dropped.empty() ? n.out(x) : n.out(layers::squeeze(n.layer.lend(x), dropped, n.where));
 }
 
 void convertSlice(Node &n) {
@@ -107,15 +131,13 @@ void convertSlice(Node &n) {
 }
 
 void convertGather(Node &n) {
-  const Shape axis = n.constants("axis", {"Axis"});
+  const StringRef key = n.op.type() == "gather" ? "axis" : "dim";
+  const Shape axis = n.constants(key, {"Axis"});
   const Expr x = n.value();
-  const int64_t dim = n.layer.dim(x, axis.empty() ? n.axis("axis", 0) : axis[0]);
+  const int64_t dim = n.layer.dim(x, axis.empty() ? n.axis(key, 0) : axis[0]);
   const Expr given = n.layer.use(n.in("Index"), DType::Int64);
   const Expr indices = n.b.reshape(given, product(given.shape()));
-  const bool isPerRow = dim == 1 && !product(x.shape()).isStatic();
-  const Variable picked = n.layer.lend(
-      isPerRow ? n.b.take(x, n.b.spread(indices, {x.shape()[0], indices.shape()[0]}, 0))
-               : gathered(n, x, dim, indices));
+  const Variable picked = n.layer.lend(n.picked(x, dim, indices));
   n.out(given.shape().empty() ? layers::squeeze(picked, {static_cast<int>(dim)}, n.where) : picked);
 }
 
@@ -211,14 +233,20 @@ void addShapes(Converters &converters) {
     n.out(layers::stack(n.all(), n.axis("axis", 0), n.where), "Y");
   };
   converters["split"] = convertSplit;
-  converters["unstack"] = [](Node &n) {
+  converters["unstack"] = converters["unbind"] = [](Node &n) {
     const int axis = n.axis("axis", 0);
-    const std::vector<Variable> parts = layers::chunk(n.in(), n.integer("num", 0), axis, n.where);
-    for (const auto [index, part] : llvm::enumerate(parts))
-      n.out(layers::squeeze(part, {axis}, n.where), "Y", index);
+    const Expr x = n.value();
+    const Extent size = x.shape()[n.layer.dim(x, axis)];
+    const StringRef slot = n.op.type() == "unbind" ? "Out" : "Y";
+    if (!size.isStatic() || n.output(slot, size.constant() - 1).empty())
+      n.refuse("it lacks results for {} positions", size.str());
+    for (const auto [index, part] :
+         llvm::enumerate(layers::chunk(n.in(), size.constant(), axis, n.where)))
+      n.out(layers::squeeze(part, {axis}, n.where), slot, index);
   };
   converters["slice"] = convertSlice;
-  converters["gather"] = convertGather;
+  converters["strided_slice"] = convertStridedSlice;
+  converters["gather"] = converters["index_select"] = convertGather;
   converters["expand"] = [](Node &n) {
     n.out(layers::tile(n.in(), n.constants("expand_times", {"ExpandTimes", "expand_times_tensor"}),
                        n.where));

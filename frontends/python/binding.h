@@ -42,10 +42,21 @@ using Named = std::variant<Variable, std::string>;
 [[nodiscard]] Tensor toTensor(nb::handle value, DType dtype, const Shape &shape,
                               const std::string &name);
 [[nodiscard]] Feed toFeed(const nb::dict &feed, const Program &program);
+/// An optimizer's state goes to the startup program that has the parameters.
+void requireStartupOf(const Variable &loss, const Maybe<Program> &startup);
 [[nodiscard]] std::vector<Fetch> toFetches(const std::vector<Named> &list);
 
+/// Calls that run or change programs take turns. Python's other threads run while one waits.
+class Turn {
+ public:
+  Turn();
+
+ private:
+  std::unique_lock<std::recursive_mutex> lock_;
+};
+
 /// Lets Python's other threads run during a call. A first Ctrl-C is raised when the call ends or
-/// calls back, and a second ends the process. Such calls take turns.
+/// calls back, and a second ends the process. Such calls take turns too.
 class Released {
  public:
   Released() : Released(/*waits=*/false) {}
@@ -57,7 +68,7 @@ class Released {
   explicit Released(bool waits);
 
  private:
-  nb::gil_scoped_release release_;
+  PyThreadState *thread_;
   std::unique_lock<std::recursive_mutex> turn_;
   Maybe<struct sigaction> handler_;
 };

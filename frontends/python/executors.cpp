@@ -25,6 +25,11 @@ struct Compiled {
 };
 
 using Place = std::variant<CPUPlace, CUDAPlace>;
+using Names = std::variant<Named, std::vector<Named>>;
+
+std::vector<Fetch> fetchesOf(const Names &names) {
+  return toFetches(names.index() == 0 ? std::vector{std::get<0>(names)} : std::get<1>(names));
+}
 
 void bindScopes(nb::module_ &m) {
   nb::class_<CPUPlace>(m, "CPUPlace").def(nb::init<int>(), "threads"_a = 0);
@@ -123,16 +128,14 @@ void bindDatasets(nb::module_ &m) {
 }
 
 std::vector<Array> run(Executor &executor, const Maybe<std::variant<Program, Compiled>> &given,
-                       const Maybe<Feeds> &feed,
-                       const Maybe<std::variant<Named, std::vector<Named>>> &fetchList) {
+                       const Maybe<Feeds> &feed, const Maybe<Names> &fetchList, bool returnsArrays,
+                       bool /*caches*/) {
+  if (!returnsArrays) throw nb::value_error("fetches are always NumPy's arrays");
   const auto program = given.value_or(default_main_program());
   const auto *compiled = std::get_if<Compiled>(&program);
   const Program &source = compiled != nullptr ? compiled->program : std::get<Program>(program);
   const Feed tensors = feed ? toFeed(*feed, source) : Feed();
-  std::vector<Fetch> fetches;
-  if (fetchList)
-    fetches = toFetches(fetchList->index() == 0 ? std::vector{std::get<0>(*fetchList)}
-                                                : std::get<1>(*fetchList));
+  const std::vector<Fetch> fetches = fetchList ? fetchesOf(*fetchList) : std::vector<Fetch>();
   std::vector<Tensor> results;
   {
     const Released released;
@@ -149,9 +152,10 @@ void bindPass(nb::class_<Executor> &type, const char *name,
               decltype(&Executor::train_from_dataset) pass) {
   type.def(
       name,
-      [pass](Executor &self, const Maybe<Program> &program, const DatasetBase &dataset, int thread,
+      [pass](Executor &self, const Maybe<Program> &program, const DatasetBase *dataset, int thread,
              bool debug, const Maybe<std::vector<Named>> &fetches,
              const Maybe<std::vector<std::string>> &titles, int period) {
+        if (dataset == nullptr) throw Error("a pass needs a dataset");
         const PassOptions options{thread,
                                   debug,
                                   toFetches(fetches.value_or(std::vector<Named>())),
@@ -159,37 +163,31 @@ void bindPass(nb::class_<Executor> &type, const char *name,
                                   period,
                                   [](const std::vector<Tensor> &) { checkSignals(); }};
         const Released released;
-        return (self.*pass)(program.value_or(default_main_program()), dataset, options);
+        return (self.*pass)(program.value_or(default_main_program()), *dataset, options);
       },
-      "program"_a.none(), "dataset"_a, nb::kw_only(), "thread"_a = 0, "debug"_a = false,
-      "fetch_list"_a = nb::none(), "fetch_info"_a = nb::none(), "print_period"_a = 100);
+      "program"_a = nb::none(), "dataset"_a = nb::none(), nb::kw_only(), "thread"_a = 0,
+      "debug"_a = false, "fetch_list"_a = nb::none(), "fetch_info"_a = nb::none(),
+      "print_period"_a = 100);
 }
 
 void bindModels(nb::module_ &m) {
-  using Names = std::vector<Named>;
   nb::class_<PaddleModel>(m, "PaddleModel")
       .def_ro("inputs", &PaddleModel::inputs)
-      .def_ro("outputs", &PaddleModel::outputs)
-      .def(
-          "load_weights",
-          [](const PaddleModel &self, const Maybe<Executor> &executor) {
-            self.load_weights(executor.value_or(Executor()));
-          },
-          "executor"_a = nb::none(), nb::call_guard<Released>());
+      .def_ro("outputs", &PaddleModel::outputs);
   m.def(
       "import_paddle",
       [](const Path &path, const std::map<std::string, Shape> &shapes,
-         Maybe<std::int64_t> maxLength, const Maybe<Path> &params) {
-        return import_paddle(path, {shapes, maxLength, params.value_or("")});
+         Maybe<std::int64_t> maxLength, const Maybe<Path> &params, bool fresh) {
+        return import_paddle(path, {shapes, maxLength, params.value_or(""), fresh});
       },
       "path"_a, "input_shapes"_a = nb::dict(), "max_length"_a = nb::none(),
-      "params_path"_a = nb::none());
+      "params_path"_a = nb::none(), "from_scratch"_a = false, nb::call_guard<Turn>());
   m.def(
       "export_onnx",
       [](const Path &file, const Names &feed, const Names &fetch, const Maybe<Program> &program,
          const Maybe<Scope> &scope, bool external) {
         export_onnx(
-            file, toFetches(feed), toFetches(fetch),
+            file, fetchesOf(feed), fetchesOf(fetch),
             {program.value_or(default_main_program()), scope.value_or(global_scope()), external});
       },
       "file"_a, "feed_vars"_a, "fetch_vars"_a, "program"_a = nb::none(), "scope"_a = nb::none(),
@@ -198,7 +196,7 @@ void bindModels(nb::module_ &m) {
       "save_inference_model",
       [](const Path &folder, const Names &feed, const Names &fetch, const Executor &executor,
          const Maybe<Program> &program) {
-        io::save_inference_model(folder, toFetches(feed), toFetches(fetch), executor,
+        io::save_inference_model(folder, fetchesOf(feed), fetchesOf(fetch), executor,
                                  program.value_or(default_main_program()));
       },
       "path_prefix"_a, "feed_vars"_a, "fetch_vars"_a, "executor"_a, "program"_a = nb::none(),
@@ -213,6 +211,16 @@ void bindModels(nb::module_ &m) {
         return std::tuple(program, feeds, targets);
       },
       "path_prefix"_a, "executor"_a, nb::call_guard<Released>());
+  for (const auto &[name, transfer] : {std::pair("save_persistables", &io::save_persistables),
+                                       std::pair("load_persistables", &io::load_persistables)}) {
+    m.def(
+        name,
+        [transfer = transfer](const Executor &executor, const Path &folder,
+                              const Maybe<Program> &program) {
+          transfer(executor, folder, program.value_or(default_main_program()));
+        },
+        "executor"_a, "dirname"_a, "main_program"_a = nb::none(), nb::call_guard<Released>());
+  }
   nb::class_<SummaryWriter>(m, "SummaryWriter")
       .def(nb::init<const Path &, std::int64_t>(), "log_dir"_a, "first_step"_a = 0)
       .def("add_scalar", &SummaryWriter::add_scalar, "tag"_a, "value"_a, "step"_a);
@@ -252,8 +260,9 @@ void bindExecutors(nb::module_ &m) {
           },
           "place"_a = nb::none(), nb::kw_only(), "scope"_a = nb::none(), "allow_tf32"_a = false,
           "check_nan_inf"_a = false)
-      .def("run", run, "program"_a = nb::none(), "feed"_a = nb::none(),
-           "fetch_list"_a = nb::none());
+      .def("run", run, "program"_a = nb::none(), "feed"_a = nb::none(), "fetch_list"_a = nb::none(),
+           nb::kw_only(), "return_numpy"_a = true, "use_program_cache"_a = true,
+           "A compiled program is always kept for the next run.");
   bindPass(executor, "train_from_dataset", &Executor::train_from_dataset);
   bindPass(executor, "infer_from_dataset", &Executor::infer_from_dataset);
   bindModels(m);

@@ -85,10 +85,12 @@ void bindJob(nb::module_ m) {
   nb::class_<DistributedOptimizer>(m, "DistributedOptimizer")
       .def(
           "minimize",
-          [](const DistributedOptimizer &self, const Variable &loss) {
+          [](const DistributedOptimizer &self, const Variable &loss,
+             const Maybe<Program> &startup) {
+            requireStartupOf(loss, startup);
             self.minimize(loss, here());
           },
-          "loss"_a);
+          "loss"_a, "startup_program"_a = nb::none(), nb::call_guard<Turn>());
   const nb::call_guard<Waiting> waiting;
   m.def("init", init)
       .def(
@@ -133,6 +135,7 @@ void bindJob(nb::module_ m) {
           "preds"_a, "labels"_a)
       .def("reset", &metrics::Auc::reset)
       .def("eval", &metrics::Auc::eval)
+      .def("accumulate", &metrics::Auc::eval)
       .def("over_trainers", [](const metrics::Auc &self) { return metrics::auc(self); }, waiting);
 }
 

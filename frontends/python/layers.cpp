@@ -37,6 +37,11 @@ Act actOf(Text name) {
                                      {"gelu", Gelu}});
 }
 
+layers::PoolType poolingOf(const std::string &type) {
+  using enum layers::PoolType;
+  return choose<layers::PoolType>(type, {{"max", Max}, {"avg", Avg}});
+}
+
 layers::Size2d sizeOf(Pair size) {
   return size.index() == 0 ? layers::Size2d(std::get<0>(size))
                            : std::make_from_tuple<layers::Size2d>(std::get<1>(size));
@@ -61,11 +66,11 @@ Maybe<ParamAttr> optionalAttr(Attr given, Text layer, const char *suffix) {
     if (const auto *whole = std::get_if<ParamAttr>(&*given)) attr = *whole;
     if (const auto *first = std::get_if<Initializer>(&*given)) attr.initializer = *first;
   }
-  if (attr.name.empty() && layer) attr.name = *layer + suffix;
+  if (attr.name.empty() && layer) attr.name = unique_name::generate(*layer + suffix);
   return attr;
 }
 
-ParamAttr attrOf(Attr given, Text layer = {}, const char *suffix = ".w_0") {
+ParamAttr attrOf(Attr given, Text layer = {}, const char *suffix = ".w") {
   if (const Maybe<ParamAttr> attr = optionalAttr(given, layer, suffix)) return *attr;
   throw nb::type_error("this parameter cannot be left out");
 }
@@ -85,14 +90,18 @@ struct Layers {
       const Variable result = layer(args..., name);
       return name ? layers::named(result, unique_name::generate(*name + ".tmp"), here()) : result;
     };
-    m.def(title, call, names..., "name"_a = nb::none());
+    def(title, call, names..., "name"_a = nb::none());
+  }
+
+  void def(const char *title, auto call, const auto &...names) {
+    m.def(title, call, names..., nb::call_guard<Turn>());
   }
 
   nb::module_ m;
 };
 
 void bindInputs(Layers &l) {
-  l.m.def(
+  l.def(
       "data",
       [](const std::string &name, const Shape &shape, DType dtype, int lodLevel, Int maxLength) {
         if (lodLevel == 0) return layers::data(name, shape, dtype, here());
@@ -103,18 +112,19 @@ void bindInputs(Layers &l) {
       },
       "name"_a, "shape"_a, nb::kw_only(), "dtype"_a = "float32", "lod_level"_a = 0,
       "max_length"_a = 32);
-  l.m.def(
+  l.def(
       "sequence_data",
       [](const std::string &name, const Shape &shape, DType dtype, const Maybe<Variable> &like) {
         return layers::sequence_data(name, {shape, dtype, like}, here());
       },
       "name"_a, "shape"_a = nb::tuple(), "dtype"_a = "int64", "like"_a = nb::none());
-  l.m.def(
+  l.def(
       "create_parameter",
       [](const Shape &shape, DType dtype, Text name, Attr given, bool isBias,
          Maybe<Initializer> first) {
         if (dtype != DType::Float32) throw nb::type_error("a parameter is float32");
-        ParamAttr attr = attrOf(given, name, "");
+        ParamAttr attr = attrOf(given);
+        if (attr.name.empty()) attr.name = name.value_or("");
         if (!first && isBias) first = initializer::Constant();
         if (!attr.initializer) attr.initializer = first;
         return layers::create_parameter(shape, attr, here());
@@ -139,7 +149,7 @@ void bindNetworks(Layers &l) {
       "fc",
       [](Inputs x, Int size, int kept, Attr w, Attr b, Text act, Text name) {
         const layers::FcOptions options{actOf(act), kept, attrOf(w, name),
-                                        optionalAttr(b, name, ".b_0")};
+                                        optionalAttr(b, name, ".b")};
         return std::visit(
             [&](const auto &input) { return layers::fc(input, size, options, here()); }, x);
       },
@@ -152,7 +162,7 @@ void bindNetworks(Layers &l) {
                         Maybe<Int> groups, Attr w, Attr b, Text act, Text name) {
           return layer(x, filters, sizeOf(size),
                        {sizeOf(stride), sizeOf(padding), sizeOf(dilation), actOf(act),
-                        attrOf(w, name), optionalAttr(b, name, ".b_0"), groups.value_or(1)},
+                        attrOf(w, name), optionalAttr(b, name, ".b"), groups.value_or(1)},
                        here());
         },
         "input"_a, "num_filters"_a, "filter_size"_a, "stride"_a = 1, "padding"_a = 0,
@@ -162,39 +172,45 @@ void bindNetworks(Layers &l) {
       "pool2d",
       [](V x, Pair size, const std::string &type, Pair stride, Pair padding, bool global, bool ceil,
          bool exclusive, Where where) {
-        const auto kind = choose<layers::PoolType>(
-            type, {{"max", layers::PoolType::Max}, {"avg", layers::PoolType::Avg}});
-        return layers::pool2d(
-            x, {sizeOf(size), kind, sizeOf(stride), sizeOf(padding), global, ceil, exclusive},
-            where);
+        return layers::pool2d(x,
+                              {sizeOf(size), poolingOf(type), sizeOf(stride), sizeOf(padding),
+                               global, ceil, exclusive},
+                              where);
       },
       "input"_a, "pool_size"_a = -1, "pool_type"_a = "max", "pool_stride"_a = 1,
       "pool_padding"_a = 0, "global_pooling"_a = false, "ceil_mode"_a = false,
       "exclusive"_a = true);
+  l.plain<V, Pair, const std::string &>(
+      "adaptive_pool2d",
+      [](V x, Pair size, const std::string &type, Where where) {
+        return layers::adaptive_pool2d(x, sizeOf(size), poolingOf(type), where);
+      },
+      "input"_a, "pool_size"_a, "pool_type"_a = "max");
   l.named<V, Text, bool, double, double, Attr, Attr, Text, Text>(
       "batch_norm",
       [](V x, Text act, bool isTest, double momentum, double epsilon, Attr w, Attr b, Text mean,
          Text variance, Text name) {
-        return layers::batch_norm(
-            x,
-            {actOf(act), isTest, momentum, epsilon, attrOf(w, name), attrOf(b, name, ".b_0"),
-             mean.value_or(name ? *name + ".w_1" : ""),
-             variance.value_or(name ? *name + ".w_2" : "")},
-            here());
+        const auto nameOr = [&](Text own) { return own ? *own : attrOf({}, name).name; };
+        return layers::batch_norm(x,
+                                  {actOf(act), isTest, momentum, epsilon, attrOf(w, name),
+                                   attrOf(b, name, ".b"), nameOr(mean), nameOr(variance)},
+                                  here());
       },
       "input"_a, act, "is_test"_a = false, "momentum"_a = 0.9, "epsilon"_a = 1e-5, weight, bias,
       "moving_mean_name"_a = nb::none(), "moving_variance_name"_a = nb::none());
-  l.named<V, int, double, Attr, Attr>(
+  l.named<V, bool, bool, int, double, Attr, Attr>(
       "layer_norm",
-      [](V x, int first, double epsilon, Attr w, Attr b, Text name) {
+      [](V x, bool scales, bool shifts, int first, double epsilon, Attr w, Attr b, Text name) {
+        if (!scales || !shifts) throw nb::value_error("layer_norm always has a scale and a shift");
         const Variable y =
             layers::layer_norm(layers::flatten(x, first, -1, here()),
-                               {epsilon, attrOf(w, name), attrOf(b, name, ".b_0")}, here());
+                               {epsilon, attrOf(w, name), attrOf(b, name, ".b")}, here());
         Shape shape = x.shape();
         std::ranges::replace(shape, -1, 0);
         return layers::reshape(y, shape, here());
       },
-      "input"_a, "begin_norm_axis"_a = 1, "epsilon"_a = 1e-5, weight, bias);
+      "input"_a, "scale"_a.noconvert() = true, "shift"_a.noconvert() = true,
+      "begin_norm_axis"_a = 1, "epsilon"_a = 1e-5, weight, bias);
   l.named<V, const Shape &, bool, bool, Maybe<Int>, Attr, DType, int, Int>(
       "embedding",
       [](V ids, const Shape &size, bool sparse, bool distributed, Maybe<Int> padding, Attr w,
@@ -242,7 +258,7 @@ void bindSequences(Layers &l) {
       "input"_a, "pool_type"_a);
   for (const auto &[title, layer] :
        {std::pair("lstm", &layers::lstm), std::pair("gru", &layers::gru)}) {
-    l.m.def(
+    l.def(
         title,
         [layer = layer](V x, Int size, Mask mask, bool reverse, Text name,
                         Maybe<Initializer> first) {
@@ -254,7 +270,7 @@ void bindSequences(Layers &l) {
         "initializer"_a = nb::none());
   }
   using Results = std::pair<layers::Variables, layers::Variables>;
-  l.m.def(
+  l.def(
       "scan",
       [](Vs inputs, Vs initial,
          const std::function<Results(layers::Variables, layers::Variables)> &step, Mask mask,
@@ -290,7 +306,7 @@ void bindSequences(Layers &l) {
         return layers::ctc_greedy_decoder(logits, {blank, mask}, where);
       },
       "input"_a, "blank"_a, "mask"_a = nb::none());
-  l.m.def(
+  l.def(
       "tdm_sampler",
       [](V items, const Shape &others, const Shape &sizes, Int leaves, bool positive) {
         const auto [nodes, labels, mask] =
@@ -299,7 +315,7 @@ void bindSequences(Layers &l) {
       },
       "x"_a, "neg_samples_num_list"_a, "layer_node_num_list"_a, "leaf_node_num"_a,
       "output_positive"_a = true);
-  l.m.def(
+  l.def(
       "tdm_child",
       [](V nodes, Int count, Int children) {
         const auto [found, isLeaf] = layers::tdm_child(nodes, count, children, here());
@@ -427,14 +443,14 @@ void bindShapes(Layers &l) {
         return x;
       },
       "input"_a, "axes"_a, "starts"_a, "ends"_a);
-  l.m.def(
+  l.def(
       "split",
       [](V x, const std::variant<Int, Shape> &parts, int axis) {
         return parts.index() == 0 ? layers::chunk(x, std::get<0>(parts), axis, here())
                                   : layers::split(x, std::get<1>(parts), axis, here());
       },
       "input"_a, "num_or_sections"_a, "dim"_a = -1);
-  l.m.def(
+  l.def(
       "topk",
       [](V x, Int k) {
         const auto [values, indices] = layers::topk(x, k, here());

@@ -25,6 +25,12 @@ std::recursive_mutex &turns() {
   return *mutex;
 }
 
+/// Once Python has begun to exit, it ends a thread that asks for the GIL by unwinding its stack,
+/// which a destructor cannot survive.
+void takeGil(PyThreadState *thread) noexcept try { PyEval_RestoreThread(thread); } catch (...) {
+  for (;;) pause();
+}
+
 void bindErrors(nb::module_ &m) {
   const auto both = [](nb::handle first, nb::handle second) {
     return nb::make_tuple(first, second);
@@ -75,7 +81,14 @@ std::vector<Fetch> toFetches(const std::vector<Named> &list) {
   return fetches;
 }
 
-Released::Released(bool waits) : turn_(turns(), std::defer_lock) {
+Turn::Turn() : lock_(turns(), std::try_to_lock) {
+  if (lock_) return;
+  PyThreadState *thread = PyEval_SaveThread();
+  lock_.lock();
+  takeGil(thread);
+}
+
+Released::Released(bool waits) : thread_(PyEval_SaveThread()), turn_(turns(), std::defer_lock) {
   struct sigaction action{};
   if (isMainThread() && sigaction(SIGINT, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
     handler_ = action;
@@ -88,6 +101,8 @@ Released::Released(bool waits) : turn_(turns(), std::defer_lock) {
 
 Released::~Released() {
   if (handler_) sigaction(SIGINT, &*handler_, nullptr);
+  turn_ = {};
+  takeGil(thread_);
 }
 
 void checkSignals() {

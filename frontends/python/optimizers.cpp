@@ -5,11 +5,24 @@
 namespace fleet::python {
 namespace {
 
-using Rate = std::variant<LearningRate, double>;
+using Fixed = std::variant<LearningRate, double>;
+using Rate = nb::typed<nb::object, nb::any>;
 using Penalty = Maybe<std::variant<Regularizer, double>>;
 
-LearningRate rateOf(const Rate &rate) {
+LearningRate rateOf(const Fixed &rate) {
   return std::visit([](const auto &own) { return LearningRate(own); }, rate);
+}
+
+/// Each optimizer has a variable of its own for its rate, which a scheduler learns to set.
+LearningRate ownRate(const Rate &given) {
+  const nb::object kind = nb::module_::import_("fleet.optimizer.lr").attr("LRScheduler");
+  const bool isScheduler = nb::isinstance(given, kind);
+  Fixed rate = 0.0;
+  if (!nb::try_cast(isScheduler ? given() : nb::borrow(given), rate))
+    throw nb::type_error("a learning rate is a number, a schedule or an LRScheduler");
+  const std::string name = unique_name::generate("learning_rate");
+  if (isScheduler) given.attr("_variables").attr("append")(name);
+  return rateOf(rate).numbered(std::stoi(name.substr(name.rfind('_') + 1)));
 }
 
 /// `make` takes the rate and then `Args`, whose keywords are `names`.
@@ -21,7 +34,7 @@ void defineOptimizer(nb::module_ &m, const char *name, auto make, const auto &..
              const Maybe<Regularizer> &regularization, const Maybe<GradientClip> &clip) {
         if (decay && regularization)
           throw nb::value_error("give weight_decay or regularization, not both");
-        Optimizer optimizer = make(rateOf(rate), args...);
+        Optimizer optimizer = make(ownRate(rate), args...);
         optimizer.regularization = regularization;
         if (decay)
           optimizer.regularization =
@@ -48,7 +61,7 @@ void bindSchedules(nb::module_ m) {
       .def("noam_decay", layers::noam_decay, "d_model"_a, "warmup_steps"_a, "learning_rate"_a = 1.0)
       .def(
           "linear_lr_warmup",
-          [](const Rate &rate, double steps, double start, double end) {
+          [](const Fixed &rate, double steps, double start, double end) {
             return layers::linear_lr_warmup(rateOf(rate), steps, start, end);
           },
           "learning_rate"_a, "warmup_steps"_a, "start_lr"_a, "end_lr"_a);
@@ -67,8 +80,11 @@ void bindOptimizers(nb::module_ m) {
   nb::class_<Optimizer>(m, "Optimizer")
       .def(
           "minimize",
-          [](const Optimizer &self, const Variable &loss) { self.minimize(loss, here()); },
-          "loss"_a);
+          [](const Optimizer &self, const Variable &loss, const Maybe<Program> &startup) {
+            requireStartupOf(loss, startup);
+            self.minimize(loss, here());
+          },
+          "loss"_a, "startup_program"_a = nb::none(), nb::call_guard<Turn>());
 
   using R = const LearningRate &;
   defineOptimizer<>(m, "SGD", [](R rate) { return optimizer::SGD(rate); });
@@ -100,7 +116,7 @@ void bindOptimizers(nb::module_ m) {
       "AdamW",
       [](const Rate &rate, double beta1, double beta2, double epsilon, double decay, bool lazy,
          const Maybe<GradientClip> &clip) {
-        return optimizer::AdamW(rateOf(rate), decay, {beta1, beta2, epsilon, lazy, {}, clip});
+        return optimizer::AdamW(ownRate(rate), decay, {beta1, beta2, epsilon, lazy, {}, clip});
       },
       "learning_rate"_a = 0.001, "beta1"_a = 0.9, "beta2"_a = 0.999, "epsilon"_a = 1e-8,
       nb::kw_only(), "weight_decay"_a = 0.01, "lazy_mode"_a = false, "grad_clip"_a = nb::none());

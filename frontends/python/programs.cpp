@@ -17,6 +17,10 @@ struct Parameter {
   Shape shape;
 };
 
+struct NameSeries {
+  std::unique_ptr<unique_name::Guard> guard;
+};
+
 struct DefaultPrograms {
   Program main;
   Maybe<Program> startup;
@@ -27,7 +31,9 @@ struct DefaultPrograms {
 Maybe<std::uint64_t> defaultSeed;
 
 void bindVariable(nb::module_ &m) {
+  const nb::call_guard<Turn> turn;
   nb::class_<Variable> variable(m, "Variable");
+  variable.attr("__array_ufunc__") = nb::none();  // Or NumPy would make an array of Variables.
   variable.def_prop_ro("name", &Variable::name)
       .def_prop_ro("shape",
                    [](const Variable &x) {
@@ -40,12 +46,29 @@ void bindVariable(nb::module_ &m) {
             ir::NameOp name = frontend::Access::graph(x)->findName(x.name());
             return name && name.getStopGradient();
           },
-          &Variable::set_stop_gradient)
-      .def("set_error_clip", &Variable::set_error_clip, "min"_a, "max"_a)
-      .def("astype", [](const Variable &x, DType dtype) { return layers::cast(x, dtype, here()); })
-      .def("__matmul__",
-           [](const Variable &x, const Variable &y) { return layers::matmul(x, y, {}, here()); })
-      .def("__neg__", [](const Variable &x) { return -operandOf(x); })
+          &Variable::set_stop_gradient, turn)
+      .def("set_error_clip", &Variable::set_error_clip, "min"_a, "max"_a, turn)
+      .def(
+          "astype", [](const Variable &x, DType dtype) { return layers::cast(x, dtype, here()); },
+          turn)
+      .def(
+          "__matmul__",
+          [](const Variable &x, const Variable &y) { return layers::matmul(x, y, {}, here()); },
+          turn)
+      .def(
+          "__neg__", [](const Variable &x) { return -operandOf(x); }, turn)
+      .def(
+          "__getitem__",
+          [](const Variable &x, nb::handle index) {
+            return nb::cast<Variable>(
+                nb::module_::import_("fleet._methods").attr("index")(x, index));
+          },
+          "index"_a.none())
+      .def("__getattr__",
+           [](const Variable &x, const std::string &name) {
+             return nb::borrow<nb::any>(
+                 nb::module_::import_("fleet._methods").attr("method")(x, name));
+           })
       .def("__repr__", [](const Variable &x) {
         return "Variable(" + x.name() + ", " + std::string(to_string(x.dtype())) + " " +
                to_string(x.shape()) + ")";
@@ -53,7 +76,7 @@ void bindVariable(nb::module_ &m) {
   const auto compares = [&](const char *name, auto layer) {
     variable.def(
         name, [=](const Variable &x, const Number &y) { return layer(operandOf(x), operandOf(y)); },
-        nb::is_operator());
+        nb::is_operator(), turn);
   };
   const auto computes = [&](const char *name, const char *mirrored, auto layer) {
     compares(name, [=](const Operand &x, const Operand &y) { return layer(x, y, {}); });
@@ -86,7 +109,9 @@ void bindParameters(nb::module_ &m) {
       .def("MSRA", initializer::MSRA, "uniform"_a = true);
   const nb::class_<Regularizer> regularizerType(m, "Regularizer");
   m.def("L1Decay", regularizer::L1Decay, "coeff"_a = 0.0)
-      .def("L2Decay", regularizer::L2Decay, "coeff"_a = 0.0);
+      .def("L1Decay", regularizer::L1Decay, "regularization_coeff"_a)
+      .def("L2Decay", regularizer::L2Decay, "coeff"_a = 0.0)
+      .def("L2Decay", regularizer::L2Decay, "regularization_coeff"_a);
 
   nb::class_<ParamAttr>(m, "ParamAttr")
       .def(
@@ -132,6 +157,12 @@ Feed toFeed(const nb::dict &feed, const Program &program) {
   return tensors;
 }
 
+void requireStartupOf(const Variable &loss, const Maybe<Program> &startup) {
+  if (startup &&
+      !llvm::is_contained(frontend::Access::state(*startup).starts, frontend::Access::graph(loss)))
+    throw Error("startup_program is not the one under which the loss was made");
+}
+
 void bindPrograms(nb::module_ &m) {
   bindVariable(m);
   bindParameters(m);
@@ -144,8 +175,8 @@ void bindPrograms(nb::module_ &m) {
       .def_static("load", &Program::load, "file"_a, "startup"_a)
       .def("clone", &Program::clone, "for_test"_a = false)
       .def_prop_rw("random_seed", &Program::random_seed, &Program::set_random_seed)
-      .def("set_loss_count", &Program::set_loss_count, "count"_a)
-      .def("freeze", &Program::freeze, "prefix"_a)
+      .def("set_loss_count", &Program::set_loss_count, "count"_a, nb::call_guard<Turn>())
+      .def("freeze", &Program::freeze, "prefix"_a, nb::call_guard<Turn>())
       .def("var", &Program::var, "name"_a)
       .def(
           "global_block", [](const Program &self) { return self; },
@@ -165,6 +196,15 @@ void bindPrograms(nb::module_ &m) {
              self.guard.emplace(self.main, self.startup.value_or(default_startup_program()));
            })
       .def("__exit__", [](DefaultPrograms &self, const nb::args &) { self.guard.reset(); });
+  // As in Paddle, layers are numbered across all programs.
+  static const unique_name::Guard kFirstSeries;
+  nb::module_ names = m.def_submodule("unique_name");
+  names.def("generate", unique_name::generate, "key"_a);
+  nb::class_<NameSeries>(names, "guard")
+      .def(nb::init<>())
+      .def("__enter__",
+           [](NameSeries &self) { self.guard = std::make_unique<unique_name::Guard>(); })
+      .def("__exit__", [](NameSeries &self, const nb::args &) { self.guard.reset(); });
   m.def("default_main_program", default_main_program)
       .def("default_startup_program", default_startup_program)
       .def(

@@ -17,7 +17,7 @@ class AsyncServer {
   /// A merged message stands for several steps.
   void countSteps() {
     for (ReadOp read : llvm::to_vector(main_.getOps<ReadOp>())) {
-      if (read.getVar() != kCounterVar) continue;
+      if (!read.getVar().starts_with(kCounterVar)) continue;
       for (Operation *user : read->getUsers()) {
         if (auto next = dyn_cast<AddOp>(user)) next.getRhsMutable().set(feed(plan::kStepsFeed, {}));
       }

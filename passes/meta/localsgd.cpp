@@ -27,10 +27,10 @@ struct LocalSgd : impl::LocalSgdBase<LocalSgd> {
     Block &main = *function.getBody();
     const auto lossName = module->getAttrOfType<mlir::StringAttr>(kLossAttr);
     NameOp loss = lossName ? findLabel(main, lossName) : nullptr;
-    if (adaptive && (!loss || !findVar(function, kRateVar))) {
+    if (adaptive && (!loss || !rateIn(module))) {
       return mlir::emitError(module.getLoc(),
                              "adaptive_localsgd needs the loss that fleet.loss names, and @")
-             << kRateVar;
+             << kRatePrefix << 0;
     }
 
     const auto parameters = llvm::filter_to_vector(module.getOps<VarOp>(), [&](VarOp var) {
@@ -87,9 +87,14 @@ struct LocalSgd : impl::LocalSgdBase<LocalSgd> {
     b.branch(b.select(closes, closes, isDue), average, [] { return SmallVector<Value>(); });
   }
 
+  static VarOp rateIn(ModuleOp module) {
+    const auto rates = llvm::filter_to_vector(module.getOps<VarOp>(), isRate);
+    return rates.empty() ? nullptr : rates[0];
+  }
+
   /// Wang and Joshi's AdaComm: the period shrinks with the square root of loss / rate.
   Expr adaptedPeriod(Builder &b, const Expr &now, Value loss) {
-    const Expr ratio = b.reshape(loss, {}) / b.read(findVar(loss.getDefiningOp(), kRateVar));
+    const Expr ratio = b.reshape(loss, {}) / b.read(rateIn(getOperation()));
     const VarOp firstVar = declareState(b, "@LOCALSGD_FIRST@", ratio.getType(), 0);
     // A step without samples has no loss, and leaves the choice to a later one.
     const Expr known = b.read(firstVar);

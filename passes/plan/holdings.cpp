@@ -100,7 +100,7 @@ plan::Holdings describeHoldings(ModuleOp program) {
     const llvm::StringMap<StringRef> owners = ownersIn(role);
     for (VarOp var : role.getOps<VarOp>()) {
       const StringRef name = var.getName();
-      if (name == kRateVar || name.ends_with(plan::kBackupSuffix) ||
+      if (isRate(var) || name.ends_with(plan::kBackupSuffix) ||
           (!isServer && blocks.contains(name)))
         continue;
       plan::Holding &holding = holdings.emplace_back(wholeOf(var));

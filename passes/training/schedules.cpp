@@ -98,14 +98,16 @@ Expr evaluate(Settings &s, const Expr &step) {
 Expr buildLearningRate(Builder &b, Settings &schedule) {
   b.tags = {.role = OpRole::LrSched};
   const Type scalar = tensorType({}, b.getF32Type());
+  const auto number = static_cast<int>(schedule.number("number", {0, 1e9, "a count"}, 0));
+  const std::string own = kRatePrefix.str() + std::to_string(number);
   if (kindOf(schedule) == "constant") {
-    return b.read(
-        declareState(b, kRateVar, scalar, schedule.number("rate", Settings::kNonNegative)));
+    return b.read(declareState(b, own, scalar, schedule.number("rate", Settings::kNonNegative)));
   }
-  const VarOp counter = declareState(b, kCounterVar, tensorType({}, b.getI64Type()), 0);
+  const std::string counterName = kCounterVar.str() + (number > 0 ? std::to_string(number) : "");
+  const VarOp counter = declareState(b, counterName, tensorType({}, b.getI64Type()), 0);
   const Expr step = b.read(counter);
   const Expr rate = evaluate(schedule, step);
-  b.write(declareState(b, kRateVar, scalar, 0), rate);
+  b.write(declareState(b, own, scalar, 0), rate);
   b.write(counter, step + 1.0);
   return rate;
 }

@@ -6,8 +6,16 @@
 
 namespace fleet::passes {
 
-constexpr StringRef kRateVar = "learning_rate_0";
+/// A schedule's number follows these, but for the counter of number 0.
+constexpr StringRef kRatePrefix = "learning_rate_";
 constexpr StringRef kCounterVar = "@LR_DECAY_COUNTER@";
+
+inline bool isRate(VarOp var) {
+  StringRef rest = var.getName();
+  unsigned number = 0;
+  return var.getKind() == VarKind::State && rest.consume_front(kRatePrefix) &&
+         !rest.getAsInteger(10, number);
+}
 
 /// A parameter and its gradient so far. A sparse gradient lists each row once.
 struct Gradient {
@@ -24,7 +32,8 @@ struct Gradient {
 /// Declares a variable of the training's state, which `@startup` fills with `initial`.
 VarOp declareState(Builder &b, const llvm::Twine &name, Type type, double initial);
 
-/// This step's learning rate, which is also kept in `@learning_rate_0`.
+/// This step's learning rate, which is also kept in `@learning_rate_N`. N is the schedule's
+/// `number`, by default 0.
 Expr buildLearningRate(Builder &b, Settings &schedule);
 
 /// Gives a sparse gradient one entry for each row.

@@ -42,12 +42,20 @@ def vit(depth: int = VIT_LAYERS) -> Variable:
     x = fleet.transpose(fleet.flatten(nn.conv2d(pixel, VIT_WIDTH, 4, 4), 2), [0, 2, 1])
     x = x + fleet.create_parameter(x.shape[1:], "float32", "positions")
     for _ in range(depth):
-        queries, keys, values = fleet.split(nn.fc(nn.layer_norm(x, 2), 3 * VIT_WIDTH, 2), 3, 2)
+        queries, keys, values = fleet.split(
+            nn.fc(nn.layer_norm(x, begin_norm_axis=2), 3 * VIT_WIDTH, 2), 3, 2
+        )
         x = x + nn.fc(
             layers.scaled_dot_product_attention(queries, keys, values, VIT_HEADS), VIT_WIDTH, 2
         )
-        x = x + nn.fc(nn.fc(nn.layer_norm(x, 2), 4 * VIT_WIDTH, 2, activation="gelu"), VIT_WIDTH, 2)
-    return functional.cross_entropy(nn.fc(fleet.mean(nn.layer_norm(x, 2), 1), 10), label)
+        x = x + nn.fc(
+            nn.fc(nn.layer_norm(x, begin_norm_axis=2), 4 * VIT_WIDTH, 2, activation="gelu"),
+            VIT_WIDTH,
+            2,
+        )
+    return functional.cross_entropy(
+        nn.fc(fleet.mean(nn.layer_norm(x, begin_norm_axis=2), 1), 10), label
+    )
 
 
 def deepfm() -> Variable:

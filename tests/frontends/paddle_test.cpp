@@ -201,8 +201,8 @@ TEST_F(Paddle, NamesAMissingParameter) {
   unpack("norms");
   fs::remove(weightsFile);
   const ProgramGuard own({}, {});
-  const PaddleModel model = import_paddle(folder / "model");
-  EXPECT_THAT([&] { model.load_weights(); },
+  std::ignore = import_paddle(folder / "model");
+  EXPECT_THAT([&] { Executor(CPUPlace{1}, {.scope = Scope()}).run(default_startup_program()); },
               testing::ThrowsMessage<Error>(HasSubstr(weightsFile.string())));
   fs::rename(programFile, folder / "__model__");
   EXPECT_THAT(refusal(), HasSubstr("parameter 'batch_norm2d_0.b_0' is missing"));
@@ -225,7 +225,6 @@ TEST_F(Paddle, AnImportedModelLearns) {
     optimizer::SGD(0.01).minimize(loss);
     Executor executor(CPUPlace{1}, {.scope = Scope()});
     executor.run(default_startup_program());
-    model.load_weights(executor);
     Feed feed;
     for (const Variable &input : model.inputs)
       feed[input.name()] = recorded().at(name + "/feed/" + input.name());

@@ -143,6 +143,10 @@ RULES = {
     "PiecewiseDecay": schedule("PiecewiseDecay", [3, 6], [0.02, 0.01, 0.002]),
     "CosineAnnealingDecay": schedule("CosineAnnealingDecay", 0.02, 7),
     "LambdaDecay": schedule("LambdaDecay", 0.02, lambda epoch: 1 / (1 + epoch)),
+    "MultiStepDecay": schedule("MultiStepDecay", 0.02, [3, 6]),
+    "PolynomialDecay": schedule("PolynomialDecay", 0.02, 6, 0.002, 2.0),
+    "NoamDecay": schedule("NoamDecay", 400, 4),
+    "LinearWarmup": schedule("LinearWarmup", 0.01, 4, 0.002, 0.02),
     "by value": clip("ClipGradByValue", 0.02),
     "by norm": clip("ClipGradByNorm", 0.1),
     "by global norm": clip("ClipGradByGlobalNorm", 0.2),
@@ -159,7 +163,7 @@ EARLY_POWERS = [RULES["adam"], RULES["lazy adam"]]
 def own_programs(api):
     with (
         api.static.program_guard(api.static.Program(), api.static.Program()),
-        paddle.utils.unique_name.guard(),
+        api.utils.unique_name.guard(),
     ):
         yield api.static.Executor(api.CPUPlace())
 
@@ -226,7 +230,6 @@ def compare_prediction(folder):
     model = fleet.import_paddle(folder, INPUT_SHAPES.get(folder.name, {}))
     executor = fleet.static.Executor(fleet.CPUPlace())
     executor.run(fleet.static.default_startup_program())
-    model.load_weights(executor)
     feed = random_feed(model.inputs, 3, 6, ids=1000)
     results = executor.run(fleet.static.default_main_program().clone(True), feed, model.outputs)
 

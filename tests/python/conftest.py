@@ -16,11 +16,11 @@ collect_ignore_glob = [] if PACKAGE.is_dir() else ["*"]
 
 @pytest.fixture(autouse=True)
 def own_programs(isolate, monkeypatch):
-    from fleet import static
+    from fleet import static, utils
 
     monkeypatch.setenv("PYTHONPATH", str(PACKAGE))
     monkeypatch.setenv("PATH", f"{sys.prefix}/bin:{BUILD / 'bin'}", prepend=":")
-    with static.program_guard(static.Program(), static.Program()):
+    with static.program_guard(static.Program(), static.Program()), utils.unique_name.guard():
         yield
 
 

@@ -140,13 +140,9 @@ def test_an_op_that_onnx_lacks_is_named():
 @pytest.mark.parametrize("name", PADDLE_MODELS)
 def test_a_sample_of_paddles_is_imported_and_predicts(name, executor, scope):
     """tests/long/test_paddle.py sets these beside Paddle."""
-    model = fleet.import_paddle(real_data("paddle-models") / name, INPUT_SHAPES.get(name, {}))
+    folder, shapes = real_data("paddle-models") / name, INPUT_SHAPES.get(name, {})
+    model = fleet.import_paddle(folder, shapes, from_scratch=name == "slot_dnn_2.0.0")
     executor.run(static.default_startup_program())
-    if name == "slot_dnn_2.0.0":
-        with pytest.raises(fleet.Error, match=r"rec_inference\.pdiparams"):
-            model.load_weights(executor)
-    else:
-        model.load_weights(executor)
     fleet.export_onnx("model.onnx", model.inputs, model.outputs, scope=scope)
     assert_onnx_agrees(
         executor, static.default_main_program().clone(True), model.inputs, model.outputs
@@ -164,12 +160,10 @@ loss = fleet.nn.functional.cross_entropy(model.outputs[0], label, use_softmax=Fa
 fleet.distributed_optimizer(fleet.optimizer.Momentum(0.002)).minimize(loss)
 if fleet.is_server():
     fleet.init_server()
-    model.load_weights()
     fleet.run_server()
     sys.exit()
 executor = fleet.static.Executor(fleet.CPUPlace(1))
 executor.run(fleet.startup_program)
-model.load_weights(executor)
 images, labels = np.random.default_rng(0).random((12, 1, 28, 28)), np.arange(12)[:, None] % 10
 own = np.split(np.arange(12), fleet.worker_num())[fleet.worker_index()]
 for step in range(20):

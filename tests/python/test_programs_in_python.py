@@ -42,6 +42,17 @@ def test_layers_compute_what_numpy_does(executor):
             X.reshape(4, 1, 2, 3).mean(2, keepdims=True),
         ),
         (fluid.layers.resize(image, (4, 6)), doubled),
+        (image[:, 0, None, ..., 1:][..., -1], X.reshape(4, 1, 2, 3)[:, 0, None, ..., 1:][..., -1]),
+        (x.reshape([0, 2, 3]).min(1).clip(min=0), X.reshape(4, 2, 3).min(1).clip(min=0)),
+        ((x > 0).sum(1) + fleet.ones_like(label), (X > 0).sum(1) + 1),
+        (fleet.add_n([x, x, fleet.zeros([6])]), 2 * X),
+        (fluid.layers.one_hot(label[:, None], 6), np.eye(6)[LABELS]),
+        (functional.normalize(x), X / np.linalg.norm(X, axis=1, keepdims=True)),
+        (functional.l1_loss(x, share), np.abs(X - shares).mean()),
+        (
+            functional.binary_cross_entropy(functional.sigmoid(x), share, reduction="none"),
+            np.logaddexp(0, X) - X * shares,
+        ),
         (functional.leaky_relu(x), np.maximum(X, 0.01 * X)),
         (functional.cross_entropy(x, label, reduction="none"), entropies(X)),
         (functional.cross_entropy(x, label, ignore_index=5), entropies(X)[[0, 2]].mean()),
@@ -109,9 +120,56 @@ def test_a_scheduler_sets_the_rate_at_its_steps():
     assert math.isclose(fleet.optimizer.lr.PiecewiseDecay([0, 3], [1, 2, 3])(), 2)
 
 
+def test_layers_of_one_name_have_their_own_parameters():
+    x = static.data("x", [None, 2])
+    static.nn.batch_norm(static.nn.fc(static.nn.fc(x, 2, name="a"), 2, name="a"), name="n")
+    names = [each.name for each in static.default_main_program().all_parameters()]
+    assert names == ["a.b_0", "a.b_1", "a.w_0", "a.w_1", "n.b_0", "n.w_0"]
+
+
+def test_programs_in_one_scope_have_their_own_parameters_and_rates():
+    executor, programs = static.Executor(), []
+    scheduler = fleet.optimizer.lr.ExponentialDecay(4.0, 0.5)
+    decay = fleet.optimizer.lr.exponential_decay
+    for rate in 1.0, scheduler, decay(8, 1, 0.5), decay(16, 1, 0.5):
+        programs.append(static.Program())
+        with static.program_guard(programs[-1]):
+            weight = fleet.create_parameter([1], "float32", is_bias=True)
+            fleet.optimizer.SGD(rate).minimize(weight.sum(), static.default_startup_program())
+    executor.run(static.default_startup_program())
+    for _ in range(2):
+        for program in programs:
+            executor.run(program)
+        scheduler.step()
+    weights = [static.global_scope().find_var(each.all_parameters()[0].name) for each in programs]
+    assert np.ravel(weights).tolist() == [-2, -6, -12, -24]
+
+
+def test_a_program_outside_a_job_saves_and_loads_its_optimizer():
+    loss = fleet.mean(static.nn.fc(static.data("x", [None, 6]), 2) ** 2)
+    fleet.optimizer.Adam(0.1, parameters=None).minimize(loss)
+    executor, program = static.Executor(), static.default_main_program()
+
+    def losses():
+        return [executor.run(program, {"x": X}, loss)[0] for _ in range(3)]
+
+    executor.run(static.default_startup_program())
+    losses()
+    static.save(program, "saved")
+    wanted = losses()
+    executor.run(static.default_startup_program())
+    static.load(program, "saved")
+    assert losses() == wanted
+
+
+def test_a_reader_is_batched():
+    assert list(fleet.batch(lambda: range(5), 2)()) == [[0, 1], [2, 3], [4]]
+    assert list(fleet.batch(lambda: range(5), 2, drop_last=True)()) == [[0, 1], [2, 3]]
+
+
 def test_several_devices_take_one_step(scope):
     def weights(places):
-        with static.program_guard(static.Program(), static.Program()):
+        with static.program_guard(static.Program(), static.Program()), fluid.unique_name.guard():
             loss = fleet.mean(fleet.square(static.nn.fc(static.data("x", [None, 6]), 2)))
             fleet.optimizer.SGD(0.1).minimize(loss)
             executor = static.Executor(fleet.CPUPlace(2), scope=scope)
@@ -148,6 +206,9 @@ def test_wrong_arguments_raise_paddles_exceptions(executor):
         lambda: executor.run(feed={"ids": X}),
         lambda: executor.run(fetch_list=[1]),
         lambda: fleet.optimizer.SGD("fast"),
+        lambda: fleet.optimizer.lr.linear_lr_warmup(fleet.optimizer.lr.StepDecay(1, 1), 1, 0, 1),
+        lambda: x + X,
+        lambda: x[ids],
         lambda: fleet.distributed_optimizer(fleet.optimizer.SGD(), "amp"),
         lambda: fleet.save_persistables("executor", "model"),
         lambda: fleet.save_persistables(executor, "model", compiled),
@@ -160,6 +221,9 @@ def test_wrong_arguments_raise_paddles_exceptions(executor):
         lambda: fleet.save_persistables(executor, "model"),
         lambda: static.nn.fc(x, 2, activation="sharp"),
         lambda: fleet.reshape(x, [0, 7]),
+        lambda: static.nn.batch_norm(x, data_layout="NHWC"),
+        lambda: static.data("image", [None, 3, None, None]),
+        lambda: executor.run(feed={"ids": np.array([[2**63]], "uint64")}),
         lambda: executor.run(feed={"x": X.T}, fetch_list=[x]),
         lambda: executor.run(feed={"z": X}),
     ]

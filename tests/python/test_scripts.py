@@ -164,6 +164,25 @@ dataset = fleet.distributed.QueueDataset()
 dataset.init(use_var=[x], pipe_command="yes 1 0")
 dataset.set_filelist([__file__])
 """
+BESIDE_A_THREAD = """
+import threading, time
+program, scores = static.default_main_program(), static.nn.fc(x, 64)
+executor.run(static.default_startup_program())
+def steps():
+    while True:
+        executor.run(program, {"x": [[1.0]] * 100}, scores)
+threading.Thread(target=steps, daemon=True).start()
+for _ in range(1000):
+    x * 2
+    time.sleep(0)
+"""
+
+
+def test_a_program_may_change_and_the_process_end_while_a_thread_runs_it():
+    Path("train.py").write_text(LINE + BESIDE_A_THREAD)
+    succeed(sys.executable, "train.py")
+
+
 CTRL_C = """
 import itertools, os, signal, threading
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -277,3 +277,27 @@ def transformer(m: Maker) -> list[Var]:
     mask = ((ids == 0).astype("float32") * -1e4).unsqueeze([1, 2])
     y = nn.TransformerEncoderLayer(4, 2, 8, activation="gelu")(x, mask)
     return [y, y[:, 0]]
+
+
+@case
+def picking(m: Maker) -> list[Var]:
+    x, picks = m.x(4, 5, 3), paddle.assign(np.array([4, 0], "int64"))
+    return [
+        *[x[:, :, ::2], x[:, ::-1, 3:0:-2], x[:, 1, 1:4:2], paddle.index_select(x, picks, 2)],
+        *[*paddle.unbind(x, 3), functional.pixel_shuffle(x, 2)],
+        *[functional.pad(x, [1, 2, 3, 0], mode) for mode in ("reflect", "replicate")],
+        *[functional.adaptive_avg_pool2d(x, (3, 7)), functional.adaptive_max_pool2d(x, 2)],
+        x[:, :, (paddle.shape(x)[1] - 9) // 2 :],
+    ]
+
+
+@case
+def texts(m: Maker) -> list[Var]:
+    query, title = [nn.Embedding(7, 3)(m.ids(length, open_length=True)) for length in (5, 3)]
+    words = nn.Conv1D(3, 2, 3, padding=1)(m.x(3, 6))
+    return [
+        nn.LSTM(3, 2, 2, dropout=0.5)(query)[0][:, -1] * nn.GRU(3, 2)(title)[0][:, -2],
+        query[:, -3:-1],
+        functional.adaptive_max_pool1d(words, 1),
+        functional.sequence_mask(m.ids(), 4, "float32"),
+    ]

@@ -61,5 +61,18 @@ namespace unique_name {
 /// `key` and a number, which no variable of the default main program has yet.
 [[nodiscard]] std::string generate(const std::string &key);
 
+/// Each main program numbers its layers from 0. While a guard lives, all the process's programs
+/// draw on one new series instead, so that models which share a scope get different names.
+class Guard {
+ public:
+  Guard();
+  ~Guard();
+  Guard(const Guard &) = delete;
+  Guard &operator=(const Guard &) = delete;
+
+ private:
+  std::size_t previous_;
+};
+
 }  // namespace unique_name
 }  // namespace fleet

@@ -79,6 +79,15 @@ struct ResizeOptions {
 Variable resize(const Variable &input, Size2d size, const ResizeOptions &options = {},
                 Where where = Where::current());
 
+/// Pools to `size`. Cell i of n covers the pixels from ⌊i × side / n⌋ up to ⌈(i + 1) × side / n⌉.
+Variable adaptive_pool2d(const Variable &input, Size2d size, PoolType type,
+                         Where where = Where::current());
+
+/// `conv2d` with a given filter [num_filters, channels / groups, height, width]. Of the options it
+/// takes only the stride, the padding, the dilation and the groups.
+Variable convolve(const Variable &input, const Variable &filter, const Conv2dOptions &options = {},
+                  Where where = Where::current());
+
 /// The gradient of `conv2d` with these options, as a layer. The filter is [channels, num_filters /
 /// groups, height, width].
 Variable conv2d_transpose(const Variable &input, std::int64_t num_filters, Size2d filter_size,

@@ -28,6 +28,9 @@ struct LearningRate {
   LearningRate(double rate) : rule{"constant", {{"rate", rate}}} {}
   explicit LearningRate(Rule rule) : rule(std::move(rule)) {}
 
+  /// The same as `learning_rate_N`, for one of several optimizers whose programs share a scope.
+  [[nodiscard]] LearningRate numbered(int number) const;
+
   Rule rule;
 };
 

@@ -16,23 +16,23 @@ struct PaddleOptions {
   std::optional<std::int64_t> max_length;
   /// One file of all the parameters, if it has neither of the usual names.
   std::filesystem::path params_path;
+  /// Leaves the parameters at random values, so that their files are not needed.
+  bool from_scratch = false;
 };
 
 struct PaddleModel {
   std::vector<Variable> inputs;
   std::vector<Variable> outputs;
   std::map<std::string, Tensor> weights;
-  /// The file of parameters, if it does not exist. The model then has only its program.
+  /// The file of parameters, if it does not exist. The startup program then throws, unless
+  /// `from_scratch` is set.
   std::optional<std::filesystem::path> missing_file;
-
-  /// Gives the parameters their saved values, or throws if there is a `missing_file`. Every process
-  /// calls it: a trainer after the startup program, and a server after init_server().
-  void load_weights(const Executor &executor = Executor()) const;
 };
 
 /// Adds a model's layers to the default main program, in training mode and under Paddle's names.
-/// `path` is the program's file, its folder or the prefix of a `.pdmodel`. If it throws, it has
-/// added nothing. To predict only, `load_inference_model` takes such a path too.
+/// The startup program, and init_server(), give the parameters their saved values. `path` is the
+/// program's file, its folder or the prefix of a `.pdmodel`. If it throws, it has added nothing.
+/// To predict only, `load_inference_model` takes such a path too.
 ///
 ///   PaddleModel model = import_paddle("mobilenet", {.input_shapes = {{"x", {3, 96, 96}}}});
 ///   Variable loss = layers::mean(layers::cross_entropy(model.outputs[0], label));

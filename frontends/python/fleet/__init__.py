@@ -6,6 +6,10 @@ import fleet.fluid as fluid
 import fleet as X
 """
 
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
 from fleet import (
     applications,
     distributed,
@@ -37,6 +41,20 @@ from fleet.distributed.fleet import __getattr__
 from fleet.tensor import *
 
 float32, int32, int64 = "float32", "int32", "int64"
+
+
+def batch(
+    reader: Callable[[], Iterable[Any]], batch_size: int, drop_last: bool = False
+) -> Callable[[], Iterator[list[Any]]]:
+    """Makes a reader of lists of samples, for a DataFeeder."""
+
+    def batches() -> Iterator[list[Any]]:
+        samples = iter(reader())
+        while own := list(itertools.islice(samples, batch_size)):
+            if len(own) == batch_size or not drop_last:
+                yield own
+
+    return batches
 
 
 def enable_static() -> None:

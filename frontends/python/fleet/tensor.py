@@ -1,5 +1,6 @@
 """Paddle 2's functions of tensors."""
 
+import functools
 from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
@@ -8,7 +9,6 @@ from fleet._core import Variable, layers
 from fleet._core.layers import (
     abs,
     cast,
-    clip,
     cos,
     create_parameter,
     equal,
@@ -49,6 +49,35 @@ def full(shape: Sequence[int], fill_value: float, dtype: DTypeLike = "float32") 
     return layers.fill_constant(shape, dtype, fill_value)
 
 
+def zeros(shape: Sequence[int], dtype: DTypeLike = "float32") -> Variable:
+    return full(shape, 0, dtype)
+
+
+def ones(shape: Sequence[int], dtype: DTypeLike = "float32") -> Variable:
+    return full(shape, 1, dtype)
+
+
+def full_like(x: Variable, fill_value: float) -> Variable:
+    return cast(where(x == x, fill_value, fill_value), x.dtype)
+
+
+def zeros_like(x: Variable) -> Variable:
+    return full_like(x, 0)
+
+
+def ones_like(x: Variable) -> Variable:
+    return full_like(x, 1)
+
+
+def add_n(inputs: Sequence[Variable]) -> Variable:
+    return functools.reduce(add, inputs)
+
+
+def clip(x: Variable, min: float | None = None, max: float | None = None) -> Variable:
+    x = x if min is None else maximum(x, min)
+    return x if max is None else minimum(x, max)
+
+
 def concat(x: Sequence[Variable], axis: int = 0, name: str | None = None) -> Variable:
     return layers.concat(x, axis, name)
 
@@ -68,7 +97,10 @@ def unsqueeze(x: Variable, axis: int | Sequence[int], name: str | None = None) -
 def sum(
     x: Variable, axis: _Axes = None, *, keepdim: bool = False, name: str | None = None
 ) -> Variable:
-    return layers.reduce_sum(x, axis, keepdim, name)
+    """Integers and booleans are summed as floats, which is exact up to 2**24."""
+    if x.dtype == "float32":
+        return layers.reduce_sum(x, axis, keepdim, name)
+    return cast(layers.reduce_sum(cast(x, "float32"), axis, keepdim), "int64", name)
 
 
 def mean(
@@ -81,6 +113,10 @@ def max(
     x: Variable, axis: _Axes = None, keepdim: bool = False, name: str | None = None
 ) -> Variable:
     return layers.reduce_max(x, axis, keepdim, name)
+
+
+def min(x: Variable, axis: _Axes = None, keepdim: bool = False) -> Variable:
+    return -max(-x, axis, keepdim)
 
 
 def argmax(x: Variable, axis: int, keepdim: bool = False) -> Variable:

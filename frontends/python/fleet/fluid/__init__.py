@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fleet import regularizer
-from fleet._core import InMemoryDataset, ParamAttr, QueueDataset
+from fleet._core import InMemoryDataset, ParamAttr, QueueDataset, unique_name
 from fleet._core.optimizers import clips as clip
 from fleet._core.strategies import BuildStrategy, DistributeTranspilerConfig
 from fleet.fluid import contrib, initializer, io, layers, optimizer
@@ -26,6 +26,7 @@ from fleet.static import (
     default_main_program,
     default_startup_program,
     global_scope,
+    name_scope,
     program_guard,
 )
 from fleet.static.nn import embedding

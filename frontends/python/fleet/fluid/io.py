@@ -2,8 +2,7 @@ from collections.abc import Sequence
 from os import PathLike
 
 from fleet import _core
-from fleet._core import Executor, Program, Variable
-from fleet._core.job import load_persistables, save_persistables
+from fleet._core import Executor, Program, Variable, load_persistables, save_persistables
 
 
 def save_inference_model(

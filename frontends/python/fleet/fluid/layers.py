@@ -1,8 +1,17 @@
 from collections.abc import Sequence
 
-from fleet._core import Variable
+from fleet._core import Variable, layers
 from fleet._core.layers import *
 from fleet._core.optimizers.schedules import *
+from fleet._keywords import settled
+
+batch_norm, conv2d = settled(layers.batch_norm), settled(layers.conv2d)
+conv2d_transpose, pool2d = settled(layers.conv2d_transpose), settled(layers.pool2d)
+
+
+def one_hot(input: Variable, depth: int) -> Variable:  # type: ignore[no-redef]
+    """The ids' last dimension of 1 becomes `depth`."""
+    return layers.one_hot(squeeze(input, -1), depth)
 
 
 def flatten(x: Variable, axis: int = 1, name: str | None = None) -> Variable:

@@ -17,6 +17,7 @@ from fleet._core.layers import (
 )
 from fleet._core.layers import hard_swish as hardswish
 from fleet._core.layers import swish as silu
+from fleet._keywords import settled
 
 _Pair = int | tuple[int, int]
 _Reduction = Literal["mean", "sum", "none"]
@@ -30,8 +31,8 @@ def _reduced(losses: Variable, reduction: _Reduction) -> Variable:
     return layers.mean(losses) if reduction == "mean" else layers.reduce_sum(losses)
 
 
-def softmax(x: Variable, axis: int = -1) -> Variable:
-    return layers.softmax(x, axis)
+def softmax(x: Variable, axis: int = -1, *, name: str | None = None) -> Variable:
+    return layers.softmax(x, axis, name)
 
 
 def log_softmax(x: Variable, axis: int = -1) -> Variable:
@@ -60,6 +61,7 @@ def dropout(
     return layers.dropout(x, p, not training, mode)
 
 
+@settled
 def max_pool2d(
     x: Variable,
     kernel_size: _Pair,
@@ -71,6 +73,7 @@ def max_pool2d(
     return layers.pool2d(x, kernel_size, "max", stride or kernel_size, padding, False, ceil_mode)
 
 
+@settled
 def avg_pool2d(
     x: Variable,
     kernel_size: _Pair,
@@ -85,13 +88,18 @@ def avg_pool2d(
 
 
 def adaptive_avg_pool2d(x: Variable, output_size: _Pair) -> Variable:
-    rows, columns = (output_size, output_size) if isinstance(output_size, int) else output_size
-    *_, height, width = x.shape
-    if height % rows or width % columns:
-        raise ValueError(f"{rows} by {columns} cells do not divide images of {x.shape}")
-    return avg_pool2d(x, (height // rows, width // columns))
+    return layers.adaptive_pool2d(x, output_size, "avg")
 
 
+def adaptive_max_pool2d(x: Variable, output_size: _Pair) -> Variable:
+    return layers.adaptive_pool2d(x, output_size, "max")
+
+
+def normalize(x: Variable, *, axis: int = 1, epsilon: float = 1e-12) -> Variable:
+    return x / layers.elementwise_max(layers.sqrt(layers.reduce_sum(x * x, axis, True)), epsilon)
+
+
+@settled
 def cross_entropy(
     input: Variable,
     label: Variable,
@@ -119,3 +127,13 @@ def binary_cross_entropy_with_logits(
     logit: Variable, label: Variable, *, reduction: _Reduction = "mean"
 ) -> Variable:
     return _reduced(layers.sigmoid_cross_entropy_with_logits(logit, label), reduction)
+
+
+def binary_cross_entropy(
+    input: Variable, label: Variable, *, reduction: _Reduction = "mean"
+) -> Variable:
+    return _reduced(log_loss(input, label, 1e-12), reduction)
+
+
+def l1_loss(input: Variable, label: Variable, reduction: _Reduction = "mean") -> Variable:
+    return _reduced(layers.abs(input - label), reduction)

@@ -15,6 +15,7 @@ from fleet._core.optimizers.schedules import *
 class LRScheduler:
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1) -> None:
         self.base_lr, self.last_epoch = learning_rate, last_epoch + 1
+        self._variables: list[str] = []  # Those of its optimizers.
 
     def get_lr(self) -> float:
         raise NotImplementedError
@@ -22,18 +23,20 @@ class LRScheduler:
     def __call__(self) -> float:
         return self.get_lr()
 
-    def __float__(self) -> float:
-        return float(self.get_lr())
+    @property
+    def last_lr(self) -> float:
+        return self.get_lr()
 
     def step(self, epoch: int | None = None) -> None:
-        rate = global_scope().find_var("learning_rate_0")
-        if rate is None:
+        rates = [global_scope().find_var(name) for name in self._variables]
+        if None in rates:
             raise Error(
-                "the global scope has no learning_rate_0: run the startup program first or, where "
+                "the global scope has no learning rate: run the startup program first or, where "
                 "servers update the parameters, use a schedule such as lr.exponential_decay"
             )
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        rate.set(float(self))
+        for rate in filter(None, rates):
+            rate.set(float(self.get_lr()))
 
 
 class LambdaDecay(LRScheduler):
@@ -66,5 +69,47 @@ class CosineAnnealingDecay(LambdaDecay):
     def __init__(self, learning_rate: float, T_max: int, eta_min: float = 0) -> None:  # noqa: N803
         def rate(epoch: int) -> float:
             return eta_min + (learning_rate - eta_min) * (1 + math.cos(math.pi * epoch / T_max)) / 2
+
+        super().__init__(1, rate)
+
+
+class MultiStepDecay(LambdaDecay):
+    def __init__(self, learning_rate: float, milestones: Sequence[int], gamma: float = 0.1) -> None:
+        super().__init__(learning_rate, lambda epoch: gamma ** bisect.bisect(milestones, epoch))
+
+
+class PolynomialDecay(LambdaDecay):
+    def __init__(
+        self, learning_rate: float, decay_steps: int, end_lr: float = 1e-4, power: float = 1
+    ) -> None:
+        def rate(epoch: int) -> float:
+            return (learning_rate - end_lr) * math.pow(
+                max(1 - epoch / decay_steps, 0), power
+            ) + end_lr
+
+        super().__init__(1, rate)
+
+
+class NoamDecay(LambdaDecay):
+    def __init__(self, d_model: int, warmup_steps: int, learning_rate: float = 1) -> None:
+        def share(epoch: int) -> float:
+            return min(1 / math.sqrt(max(epoch, 1)), epoch * math.pow(warmup_steps, -1.5))
+
+        super().__init__(learning_rate / math.sqrt(d_model), share)
+
+
+class LinearWarmup(LambdaDecay):
+    """A scheduler that follows it counts from the end of the warm-up."""
+
+    def __init__(
+        self, learning_rate: float | LRScheduler, warmup_steps: int, start_lr: float, end_lr: float
+    ) -> None:
+        def rate(epoch: int) -> float:
+            if epoch < warmup_steps:
+                return start_lr + (end_lr - start_lr) * epoch / warmup_steps
+            if not isinstance(learning_rate, LRScheduler):
+                return learning_rate
+            learning_rate.last_epoch = epoch - warmup_steps
+            return learning_rate.get_lr()
 
         super().__init__(1, rate)

@@ -1,6 +1,8 @@
 """Programs and executors."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from os import PathLike
 
 from numpy.typing import DTypeLike
 
@@ -18,10 +20,13 @@ from fleet._core import (
     global_scope,
     layers,
     load_inference_model,
+    load_persistables,
     program_guard,
     save_inference_model,
+    save_persistables,
 )
 from fleet._core.layers import accuracy, create_parameter
+from fleet._core.strategies import BuildStrategy
 from fleet.static import nn
 
 
@@ -40,6 +45,8 @@ def data(
     sample has a list of up to `max_length` ids.
     """
     sizes = [-1 if size is None else size for size in shape[1:]]
+    if -1 in sizes[1:]:
+        raise ValueError(f"only the first two sizes of '{name}' can be open, but it has {shape}")
     if sizes[:1] == [-1] and lod_level == 0:
         return layers.sequence_data(name, sizes[1:], dtype, like)
     if like is not None:
@@ -53,3 +60,19 @@ def cpu_places(device_count: int = 1) -> list[CPUPlace]:
 
 def cuda_places() -> list[CUDAPlace]:
     return [CUDAPlace(device) for device in range(get_cuda_device_count())]
+
+
+def name_scope(prefix: str | None = None) -> AbstractContextManager[None]:
+    """Paddle groups ops so for its drawings. Fleet's have their source lines instead."""
+    return nullcontext()
+
+
+def save(program: Program, model_path: str | PathLike[str]) -> None:
+    """The parameters and the optimizer's state, from the global scope to a folder."""
+    save_persistables(Executor(CPUPlace()), model_path, program)
+
+
+def load(
+    program: Program, model_path: str | PathLike[str], executor: Executor | None = None
+) -> None:
+    load_persistables(executor or Executor(CPUPlace()), model_path, program)

@@ -5,16 +5,17 @@ from typing import Any
 
 from fleet._core import Initializer, ParamAttr, Variable, layers
 from fleet._core.layers import (
-    batch_norm,
     cond,
-    conv2d,
-    conv2d_transpose,
     gru,
     layer_norm,
     lstm,
     scan,
     sequence_pool,
 )
+from fleet._keywords import settled
+
+batch_norm, conv2d = settled(layers.batch_norm), settled(layers.conv2d)
+conv2d_transpose = settled(layers.conv2d_transpose)
 
 _Attr = bool | str | ParamAttr | Initializer | None
 

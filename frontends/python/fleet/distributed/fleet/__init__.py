@@ -40,7 +40,7 @@ from fleet._core.strategies import (
     TrainerRuntimeConfig,
     TranspilerStrategy,
 )
-from fleet.distributed.data_generator import MultiSlotDataGenerator
+from fleet.distributed.fleet.data_generator import MultiSlotDataGenerator
 
 _Strategy = DistributedStrategy | DistributeTranspilerConfig | TranspilerStrategy | None
 _Named = _Sequence[_core.Variable | str]
