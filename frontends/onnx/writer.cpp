@@ -126,7 +126,7 @@ void OnnxWriter::addOutput(const std::string &name, Value value) {
 void OnnxWriter::dropUnusedTensors() {
   auto &tensors = *top_.mutable_initializer();
   const auto isUnused = [&](const onnx::TensorProto &each) { return !used_.contains(each.name()); };
-  tensors.erase(std::remove_if(tensors.begin(), tensors.end(), isUnused), tensors.end());
+  tensors.erase(llvm::remove_if(tensors, isUnused), tensors.end());
 }
 
 onnx::GraphProto OnnxWriter::nested(const std::vector<std::pair<std::string, Type>> &inputs,

@@ -125,9 +125,9 @@ void addPairs(Converters &converters) {
       n.out(layer({operands[0], n.where}, operands[1], {}));
     };
   };
-  add("add", layers::elementwise_add, std::plus<Extent>());
+  add("add", layers::elementwise_add, std::plus<>());
   add("sub", layers::elementwise_sub, [](const Extent &x, const Extent &y) { return x + y * -1; });
-  add("mul", layers::elementwise_mul, std::multiplies<Extent>());
+  add("mul", layers::elementwise_mul, std::multiplies<>());
   add("div", layers::elementwise_div, quotient);
   add("max", layers::elementwise_max);
   add("min", layers::elementwise_min);

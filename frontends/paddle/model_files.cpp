@@ -85,7 +85,8 @@ class TensorFile {
   template <typename T>
   T number() {
     T value{};
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = take(sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 
@@ -103,6 +104,7 @@ class TensorFile {
         take(rest_.size() + 1);
     }
     Tensor tensor(dtype_of<Own>(), shape);
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): these bytes are numbers.
     for (Own &element : tensor.values<Own>()) element = static_cast<Own>(number<Saved>());
     return tensor;
   }

@@ -113,7 +113,8 @@ struct type_caster<fleet::DType> {
 
   static handle from_cpp(fleet::DType dtype, rv_policy /*policy*/,
                          cleanup_list * /*cleanup*/) noexcept {
-    return PyUnicode_FromStringAndSize(to_string(dtype).data(), std::ssize(to_string(dtype)));
+    const std::string_view name = to_string(dtype);
+    return PyUnicode_FromStringAndSize(name.data(), static_cast<Py_ssize_t>(name.size()));
   }
 };
 

@@ -43,7 +43,7 @@ const pb::FieldDescriptor &fieldOf(const pb::Message &message, const std::string
 nb::object getField(const pb::Message &message, const pb::FieldDescriptor &field) {
   const pb::Reflection &access = *message.GetReflection();
   if (const pb::Descriptor *type = field.message_type()) {
-    const nb::dict entries;
+    nb::dict entries;
     for (int index = 0; index < type->field_count(); ++index)
       entries[type->field(index)->name().c_str()] =
           getField(access.GetMessage(message, &field), *type->field(index));
@@ -53,6 +53,7 @@ nb::object getField(const pb::Message &message, const pb::FieldDescriptor &field
     if (field.is_repeated()) {
       const auto values = access.GetRepeatedFieldRef<T>(message, &field);
       std::vector<T> list;
+      list.reserve(values.size());
       for (int index = 0; index < values.size(); ++index) list.push_back(values.Get(index));
       return nb::cast(list);
     }
