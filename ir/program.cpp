@@ -37,7 +37,12 @@ FuncOp findFunc(Operation *program, StringRef name) {
 
 VarOp findVar(Operation *user, StringRef name) {
   Operation *table = mlir::SymbolTable::getNearestSymbolTable(user);
-  return llvm::dyn_cast_if_present<VarOp>(mlir::SymbolTable::lookupSymbolIn(table, name));
+  // MLIR's own search asks each op for an attribute by its name, which takes ten times as long.
+  const auto wanted = mlir::StringAttr::get(user->getContext(), name);
+  for (VarOp var : table->getRegion(0).front().getOps<VarOp>()) {
+    if (var.getSymNameAttr() == wanted) return var;
+  }
+  return nullptr;
 }
 
 GroupOp findGroup(Operation *user, StringRef name) {

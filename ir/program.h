@@ -67,6 +67,19 @@ Stage stageOf(ModuleOp program);
 FuncOp findFunc(Operation *program, StringRef name);
 /// The variable as `user` sees it. Null if absent.
 VarOp findVar(Operation *user, StringRef name);
+
+/// Does what findVar() does in constant time, while no variable comes or goes.
+class VarIndex {
+ public:
+  VarOp find(Operation *user, StringRef name) {
+    return tables_.lookupNearestSymbolFrom<VarOp>(user,
+                                                  mlir::StringAttr::get(user->getContext(), name));
+  }
+
+ private:
+  mlir::SymbolTableCollection tables_;
+};
+
 GroupOp findGroup(Operation *user, StringRef name);
 /// The first `fleet.name` of `value`. Null if it has none.
 NameOp findName(Value value);

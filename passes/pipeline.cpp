@@ -52,8 +52,9 @@ void describeDevice(plan::Function &function, const LoweringOptions &options) {
 
 /// `source` is the function before it was lowered.
 void describeVariables(plan::Function &function, FuncOp source, const LoweringOptions &options) {
+  VarIndex vars;
   for (plan::Buffer &buffer : *function.mutable_buffers()) {
-    VarOp var = buffer.has_variable() ? findVar(source, buffer.variable().name()) : nullptr;
+    VarOp var = buffer.has_variable() ? vars.find(source, buffer.variable().name()) : nullptr;
     if (!var) continue;
     buffer.mutable_variable()->set_term(isTerm(var));
     if (options.checkNanInf && var.getKind() == VarKind::Parameter)

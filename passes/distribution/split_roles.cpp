@@ -45,8 +45,10 @@ class ServerSplit {
         servers_(options.servers) {
     work_.startup = findFunc(module, kStartup);
     work_.sendsEachStep = mode == Mode::Sync;
+    const llvm::StringSet<> lookedUp = lookedUpIn(module);
     for (VarOp var : module.getOps<VarOp>()) {
-      const bool isTable = isLookedUp(var) && (mode != Mode::Geo || !columnsOf(var).empty());
+      const bool isTable =
+          lookedUp.contains(var.getName()) && (mode != Mode::Geo || !columnsOf(var).empty());
       if (isTable && !gradientsOf(main_, var.getName()).empty()) work_.tables.insert(var.getName());
     }
     findKept();

@@ -2,21 +2,27 @@
 
 namespace fleet::passes {
 
-bool isLookedUp(VarOp parameter) {
-  if (parameter.getKind() != VarKind::Parameter || parameter.getType().getRank() != 2) return false;
+llvm::StringSet<> lookedUpIn(Operation *program) {
   const auto looksUp = [](Operation *user) {
     auto gather = dyn_cast<GatherOp>(user);
     return gather && gather.getSparse();
   };
-  int lookups = 0;
-  int others = 0;
-  parameter->getParentOp()->walk([&](ReadOp read) {
+  llvm::StringMap<bool> onlyLookups;
+  program->walk([&](ReadOp read) {
     const Tags tags = Tags::of(read);
-    if (read.getVar() != parameter.getName() || tags.isUpdate() || tags.role == OpRole::Rpc) return;
+    if (tags.isUpdate() || tags.role == OpRole::Rpc) return;
     const bool inMain = read->getParentOfType<FuncOp>().getName() == kMain;
-    ++(inMain && llvm::all_of(read->getUsers(), looksUp) ? lookups : others);
+    onlyLookups.try_emplace(read.getVar(), true).first->second &=
+        inMain && llvm::all_of(read->getUsers(), looksUp);
   });
-  return lookups > 0 && others == 0;
+  llvm::StringSet<> names;
+  for (VarOp var : program->getRegion(0).getOps<VarOp>()) {
+    if (var.getKind() == VarKind::Parameter && var.getType().getRank() == 2 &&
+        onlyLookups.lookup(var.getName())) {
+      names.insert(var.getName());
+    }
+  }
+  return names;
 }
 
 SmallVector<VarOp> columnsOf(VarOp parameter) {

@@ -2,12 +2,14 @@
 
 // The parameters whose rows trainers fetch as they need them.
 
+#include "llvm/ADT/StringSet.h"
 #include "passes/passes.h"
 
 namespace fleet::passes {
 
-/// Whether the model uses `parameter` only through sparse gathers.
-bool isLookedUp(VarOp parameter);
+/// The parameters that the model uses only through sparse gathers. `program` is a module that has
+/// not been split into roles, or a role.
+llvm::StringSet<> lookedUpIn(Operation *program);
 
 /// The variables of `parameter`'s shape that its update writes, itself included. Empty unless the
 /// update touches only the rows of the gradient.

@@ -137,9 +137,10 @@ struct LowerTables : impl::LowerTablesBase<LowerTables> {
     module.walk([&](Block *block) { blocks.push_back(block); });
     for (Block *block : blocks) BlockLowering().run(*block);
     eraseDeadOps(module);
-    const auto check = [](Operation *op) -> mlir::WalkResult {
+    VarIndex vars;
+    const auto check = [&](Operation *op) -> mlir::WalkResult {
       const StringRef name = accessedVar(op);
-      if (name.empty() || !findVar(op, name).getTable()) return success();
+      if (name.empty() || !vars.find(op, name).getTable()) return success();
       Operation *user = op->use_empty() ? op : *op->user_begin();
       return user->emitOpError("needs all of @") << name << ", a table that has only some rows";
     };

@@ -98,6 +98,7 @@ plan::Holdings describeHoldings(ModuleOp program) {
     const bool isServer = role.getGroup() == kServers;
     if (!isServer && role.getBegin() != 0) continue;
     const llvm::StringMap<StringRef> owners = ownersIn(role);
+    const llvm::StringSet<> lookedUp = lookedUpIn(role);
     for (VarOp var : role.getOps<VarOp>()) {
       const StringRef name = var.getName();
       if (isRate(var) || name.ends_with(plan::kBackupSuffix) ||
@@ -111,7 +112,7 @@ plan::Holdings describeHoldings(ModuleOp program) {
                 var, holding);
       } else {
         holding.set_term(isTerm(var));
-        holding.set_embedding(isLookedUp(var));
+        holding.set_embedding(lookedUp.contains(name));
       }
     }
   }

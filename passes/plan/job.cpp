@@ -10,16 +10,19 @@ namespace {
 std::string fingerprintOf(ModuleOp program, const plan::Job &job) {
   std::string text;
   llvm::raw_string_ostream stream(text);
+  VarIndex vars;
   program.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
     auto function = dyn_cast<FuncOp>(op);
-    if (op->hasTrait<Communicates>()) stream << op->getName() << op->getAttrDictionary();
+    // Printing any op but a function would number the values of its whole role first.
+    if (op->hasTrait<Communicates>() || isa<VarOp, GroupOp>(op))
+      stream << op->getName() << op->getAttrDictionary();
     // Nothing gives the processes one learning rate or one first momentum, so they must have them.
     auto write = dyn_cast<WriteOp>(op);
-    if (write && findVar(op, write.getVar()).getKind() == VarKind::State) {
+    if (write && vars.find(op, write.getVar()).getKind() == VarKind::State) {
       auto first = write.getValue().getDefiningOp<ConstantOp>();
       if (first) stream << write.getVar() << first.getValueAttr();
     }
-    if (isa<VarOp, GroupOp>(op) || (function && function.getName() == kMain)) {
+    if (function && function.getName() == kMain) {
       op->print(stream, mlir::OpPrintingFlags().useLocalScope().assumeVerified());
     }
   });

@@ -1,3 +1,4 @@
+#include "passes/distribution/tables.h"
 #include "passes/training/loss.h"
 #include "passes/training/update.h"
 
@@ -23,8 +24,11 @@ LogicalResult verifyOneGradientEach(Block &main) {
 /// Replaces each `fleet.grad` with a name, and returns the gradients by their parameters' names.
 SmallVector<Gradient> takeGradients(Block &main) {
   SmallVector<Gradient> gradients;
+  const llvm::StringSet<> lookedUp = lookedUpIn(main.getParentOp()->getParentOp());
+  VarIndex vars;
   for (GradOp op : llvm::make_early_inc_range(main.getOps<GradOp>())) {
-    gradients.push_back({findVar(op, op.getVar()), op.getValue()});
+    gradients.push_back(
+        {vars.find(op, op.getVar()), op.getValue(), lookedUp.contains(op.getVar())});
     if (!isa<SparseType>(op.getValue().getType())) {
       Builder(op).make<NameOp>(gradientName(op.getVar()), op.getValue(), false, nullptr);
     }

@@ -2,8 +2,6 @@
 
 #include "passes/training/update.h"
 
-#include "passes/distribution/tables.h"
-
 namespace fleet::passes {
 namespace {
 
@@ -253,7 +251,7 @@ void buildUpdate(Builder &b, Settings &s, Gradient &gradient, Value rate) {
   // A zero gradient changes nothing under SGD and Adagrad.
   Update update(b, gradient, rate,
                 isAdam ? s.flag("lazy_mode") : kind == "sgd" || kind == "adagrad");
-  if (isAdam && s.flag("lazy_mode") && !isSparse(gradient) && isLookedUp(gradient.parameter))
+  if (isAdam && s.flag("lazy_mode") && !isSparse(gradient) && gradient.isLookedUp)
     update.skipZeroRows();
   if (kind == "sgd") {
     update.apply<SgdOp>();

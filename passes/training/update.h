@@ -21,6 +21,7 @@ inline bool isRate(VarOp var) {
 struct Gradient {
   VarOp parameter;
   Value value;
+  bool isLookedUp = false;  ///< The model uses only the rows of the parameter that it looks up.
 
   /// Makes what `b` builds next part of this parameter's update.
   void select(Builder &b, OpRole role = OpRole::Optimize) {
