@@ -22,6 +22,10 @@ cmake --build "$out" --parallel "$(nproc)" --target "$target"
 
 # LLVM's headers would poison memory that its libraries, which are not instrumented, hand out again.
 export ASAN_OPTIONS=allow_user_poisoning=0:allocator_may_return_null=1:exitcode=99
+# g++ 12's leak check crashes on its own guess at a loaded library's thread-local storage.
+ASAN_OPTIONS+=:intercept_tls_get_addr=0
+# Some tests bound a process's memory, which includes this.
+ASAN_OPTIONS+=:quarantine_size_mb=32
 export UBSAN_OPTIONS=print_stacktrace=1:exitcode=99
 export TSAN_OPTIONS="suppressions=$PWD/tests/sanitizers/tsan.supp halt_on_error=1"
 ctest --test-dir "$out/$tests" --output-on-failure --no-tests=error --parallel "$(nproc)"

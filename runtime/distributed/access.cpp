@@ -57,6 +57,12 @@ Tls readTls(const Variable &certificate, const Variable &key, const Variable &au
   return tls;
 }
 
+/// A process leaves its job in an exit handler, and gRPC's threads run until then. OpenSSL's own
+/// handler would come first, and free what they use.
+[[gnu::constructor]] void keepOpenSslAtExit() {
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+}
+
 }  // namespace
 
 Access accessFromEnvironment(const Environment &environment) {

@@ -73,7 +73,11 @@ class Role {
   }
 
   [[nodiscard]] Object objects() const {
-    return options_.isLocal() ? Object::array({job()}) : Object::array({service(), job()});
+    // Not as lists in a conditional: if job() throws there, g++ 12 destroys what is out of scope.
+    Object objects = Object::array();
+    if (!options_.isLocal()) objects.push_back(service());
+    objects.push_back(job());
+    return objects;
   }
 
  private:
