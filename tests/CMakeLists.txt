@@ -1,8 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_subdirectory(runtime/data)
-add_subdirectory(runtime/distributed)
+add_subdirectory(runtime)
 add_subdirectory(benchmarks)
 add_subdirectory(cuda)
 add_subdirectory(executor)
