@@ -37,7 +37,7 @@ FuncOp findFunc(Operation *program, StringRef name) {
 
 VarOp findVar(Operation *user, StringRef name) {
   Operation *table = mlir::SymbolTable::getNearestSymbolTable(user);
-  // MLIR's own search asks each op for an attribute by its name, which takes ten times as long.
+  // MLIR's own search asks each op for an attribute by its name, which is slower.
   const auto wanted = mlir::StringAttr::get(user->getContext(), name);
   for (VarOp var : table->getRegion(0).front().getOps<VarOp>()) {
     if (var.getSymNameAttr() == wanted) return var;
