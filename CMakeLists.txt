@@ -13,7 +13,7 @@ include(Dependencies)
 include(Cuda)
 include(Targets)
 
-set(FLEET_COMMANDS fleet-exec fleet-kube fleet-opt fleet-train fleet-translate fleetrun)
+set(FLEET_COMMANDS fleet-check fleet-exec fleet-kube fleet-opt fleet-plan fleet-train fleet-translate fleetrun)
 
 add_subdirectory(ir)
 add_subdirectory(runtime)

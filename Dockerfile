@@ -24,7 +24,7 @@ COPY --from=cuda /export/toolkit /usr/local/cuda
 COPY . .
 RUN cmake -S . -B build -G Ninja -DFLEET_BUILD_TESTS=OFF && \
     cmake --build build --parallel "$(nproc)" \
-      --target fleet-exec fleet-kube fleet-opt fleet-train fleet-translate fleetrun
+      --target fleet-check fleet-exec fleet-kube fleet-opt fleet-plan fleet-train fleet-translate fleetrun
 # The packages of the libraries that the commands load. dpkg knows some with /usr and some without.
 RUN ldd build/bin/* | awk '$2 == "=>" { print $3 }' | sort -u | xargs realpath | \
     sed 's,^/usr,*,' | xargs dpkg-query --search | cut -d: -f1 | sort -u >build/packages

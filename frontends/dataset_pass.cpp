@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "fleet/fleet.h"
 #include "frontends/dataset_state.h"
 #include "frontends/member.h"
 #include "runtime/executor/loss_watch.h"
@@ -76,6 +77,8 @@ class Pass {
         options_(options) {
     if (!graph_) fail("a pass over a data set needs a main program");
     if (graph_->member && graph_->member->role().is_server()) fail("a server reads no data set");
+    if (graph_->member && (trains ? replica_num() < worker_num() : graph_->isDivided()))
+      fail("each trainer reads its own files of a data set, but these trainers divide the model");
     if (trains && !graph_->findMinimize() && ir::stageOf(graph_->source()) == ir::Stage::Forward)
       fail(
           "train_from_dataset() needs a program that is minimized; infer_from_dataset() runs any "
@@ -101,6 +104,8 @@ class Pass {
                         : options.thread > 0 ? options.thread
                                              : dataset.threads;
     const bool areFree = member_ == nullptr || member_->session().allowsHogwild();
+    if (areFree && threads > 1 && member_ != nullptr && member_->session().keepsOrder())
+      fail("the order of Hogwild threads cannot be recorded or replayed; use one thread");
     Replicas &main = engine_->prepare(graph_, entry, areFree ? 1 : threads);
     if (member_ != nullptr) member_->use(engine_, main.count());
     addWorkers(main, areFree ? threads : 1);

@@ -15,6 +15,8 @@ class Engine : public std::enable_shared_from_this<Engine> {
   [[nodiscard]] bool isOnGpu() const { return gpu_.has_value(); }
   [[nodiscard]] const Scope &scope() const { return options_.scope; }
   [[nodiscard]] int threads() const;
+  /// One with the same place and options, but these variables.
+  [[nodiscard]] std::shared_ptr<Engine> inScope(Scope scope) const;
 
   /// Those of so many devices. Zero means all.
   [[nodiscard]] const std::vector<Scope> &scopes(int devices);

@@ -32,6 +32,13 @@ const std::shared_ptr<runtime::Devices> &Engine::devicesFor(int count) {
   return devices = std::make_shared<runtime::Devices>(options_.scope, count, gpus);
 }
 
+std::shared_ptr<Engine> Engine::inScope(Scope scope) const {
+  ExecutorOptions options = options_;
+  options.scope = std::move(scope);
+  return gpu_ ? std::make_shared<Engine>(CUDAPlace{*gpu_}, options)
+              : std::make_shared<Engine>(CPUPlace{threads_}, options);
+}
+
 int Engine::threads() const {
   return threads_ > 0 ? threads_ : runtime::threadShare(currentRole());
 }
@@ -113,7 +120,12 @@ void runStartup(const Engine &engine, const std::shared_ptr<frontend::Graph> &gr
   } else {
     engine->prepare(graph, {.function = ir::kStartup.str()}).runAlone({});
   }
-  for (const auto &finish : graph->afterStartup) finish(*graph, engine->scope());
+  if (graph->afterStartup.empty()) return;
+  const auto finishAll = [&](const Scope &scope) {
+    for (const auto &finish : graph->afterStartup) finish(*graph, scope);
+  };
+  graph->member ? graph->member->changeModel(engine->scope(), finishAll)
+                : finishAll(engine->scope());
 }
 
 std::vector<Tensor> runMain(const Engine &engine, const std::shared_ptr<frontend::Graph> &graph,

@@ -9,6 +9,7 @@
 #include "frontends/member.h"
 #include "runtime/executor/model_file.h"
 #include "runtime/fail.h"
+#include "runtime/plan/mesh.h"
 
 namespace fleet {
 namespace {
@@ -31,7 +32,15 @@ const RoleMaker &role() {
   return *process().role;
 }
 
+plan::Place placeInJob() {
+  plan::Job job;
+  job.set_trainers(role().worker_num());
+  if (process().graph && process().graph->isDivided()) job = process().member->session().job();
+  return {job, role().is_server() ? 0 : role().worker_index()};
+}
+
 using frontend::jobGraph;
+using frontend::jobMember;
 using frontend::memberAs;
 
 }  // namespace
@@ -138,6 +147,22 @@ void stop_worker() {
 }
 
 void barrier_worker() { frontend::meetTrainers("barrier_worker", {}); }
+
+int replica_index() { return is_server() ? 0 : placeInJob().replica; }
+int replica_num() { return placeInJob().replicas; }
+
+Scope whole_model() {
+  Scope scope = process().graph ? frontend::scopesOf(*jobGraph())[0] : global_scope();
+  if (!process().graph || !jobGraph()->isDivided()) return scope;
+  return jobMember()->joinModel(scope, runtime::WholeModel::Contents::Model, /*keep=*/true).scope();
+}
+
+Executor on_whole_model(const Executor &executor) {
+  if (!process().graph || !jobGraph()->isDivided()) return executor;
+  Executor other = executor;
+  frontend::Access::setEngine(other, frontend::Access::engine(executor)->inScope(whole_model()));
+  return other;
+}
 
 Staleness get_staleness() {
   const auto [mean, most] = memberAs(Role::Worker, "get_staleness").session().staleness();

@@ -4,6 +4,7 @@
 
 #include "fleet/block.h"
 #include "fleet/error.h"
+#include "frontends/planner/search.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/Parser/Parser.h"
 #include "runtime/fail.h"
@@ -182,6 +183,8 @@ void Graph::dumpTo(const std::filesystem::path &directory) {
 
 ModuleOp Graph::runnable() {
   if (runnable_) return *runnable_;
+  if (distribution_ && distribution_->strategy.auto_plan)
+    distribution_->strategy = planner::resolveAuto(*this, *distribution_);
   mlir::OwningOpRef<ModuleOp> module = source().clone();
   mlir::PassManager pm(context_.get());
   if (distribution_) {
@@ -218,8 +221,12 @@ Graph &Graph::onDevices(int count) {
 
 std::vector<std::string> Graph::modelVariables(int rank) {
   std::vector<std::string> names;
-  for (VarOp var : runnable().lookupSymbol<RoleOp>(roleOf(kTrainers, rank)).getOps<VarOp>()) {
-    if (var.getKind() != VarKind::State) names.push_back(var.getName().str());
+  const std::string own = roleOf(kTrainers, rank);
+  for (RoleOp role : runnable().getOps<RoleOp>()) {
+    if (role.getName() != own && !isDivided()) continue;
+    for (VarOp var : role.getOps<VarOp>()) {
+      if (var.getKind() != VarKind::State) names.push_back(var.getName().str());
+    }
   }
   return names;
 }
@@ -227,6 +234,12 @@ std::vector<std::string> Graph::modelVariables(int rank) {
 plan::Function Graph::compile(passes::Entry entry, passes::LoweringOptions options) {
   const ModuleOp module = runnable();
   entry.test = entry.test || forTest_;
+  if (entry.test && isDivided()) {
+    if (source()->hasAttr(kMeshAttr))
+      throw CompileError("this program was divided among trainers, and cannot test a whole model");
+    entry.role.clear();
+    return clone(/*forTest=*/true)->compile(entry, options);
+  }
   if (options.gpu) {
     const DistributedStrategy strategy = distribution_.value_or(Distribution()).strategy;
     options.gpu->set_exhaustive_search(strategy.cudnn_exhaustive_search);

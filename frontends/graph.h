@@ -74,6 +74,8 @@ class Graph {
 
   /// The program that runs: split into roles, if it has been given a distribution.
   ModuleOp runnable();
+  /// Whether that has a mesh, so that no trainer has all of the model and its state.
+  bool isDivided() { return runnable()->hasAttr(kMeshAttr); }
   /// This program with `count` trainers in place of each, or itself for one. The servers' programs
   /// and the startup stay those of this graph.
   Graph &onDevices(int count);
@@ -132,6 +134,9 @@ struct Access {
   static DatasetState &state(const DatasetBase &dataset) { return *dataset.state_; }
   static const std::shared_ptr<Engine> &engine(const Executor &executor) {
     return executor.engine_;
+  }
+  static void setEngine(Executor &executor, std::shared_ptr<Engine> engine) {
+    executor.engine_ = std::move(engine);
   }
 };
 

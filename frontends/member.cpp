@@ -43,7 +43,7 @@ void Member::start(const std::shared_ptr<Engine> &engine) {
   engine_ = engine;
   runtime::CpuExecutable &startup = prepareStartup();
   startup.check({});
-  startup.load({}, {}, 0);
+  startup.load({}, {.rank = role_.worker_index()}, 0);
   if (role_.is_server()) {
     startup.runAlone();
     return;
@@ -70,6 +70,19 @@ runtime::Session::Main Member::main() {
 
 void Member::meet(const std::function<void(runtime::Group &)> &together) {
   session().meet(main(), together);
+}
+
+runtime::WholeModel Member::joinModel(const Scope &own, runtime::WholeModel::Contents contents,
+                                      bool keep) {
+  return {session(), main(),   passes::describeHoldings(graph_.lock()->runnable()),
+          own,       contents, keep};
+}
+
+void Member::changeModel(const Scope &own, const std::function<void(const Scope &)> &change) {
+  if (!graph_.lock()->isDivided()) return change(own);
+  runtime::WholeModel whole = joinModel(own, runtime::WholeModel::Contents::Model, /*keep=*/true);
+  change(whole.scope());
+  whole.giveBack();
 }
 
 void Member::serve() {

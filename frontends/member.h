@@ -2,7 +2,7 @@
 
 #include "frontends/engine.h"
 #include "runtime/cpu/executable.h"
-#include "runtime/executor/session.h"
+#include "runtime/executor/whole_model.h"
 
 namespace fleet::frontend {
 
@@ -26,6 +26,11 @@ class Member {
   void meet(const std::function<void(runtime::Group &)> &together = {});
   /// For the steps that this trainer takes while it waits.
   [[nodiscard]] runtime::Session::Main main();
+  /// For a job with a mesh. All trainers call it.
+  runtime::WholeModel joinModel(const Scope &own, runtime::WholeModel::Contents contents,
+                                bool keep);
+  /// Has `change` work on the whole model, and gives `own` its parts of the result.
+  void changeModel(const Scope &own, const std::function<void(const Scope &)> &change);
   void serve();
   void stop();
   /// With status 0, stops the job if this process is in it. Any other status fails the job, unless

@@ -24,12 +24,36 @@ const Graph &graphOf(const std::optional<Program> &program) {
   return *Access::state(*program).graph;
 }
 
-runtime::WholeState stateIn(const Scope &scope, Member &member) {
-  return member.session().wholeState(passes::describeHoldings(jobGraph()->runnable()), scope,
-                                     member.session().leads());
-}
+using Contents = runtime::WholeModel::Contents;
 
-void savePersistables(const Scope &scope, const fs::path &folder,
+/// The job's variables, as a trainer that saves or loads them sees them.
+class JobState {
+ public:
+  /// With a mesh, all trainers make theirs at once.
+  JobState(Member &member, const Scope &own, Contents contents, bool keep)
+      : member_(member), own_(own) {
+    if (jobGraph()->isDivided()) joined_.emplace(member.joinModel(own, contents, keep));
+  }
+
+  [[nodiscard]] const Scope &scope() const { return joined_ ? joined_->scope() : own_; }
+
+  [[nodiscard]] runtime::WholeState whole() const {
+    return member_.session().wholeState(
+        joined_ ? joined_->holdings() : passes::describeHoldings(jobGraph()->runnable()), scope(),
+        member_.session().leads());
+  }
+
+  void commit() {
+    if (joined_) joined_->giveBack();
+  }
+
+ private:
+  Member &member_;
+  Scope own_;
+  std::optional<runtime::WholeModel> joined_;
+};
+
+void savePersistables(const Scope &own, const fs::path &folder,
                       const std::optional<Program> &program, int mode) {
   Member &member = memberAs(Role::Worker, "save_persistables");
   if (mode < kSaveAll || mode > kSaveBase)
@@ -42,10 +66,14 @@ void savePersistables(const Scope &scope, const fs::path &folder,
   if (names.empty() && isPart) fail("the program to save has none of the job's variables");
   if (isPart && mode != kSaveAll)
     fail("a base or a delta is of the job's whole model, not of a part");
+  if (mode != kSaveAll && jobGraph()->isDivided())
+    fail("a base or a delta is for the tables of servers, not for a model that trainers divide");
+  const JobState job(member, own, Contents::ModelAndState, member.session().leads());
   if (!member.session().leads()) return;
 
   member.session().settle();
-  runtime::WholeState state = stateIn(scope, member);
+  const Scope &scope = job.scope();
+  runtime::WholeState state = job.whole();
   if (mode == kSaveDelta) return runtime::exportDelta(folder, state);
   if (mode == kSaveBase)
     return runtime::exportBase(folder, state, [&](std::string_view file) {
@@ -66,9 +94,10 @@ void writeInferenceModel(const Scope &scope, const fs::path &folder,
 void saveForInference(const Scope &scope, const fs::path &folder, const std::vector<Fetch> &feeds,
                       const std::vector<Fetch> &fetches, const std::optional<Program> &program) {
   Member &member = memberAs(Role::Worker, "save_inference_model");
+  const JobState job(member, scope, Contents::Model, member.session().leads());
   if (!member.session().leads()) return;
   member.session().settle();
-  writeInferenceModel(scope, folder, feeds, fetches, graphOf(program));
+  writeInferenceModel(job.scope(), folder, feeds, fetches, graphOf(program));
 }
 
 std::vector<std::string> allVariablesOf(const Program &program) {
@@ -138,12 +167,15 @@ void load_model(const fs::path &path, int mode) {
   }
   runtime::Session &session = member.session();
   std::vector<Scope> scopes = frontend::scopesOf(*jobGraph());
+  JobState job(member, scopes[0], mode == 0 ? Contents::ModelAndState : Contents::Model,
+               /*keep=*/true);
   member.meet([&](runtime::Group & /*trainers*/) {
-    runtime::WholeState state = stateIn(scopes[0], member);
+    runtime::WholeState state = job.whole();
     std::vector<std::string> loaded = runtime::loadWhole(weights, state, /*isState=*/false);
     if (mode == 0)
       llvm::append_range(
           loaded, runtime::loadWhole(path / runtime::kOptimizerFile, state, /*isState=*/true));
+    job.commit();
     for (const std::string &name : loaded) runtime::copyToOthers(scopes, name);
     session.poll(true);
     session.takeServersValues(scopes);
@@ -157,7 +189,8 @@ void load_persistables(const Executor &executor, const fs::path &model) {
   for (const plan::Block &block : member.session().job().blocks())
     std::erase(names, block.variable());
   if (names.empty()) fail("the servers hold all of this model; give it to init_server()");
-  runtime::loadModel(model, Access::engine(executor)->scope(), names);
+  member.changeModel(Access::engine(executor)->scope(),
+                     [&](const Scope &scope) { runtime::loadModel(model, scope, names); });
 }
 
 void init_from(const fs::path &model, const Executor &executor) {
@@ -166,9 +199,11 @@ void init_from(const fs::path &model, const Executor &executor) {
   if (role.is_server())
     return runtime::loadBlocks(model, global_scope(), member.session().job(), role.server_index(),
                                /*pretrained=*/true);
-  const std::string summary = runtime::loadPretrained(
-      model, Access::engine(executor)->scope(), jobGraph()->modelVariables(role.worker_index()));
-  if (role.is_first_worker()) fmt::print("{}\n", summary);
+  member.changeModel(Access::engine(executor)->scope(), [&](const Scope &scope) {
+    const std::string summary =
+        runtime::loadPretrained(model, scope, jobGraph()->modelVariables(role.worker_index()));
+    if (role.is_first_worker()) fmt::print("{}\n", summary);
+  });
 }
 
 }  // namespace fleet

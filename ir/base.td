@@ -39,6 +39,7 @@ def Fleet_Dialect : Dialect {
     | `global_batch` | Those of all trainers |
     | `batch_offset` | Those of the trainers of lower rank |
     | `length0` to `length3` | The positions of this trainer's padded sequences, from 1 to 2^20 |
+    | `rank` | The trainers before this one. No type may use it |
 
     In a tensor type, `?` means `batch`. Other extents are spelled in the encoding, one for each
     `?`, as in `tensor<?x8xf32, "26*batch">`. They are valid if they are spelled as Fleet prints
@@ -66,6 +67,7 @@ def Fleet_Dialect : Dialect {
     | `fleet.async` | The trainers do not wait for each other. `fleet-desynchronize` describes it |
     | `fleet.closing_step` | When all trainers have stopped, the job takes one more step, with no samples |
     | `fleet.hierarchical` | All-reduces sum inside each host first |
+    | `fleet.mesh` | The degrees of `pipeline`, `sharding` and `tensor` parallelism, and the `trainers` that they divide |
     | `fleet.reader` | The format of the files that the program trains on, such as `"idx"` |
 
     **Reading the syntax below.** C1, C2 and so on are the constraints that an op's verifier checks.
@@ -93,6 +95,7 @@ def Fleet_Dialect : Dialect {
     void addDistributedOps();
     void addTableOps();
     void addSequenceOps();
+    void addMeshOps();
   }];
 }
 
@@ -257,6 +260,26 @@ def Fleet_TableAttr : AttrDef<Fleet_Dialect, "Table"> {
                  remote);
     }
   }];
+}
+
+def Fleet_CutAttr : AttrDef<Fleet_Dialect, "Cut"> {
+  let mnemonic = "cut";
+  let summary = "how the ranks of an axis divide a variable";
+  let description = [{
+    Seen as `[outer, extent, inner]`, the variable is padded with zeros and cut along the middle into
+    a `chunk` for each rank of `axis`. A variable's `fleet.cuts` lists its cuts in the order in which
+    they were made, and `fleet.whole` is its type before them.
+
+    ```mlir
+    #fleet.cut<axis = "tensor", outer = 768, extent = 10, inner = 1, chunk = 4>
+    ```
+
+    - (C1) The numbers are positive.
+  }];
+  let parameters = (ins StringRefParameter<>:$axis, "int64_t":$outer, "int64_t":$extent,
+                        "int64_t":$inner, "int64_t":$chunk);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
 }
 
 //===-- Traits and interfaces ---------------------------------------------------------------===//

@@ -232,6 +232,7 @@ void AttentionOp::differentiate(Pullback &p) {
   auto gradients = p.b.make<AttentionGradOp>(
       getQueries(), getKeys(), getValues(), getMask(), getRandomKey(), getOutput(), getTotals(),
       p.of(getOutput()), getHeadsAttr(), getCausalAttr(), getDropoutAttr());
+  if (const Attribute heads = (*this)->getAttr(kHeadsAttr)) gradients->setAttr(kHeadsAttr, heads);
   p.add(getQueries(), gradients.getQueriesGrad());
   p.add(getKeys(), gradients.getKeysGrad());
   p.add(getValues(), gradients.getValuesGrad());

@@ -1,4 +1,4 @@
-#include "ir/program.h"
+#include "ir/mesh.h"
 #include "mlir/IR/DialectImplementation.h"
 
 template <>
@@ -51,11 +51,35 @@ bool isReading(Attribute value) {
          });
 }
 
+bool areCuts(Operation *op, Attribute value) {
+  const auto list = dyn_cast<mlir::ArrayAttr>(value);
+  const auto whole = op->getAttrOfType<mlir::TypeAttr>(kWholeAttr);
+  const auto type = whole ? dyn_cast<RankedTensorType>(whole.getValue()) : nullptr;
+  if (!isa<VarOp>(op) || !list || !type || !type.hasStaticShape() || !hasValidExtents(type))
+    return false;
+  Extent elements = type.getNumElements();
+  for (const Attribute entry : list) {
+    const auto cut = dyn_cast<CutAttr>(entry);
+    GroupOp axis = cut ? findGroup(op, cut.getAxis()) : nullptr;
+    if (!axis || !axis.getStride()) return false;
+    const Extent others = Extent(cut.getOuter()) * cut.getInner();
+    if (elements != others * cut.getExtent()) return false;
+    elements = others * cut.getChunk();
+  }
+  return elements == cast<VarOp>(op).getType().getNumElements();
+}
+
+bool arePositive(Attribute value, size_t count) {
+  const auto list = dyn_cast<mlir::DenseI64ArrayAttr>(value);
+  return list && list.asArrayRef().size() == count &&
+         llvm::all_of(list.asArrayRef(), [](int64_t number) { return number > 0; });
+}
+
 }  // namespace
 
 void FleetDialect::initialize() {
   addTypes<SparseType>();
-  addAttributes<TableAttr, WindowAttr>();
+  addAttributes<CutAttr, TableAttr, WindowAttr>();
   addProgramOps();
   addMathOps();
   addTensorOps();
@@ -64,6 +88,7 @@ void FleetDialect::initialize() {
   addDistributedOps();
   addTableOps();
   addSequenceOps();
+  addMeshOps();
 }
 
 LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
@@ -85,6 +110,11 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
           .Cases({kFeedsAttr, kFetchesAttr}, areTexts(attribute.getValue()))
           .Case(kMeasuresAttr, areMeasures(attribute.getValue()))
           .Case(kReadingAttr, isReading(attribute.getValue()))
+          .Case(kMeshAttr, name == kMeshAttr && Mesh::from(attribute.getValue()).has_value())
+          .Case(kCutsAttr, name == kCutsAttr && areCuts(op, attribute.getValue()))
+          .Case(kWholeAttr, op->hasAttr(kCutsAttr))
+          .Case(kStageAttr, isI64 && number.getInt() >= 0)
+          .Case(kHeadsAttr, arePositive(attribute.getValue(), 2))
           .Case(kAsyncAttr, isa<mlir::DictionaryAttr>(attribute.getValue()))
           .Case(kRoleAttr, text && symbolizeOpRole(text.getValue()))
           .Case(kServesAttr, isa<mlir::FlatSymbolRefAttr>(attribute.getValue()))
@@ -132,6 +162,12 @@ LogicalResult TableAttr::verify(ErrorEmitter emitError, StringRef /*of*/, Real m
                        << admit;
   if (maxBytes < 0) return emitError() << "a table's max_bytes cannot be negative";
   return success();
+}
+
+LogicalResult CutAttr::verify(ErrorEmitter emitError, StringRef /*axis*/, int64_t outer,
+                              int64_t extent, int64_t inner, int64_t chunk) {
+  if (std::min({outer, extent, inner, chunk}) > 0) return success();
+  return emitError() << "a cut needs positive sizes";
 }
 
 LogicalResult WindowAttr::verify(ErrorEmitter emitError, mlir::DenseI64ArrayAttr size,

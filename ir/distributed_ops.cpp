@@ -23,7 +23,7 @@ LogicalResult verifyCollective(Op op) {
 template <typename Op>
 LogicalResult verifySameOnAllRanks(Op op) {
   for (const Value input : op.getInputs()) {
-    if (isPerSample(input.getType())) {
+    if (isPerSample(input.getType()) && op.getGroup() != kTensorAxis) {
       return op.emitOpError("needs the same shape on every rank, but got ") << describe(input);
     }
   }
@@ -40,6 +40,8 @@ LogicalResult AllReduceOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adapto
 
 LogicalResult AllReduceOp::verify() {
   if (getHalf() && getKind() != Reduction::Sum) return emitOpError("can be half only for a sum");
+  if (GroupOp group = findGroup(*this, getGroup()); group && group.getStride() && getRing() != 0)
+    return emitOpError("runs over an axis, which has no rings");
   return verifySameOnAllRanks(*this);
 }
 

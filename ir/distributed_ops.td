@@ -20,7 +20,8 @@ def Fleet_AllReduceOp : Fleet_CommunicationOp<"all_reduce", [Inferred]> {
     ```
 
     - (C1) The group is declared.
-    - (C2) The values have the same shape on every rank: none depends on `batch`.
+    - (C2) The values have the same shape on every rank: none depends on `batch`, unless the group
+      is `@tensor`, whose ranks have the same samples.
     - (C3) Only a sum may be `half`.
   }];
   let arguments = (ins Fleet_Reduction:$kind, FlatSymbolRefAttr:$group, StrArrayAttr:$names,
@@ -59,7 +60,7 @@ def Fleet_ReduceScatterOp : Fleet_CommunicationOp<"reduce_scatter"> {
     %part = fleet.reduce_scatter over @trainers ("x" = %x : tensor<2xf32>) -> tensor<1xf32>
     ```
 
-    It moves as many bytes as an all-reduce.
+    Between hosts, it moves as many bytes as an all-reduce.
 
     - (C1) The group is declared.
     - (C2) Each value has a static shape, which is its result's with as many rows for each rank.
@@ -98,6 +99,8 @@ def Fleet_AllStackOp : Fleet_CommunicationOp<"all_stack"> {
     %all = fleet.all_stack over @trainers ("x" = %x : tensor<2xf32>) -> tensor<2x2xf32>
     ```
 
+    Over an axis, it runs beside the ops that follow, until one of them needs a result.
+
     - (C1) The group is declared.
     - (C2) Each value has a static shape, and its result has one of them for each rank.
   }];
@@ -109,6 +112,9 @@ def Fleet_AllStackOp : Fleet_CommunicationOp<"all_stack"> {
 def Fleet_SendOp : Fleet_CommunicationOp<"send"> {
   let summary = "Sends one message to each process of a role, without waiting";
   let description = [{
+    If that is a role of trainers too, the message goes only to the process that has the sender's
+    place in it.
+
     ```mlir
     fleet.send to @server0 ("w@GRAD.block0" = %g : tensor<334x64xf32>)
     ```
@@ -123,7 +129,7 @@ def Fleet_RecvOp : Fleet_CommunicationOp<"recv"> {
   let summary = "Waits for one message from each process of a role";
   let description = [{
     Values that depend on the batch are joined as by `fleet.all_gather`. The others are summed in
-    rank order.
+    rank order. From another role of trainers there is one message, which is taken as it is.
 
     ```mlir
     %g = fleet.recv from @trainer ("w@GRAD.block0" : tensor<334x64xf32>)

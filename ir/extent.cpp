@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <iterator>
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/MathExtras.h"
 #include "mlir/IR/BuiltinAttributes.h"
 
 namespace fleet::ir {
 namespace {
 
-constexpr std::array<llvm::StringRef, 7> kDimNames = {
-    "batch", "global_batch", "batch_offset", "length0", "length1", "length2", "length3"};
+constexpr std::array<llvm::StringRef, 8> kDimNames = {
+    "batch", "global_batch", "batch_offset", "length0", "length1", "length2", "length3", "rank"};
 
 /// A tensor may have this many elements for each sample, which keeps all size arithmetic in range.
 constexpr int64_t kMaxElements = int64_t{1} << 40;
@@ -21,20 +23,53 @@ constexpr int64_t kMaxElements = int64_t{1} << 40;
 /// Arithmetic on factors stops here, rather than overflow. No valid extent reaches it.
 constexpr int64_t kHugeFactor = int64_t{1} << 61;
 
+/// The extents in a type's encoding. A program has few such texts, and asks for them all the time.
+struct Spelling {
+  explicit Spelling(llvm::StringRef text) {
+    for (const llvm::StringRef part : llvm::split(text, ',')) {
+      const std::optional<Extent> extent = Extent::parse(part);
+      isValid = isValid && extent.has_value();
+      extents.push_back(extent.value_or(0));
+    }
+    isCanonical = llvm::none_of(extents, std::mem_fn(&Extent::isStatic)) && spell(extents) == text;
+  }
+
+  static const Spelling &of(mlir::StringAttr encoding) {
+    thread_local llvm::StringMap<Spelling> known;
+    return known.try_emplace(encoding.getValue(), encoding.getValue()).first->second;
+  }
+
+  /// Empty if `batch` is the only extent that is not static.
+  static std::string spell(llvm::ArrayRef<Extent> shape) {
+    const auto isPlain = [](const Extent &each) { return each.isStatic() || each == Dim::Batch; };
+    if (llvm::all_of(shape, isPlain)) return {};
+    std::string text;
+    for (const Extent &extent : shape) {
+      if (!extent.isStatic()) text += (text.empty() ? "" : ", ") + extent.str();
+    }
+    return text;
+  }
+
+  Extents extents;
+  bool isValid = true;
+  bool isCanonical = false;
+};
+
 std::optional<Extents> decode(mlir::RankedTensorType type) {
-  llvm::SmallVector<llvm::StringRef> spelled(type.getNumDynamicDims(), kDimNames[0]);
+  const Extent *next = nullptr;
   if (const auto encoding = llvm::dyn_cast_if_present<mlir::StringAttr>(type.getEncoding())) {
-    spelled.clear();
-    encoding.getValue().split(spelled, ',');
-    if (spelled.size() != type.getNumDynamicDims()) return std::nullopt;
+    const Spelling &spelling = Spelling::of(encoding);
+    if (!spelling.isValid || spelling.extents.size() != type.getNumDynamicDims())
+      return std::nullopt;
+    next = spelling.extents.begin();
   }
   Extents shape;
-  const llvm::StringRef *next = spelled.begin();
   for (const int64_t size : type.getShape()) {
-    std::optional<Extent> extent =
-        mlir::ShapedType::isDynamic(size) ? Extent::parse(*next++) : size;
-    if (!extent) return std::nullopt;
-    shape.push_back(*extent);
+    if (mlir::ShapedType::isStatic(size)) {
+      shape.emplace_back(size);
+    } else {
+      shape.push_back(next != nullptr ? *next++ : Dim::Batch);
+    }
   }
   return shape;
 }
@@ -44,11 +79,12 @@ std::optional<Extents> decode(mlir::RankedTensorType type) {
 Extent::Extent(int64_t constant) { addTerm({}, constant); }
 Extent::Extent(Dim dim) { addTerm({dim}, 1); }
 
-void Extent::addTerm(std::vector<Dim> dims, int64_t factor) {
+void Extent::addTerm(Dims dims, int64_t factor) {
   llvm::sort(dims);
-  int64_t &sum = terms_[dims];
-  sum = std::min(sum + std::min(factor, kHugeFactor), kHugeFactor);
-  if (sum == 0) terms_.erase(dims);
+  auto *term = llvm::partition_point(terms_, [&](const auto &each) { return each.first < dims; });
+  if (term == terms_.end() || term->first != dims) term = terms_.insert(term, {std::move(dims), 0});
+  term->second = std::min(term->second + std::min(factor, kHugeFactor), kHugeFactor);
+  if (term->second == 0) terms_.erase(term);
 }
 
 std::optional<Extent> Extent::parse(llvm::StringRef text) {
@@ -82,11 +118,10 @@ std::string Extent::str() const {
   return parts.empty() ? "0" : llvm::join(parts, " + ");
 }
 
-bool Extent::isStatic() const { return *this == constant(); }
+bool Extent::isStatic() const { return terms_.empty() || terms_.back().first.empty(); }
 
 int64_t Extent::constant() const {
-  const auto found = terms_.find({});
-  return found == terms_.end() ? 0 : found->second;
+  return !terms_.empty() && terms_.front().first.empty() ? terms_.front().second : 0;
 }
 
 bool Extent::uses(Dim dim) const {
@@ -105,7 +140,7 @@ bool Extent::isLength() const {
 Extent Extent::replace(Dim from, Dim to) const {
   Extent result;
   for (const auto &[dims, factor] : terms_) {
-    std::vector<Dim> replaced = dims;
+    Dims replaced = dims;
     std::ranges::replace(replaced, from, to);
     result.addTerm(replaced, factor);
   }
@@ -118,7 +153,7 @@ std::optional<Extent> Extent::divide(const Extent &divisor) const {
   Extent result;
   for (const auto &[dims, factor] : terms_) {
     if (factor % byFactor != 0 || !std::ranges::includes(dims, byDims)) return std::nullopt;
-    std::vector<Dim> rest;
+    Dims rest;
     std::ranges::set_difference(dims, byDims, std::back_inserter(rest));
     result.addTerm(rest, factor / byFactor);
   }
@@ -134,7 +169,7 @@ Extent operator*(const Extent &lhs, const Extent &rhs) {
   Extent result;
   for (const auto &[leftDims, leftFactor] : lhs.terms_) {
     for (const auto &[rightDims, rightFactor] : rhs.terms_) {
-      std::vector<Dim> dims = leftDims;
+      Extent::Dims dims = leftDims;
       llvm::append_range(dims, rightDims);
       int64_t factor = 0;
       if (llvm::MulOverflow(leftFactor, rightFactor, factor)) factor = kHugeFactor;
@@ -146,15 +181,10 @@ Extent operator*(const Extent &lhs, const Extent &rhs) {
 
 mlir::RankedTensorType tensorType(llvm::ArrayRef<Extent> shape, mlir::Type element) {
   llvm::SmallVector<int64_t> sizes;
-  llvm::SmallVector<std::string> spelled;
-  for (const Extent &extent : shape) {
+  for (const Extent &extent : shape)
     sizes.push_back(extent.isStatic() ? extent.constant() : mlir::ShapedType::kDynamic);
-    if (!extent.isStatic()) spelled.push_back(extent.str());
-  }
-  mlir::Attribute encoding;
-  if (llvm::any_of(spelled, [](llvm::StringRef text) { return text != kDimNames[0]; })) {
-    encoding = mlir::StringAttr::get(element.getContext(), llvm::join(spelled, ", "));
-  }
+  const std::string text = Spelling::spell(shape);
+  const auto encoding = text.empty() ? nullptr : mlir::StringAttr::get(element.getContext(), text);
   return mlir::RankedTensorType::get(sizes, element, encoding);
 }
 
@@ -167,11 +197,12 @@ mlir::RankedTensorType stackedType(mlir::Type one, const Extent &count) {
 bool hasValidExtents(mlir::Type type) {
   const auto tensor = llvm::cast<mlir::RankedTensorType>(type);
   const std::optional<Extents> shape = decode(tensor);
-  if (!shape || tensorType(*shape, tensor.getElementType()) != tensor) return false;
+  const auto text = llvm::dyn_cast_if_present<mlir::StringAttr>(tensor.getEncoding());
+  if (!shape || (tensor.getEncoding() && !(text && Spelling::of(text).isCanonical))) return false;
   const Extent elements = product(*shape);
-  return elements != 0 && llvm::all_of(elements.terms(), [](const auto &term) {
-           return term.second <= kMaxElements;
-         });
+  return elements != 0 && !elements.uses(Dim::Rank) &&
+         llvm::all_of(elements.terms(),
+                      [](const auto &term) { return term.second <= kMaxElements; });
 }
 
 Extents shapeOf(mlir::Type type) {

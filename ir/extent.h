@@ -2,10 +2,9 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
@@ -24,6 +23,7 @@ enum class Dim : std::uint8_t {
   Length1,
   Length2,
   Length3,
+  Rank,  ///< "rank": this process's number among the trainers.
 };
 
 inline constexpr std::array kLengths = {Dim::Length0, Dim::Length1, Dim::Length2, Dim::Length3};
@@ -33,8 +33,9 @@ constexpr int64_t kLongest = int64_t{1} << 20;
 /// A size: a polynomial in the run-time dimensions, such as `10` or `26*batch + 4`.
 class Extent {
  public:
-  /// The factor of each product of dimensions. None is zero.
-  using Terms = std::map<std::vector<Dim>, int64_t>;
+  using Dims = llvm::SmallVector<Dim, 8>;
+  /// The factor of each product of dimensions, in the order of those. None is zero.
+  using Terms = llvm::SmallVector<std::pair<Dims, int64_t>, 1>;
 
   Extent(int64_t constant = 0);
   Extent(Dim dim);
@@ -61,7 +62,7 @@ class Extent {
   friend bool operator==(const Extent &, const Extent &) = default;
 
  private:
-  void addTerm(std::vector<Dim> dims, int64_t factor);
+  void addTerm(Dims dims, int64_t factor);
 
   Terms terms_;
 };

@@ -101,4 +101,6 @@ class Communicates : public mlir::OpTrait::TraitBase<Op, Communicates> {};
 #include "ir/table_ops.h.inc"
 #define GET_OP_CLASSES
 #include "ir/sequence_ops.h.inc"
+#define GET_OP_CLASSES
+#include "ir/mesh_ops.h.inc"
 // clang-format on

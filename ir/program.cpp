@@ -70,7 +70,10 @@ RankedTensorType denseType(Type type) {
   return sparse ? sparse.getDense() : cast<RankedTensorType>(type);
 }
 
-bool isPerSample(Type type) { return joinedType(type) != type; }
+bool isPerSample(Type type) {
+  if (const auto sparse = dyn_cast<SparseType>(type)) return sparse.getEntries().uses(Dim::Batch);
+  return llvm::any_of(shapeOf(type), [](const Extent &extent) { return extent.uses(Dim::Batch); });
+}
 
 Type joinedType(Type type) {
   if (const auto sparse = dyn_cast<SparseType>(type)) {

@@ -39,6 +39,15 @@ constexpr llvm::StringLiteral kHierarchicalAttr = "fleet.hierarchical";
 constexpr llvm::StringLiteral kGridAttr = "grid";
 /// On a launch: an extent that counts its operations on floats.
 constexpr llvm::StringLiteral kFlopsAttr = "flops";
+constexpr llvm::StringLiteral kMeshAttr = "fleet.mesh";
+/// On a variable that is cut: a list of `#fleet.cut`, and its type before them.
+constexpr llvm::StringLiteral kCutsAttr = "fleet.cuts";
+constexpr llvm::StringLiteral kWholeAttr = "fleet.whole";
+/// On a variable: the stage of a pipeline that holds it.
+constexpr llvm::StringLiteral kStageAttr = "fleet.stage";
+/// On an attention that has some of the heads: the number of all, and of the ranks that divide
+/// them.
+constexpr llvm::StringLiteral kHeadsAttr = "fleet.heads";
 constexpr llvm::StringLiteral kRoleAttr = "fleet.role";
 constexpr llvm::StringLiteral kServesAttr = "fleet.serves";
 
@@ -46,6 +55,12 @@ constexpr llvm::StringLiteral kStartup = "startup";
 constexpr llvm::StringLiteral kMain = "main";
 constexpr llvm::StringLiteral kTrainers = "trainers";
 constexpr llvm::StringLiteral kServers = "servers";
+// The axes of a mesh.
+constexpr llvm::StringLiteral kTensorAxis = "tensor";
+constexpr llvm::StringLiteral kShardingAxis = "sharding";
+constexpr llvm::StringLiteral kDataAxis = "data";          ///< Those with the same shards.
+constexpr llvm::StringLiteral kReplicasAxis = "replicas";  ///< Those with other samples.
+constexpr llvm::StringLiteral kStagesAxis = "stages";
 constexpr llvm::StringLiteral kKernels = "kernels";
 
 /// Which part of the step an op belongs to, and the parameter that it serves, if one.

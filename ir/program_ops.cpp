@@ -46,13 +46,16 @@ LogicalResult FuncOp::verify() {
 }
 
 LogicalResult GroupOp::verify() {
-  if (getName() == kTrainers || getName() == kServers) return success();
-  return emitOpError("must be named @trainers or @servers");
+  if ((getName() == kTrainers || getName() == kServers) != getStride().has_value())
+    return success();
+  return emitOpError("must be named @trainers or @servers, or else have a stride");
 }
 
 LogicalResult RoleOp::verify() {
   GroupOp group = findGroup(*this, getGroup());
   if (!group) return emitOpError("belongs to ") << getGroupAttr() << ", which is not declared";
+  if (group.getStride())
+    return emitOpError("belongs to ") << getGroupAttr() << ", which is an axis";
   if (getBegin() >= getEnd() || getEnd() > group.getSize()) {
     return emitOpError("has ranks ") << getBeginAttr().getInt() << " to " << getEndAttr().getInt()
                                      << ", but " << getGroupAttr() << " has " << group.getSize();

@@ -70,16 +70,23 @@ def Fleet_RoleOp : Fleet_Op<"role", [Symbol, SymbolTable, IsolatedFromAbove, NoT
 }
 
 def Fleet_GroupOp : Fleet_Op<"group", [Symbol, HasParent<"::mlir::ModuleOp">]> {
-  let summary = "Declares the processes of one kind";
+  let summary = "Declares the processes of one kind, or an axis of the trainers";
   let description = [{
+    With a `stride`, each trainer is in a group of its own: those `size` trainers, `stride` ranks
+    apart, among which it is number `rank / stride % size`.
+
     ```mlir
-    fleet.group @trainers size 2
+    fleet.group @trainers size 8
+    fleet.group @sharding size 2 stride 2  // Ranks 0 and 2, 1 and 3, 4 and 6, and 5 and 7.
     ```
 
-    - (C1) The name is `trainers` or `servers`.
+    - (C1) The name is `trainers` or `servers` unless there is a stride.
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, ConfinedAttr<I64Attr, [IntPositive]>:$size);
-  let format = "$sym_name `size` $size";
+  let arguments = (ins SymbolNameAttr:$sym_name, ConfinedAttr<I64Attr, [IntPositive]>:$size,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$stride);
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "uint64_t":$size),
+      [{ build($_builder, $_state, name, size, ::mlir::IntegerAttr()); }]>];
+  let format = "$sym_name `size` $size (`stride` $stride^)?";
   let hasVerifier = 1;
 }
 

@@ -61,13 +61,15 @@ DataLoader Application::get_val_dataloader(const std::filesystem::path &path,
 
 DataLoader Application::get_train_dataloader(std::shared_ptr<const Dataset> data,
                                              const LoaderOptions &options) const {
+  const int trainers = worker_num() / replica_num();  // Of one replica.
   return {std::move(data),
-          {.batch_size = options.batch_size.value_or(kBatchSize),
+          {.batch_size = options.batch_size.value_or(kBatchSize) * trainers,
            .shuffle = options.shuffle,
            .seed = program.random_seed(),
-           .worker_index = is_server() ? 0 : worker_index(),
-           .worker_num = worker_num(),
-           .batch_tokens = options.batch_tokens.value_or(options.batch_size ? 0 : batch_tokens),
+           .worker_index = replica_index(),
+           .worker_num = replica_num(),
+           .batch_tokens =
+               options.batch_tokens.value_or(options.batch_size ? 0 : batch_tokens) * trainers,
            .prefetch = true}};
 }
 

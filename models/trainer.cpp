@@ -162,9 +162,10 @@ std::map<std::string, double> Trainer::val(const Application &model, const Passe
     evaluations.emplace_back(measure.kind, measure.from.size());
   }
   const Program forward = model.program.clone(/*for_test=*/true);
+  Executor tester = on_whole_model(executor_);
   const auto next = passes();
   while (const std::optional<Feed> feed = next()) {
-    const std::vector<Tensor> fetched = executor_.run(forward, *feed, fetches);
+    const std::vector<Tensor> fetched = tester.run(forward, *feed, fetches);
     std::span rest = fetched;
     for (std::size_t index = 0; index < measures.size(); ++index) {
       evaluations[index].update(rest.first(measures[index].from.size()), samplesOf(model, *feed));

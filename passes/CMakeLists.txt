@@ -20,6 +20,9 @@ fleet_library(fleet_codegen
 add_dependencies(fleet_codegen fleet_passes_generated)
 set_target_properties(fleet_codegen PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 
+set(mesh bind_axes.cpp cuts.cpp declare_mesh.cpp degrees.cpp factors.cpp gathers.cpp mark_stages.cpp
+         micro_batches.cpp sharding.cpp split_stages.cpp tensor_parallel.cpp)
+list(TRANSFORM mesh PREPEND mesh/)
 fleet_library(fleet_passes
   SOURCES training/apply_optimizer.cpp training/autodiff.cpp training/prune.cpp
           training/schedules.cpp training/settings.cpp training/simplify_forward.cpp
@@ -34,7 +37,7 @@ fleet_library(fleet_passes
           meta/gradients.cpp meta/layerwise.cpp meta/localsgd.cpp meta/recompute.cpp
           meta/fp16_allreduce.cpp meta/skip_overflow.cpp meta/sync_batch_norm.cpp
           plan/buffers.cpp plan/emit_plan.cpp plan/holdings.cpp plan/job.cpp plan/tables.cpp
-          pipeline.cpp strategy.cpp
+          pipeline.cpp strategy.cpp ${mesh}
   PUBLIC fleet_ir fleet_plan_proto fleet_strategy_proto
   PRIVATE fleet_codegen fleet_kernel fleet_base)
 add_dependencies(fleet_passes fleet_passes_generated)

@@ -121,7 +121,7 @@ void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &optio
   pm.addPass(createFuse(
       {.enabled = options.fuse && !options.checkNanInf, .gpu = options.gpu.has_value()}));
   pm.addPass(createGenerateKernels());
-  pm.addPass(options.gpu ? createMapKernels() : createVectorizeKernels());
+  if (!options.withoutCode) pm.addPass(options.gpu ? createMapKernels() : createVectorizeKernels());
 }
 
 std::string printProgram(Operation *op) {
@@ -189,9 +189,16 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
   pm.addPass(createPrune(
       {.fetch = llvm::to_vector(entry.fetches), .test = entry.test, .keepFeeds = true}));
   buildLoweringPipeline(pm, options);
+  pm.enableVerifier(!options.withoutCode);
   if (failed(pm.run(*module))) return failure();
 
-  const auto objects = compileKernels(*module, KernelCache(defaultCacheDirectory()));
+  FailureOr<llvm::StringMap<std::string>> objects = llvm::StringMap<std::string>();
+  if (options.withoutCode) {
+    function.walk(
+        [&](LaunchOp launch) { objects->try_emplace(launch.getKernel().getLeafReference()); });
+  } else {
+    objects = compileKernels(*module, KernelCache(defaultCacheDirectory()));
+  }
   if (failed(objects)) return failure();
   FailureOr<plan::Function> result = emitPlan(function, entry.fetches, *objects);
   if (failed(result)) return failure();

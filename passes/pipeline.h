@@ -24,6 +24,7 @@ struct LoweringOptions {
   /// Variables that the scope holds as tables, though the program may not say so.
   std::vector<std::string> tables;
   bool checkNanInf = false;  ///< Leaves each op a step of its own, for the runtime to watch.
+  bool withoutCode = false;  ///< The plan's kernels stay empty: it is only to be simulated.
 };
 
 /// Adds the passes that leave only launches of finished kernels and the runtime's own ops.

@@ -7,6 +7,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "passes/mesh/degrees.h"
 
 namespace fleet::passes {
 namespace {
@@ -16,29 +17,28 @@ using Strategy = proto::DistributedStrategy;
 
 /// The fields, or whole messages, that must keep their defaults. Every other one works, or asks for
 /// something that Fleet does anyway; docs/strategies.md lists those.
-constexpr auto kUnsupported = std::to_array<StringRef>({"a_sync_configs.heter_worker_device_guard",
-                                                        "a_sync_configs.lr_decay_steps",
-                                                        "a_sync_configs.use_ps_gpu",
-                                                        "adam_d2sum",
-                                                        "amp_configs.use_optimizer_fp16",
-                                                        "amp_configs.use_pure_fp16",
-                                                        "asp",
-                                                        "auto",
-                                                        "auto_search",
-                                                        "elastic",
-                                                        "execution_strategy.num_iteration_per_run",
-                                                        "gradient_scale_configs",
-                                                        "heter_ccl_mode",
-                                                        "hybrid_configs",
-                                                        "pipeline",
-                                                        "pipeline_configs",
-                                                        "recompute_configs.checkpoint_shape",
-                                                        "recompute_configs.enable_offload",
-                                                        "semi_auto",
-                                                        "sharding",
-                                                        "sharding_configs",
-                                                        "tensor_parallel",
-                                                        "tensor_parallel_configs"});
+constexpr auto kUnsupported =
+    std::to_array<StringRef>({"a_sync_configs.heter_worker_device_guard",
+                              "a_sync_configs.lr_decay_steps",
+                              "a_sync_configs.use_ps_gpu",
+                              "adam_d2sum",
+                              "amp_configs.use_optimizer_fp16",
+                              "amp_configs.use_pure_fp16",
+                              "asp",
+                              "auto_search",
+                              "elastic",
+                              "execution_strategy.num_iteration_per_run",
+                              "gradient_scale_configs",
+                              "heter_ccl_mode",
+                              "recompute_configs.checkpoint_shape",
+                              "recompute_configs.enable_offload",
+                              "semi_auto",
+                              "sharding_configs._dp_as_optimizer_sharding",
+                              "sharding_configs.gradient_merge_acc_step",
+                              "sharding_configs.optimize_cast",
+                              "sharding_configs.optimize_offload",
+                              "sharding_configs.segment_anchors",
+                              "sharding_configs.sharding_segment_strategy"});
 
 constexpr StringRef kWithServers = "parameter servers";
 
@@ -135,6 +135,36 @@ llvm::Error checkCombination(const Strategy &strategy, int servers, Stage from) 
   return llvm::Error::success();
 }
 
+llvm::Error checkMesh(const Strategy &strategy, const Mesh &mesh, JobSize size, Stage from) {
+  constexpr StringRef kWhole = "it needs the whole model on each trainer";
+  for (const auto &[name, degree] :
+       {std::pair("sharding", mesh.sharding), std::pair("pipeline", mesh.pipeline),
+        std::pair("tensor_parallel", mesh.tensor)}) {
+    if (degree == 1) continue;
+    const auto conflict = [name](StringRef other, StringRef why) {
+      return refuse("{} cannot be combined with {}: {}", name, other.str(), why.str());
+    };
+    for (const StringRef flag : {"dgc", "localsgd", "adaptive_localsgd", "a_sync", "hybrid"}) {
+      if (isOn(strategy, flag)) return conflict(flag, kWhole);
+    }
+    if (size.servers > 0) return conflict(kWithServers, "those divide the update themselves");
+    if (size.devices > 1)
+      return conflict("several devices in a process", "start a process for each device");
+    if (strategy.nccl_comm_num() != 1) return conflict("nccl_comm_num", "each axis has one ring");
+    if (from != Stage::Forward)
+      return refuse("{} needs a program that has not been differentiated", name);
+  }
+  if (mesh.sharding > 1 && strategy.fp16_allreduce())
+    return refuse(
+        "sharding cannot be combined with fp16_allreduce: gradients are scattered instead");
+  if (mesh.pipeline > 1 && strategy.sync_batch_norm())
+    return refuse("pipeline cannot be combined with sync_batch_norm: micro-batches do not meet");
+  const std::string &schedule = strategy.pipeline_configs().schedule_mode();
+  if (schedule != "1F1B" && schedule != "F-then-B")
+    return refuse("schedule_mode must be 1F1B or F-then-B, not '{}'", schedule);
+  return llvm::Error::success();
+}
+
 llvm::Error checkAsync(const Strategy &strategy, JobSize size, Stage from) {
   const proto::AsyncConfig &config = strategy.a_sync_configs();
   const bool isGeo = config.k_steps() > 0;
@@ -209,6 +239,15 @@ AmpOptions optionsOf(const proto::AmpConfig &amp) {
           .blackNames = listOf(amp.custom_black_varnames())};
 }
 
+/// The passes that divide the forward pass.
+void addMeshPasses(mlir::OpPassManager &pm, const Strategy &strategy, const Mesh &mesh) {
+  pm.addPass(createDeclareMesh({mesh.trainers, mesh.pipeline, mesh.sharding, mesh.tensor}));
+  if (mesh.tensor > 1)
+    pm.addPass(createTensorParallel({listOf(strategy.tensor_parallel_configs().parameters())}));
+  if (mesh.pipeline > 1)
+    pm.addPass(createMarkStages({listOf(strategy.pipeline_configs().stage_ends())}));
+}
+
 /// The passes between differentiating and building the update.
 void addGradientPasses(mlir::OpPassManager &pm, const Strategy &strategy) {
   for (const StringRef flag : {"gradient_merge", "localsgd", "adaptive_localsgd"}) {
@@ -252,7 +291,7 @@ void addExchangePasses(mlir::OpPassManager &pm, const Strategy &strategy) {
 
 llvm::Error checkSupport(const Strategy &strategy) { return checkFields(strategy); }
 
-llvm::Error readStrategy(const std::filesystem::path &file, Strategy &strategy) {
+llvm::Error readText(const std::filesystem::path &file, pb::Message &message) {
   const auto contents = llvm::MemoryBuffer::getFile(file.string());
   if (!contents) return refuse("cannot read {}: {}", file.string(), contents.getError().message());
   StringRef text = (*contents)->getBuffer();
@@ -263,7 +302,12 @@ llvm::Error readStrategy(const std::filesystem::path &file, Strategy &strategy) 
   FirstError first;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&first);
-  if (!parser.MergeFromString(lines, &strategy)) return refuse("{}:{}", file.string(), first.text);
+  if (!parser.MergeFromString(lines, &message)) return refuse("{}:{}", file.string(), first.text);
+  return llvm::Error::success();
+}
+
+llvm::Error readStrategy(const std::filesystem::path &file, Strategy &strategy) {
+  if (llvm::Error error = readText(file, strategy)) return error;
   llvm::Error error = checkFields(strategy);
   return error ? refuse("{}: {}", file.string(), llvm::toString(std::move(error)))
                : llvm::Error::success();
@@ -272,8 +316,14 @@ llvm::Error readStrategy(const std::filesystem::path &file, Strategy &strategy) 
 llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strategy, JobSize size,
                                   Stage from) {
   if (llvm::Error error = checkFields(strategy)) return error;
+  if (strategy.auto_())
+    return refuse(
+        "the strategy has auto: true, which only a job resolves; use fleet-plan's result");
   if (llvm::Error error = checkCombination(strategy, size.servers, from)) return error;
   if (llvm::Error error = checkAsync(strategy, size, from)) return error;
+  llvm::Expected<Mesh> mesh = meshFor(strategy, size.trainers);
+  if (!mesh) return mesh.takeError();
+  if (llvm::Error error = checkMesh(strategy, *mesh, size, from)) return error;
   if (strategy.split_method() != "RoundRobin" && strategy.split_method() != "HashName")
     return refuse("split_method must be RoundRobin or HashName, not '{}'", strategy.split_method());
   const std::string mode = modeOf(strategy, size.servers);
@@ -291,7 +341,9 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
   if (from == Stage::Forward) {
     pm.addPass(createSimplifyForward());
     addOwn(own.before_autodiff());
+    if (mesh->dividesModel()) addMeshPasses(pm, strategy, *mesh);
     pm.addPass(createAutodiff());
+    if (mesh->pipeline > 1) pm.addPass(createDensifyGradients({.strategy = "pipeline"}));
     addGradientPasses(pm, strategy);
     addOwn(own.after_autodiff());
   }
@@ -301,16 +353,21 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     addOwn(own.after_optimizer());
     pm.addPass(createInsertAllReduce({.trainers = size.devices * (isAsync ? 1 : size.trainers),
                                       .hierarchical = strategy.use_hierarchical_allreduce()}));
+    if (mesh->dividesModel()) pm.addPass(createBindAxes());
     addExchangePasses(pm, strategy);
     addOwn(own.after_allreduce());
   }
   if (from < Stage::Split) {
     if (strategy.amp() || from != Stage::Forward) pm.addPass(createSkipOverflow());
+    if (const proto::ShardingConfig &shards = strategy.sharding_configs(); mesh->sharding > 1)
+      pm.addPass(createSharding({shards.stage(), shards.segment_broadcast_mb()}));
     pm.addPass(createSplitRoles({.mode = mode,
                                  .hashNames = strategy.split_method() == "HashName",
                                  .servers = size.servers,
                                  .sliceVars = strategy.slice_var_up(),
                                  .minBlockSize = strategy.min_block_size()}));
+    if (const proto::PipelineConfig &stages = strategy.pipeline_configs(); mesh->pipeline > 1)
+      pm.addPass(createSplitStages({stages.accumulate_steps(), stages.schedule_mode() != "1F1B"}));
     if (isAsync)
       pm.addPass(createDesynchronize(optionsOf(strategy.a_sync_configs(), size.trainers)));
     if (const auto &merge = strategy.gradient_merge_configs(); strategy.gradient_merge()) {

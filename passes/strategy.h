@@ -11,8 +11,9 @@
 
 namespace fleet::passes {
 
-/// Merges a file of protobuf text into `strategy`. The error names the line, or a field that Fleet
-/// does not support.
+/// Merges a file of protobuf text into `message`. The error names the line.
+llvm::Error readText(const std::filesystem::path &file, google::protobuf::Message &message);
+/// The same, or the error names a field that Fleet does not support.
 llvm::Error readStrategy(const std::filesystem::path &file, proto::DistributedStrategy &strategy);
 
 /// The error names a field that Fleet does not support.

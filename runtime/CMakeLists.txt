@@ -30,7 +30,8 @@ fleet_library(fleet_runtime
           executor/devices.cpp executor/executable.cpp executor/replicas.cpp executor/session.cpp
           executor/messages.cpp executor/model_file.cpp plan/plan_file.cpp ${per_row}
           executor/launcher.cpp executor/relay_group.cpp executor/state_file.cpp
-          executor/whole_state.cpp server/lane.cpp server/shelf.cpp
+          executor/whole_state.cpp executor/axes.cpp executor/micro_batches.cpp
+          executor/whole_model.cpp plan/mesh.cpp server/lane.cpp server/shelf.cpp
           tables/row_store.cpp tables/steps.cpp tables/tree_sample.cpp
           profile/collect.cpp profile/profiler.cpp profile/steps.cpp profile/summary.cpp profile/track.cpp
   PUBLIC fleet_base fleet_distributed fleet_gpu_count fleet_manifest_proto fleet_profile_proto

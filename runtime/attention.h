@@ -19,6 +19,7 @@ struct AttentionTask {
   std::int64_t width;  ///< The features of a head.
   /// The number of the first head among those of all trainers' samples.
   std::int64_t firstHead;
+  std::int64_t allHeads;  ///< Of a sample, with those that other trainers compute.
   float scale, dropout;
   bool causal;
 };

@@ -25,6 +25,7 @@ test_packages=(
   patchelf xz-utils python3-numpy # For the GPU bundle and its clean root.
 )
 long_packages=(
+  chromium # For fleet-plan's page.
   default-jre-headless # For Hadoop's shell.
   git mmdebstrap # For the roots in which the packages are tried.
 )

@@ -10,7 +10,7 @@ namespace {
 constexpr int kMostRings = 16;
 
 bool carriesGradient(AllReduceOp op) {
-  return op.getRing() == 0 &&
+  return op.getRing() == 0 && op.getGroup() == kTrainers &&
          llvm::any_of(op.getNames().getAsValueRange<mlir::StringAttr>(), isGradientName);
 }
 

@@ -75,7 +75,10 @@ struct CoalesceCollectives : impl::CoalesceCollectivesBase<CoalesceCollectives> 
       return signalPassFailure();
     }
     getOperation().walk([&](Block *block) {
-      coalesceCollectives(*block, kTrainers, int64_t{bucketMegabytes} << 20);
+      // Those over @stages must be the same in all roles, and so were merged before the split.
+      for (const StringRef group :
+           {kTrainers, kReplicasAxis, kDataAxis, kShardingAxis, kTensorAxis})
+        coalesceCollectives(*block, group, int64_t{bucketMegabytes} << 20);
     });
   }
 };
@@ -87,7 +90,7 @@ void coalesceCollectives(Block &block, StringRef group, int64_t bucketBytes) {
   for (Operation &op : block) {
     if (isa<NameOp>(op) && delayed.feeds(&op)) {
       delayed.names.push_back(&op);
-    } else if (isa<YieldOp>(op) || delayed.feeds(&op) || delayed.bytes >= bucketBytes) {
+    } else if (isa<YieldOp, TurnOp>(op) || delayed.feeds(&op) || delayed.bytes >= bucketBytes) {
       delayed.flush(block, op.getIterator());
     }
     if (isMergeable(&op, group)) delayed.add(&op);

@@ -6,7 +6,8 @@ namespace fleet::passes {
 namespace {
 
 bool isSameEverywhere(const Extent &extent) {
-  return !extent.uses(Dim::Batch) && !extent.uses(Dim::BatchOffset) && !extent.usesLength();
+  return !extent.uses(Dim::Batch) && !extent.uses(Dim::BatchOffset) && !extent.usesLength() &&
+         !extent.uses(Dim::Rank);
 }
 
 /// Lists the ops that a condition depends on, and then the accesses of its variables in order.

@@ -1,5 +1,6 @@
 #include <deque>
 
+#include "ir/mesh.h"
 #include "llvm/ADT/SmallSet.h"
 #include "passes/distribution/collectives.h"
 #include "passes/distribution/conditions.h"
@@ -16,13 +17,21 @@ StringRef symbolOf(Operation *op, StringRef attribute) {
   return symbol ? symbol.getValue() : "";
 }
 
+/// Whether `op` is a message between two stages of a pipeline.
+bool isHandOver(Operation *op) {
+  auto own = op->getParentOfType<RoleOp>();
+  auto peer = own->getParentOfType<ModuleOp>().lookupSymbol<RoleOp>(symbolOf(op, "peer"));
+  return peer && peer != own && peer.getGroup() == kTrainers && own.getGroup() == kTrainers &&
+         findGroup(op, kStagesAxis);
+}
+
 /// Each value's name, with the type that its receiver sees.
 SmallVector<std::string> payloadOf(Operation *op) {
   SmallVector<std::string> entries;
   if (!op->hasAttr("names")) return entries;
   for (const auto [index, name] : llvm::enumerate(op->getAttrOfType<mlir::ArrayAttr>("names"))) {
-    const Type type = isa<SendOp>(op) ? joinedType(op->getOperand(index).getType())
-                                      : op->getResult(index).getType();
+    Type type = (isa<SendOp>(op) ? op->getOperand(index) : Value(op->getResult(index))).getType();
+    if (isa<SendOp>(op) && !isHandOver(op)) type = joinedType(type);
     llvm::raw_string_ostream(entries.emplace_back()) << name << " : " << type;
   }
   return entries;
@@ -99,7 +108,10 @@ class Rehearsal {
     llvm::MapVector<StringRef, std::deque<Operation *>> inbox;  ///< By sender.
   };
 
-  SmallVector<Player *> groupOf(Player &player) {
+  /// The players that take part in a collective of this one.
+  SmallVector<Player *> groupOf(Player &player, Operation *op) {
+    GroupOp group = isa<SendOp, RecvOp>(op) ? nullptr : findGroup(op, symbolOf(op, "group"));
+    if (group && group.getStride() && group.getName() != kStagesAxis) return {&player};
     SmallVector<Player *> members;
     for (auto &[name, other] : players_) {
       if (other.role.getGroup() == player.role.getGroup()) members.push_back(&other);
@@ -112,14 +124,16 @@ class Rehearsal {
       if (!op->hasTrait<Communicates>()) return success();
       const bool isMessage = isa<SendOp, RecvOp>(op);
       auto *peer = players_.find(symbolOf(op, "peer"));
-      if (isMessage &&
+      if (isMessage && !isHandOver(op) &&
           (peer == players_.end() || peer->second.role.getGroup() == player.role.getGroup())) {
         return op->emitOpError("needs a role of another group as its peer");
       }
-      if (!isMessage && symbolOf(op, "group") != player.role.getGroup()) {
+      const StringRef group = symbolOf(op, "group");
+      const bool isAxis = !isMessage && findGroup(op, group).getStride();
+      if (!isMessage && (isAxis ? StringRef(kTrainers) : group) != player.role.getGroup()) {
         return op->emitOpError("runs over a group that @") << player.role.getName() << " is not in";
       }
-      if ((isMessage || groupOf(player).size() > 1) && !isAsync(op) && !conditionOf(op)) {
+      if ((isMessage || groupOf(player, op).size() > 1) && !isAsync(op) && !conditionOf(op)) {
         return op->emitOpError("is conditional, so another role could wait for it in vain");
       }
       player.todo.push_back(op);
@@ -141,7 +155,7 @@ class Rehearsal {
       messages.pop_front();
       player.todo.pop_front();
     } else if (!absentee(player)) {
-      for (Player *member : groupOf(player)) {
+      for (Player *member : groupOf(player, op)) {
         if (failed(match(op, member->todo.front()))) return failure();
         member->todo.pop_front();
       }
@@ -151,8 +165,10 @@ class Rehearsal {
 
   /// A member of the player's group that has not reached a collective.
   Player *absentee(Player &player) {
-    for (Player *member : groupOf(player)) {
-      if (member->todo.empty() || isa<SendOp, RecvOp>(member->todo.front())) return member;
+    for (Player *member : groupOf(player, player.todo.front())) {
+      if (member->todo.empty() || isa<SendOp, RecvOp>(member->todo.front()) ||
+          !llvm::is_contained(groupOf(*member, member->todo.front()), &player))
+        return member;
     }
     return nullptr;
   }
@@ -222,6 +238,30 @@ LogicalResult verifyRings(RoleOp role) {
                  findFunc(role, kMain).walk(check).wasInterrupted());
 }
 
+LogicalResult verifyMesh(ModuleOp module) {
+  const Mesh mesh = Mesh::of(module).value_or(Mesh{.trainers = 0});
+  GroupOp trainers = findGroup(module, kTrainers);
+  if (mesh.trainers > 0 && mesh.trainers != trainers.getSizeAttr().getInt())
+    return trainers.emitOpError("has another size than the mesh, which is for ") << mesh.trainers;
+  const auto check = [&](Operation *op) -> mlir::WalkResult {
+    if (isa<CombineOp, FanOutOp, HandOverOp>(op))
+      return op->emitOpError("is left over: a program that is partly divided cannot be run");
+    if (auto role = dyn_cast<RoleOp>(op); role && mesh.trainers > 0) {
+      const uint64_t size = mesh.trainers / mesh.pipeline;
+      if (role.getGroup() != kTrainers || role.getBegin() % size != 0 ||
+          role.getEnd() != role.getBegin() + size)
+        return op->emitOpError("must have the ") << size << " trainers of one stage of the mesh";
+    }
+    if (auto axis = dyn_cast<GroupOp>(op); axis && axis.getStride()) {
+      const Extent span = Extent(axis.getSizeAttr().getInt()) * axis.getStrideAttr().getInt();
+      if (mesh.trainers == 0 || mesh.trainers % span.constant() != 0)
+        return op->emitOpError("is an axis that does not divide the trainers of a mesh");
+    }
+    return success();
+  };
+  return failure(module.walk(check).wasInterrupted());
+}
+
 struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -242,8 +282,10 @@ struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
       return signalPassFailure();
     }
     for (const GroupOp group : module.getOps<GroupOp>()) {
-      if (failed(verifyCoverage(module, group))) return signalPassFailure();
+      if (!GroupOp(group).getStride() && failed(verifyCoverage(module, group)))
+        return signalPassFailure();
     }
+    if (failed(verifyMesh(module))) return signalPassFailure();
     for (const RoleOp role : module.getOps<RoleOp>()) {
       if (failed(verifyRings(role))) return signalPassFailure();
     }

@@ -248,13 +248,14 @@ struct Fuse : impl::FuseBase<Fuse> {
   using FuseBase::FuseBase;
 
   void runOnOperation() override {
-    getOperation().walk([](ScanOp scan) {
-      for (Operation &op : *scan.getBody()) copyMadeUpOperands(&op);
+    getOperation().walk([](Operation *loop) {
+      if (!isa<ScanOp, MicroBatchesOp>(loop)) return;
+      for (Operation &op : loop->getRegion(0).front()) copyMadeUpOperands(&op);
     });
     getOperation().walk([](FuncOp function) { eraseDeadOps(function); });
     SmallVector<Block *> blocks;
     getOperation().walk([&](Block *block) {
-      if (isa<FuncOp, IfOp, ScanOp>(block->getParentOp())) blocks.push_back(block);
+      if (isa<FuncOp, IfOp, ScanOp, MicroBatchesOp>(block->getParentOp())) blocks.push_back(block);
     });
     for (Block *block : blocks) BlockFusion(*block, enabled, gpu).run();
   }

@@ -16,7 +16,7 @@ bool isActivation(Value value) {
 bool canRepeat(Value value) {
   Operation *op = value.getDefiningOp();
   return isActivation(value) && Tags::of(op).role == OpRole::Forward && mlir::isPure(op) &&
-         op->getNumRegions() == 0 && !isa<CheckIndicesOp>(op);
+         op->getNumRegions() == 0 && !isa<CheckIndicesOp, HandOverOp>(op);
 }
 
 int64_t bytesPerSample(Value value) {

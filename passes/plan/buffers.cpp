@@ -111,7 +111,7 @@ plan::Operand BufferAssignment::variableOf(Operation *access) {
 
 void BufferAssignment::assignNew(Value value) {
   const std::optional<uint32_t> window =
-      isa<EmptyOp>(value.getDefiningOp()) ? windowFor(value) : std::nullopt;
+      value.getDefiningOp<EmptyOp>() ? windowFor(value) : std::nullopt;
   put(value, {.buffer = window ? *window : addBuffer(value.getType())});
 }
 
@@ -132,6 +132,14 @@ plan::Operand BufferAssignment::destinationOf(mlir::OpOperand &yielded) const {
   const auto window = windows_.find(&yielded);
   if (window != windows_.end()) return makeOperand(window->second, 0, yielded.get().getType());
   return operandOf(yielded.getOwner()->getParentOp()->getResult(yielded.getOperandNumber()));
+}
+
+plan::Operand BufferAssignment::bytesIn(uint32_t buffer) const {
+  plan::Operand operand;
+  operand.set_buffer(buffer);
+  operand.set_dtype(plan::BOOL);
+  *operand.add_shape() = toPlan(bytes_[buffer]);
+  return operand;
 }
 
 plan::Operand BufferAssignment::addSpare(Type type) {

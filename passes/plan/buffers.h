@@ -29,6 +29,8 @@ class BufferAssignment {
   uint32_t addWindow(mlir::OpOperand &yielded);
   /// Where an operand of a `fleet.yield` must end up.
   plan::Operand destinationOf(mlir::OpOperand &yielded) const;
+  /// All of a buffer, as a vector of bytes.
+  plan::Operand bytesIn(uint32_t buffer) const;
   /// Memory that holds no value.
   plan::Operand addSpare(Type type);
   /// For the result of an op that can overwrite its operands with these numbers.

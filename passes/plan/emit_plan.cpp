@@ -3,6 +3,7 @@
 #include "passes/codegen/kernel_table.h"
 #include "passes/lowering/op_kinds.h"
 #include "passes/plan/buffers.h"
+#include "passes/plan/job.h"
 #include "passes/plan/tables.h"
 
 namespace fleet::passes {
@@ -50,33 +51,42 @@ class PlanEmitter {
   }
 
  private:
-  LogicalResult emit(Block &block, Steps &steps) {
-    SmallVector<AllReduceOp> running;
-    for (Operation &op : block) {
+  /// Whether the results of `op` are ready only after an await.
+  static bool runsBeside(Operation *op) {
+    auto total = dyn_cast<AllReduceOp>(op);
+    return total ? total.getRing() != 0 : isa<AllStackOp>(op) && axisOf(op).has_value();
+  }
+
+  LogicalResult emit(llvm::iterator_range<Block::iterator> ops, Steps &steps) {
+    SmallVector<Operation *> running;
+    for (Operation &op : ops) {
       const llvm::SetVector<Value> used =
           isa<NameOp>(op) ? llvm::SetVector<Value>() : valuesUsedBy(&op);
-      await(running, steps, [&](AllReduceOp total) {
+      await(running, steps, [&](Operation *collective) {
         const auto isNeeded = [&](Value result) { return used.contains(result); };
-        return llvm::any_of(total.getOutputs(), isNeeded);
+        return llvm::any_of(collective->getResults(), isNeeded);
       });
       if (failed(emit(&op, steps))) return failure();
-      if (auto total = dyn_cast<AllReduceOp>(op); total && total.getRing() != 0)
-        running.push_back(total);
+      if (runsBeside(&op)) running.push_back(&op);
     }
-    await(running, steps, [](AllReduceOp) { return true; });
+    await(running, steps, [](Operation *) { return true; });
     return success();
   }
 
-  /// Waits for those of the all-reduces on rings that are `due`. Their results stay alive till
-  /// then.
-  void await(SmallVector<AllReduceOp> &running, Steps &steps,
-             llvm::function_ref<bool(AllReduceOp)> due) {
-    llvm::erase_if(running, [&](AllReduceOp total) {
-      if (!due(total)) return false;
+  /// Waits for those of the running collectives that are `due`. Their memory stays alive till then.
+  void await(SmallVector<Operation *> &running, Steps &steps,
+             llvm::function_ref<bool(Operation *)> due) {
+    llvm::erase_if(running, [&](Operation *op) {
+      if (!due(op)) return false;
       plan::Step &step = *steps.Add();
-      step.mutable_await()->set_ring(total.getRing());
-      for (const Value result : total.getOutputs())
-        *step.add_outputs() = buffers_.operandOf(result);
+      step.mutable_await();
+      if (const std::optional<plan::Axis> axis = axisOf(op)) {
+        *step.mutable_axis() = *axis;
+        for (const Value input : op->getOperands()) *step.add_inputs() = buffers_.operandOf(input);
+      } else {
+        step.mutable_await()->set_ring(cast<AllReduceOp>(op).getRing());
+      }
+      for (const Value result : op->getResults()) *step.add_outputs() = buffers_.operandOf(result);
       return true;
     });
   }
@@ -85,7 +95,9 @@ class PlanEmitter {
     if (emitData(op, steps)) return success();
     if (auto branch = dyn_cast<IfOp>(op)) return emitIf(branch, steps);
     if (auto scan = dyn_cast<ScanOp>(op); scan && scan.getSums() == 0) return emitScan(scan, steps);
+    if (auto loop = dyn_cast<MicroBatchesOp>(op)) return emitMicroBatches(loop, steps);
     plan::Step step;
+    if (const std::optional<plan::Axis> axis = axisOf(op)) *step.mutable_axis() = *axis;
     if (auto launch = dyn_cast<LaunchOp>(op)) {
       if (failed(describeLaunch(launch, *step.mutable_launch(), steps))) return failure();
     } else {
@@ -187,6 +199,42 @@ class PlanEmitter {
     return emit(body, *scan.mutable_body());
   }
 
+  LogicalResult emitMicroBatches(MicroBatchesOp op, Steps &steps) {
+    plan::Step &step = *steps.Add();
+    for (const Value input : valuesUsedBy(op)) *step.add_inputs() = buffers_.operandOf(input);
+    plan::MicroBatches &parts = *step.mutable_micro_batches();
+    parts.set_count(op.getCountAttr().getInt());
+    parts.set_in_flight(op.getInFlightAttr().getInt());
+    parts.set_first_buffer(plan_.buffers_size());
+    Block &body = *op.getBody();
+    for (auto [samples, whole] : llvm::zip_equal(body.getArguments(), op.getInputs())) {
+      if (samples.use_empty()) continue;
+      plan::Scan::Slice &slice = *parts.add_slices();
+      slice.set_window(buffers_.assignWindow(samples));
+      *slice.mutable_whole() = buffers_.operandOf(whole);
+      // A micro-batch may begin anywhere, but kernels expect aligned operands.
+      const plan::Operand window = buffers_.operandOf(samples);
+      buffers_.assignNew(samples);
+      copy(window, buffers_.operandOf(samples), *parts.mutable_forward());
+    }
+    const Block::iterator turn = (*body.getOps<TurnOp>().begin())->getIterator();
+    if (failed(emit({body.begin(), turn}, *parts.mutable_forward()))) return failure();
+    const auto endOfForward = static_cast<uint32_t>(plan_.buffers_size());
+    if (failed(emit({std::next(turn), body.end()}, *parts.mutable_backward()))) return failure();
+    parts.set_end_buffer(plan_.buffers_size());
+
+    llvm::SetVector<uint32_t> kept;
+    for (Operation &user : llvm::make_range(turn, body.end())) {
+      for (const Value value : valuesUsedBy(&user)) {
+        const uint32_t buffer = buffers_.operandOf(value).buffer();
+        if (buffer >= parts.first_buffer() && buffer < endOfForward && kept.insert(buffer) &&
+            plan_.buffers(static_cast<int>(buffer)).storage_case() == plan::Buffer::STORAGE_NOT_SET)
+          *parts.add_kept() = buffers_.bytesIn(buffer);
+      }
+    }
+    return success();
+  }
+
   LogicalResult describeLaunch(LaunchOp op, plan::Launch &launch, Steps &steps) {
     const StringRef name = op.getKernel().getLeafReference().getValue();
     const auto object = objects_.find(name);
@@ -251,6 +299,10 @@ class PlanEmitter {
 
   /// Sets the action for an op that the runtime itself carries out.
   static bool describe(Operation *op, plan::Step &step) {
+    if (const std::optional<plan::HandOver> way = handOverOf(op)) {
+      *step.mutable_hand_over() = *way;
+      return true;
+    }
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](MatmulOp matmul) {
           step.mutable_matmul()->set_transpose_lhs(matmul.getTransposeLhs());
@@ -279,6 +331,10 @@ class PlanEmitter {
           action.set_causal(attention.getCausal());
           action.set_dropout(static_cast<float>(attention.getDropout()));
           action.set_gradient(isa<AttentionGradOp>(op));
+          if (const auto heads = op->getAttrOfType<mlir::DenseI64ArrayAttr>(kHeadsAttr)) {
+            action.set_all_heads(heads[0]);
+            action.set_parts(heads[1]);
+          }
         })
         .Case([&](MergeRowsOp) { step.mutable_merge_rows(); })
         .Case([&](AllReduceOp total) {

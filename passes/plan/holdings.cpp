@@ -31,13 +31,42 @@ plan::Holding wholeOf(VarOp var) {
     holding.set_kind(var.getKind() == VarKind::Parameter ? plan::Holding::PARAMETER
                                                          : plan::Holding::BUFFER);
   holding.set_dtype(dtypeOf(var.getType()));
-  holding.mutable_shape()->Add(var.getType().getShape().begin(), var.getType().getShape().end());
+  const auto whole = var->getAttrOfType<mlir::TypeAttr>(kWholeAttr);
+  const ArrayRef<int64_t> shape =
+      cast<RankedTensorType>(whole ? whole.getValue() : var.getType()).getShape();
+  holding.mutable_shape()->Add(shape.begin(), shape.end());
   holding.set_count(var.getType().getNumElements());
   if (const TableAttr table = var.getTableAttr()) {
     holding.set_table(table.getOf().str());
     holding.set_parts(table.getRemote() ? 0 : 1);
   }
   return holding;
+}
+
+plan::Holdings holdingsOfMesh(ModuleOp program) {
+  plan::Holdings holdings;
+  for (RoleOp role : program.getOps<RoleOp>()) {
+    for (VarOp var : role.getOps<VarOp>()) {
+      // Each stage merges its own gradients.
+      const bool isOfStage = var->hasAttr(kStageAttr) || var.getName().contains(plan::kMergedMark);
+      if (isRate(var) || var.getName().contains(plan::kSummedMark) ||
+          (!isOfStage && role.getBegin() != 0))
+        continue;
+      plan::Holding &holding = holdings.emplace_back(wholeOf(var));
+      if (isOfStage) holding.set_stage(numberOfStage(role));
+      const auto cuts = var->getAttrOfType<mlir::ArrayAttr>(kCutsAttr);
+      for (const Attribute entry : cuts ? cuts.getValue() : ArrayRef<Attribute>()) {
+        const auto made = cast<CutAttr>(entry);
+        plan::Cut &cut = *holding.add_cuts();
+        *cut.mutable_axis() = axisOf(findGroup(var, made.getAxis())).value_or(plan::Axis());
+        cut.set_outer(made.getOuter());
+        cut.set_extent(made.getExtent());
+        cut.set_inner(made.getInner());
+        cut.set_chunk(made.getChunk());
+      }
+    }
+  }
+  return holdings;
 }
 
 /// The parameter whose update uses each variable of a server.
@@ -86,6 +115,7 @@ bool isTerm(VarOp var) {
 }
 
 plan::Holdings describeHoldings(ModuleOp program) {
+  if (program->hasAttr(kMeshAttr)) return holdingsOfMesh(program);
   Blocks blocks;
   llvm::StringMap<StringRef> parameterOfBlock;
   const plan::Job job = describeJob(program);

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
+#include "ir/mesh.h"
 #include "llvm/Support/xxhash.h"
 
 namespace fleet::passes {
@@ -26,6 +29,8 @@ std::string fingerprintOf(ModuleOp program, const plan::Job &job) {
       op->print(stream, mlir::OpPrintingFlags().useLocalScope().assumeVerified());
     }
   });
+  // Nobody broadcasts the first values of a model that is divided.
+  if (const Attribute seed = program->getAttr(kSeedAttr); seed && job.has_mesh()) stream << seed;
   stream << job.SerializeAsString();
   return fmt::format("{:016x}", llvm::xxh3_64bits(text));
 }
@@ -67,7 +72,50 @@ void describeBlocks(VarOp parameter, ArrayRef<RoleOp> servers, plan::Job &job) {
   for (int number = 0; add(fmt::format("{}.block{}", parameter.getName().str(), number));) ++number;
 }
 
+void describeMesh(ModuleOp program, const Mesh &degrees, plan::Mesh &mesh) {
+  mesh.set_pipeline(static_cast<int>(degrees.pipeline));
+  mesh.set_sharding(static_cast<int>(degrees.sharding));
+  mesh.set_tensor(static_cast<int>(degrees.tensor));
+  std::set<std::pair<int, int>> axes;
+  std::set<std::pair<int, int>> channels;
+  program.walk([&](Operation *op) {
+    if (const auto axis = axisOf(op); axis && axes.emplace(axis->size(), axis->stride()).second)
+      *mesh.add_axes() = *axis;
+    if (const auto way = handOverOf(op);
+        way && channels.emplace(way->source(), way->target()).second)
+      *mesh.add_channels() = *way;
+  });
+}
+
 }  // namespace
+
+std::optional<plan::Axis> axisOf(Operation *op) {
+  auto group = dyn_cast<GroupOp>(op);
+  if (op->hasTrait<Communicates>() && op->hasAttr("group"))
+    group = findGroup(op, op->getAttrOfType<mlir::FlatSymbolRefAttr>("group").getValue());
+  if (!group || !group.getStride()) return std::nullopt;
+  plan::Axis axis;
+  axis.set_size(static_cast<int>(group.getSize()));
+  axis.set_stride(static_cast<int>(group.getStrideAttr().getInt()));
+  return axis;
+}
+
+std::optional<plan::HandOver> handOverOf(Operation *op) {
+  if (!isa<SendOp, RecvOp>(op)) return std::nullopt;
+  auto own = op->getParentOfType<RoleOp>();
+  auto peer = op->getParentOfType<ModuleOp>().lookupSymbol<RoleOp>(
+      op->getAttrOfType<mlir::FlatSymbolRefAttr>("peer"));
+  if (!own || !peer || own.getGroup() != peer.getGroup()) return std::nullopt;
+  if (isa<RecvOp>(op)) std::swap(own, peer);
+  plan::HandOver way;
+  way.set_source(numberOfStage(own));
+  way.set_target(numberOfStage(peer));
+  return way;
+}
+
+int numberOfStage(RoleOp role) {
+  return static_cast<int>(role.getBegin() / (role.getEnd() - role.getBegin()));
+}
 
 plan::Job describeJob(ModuleOp program) {
   const auto sizeOf = [&](StringRef name) {
@@ -81,6 +129,9 @@ plan::Job describeJob(ModuleOp program) {
   job.set_hierarchical(program->hasAttr(kHierarchicalAttr));
   if (const auto settings = program->getAttrOfType<mlir::DictionaryAttr>(kAsyncAttr))
     describeAsync(settings, *job.mutable_async());
+
+  if (const std::optional<Mesh> mesh = Mesh::of(program))
+    describeMesh(program, *mesh, *job.mutable_mesh());
 
   const auto servers = llvm::filter_to_vector(
       program.getOps<RoleOp>(), [](RoleOp role) { return role.getGroup() == kServers; });

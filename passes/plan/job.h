@@ -10,4 +10,11 @@ namespace fleet::passes {
 /// those of rank 0 or of the servers win.
 plan::Job describeJob(ModuleOp program);
 
+/// Of a role of a pipeline.
+int numberOfStage(RoleOp role);
+/// That of a group that is an axis, or of a collective over one.
+std::optional<plan::Axis> axisOf(Operation *op);
+/// Null unless `op` sends or receives between two stages.
+std::optional<plan::HandOver> handOverOf(Operation *op);
+
 }  // namespace fleet::passes

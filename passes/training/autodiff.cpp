@@ -28,16 +28,6 @@ bool followsWrite(ReadOp read) {
   return false;
 }
 
-/// Moves reads out of conditionals. Gradients leave a region through the values that it captures,
-/// and a region that is computed again must not see what has been written since.
-void hoistReads(Block &main) {
-  main.walk([&](ReadOp read) {
-    if (read->getBlock() != &main && !followsWrite(read)) {
-      read->moveBefore(main.findAncestorOpInBlock(*read));
-    }
-  });
-}
-
 SmallVector<NameOp> namesOf(Value value) {
   SmallVector<NameOp> names;
   for (Operation *user : value.getUsers()) {
@@ -391,4 +381,13 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
 };
 
 }  // namespace
+
+void hoistReads(Block &main) {
+  main.walk([&](ReadOp read) {
+    if (read->getBlock() != &main && !followsWrite(read)) {
+      read->moveBefore(main.findAncestorOpInBlock(*read));
+    }
+  });
+}
+
 }  // namespace fleet::passes

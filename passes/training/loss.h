@@ -23,6 +23,10 @@ inline FailureOr<MinimizeOp> findMinimize(ModuleOp module) {
          << "@main needs one 'fleet.minimize', but has " << ops.size();
 }
 
+/// Moves reads out of conditionals. Gradients leave a region through the values that it captures,
+/// and a region that is computed again must not see what has been written since.
+void hoistReads(Block &main);
+
 /// The variable by which AMP scales the loss.
 constexpr llvm::StringLiteral kLossScaleVar = "loss_scaling_0";
 

@@ -273,6 +273,7 @@ void Checkpoints::complete(std::int64_t step, const Shard &own) {
   manifest.set_step(step);
   manifest.set_fingerprint(holder_.job.fingerprint());
   manifest.set_async(holder_.job.has_async());
+  if (holder_.job.has_mesh()) *manifest.mutable_mesh() = holder_.job.mesh();
   for (const Share &shard : share("checkpoint/shards", own.SerializeAsString())) {
     if (!manifest.add_shards()->ParseFromString(shard.value))
       fail("{} has described its shard in a way that cannot be read", shard.from.str());

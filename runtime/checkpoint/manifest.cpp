@@ -35,6 +35,15 @@ bool isValid(const Shard &shard) {
                              isCount);
 }
 
+bool hasValidLayout(const Manifest &manifest) {
+  const auto fitsMesh = [&](const Shard &shard) {
+    return !shard.server() && shard.index() >= 0 && shard.index() < manifest.shards_size() &&
+           std::ranges::all_of(shard.pieces(), plan::hasValidCuts, &Piece::holding);
+  };
+  return !manifest.has_mesh() ||
+         (isValidMesh(layoutOf(manifest)) && std::ranges::all_of(manifest.shards(), fitsMesh));
+}
+
 struct Silence : pb::io::ErrorCollector {
   void AddError(int /*line*/, int /*column*/, const std::string & /*message*/) override {}
 };
@@ -43,6 +52,13 @@ struct Silence : pb::io::ErrorCollector {
 
 std::string fileOf(const Shard &shard) {
   return fmt::format("{}{}.safetensors", shard.server() ? "server" : "trainer", shard.index());
+}
+
+plan::Job layoutOf(const Manifest &manifest) {
+  plan::Job job;
+  job.set_trainers(manifest.shards_size());
+  *job.mutable_mesh() = manifest.mesh();
+  return job;
 }
 
 std::string printManifest(const Manifest &manifest) {
@@ -58,6 +74,7 @@ Manifest parseManifest(std::string_view text, const std::string &name) {
   Manifest manifest;
   if (!parser.ParseFromString(std::string(kSeal.open(text, name)), &manifest) ||
       !isCount(manifest.step()) || manifest.shards().empty() || manifest.shards(0).server() ||
+      !hasValidLayout(manifest) ||
       !std::ranges::all_of(manifest.shards(), [](const Shard &shard) { return isValid(shard); })) {
     fail("{} is damaged: it does not describe a checkpoint", name);
   }

@@ -4,6 +4,7 @@
 #include "runtime/checkpoint/manifest.pb.h"
 #include "runtime/distributed/process_id.h"
 #include "runtime/plan/holding.h"
+#include "runtime/plan/mesh.h"
 
 namespace fleet::checkpoint {
 
@@ -21,7 +22,7 @@ struct Holder {
 
   [[nodiscard]] bool holds(const plan::Holding &holding) const {
     return self.server ? holding.has_server() && holding.server() == self.index
-                       : !holding.has_server();
+                       : isHeldBy(holding, job, self.index);
   }
 };
 
@@ -29,6 +30,9 @@ struct Holder {
   return {.server = shard.server(), .index = shard.index()};
 }
 [[nodiscard]] std::string fileOf(const Shard &shard);
+
+/// The trainers and the mesh of the job that wrote a checkpoint with one.
+[[nodiscard]] plan::Job layoutOf(const Manifest &manifest);
 
 [[nodiscard]] std::string printManifest(const Manifest &manifest);
 /// Throws unless `text`, which errors call `name`, is whole and its numbers make sense.

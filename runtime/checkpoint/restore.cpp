@@ -7,6 +7,7 @@
 #include "runtime/checkpoint/checksum.h"
 #include "runtime/data/safetensors_stream.h"
 #include "runtime/executor/model_file.h"
+#include "runtime/plan/names.h"
 #include "runtime/server/shards.h"
 #include "runtime/tables/hash_table.h"
 #include "runtime/tables/steps.h"
@@ -100,7 +101,10 @@ class Loader {
       devices_ += shard.server() ? 0 : shard.devices();
       for (const Piece &piece : shard.pieces()) {
         const Holding &holding = piece.holding();
-        if (isGeoState(holding) && !isSameJob_)
+        // The terms of an open window of gradient merge follow the layout.
+        const bool isOfLayout = (manifest.has_mesh() || holder.job.has_mesh()) &&
+                                holding.name().find(plan::kMergedMark) != std::string::npos;
+        if ((isGeoState(holding) || isOfLayout) && !isSameJob_)
           ignored_.insert(holding.name());
         else if (isOfModel(holding) || !weightsOnly)
           saved_[holding.name()].push_back({&shard, piece.device(), &holding});
@@ -117,6 +121,8 @@ class Loader {
         tables[holding.table()].push_back(&holding);
       } else if (holder_.self.server) {
         assemble(holding, variableOf(holding));
+      } else if (holder_.job.has_mesh()) {
+        loadPart(holding);
       } else {
         loadOnDevices(holding);
       }
@@ -191,6 +197,7 @@ class Loader {
   /// Fills `value` with the holding's part of the whole. The trainers' terms are summed, and any
   /// other values of theirs that differ are averaged.
   void assemble(const Holding &holding, const Tensor &value) {
+    if (manifest_.has_mesh()) return assembleParts(holding, value);
     std::vector<Saved> pieces = saved_.at(holding.name());
     const auto isOfOtherKind = [&](const Saved &piece) {
       return piece.shard->server() != holder_.self.server;
@@ -232,6 +239,44 @@ class Loader {
       read(*piece, next, value.bytes().subspan((next - holding.first()) * size, count * size));
       next += count;
     }
+  }
+
+  void assembleParts(const Holding &holding, const Tensor &value) {
+    const plan::Job layout = layoutOf(manifest_);
+    const Tensor whole(value.dtype(), {holding.shape().begin(), holding.shape().end()});
+    std::int64_t missing = 1;
+    for (const plan::Cut &cut : saved_.at(holding.name())[0].holding->cuts())
+      missing *= cut.axis().size();
+    for (const Saved &piece : saved_.at(holding.name())) {
+      const int rank = piece.shard->index();
+      if (firstHolderLike(*piece.holding, layout, rank) != rank) continue;
+      const Tensor part(value.dtype(), {piece.holding->count()});
+      read(piece, piece.holding->first(), part.bytes());
+      placePart(*piece.holding, rank, part.bytes(), whole.bytes());
+      --missing;
+    }
+    if (missing != 0) fail("the checkpoint {} lacks a part of '{}'", place_, holding.name());
+    std::copy_n(&whole.bytes()[holding.first() * size_of(value.dtype())], value.bytes().size(),
+                value.bytes().data());
+  }
+
+  /// Each trainer of a mesh reads for itself, and holds one whole variable at a time at most.
+  void loadPart(const Holding &holding) {
+    const Tensor &own = variableOf(holding);
+    const int rank = holder_.self.index;
+    if (!isSameJob_) {
+      const Tensor whole(own.dtype(), {holding.shape().begin(), holding.shape().end()});
+      Holding all = holding;
+      all.set_count(whole.numel());
+      assemble(all, whole);
+      return takePart(holding, rank, whole.bytes(), own.bytes());
+    }
+    for (const int author : {rank, firstHolderLike(holding, holder_.job, rank)}) {
+      for (const Saved &piece : saved_.at(holding.name())) {
+        if (piece.shard->index() == author) return read(piece, 0, own.bytes());
+      }
+    }
+    fail("the checkpoint {} lacks a part of '{}'", place_, holding.name());
   }
 
   void loadOnDevices(const Holding &holding) {

@@ -37,7 +37,7 @@ Snapshot::Snapshot(Holder &holder, runtime::Cluster &cluster) {
   shard_.set_server(holder.self.server);
   shard_.set_index(holder.self.index);
   shard_.set_devices(static_cast<int>(holder.scopes.size()));
-  addVariables(holder, cluster);
+  holder.job.has_mesh() ? addParts(holder, cluster) : addVariables(holder, cluster);
   addTables(holder);
 }
 
@@ -92,6 +92,27 @@ void Snapshot::addVariables(Holder &holder, runtime::Cluster &cluster) {
         add(holding, device,
             streamed(fmt::format("{}@{}", holding.local(), device), value.clone()));
     }
+  }
+}
+
+void Snapshot::addParts(Holder &holder, runtime::Cluster &cluster) {
+  constexpr std::size_t kLength = 16;
+  const auto valueOf = [&](const plan::Holding &holding) -> const Tensor & {
+    return runtime::variableIn(holder.scopes[0], holding.local());
+  };
+  std::string own;
+  for (const plan::Holding &holding : holder.all)
+    own += holder.holds(holding) ? hashOf(valueOf(holding)) : std::string(kLength, ' ');
+  const std::vector<runtime::Share> all =
+      cluster.share("checkpoint/hashes", runtime::Audience::Trainers, own);
+  shard_.set_is_base(holder.self.index == 0);
+  for (std::size_t index = 0; index < holder.all.size(); ++index) {
+    const plan::Holding &holding = holder.all[index];
+    if (!holder.holds(holding)) continue;
+    const int first = firstHolderLike(holding, holder.job, holder.self.index);
+    if (first == holder.self.index ||
+        own.compare(index * kLength, kLength, all.at(first).value, index * kLength, kLength) != 0)
+      add(holding, 0, streamed(holding.local(), valueOf(holding).clone()));
   }
 }
 

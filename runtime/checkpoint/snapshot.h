@@ -18,6 +18,7 @@ class Snapshot {
 
  private:
   void addVariables(Holder &holder, runtime::Cluster &cluster);
+  void addParts(Holder &holder, runtime::Cluster &cluster);
   void addTables(Holder &holder);
   void add(const plan::Holding &holding, int device, StreamedTensor tensor);
 

@@ -164,7 +164,8 @@ class Head {
   }
 
   void draw(int64_t query) {
-    const auto head = static_cast<std::uint64_t>(t_.firstHead + number_);
+    const auto head = static_cast<std::uint64_t>(t_.firstHead + number_ / t_.heads * t_.allHeads +
+                                                 number_ % t_.heads);
     const std::uint64_t first = ((head << kAttentionPositionBits) + query)
                                 << kAttentionPositionBits;
     drawFactors(factors_, seenBy(query), *t_.randomKey, first, t_.dropout);

@@ -49,9 +49,9 @@ struct AttentionRow {
   /// What dropout multiplies a weight by.
   __device__ float factor(long query, long key) const {
     if (t.dropout == 0) return 1;
+    const unsigned long number = t.firstHead + head + sample * (t.allHeads - t.heads);
     const unsigned long counter =
-        ((((t.firstHead + head) << kAttentionPositionBits) + query) << kAttentionPositionBits) +
-        key;
+        (((number << kAttentionPositionBits) + query) << kAttentionPositionBits) + key;
     return randomUnit(*t.randomKey, counter) >= t.dropout ? 1 / (1 - t.dropout) : 0;
   }
 

@@ -1,6 +1,7 @@
 #include "runtime/cuda/collectives.h"
 
 #include "runtime/cuda/convention.h"
+#include "runtime/executor/axes.h"
 
 namespace fleet::runtime::cuda {
 namespace {
@@ -29,7 +30,7 @@ Collective bindHalfSum(Gpu &gpu, const PlacedStep &placed) {
   };
   return [=, narrow = gpu.builtin("narrow"), widen = gpu.builtin("widen")](NcclLink &link) {
     convert(narrow, placed.inputs, /*packs=*/true, link.stream());
-    link.start(placed.step.all_reduce().ring(), total * kHalfBytes, [&](ncclComm_t ring) {
+    link.start(ringOf(placed.step), total * kHalfBytes, [&](ncclComm_t ring) {
       check(nccl().ncclAllReduce(message.get(), message.get(), total, ncclFloat16, ncclSum, ring,
                                  link.stream()),
             kDoing);
@@ -93,7 +94,7 @@ Collective bindCollective(Gpu &gpu, const PlacedStep &placed, std::span<const st
         }
       }
     };
-    link.start(placed.step.all_reduce().ring(), bytes, std::cref(calls));
+    link.start(ringOf(placed.step), bytes, std::cref(calls));
   };
 }
 

@@ -43,13 +43,6 @@ class GpuMirror final : public Mirror {
   Memory memory_;
 };
 
-bool hasCollective(const Steps &steps) {
-  return std::ranges::any_of(steps, [](const plan::Step &step) {
-    return isCollective(step) || hasCollective(step.branch().then_steps()) ||
-           hasCollective(step.branch().else_steps());
-  });
-}
-
 class GpuExecutable final : public Executable {
  public:
   GpuExecutable(std::shared_ptr<Gpu> gpu, plan::Function function, Scope scope)
@@ -58,7 +51,7 @@ class GpuExecutable final : public Executable {
         graphs_(*gpu_, function_),
         copyStream_(gpu_->makeStream()),
         uploaded_(gpu_->makeEvent()),
-        hasCollective_(hasCollective(function_.steps())),
+        hasCollective_(anyStep(function_.steps(), isCollective)),
         attachments_(function_.buffers_size()),
         constants_(function_.buffers_size()) {
     for (int index = 0; index < function_.buffers_size(); ++index) {

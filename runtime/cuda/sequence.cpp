@@ -3,7 +3,9 @@
 #include "runtime/cpu/steps.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/distributed/ring.h"
+#include "runtime/executor/axes.h"
 #include "runtime/executor/devices.h"
+#include "runtime/plan/mesh.h"
 
 namespace fleet::runtime::cuda {
 namespace {
@@ -45,7 +47,7 @@ Sequence::Stage Sequence::bindHostStep(const Context &context, const PlacedStep 
       copy(host.inputs[i].bytes.data(), placed.inputs[i].bytes, stream);
     awaitGpu(stream, link);
     action(peers);
-    const unsigned number = placed.step.all_reduce().ring();
+    const unsigned number = ringOf(placed.step);
     Ring *ring = number != 0 && peers.cluster ? peers.cluster->ring(number) : nullptr;
     if (ring && !peers.devices) ring->wait();
     for (std::size_t i = 0; i < host.outputs.size(); ++i)
@@ -109,9 +111,9 @@ Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::c
       run.push_back(next);
       touched.add(footprint);
       if (context.track != nullptr) endGraph();
-    } else if (isCollective(step) &&
-               context.link->connect(step.all_reduce().ring(), context.peers)) {
-      const int rank = context.peers.group ? context.peers.group->rank() : 0;
+    } else if (isCollective(step) && context.link->connect(ringOf(step), context.peers)) {
+      int rank = context.peers.group ? context.peers.group->rank() : 0;
+      if (step.has_axis()) rank = coordinateOf(rank, step.axis());
       const auto start = [collective = bindCollective(context.gpu, placed, context.peers.batches,
                                                       rank)](const Peers &peers, NcclLink *link) {
         // No device starts a collective that another of this process has failed to reach.

@@ -56,6 +56,9 @@ class Group {
   /// values in rank order, and then the hosts' results in the order of their first ranks.
   virtual void allReduce(std::span<float> values, Reduction reduction) = 0;
 
+  /// Sums `terms`, which have a run as long as `own` for each member, and keeps this one's run.
+  virtual void reduceScatter(std::span<const float> terms, std::span<float> own);
+
   /// Overwrites `bytes` with those of rank 0.
   virtual void broadcast(std::span<std::byte> bytes) = 0;
 
@@ -170,6 +173,8 @@ struct ClusterOptions {
   /// How much a process holds of one peer's messages, and the control service of its shared values.
   std::size_t maxMessageBytes = std::size_t{4} << 30;
   Access access;
+  /// A folder for the MessageOrder of each process. At most one is set.
+  std::string recordOrder, replayOrder;
   /// How often the launcher has started this process again.
   int restartCount = 0;
   /// For some of the job's endpoints, the proxy through which this process reaches them.

@@ -13,6 +13,7 @@
 #include <utility>
 #include <variant>
 
+#include "runtime/distributed/blocks.h"
 #include "runtime/distributed/collectives.h"
 #include "runtime/distributed/mesh.h"
 #include "runtime/fail.h"
@@ -188,6 +189,21 @@ class GlooGroup final : public ClosableGroup {
 };
 
 }  // namespace
+
+void Group::reduceScatter(std::span<const float> terms, std::span<float> own) {
+  constexpr std::size_t kBlockFloats = std::size_t{1} << 20;
+  thread_local std::vector<float> block;
+  block.resize(std::max(block.size(), std::min(terms.size(), kBlockFloats)));
+  const std::size_t begin = rank() * own.size();
+  for (std::size_t first = 0; first < terms.size(); first += kBlockFloats) {
+    const std::span<const float> part = window(terms, first, kBlockFloats);
+    std::ranges::copy(part, block.begin());
+    allReduce({block.data(), part.size()}, Reduction::Sum);
+    const std::size_t from = std::max(first, begin);
+    const std::size_t to = std::min(first + part.size(), begin + own.size());
+    if (from < to) std::copy_n(&block[from - first], to - from, &own[from - begin]);
+  }
+}
 
 void ClosableGroup::allReduce(std::span<float> values, Reduction reduction) {
   bytesSent_ += std::ssize(std::as_bytes(values));

@@ -30,6 +30,9 @@ class ClosableGroup : public Group {
   /// Disconnects, so that a member that waits for this one finds out. Never waits for a peer.
   virtual void close() = 0;
 
+ protected:
+  void countSent(std::size_t bytes) { bytesSent_ += static_cast<std::int64_t>(bytes); }
+
  private:
   virtual void runAllReduce(std::span<float> values, Reduction reduction) = 0;
   virtual void runBroadcast(std::span<std::byte> bytes) = 0;

@@ -12,6 +12,7 @@
 #include "runtime/distributed/groups.h"
 #include "runtime/distributed/handshake.h"
 #include "runtime/distributed/links.h"
+#include "runtime/distributed/message_order.h"
 #include "runtime/distributed/network.h"
 #include "runtime/distributed/ring.h"
 #include "runtime/distributed/say.h"
@@ -138,6 +139,9 @@ class NetworkCluster final : public Cluster {
   /// Waits for the other processes and connects to them.
   void join(const RoleMaker &role) {
     control_->awaitStart();
+    peers_ = role.is_server() ? role.worker_num() : role.server_num();
+    if (!(options_.recordOrder + options_.replayOrder).empty())
+      order_.emplace(options_, control_->self());
     const std::vector<std::string> &servers = role.get_pserver_endpoints();
     network_->synchronize([&] {
       for (int server = 0; role.is_worker() && server < role.server_num(); ++server) {
@@ -171,7 +175,8 @@ class NetworkCluster final : public Cluster {
   void openRing(unsigned number, std::vector<int> ranks) override {
     if (ranks.size() < 2 || std::ranges::count(ranks, group_->rank()) == 0) return;
     const Team team(control_->self(), std::move(ranks), number);
-    rings_.try_emplace(number, connectGroup(control_, team, options_, address_));
+    rings_.try_emplace(number, connectGroup(control_, team, options_, address_),
+                       control_->monitor());
   }
 
   [[nodiscard]] Ring *ring(unsigned number) override {
@@ -191,12 +196,16 @@ class NetworkCluster final : public Cluster {
   }
 
   std::optional<int> poll(const Wanted &wanted, Message &message) override {
-    return links_->poll(wanted, message);
+    if (!order_) return links_->poll(wanted, message);
+    return order_->take([&] { return links_->poll(wanted, message); },
+                        [&](int peer) { awaitFrom(peer, wanted, message); }, /*waits=*/false);
   }
 
   std::optional<int> await(const Wanted &wanted, std::optional<int> needed,
                            Message &message) override {
-    return links_->await(wanted, needed, message);
+    if (!order_ || needed) return links_->await(wanted, needed, message);
+    return order_->take([&] { return links_->await(wanted, needed, message); },
+                        [&](int peer) { awaitFrom(peer, wanted, message); }, /*waits=*/true);
   }
 
   std::vector<Share> share(std::string_view topic, Audience audience, std::string value,
@@ -209,6 +218,7 @@ class NetworkCluster final : public Cluster {
   void check() override { control_->monitor().check(); }
 
   void finish() override {
+    if (order_) order_->finish();
     if (finished_) return;
     Monitor &monitor = control_->monitor();
     monitor.check();
@@ -233,12 +243,20 @@ class NetworkCluster final : public Cluster {
 
  private:
   struct OpenRing {
-    explicit OpenRing(std::unique_ptr<ClosableGroup> members)
-        : group(std::move(members)), ring(*group) {}
+    OpenRing(std::unique_ptr<ClosableGroup> members, Monitor &monitor)
+        : group(std::move(members)), ring(*group, monitor) {}
 
     std::unique_ptr<ClosableGroup> group;
     Ring ring;
   };
+
+  void awaitFrom(int peer, const Wanted &wanted, Message &message) {
+    if (peer >= peers_) fail("the recorded order names peer {}, but there are {}", peer, peers_);
+    const auto isDue = [&](int from, std::size_t position, const Message &each) {
+      return from == peer && wanted(from, position, each);
+    };
+    links_->await(isDue, peer, message);
+  }
 
   Stream::Handler accept(Service service, ProcessId peer, const std::shared_ptr<Stream> &stream) {
     if (service == Service::Control && coordinator_) return coordinator_->accept(peer, stream);
@@ -255,6 +273,8 @@ class NetworkCluster final : public Cluster {
   std::unique_ptr<ClosableGroup> group_;
   std::string address_;  // Through which groups connect.
   std::map<unsigned, OpenRing> rings_;
+  std::optional<MessageOrder> order_;
+  int peers_ = 0;  // The processes of the other kind.
   std::atomic<bool> finished_ = false;
   std::unique_ptr<Network> network_;  // Destroyed first, because its thread calls the others.
 };
@@ -355,6 +375,10 @@ ClusterOptions clusterOptionsFromEnvironment(const Environment &environment) {
     options.maxMessageBytes = static_cast<std::size_t>(limit.integer(1, kMaxMessageMegabytes))
                               << 20;
   }
+  options.recordOrder = Variable(environment, "FLEET_RECORD_ORDER").value();
+  options.replayOrder = Variable(environment, "FLEET_REPLAY_ORDER").value();
+  if (!options.recordOrder.empty() && !options.replayOrder.empty())
+    fail("FLEET_RECORD_ORDER contradicts FLEET_REPLAY_ORDER");
   options.access = accessFromEnvironment(environment);
   options.restartCount = readRestartCount(environment);
   return options;

@@ -25,7 +25,7 @@ class Monitor {
   class Wait {
    public:
     Wait(Monitor &monitor, const Awaited &awaited) : monitor_(monitor), awaited_(&awaited) {
-      if (awaited) monitor_.locked([&] { monitor_.waits_.push_back(awaited_); });
+      if (awaited && !isBesideStep) monitor_.locked([&] { monitor_.waits_.push_back(awaited_); });
     }
 
     ~Wait() {
@@ -40,6 +40,9 @@ class Monitor {
     Monitor &monitor_;
     const Awaited *awaited_;
   };
+
+  /// Set by a thread whose waits do not count, because its process computes meanwhile.
+  static inline thread_local bool isBesideStep = false;
 
   /// Runs `action` under the lock.
   template <typename Action>

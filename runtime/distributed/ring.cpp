@@ -19,11 +19,16 @@ void Ring::post(const std::function<void(Group &)> &task) {
 
 void Ring::wait() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return tasks_.empty() || error_; });
+  if (!tasks_.empty()) {
+    const Awaited members = [] { return "the other members of a ring"; };
+    const Monitor::Wait wait(monitor_, members);
+    changed_.wait(lock, [&] { return tasks_.empty() || error_; });
+  }
   if (error_) std::rethrow_exception(error_);
 }
 
 void Ring::serve() {
+  Monitor::isBesideStep = true;
   std::unique_lock lock(mutex_);
   while (!error_) {
     changed_.wait(lock, [&] { return closing_ || !tasks_.empty(); });

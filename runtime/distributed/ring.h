@@ -8,13 +8,15 @@
 #include <thread>
 
 #include "runtime/distributed/cluster.h"
+#include "runtime/distributed/monitor.h"
 
 namespace fleet::runtime {
 
 /// A group with connections and a thread of its own, so that its collectives run beside the step.
 class Ring {
  public:
-  explicit Ring(Group &group) : group_(group), thread_([this] { serve(); }) {}
+  Ring(Group &group, Monitor &monitor)
+      : group_(group), monitor_(monitor), thread_([this] { serve(); }) {}
   /// Waits for the task in progress, which ends if the job has failed.
   ~Ring();
   Ring(const Ring &) = delete;
@@ -32,6 +34,7 @@ class Ring {
   void serve();
 
   Group &group_;
+  Monitor &monitor_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<const std::function<void(Group &)> *> tasks_;

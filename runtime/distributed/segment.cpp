@@ -68,10 +68,6 @@ struct Letter {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (fd_ >= 0) close(fd_);
-}
-
 std::unique_ptr<Segment> Segment::create(std::size_t size) {
   // Growing a file past this limit would raise SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {

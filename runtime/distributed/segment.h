@@ -6,21 +6,9 @@
 #include <string_view>
 #include <utility>
 
+#include "runtime/descriptor.h"
+
 namespace fleet::runtime {
-
-/// Owns a file descriptor, or nothing if it is negative.
-class Descriptor {
- public:
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(Descriptor &&other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor &operator=(Descriptor &&) = delete;
-  ~Descriptor();
-
-  [[nodiscard]] int get() const { return fd_; }
-
- private:
-  int fd_;
-};
 
 /// Memory that processes share. It has no name in any file system, so it needs no /dev/shm, and the
 /// kernel frees it when the last process lets go, however that process ends.

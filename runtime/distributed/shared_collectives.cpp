@@ -74,6 +74,24 @@ void reduce(Board &board, std::span<float> values, Reduction reduction) {
   reduceBlocks(board, values, reduction, /*wanted=*/board.rank() == 0);
 }
 
+void reduceScatter(Board &board, std::span<const float> terms, std::span<float> own) {
+  const std::size_t length = kSlotFloats / board.size();
+  for (std::size_t offset = 0; offset < own.size(); offset += length) {
+    const auto termsFor = [&](int member) {
+      return std::as_bytes(window(terms.subspan(member * own.size(), own.size()), offset, length));
+    };
+    for (int member = 0; member < board.size(); ++member) {
+      if (member != board.rank()) stage(board, termsFor(member), member * length * sizeof(float));
+    }
+    board.meet();
+    const auto operand = [&](int member) {
+      return member == board.rank() ? termsFor(member).data()
+                                    : board.slot(member) + board.rank() * length * sizeof(float);
+    };
+    fold(board.size(), operand, Reduction::Sum, window(own, offset, length));
+  }
+}
+
 void broadcast(Board &board, std::span<std::byte> bytes) {
   if (board.size() == 1) return;
   for (std::size_t offset = 0; offset == 0 || offset < bytes.size(); offset += Board::kSlotSize) {

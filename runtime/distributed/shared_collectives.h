@@ -15,6 +15,8 @@ void allReduce(Board &board, std::span<float> values, Reduction reduction);
 /// Gives the result to rank 0 alone, and leaves the others' `values` unspecified.
 void reduce(Board &board, std::span<float> values, Reduction reduction);
 
+void reduceScatter(Board &board, std::span<const float> terms, std::span<float> own);
+
 void broadcast(Board &board, std::span<std::byte> bytes);
 
 void allGather(Board &board, std::span<const std::byte> mine, std::span<const std::size_t> sizes,

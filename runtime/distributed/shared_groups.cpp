@@ -17,6 +17,12 @@ class SharedGroup final : public ClosableGroup {
 
   void close() override { board_.leave(); }
 
+  void reduceScatter(std::span<const float> terms, std::span<float> own) override {
+    countSent(terms.size_bytes());
+    board_.begin(Signature::Kind::ReduceScatter, terms.size_bytes());
+    collectives::reduceScatter(board_, terms, own);
+  }
+
  private:
   void runAllReduce(std::span<float> values, Reduction reduction) override {
     board_.begin(Signature::kindOf(reduction), values.size_bytes());

@@ -9,8 +9,9 @@ namespace fleet::runtime {
 namespace {
 
 std::string describe(const Signature &signature) {
-  constexpr std::array kNames = {"all-reduce (sum)", "all-reduce (max)", "broadcast", "all-gather",
-                                 "all-reduce (sum of halves)"};
+  constexpr std::array kNames = {
+      "all-reduce (sum)", "all-reduce (max)",           "broadcast",
+      "all-gather",       "all-reduce (sum of halves)", "reduce-scatter"};
   const auto kind = static_cast<std::size_t>(signature.kind);
   return fmt::format("collective {}, {} of {} bytes", signature.sequence,
                      kind < kNames.size() ? kNames[kind] : "unknown kind", signature.bytes);

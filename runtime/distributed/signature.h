@@ -10,7 +10,7 @@ namespace fleet::runtime {
 
 /// Which collective some data belongs to, so that members that are out of step find out.
 struct Signature {
-  enum class Kind : std::uint32_t { Sum, Max, Broadcast, AllGather, HalfSum };
+  enum class Kind : std::uint32_t { Sum, Max, Broadcast, AllGather, HalfSum, ReduceScatter };
 
   [[nodiscard]] static Kind kindOf(Reduction reduction) {
     if (reduction == Reduction::HalfSum) return Kind::HalfSum;

@@ -2,6 +2,7 @@
 
 #include "runtime/distributed/halves.h"
 #include "runtime/distributed/ring.h"
+#include "runtime/executor/axes.h"
 #include "runtime/executor/communication.h"
 #include "runtime/executor/devices.h"
 
@@ -22,7 +23,7 @@ class AllReduce {
   void operator()(const Peers &peers) {
     if (settings_.ring() == 0) {
       pack({reinterpret_cast<float *>(bound_.scratch.data()), words_});
-      finish(require(peers.group));
+      finish(membersOf(bound_.step, peers));
       return;
     }
     own_.resize(words_);
@@ -95,7 +96,7 @@ Action bindAllReduce(const BoundStep &bound) {
 }
 
 Action bindAwait(const BoundStep &bound) {
-  return [number = bound.step.await().ring()](const Peers &peers) {
+  return [number = ringOf(bound.step)](const Peers &peers) {
     Ring *ring = peers.cluster ? peers.cluster->ring(number) : nullptr;
     if (ring) ring->wait();
   };

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "runtime/executor/micro_batches.h"
 #include "runtime/fail.h"
 
 namespace fleet::runtime {
@@ -35,9 +36,31 @@ void markUses(const Steps &steps, int &time, std::vector<Block> &blocks) {
       markUses(step.scan().body(), time, blocks);
       markOperands();
     }
+    if (const plan::MicroBatches &parts = step.micro_batches(); step.has_micro_batches()) {
+      for (const plan::Operand &kept : parts.kept()) blocks[kept.buffer()].useAt(time);
+      markUses(parts.forward(), time, blocks);
+      markUses(parts.backward(), time, blocks);
+      markOperands();
+      for (const plan::Operand &kept : parts.kept()) blocks[kept.buffer()].useAt(time);
+    }
     markUses(step.branch().then_steps(), time, blocks);
     markUses(step.branch().else_steps(), time, blocks);
   }
+}
+
+std::vector<std::size_t> bytesOfBuffers(const plan::Function &function, const Sizes &sizes) {
+  std::vector<std::size_t> bytes;
+  for (const plan::Buffer &buffer : function.buffers()) bytes.push_back(sizes.of(buffer.bytes()));
+  for (const plan::Step &step : function.steps()) {
+    if (!step.has_micro_batches()) continue;
+    const plan::MicroBatches &parts = step.micro_batches();
+    const Sizes largest = sizesOfMicroBatch(parts, sizes, 0);
+    for (std::uint32_t index = parts.first_buffer(); index < parts.end_buffer(); ++index)
+      bytes[index] = largest.of(function.buffers(static_cast<int>(index)).bytes());
+    for (const plan::Operand &kept : parts.kept())
+      bytes[kept.buffer()] = parts.in_flight() * keptBytes(parts, kept, sizes);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -54,12 +77,12 @@ ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes,
   apart.reserve(blocks.size());
   for (const std::uint32_t buffer : options.front) apart.push_back(&blocks[buffer]);
   std::vector<Block *> waiting;
+  const std::vector<std::size_t> bytes = bytesOfBuffers(function, sizes);
   for (int index = 0; index < function.buffers_size(); ++index) {
     const plan::Buffer &buffer = function.buffers(index);
     if (buffer.storage_case() != plan::Buffer::STORAGE_NOT_SET) continue;
     Block &block = blocks[index];
-    block.bytes =
-        (sizes.of(buffer.bytes()) + options.alignment - 1) / options.alignment * options.alignment;
+    block.bytes = (bytes[index] + options.alignment - 1) / options.alignment * options.alignment;
     block.last = std::min(block.last, kEnd - options.rest) + options.rest;
     if (std::ranges::count(options.front, index) > 0) continue;
     (block.bytes < options.smallestShared ? apart : waiting).push_back(&block);

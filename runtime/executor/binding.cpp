@@ -3,11 +3,13 @@
 #include <cmath>
 #include <ranges>
 
+#include "runtime/executor/micro_batches.h"
 #include "runtime/fail.h"
 
 namespace fleet::runtime {
 
 std::int64_t Sizes::of(plan::Dim dim) const {
+  if (dim == plan::RANK) return rank;
   if (dim >= plan::LENGTH0) return lengths.at(dim - plan::LENGTH0);
   if (dim == plan::BATCH) return batch;
   return dim == plan::GLOBAL_BATCH ? globalBatch : batchOffset;
@@ -55,10 +57,18 @@ bool uses(const plan::Operand &operand, plan::Dim dim) {
                              [&](const plan::Extent &extent) { return uses(extent, dim); });
 }
 
-bool writes(const Steps &steps, std::uint32_t buffer) {
+bool anyStep(const Steps &steps, const std::function<bool(const plan::Step &)> &test) {
   return std::ranges::any_of(steps, [&](const plan::Step &step) {
-    return std::ranges::count(step.outputs(), buffer, &plan::Operand::buffer) > 0 ||
-           writes(step.branch().then_steps(), buffer) || writes(step.branch().else_steps(), buffer);
+    const auto inner = {&step.branch().then_steps(), &step.branch().else_steps(),
+                        &step.micro_batches().forward(), &step.micro_batches().backward()};
+    return test(step) ||
+           std::ranges::any_of(inner, [&](const Steps *each) { return anyStep(*each, test); });
+  });
+}
+
+bool writes(const Steps &steps, std::uint32_t buffer) {
+  return anyStep(steps, [&](const plan::Step &step) {
+    return std::ranges::count(step.outputs(), buffer, &plan::Operand::buffer) > 0;
   });
 }
 
@@ -80,6 +90,11 @@ std::vector<Placed> unroll(Steps::const_iterator begin, Steps::const_iterator en
   const auto shared = std::make_shared<const Placement>(placement);
   std::vector<Placed> steps;
   for (const plan::Step &step : std::ranges::subrange(begin, end)) {
+    if (step.has_micro_batches()) {
+      std::ranges::move(unrollMicroBatches(step.micro_batches(), placement),
+                        std::back_inserter(steps));
+      continue;
+    }
     if (!step.has_scan()) {
       steps.push_back({&step, shared});
       continue;
@@ -116,27 +131,31 @@ AttentionTask describeAttention(const plan::Attention &attention, const Sizes &s
   const std::span<const View> results = backward ? inputs.subspan(5) : outputs;
   const std::int64_t samples = inputs[0].shape[0];
   const std::int64_t width = inputs[0].shape[2] / attention.heads();
-  return {.queries = floats(inputs[0]),
-          .keys = floats(inputs[1]),
-          .values = floats(inputs[2]),
-          .mask = inputs[3].as<bool>().data(),
-          .randomKey = inputs[4].as<std::uint64_t>().data(),
-          .output = floats(results[0]),
-          .totals = floats(results[1]),
-          .gradient = backward ? floats(results[2]) : nullptr,
-          .queriesGrad = backward ? floats(outputs[0]) : nullptr,
-          .keysGrad = backward ? floats(outputs[1]) : nullptr,
-          .valuesGrad = backward ? floats(outputs[2]) : nullptr,
-          .samples = samples,
-          .heads = attention.heads(),
-          .queryCount = inputs[0].shape[1],
-          .keyCount = inputs[1].shape[1],
-          .width = width,
-          .firstHead = samples / std::max<std::int64_t>(sizes.batch, 1) * sizes.batchOffset *
-                       attention.heads(),
-          .scale = 1 / std::sqrt(static_cast<float>(width)),
-          .dropout = attention.dropout(),
-          .causal = attention.causal()};
+  const bool isPart = attention.parts() > 0;
+  const std::int64_t allHeads = isPart ? attention.all_heads() : attention.heads();
+  return {
+      .queries = floats(inputs[0]),
+      .keys = floats(inputs[1]),
+      .values = floats(inputs[2]),
+      .mask = inputs[3].as<bool>().data(),
+      .randomKey = inputs[4].as<std::uint64_t>().data(),
+      .output = floats(results[0]),
+      .totals = floats(results[1]),
+      .gradient = backward ? floats(results[2]) : nullptr,
+      .queriesGrad = backward ? floats(outputs[0]) : nullptr,
+      .keysGrad = backward ? floats(outputs[1]) : nullptr,
+      .valuesGrad = backward ? floats(outputs[2]) : nullptr,
+      .samples = samples,
+      .heads = attention.heads(),
+      .queryCount = inputs[0].shape[1],
+      .keyCount = inputs[1].shape[1],
+      .width = width,
+      .firstHead = samples / std::max<std::int64_t>(sizes.batch, 1) * sizes.batchOffset * allHeads +
+                   (isPart ? sizes.rank % attention.parts() * attention.heads() : 0),
+      .allHeads = allHeads,
+      .scale = 1 / std::sqrt(static_cast<float>(width)),
+      .dropout = attention.dropout(),
+      .causal = attention.causal()};
 }
 
 void Scratch::reserve(std::size_t bytes) {

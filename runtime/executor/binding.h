@@ -21,6 +21,7 @@ struct Sizes {
   std::int64_t globalBatch = 0;
   std::int64_t batchOffset = 0;
   std::array<std::int64_t, 4> lengths = {1, 1, 1, 1};
+  std::int64_t rank = 0;
 
   [[nodiscard]] std::int64_t of(plan::Dim dim) const;
   [[nodiscard]] std::int64_t of(const plan::Extent &extent) const;
@@ -43,6 +44,9 @@ constexpr std::int64_t kLongest = std::int64_t{1} << 20;
 /// Whether the extent, or one of the operand's, depends on `dim`.
 [[nodiscard]] bool uses(const plan::Extent &extent, plan::Dim dim);
 [[nodiscard]] bool uses(const plan::Operand &operand, plan::Dim dim);
+
+/// Whether `test` holds for one of the steps, or for one inside them.
+[[nodiscard]] bool anyStep(const Steps &steps, const std::function<bool(const plan::Step &)> &test);
 
 /// Whether one of the steps, or one inside them, writes to a buffer.
 [[nodiscard]] bool writes(const Steps &steps, std::uint32_t buffer);
@@ -73,7 +77,8 @@ struct Placed {
   std::shared_ptr<const Placement> placement;
 };
 
-/// The steps in the order in which they run: each scan gives its body once for each position.
+/// The steps in the order in which they run: each scan gives its body once for each position, and
+/// micro-batches theirs once for each.
 [[nodiscard]] std::vector<Placed> unroll(Steps::const_iterator begin, Steps::const_iterator end,
                                          const Placement &placement);
 

@@ -2,7 +2,8 @@
 
 #include <numeric>
 
-#include "runtime/distributed/cluster.h"
+#include "runtime/distributed/ring.h"
+#include "runtime/executor/axes.h"
 #include "runtime/executor/devices.h"
 
 namespace fleet::runtime {
@@ -18,7 +19,7 @@ Action bindBroadcast(const BoundStep &bound) {
   return [bound, total](const Peers &peers) {
     std::byte *next = bound.scratch.data();
     for (const View &input : bound.inputs) next = std::ranges::copy(input.bytes, next).out;
-    require(peers.group).broadcast({bound.scratch.data(), total});
+    membersOf(bound.step, peers).broadcast({bound.scratch.data(), total});
     next = bound.scratch.data();
     for (const View &output : bound.outputs) {
       std::copy_n(next, output.bytes.size(), output.bytes.data());
@@ -28,16 +29,10 @@ Action bindBroadcast(const BoundStep &bound) {
 }
 
 Action bindReduceScatter(const BoundStep &bound) {
-  for (const View &input : bound.inputs) bound.scratch.reserve(input.bytes.size());
   return [bound](const Peers &peers) {
-    Group &group = require(peers.group);
-    for (std::size_t index = 0; index < bound.inputs.size(); ++index) {
-      const Bytes sums(bound.scratch.data(), bound.inputs[index].bytes.size());
-      const Bytes own = bound.outputs[index].bytes;
-      std::ranges::copy(bound.inputs[index].bytes, sums.begin());
-      group.allReduce(View{sums}.as<float>(), Reduction::Sum);
-      std::ranges::copy(sums.subspan(group.rank() * own.size(), own.size()), own.begin());
-    }
+    Group &group = membersOf(bound.step, peers);
+    for (std::size_t index = 0; index < bound.inputs.size(); ++index)
+      group.reduceScatter(bound.inputs[index].as<float>(), bound.outputs[index].as<float>());
   };
 }
 
@@ -57,19 +52,23 @@ Action bindAllGather(const BoundStep &bound) {
     if (bound.sizes.globalBatch == 0) return;
     for (std::size_t index = 0; index < bound.inputs.size(); ++index) {
       const Bytes all = bound.outputs[index].bytes;
-      gatherSamples(require(peers.group), peers.batches, all.size() / bound.sizes.globalBatch,
-                    sizes, bound.inputs[index].bytes, all);
+      gatherSamples(membersOf(bound.step, peers), peers.batches,
+                    all.size() / bound.sizes.globalBatch, sizes, bound.inputs[index].bytes, all);
     }
   };
 }
 
 Action bindAllStack(const BoundStep &bound) {
-  return [bound, sizes = std::vector<std::size_t>()](const Peers &peers) mutable {
-    Group &group = require(peers.group);
+  std::function<void(Group &)> stack = [bound,
+                                        sizes = std::vector<std::size_t>()](Group &group) mutable {
     for (std::size_t index = 0; index < bound.inputs.size(); ++index) {
       sizes.assign(group.size(), bound.inputs[index].bytes.size());
       group.allGather(bound.inputs[index].bytes, sizes, bound.outputs[index].bytes);
     }
+  };
+  return [&step = bound.step, stack = std::move(stack)](const Peers &peers) {
+    if (step.has_axis()) return axisOf(step, peers).post(stack);
+    stack(require(peers.group));
   };
 }
 
@@ -85,7 +84,9 @@ void gatherSamples(Group &group, std::span<const std::int64_t> batches, std::siz
 bool communicates(const plan::Step &step) {
   return step.has_all_reduce() || step.has_open_ring() || step.has_barrier() ||
          step.has_reduce_scatter() || step.has_broadcast() || step.has_all_gather() ||
-         step.has_all_stack() || step.has_send() || step.has_recv() ||
+         step.has_all_stack() || step.has_send() || step.has_recv() || step.has_hand_over() ||
+         anyStep(step.micro_batches().forward(), communicates) ||
+         anyStep(step.micro_batches().backward(), communicates) ||
          std::ranges::any_of(step.branch().then_steps(), communicates) ||
          std::ranges::any_of(step.branch().else_steps(), communicates);
 }
@@ -101,7 +102,11 @@ Action bindCommunication(const BoundStep &bound) {
     case plan::Step::kOpenRing:
       return bindOpenRing(bound.step.open_ring());
     case plan::Step::kBarrier:
-      return [](const Peers &peers) { require(peers.group).allReduce({}, Reduction::Sum); };
+      return [&step = bound.step](const Peers &peers) {
+        membersOf(step, peers).allReduce({}, Reduction::Sum);
+      };
+    case plan::Step::kHandOver:
+      return bindHandOver(bound);
     case plan::Step::kReduceScatter:
       return bindReduceScatter(bound);
     case plan::Step::kAllGather:

@@ -11,7 +11,7 @@ namespace {
 
 /// The entry of `Sizes::lengths` that a feed's second size gives, if one.
 std::optional<int> lengthOf(const plan::Operand &feed) {
-  for (int dim = plan::LENGTH0; dim <= plan::Dim_MAX; ++dim) {
+  for (int dim = plan::LENGTH0; dim <= plan::LENGTH3; ++dim) {
     if (uses(feed, static_cast<plan::Dim>(dim))) return dim - plan::LENGTH0;
   }
   return std::nullopt;
@@ -32,6 +32,10 @@ std::int64_t countUnrolled(const Steps &steps, const Sizes &sizes) {
   for (const plan::Step &step : steps) {
     if (step.has_scan())
       count += sizes.of(step.scan().steps()) * countUnrolled(step.scan().body(), sizes);
+    if (const plan::MicroBatches &parts = step.micro_batches(); step.has_micro_batches()) {
+      count += parts.count() *
+               (countUnrolled(parts.forward(), sizes) + countUnrolled(parts.backward(), sizes));
+    }
   }
   return count;
 }

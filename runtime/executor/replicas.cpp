@@ -43,7 +43,8 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
     const auto own = batches_.begin() + process * count() + device;
     const Sizes sizes{.batch = *own,
                       .globalBatch = std::reduce(batches_.begin(), batches_.end()),
-                      .batchOffset = std::reduce(batches_.begin(), own)};
+                      .batchOffset = std::reduce(batches_.begin(), own),
+                      .rank = (job.group ? job.group->rank() : 0) * count() + device};
     Executable &executable = *executables_[device];
     executable.load(feeds, sizes, std::reduce(own - device, own));
     DeviceGroup everyone(*devices_, device, job.group);

@@ -1,10 +1,14 @@
 #include "runtime/executor/session.h"
 
+#include <xxhash.h>
+
 #include <array>
 #include <numeric>
 
 #include "runtime/distributed/join.h"
+#include "runtime/executor/axes.h"
 #include "runtime/fail.h"
+#include "runtime/plan/mesh.h"
 #include "runtime/profile/collect.h"
 #include "runtime/server/communicator.h"
 #include "runtime/server/server.h"
@@ -173,6 +177,7 @@ Peers Session::peers() const {
 void Session::start(Executable &startup) {
   if (std::exchange(started_, true)) fail("a job runs its startup program only once");
   withEveryone([&] {
+    openMesh(*cluster_, job_);
     startup.run(peers());
     if (communicator_) communicator_->start(startup.scope());
   });
@@ -223,8 +228,37 @@ void Session::runStep(Replicas &main, std::span<const Tensor *const> feeds) {
   if (main.count() != devices_) {
     fail("this step is on {} device(s), but trainer 0 began on {}", main.count(), devices_);
   }
-  const auto work = [&] { main.run(feeds, batches_, role_.worker_index(), peers(), links_); };
+  if (job_.has_mesh() && devices_ > 1)
+    fail("a model that trainers divide takes one device in each; start a process for each device");
+  const auto work = [&] {
+    const plan::Place place(job_, role_.worker_index());
+    if (place.replicas < job_.trainers()) keepBatchOfEachReplica(feeds);
+    main.run(feeds, std::span(batches_).first(place.replicas), place.replica, peers(), links_);
+    awaitHandOvers(*cluster_, job_);
+  };
   countStep(std::cref(work));
+}
+
+void Session::keepBatchOfEachReplica(std::span<const Tensor *const> feeds) {
+  std::uint64_t own = batches_[role_.worker_index()];
+  for (const Tensor *feed : own == 0 ? feeds.first(0) : feeds) {
+    if (feed != nullptr)
+      own = XXH3_64bits_withSeed(feed->bytes().data(), feed->bytes().size(), own);
+  }
+  const std::vector<std::uint64_t> hashes = gatherAll(trainers(), own);
+  const int tensor = job_.mesh().tensor();
+  for (int rank = 0; rank < job_.trainers(); ++rank) {
+    const int replica = plan::Place(job_, rank).replica;
+    if (hashes[rank] == hashes[replica * tensor]) continue;
+    fail(
+        "trainers {} and {} make one copy of the model, but are fed different samples; give each "
+        "all the inputs, and choose its samples by replica_index()",
+        replica * tensor, rank);
+  }
+  const int replicas = plan::Place(job_, 0).replicas;
+  for (int replica = 0; replica < replicas; ++replica)
+    batches_[replica] = batches_[replica * tensor];
+  std::fill(batches_.begin() + replicas, batches_.end(), 0);
 }
 
 void Session::countStep(const std::function<void()> &work) {

@@ -102,6 +102,10 @@ class Session {
   std::int64_t step(Replicas &main, std::span<const Tensor *const> feeds);
   /// Whether several threads may take steps at once, each on one device.
   [[nodiscard]] bool allowsHogwild() const;
+  /// Whether the order of messages is recorded or replayed, which leaves no room for those.
+  [[nodiscard]] bool keepsOrder() const {
+    return !(options_.recordOrder + options_.replayOrder).empty();
+  }
   /// A step of an asynchronous job, for threads that take theirs at once inside asMember().
   void stepFreely(Replicas &main, std::span<const Tensor *const> feeds, std::int64_t batch);
   /// Whether the mode lets rows be fetched a step ahead.
@@ -154,6 +158,8 @@ class Session {
   bool agreeOnStep(std::int64_t batch);
   void awaitOthers(const Main &main, std::int64_t why);
   void runStep(Replicas &main, std::span<const Tensor *const> feeds);
+  /// Leaves those first in `batches_`. Throws unless the trainers of each have the same samples.
+  void keepBatchOfEachReplica(std::span<const Tensor *const> feeds);
   /// Runs `work`, and puts the number of the step before its error.
   void countStep(const std::function<void()> &work);
   void addUpTotals();

@@ -17,4 +17,7 @@ constexpr std::string_view kBackupSuffix = ".trainer_bak";
 /// In the names of the variables in which gradient merge adds up a window.
 constexpr std::string_view kMergedMark = "@MERGED";
 
+/// In the names of those in which a pipeline adds up the micro-batches of one step.
+constexpr std::string_view kSummedMark = "@SUMMED";
+
 }  // namespace fleet::plan

@@ -4,6 +4,7 @@
 
 #include "runtime/fail.h"
 #include "runtime/files.h"
+#include "runtime/plan/mesh.h"
 #include "runtime/sealed.h"
 
 namespace fleet::runtime {
@@ -50,7 +51,15 @@ class References {
     return (!step.has_launch() || kernel < function_.kernels_size()) && all(step.inputs()) &&
            all(step.outputs()) && all(step.branch().then_steps()) &&
            all(step.branch().else_steps()) && all(step.scan().carries()) &&
-           all(step.scan().slices()) && all(step.scan().body());
+           all(step.scan().slices()) && all(step.scan().body()) &&
+           (!step.has_micro_batches() || holds(step.micro_batches()));
+  }
+  [[nodiscard]] bool holds(const plan::MicroBatches &parts) const {
+    constexpr std::int64_t kMostParts = 4096;
+    return parts.in_flight() >= 1 && parts.in_flight() <= parts.count() &&
+           parts.count() <= kMostParts && parts.first_buffer() <= parts.end_buffer() &&
+           has(std::int64_t{parts.end_buffer()} - 1) && all(parts.slices()) && all(parts.kept()) &&
+           all(parts.forward()) && all(parts.backward());
   }
 
   const plan::Function &function_;
@@ -60,7 +69,13 @@ bool isWhole(const plan::Plan &plan) {
   const auto isWholeRole = [](const plan::Role &role) {
     return References(role.startup()).hold() && References(role.main()).hold();
   };
-  return plan.servers_size() == plan.job().servers() && isWholeRole(plan.trainer()) &&
+  const plan::Job &job = plan.job();
+  if (!isValidMesh(job) ||
+      (job.has_mesh() && (plan.later_stages_size() != job.mesh().pipeline() - 1 ||
+                          !std::ranges::all_of(plan.holdings(), plan::hasValidCuts))))
+    return false;
+  return std::ranges::all_of(plan.later_stages(), isWholeRole) &&
+         plan.servers_size() == job.servers() && isWholeRole(plan.trainer()) &&
          std::ranges::all_of(plan.servers(), isWholeRole) && References(plan.test()).hold();
 }
 

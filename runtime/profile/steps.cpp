@@ -7,7 +7,7 @@ namespace {
 
 std::string spell(const plan::Extent &extent) {
   constexpr std::array<const char *, plan::Dim_ARRAYSIZE> kDims = {"B",  "G",  "offset", "L0",
-                                                                   "L1", "L2", "L3"};
+                                                                   "L1", "L2", "L3",     "rank"};
   std::vector<std::string> terms;
   for (const plan::Extent::Term &term : extent.terms()) {
     std::vector<std::string> factors;

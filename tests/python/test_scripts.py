@@ -15,6 +15,7 @@ from harness import (
     FLEETRUN,
     SERVERS,
     Job,
+    distance,
     launcher,
     read,
     run,
@@ -235,3 +236,52 @@ def test_the_docs_code_runs(page):
         else:
             result = run(sys.executable, "-c", text)
         assert result.returncode == 0, text + result.stderr
+
+
+DIVIDED = """
+import numpy as np
+import fleet
+from fleet import static
+from fleet.distributed import fleet as job
+fleet.init()
+model = fleet.applications.Gpt2(size="tiny")
+strategy = job.DistributedStrategy()
+if fleet.worker_num() > 1:
+    strategy.hybrid_configs = {"mp_degree": 2, "sharding_degree": 2}
+    strategy.sharding_configs = {"stage": 3}
+job.distributed_optimizer(fleet.optimizer.Momentum(0.1), strategy).minimize(model.loss)
+ids = np.random.default_rng(0).integers(0, 50, (2, 6, 5))
+def batch(part, parts):
+    return {x.name: np.split(each, parts)[part] for x, each in zip(model.inputs, ids)}
+trainer = fleet.CPUTrainer()
+"""
+
+
+def test_a_script_trains_tests_saves_and_loads_a_divided_model():
+    text = """
+        feed = batch(job.replica_index(), job.replica_num())
+        trainer.fit(model, [feed] * 2, 1)
+        job.save_persistables(trainer.exe, "saved")
+        trainer.fit(model, [feed] * 3, 1)
+        job.load_model("saved", 0)
+        trainer.fit(model, [feed], 1)
+        trainer.val(model, [batch(0, 1)])
+        tester = static.Executor(scope=job.whole_model())
+        print("tested:", tester.run(static.default_main_program().clone(True), batch(0, 1), [model.loss])[0])
+        job.save_persistables(trainer.exe, "model")
+    """
+    Path("train.py").write_text(DIVIDED + textwrap.dedent(text))
+    alone, expected = numbers(succeed(sys.executable, "train.py")), weights()
+    succeed(*launcher((4, 0)), "train.py")
+    assert distance(weights(), expected) < 1e-5
+    for name in ("val loss", "tested"):
+        assert numbers(read("log/workerlog.0"))[name] == pytest.approx(alone[name], abs=1e-4)
+
+
+def test_the_trainers_of_a_replica_must_have_the_same_samples():
+    Path("train.py").write_text(
+        DIVIDED + "trainer.fit(model, [batch(fleet.worker_index() % 2, 2)], 1)"
+    )
+    result = run(*launcher((4, 0)), "train.py")
+    assert result.returncode == 1
+    assert "trainers 0 and 1 make one copy of the model, but are fed different" in result.stderr

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import (
     ALL_REDUCE,
+    CHECK,
     NOTICEABLE,
     SERVERS,
     TOLERANCE,
@@ -126,6 +127,14 @@ def test_a_job_matches_one_process(smooth, alone, case):
         assert 0 < norm(job, expected) < 0.02 * norm(expected, alone(steps=0))
     else:
         assert distance(job, expected) < TOLERANCE
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if not case["device"]], ids=name_of)
+def test_fleet_check_passes_a_sound_job(smooth_program, case):
+    strategy(RECOMPUTE)
+    job = ["--server_num", 2 if case["update"] == "pserver" else 0]
+    flags = flags_of(case, AXES.keys() - {"update", "device"})
+    assert "agree" in succeed(CHECK, "--program", smooth_program, *RATE, *flags, *job)
 
 
 MODES = {

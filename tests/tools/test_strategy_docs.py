@@ -14,6 +14,13 @@ NEED_SERVERS = {SERVERS, "a_sync", "hybrid", "slice_var_up", "min_block_size", "
 STRATEGIES = re.findall(r"\w+", re.search(r"^\| \| amp .*", DOCS, re.MULTILINE)[0])
 
 
+DEGREES = {
+    "sharding": "sharding_configs { sharding_degree: 2 }",
+    "tensor_parallel": "tensor_parallel_configs { tensor_parallel_degree: 2 }",
+    "pipeline": "hybrid_configs { pp_degree: 2 }",
+}
+
+
 def with_table(program):
     """Adds the rows of a sparse embedding to the loss."""
     table, rows = "tensor<10x4xf32>", "tensor<?x4xf32>"
@@ -30,7 +37,7 @@ def with_table(program):
     return program.replace("fleet.minimize %loss", added).replace("fleet.func @startup {", first)
 
 
-def minimize(text, servers=0):
+def minimize(text, servers=0, trainers=2):
     """The command that compiles a small network with batch norm and one large parameter."""
     program = read(ROOT / "tests" / "lit" / "Inputs" / "convnet.mlir").replace("x10x", "x9000x")
     if not re.search("^lamb: true", text, re.MULTILINE):
@@ -42,7 +49,8 @@ def minimize(text, servers=0):
         program = with_table(program)
     Path("program.mlir").write_text(program + "}")
     Path("strategy").write_text(text)
-    return [OPT, "program.mlir", f"--fleet-minimize=strategy=strategy trainers=2 servers={servers}"]
+    job = f"trainers={trainers} servers={servers}"
+    return [OPT, "program.mlir", f"--fleet-minimize=strategy=strategy {job}"]
 
 
 def table():
@@ -61,10 +69,10 @@ def test_the_table_has_every_pair():
 
 @pytest.mark.parametrize("pair", table(), ids="+".join)
 def test_a_pair_composes_as_the_table_says(pair):
-    text = "".join(f"{name}: true\n" for name in pair if name != SERVERS)
-    command = minimize(text, servers=2 if NEED_SERVERS & set(pair) else 0)
+    text = "".join(f"{name}: true {DEGREES.get(name, '')}\n" for name in pair if name != SERVERS)
+    command = minimize(text, servers=2 if NEED_SERVERS & set(pair) else 0, trainers=4)
     if table()[pair]:
-        assert "fleet.role @trainer" in succeed(*command)
+        assert "of @trainers ranks 0" in succeed(*command)
     else:
         named = re.search(r"(\w+) cannot be combined with ([\w ]+):", refusal(*command))
         assert set(named.groups()) == set(pair)
@@ -100,7 +108,21 @@ VALUES = {
     "min_block_size": "1000000",
     "split_method": "'HashName'",
     "passes.before_autodiff": "'fleet-lars'",
+    "sharding_configs.stage": "3",
+    "sharding_configs.segment_broadcast_MB": "1e-5",
+    "pipeline_configs.schedule_mode": "'F-then-B'",
+    "pipeline_configs.stage_ends": "'chances'",
 }
+# What the other fields of a message must be, for one to make a difference or to be valid.
+BESIDE = {
+    "dgc_configs": "sparsity: [0.5, 0.9]",  # A ramp of one sparsity has no length.
+    "sharding_configs": "sharding_degree: 2",
+    "sharding_configs.segment_broadcast_MB": "sharding_degree: 2 stage: 3",
+    "pipeline_configs.schedule_mode": "accumulate_steps: 4",
+    "tensor_parallel_configs": "tensor_parallel_degree: 2",
+}
+# test_mesh.py and test_plan.py see what these do.
+ELSEWHERE = r"auto(_configs.*)?|sharding|tensor_parallel|.*_degree|.*\.parameters"
 
 
 # These leave the program as it is. test_gpu_calls.py and test_async_rules.py see their effects.
@@ -141,7 +163,7 @@ def test_the_refused_fields_exist():
     assert all(any(is_in([name], field) for field in FIELDS) for name in REFUSED)
 
 
-@pytest.mark.parametrize("field", FIELDS)
+@pytest.mark.parametrize("field", [each for each in FIELDS if not re.fullmatch(ELSEWHERE, each)])
 def test_a_field_works_or_is_needless_or_is_refused(compiled, field):
     message, _, name = field.rpartition(".")
     value = VALUES.get(field, "'cse'" if message == "passes" else FIELDS[field])
@@ -149,10 +171,9 @@ def test_a_field_works_or_is_needless_or_is_refused(compiled, field):
     owner = message.removesuffix("_configs")
     base = f"{owner}: true\n" if owner in STRATEGIES else ""
     servers = 2 if NEED_SERVERS & {field, owner} else 0
-    # A ramp of one sparsity has no length.
-    ramp = "sparsity: [0.5, 0.9]" if owner == "dgc" else ""
+    beside = BESIDE.get(field, BESIDE.get(message, ""))
     before, after = (
-        base + (f"{message} {{ {ramp} {text} }}" if message else text) for text in ("", setting)
+        base + (f"{message} {{ {beside} {text} }}" if message else text) for text in ("", setting)
     )
     result = compiled(after, servers)
     if is_in(REFUSED, field):

@@ -6,6 +6,7 @@
 #include "runtime/cuda/gpus.h"
 #include "runtime/executor/devices.h"
 #include "runtime/fail.h"
+#include "runtime/plan/mesh.h"
 #include "tools/fleet-train/program.h"
 
 namespace fleet::training {
@@ -38,38 +39,6 @@ void setMode(const ProgramFlags &flags, DistributedStrategy &strategy) {
   if (modeOf(strategy) != modeOf(wanted))
     fail("the flags ask for {}, but {} asks for {}", modeOf(wanted), flags.strategy,
          modeOf(strategy));
-}
-
-DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
-  if ((flags.noSplitVar || !flags.strategy.empty() || !flags.syncMode.empty()) &&
-      stageOf(graph.source()) == Stage::Split) {
-    fail("{} is already split into roles, so a strategy cannot apply to it", flags.program);
-  }
-  DistributedStrategy strategy;
-  if (!flags.strategy.empty()) strategy.load_from_prototxt(flags.strategy);
-  if (flags.amp) strategy.amp = true;
-  if (flags.gradientMerge) {
-    strategy.gradient_merge = true;
-    strategy.gradient_merge_configs.k_steps = static_cast<int>(*flags.gradientMerge);
-  }
-  if (flags.noSplitVar) strategy.slice_var_up = false;
-  if (flags.hybrid) strategy.hybrid = true;
-  setMode(flags, strategy);
-  if (flags.maxStaleness) {
-    if (!strategy.a_sync) fail("--max_staleness has no effect in a synchronous job");
-    strategy.a_sync_configs.max_staleness = static_cast<int>(*flags.maxStaleness);
-  }
-  return strategy;
-}
-
-/// `main` is the graph itself, or its form for several devices.
-plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
-                       const std::vector<std::string> &fetches,
-                       const passes::LoweringOptions &lowering) {
-  plan::Role functions;
-  *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()});
-  *functions.mutable_main() = main.compile({.role = role, .fetches = fetches}, lowering);
-  return functions;
 }
 
 /// How the trainers' steps are compiled.
@@ -147,6 +116,37 @@ void compileTest(Graph &graph, const passes::Entry &test, const passes::Lowering
 
 }  // namespace
 
+DistributedStrategy strategyOf(const ProgramFlags &flags, const Graph &graph) {
+  if ((flags.noSplitVar || !flags.strategy.empty() || !flags.syncMode.empty()) &&
+      stageOf(graph.source()) == Stage::Split) {
+    fail("{} is already split into roles, so a strategy cannot apply to it", flags.program);
+  }
+  DistributedStrategy strategy;
+  if (!flags.strategy.empty()) strategy.load_from_prototxt(flags.strategy);
+  if (flags.amp) strategy.amp = true;
+  if (flags.gradientMerge) {
+    strategy.gradient_merge = true;
+    strategy.gradient_merge_configs.k_steps = static_cast<int>(*flags.gradientMerge);
+  }
+  if (flags.noSplitVar) strategy.slice_var_up = false;
+  if (flags.hybrid) strategy.hybrid = true;
+  setMode(flags, strategy);
+  if (flags.maxStaleness) {
+    if (!strategy.a_sync) fail("--max_staleness has no effect in a synchronous job");
+    strategy.a_sync_configs.max_staleness = static_cast<int>(*flags.maxStaleness);
+  }
+  return strategy;
+}
+
+plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
+                       const std::vector<std::string> &fetches,
+                       const passes::LoweringOptions &lowering) {
+  plan::Role functions;
+  *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()});
+  *functions.mutable_main() = main.compile({.role = role, .fetches = fetches}, lowering);
+  return functions;
+}
+
 std::string programText(const ProgramFlags &flags, const RunFlags &runFlags) {
   return passes::printProgram(loadGraph(flags, runFlags)->source());
 }
@@ -171,7 +171,9 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   const std::string loss = nameLoss(*graph);
   const std::vector<std::string> tested =
       listMeasures(*graph, loss, everyRole || !runFlags.predictions.empty(), plan);
-  const DistributedStrategy strategy = strategyOf(flags, *graph);
+  DistributedStrategy strategy = strategyOf(flags, *graph);
+  strategy.auto_configs.batch_size = static_cast<int>(run.batch_size());
+  if (run.seq_len() > 0) strategy.auto_configs.seq_len = static_cast<int>(run.seq_len());
   if (strategy.a_sync && runFlags.updateMethod == "nccl2") {
     fail("the mode {} cannot be combined with --update_method nccl2; it needs pserver",
          modeOf(strategy));
@@ -189,12 +191,13 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
            flags.program, plan.job().trainers(), plan.job().servers(), trainers, servers);
     }
   }
-  if (everyRole &&
-      graph->roleOf(kTrainers, 0) != graph->roleOf(kTrainers, plan.job().trainers() - 1)) {
+  const int stageSize = plan::Place(plan.job(), 0).stageSize;
+  if (everyRole && graph->roleOf(kTrainers, 0) != graph->roleOf(kTrainers, stageSize - 1)) {
     fail("a saved plan has one role for all trainers, but {} has several", flags.program);
   }
 
-  if (everyRole || runFlags.profile || !(runFlags.checkpointDir + runFlags.warmStart).empty()) {
+  if (everyRole || plan.job().has_mesh() || runFlags.profile ||
+      !(runFlags.checkpointDir + runFlags.warmStart).empty()) {
     // A server's variables do not depend on the trainers' devices, which it need not know.
     Graph &trained = everyRole || role.is_worker() ? graph->onDevices(plan.devices()) : *graph;
     const plan::Holdings holdings = passes::describeHoldings(trained.runnable());
@@ -209,9 +212,13 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
       *plan.mutable_trainer()->mutable_startup() =
           graph->compile({.role = own, .function = kStartup.str()});
     } else {
-      *plan.mutable_trainer() =
-          compileRole(*graph, graph->onDevices(plan.devices()), own, {loss}, lowering);
-      requireNumber(plan.trainer().main().fetches(0));
+      for (int first = 0; first < plan.job().trainers(); first += stageSize) {
+        plan::Role &stage = first == 0 ? *plan.mutable_trainer() : *plan.add_later_stages();
+        if (!everyRole && first != rank / stageSize * stageSize) continue;
+        stage = compileRole(*graph, graph->onDevices(plan.devices()),
+                            everyRole ? graph->roleOf(kTrainers, first) : own, {loss}, lowering);
+        requireNumber(stage.main().fetches(0));
+      }
     }
     if (everyRole || (run.with_test() && rank == 0))
       compileTest(*graph, {.role = own, .fetches = tested, .test = true}, lowering, plan);

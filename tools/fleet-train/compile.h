@@ -1,8 +1,18 @@
 #pragma once
 
+#include "frontends/graph.h"
 #include "tools/fleet-train/flags.h"
 
 namespace fleet::training {
+
+[[nodiscard]] DistributedStrategy strategyOf(const ProgramFlags &flags,
+                                             const frontend::Graph &graph);
+
+/// `main` is the graph itself, or its form for several devices.
+[[nodiscard]] plan::Role compileRole(frontend::Graph &graph, frontend::Graph &main,
+                                     const std::string &role,
+                                     const std::vector<std::string> &fetches,
+                                     const passes::LoweringOptions &lowering);
 
 /// The text of the program before `minimize`.
 [[nodiscard]] std::string programText(const ProgramFlags &flags, const RunFlags &runFlags);

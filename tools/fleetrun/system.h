@@ -11,29 +11,14 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/descriptor.h"
+
 namespace fleet::launch {
 
 /// The exit code for a bad flag, of fleetrun and of what it starts.
 constexpr int kUsageError = 2;
 
-/// Owns a file descriptor.
-class Descriptor {
- public:
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(Descriptor &&other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor &operator=(Descriptor &&other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (fd_ >= 0) close(fd_);
-  }
-
-  [[nodiscard]] int get() const { return fd_; }
-
- private:
-  int fd_;
-};
+using runtime::Descriptor;
 
 /// The items between commas, without the spaces around them.
 [[nodiscard]] inline std::vector<std::string> itemsOf(std::string_view list) {

@@ -20,7 +20,7 @@ void runStartup(runtime::Session &session, plan::Function function, const Scope 
                 const std::function<void()> &change) {
   runtime::CpuExecutable startup(std::move(function), scope, threads);
   startup.check({});
-  startup.load({}, {}, 0);
+  startup.load({}, {.rank = session.self().index}, 0);
   if (change) {
     startup.runAlone();
     change();

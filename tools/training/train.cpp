@@ -4,6 +4,7 @@
 #include "runtime/cpu/threads.h"
 #include "runtime/distributed/join.h"
 #include "runtime/executor/model_file.h"
+#include "runtime/plan/mesh.h"
 #include "tools/training/startup.h"
 #include "tools/training/trace.h"
 #include "tools/training/trainer.h"
@@ -66,6 +67,8 @@ int runPlan(const RoleMaker &role, const RunFlags &flags,
     } else if (plan.run().infer_only()) {
       infer(plan, flags, *session, threads);
     } else {
+      if (const int stage = plan::Place(plan.job(), role.worker_index()).stage; stage > 0)
+        plan.mutable_trainer()->Swap(plan.mutable_later_stages(stage - 1));
       isComplete = Trainer(plan, role, flags, *session, threads).run();
     }
     return isComplete ? EXIT_SUCCESS : runtime::kStoppedStatus;

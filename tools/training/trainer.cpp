@@ -5,6 +5,7 @@
 
 #include "runtime/executor/model_file.h"
 #include "runtime/fail.h"
+#include "runtime/plan/mesh.h"
 #include "runtime/profile/summary.h"
 #include "tools/training/startup.h"
 #include "tools/training/trace.h"
@@ -28,6 +29,7 @@ Trainer::Trainer(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags,
       flags_(flags),
       session_(session),
       threads_(threads),
+      model_(plan.job().has_mesh() ? Scope() : scope_),
       devices_(devicesFor(plan.trainer().main(), plan.devices(), flags, scope_)),
       main_(plan.trainer().main(), devices_, threads),
       source_(findData()),
@@ -45,24 +47,29 @@ Data Trainer::findData() const {
 void Trainer::openData() {
   // Files are opened before waiting for anyone, and again if the common seed is another.
   std::shared_ptr<const Dataset> data = source_.open(Split::Train);
-  if (run_.with_test() && role_.is_first_worker())
-    tester_.emplace(plan_, devices_->load(0, plan_.test(), threads_), source_, flags_.predictions);
+  if (run_.with_test() && role_.is_first_worker()) {
+    const auto devices =
+        plan_.job().has_mesh() ? devicesFor(plan_.test(), 1, flags_, model_) : devices_;
+    tester_.emplace(plan_, devices->load(0, plan_.test(), threads_), source_, flags_.predictions);
+  }
   if (const std::uint64_t seed = session_.agreeOn(run_.seed()); seed != run_.seed()) {
     run_.set_seed(seed);
     data = findData().open(Split::Train);
   }
   const bool prefetches = session_.prefetches(main_);
+  const plan::Place place(plan_.job(), role_.worker_index());
+  const int devices = plan_.devices() * role_.worker_num() / place.replicas;  // Of one replica.
   const DataLoaderOptions options{
-      .batch_size = run_.batch_size() * plan_.devices(),
+      .batch_size = run_.batch_size() * devices,
       .shuffle = !run_.no_random() && !run_.use_fake_data(),
       .seed = run_.seed(),
-      .worker_index = role_.worker_index(),
-      .worker_num = role_.worker_num(),
-      .batch_tokens = run_.batch_tokens() * plan_.devices(),
+      .worker_index = place.replica,
+      .worker_num = place.replicas,
+      .batch_tokens = run_.batch_tokens() * devices,
       .prefetch = Reader::decodes_images(run_.reader()) && !run_.use_fake_data() && !prefetches};
   batches_.emplace(data, options, prefetches);
   at_.set_batches_per_pass(batches_->perPass());
-  at_.set_batch_size(role_.worker_num() *
+  at_.set_batch_size(place.replicas *
                      (options.batch_tokens > 0 ? options.batch_tokens : options.batch_size));
   requireCommon(session_, "--batch_size", run_.batch_size());
   requireCommon(session_, "--batch_tokens", run_.batch_tokens());
@@ -75,6 +82,12 @@ void Trainer::start() {
   openCheckpoints(checkpoints_, plan_, flags_, session_, devices_->scopes(), idle_);
   requireCommon(session_, "the use of --checkpoint_dir or --warm_start", checkpoints_ ? 1 : 0);
   requireCommon(session_, "--checkpoint_steps", flags_.checkpointSteps.value_or(0));
+  if (plan_.job().has_mesh()) {
+    requireCommon(session_, "the use of --save_dir", flags_.saveDir.empty() ? 0 : 1);
+    requireCommon(session_, "the use of --init_from", run_.init_from().empty() ? 0 : 1);
+    requireCommon(session_, "the use of --with_test", run_.with_test() ? 1 : 0);
+    requireCommon(session_, "--eval_steps", run_.eval_steps());
+  }
   requireCommon(session_, "the use of --profile", flags_.profile ? 1 : 0);
   if (flags_.profile) {
     profiler_ = std::make_unique<profile::Profiler>(plan_, session_.self(), main_.all(),
@@ -87,7 +100,13 @@ void Trainer::start() {
   if (!flags_.checkpointDir.empty()) requireCommon(session_, "the number of steps", limit);
 
   runStartup(session_, std::move(*plan_.mutable_trainer()->mutable_startup()), scope_, threads_);
-  say(loadWeights(plan_, scope_));
+  if (plan_.job().has_mesh() && !run_.init_from().empty()) {
+    runtime::WholeModel whole = joinModel(/*keep=*/true, {});
+    say(loadWeights(plan_, whole.scope()));
+    whole.giveBack();
+  } else {
+    say(loadWeights(plan_, scope_));
+  }
   if (checkpoints_) {
     const auto [position, summary] = checkpoints_->restore();
     say(summary);
@@ -142,8 +161,11 @@ Feeds Trainer::nextBatch() {
 
 void Trainer::step() {
   if (at_.batches() > 0 && at_.batches() % batches_->perPass() == 0) endPass();
-  if (tester_ && at_.step() > 0 && run_.eval_steps() > 0 && at_.step() % run_.eval_steps() == 0)
-    report_->addTest(test());
+  if (run_.with_test() && at_.step() > 0 && run_.eval_steps() > 0 &&
+      at_.step() % run_.eval_steps() == 0) {
+    refreshModel();
+    if (tester_) report_->addTest(test());
+  }
   if (report_) report_->beginStep();
   const profile::Track::Span span = profile::Profiler::beginStep(profiler_.get());
   const Feeds feeds = nextBatch();
@@ -163,6 +185,20 @@ void Trainer::flush() {
   if (report_) report_->flush();
 }
 
+runtime::WholeModel Trainer::joinModel(bool keep, Scope whole) {
+  return {session_,
+          idle_,
+          {plan_.holdings().begin(), plan_.holdings().end()},
+          scope_,
+          runtime::WholeModel::Contents::Model,
+          keep,
+          std::move(whole)};
+}
+
+void Trainer::refreshModel() {
+  if (plan_.job().has_mesh()) joinModel(role_.is_first_worker(), model_);
+}
+
 const TestResult &Trainer::test() {
   const profile::Track::Span span(track(), "test", profile::ASIDE);
   flush();
@@ -172,6 +208,7 @@ const TestResult &Trainer::test() {
 }
 
 void Trainer::endPass() {
+  if (run_.with_test()) refreshModel();
   if (!report_) return;
   flush();
   report_->endPass((at_.batches() + batches_->perPass() - 1) / batches_->perPass(),
@@ -193,10 +230,11 @@ Trainer::Next Trainer::saveIfDue() {
 }
 
 void Trainer::end() {
+  if (!flags_.saveDir.empty()) refreshModel();
   session_.onOneTrainer([&] {
     if (flags_.saveDir.empty()) return;
     const std::vector names(plan_.model_variables().begin(), plan_.model_variables().end());
-    runtime::saveModel(flags_.saveDir, scope_, names);
+    runtime::saveModel(flags_.saveDir, model_, names);
     source_.reader().save_vocabulary(flags_.saveDir);
   });
   endPass();

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/checkpoints.h"
 #include "runtime/executor/loss_watch.h"
+#include "runtime/executor/whole_model.h"
 #include "tools/training/report.h"
 
 namespace fleet::training {
@@ -27,6 +28,9 @@ class Trainer {
   [[nodiscard]] Feeds nextBatch();
   /// Waits for the last loss.
   void flush();
+  runtime::WholeModel joinModel(bool keep, Scope whole);
+  /// Brings the first trainer's `model_` up to date. All call it.
+  void refreshModel();
   const TestResult &test();
   void endPass();
   [[nodiscard]] Next saveIfDue();
@@ -45,6 +49,7 @@ class Trainer {
   runtime::Session &session_;
   int threads_;
   Scope scope_;
+  Scope model_;  ///< The one to test and save: `scope_`, unless the trainers divide that.
   std::shared_ptr<runtime::Devices> devices_;
   runtime::Replicas main_;
   runtime::Session::Main idle_ = [this]() -> runtime::Replicas & { return main_; };

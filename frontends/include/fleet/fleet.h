@@ -74,6 +74,17 @@ void stop_worker();
 /// Waits until all trainers have called it. They then have the same parameters.
 void barrier_worker();
 
+/// The trainers of one replica make one copy of the model, and must all be fed the same samples.
+/// Without pipeline or tensor parallelism, or before `minimize`, each trainer is a replica.
+[[nodiscard]] int replica_index();
+[[nodiscard]] int replica_num();
+
+/// The model's variables, for an Executor that tests it. Where the trainers divide them, all must
+/// call this, and get copies; otherwise it is the scope that trains.
+[[nodiscard]] Scope whole_model();
+/// An executor like this one, on those variables.
+[[nodiscard]] Executor on_whole_model(const Executor &executor);
+
 struct Staleness {
   double mean = 0;
   std::int64_t max = 0;

@@ -75,6 +75,56 @@ struct AdaptiveLocalSgdConfig {
   bool operator==(const AdaptiveLocalSgdConfig &) const = default;
 };
 
+// docs/parallelism.md describes these four.
+
+struct ShardingConfig {
+  int sharding_degree = 8;
+  int stage =
+      1;  ///< 1 divides the optimizer's state, 2 also the gradients, and 3 also the parameters.
+  double segment_broadcast_MB = 32;  ///< How much stage 3 gathers at once.
+  int mp_degree = 1;                 ///< These are those of a HybridConfig.
+  int pp_degree = 1;
+  int dp_degree = 1;
+
+  bool operator==(const ShardingConfig &) const = default;
+};
+
+struct PipelineConfig {
+  int accumulate_steps = 1;            ///< The micro-batches that a step's batch is cut into.
+  std::string schedule_mode = "1F1B";  ///< Or "F-then-B".
+  /// The name of the last variable of each stage but the last. If empty, the compiler chooses.
+  std::vector<std::string> stage_ends;
+
+  bool operator==(const PipelineConfig &) const = default;
+};
+
+struct TensorParallelConfig {
+  int tensor_parallel_degree = 1;
+  std::vector<std::string> parameters;  ///< Those to divide. If empty, the compiler chooses.
+
+  bool operator==(const TensorParallelConfig &) const = default;
+};
+
+/// A degree above 1 switches its strategy on.
+struct HybridConfig {
+  int dp_degree = -1;  ///< By default, what the others leave.
+  int mp_degree = 1;
+  int pp_degree = 1;
+  int sharding_degree = 1;
+
+  bool operator==(const HybridConfig &) const = default;
+};
+
+/// What the compiler goes by when it chooses a strategy. docs/planning.md says how.
+struct AutoConfig {
+  std::string cluster;  ///< The file that describes it. If empty, one host of common CPUs.
+  int batch_size = 32;  ///< Of each trainer.
+  int seq_len = 128;
+  bool allow_lossy = false;
+
+  bool operator==(const AutoConfig &) const = default;
+};
+
 /// docs/servers.md gives each mode's rule.
 struct AsyncConfig {
   /// Above 0, the mode is geo: trainers update their own copies, and exchange the changes after
@@ -155,6 +205,18 @@ struct DistributedStrategy {
   bool cudnn_exhaustive_search = false;
   /// The most scratch memory for one convolution on a GPU, in MiB.
   int conv_workspace_size_limit = 512;
+
+  bool sharding = false;
+  ShardingConfig sharding_configs;
+  /// Without a `pp_degree`, there are as many stages as the other degrees leave trainers for.
+  bool pipeline = false;
+  PipelineConfig pipeline_configs;
+  bool tensor_parallel = false;
+  TensorParallelConfig tensor_parallel_configs;
+  HybridConfig hybrid_configs;
+  /// `auto` in the text form. The compiler adds what makes the job fastest and fit its memory.
+  bool auto_plan = false;
+  AutoConfig auto_configs;
 
   /// Sets the fields that a file of protobuf text gives, and adds to the lists. An Error names the
   /// line at fault, or a field of Paddle's that Fleet does not support.

@@ -11,7 +11,7 @@ fleet_test(data_test
 fleet_test(text_test
   SOURCES ngrams_test.cpp npy_test.cpp real_text_test.cpp rows_test.cpp text_formats_test.cpp
           text_reader_test.cpp
-  LIBRARIES fleet_data ZLIB::ZLIB)
+  LIBRARIES fleet_distributed fleet_data ZLIB::ZLIB)
 
 fleet_test(sequence_test
   SOURCES sequence_loader_test.cpp text_metrics_test.cpp text_sets_test.cpp tokenizer_test.cpp

@@ -22,6 +22,8 @@ from fleet._core.job import (
     is_worker,
     load_model,
     load_persistables,
+    replica_index,
+    replica_num,
     run_server,
     save_inference_model,
     save_persistables,
@@ -29,6 +31,7 @@ from fleet._core.job import (
     server_num,
     split_files,
     stop_worker,
+    whole_model,
     worker_index,
     worker_num,
 )

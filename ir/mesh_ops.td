@@ -1,0 +1,72 @@
+// Models that are divided among trainers.
+
+include "ir/base.td"
+
+class Fleet_MarkOp<string mnemonic, Type type>
+    : Fleet_PureOp<mnemonic, [Differentiable, AllTypesMatch<["input", "result"]>]> {
+  let results = (outs type:$result);
+}
+
+def Fleet_CombineOp : Fleet_MarkOp<"combine", Fleet_Floats> {
+  let summary = "The sum or the maximum of the terms that the ranks of `@tensor` have";
+  let description = [{
+    All ranks then do the same with it, so a sum's gradient is each term's. A maximum passes none
+    on. `fleet-bind-axes` makes this an all-reduce.
+  }];
+  let arguments = (ins Fleet_Reduction:$kind, Fleet_Floats:$input);
+  let format = "$kind $input `:` type($input)";
+}
+
+def Fleet_FanOutOp : Fleet_MarkOp<"fan_out", Fleet_Floats> {
+  let summary = "A value that the ranks of `@tensor` all have, for each to use on its own part";
+  let description = "Its gradient is the `fleet.combine` of theirs.";
+  let arguments = (ins Fleet_Floats:$input);
+  let format = "$input `:` type($input)";
+}
+
+def Fleet_HandOverOp : Fleet_MarkOp<"hand_over", Fleet_Tensor> {
+  let summary = "A value of one stage of a pipeline, in another";
+  let description = [{
+    Its gradient goes the other way. `fleet-split-stages` makes this a send and a receive.
+
+    ```mlir
+    %y = fleet.hand_over %x from 0 to 1 : tensor<?x768xf32>
+    ```
+  }];
+  let arguments = (ins Fleet_Tensor:$input, ConfinedAttr<I64Attr, [IntNonNegative]>:$source,
+                       ConfinedAttr<I64Attr, [IntNonNegative]>:$target);
+  let format = "$input `from` $source `to` $target `:` type($input)";
+}
+
+def Fleet_MicroBatchesOp : Fleet_Op<"micro_batches", [RecursiveMemoryEffects, SingleBlock,
+                                                      NoTerminator, HasParent<"FuncOp">]> {
+  let summary = "Runs a region on each of `count` even parts of the batch";
+  let description = [{
+    The region takes its samples of the `inputs`. In it, `batch` and `batch_offset` are those of the
+    part. Up to `in_flight` parts wait at the region's `fleet.turn`. Then the oldest goes on to the
+    end before the next begins: one forward pass, one backward.
+
+    ```mlir
+    fleet.micro_batches 8 in_flight 2 (%x : tensor<?x4xf32>) {
+    ^part(%samples: tensor<?x4xf32>):
+      ...
+      fleet.turn
+      ...
+    }
+    ```
+
+    - (C1) `in_flight` is at most `count`, which is at most 4096.
+    - (C2) The first dimension of each input is `batch`, and the region has arguments of their types.
+    - (C3) The region has one `fleet.turn`, and takes no other value with samples from outside.
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$count,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$in_flight,
+                       Variadic<Fleet_Tensor>:$inputs);
+  let regions = (region SizedRegion<1>:$region);
+  let format = "$count `in_flight` $in_flight (` ` `(` $inputs^ `:` type($inputs) `)`)? $region";
+  let hasRegionVerifier = 1;
+}
+
+def Fleet_TurnOp : Fleet_Op<"turn", [HasParent<"MicroBatchesOp">]> {
+  let summary = "Parts a micro-batch's forward pass from its backward pass";
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+// What the passes of a mesh share: the parts of a value, and the ops that training needs.
+
+#include "ir/mesh.h"
+#include "passes/passes.h"
+
+namespace fleet::passes {
+
+/// The mesh of a program that has a @startup and a @main. Otherwise reports what `pass` needs.
+FailureOr<Mesh> meshOf(ModuleOp module, StringRef pass);
+
+/// The size of an axis, which is 1 if it is not declared.
+int64_t sizeOfAxis(Operation *user, StringRef axis);
+/// This trainer's number along an axis, as an i64 scalar.
+Expr coordinateOn(Builder &b, StringRef axis);
+
+/// Makes the users of `value` take its total over an axis.
+void completeOver(StringRef axis, Reduction kind, Value value, const llvm::Twine &name);
+
+/// `whole` with its padding, as [outer, the ranks of the axis, the elements of a chunk].
+Expr padForCut(Builder &b, Value whole, CutAttr cut);
+/// This trainer's part of `whole`, in that shape.
+Expr partOf(Builder &b, Value whole, CutAttr cut, ArrayRef<Extent> shape);
+
+/// Gives a variable that shape, and has @startup write this trainer's part. The caller changes the
+/// accesses in @main.
+void cutVariable(VarOp var, CutAttr cut, ArrayRef<Extent> shape);
+
+/// The ops of `main` that an effect or the name of a scalar depends on, and those ops.
+DenseSet<Operation *> findNeeded(Block &main);
+
+/// Erases `op`, after all that use its results.
+void eraseWithUsers(Operation *op);
+
+/// Whether an op takes or gives a value with a part for each sample.
+bool touchesSamples(Operation *op);
+
+}  // namespace fleet::passes

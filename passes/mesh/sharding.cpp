@@ -1,0 +1,180 @@
+#include "passes/mesh/gathers.h"
+#include "passes/meta/gradients.h"
+
+namespace fleet::passes {
+
+#define GEN_PASS_DEF_SHARDING
+#include "passes/passes.h.inc"
+
+namespace {
+
+/// Makes the update of one parameter work on this trainer's run of its elements.
+class UpdateShard {
+ public:
+  UpdateShard(VarOp parameter, SmallVector<Operation *> ops, int64_t ranks, int stage)
+      : parameter_(parameter),
+        ops_(std::move(ops)),
+        whole_(shapeOf(parameter.getType())),
+        stage_(stage) {
+    const int64_t elements = parameter.getType().getNumElements();
+    cut_ = CutAttr::get(parameter.getContext(), kShardingAxis, 1, elements, 1,
+                        llvm::divideCeilSigned(elements, ranks));
+  }
+
+  /// Whether the update treats each element alike, whatever its row.
+  [[nodiscard]] bool isPossible() const {
+    const auto isScalar = [](Value value) { return denseType(value.getType()).getRank() == 0; };
+    return cut_.getExtent() > 1 && llvm::all_of(ops_, [&](Operation *op) {
+             llvm::SetVector<Value> values = valuesUsedBy(op);
+             values.insert_range(op->getResults());
+             if (llvm::all_of(values, isScalar) && op->getNumRegions() == 0) return true;
+             return (op->hasTrait<Pointwise>() || isa<ReadOp, WriteOp, ConstantOp, ReduceOp>(op)) &&
+                    llvm::all_of(values,
+                                 [&](Value value) { return isScalar(value) || isWhole(value); });
+           });
+  }
+
+  void run(VarIndex &vars) {
+    for (Operation *op : ops_) {
+      for (mlir::OpOperand &use : op->getOpOperands()) {
+        if (isWhole(use.get()) && !Tags::of(use.get().getDefiningOp()).isUpdate())
+          use.set(shardOfGradient(use.get()));
+      }
+    }
+    for (AllReduceOp total : replaced_) {
+      if (llvm::all_of(total->getUsers(), llvm::IsaPred<NameOp>)) eraseWithUsers(total);
+    }
+    int sums = 0;
+    llvm::SetVector<VarOp> held;
+    for (Operation *op : ops_) {
+      Builder b(op);
+      VarOp var = isa<ReadOp, WriteOp>(op) ? vars.find(op, accessedVar(op)) : nullptr;
+      if (var == parameter_ && stage_ < 3) {
+        accessWhole(b, op);
+        continue;
+      }
+      if (var && var.getType().getRank() > 0) held.insert(var);
+      for (Value result : op->getResults()) {
+        if (isWhole(result)) result.setType(tensorType(part(), typeOf(result).getElementType()));
+      }
+      if (auto reduce = dyn_cast<ReduceOp>(op)) {
+        reduce.setDims({0});
+        completeOver(kShardingAxis, reduce.getKind(), reduce,
+                     parameter_.getName() + ".reduce_" + llvm::Twine(sums++));
+      }
+    }
+    for (const VarOp var : held) cutVariable(var, cut_, part());
+  }
+
+ private:
+  [[nodiscard]] Extents part() const { return {cut_.getChunk()}; }
+  [[nodiscard]] bool isWhole(Value value) const {
+    return isa<RankedTensorType>(value.getType()) && shapeOf(value) == whole_;
+  }
+
+  /// Below stage 3, each trainer keeps all of the parameter.
+  void accessWhole(Builder &b, Operation *op) {
+    if (isa<WriteOp>(op)) {
+      const Value stacked = stackShards(b, parameter_.getName(), op->getOperand(0)).getResult(0);
+      return op->setOperand(0, joinShards(b, stacked, whole_));
+    }
+    Value whole = op->getResult(0);
+    const SmallVector<mlir::OpOperand *> uses(llvm::make_pointer_range(whole.getUses()));
+    b.setInsertionPointAfter(op);
+    const Value own = partOf(b, whole, cut_, part());
+    for (mlir::OpOperand *use : uses) use->set(own);
+  }
+
+  Value shardOfGradient(Value gradient) {
+    Value &shard = shards_[gradient];
+    if (shard) return shard;
+    Builder b(ops_.front());
+    // From stage 2 on, a gradient is cut as soon as it is there, and not when the update needs it.
+    if (stage_ > 1) {
+      b.setInsertionPointAfterValue(gradient);
+      b.tags.role = OpRole::Backward;
+    }
+    auto total = gradient.getDefiningOp<AllReduceOp>();
+    if (!total || total.getKind() != Reduction::Sum || total.getGroup() == kTensorAxis ||
+        total.getNumResults() > 1)
+      return shard = partOf(b, gradient, cut_, part());
+    replaced_.insert(total);
+    const Expr padded = padForCut(b, total.getOperand(0), cut_);
+    const Value terms = b.reshape(padded, product(padded.shape()));
+    const mlir::ArrayAttr name = b.getStrArrayAttr({gradientName(parameter_.getName())});
+    shard =
+        b.apply<ReduceScatterOp>(tensorType(part(), b.getF32Type()), kShardingAxis, name, terms);
+    if (findGroup(parameter_, kDataAxis))
+      shard = b.apply<AllReduceOp>(Reduction::Sum, kDataAxis, name, shard);
+    return shard;
+  }
+
+  VarOp parameter_;
+  SmallVector<Operation *> ops_;
+  Extents whole_;
+  int stage_;
+  CutAttr cut_;
+  DenseMap<Value, Value> shards_;
+  llvm::SetVector<AllReduceOp> replaced_;
+};
+
+struct Sharding : impl::ShardingBase<Sharding> {
+  using ShardingBase::ShardingBase;
+
+  void runOnOperation() override {
+    if (failed(shard())) signalPassFailure();
+  }
+
+  LogicalResult shard() {
+    ModuleOp module = getOperation();
+    const FailureOr<Mesh> mesh = meshOf(module, getArgument());
+    FuncOp main = succeeded(mesh)
+                      ? mainAt(module, Stage::Replicated, getArgument()).value_or(nullptr)
+                      : nullptr;
+    if (!main) return failure();
+    if (stage < 1 || stage > 3 || !std::isgreater(segmentMegabytes, 0)) {
+      return mlir::emitError(
+          module.getLoc(),
+          "sharding needs a stage from 1 to 3, and a positive segment_broadcast_MB");
+    }
+    if (mesh->sharding == 1) return success();
+
+    VarIndex vars;
+    llvm::MapVector<VarOp, SmallVector<Operation *>> updates;
+    DenseMap<VarOp, SmallVector<ReadOp>> modelReads;
+    DenseSet<VarOp> accessedOtherwise;
+    module.walk([&](Operation *op) {
+      const Tags tags = Tags::of(op);
+      const bool isInMain = op->getParentOp() == main;
+      if (isInMain && tags.isUpdate() && tags.serves) {
+        if (const VarOp var = vars.find(op, tags.serves.getValue())) updates[var].push_back(op);
+      } else if (auto read = dyn_cast<ReadOp>(op); read && isInMain) {
+        modelReads[vars.find(op, read.getVar())].push_back(read);
+      } else if (read || (isa<WriteOp>(op) && main->isAncestor(op))) {
+        accessedOtherwise.insert(vars.find(op, accessedVar(op)));
+      }
+    });
+    SmallVector<ReadOp> gathered;
+    bool dividesAny = false;
+    for (auto &[parameter, ops] : updates) {
+      const int own = accessedOtherwise.contains(parameter) ? std::min<int>(stage, 2) : stage;
+      UpdateShard update(parameter, std::move(ops), mesh->sharding, own);
+      if (!update.isPossible()) continue;
+      dividesAny = true;
+      update.run(vars);
+      if (own == 3) llvm::append_range(gathered, modelReads[parameter]);
+    }
+    if (!dividesAny)
+      return mlir::emitError(module.getLoc(), "sharding finds no dense parameter to divide");
+    constexpr double kMostBytes = 0x1p60;
+    // The micro-batches of a pipeline all use what was gathered before the first.
+    gatherParameters(*main.getBody(), gathered,
+                     static_cast<int64_t>(std::min(segmentMegabytes * 0x1p20, kMostBytes)),
+                     /*twice=*/mesh->pipeline == 1);
+    eraseDeadOps(module);
+    return success();
+  }
+};
+
+}  // namespace
+}  // namespace fleet::passes

@@ -1,0 +1,226 @@
+// fleet-check: runs every role of a job in this process, beside the program for one process.
+
+#include "mlir/Tools/Plugins/PassPlugin.h"
+#include "runtime/executor/binding.h"
+#include "runtime/fail.h"
+#include "tools/fleet-check/blame.h"
+#include "tools/fleet-check/compare.h"
+#include "tools/fleet-train/compile.h"
+#include "tools/fleet-train/program.h"
+
+namespace fleet::checking {
+namespace {
+
+using frontend::Graph;
+using GraphPointer = std::shared_ptr<Graph>;
+
+constexpr int kDiffersStatus = 3;
+constexpr std::int64_t kMostMembers = 64;
+
+struct CheckFlags {
+  training::ProgramFlags program;
+  training::RunFlags run;
+  std::string job, plugin;
+  std::optional<double> tolerance;
+
+  void declare(training::Command &command) {
+    program.declare(command);
+    command.section("Checking");
+    command.text("job", job, "The roles to check, such as an edited dump (default: compile them)");
+    command.text("load_pass_plugin", plugin, "A library with passes that the strategy names");
+    command.integer("batch_size", run.batchSize, 1, 1 << 16, "Samples per device (default: 3)");
+    command.integer("iterations", run.iterations, 1, 1000, "Steps (default: 3 updates)");
+    command.integer("seq_len", run.seqLen, 1, runtime::kLongest, "The longest sequence");
+    command.text("tree_path", run.treePath, "The folder of tdm's tree");
+    command.number("tolerance", tolerance, "For elements up to 1 (default: 1e-5)");
+  }
+};
+
+void loadPasses(const std::string &file) {
+  llvm::Expected<mlir::PassPlugin> plugin = mlir::PassPlugin::load(file);
+  if (!plugin) fail("cannot load {}: {}", file, llvm::toString(plugin.takeError()));
+  plugin->registerPassRegistryCallbacks();
+}
+
+/// What a strategy means in one process.
+DistributedStrategy forOneProcess(const DistributedStrategy &job) {
+  DistributedStrategy alone{.amp = job.amp,
+                            .amp_configs = job.amp_configs,
+                            .gradient_merge = job.gradient_merge,
+                            .gradient_merge_configs = job.gradient_merge_configs,
+                            .lars = job.lars,
+                            .lars_configs = job.lars_configs,
+                            .lamb = job.lamb,
+                            .lamb_configs = job.lamb_configs,
+                            .passes = job.passes};
+  alone.passes.after_allreduce.clear();
+  alone.passes.after_split.clear();
+  return alone;
+}
+
+class Check {
+ public:
+  explicit Check(const CheckFlags &flags)
+      : source_(training::loadGraph(flags.program, flags.run)),
+        strategy_(training::strategyOf(flags.program, *source_)),
+        size_{static_cast<int>(flags.program.workerNum.value_or(2)),
+              static_cast<int>(flags.program.serverNum.value_or(0))} {
+    if (ir::stageOf(source_->source()) > ir::Stage::Optimized)
+      fail("--program needs a program for one process; give its roles to --job");
+    training::nameLoss(*source_);
+    if (!flags.job.empty()) {
+      edited_ = std::make_shared<Graph>(flags.job);
+      if (ir::stageOf(edited_->source()) != ir::Stage::Split)
+        fail("{} is not split into roles", flags.job);
+      const plan::Job job = passes::describeJob(edited_->runnable());
+      size_ = {job.trainers(), job.servers()};
+    }
+    requireCheckable();
+    rehearsal_.devices = static_cast<int>(flags.program.gpus.value_or(1));
+    plan::Run &run = rehearsal_.run;
+    run.set_reader(training::textOf(*source_, ir::kReaderAttr));
+    run.set_seq_len(flags.run.seqLen.value_or(training::readingOf(*source_, "seq_len")));
+    run.set_vocab_size(training::readingOf(*source_, "vocab_size"));
+    run.set_seed(source_->seed());
+    run.set_tree_path(flags.run.treePath);
+    run.set_use_fake_data(true);
+    run.set_batch_size(flags.run.batchSize.value_or(3) * size_.trainers * rehearsal_.devices);
+    run.set_iterations(flags.run.iterations.value_or(
+        std::int64_t{3} *
+        (strategy_.gradient_merge ? strategy_.gradient_merge_configs.k_steps : 1)));
+    tolerance_.absolute = flags.tolerance.value_or(tolerance_.absolute);
+    if (!std::isgreaterequal(tolerance_.absolute, 0)) fail("--tolerance cannot be negative");
+    tolerance_.isLooseForState = strategy_.amp;
+    tolerance_.isLooseForParameters = strategy_.amp || dividesByGradient();
+  }
+
+  int run() {
+    const GraphPointer job = edited_ ? edited_ : distribute(strategy_, size_);
+    const std::optional<Difference> found = differenceOf(*job, strategy_);
+    if (!found) {
+      fmt::print("{} trainer(s) and {} server(s) agree with one process over {} steps\n",
+                 size_.trainers, size_.servers, rehearsal_.run.iterations());
+      return EXIT_SUCCESS;
+    }
+    const std::string when = found->step == 0 ? "the startup"
+                             : found->step > rehearsal_.run.iterations()
+                                 ? "the closing step"
+                                 : fmt::format("step {}", found->step);
+    fmt::print("after {}, '{}' differs on trainer {}: {}\n", when, found->variable, found->trainer,
+               found->how);
+    fmt::print("  {}\n", writerOf(job->runnable(), found->variable, found->step == 0));
+    if (!(edited_ && blame("the edit", *edited_, strategy_)) && !blameOwnPasses()) blameStrategy();
+    return kDiffersStatus;
+  }
+
+ private:
+  void requireCheckable() const {
+    for (const auto &[name, isOn] :
+         {std::pair("a_sync", strategy_.a_sync), std::pair("dgc", strategy_.dgc),
+          std::pair("localsgd", strategy_.localsgd),
+          std::pair("adaptive_localsgd", strategy_.adaptive_localsgd),
+          std::pair("fp16_allreduce", strategy_.fp16_allreduce)}) {
+      if (isOn) fail("{} is not meant to compute what one process does", name);
+    }
+    if (size_.trainers + size_.servers > kMostMembers)
+      fail("a check has up to {} trainers and servers; a smaller job has the same ops",
+           kMostMembers);
+  }
+
+  [[nodiscard]] bool dividesByGradient() const {
+    const auto stop = [](mlir::Operation *op) {
+      return mlir::WalkResult(
+          mlir::failure(llvm::isa<ir::AdamOp, ir::AdagradOp, ir::RmsPropOp>(op)));
+    };
+    return strategy_.lamb ||
+           distribute(forOneProcess(strategy_), {})->runnable().walk(stop).wasInterrupted();
+  }
+
+  [[nodiscard]] GraphPointer distribute(const DistributedStrategy &strategy,
+                                        passes::JobSize size) const {
+    const GraphPointer graph = source_->clone(/*forTest=*/false);
+    graph->distribute(frontend::Distribution{strategy, size});
+    return graph;
+  }
+
+  [[nodiscard]] std::optional<Difference> differenceOf(Graph &job,
+                                                       const DistributedStrategy &strategy) const {
+    const History alone = rehearse(*distribute(forOneProcess(strategy), {}), {rehearsal_.run});
+    return compare(rehearse(job, rehearsal_), alone, tolerance_);
+  }
+
+  /// Names `culprit` if the job is sound without it, as `strategy` is.
+  bool blame(const std::string &culprit, Graph &faulty, const DistributedStrategy &strategy) const {
+    const GraphPointer sound = distribute(strategy, size_);
+    if (differenceOf(*sound, strategy)) return false;
+    fmt::print("  {} introduces the difference\n", culprit);
+    if (const std::string op = firstChange(faulty.runnable(), sound->runnable()); !op.empty())
+      fmt::print("  {}\n", op);
+    return true;
+  }
+
+  /// Takes the user's passes away, the last one first.
+  bool blameOwnPasses() {
+    UserPasses &own = strategy_.passes;
+    for (std::vector<std::string> *stage :
+         {&own.after_split, &own.after_allreduce, &own.after_optimizer, &own.after_autodiff,
+          &own.before_autodiff}) {
+      while (!stage->empty()) {
+        const GraphPointer faulty = distribute(strategy_, size_);
+        const std::string culprit = fmt::format("the pass '{}'", stage->back());
+        stage->pop_back();
+        if (blame(culprit, *faulty, strategy_)) return true;
+      }
+    }
+    return false;
+  }
+
+  void blameStrategy() const {
+    const auto isBatchNorm = [](ir::BatchNormOp) { return mlir::WalkResult::interrupt(); };
+    const GraphPointer faulty = distribute(strategy_, size_);
+    if (faulty->runnable().walk(isBatchNorm).wasInterrupted()) {
+      fmt::print("  without sync_batch_norm, batch norm sees only a part of the samples\n");
+      return;
+    }
+    using Switch = bool DistributedStrategy::*;
+    for (const auto &[pass, flag] : std::initializer_list<std::pair<std::string, Switch>>{
+             {"fleet-sharding", &DistributedStrategy::sharding},
+             {"fleet-split-stages", &DistributedStrategy::pipeline},
+             {"fleet-tensor-parallel", &DistributedStrategy::tensor_parallel},
+             {"fleet-recompute", &DistributedStrategy::recompute},
+             {"fleet-gradient-merge", &DistributedStrategy::gradient_merge},
+             {"fleet-amp", &DistributedStrategy::amp}}) {
+      DistributedStrategy without = strategy_;
+      if (std::exchange(without.*flag, false) && blame("the pass '" + pass + "'", *faulty, without))
+        return;
+    }
+    fmt::print(
+        "  no single pass introduces it; rounding can tip a ReLU or a maximum, so try another "
+        "--seed\n");
+  }
+
+  GraphPointer source_, edited_;
+  DistributedStrategy strategy_;
+  passes::JobSize size_;
+  Rehearsal rehearsal_;
+  Tolerance tolerance_;
+};
+
+}  // namespace
+}  // namespace fleet::checking
+
+int main(int argc, char **argv) {
+  fleet::checking::CheckFlags flags;
+  fleet::training::Command command("fleet-check",
+                                   "Checks that a job computes what one process does");
+  flags.declare(command);
+  return command.run(argc, argv, [&] {
+    command.refuse({"emit_program", "emit_plan", "dump_ir", "check_nan_inf", "tf32", "parallel"},
+                   "on a check");
+    if (!flags.job.empty())
+      command.refuse({"worker_num", "server_num"}, "with --job, which has its own");
+    fleet::passes::registerPipelines();
+    if (!flags.plugin.empty()) fleet::checking::loadPasses(flags.plugin);
+    return fleet::checking::Check(flags).run();
+  });
+}

@@ -1,0 +1,167 @@
+// fleet-plan: predicts a job's time and memory, and chooses its strategy.
+
+#include <google/protobuf/text_format.h>
+
+#include "runtime/cpu/threads.h"
+#include "runtime/cuda/gpus.h"
+#include "runtime/fail.h"
+#include "runtime/files.h"
+#include "tools/fleet-plan/measure.h"
+#include "tools/fleet-plan/page.h"
+#include "tools/fleet-train/compile.h"
+#include "tools/fleet-train/program.h"
+
+namespace fleet::planner {
+namespace {
+
+constexpr std::size_t kShownCandidates = 8;
+
+struct PlanFlags {
+  training::ProgramFlags program;
+  training::RunFlags run;
+  std::string cluster, measure, output, report, trace;
+  std::optional<double> examplesPerSecond;
+  bool predict = false, allowLossy = false;
+
+  void declare(training::Command &command) {
+    program.declare(command);
+    command.section("Planning");
+    command.text("cluster", cluster,
+                 "The file that describes it (default: one host of common CPUs)");
+    command.integer("batch_size", run.batchSize, 1, 1 << 24,
+                    "Samples per device in an update (default: 32)");
+    command.integer("seq_len", run.seqLen, 1, runtime::kLongest, "The length of all sequences");
+    command.text("tree_path", run.treePath, "The folder of tdm's tree");
+    command.number("examples_per_s", examplesPerSecond,
+                   "What one device alone achieves; it scales the device's rates");
+    command.flag("allow_lossy", allowLossy,
+                 "Also try AMP, fp16_allreduce and smaller batches for batch norm");
+    command.flag("predict", predict, "Only predict the strategy as it is given");
+    command.text("output", output, "Write the chosen strategy to this file");
+    command.text("report", report, "Write a page about the job to this HTML file");
+    command.text("trace", trace, "Set the trace of --profile beside the report's predictions");
+    command.section("Measuring");
+    command.text("measure", measure,
+                 "Describe the job's processes and links in this file, and exit");
+    command.text("device", run.device, "Default: the GPU if there is one", {"CPU", "GPU"});
+    command.integer("threads", run.threads, 1, runtime::kMostThreads,
+                    "Default: a share of the cores");
+  }
+};
+
+void measure(const PlanFlags &flags) {
+  const bool onGpu =
+      flags.run.device.empty() ? runtime::countGpus() > 0 : flags.run.device == "GPU";
+  const std::optional<proto::Cluster> cluster =
+      measureCluster(flags.run.role(), onGpu, static_cast<int>(flags.run.threads.value_or(0)));
+  std::string text;
+  if (cluster && google::protobuf::TextFormat::PrintToString(*cluster, &text))
+    writeFile(flags.measure, text);
+}
+
+/// Makes the device as fast as it has been measured on this program.
+void calibrate(const frontend::Graph &graph, const Request &request, double examplesPerSecond,
+               proto::Cluster &cluster) {
+  if (!std::isgreater(examplesPerSecond, 0)) fail("--examples_per_s must be positive");
+  proto::Cluster alone = cluster;
+  alone.set_trainers(1);
+  const DistributedStrategy &base = request.base;
+  const DistributedStrategy strategy{.amp = base.amp, .amp_configs = base.amp_configs};
+  const double factor = forecast(graph, {strategy, {}}, alone, request.workload).stepSeconds *
+                        examplesPerSecond / static_cast<double>(request.workload.batchSize);
+  proto::Device &device = *cluster.mutable_trainer();
+  device.set_product_gflops(device.product_gflops() * factor);
+  device.set_attention_gflops(device.attention_gflops() * factor);
+  device.set_memory_gb_per_s(device.memory_gb_per_s() * factor);
+  device.set_launch_us(device.launch_us() / factor);
+  if (device.has_half_product_gflops())
+    device.set_half_product_gflops(device.half_product_gflops() * factor);
+  if (device.has_winograd_gflops()) device.set_winograd_gflops(device.winograd_gflops() * factor);
+}
+
+void show(const Ranking &ranking, double examples) {
+  fmt::print("{:>12} {:>12} {:>10}  strategy (predicted, not measured)\n", "ms/update",
+             "examples/s", "MiB");
+  for (const Candidate &each :
+       std::span(ranking.simulated).first(std::min(ranking.simulated.size(), kShownCandidates))) {
+    const std::string figures =
+        each.forecast
+            ? fmt::format("{:12.2f} {:12.0f} {:10.1f}", each.seconds() * 1e3,
+                          examples / each.seconds(), each.forecast->peakOfTrainers() / 0x1p20)
+            : "";
+    const bool isOnly = ranking.considered == 1 && each.fits();
+    fmt::print("{:36}  {}{}\n", figures, each.summary,
+               isOnly ? "" : ": " + verdictOn(each, ranking.simulated[0]));
+  }
+  if (ranking.considered > 1)
+    fmt::print("simulated the {} most promising of {} layouts\n", ranking.simulated.size(),
+               ranking.considered);
+}
+
+void plan(const PlanFlags &flags) {
+  const std::shared_ptr<frontend::Graph> graph = training::loadGraph(flags.program, flags.run);
+  if (ir::stageOf(graph->source()) != ir::Stage::Forward)
+    fail("planning needs a program that has not been differentiated");
+  training::nameLoss(*graph);
+  proto::Cluster cluster = readCluster(flags.cluster);
+  cluster.set_trainers(static_cast<int>(flags.program.workerNum.value_or(cluster.trainers())));
+  cluster.set_servers(static_cast<int>(flags.program.serverNum.value_or(cluster.servers())));
+  Request request{.base = training::strategyOf(flags.program, *graph),
+                  .allowsLossy = flags.allowLossy};
+  const AutoConfig defaults;
+  const std::int64_t length = flags.run.seqLen.value_or(training::readingOf(*graph, "seq_len"));
+  request.workload = {flags.run.batchSize.value_or(defaults.batch_size),
+                      length > 0 ? length : defaults.seq_len};
+  if (!flags.predict) request.base.auto_plan = false;
+  if (flags.examplesPerSecond) calibrate(*graph, request, *flags.examplesPerSecond, cluster);
+
+  Ranking ranking{.considered = 1};
+  if (flags.predict) {
+    const frontend::Distribution given{request.base, {cluster.trainers(), cluster.servers()}};
+    ranking.simulated.push_back({.summary = "as given",
+                                 .distribution = given,
+                                 .forecast = forecast(*graph, given, cluster, request.workload)});
+  } else {
+    ranking = search(*graph, cluster, request);
+  }
+  show(ranking, static_cast<double>(request.workload.batchSize * cluster.trainers()));
+  if (!flags.report.empty())
+    writeFile(flags.report,
+              writePage(*graph, ranking,
+                        flags.program.program.empty() ? flags.program.model : flags.program.program,
+                        flags.trace));
+  const Candidate &best = bestOf(ranking);
+  if (flags.predict) return;
+  if (!flags.output.empty()) best.distribution.strategy.save_to_prototxt(flags.output);
+  fmt::print("run it on {} trainer(s) and {} server(s), with --batch_size {}\n", cluster.trainers(),
+             best.distribution.size.servers, request.workload.batchSize / best.mergedSteps);
+}
+
+}  // namespace
+}  // namespace fleet::planner
+
+int main(int argc, char **argv) {
+  fleet::planner::PlanFlags flags;
+  fleet::training::Command command("fleet-plan",
+                                   "Predicts a job's time and memory, and chooses its strategy");
+  flags.declare(command);
+  return command.run(argc, argv, [&] {
+    command.refuse(
+        {"emit_program", "emit_plan", "dump_ir", "check_nan_inf", "tf32", "parallel", "gpus"},
+        "on a plan");
+    if (flags.report.empty()) command.refuse({"trace"}, "without --report");
+    if (flags.predict) command.refuse({"allow_lossy", "output"}, "with --predict");
+    if (flags.measure.empty()) {
+      command.refuse({"device", "threads"},
+                     "without --measure; the cluster's file describes the devices");
+      fleet::planner::plan(flags);
+    } else {
+      command.refuse(
+          {"model", "program", "strategy", "cluster", "batch_size", "seq_len", "worker_num",
+           "server_num", "examples_per_s", "allow_lossy", "predict", "output", "report"},
+          "with --measure");
+      fleet::planner::measure(flags);
+    }
+    return EXIT_SUCCESS;
+  });
+}
