@@ -243,8 +243,7 @@ Forecast forecast(const frontend::Graph &source, const frontend::Distribution &d
   const std::shared_ptr<frontend::Graph> graph = source.clone(/*forTest=*/false);
   graph->distribute(distribution);
   const plan::Job job = passes::describeJob(graph->runnable());
-  Sizes sizes{.globalBatch = workload.batchSize * job.trainers()};
-  sizes.lengths.fill(workload.length);
+  Sizes sizes{.globalBatch = workload.batchSize * job.trainers(), .lengths = workload.lengths};
 
   Forecast result;
   std::vector<std::deque<Event>> scripts;

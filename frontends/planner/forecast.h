@@ -9,7 +9,7 @@ namespace fleet::planner {
 
 struct Workload {
   std::int64_t batchSize = 1;  ///< Of each trainer, in one step.
-  std::int64_t length = 1;     ///< Of every sequence.
+  std::array<std::int64_t, 4> lengths = {1, 1, 1, 1};
 };
 
 struct Forecast {

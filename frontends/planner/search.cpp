@@ -217,7 +217,7 @@ class Search {
     try {
       candidate.forecast =
           forecast(source_, candidate.distribution, cluster_,
-                   {request_.workload.batchSize / layout.merged, request_.workload.length});
+                   {request_.workload.batchSize / layout.merged, request_.workload.lengths});
     } catch (const CompileError &error) {
       candidate.refusal = error.what();
     }
@@ -261,7 +261,8 @@ DistributedStrategy resolveAuto(const frontend::Graph &source,
   if (config.batch_size < 1 || config.seq_len < 1)
     throw CompileError("auto_configs needs a positive batch_size and seq_len");
   request.base.auto_plan = false;
-  request.workload = {config.batch_size, config.seq_len};
+  request.workload.batchSize = config.batch_size;
+  request.workload.lengths.fill(config.seq_len);
   request.allowsLossy = config.allow_lossy;
   proto::Cluster cluster = readCluster(config.cluster);
   cluster.set_trainers(distribution.size.trainers);

@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 import report
-from contenders import PEERS, Contender, ours, peer_command, peers, shared_variables
+from contenders import PEERS, RANKED, Contender, ours, peer_command, peers, shared_variables
 from measuring import (
     BUILD,
     FLEET,
@@ -40,6 +40,7 @@ from workloads import CPU_WORKLOADS, SMALL_WORKLOADS, UNTUNED_WORKLOADS, WORKLOA
 SUITES = {
     "alone": "one process",
     "ranks": "a process for each thread, each with a whole batch, beside DDP",
+    "shards": "the same with sharding's stage 3, beside FSDP",
     "strategies": "Fleet's strategies beside peers in bfloat16",
 }
 ALL = CPU_WORKLOADS + UNTUNED_WORKLOADS
@@ -196,7 +197,7 @@ def parse_arguments() -> argparse.Namespace:
 
     alone = args.suite == "alone"
     args.models = list(dict.fromkeys(args.models or (ALL if alone else SMALL_WORKLOADS)))
-    able = ["eager", "compiled", *["jax"] * (args.suite != "ranks")]
+    able = ["eager", "compiled", *["jax"] * (args.suite not in RANKED)]
     able += ["paddle"] * (alone and not args.amp)
     args.peers = able if args.peers is None else args.peers
     if unable := set(args.peers) - set(able):
@@ -208,7 +209,7 @@ def parse_arguments() -> argparse.Namespace:
     args.seconds = args.seconds or 3
     if args.images and not (alone and "resnet50" in args.models and args.images.is_dir()):
         parser.error("--images takes a folder, and needs resnet50 in the suite alone")
-    args.no_check |= args.suite == "ranks"  # DDP's ranks all train on one rank's batches.
+    args.no_check |= args.suite in RANKED  # DDP's ranks all train on one rank's batches.
     args.floor = args.fleet_train.with_name("floor") if alone and not args.no_floor else None
     needed = [python_of(PEERS[peer][0]) for peer in args.peers]
     for path in [*needed, args.floor, python_of("torch")] if args.floor else needed:

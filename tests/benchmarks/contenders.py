@@ -22,6 +22,7 @@ AVX2_VARIABLES = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
+RANKED = ("ranks", "shards")  # The suites with a process for each thread.
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Contender:
 
 
 def threads_of(args: argparse.Namespace) -> int:
-    return 1 if args.suite == "ranks" else int(args.threads)
+    return 1 if args.suite in RANKED else int(args.threads)
 
 
 def shared_variables(args: argparse.Namespace) -> dict[str, str]:
@@ -55,6 +56,13 @@ def ours(name: str, args: argparse.Namespace, inputs: Path) -> Iterator[Contende
     command = [str(args.fleet_train), *WORKLOADS[name].fleet_flags(inputs), "--device", "CPU"]
     command += ["--threads", str(threads_of(args)), *["--amp"] * args.amp]
     fleet = Contender(FLEET, FLEET, command, in_bfloat16=args.amp)
+    if args.suite == "shards":
+        settings = f"sharding_degree: {args.threads} stage: 3"
+        (inputs / "shards").write_text(f"sharding: true sharding_configs {{ {settings} }}")
+        yield replace(
+            fleet, command=[*launcher(args), *command, "--strategy", str(inputs / "shards")]
+        )
+        return
     if args.suite == "ranks":
         yield replace(fleet, command=launcher(args) + command)
         yield replace(fleet, name=f"{FLEET}, one rank")
@@ -94,8 +102,9 @@ def peers(name: str, args: argparse.Namespace, inputs: Path) -> Iterator[Contend
     amp = args.amp or args.suite == "strategies"
     threads = ["--threads", str(threads_of(args))]
     torch = [*peer_command("torch", "torch_peer.py", name, inputs), *threads, *["--amp"] * amp]
-    if args.suite == "ranks":
+    if args.suite in RANKED:
         torch = [*launcher(args), *torch, "--store", str(inputs / "store")]
+        torch += ["--fsdp"] * (args.suite == "shards")
     layouts: dict[str, list[str]] = {"": []}
     if WORKLOADS[name].image:
         layouts[", channels-last"] = ["--channels_last"]

@@ -7,6 +7,8 @@ import peer
 import torch
 from networks import CTR_TABLE, NETWORKS, Batch
 from torch import Tensor, distributed, nn, optim
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch_layers import TorchLayers, placed
 from workloads import MOMENTUM, WEIGHT_DECAY, WORKLOADS
 
@@ -87,6 +89,7 @@ def main() -> None:
     parser.add_argument("--channels_last", action="store_true")
     parser.add_argument("--amp", action="store_true", help="autocast to bfloat16")
     parser.add_argument("--store", help="with fleetrun, a new file through which DDP's ranks meet")
+    parser.add_argument("--fsdp", action="store_true", help="with --store, in the place of DDP")
     args = parser.parse_args()
     use_cpu(args.threads)
     weights, batches = peer.load(args.inputs)
@@ -99,6 +102,11 @@ def main() -> None:
             os.environ["GLOO_SOCKET_IFNAME"] = "lo"
             address = f"file://{args.store}"
             distributed.init_process_group("gloo", address, rank=rank, world_size=ranks)
+        if args.fsdp:
+            # As one unit, it is gathered once for both passes, which is FSDP's fastest setting.
+            fully_shard(training.model, mesh=init_device_mesh("cpu", (ranks,)))
+            training.optimizers = optimizers_of(args.model, training.layers)
+        elif args.store:
             training.model = nn.parallel.DistributedDataParallel(
                 training.model, broadcast_buffers=False, gradient_as_bucket_view=True
             )

@@ -14,12 +14,12 @@ from hosts import expect_all, launch, listing, network
 from test_plan import MARKUP, Page, rows, write_page
 
 MODELS = {
-    "mnist": "--model mnist --batch_size 256",
-    "resnet": "--model resnet --data_set cifar10 --batch_size 32",
-    "gpt2": "--model gpt2 --model_size mini --batch_size 16",
-    "bert": "--model bert --model_size mini --batch_size 32",
-    "lstm": "--model stacked_dynamic_lstm --batch_size 8",
-    "ctr": "--model ctr --batch_size 1000",
+    "mnist": "--model mnist --batch_size 384",
+    "resnet": "--model resnet --data_set cifar10 --batch_size 48",
+    "gpt2": "--model gpt2 --model_size mini --batch_size 12",
+    "bert": "--model bert --model_size mini --batch_size 24",
+    "lstm": "--model stacked_dynamic_lstm --batch_size 12",
+    "ctr": "--model ctr --batch_size 1500",
 }
 STRATEGIES = {
     "plain": "",
@@ -59,7 +59,7 @@ def errors_of(place, net, model, name):
     flags = [*MODELS[model].split(), *strategy(STRATEGIES[name])]
     ((ms, mebibytes, _),) = rows(*flags, "--cluster", "cluster", "--predict")
     job = ["--worker_num", MODES[place][0], "--server_num", MODES[place][1]]
-    succeed(TRAIN, *flags, *job, "--use_fake_data", "--iterations", 20, "--emit_plan", "plan")
+    succeed(TRAIN, *flags, *job, "--use_fake_data", "--iterations", 30, "--emit_plan", "plan")
     folder = start(place, net, EXEC, Path("plan").resolve(), "--profile", "--metrics", "metrics")
     step = json.loads(read(folder / "metrics").splitlines()[-1])["summary"]["ms_per_step"]
     processes = json.loads(read(folder / "fleet-trace.json"))["otherData"]["processes"]

@@ -77,13 +77,7 @@ class Check {
     }
     requireCheckable();
     rehearsal_.devices = static_cast<int>(flags.program.gpus.value_or(1));
-    plan::Run &run = rehearsal_.run;
-    run.set_reader(training::textOf(*source_, ir::kReaderAttr));
-    run.set_seq_len(flags.run.seqLen.value_or(training::readingOf(*source_, "seq_len")));
-    run.set_vocab_size(training::readingOf(*source_, "vocab_size"));
-    run.set_seed(source_->seed());
-    run.set_tree_path(flags.run.treePath);
-    run.set_use_fake_data(true);
+    plan::Run &run = rehearsal_.run = training::generatedRun(*source_, flags.run);
     run.set_batch_size(flags.run.batchSize.value_or(3) * size_.trainers * rehearsal_.devices);
     run.set_iterations(flags.run.iterations.value_or(
         std::int64_t{3} *

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/text_format.h>
 
+#include "fleet/data_loader.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/cuda/gpus.h"
 #include "runtime/fail.h"
@@ -10,6 +11,7 @@
 #include "tools/fleet-plan/page.h"
 #include "tools/fleet-train/compile.h"
 #include "tools/fleet-train/program.h"
+#include "tools/training/data.h"
 
 namespace fleet::planner {
 namespace {
@@ -79,6 +81,31 @@ void calibrate(const frontend::Graph &graph, const Request &request, double exam
   if (device.has_winograd_gflops()) device.set_winograd_gflops(device.winograd_gflops() * factor);
 }
 
+/// The lengths are those of the reader's generated samples, of which some are shorter than
+/// --seq_len.
+Workload workloadOf(const frontend::Graph &graph, const training::RunFlags &flags) {
+  Workload workload{.batchSize = flags.batchSize.value_or(AutoConfig().batch_size)};
+  const plan::Function function =
+      graph.clone(/*forTest=*/true)
+          ->compile({.fetches = {training::textOf(graph, ir::kLossAttr)}}, {.withoutCode = true});
+  std::vector<Tensor> batch;
+  for (int feed = 0; feed < function.feeds_size(); ++feed) {
+    for (int length = 0; length < std::ssize(workload.lengths); ++length) {
+      if (!runtime::uses(function.feeds(feed).operand(),
+                         static_cast<plan::Dim>(plan::LENGTH0 + length)))
+        continue;
+      if (batch.empty()) {
+        const plan::Run run = training::generatedRun(graph, flags);
+        batch = DataLoader(training::Data(run, function, 1, 1).reader().open_fake(1, 0),
+                           {.batch_size = 1})
+                    .batch(0);
+      }
+      workload.lengths.at(length) = batch[feed].shape()[1];
+    }
+  }
+  return workload;
+}
+
 void show(const Ranking &ranking, double examples) {
   fmt::print("{:>12} {:>12} {:>10}  strategy (predicted, not measured)\n", "ms/update",
              "examples/s", "MiB");
@@ -98,7 +125,7 @@ void show(const Ranking &ranking, double examples) {
                ranking.considered);
 }
 
-void plan(const PlanFlags &flags) {
+void choose(const PlanFlags &flags) {
   const std::shared_ptr<frontend::Graph> graph = training::loadGraph(flags.program, flags.run);
   if (ir::stageOf(graph->source()) != ir::Stage::Forward)
     fail("planning needs a program that has not been differentiated");
@@ -108,10 +135,7 @@ void plan(const PlanFlags &flags) {
   cluster.set_servers(static_cast<int>(flags.program.serverNum.value_or(cluster.servers())));
   Request request{.base = training::strategyOf(flags.program, *graph),
                   .allowsLossy = flags.allowLossy};
-  const AutoConfig defaults;
-  const std::int64_t length = flags.run.seqLen.value_or(training::readingOf(*graph, "seq_len"));
-  request.workload = {flags.run.batchSize.value_or(defaults.batch_size),
-                      length > 0 ? length : defaults.seq_len};
+  request.workload = workloadOf(*graph, flags.run);
   if (!flags.predict) request.base.auto_plan = false;
   if (flags.examplesPerSecond) calibrate(*graph, request, *flags.examplesPerSecond, cluster);
 
@@ -154,7 +178,7 @@ int main(int argc, char **argv) {
     if (flags.measure.empty()) {
       command.refuse({"device", "threads"},
                      "without --measure; the cluster's file describes the devices");
-      fleet::planner::plan(flags);
+      fleet::planner::choose(flags);
     } else {
       command.refuse(
           {"model", "program", "strategy", "cluster", "batch_size", "seq_len", "worker_num",

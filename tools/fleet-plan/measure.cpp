@@ -35,7 +35,12 @@ double secondsOf(const std::function<void()> &work) {
 proto::Link timeLink(double copies, const std::function<void(std::span<std::byte>)> &carry) {
   std::vector<float> values(kLargeMessage / sizeof(float));
   const std::span<std::byte> message = std::as_writable_bytes(std::span(values));
-  const double latency = secondsOf([&] { carry(message.first(sizeof(float))); }) / 2;
+  // Two members can take turns at waiting, so single rounds would mislead.
+  const double latency = secondsOf([&] {
+                           for (int round = 0; round < kTimedRounds; ++round)
+                             carry(message.first(sizeof(float)));
+                         }) /
+                         kTimedRounds / 2;
   const double whole = secondsOf([&] { carry(message); }) / 2;
   proto::Link link;
   link.set_latency_us(latency * 1e6);

@@ -144,6 +144,17 @@ std::int64_t readingOf(const Graph &graph, StringRef setting) {
   return value ? value.getInt() : 0;
 }
 
+plan::Run generatedRun(const Graph &graph, const RunFlags &flags) {
+  plan::Run run;
+  run.set_reader(textOf(graph, kReaderAttr));
+  run.set_seq_len(flags.seqLen.value_or(readingOf(graph, "seq_len")));
+  run.set_vocab_size(readingOf(graph, "vocab_size"));
+  run.set_seed(graph.seed());
+  run.set_tree_path(flags.treePath);
+  run.set_use_fake_data(true);
+  return run;
+}
+
 std::shared_ptr<Graph> loadGraph(const ProgramFlags &flags, const RunFlags &runFlags) {
   if (flags.model.empty() && flags.program.empty()) fail("give --model or --program; see --help");
   if (flags.isDistributed &&

@@ -13,6 +13,9 @@ namespace fleet::training {
 /// A default of the program's reader. Zero if it has none.
 [[nodiscard]] std::int64_t readingOf(const frontend::Graph &graph, llvm::StringRef setting);
 
+/// A run of the program on its reader's generated samples.
+[[nodiscard]] plan::Run generatedRun(const frontend::Graph &graph, const RunFlags &flags);
+
 /// An attribute of the program. Empty if it has none.
 [[nodiscard]] std::string textOf(const frontend::Graph &graph, llvm::StringRef attribute);
 
