@@ -12,11 +12,36 @@ namespace {
 /// Up to here, bf16's double rate gains more than Winograd's method, whose products need f32.
 constexpr int64_t kMostPairedChannels = 16;
 
+using Generator = void (*)(TileBuilder &, const Geometry &);
+
+/// Generates each kernel once, since a network repeats a few geometries many times.
+class Kernels {
+ public:
+  explicit Kernels(ModuleOp program) : table_(program) {}
+
+  mlir::SymbolRefAttr of(Generator generate, StringRef name, WindowAttr window, const Geometry &g) {
+    mlir::SymbolRefAttr &symbol =
+        known_[{name, window, g.element, g.height, g.width, g.channels, g.outputs}];
+    if (!symbol) {
+      TileBuilder kernel(window.getContext(), Registers::ofHost());
+      generate(kernel, g);
+      symbol = table_.add(kernel.function(), name);
+    }
+    return symbol;
+  }
+
+ private:
+  KernelTable table_;
+  DenseMap<std::tuple<StringRef, Attribute, Type, int64_t, int64_t, int64_t, int64_t>,
+           mlir::SymbolRefAttr>
+      known_;
+};
+
 /// Replaces a convolution, or one of its gradients, with launches that pack its filter and use it.
 class Launcher {
  public:
-  Launcher(Operation *op, const Geometry &geometry, KernelTable &table)
-      : op_(op), g_(geometry), table_(table), b_(op) {}
+  Launcher(Operation *op, const Geometry &geometry, Kernels &kernels)
+      : op_(op), g_(geometry), kernels_(kernels), b_(op) {}
 
   Value direct() {
     const bool pairs = g_.element.isBF16();
@@ -45,8 +70,6 @@ class Launcher {
   }
 
  private:
-  using Generator = void (*)(TileBuilder &, const Geometry &);
-
   Type floats(ArrayRef<Extent> shape) { return tensorType(shape, b_.getF32Type()); }
   Type packedType() { return floats({g_.windowRows, g_.windowColumns, g_.channels, g_.outputs}); }
   Value filterAs(ArrayRef<int64_t> order) {
@@ -64,12 +87,11 @@ class Launcher {
 
   LaunchOp launch(Generator generate, StringRef name, ValueRange inputs, Type type,
                   const Extent &range, Attribute store) {
-    TileBuilder kernel(op_->getContext(), Registers::ofHost());
-    generate(kernel, g_);
+    const auto kernel = kernels_.of(generate, name, op_->getAttrOfType<WindowAttr>("window"), g_);
     const Extent work =
         range * (g_.outHeight * g_.outWidth * g_.filterSize() / kProductsPerAccess + 1);
-    return b_.make<LaunchOp>(type, table_.add(kernel.function(), name), inputs, b_.getArrayAttr({}),
-                             range.str(), work.str(), b_.getArrayAttr(store));
+    return b_.make<LaunchOp>(type, kernel, inputs, b_.getArrayAttr({}), range.str(), work.str(),
+                             b_.getArrayAttr(store));
   }
 
   Value once(Generator generate, StringRef name, Value input, Type type) {
@@ -95,11 +117,11 @@ class Launcher {
 
   Operation *op_;
   const Geometry &g_;
-  KernelTable &table_;
+  Kernels &kernels_;
   Builder b_;
 };
 
-void replaceWithLaunches(Operation *op, KernelTable &table) {
+void replaceWithLaunches(Operation *op, Kernels &kernels) {
   const auto window = op->getAttrOfType<WindowAttr>("window");
   if (!window.getChannelsLast() || window.getGroups() != 1 ||
       window.getDilations().asArrayRef() != ArrayRef<int64_t>{1, 1})
@@ -115,16 +137,17 @@ void replaceWithLaunches(Operation *op, KernelTable &table) {
     widenProduct(op);
     g.element = mlir::Float32Type::get(op->getContext());
   }
-  Launcher launcher(op, g, table);
+  Launcher launcher(op, g, kernels);
   op->replaceAllUsesWith(ValueRange(transforms ? launcher.winograd() : launcher.direct()));
   op->erase();
 }
 
 struct GenerateConvolutions : impl::GenerateConvolutionsBase<GenerateConvolutions> {
   void runOnOperation() override {
-    KernelTable table(getOperation());
+    Kernels kernels(getOperation());
     getOperation().walk([&](Operation *op) {
-      if (isa<Conv2dOp, Conv2dGradInputOp, Conv2dGradFilterOp>(op)) replaceWithLaunches(op, table);
+      if (isa<Conv2dOp, Conv2dGradInputOp, Conv2dGradFilterOp>(op))
+        replaceWithLaunches(op, kernels);
     });
   }
 };
