@@ -8,6 +8,7 @@ namespace fleet::profile {
 namespace {
 
 constexpr double kStraggling = 1.2;
+constexpr double kNoticeableShare = 0.05;  ///< Of a trainer's step.
 constexpr std::size_t kShownRows = 30;
 
 double ownTime(const Split &split) { return split[COMPUTE] + split[DATA]; }
@@ -34,7 +35,11 @@ std::optional<std::string> stragglerAmong(std::span<const Recording> processes, 
     return medianOf(times);
   };
   const double others = usual(ownTime);
-  if (ownTime(slowest) <= kStraggling * others) return std::nullopt;
+  const auto trainer = std::ranges::find(processes, false, &Recording::server);
+  const Split step = trainer == processes.end() ? Split{} : splitOf(*trainer);
+  if (ownTime(slowest) <= kStraggling * others ||
+      ownTime(slowest) - others < kNoticeableShare * (ownTime(step) + step[PEERS]))
+    return std::nullopt;
   const double lateData = slowest[DATA] - usual([](const Split &split) { return split[DATA]; });
   return fmt::format(
       "{} is a straggler: its own work takes {:.2f} ms per step, and that of the others {:.2f}; {}",

@@ -51,6 +51,11 @@ TEST(Straggler, MayBeAServer) {
   EXPECT_THAT(findStraggler(job), Optional(testing::StartsWith("server 1 is a straggler")));
 }
 
+TEST(Straggler, IsNotOneWhoseDelayIsLostInAStep) {
+  EXPECT_FALSE(findStraggler(
+      std::array{processOf(0, {10, 0, 1}), processOf(0, {0.1}, true), processOf(1, {0.3}, true)}));
+}
+
 TEST(Straggler, IsAsSlowAsItsSlowestDevice) {
   Recording uneven = processOf(1, {10, 0, 10});
   *uneven.add_devices() = processOf(1, {20}).devices(0);
