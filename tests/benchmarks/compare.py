@@ -183,7 +183,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--suite", choices=SUITES, default="alone")
-    add("--models", nargs="+", choices=ALL, help="default: all, or in other suites two")
+    add("--models", nargs="+", choices=ALL, help="default: all, or in other suites a few")
     add("--peers", nargs="*", choices=PEERS, help="eager and compiled are PyTorch's (default: all)")
     add("--seconds", type=float, help="the steps of each measurement take about this (default: 3)")
     add("--amp", action="store_true", help="multiply in bfloat16, without Paddle")
@@ -196,7 +196,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parse_with_shared_flags(parser, LEAST_STEPS)
 
     alone = args.suite == "alone"
-    args.models = list(dict.fromkeys(args.models or (ALL if alone else SMALL_WORKLOADS)))
+    usual = {"alone": ALL, "shards": ["gpt2"]}.get(args.suite, SMALL_WORKLOADS)
+    args.models = list(dict.fromkeys(args.models or usual))
     able = ["eager", "compiled", *["jax"] * (args.suite not in RANKED)]
     able += ["paddle"] * (alone and not args.amp)
     args.peers = able if args.peers is None else args.peers

@@ -106,7 +106,7 @@ def peers(name: str, args: argparse.Namespace, inputs: Path) -> Iterator[Contend
         torch = [*launcher(args), *torch, "--store", str(inputs / "store")]
         torch += ["--fsdp"] * (args.suite == "shards")
     layouts: dict[str, list[str]] = {"": []}
-    if WORKLOADS[name].image:
+    if WORKLOADS[name].image and args.suite != "shards":  # FSDP takes only contiguous weights.
         layouts[", channels-last"] = ["--channels_last"]
     for mode, flags in {"eager": [], "compiled": ["--compile"]}.items():
         for layout, more in layouts.items() if mode in args.peers else []:

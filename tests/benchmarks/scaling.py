@@ -1,15 +1,25 @@
 """Measures how compiling grows with a model and a job, and a step with its batch."""
 
 import argparse
+import os
 import statistics
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from measuring import execute, hardware, parse_with_shared_flags, train
+from batches import CTR_BATCHES, clicks
+from measuring import (
+    cpus_by_preference,
+    execute,
+    hardware,
+    in_turns,
+    parse_with_shared_flags,
+    train,
+)
 from report import markdown
-from workloads import MAIN_WORKLOADS, WORKLOADS, python_command
+from workloads import MAIN_WORKLOADS, ROWS_FILE, WORKLOADS, Workload, python_command
 
 
 def timed(command: list[str], folder: Path) -> tuple[float, float]:
@@ -54,34 +64,25 @@ def compiling(args: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
 
 
 def stepping(args: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
+    clicks(CTR_BATCHES * 10 * WORKLOADS["ctr"].batch_size, folder / ROWS_FILE)
     for name in MAIN_WORKLOADS:
-        workload, times = WORKLOADS[name], []
-        for batch in workload.batch_size, 10 * workload.batch_size:
-            steps = args.iterations or (50 if name in ("mnist", "ctr") else 4)
-            flags = [
-                "--batch_size",
-                batch,
-                "--iterations",
-                steps,
-                "--skip_batch_num",
-                1,
-                "--threads",
-                args.threads,
-            ]
-            command = [
-                str(args.fleet_train),
-                *workload.model_flags,
-                "--use_fake_data",
-                "--device",
-                "CPU",
-                *map(str, flags),
-            ]
-            times.append(train(command, folder, {}).summary["ms_per_step"])
-        yield [workload.title, *[f"{ms:.0f}" for ms in times], f"{times[1] / times[0]:.1f}"]
+        steps = args.iterations or (CTR_BATCHES if name in ("mnist", "ctr") else 4)
+        flags = f"--device CPU --iterations {steps} --skip_batch_num 1 --threads {args.threads}"
+        small = WORKLOADS[name]
+        times: dict[Workload, list[float]] = {
+            small: [],
+            replace(small, batch_size=10 * small.batch_size): [],
+        }
+        for _, workload in in_turns(list(times), args.rounds):
+            command = [str(args.fleet_train), *workload.fleet_flags(folder), *flags.split()]
+            times[workload].append(train(command, folder, {}).summary["ms_per_step"])
+        usual, large = map(statistics.median, times.values())
+        yield [small.title, f"{usual:.0f}", f"{large:.0f}", f"{large / usual:.1f}"]
 
 
 def main() -> None:
     args = parse_with_shared_flags(argparse.ArgumentParser(description=__doc__), 2)
+    os.sched_setaffinity(0, cpus_by_preference()[: args.threads])
     with tempfile.TemporaryDirectory(prefix="fleet-scaling-") as scratch:
         heads = ["Compiling", "Small, s", "Large, s", "Ratio", "Small, MiB", "Large, MiB"]
         print(markdown(heads, 1, list(compiling(args, Path(scratch)))), end="\n\n", flush=True)
