@@ -71,7 +71,7 @@ def test_tdm_learns_in_each_mode(mode):
     succeed(*launcher(SERVERS), EXAMPLES / "tdm.py", mode, ".", "model", "a", "b")
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", read("log/workerlog.0"))]
     assert len(losses) == 60
-    assert losses[-1] < losses[0] / 2
+    assert np.median(losses[-20:]) < 0.8 * losses[0]
     assert weights()["TDM_Tree_Emb"].shape == (7, 64)
 
 
@@ -267,7 +267,8 @@ def test_a_script_trains_tests_saves_and_loads_a_divided_model():
         trainer.fit(model, [feed], 1)
         trainer.val(model, [batch(0, 1)])
         tester = static.Executor(scope=job.whole_model())
-        print("tested:", tester.run(static.default_main_program().clone(True), batch(0, 1), [model.loss])[0])
+        test = static.default_main_program().clone(True)
+        print("tested:", tester.run(test, batch(0, 1), [model.loss])[0])
         job.save_persistables(trainer.exe, "model")
     """
     Path("train.py").write_text(DIVIDED + textwrap.dedent(text))

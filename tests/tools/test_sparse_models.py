@@ -48,7 +48,9 @@ def test_ctr_reaches_its_auc_in_every_mode(table):
     local = ctr_pass(ALONE, *table)["test_auc"]
     assert local >= 0.745
     for flags in [*(["--sync_mode", mode] for mode in MODES), ["--hybrid"]]:
-        assert ctr_pass(SERVERS, *table, *flags)["test_auc"] > local - 0.015, flags
+        # A busy machine makes gradients arbitrarily stale: tests/long has the close comparison.
+        margin = 0.05 if "async" in flags else 0.015
+        assert ctr_pass(SERVERS, *table, *flags)["test_auc"] > local - margin, flags
     for mode in MODES[1:]:
         summary = ctr_pass(SERVERS, *table, "--sync_mode", mode, "--max_staleness", 1)
         assert summary["test_auc"] > local - 0.01, mode
