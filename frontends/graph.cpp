@@ -5,6 +5,7 @@
 #include "fleet/block.h"
 #include "fleet/error.h"
 #include "frontends/planner/search.h"
+#include "ir/mesh.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/Parser/Parser.h"
 #include "runtime/fail.h"
@@ -183,6 +184,10 @@ void Graph::dumpTo(const std::filesystem::path &directory) {
 
 ModuleOp Graph::runnable() {
   if (runnable_) return *runnable_;
+  if (ir::Mesh::of(source()) && stageOf(source()) < Stage::Split) {
+    throw CompileError(
+        "a program that is partly divided cannot be run; use its dump after fleet-verify-roles");
+  }
   if (distribution_ && distribution_->strategy.auto_plan)
     distribution_->strategy = planner::resolveAuto(*this, *distribution_);
   mlir::OwningOpRef<ModuleOp> module = source().clone();

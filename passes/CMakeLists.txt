@@ -32,7 +32,8 @@ fleet_library(fleet_passes
           distribution/placement.cpp distribution/server.cpp distribution/split_roles.cpp
           distribution/desynchronize.cpp distribution/tables.cpp distribution/verify_roles.cpp
           lowering/choose_layout.cpp lowering/decompose.cpp lowering/fuse.cpp
-          lowering/lower_scans.cpp lowering/lower_tables.cpp lowering/use_gpu_libraries.cpp lowering/widen_products.cpp
+          lowering/lower_scans.cpp lowering/lower_tables.cpp lowering/merge_equal_ops.cpp
+          lowering/use_gpu_libraries.cpp lowering/widen_products.cpp
           meta/amp.cpp meta/densify_gradients.cpp meta/dgc.cpp meta/gradient_merge.cpp
           meta/gradients.cpp meta/layerwise.cpp meta/localsgd.cpp meta/recompute.cpp
           meta/fp16_allreduce.cpp meta/skip_overflow.cpp meta/sync_batch_norm.cpp

@@ -422,6 +422,14 @@ def ChooseLayout : Fleet_Pass<"choose-layout"> {
   }];
 }
 
+def MergeEqualOps : Fleet_Pass<"merge-equal-ops"> {
+  let summary = "Computes equal ops once";
+  let description = [{
+    As MLIR's `cse`, but an op in a `fleet.micro_batches` equals none outside, where `batch` means
+    another number.
+  }];
+}
+
 def LowerScans : Fleet_Pass<"lower-scans"> {
   let summary = "Leaves in each scan only what has to wait for the step before";
   let description = [{

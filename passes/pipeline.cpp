@@ -116,7 +116,7 @@ void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &optio
     pm.addPass(createLowerScans());
     if (hasWideVectors()) pm.addPass(createGenerateProducts());
   }
-  pm.addPass(mlir::createCSEPass());
+  pm.addPass(createMergeEqualOps());
   pm.addPass(createLowerTables({.tables = llvm::to_vector(options.tables)}));
   pm.addPass(createFuse(
       {.enabled = options.fuse && !options.checkNanInf, .gpu = options.gpu.has_value()}));

@@ -68,6 +68,8 @@ class Search {
       ++ops_;
       auto lookup = llvm::dyn_cast<ir::GatherOp>(op);
       hasTables_ = hasTables_ || (lookup && lookup.getSparse());
+      if (auto var = llvm::dyn_cast<ir::VarOp>(op); var && var.getTable())
+        hasTables_ = hasHashTables_ = true;
       // Its statistics would change with the samples that are computed together.
       keepsBatch_ = keepsBatch_ || (llvm::isa<ir::BatchNormOp>(op) && !request.allowsLossy);
     });
@@ -129,7 +131,9 @@ class Search {
     const int trainers = cluster_.trainers();
     const std::int64_t batch = request_.workload.batchSize;
     std::vector<Layout> layouts;
-    if (cluster_.servers() == 0 || !request_.isJobFixed) layouts.emplace_back();
+    // A hash table's rows are not counted, so a copy on each trainer would seem to be free.
+    if (cluster_.servers() == 0 || !(request_.isJobFixed || hasHashTables_ || request_.base.hybrid))
+      layouts.emplace_back();
     extend(layouts, [&](Layout layout, std::vector<Layout> &all) {
       for (layout.tensor = 2; layout.tensor <= kWidestTensorAxis; ++layout.tensor) {
         if (trainers % layout.tensor == 0) all.push_back(layout);
@@ -164,8 +168,10 @@ class Search {
         return;
       for (layout.merged = 2; batch % layout.merged == 0; layout.merged *= 2) all.push_back(layout);
     });
-    if (cluster_.servers() > 0) layouts.push_back({.servers = Layout::All});
-    if (cluster_.servers() > 0 && hasTables_) layouts.push_back({.servers = Layout::Tables});
+    if (cluster_.servers() > 0 && !request_.base.hybrid)
+      layouts.push_back({.servers = Layout::All});
+    if (cluster_.servers() > 0 && (hasTables_ || request_.base.hybrid))
+      layouts.push_back({.servers = Layout::Tables});
     addOption(request_.allowsLossy && !request_.base.amp, &Layout::amp);
     return layouts;
   }
@@ -228,7 +234,7 @@ class Search {
   const proto::Cluster &cluster_;
   const Request &request_;
   std::int64_t ops_ = 0;
-  bool hasTables_ = false, keepsBatch_ = false;
+  bool hasTables_ = false, hasHashTables_ = false, keepsBatch_ = false;
   Forecast::Role alone_;
 };
 

@@ -150,6 +150,27 @@ def test_a_sound_job_passes(flags, text):
     assert "agree" in succeed(CHECK, *flags.split(), *optimizer, *strategy(text))
 
 
+@pytest.mark.parametrize(
+    ("model", "text"), [("gpt2", "amp: true"), ("bert", "amp: true"), ("transformer", TENSOR)]
+)
+def test_a_step_that_adam_makes_of_rounding_noise_is_no_difference(model, text):
+    flags = ["--model", model, "--model_size", "tiny", "--vocab_size", 53, "--iterations", 1]
+    assert "agree" in succeed(CHECK, *flags, *strategy(text))
+
+
+def test_the_slack_for_amp_does_not_hide_replicas_that_drift_apart():
+    flags = ["--model", "gpt2", "--model_size", "tiny", "--vocab_size", 53, "--amp"]
+    flags += ["--optimizer", "momentum", "--learning_rate", 0.05]
+    Path("job.mlir").write_text(without_result("h.0.ln_1.weight@GRAD")(roles(flags, 0)))
+    result = run(CHECK, *flags, "--job", "job.mlir")
+    assert result.returncode == DIFFERS, result.stderr
+    assert "'h.0.ln_1.weight" in result.stdout
+
+
+def test_a_model_that_diverges_alone_is_not_blamed_on_the_job():
+    assert "even in one process" in refusal(CHECK, *MLP[:2], "--learning_rate", 1e38)
+
+
 def test_a_lossy_strategy_is_refused():
     assert "dgc is not meant to compute" in refusal(CHECK, *MLP, *strategy("dgc: true"))
 

@@ -169,6 +169,19 @@ def test_other_models_need_no_change(alone, name):
     assert distance(divided(flags, sharding(2, 3) + pipeline(), 4), alone(*flags)[0]) < TOLERANCE
 
 
+def test_what_is_counted_ahead_of_a_pipeline_is_not_merged_with_a_micro_batchs_own():
+    divided(["--model", "ssd", "--model_size", "tiny", "--use_fake_data"], pipeline(3), 2)
+    assert all(loss > 0 for loss in losses())
+
+
+def test_a_dump_that_is_partly_divided_is_refused():
+    flags = ["--use_fake_data", "--worker_num", 2, "--emit_plan", "plan"]
+    mlp = Path(__file__).with_name("mlp.mlir")
+    succeed(TRAIN, "--program", mlp, *flags, *strategy(tensor(2)), "--dump_ir", "ir")
+    dump = next(Path("ir").glob("*declare-mesh.mlir"))
+    assert "partly divided" in refusal(TRAIN, "--program", dump, *flags)
+
+
 def test_batch_norm_in_a_pipeline_sees_each_micro_batch():
     flags = ["--model", "resnet", "--model_size", "tiny", "--use_fake_data", *MOMENTUM]
     assert (

@@ -53,6 +53,24 @@ def test_a_table_goes_to_servers_and_a_convolutional_network_does_not():
     )
 
 
+def test_servers_are_used_where_the_job_asks_for_them():
+    job = ["--model", "ctr", "--worker_num", 2, "--server_num", 2]
+    assert all("servers" in words for *_, words in rows(*job, "--is_distributed"))
+    assert [words for *_, words in rows(*job, "--hybrid")] == ["hybrid: tables on servers"]
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "message"),
+    [
+        ([PLAN, "--predict"], "", "not auto: true"),
+        ([TRAIN, "--use_fake_data", "--device", "CPU", "--gpus", 2], "", "with several"),
+        ([TRAIN, "--use_fake_data"], "auto_configs { batch_size: 7 }", "7 contradicts"),
+    ],
+)
+def test_auto_is_refused_where_it_would_plan_another_job(command, text, message):
+    assert message in refusal(*command, "--program", MLP, *strategy(f"auto: true {text}"))
+
+
 def test_a_model_that_does_not_fit_is_divided_or_refused():
     ((_, whole, _),) = rows(*GPT2, "--predict", "--worker_num", 4, *memory(1000))
     _, needed, chosen = rows(*GPT2, *memory(whole / 2), "--output", "chosen")[0]

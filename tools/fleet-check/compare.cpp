@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "runtime/fail.h"
+
 namespace fleet::checking {
 namespace {
 
@@ -34,50 +36,104 @@ double largestChange(const State &first, const State &now, bool ofParameters) {
   return largest;
 }
 
-/// Empty if they agree.
-std::string contrast(const Tensor &found, const Tensor &wanted, double absolute, double slack) {
+/// By how much the elements of `wanted` may be missed.
+double allowance(const Tensor &wanted, double absolute, double slack) {
+  double scale = 1;
+  for (const double number : numbersOf(wanted)) scale = std::max(scale, std::abs(number));
+  return absolute * scale + (wanted.shape().empty() ? 0 : slack);
+}
+
+/// Empty if they agree, but for the elements that are `excused`.
+std::string contrast(const Tensor &found, const Tensor &wanted, double allowed,
+                     std::string_view where, const std::vector<bool> &excused = {}) {
   if (found.shape() != wanted.shape())
     return fmt::format("its shape is {}, not {}", to_string(found.shape()),
                        to_string(wanted.shape()));
   const std::vector<double> ours = numbersOf(found);
   const std::vector<double> theirs = numbersOf(wanted);
-  double scale = 1;
-  for (const double number : theirs) scale = std::max(scale, std::abs(number));
-  double worst = absolute * scale + (wanted.shape().empty() ? 0 : slack);
+  double worst = allowed;
   std::string how;
   for (std::size_t at = 0; at < ours.size() && !std::isnan(worst); ++at) {
+    if (at < excused.size() && excused[at] && std::isfinite(ours[at])) continue;
     if (const double error = std::abs(ours[at] - theirs[at]);
         ours[at] != theirs[at] && !(error <= worst)) {
       worst = error;
-      how =
-          fmt::format("element {} is {:.7g}, but {:.7g} in one process", at, ours[at], theirs[at]);
+      how = fmt::format("element {} is {:.7g}, but {:.7g} {}", at, ours[at], theirs[at], where);
     }
   }
   return how;
+}
+
+/// Marks the elements of a parameter whose optimizer state cannot be told from zero. Their
+/// gradient is rounding noise, which an optimizer that divides by its size makes a full step.
+void markNoise(const std::string &name, const Tensor &parameter, const State &state,
+               double absolute, double slack, std::vector<bool> &noisy) {
+  std::vector<bool> quiet(numbersOf(parameter).size(), true);
+  bool hasState = false;
+  for (const auto &[other, value] : state) {
+    if (value.isParameter || !other.starts_with(name + "_") ||
+        value.tensor.shape() != parameter.shape())
+      continue;
+    hasState = true;
+    const double allowed = allowance(value.tensor, absolute, slack);
+    for (std::size_t at = 0; const double number : numbersOf(value.tensor)) {
+      if (std::abs(number) > allowed) quiet[at] = false;
+      ++at;
+    }
+  }
+  noisy.resize(quiet.size());
+  for (std::size_t at = 0; hasState && at < quiet.size(); ++at) noisy[at] = noisy[at] || quiet[at];
+}
+
+void requireFinite(const State &state, std::int64_t step) {
+  for (const auto &[name, value] : state) {
+    if (value.isParameter && !std::ranges::all_of(numbersOf(value.tensor), [](double number) {
+          return std::isfinite(number);
+        }))
+      fail("'{}' is not finite after step {} even in one process; lower the learning rate", name,
+           step);
+  }
 }
 
 }  // namespace
 
 std::optional<Difference> compare(const History &job, const History &alone,
                                   const Tolerance &tolerance) {
+  std::map<std::string, std::vector<bool>> noisy;
   for (std::int64_t step = 0; step < std::ssize(alone); ++step) {
     const State &expected = alone[step][0];
-    const auto slackOf = [&](bool isLoose, bool ofParameters) {
-      return isLoose ? kLooseShare * largestChange(alone[0][0], expected, ofParameters) : 0;
-    };
-    const std::array slacks = {slackOf(tolerance.isLooseForState, false),
-                               slackOf(tolerance.isLooseForParameters, true)};
+    requireFinite(expected, step);
+    const double stateSlack =
+        tolerance.hasHalves ? kLooseShare * largestChange(alone[0][0], expected, false) : 0;
+    const double parameterSlack = tolerance.hasHalves || tolerance.dividesByGradient
+                                      ? kLooseShare * largestChange(alone[0][0], expected, true)
+                                      : 0;
+    const bool marksNoise = tolerance.dividesByGradient && step > 0 &&
+                            largestChange(alone[step - 1][0], expected, true) > 0;
+    for (const auto &[name, wanted] : expected) {
+      if (marksNoise && wanted.isParameter)
+        markNoise(name, wanted.tensor, expected, tolerance.absolute, stateSlack, noisy[name]);
+    }
+    const std::map<std::string, Value> first(job[step][0].begin(), job[step][0].end());
     for (int trainer = 0; trainer < std::ssize(job[step]); ++trainer) {
       const std::map<std::string, Value> found(job[step][trainer].begin(),
                                                job[step][trainer].end());
       for (const auto &[name, wanted] : expected) {
-        // Only the first trainer reads the servers' variables.
-        if (!found.contains(name) && trainer > 0) continue;
-        const std::string how =
-            found.contains(name)
-                ? contrast(found.at(name).tensor, wanted.tensor, tolerance.absolute,
-                           slacks.at(wanted.isParameter ? 1 : 0))
-                : "the job has no such variable";
+        if (!found.contains(name)) {
+          // Only the first trainer reads the servers' variables.
+          if (trainer > 0) continue;
+          return Difference{step, trainer, name, "the job has no such variable"};
+        }
+        const Tensor &own = found.at(name).tensor;
+        const double slack = wanted.isParameter ? parameterSlack : stateSlack;
+        std::string how =
+            contrast(own, wanted.tensor, allowance(wanted.tensor, tolerance.absolute, slack),
+                     "in one process", noisy[name]);
+        // No slack covers for replicas that drift apart.
+        if (how.empty() && trainer > 0) {
+          how = contrast(own, first.at(name).tensor, allowance(own, tolerance.absolute, 0),
+                         "on trainer 0");
+        }
         if (!how.empty()) return Difference{step, trainer, name, how};
       }
     }

@@ -6,9 +6,8 @@ namespace fleet::checking {
 
 struct Tolerance {
   double absolute = 1e-5;  ///< For elements up to 1. It grows with a variable's largest.
-  /// Half floats, or an optimizer that divides by a gradient's size, magnify rounding.
-  bool isLooseForParameters = false;
-  bool isLooseForState = false;
+  /// Either magnifies rounding.
+  bool hasHalves = false, dividesByGradient = false;
 };
 
 struct Difference {

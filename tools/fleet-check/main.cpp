@@ -84,8 +84,8 @@ class Check {
         (strategy_.gradient_merge ? strategy_.gradient_merge_configs.k_steps : 1)));
     tolerance_.absolute = flags.tolerance.value_or(tolerance_.absolute);
     if (!std::isgreaterequal(tolerance_.absolute, 0)) fail("--tolerance cannot be negative");
-    tolerance_.isLooseForState = strategy_.amp;
-    tolerance_.isLooseForParameters = strategy_.amp || dividesByGradient();
+    tolerance_.hasHalves = strategy_.amp;
+    tolerance_.dividesByGradient = dividesByGradient();
   }
 
   int run() {
@@ -173,19 +173,28 @@ class Check {
     const auto isBatchNorm = [](ir::BatchNormOp) { return mlir::WalkResult::interrupt(); };
     const GraphPointer faulty = distribute(strategy_, size_);
     if (faulty->runnable().walk(isBatchNorm).wasInterrupted()) {
-      fmt::print("  without sync_batch_norm, batch norm sees only a part of the samples\n");
+      const bool isPipeline = strategy_.pipeline || strategy_.hybrid_configs.pp_degree > 1;
+      fmt::print("  {}, batch norm sees only a part of the samples\n",
+                 isPipeline ? "in a pipeline" : "without sync_batch_norm");
       return;
     }
     using Switch = bool DistributedStrategy::*;
-    for (const auto &[pass, flag] : std::initializer_list<std::pair<std::string, Switch>>{
-             {"fleet-sharding", &DistributedStrategy::sharding},
-             {"fleet-split-stages", &DistributedStrategy::pipeline},
-             {"fleet-tensor-parallel", &DistributedStrategy::tensor_parallel},
-             {"fleet-recompute", &DistributedStrategy::recompute},
-             {"fleet-gradient-merge", &DistributedStrategy::gradient_merge},
-             {"fleet-amp", &DistributedStrategy::amp}}) {
+    using Degree = int HybridConfig::*;
+    for (const auto &[pass, flag, degree] :
+         std::initializer_list<std::tuple<std::string, Switch, Degree>>{
+             {"fleet-sharding", &DistributedStrategy::sharding, &HybridConfig::sharding_degree},
+             {"fleet-split-stages", &DistributedStrategy::pipeline, &HybridConfig::pp_degree},
+             {"fleet-tensor-parallel", &DistributedStrategy::tensor_parallel,
+              &HybridConfig::mp_degree},
+             {"fleet-recompute", &DistributedStrategy::recompute, nullptr},
+             {"fleet-gradient-merge", &DistributedStrategy::gradient_merge, nullptr},
+             {"fleet-amp", &DistributedStrategy::amp, nullptr}}) {
       DistributedStrategy without = strategy_;
-      if (std::exchange(without.*flag, false) && blame("the pass '" + pass + "'", *faulty, without))
+      without.hybrid_configs.dp_degree = HybridConfig().dp_degree;
+      const bool hadDegree =
+          degree != nullptr && std::exchange(without.hybrid_configs.*degree, 1) > 1;
+      if ((std::exchange(without.*flag, false) || hadDegree) &&
+          blame("the pass '" + pass + "'", *faulty, without))
         return;
     }
     fmt::print(

@@ -145,6 +145,7 @@ class Troupe {
       std::vector<Tensor> none;
       std::vector<const Tensor *> feeds;
       for (const Tensor *feed : batches.of(0)) none.push_back(feed->head(0));
+      feeds.reserve(none.size());
       for (const Tensor &feed : none) feeds.push_back(&feed);
       session.step(main, feeds);
     }

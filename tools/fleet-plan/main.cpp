@@ -30,8 +30,7 @@ struct PlanFlags {
     command.section("Planning");
     command.text("cluster", cluster,
                  "The file that describes it (default: one host of common CPUs)");
-    command.integer("batch_size", run.batchSize, 1, 1 << 24,
-                    "Samples per device in an update (default: 32)");
+    command.integer("batch_size", run.batchSize, 1, 1 << 24, "Samples per device (default: 32)");
     command.integer("seq_len", run.seqLen, 1, runtime::kLongest, "The length of all sequences");
     command.text("tree_path", run.treePath, "The folder of tdm's tree");
     command.number("examples_per_s", examplesPerSecond,
@@ -64,7 +63,8 @@ void measure(const PlanFlags &flags) {
 /// Makes the device as fast as it has been measured on this program.
 void calibrate(const frontend::Graph &graph, const Request &request, double examplesPerSecond,
                proto::Cluster &cluster) {
-  if (!std::isgreater(examplesPerSecond, 0)) fail("--examples_per_s must be positive");
+  if (!std::isfinite(examplesPerSecond) || examplesPerSecond <= 0)
+    fail("--examples_per_s must be a positive number");
   proto::Cluster alone = cluster;
   alone.set_trainers(1);
   const DistributedStrategy &base = request.base;
@@ -107,8 +107,8 @@ Workload workloadOf(const frontend::Graph &graph, const training::RunFlags &flag
 }
 
 void show(const Ranking &ranking, double examples) {
-  fmt::print("{:>12} {:>12} {:>10}  strategy (predicted, not measured)\n", "ms/update",
-             "examples/s", "MiB");
+  fmt::print("{:>12} {:>12} {:>10}  strategy (predicted, not measured)\n", "ms/batch", "examples/s",
+             "MiB");
   for (const Candidate &each :
        std::span(ranking.simulated).first(std::min(ranking.simulated.size(), kShownCandidates))) {
     const std::string figures =
@@ -136,7 +136,8 @@ void choose(const PlanFlags &flags) {
   Request request{.base = training::strategyOf(flags.program, *graph),
                   .allowsLossy = flags.allowLossy};
   request.workload = workloadOf(*graph, flags.run);
-  if (!flags.predict) request.base.auto_plan = false;
+  if (std::exchange(request.base.auto_plan, false) && flags.predict)
+    fail("--predict needs a strategy that is chosen already, not auto: true");
   if (flags.examplesPerSecond) calibrate(*graph, request, *flags.examplesPerSecond, cluster);
 
   Ranking ranking{.considered = 1};

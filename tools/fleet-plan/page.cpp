@@ -198,7 +198,7 @@ std::string writePage(const frontend::Graph &source, const Ranking &ranking,
   pm.addInstrumentation(std::make_unique<OpCounter>(*program, passes));
   source.check([&] { return pm.run(*program); });
 
-  std::vector<Cells> candidates = {{"Strategy", "Predicted update", "Predicted memory", "Verdict"}};
+  std::vector<Cells> candidates = {{"Strategy", "Predicted batch", "Predicted memory", "Verdict"}};
   for (const Candidate &each : ranking.simulated) {
     candidates.push_back({each.summary, each.forecast ? spellSeconds(each.seconds()) : "",
                           each.forecast ? spellBytes(each.forecast->peakOfTrainers()) : "",

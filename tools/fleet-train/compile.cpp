@@ -172,6 +172,11 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   const std::vector<std::string> tested =
       listMeasures(*graph, loss, everyRole || !runFlags.predictions.empty(), plan);
   DistributedStrategy strategy = strategyOf(flags, *graph);
+  if (strategy.auto_plan && plan.devices() > 1)
+    fail("auto plans for one device in each process, so it cannot be combined with several");
+  if (const int given = strategy.auto_configs.batch_size;
+      given != AutoConfig().batch_size && given != run.batch_size())
+    fail("auto_configs.batch_size: {} contradicts --batch_size {}", given, run.batch_size());
   strategy.auto_configs.batch_size = static_cast<int>(run.batch_size());
   if (run.seq_len() > 0) strategy.auto_configs.seq_len = static_cast<int>(run.seq_len());
   if (strategy.a_sync && runFlags.updateMethod == "nccl2") {
