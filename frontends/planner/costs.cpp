@@ -30,8 +30,11 @@ proto::Cluster readCluster(const std::filesystem::path &file) {
   cluster.mutable_inside_host()->set_latency_us(2);
   cluster.mutable_inside_host()->set_gb_per_s(5);
   if (file.empty()) return cluster;
-  if (llvm::Error error = passes::readText(file, cluster))
+  proto::Cluster given;
+  if (llvm::Error error = passes::readText(file, given))
     throw Error(llvm::toString(std::move(error)));
+  if (given.ByteSizeLong() == 0) fail("{} says nothing about a cluster", file.string());
+  cluster.MergeFrom(given);
   requirePositive(cluster, file);
   const auto [least, most] =
       std::minmax({cluster.trainers() - 1, cluster.servers(), cluster.trainers_per_host()});

@@ -19,7 +19,8 @@ void run(std::string_view bytes) {
 
 std::vector<std::string> seeds() {
   std::vector<std::string> all;
-  for (const int type : {0, 2, 3, 4, 5, 6}) {
+  for (const auto &[type, width] :
+       std::vector<std::pair<int, std::size_t>>{{0, 1}, {2, 4}, {3, 8}, {4, 2}, {5, 4}, {6, 8}}) {
     const std::string tensor = fmt::format("data_type: {} dims: [2, 4]", type);
     const auto program =
         parse<paddle::ProgramDesc>(fmt::format("blocks {{ vars {{ name: 'w' persistable: true type "
@@ -28,7 +29,7 @@ std::vector<std::string> seeds() {
                                                tensor));
     const std::string header = parse<paddle::TensorDesc>(tensor).SerializeAsString();
     const std::string weights = std::string(16, '\0') + static_cast<char>(header.size()) +
-                                std::string(3, '\0') + header + std::string(32, '\1');
+                                std::string(3, '\0') + header + std::string(8 * width, '\1');
     all.push_back(join({program.SerializeAsString(), weights}));
     all.push_back(join({program.SerializeAsString(), weights, "apart"}));
   }

@@ -147,6 +147,7 @@ def test_a_job_measures_its_own_cluster():
         ("trainer { gflops: 1 }", 'cluster:1:17: Message type "fleet.proto.Device" has no field'),
         ("trainer { product_gflops: 0 }", "cluster: product_gflops must be positive"),
         ("between_hosts { gb_per_s: nan }", "cluster: gb_per_s must be positive"),
+        ("", "cluster says nothing"),
         ("trainers: 0", "from 1 to 4096 trainers"),
     ],
 )
