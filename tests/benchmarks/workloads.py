@@ -85,7 +85,10 @@ WORKLOADS = {
         tolerances=(2e-5, 2e-2),
     ),
     "vit": Workload("Vision transformer", "", 32, "adam", 1e-4, image=(3, 32, 32), is_own=True),
-    "deepfm": Workload("DeepFM", "ctr", 1000, "adam", 1e-3, is_own=True),
+    # Paddle's sparse Adam corrects its bias one step ahead, which shows in this loss.
+    "deepfm": Workload(
+        "DeepFM", "ctr", 1000, "adam", 1e-3, is_own=True, tolerances=(2e-5, 1e-3, 1e-3)
+    ),
 }
 SMALL_WORKLOADS = ["mnist", "resnet"]
 MAIN_WORKLOADS = ["mnist", "ctr", "resnet", "stacked_dynamic_lstm", "gpt2"]
