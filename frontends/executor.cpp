@@ -35,9 +35,8 @@ const std::shared_ptr<runtime::Devices> &Engine::devicesFor(int count) {
 std::shared_ptr<Engine> Engine::inScope(Scope scope) const {
   ExecutorOptions options = options_;
   options.scope = std::move(scope);
-  if (!gpu_) return std::make_shared<Engine>(CPUPlace{threads_}, options);
-  const CUDAPlace place{*gpu_};
-  return std::make_shared<Engine>(place, options);
+  return gpu_ ? std::make_shared<Engine>(CUDAPlace{gpu_}, options)
+              : std::make_shared<Engine>(CPUPlace{threads_}, options);
 }
 
 int Engine::threads() const {
