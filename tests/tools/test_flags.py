@@ -174,7 +174,7 @@ def test_refused_flags(flags, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("auto: true", "auto: true, which Fleet does not support"),
+        ("semi_auto: true", "semi_auto: true, which Fleet does not support"),
         ("\nno_such_field: 1", "strategy:2:"),
         ("min_block_size: many", "strategy:1:"),
     ],
