@@ -74,16 +74,14 @@ void dropBroadcasts(FuncOp startup) {
 struct BindAxes : impl::BindAxesBase<BindAxes> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    const FailureOr<Mesh> mesh = meshOf(module, getArgument());
-    FuncOp main = succeeded(mesh)
-                      ? mainAt(module, Stage::Replicated, getArgument()).value_or(nullptr)
-                      : nullptr;
-    if (!main) return signalPassFailure();
+    const auto found = meshAndMainAt(module, Stage::Replicated, getArgument());
+    if (failed(found)) return signalPassFailure();
+    auto [mesh, main] = *found;
     dropBroadcasts(findFunc(module, kStartup));
-    bindReplicas(main, *mesh);
+    bindReplicas(main, mesh);
     eraseDeadOps(module);
     bindMarks(main);
-    if (mesh->tensor > 1 && failed(bindUpdate(main))) signalPassFailure();
+    if (mesh.tensor > 1 && failed(bindUpdate(main))) signalPassFailure();
   }
 };
 

@@ -1,10 +1,20 @@
 #include "passes/mesh/cuts.h"
 
+#include "passes/meta/gradients.h"
+
 namespace fleet::passes {
 
 FailureOr<Mesh> meshOf(ModuleOp module, StringRef pass) {
   if (const std::optional<Mesh> mesh = Mesh::of(module)) return *mesh;
   return mlir::emitError(module.getLoc()) << pass << " needs the result of fleet-declare-mesh";
+}
+
+FailureOr<std::pair<Mesh, FuncOp>> meshAndMainAt(ModuleOp module, Stage stage, StringRef pass) {
+  const FailureOr<Mesh> mesh = meshOf(module, pass);
+  if (failed(mesh)) return failure();
+  const FailureOr<FuncOp> main = mainAt(module, stage, pass);
+  if (failed(main)) return failure();
+  return std::pair(*mesh, *main);
 }
 
 int64_t sizeOfAxis(Operation *user, StringRef axis) {

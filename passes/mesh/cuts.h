@@ -7,8 +7,11 @@
 
 namespace fleet::passes {
 
-/// The mesh of a program that has a @startup and a @main. Otherwise reports what `pass` needs.
+/// The mesh of a program that has one. Otherwise reports what `pass` needs.
 FailureOr<Mesh> meshOf(ModuleOp module, StringRef pass);
+
+/// The mesh and the @main of a program at that stage. Otherwise reports what `pass` needs.
+FailureOr<std::pair<Mesh, FuncOp>> meshAndMainAt(ModuleOp module, Stage stage, StringRef pass);
 
 /// The size of an axis, which is 1 if it is not declared.
 int64_t sizeOfAxis(Operation *user, StringRef axis);

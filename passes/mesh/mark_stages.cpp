@@ -187,15 +187,13 @@ struct MarkStages : impl::MarkStagesBase<MarkStages> {
   using MarkStagesBase::MarkStagesBase;
 
   void runOnOperation() override {
-    const FailureOr<Mesh> mesh = meshOf(getOperation(), getArgument());
-    FuncOp main = succeeded(mesh)
-                      ? mainAt(getOperation(), Stage::Forward, getArgument()).value_or(nullptr)
-                      : nullptr;
-    if (!main) return signalPassFailure();
+    const auto found = meshAndMainAt(getOperation(), Stage::Forward, getArgument());
+    if (failed(found)) return signalPassFailure();
+    auto [mesh, main] = *found;
     hoistReads(*main.getBody());
     Stages stages(*main.getBody());
     const auto begins =
-        ends.empty() ? stages.balance(mesh->pipeline) : stages.follow(ends, mesh->pipeline);
+        ends.empty() ? stages.balance(mesh.pipeline) : stages.follow(ends, mesh.pipeline);
     if (failed(begins)) return signalPassFailure();
     stages.mark(*begins);
   }

@@ -25,10 +25,8 @@ class MicroBatchLoop {
     auto loop = b.make<MicroBatchesOp>(count, uint64_t{1}, inputs_.getArrayRef());
     Block &body = loop.getRegion().emplaceBlock();
     for (Value input : inputs_) {
-      input.replaceUsesWithIf(
-          body.addArgument(input.getType(), input.getLoc()), [&](mlir::OpOperand &use) {
-            return inner_.contains(main_.findAncestorOpInBlock(*use.getOwner()));
-          });
+      input.replaceUsesWithIf(body.addArgument(input.getType(), input.getLoc()),
+                              [&](mlir::OpOperand &use) { return isInner(use.getOwner()); });
     }
     const SmallVector<Operation *> late = findLate(loop);
     for (Operation *op : late) {

@@ -127,17 +127,15 @@ struct Sharding : impl::ShardingBase<Sharding> {
 
   LogicalResult shard() {
     ModuleOp module = getOperation();
-    const FailureOr<Mesh> mesh = meshOf(module, getArgument());
-    FuncOp main = succeeded(mesh)
-                      ? mainAt(module, Stage::Replicated, getArgument()).value_or(nullptr)
-                      : nullptr;
-    if (!main) return failure();
+    const auto found = meshAndMainAt(module, Stage::Replicated, getArgument());
+    if (failed(found)) return failure();
+    auto [mesh, main] = *found;
     if (stage < 1 || stage > 3 || !std::isgreater(segmentMegabytes, 0)) {
       return mlir::emitError(
           module.getLoc(),
           "sharding needs a stage from 1 to 3, and a positive segment_broadcast_MB");
     }
-    if (mesh->sharding == 1) return success();
+    if (mesh.sharding == 1) return success();
 
     VarIndex vars;
     llvm::MapVector<VarOp, SmallVector<Operation *>> updates;
@@ -158,7 +156,7 @@ struct Sharding : impl::ShardingBase<Sharding> {
     bool dividesAny = false;
     for (auto &[parameter, ops] : updates) {
       const int own = accessedOtherwise.contains(parameter) ? std::min<int>(stage, 2) : stage;
-      UpdateShard update(parameter, std::move(ops), mesh->sharding, own);
+      UpdateShard update(parameter, std::move(ops), mesh.sharding, own);
       if (!update.isPossible()) continue;
       dividesAny = true;
       update.run(vars);
@@ -170,7 +168,7 @@ struct Sharding : impl::ShardingBase<Sharding> {
     // The micro-batches of a pipeline all use what was gathered before the first.
     gatherParameters(*main.getBody(), gathered,
                      static_cast<int64_t>(std::min(segmentMegabytes * 0x1p20, kMostBytes)),
-                     /*twice=*/mesh->pipeline == 1);
+                     /*twice=*/mesh.pipeline == 1);
     eraseDeadOps(module);
     return success();
   }

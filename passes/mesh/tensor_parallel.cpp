@@ -184,19 +184,17 @@ struct TensorParallel : impl::TensorParallelBase<TensorParallel> {
   }
 
   LogicalResult divide() {
-    const FailureOr<Mesh> mesh = meshOf(getOperation(), getArgument());
-    FuncOp main = succeeded(mesh)
-                      ? mainAt(getOperation(), Stage::Forward, getArgument()).value_or(nullptr)
-                      : nullptr;
-    if (!main) return failure();
-    if (mesh->tensor == 1) return success();
+    const auto found = meshAndMainAt(getOperation(), Stage::Forward, getArgument());
+    if (failed(found)) return failure();
+    auto [mesh, main] = *found;
+    if (mesh.tensor == 1) return success();
     const DenseSet<Operation *> needed = findNeeded(*main.getBody());
     std::vector<Factor> factors = findFactors(*main.getBody(), needed);
     llvm::stable_sort(factors, [](const Factor &one, const Factor &other) {
       return one.elements() > other.elements();
     });
 
-    PartRewriter rewriter(mesh->tensor);
+    PartRewriter rewriter(mesh.tensor);
     llvm::SetVector<StringRef> cut;
     for (const Factor &factor : factors) {
       if (factor.obstacle != nullptr || factor.extent < 2 * factor.unit || !isWanted(factor) ||

@@ -10,8 +10,8 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 fleet_library(fleet_distributed
   SOURCES access.cpp board.cpp channel.cpp collectives.cpp control_client.cpp coordinator.cpp
           groups.cpp halves.cpp handshake.cpp join.cpp links.cpp mesh.cpp message_order.cpp
-          network.cpp ring.cpp          segment.cpp shared_collectives.cpp shared_groups.cpp signature.cpp switchboard.cpp
-          transport.cpp
+          network.cpp ring.cpp segment.cpp shared_collectives.cpp shared_groups.cpp signature.cpp
+          switchboard.cpp transport.cpp
   PUBLIC fleet_roles
   PRIVATE fleet_wire PkgConfig::GRPC OpenSSL::Crypto ${GLOO_LIBRARY} Threads::Threads)
 
