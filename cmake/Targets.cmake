@@ -1,10 +1,21 @@
 # Helpers that declare Fleet's libraries and generated sources.
 
-# fleet_library(NAME SOURCES ... [PUBLIC libraries...] [PRIVATE libraries...])
-# A static library whose sources may include the tree's internal headers.
+# fleet_library(NAME [FOLDER folder | SOURCES ...] [OPTIMIZED ...] [PUBLIC libraries...] [PRIVATE libraries...])
+# A static library whose sources may include the tree's internal headers. By default they are all
+# those of the current folder. The OPTIMIZED ones are on the path of every step: they are built
+# with -O3 and without assertions.
 function(fleet_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "" "FOLDER" "SOURCES;OPTIMIZED;PUBLIC;PRIVATE" ${ARGN})
+  cmake_path(APPEND CMAKE_CURRENT_SOURCE_DIR ${ARG_FOLDER} OUTPUT_VARIABLE folder)
+  if(NOT ARG_SOURCES)
+    file(GLOB ARG_SOURCES CONFIGURE_DEPENDS ${folder}/*.cpp)
+  endif()
   add_library(${name} STATIC ${ARG_SOURCES})
+  # The fuzzers need the assertions, and would take minutes to build.
+  if(ARG_OPTIMIZED AND NOT FLEET_FUZZ)
+    list(TRANSFORM ARG_OPTIMIZED PREPEND ${folder}/)
+    set_source_files_properties(${ARG_OPTIMIZED} PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG")
+  endif()
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE fleet_internal ${ARG_PRIVATE})
 endfunction()
 

@@ -5,14 +5,11 @@ endforeach()
 foreach(family program math tensor network update distributed table sequence mesh)
   fleet_tablegen(generated ${family}_ops.td ${family}_ops.h.inc -gen-op-decls)
   fleet_tablegen(generated ${family}_ops.td ${family}_ops.cpp.inc -gen-op-defs)
-  list(APPEND op_sources ${family}_ops.cpp)
 endforeach()
 fleet_tablegen(generated ops.td dialect.md -gen-dialect-doc)
 add_custom_target(fleet_ir_generated DEPENDS ${generated})
 
 fleet_library(fleet_ir
-  SOURCES dialect.cpp extent.cpp assembly.cpp program.cpp builder.cpp derivatives.cpp
-          decompositions.cpp batch_norm.cpp mesh.cpp ${op_sources}
   PUBLIC fleet::MLIR)
 add_dependencies(fleet_ir fleet_ir_generated)
 # g++ 12 cannot see that the generated parsers test an optional before they read it.

@@ -1,50 +1,43 @@
-fleet_library(fleet_base
-  SOURCES files.cpp hadoop.cpp memory.cpp scope.cpp sealed.cpp storage.cpp tensor.cpp
-  PRIVATE absl::strings PkgConfig::XXHASH)
+# The runtime's layers, from the bottom up. Each is a folder, and uses only those before it.
+
+fleet_library(fleet_base FOLDER base PRIVATE absl::strings PkgConfig::XXHASH)
 target_include_directories(fleet_base PUBLIC include)
 
-add_subdirectory(data)
 add_subdirectory(distributed)
+add_subdirectory(data)
 add_subdirectory(download)
 
+fleet_proto_library(fleet_event_proto tensorboard/event.proto)
+fleet_library(fleet_tensorboard FOLDER tensorboard PUBLIC fleet_base PRIVATE fleet_event_proto)
+
+# The compiler uses these two as well.
 fleet_proto_library(fleet_plan_proto plan/plan.proto)
+fleet_library(fleet_plan FOLDER plan PUBLIC fleet_base fleet_plan_proto)
+fleet_library(fleet_kernels FOLDER kernels PRIVATE fleet_base fleet::LLVM ${CMAKE_DL_LIBS})
+
+fleet_library(fleet_core FOLDER core OPTIMIZED reduction.cpp
+  PUBLIC fleet_cluster fleet_kernels fleet_plan PRIVATE fleet::LLVM)
+fleet_library(fleet_tables FOLDER tables OPTIMIZED frozen_rows.cpp hash_table.cpp row_merger.cpp
+  PUBLIC fleet_core absl::flat_hash_map absl::flat_hash_set PRIVATE OpenMP::OpenMP_CXX)
+fleet_library(fleet_communication FOLDER communication OPTIMIZED messages.cpp PUBLIC fleet_tables)
+
+fleet_proto_library(fleet_profile_proto profile/profile.proto)
+fleet_library(fleet_profile FOLDER profile PUBLIC fleet_profile_proto fleet_tables)
+
+add_subdirectory(cpu)
+add_subdirectory(cuda)
+fleet_library(fleet_executor FOLDER executor PUBLIC fleet_cpu fleet_cuda)
+
+fleet_library(fleet_server FOLDER server
+  OPTIMIZED communicator.cpp geo_table.cpp remote_table.cpp server.cpp
+  PUBLIC fleet_profile)
+fleet_library(fleet_saving FOLDER saving PUBLIC fleet_data fleet_server PRIVATE PkgConfig::XXHASH)
+fleet_library(fleet_job FOLDER job PUBLIC fleet_distributed fleet_executor fleet_saving)
+
 fleet_proto_library(fleet_manifest_proto checkpoint/manifest.proto)
 target_link_libraries(fleet_manifest_proto PUBLIC fleet_plan_proto)
-fleet_proto_library(fleet_profile_proto profile/profile.proto)
-fleet_proto_library(fleet_event_proto tensorboard/event.proto)
-fleet_library(fleet_tensorboard SOURCES tensorboard/summary_writer.cpp
-              PUBLIC fleet_base PRIVATE fleet_event_proto)
-fleet_library(fleet_kernel SOURCES cpu/kernel.cpp PRIVATE fleet_base fleet::LLVM ${CMAKE_DL_LIBS})
+fleet_library(fleet_checkpoint FOLDER checkpoint OPTIMIZED snapshot.cpp
+  PUBLIC fleet_job fleet_manifest_proto PRIVATE PkgConfig::XXHASH)
 
-# These loop over the rows of every step.
-set(per_row server/communicator.cpp server/geo_table.cpp server/remote_table.cpp server/server.cpp
-            tables/frozen_rows.cpp tables/hash_table.cpp)
-fleet_library(fleet_runtime
-  SOURCES checkpoint/checkpoints.cpp checkpoint/hadoop_store.cpp checkpoint/local_store.cpp
-          checkpoint/manifest.cpp checkpoint/restore.cpp checkpoint/snapshot.cpp
-          cpu/attention.cpp cpu/executable.cpp cpu/indices.cpp cpu/launch.cpp cpu/nan_check.cpp
-          cpu/onednn.cpp cpu/reduction.cpp cpu/row_merger.cpp
-          cpu/packed_convolution.cpp cpu/packed_product.cpp cpu/product.cpp
-          cpu/sparse_product.cpp cpu/thread_team.cpp cpu/threads.cpp
-          executor/all_reduce.cpp executor/arena.cpp executor/binding.cpp executor/communication.cpp
-          executor/devices.cpp executor/executable.cpp executor/replicas.cpp executor/session.cpp
-          executor/messages.cpp executor/model_file.cpp plan/plan_file.cpp ${per_row}
-          executor/edits.cpp executor/server_load.cpp executor/session_values.cpp
-          executor/weight_matcher.cpp
-          executor/launcher.cpp executor/relay_group.cpp executor/state_file.cpp
-          executor/whole_state.cpp executor/axes.cpp executor/micro_batches.cpp
-          executor/whole_model.cpp plan/mesh.cpp server/lane.cpp server/shelf.cpp
-          tables/row_store.cpp tables/steps.cpp tables/tree_sample.cpp
-          profile/collect.cpp profile/profiler.cpp profile/steps.cpp profile/summary.cpp profile/track.cpp
-  PUBLIC fleet_base fleet_distributed fleet_gpu_count fleet_manifest_proto fleet_profile_proto
-         absl::flat_hash_map absl::flat_hash_set
-  PRIVATE fleet_data fleet_kernel fleet::LLVM OpenMP::OpenMP_CXX PkgConfig::XXHASH
-          ${DNNL_LIBRARY})
-add_subdirectory(cuda)
-set_source_files_properties(cpu/attention.cpp cpu/indices.cpp cpu/launch.cpp cpu/packed_convolution.cpp
-                            cpu/packed_product.cpp cpu/sparse_product.cpp executor/messages.cpp ${per_row}
-                            checkpoint/snapshot.cpp cpu/nan_check.cpp cpu/reduction.cpp
-                            cpu/row_merger.cpp
-                            PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG")
-# Its loops of exponentials and sums must become vectors.
-set_property(SOURCE cpu/attention.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+add_library(fleet_runtime INTERFACE)
+target_link_libraries(fleet_runtime INTERFACE fleet_checkpoint)

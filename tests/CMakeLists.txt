@@ -1,14 +1,13 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_subdirectory(runtime)
+add_subdirectory(support)
 add_subdirectory(benchmarks)
-add_subdirectory(cuda)
-add_subdirectory(executor)
 add_subdirectory(frontends)
 add_subdirectory(fuzz)
 add_subdirectory(lit)
-add_subdirectory(tools)
+add_subdirectory(passes)
+add_subdirectory(runtime)
 
 # tests/long builds this outside the tree. Here it is only compiled, for the linter.
 add_library(outside_project OBJECT long/project/mnist.cpp)

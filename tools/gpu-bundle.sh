@@ -79,9 +79,10 @@ add_libraries() {
 add_tests() {
   mkdir -p tests/lit python
   cp -r "$root/tests/lit/Inputs" tests/lit
-  cp -r "$root"/tests/{benchmarks,bundle,reference,tools} tests
-  rm tests/tools/test_strategy_docs.py # It reads the docs and the sources, and needs no GPU.
-  rm tests/tools/test_{hosts,kube}.py # They need PyYAML and fleet-kube, and no GPU.
+  cp -r "$root"/tests/{benchmarks,bundle,conftest.py,reference,support} tests
+  # Of the tests in Python, only those with a case for a GPU.
+  (cd "$root" && grep -rlZE 'mark\.gpu|on_cpu_and_gpu' --include='test_*.py' --exclude-dir=long tests |
+    xargs -0 cp --parents --target-directory="$stage")
   cp "$root/pyproject.toml" .
   ln -s tests/bundle/run.py run
   (

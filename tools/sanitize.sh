@@ -32,4 +32,4 @@ ctest --test-dir "$out/$tests" --output-on-failure --no-tests=error --parallel "
 [[ $1 == address ]] || exit 0
 tools/make-venv.sh build/venv tests/requirements.txt
 build/venv/bin/lit -sv "$out/tests/lit"
-FLEET_BUILD_DIR=$out build/venv/bin/pytest -n 2 tests/tools
+FLEET_BUILD_DIR=$out build/venv/bin/pytest -n 2 tests --ignore tests/random_programs

@@ -4,7 +4,7 @@
 
 #include "fleet/error.h"
 #include "fleet/layers.h"
-#include "frontends/graph.h"
+#include "frontends/api/graph.h"
 
 namespace fleet::frontend {
 

@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include "fleet/onnx.h"
-#include "frontends/inference_model.h"
-#include "frontends/member.h"
+#include "frontends/job/inference_model.h"
+#include "frontends/job/member.h"
 #include "frontends/onnx/writer.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet {
 namespace frontend {

@@ -1,6 +1,6 @@
 #include "frontends/onnx/writer.h"
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::frontend {
 

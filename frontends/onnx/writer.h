@@ -5,7 +5,7 @@
 #include <set>
 #include <variant>
 
-#include "frontends/graph.h"
+#include "frontends/api/graph.h"
 
 namespace fleet::frontend {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontends/paddle/program.pb.h"
+#include "frontends/paddle/files/program.pb.h"
 
 namespace fleet::paddle {
 

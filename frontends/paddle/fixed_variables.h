@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "frontends/paddle/model_files.h"
+#include "frontends/paddle/files/model_files.h"
 
 namespace fleet::paddle {
 

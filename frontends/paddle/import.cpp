@@ -5,12 +5,12 @@
 #include <set>
 
 #include "fleet/safetensors.h"
-#include "frontends/member.h"
+#include "frontends/job/member.h"
 #include "frontends/paddle/fixed_variables.h"
 #include "frontends/paddle/node.h"
 #include "llvm/Support/FileUtilities.h"
-#include "runtime/executor/model_file.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/saving/model_file.h"
 
 namespace fleet {
 namespace paddle {

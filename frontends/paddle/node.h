@@ -7,7 +7,7 @@
 #include "fleet/composite_layers.h"
 #include "fleet/paddle.h"
 #include "frontends/layers/layer.h"
-#include "frontends/paddle/model_files.h"
+#include "frontends/paddle/files/model_files.h"
 
 namespace fleet::paddle {
 

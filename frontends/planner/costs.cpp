@@ -1,7 +1,7 @@
 #include "frontends/planner/costs.h"
 
-#include "passes/strategy.h"
-#include "runtime/fail.h"
+#include "passes/pipeline/strategy.h"
+#include "runtime/base/fail.h"
 #include "runtime/profile/steps.h"
 
 namespace fleet::planner {

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "frontends/planner/cluster.pb.h"
-#include "runtime/executor/binding.h"
+#include "runtime/core/binding.h"
 
 namespace fleet::planner {
 

@@ -5,9 +5,9 @@
 #include <deque>
 
 #include "fleet/error.h"
-#include "runtime/executor/arena.h"
-#include "runtime/executor/communication.h"
-#include "runtime/executor/micro_batches.h"
+#include "runtime/communication/communication.h"
+#include "runtime/core/arena.h"
+#include "runtime/core/micro_batches.h"
 #include "runtime/plan/mesh.h"
 #include "runtime/profile/steps.h"
 

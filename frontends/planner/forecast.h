@@ -2,7 +2,7 @@
 
 // Predicts a job's step by playing the plans of its roles against each other.
 
-#include "frontends/graph.h"
+#include "frontends/api/graph.h"
 #include "frontends/planner/costs.h"
 
 namespace fleet::planner {

@@ -264,8 +264,8 @@ const Candidate &bestOf(const Ranking &ranking) {
       best.summary, std::ceil(best.forecast->excessBytes / 0x1p20)));
 }
 
-DistributedStrategy resolveAuto(const frontend::Graph &source,
-                                const frontend::Distribution &distribution) {
+void distribute(frontend::Graph &graph, frontend::Distribution distribution) {
+  if (!distribution.strategy.auto_plan) return graph.distribute(distribution);
   Request request{.base = distribution.strategy, .isJobFixed = true};
   const AutoConfig &config = distribution.strategy.auto_configs;
   if (config.batch_size < 1 || config.seq_len < 1)
@@ -278,8 +278,9 @@ DistributedStrategy resolveAuto(const frontend::Graph &source,
   proto::Cluster cluster = readCluster(config.cluster);
   cluster.set_trainers(distribution.size.trainers);
   cluster.set_servers(distribution.size.servers);
-  const Ranking ranking = search(source, cluster, request);
-  return bestOf(ranking).distribution.strategy;
+  const Ranking ranking = search(graph, cluster, request);
+  distribution.strategy = bestOf(ranking).distribution.strategy;
+  graph.distribute(distribution);
 }
 
 }  // namespace fleet::planner

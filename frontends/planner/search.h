@@ -37,8 +37,8 @@ struct Ranking {
 /// The first of a ranking. Throws a CompileError that says what would work if it does not fit.
 [[nodiscard]] const Candidate &bestOf(const Ranking &ranking);
 
-/// The strategy that `auto` stands for. It is the same in every process.
-[[nodiscard]] DistributedStrategy resolveAuto(const frontend::Graph &source,
-                                              const frontend::Distribution &distribution);
+/// Gives `graph` its distribution. For a strategy with `auto`, that is the best that a search
+/// finds.
+void distribute(frontend::Graph &graph, frontend::Distribution distribution);
 
 }  // namespace fleet::planner

@@ -2,7 +2,7 @@
 // position for one of Paddle's that Fleet lacks are keywords.
 
 #include "frontends/python/binding.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::python {
 namespace {

@@ -1,6 +1,6 @@
 // Programs, their variables, and the settings of parameters.
 
-#include "frontends/graph.h"
+#include "frontends/api/graph.h"
 #include "frontends/python/binding.h"
 
 namespace fleet::python {

@@ -3,10 +3,10 @@
 #include <google/protobuf/reflection.h>
 #include <google/protobuf/text_format.h>
 
-#include "frontends/graph.h"
+#include "frontends/api/graph.h"
 #include "frontends/python/binding.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet::python {
 namespace {

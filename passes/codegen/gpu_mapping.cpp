@@ -1,8 +1,8 @@
 #include "passes/codegen/gpu_mapping.h"
 
 #include "passes/lowering/op_kinds.h"
-#include "runtime/cpu/runs.h"
-#include "runtime/cuda/convention.h"
+#include "runtime/kernels/convention.h"
+#include "runtime/kernels/runs.h"
 
 namespace fleet::passes {
 namespace {

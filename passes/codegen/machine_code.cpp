@@ -23,8 +23,8 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "passes/codegen/scalar.h"
-#include "runtime/cpu/kernel.h"
-#include "runtime/cuda/convention.h"
+#include "runtime/kernels/convention.h"
+#include "runtime/kernels/kernel.h"
 
 namespace fleet::passes {
 namespace {

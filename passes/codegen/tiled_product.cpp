@@ -1,6 +1,6 @@
 #include "passes/codegen/tiled_product.h"
 
-#include "runtime/cpu/kernel.h"
+#include "runtime/kernels/kernel.h"
 
 namespace fleet::passes {
 

@@ -28,8 +28,8 @@ struct BoundKernel {
   /// The sums before their first terms.
   Values identities(KernelBuilder &b, int64_t width) const;
 
-  // A long sum is taken in runs, as runtime/cpu/runs.h describes. Its totals are like the sums, but
-  // in f64 where those add up floats.
+  // A long sum is taken in runs, as runtime/kernels/runs.h describes. Its totals are like the sums,
+  // but in f64 where those add up floats.
 
   /// Whether a reduction rounds, so that it needs runs.
   bool sumsFloats() const;

@@ -1,7 +1,7 @@
 #include "passes/codegen/cpu_builder.h"
 #include "passes/codegen/kernel_table.h"
 #include "passes/codegen/vector_body.h"
-#include "runtime/cpu/runs.h"
+#include "runtime/kernels/runs.h"
 
 namespace fleet::passes {
 

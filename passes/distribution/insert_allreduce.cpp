@@ -1,4 +1,4 @@
-#include "passes/distribution/samples.h"
+#include "passes/analysis/samples.h"
 
 namespace fleet::passes {
 

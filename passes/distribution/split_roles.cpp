@@ -1,7 +1,7 @@
+#include "passes/analysis/gradients.h"
+#include "passes/analysis/tables.h"
 #include "passes/distribution/collectives.h"
 #include "passes/distribution/server.h"
-#include "passes/distribution/tables.h"
-#include "passes/meta/gradients.h"
 
 namespace fleet::passes {
 

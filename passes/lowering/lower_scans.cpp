@@ -1,6 +1,6 @@
 #include "mlir/IR/Iterators.h"
-#include "passes/invariants.h"
-#include "runtime/cpu/runs.h"
+#include "passes/analysis/invariants.h"
+#include "runtime/kernels/runs.h"
 
 namespace fleet::passes {
 

@@ -1,6 +1,6 @@
 #include "passes/mesh/cuts.h"
 
-#include "passes/meta/gradients.h"
+#include "passes/analysis/gradients.h"
 
 namespace fleet::passes {
 

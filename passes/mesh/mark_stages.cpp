@@ -1,7 +1,7 @@
 #include <numeric>
 
+#include "passes/analysis/gradients.h"
 #include "passes/mesh/cuts.h"
-#include "passes/meta/gradients.h"
 
 namespace fleet::passes {
 

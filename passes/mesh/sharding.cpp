@@ -1,5 +1,5 @@
+#include "passes/analysis/gradients.h"
 #include "passes/mesh/gathers.h"
-#include "passes/meta/gradients.h"
 
 namespace fleet::passes {
 

@@ -1,5 +1,5 @@
-#include "passes/meta/gradients.h"
-#include "passes/training/loss.h"
+#include "passes/analysis/gradients.h"
+#include "passes/analysis/loss.h"
 #include "passes/training/update.h"
 
 namespace fleet::passes {

@@ -1,6 +1,6 @@
 // Deep gradient compression (Lin et al., 2018).
 
-#include "passes/meta/gradients.h"
+#include "passes/analysis/gradients.h"
 #include "passes/training/update.h"
 
 namespace fleet::passes {

@@ -1,6 +1,6 @@
 #
-#include "passes/meta/gradients.h"
-#include "passes/meta/means.h"
+#include "passes/analysis/gradients.h"
+#include "passes/training/means.h"
 #include "passes/training/update.h"
 #include "runtime/plan/names.h"
 

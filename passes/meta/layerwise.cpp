@@ -1,6 +1,6 @@
 // LARS and LAMB, which each replace an optimizer with its layer-wise form.
 
-#include "passes/training/loss.h"
+#include "passes/analysis/loss.h"
 
 namespace fleet::passes {
 

@@ -1,5 +1,5 @@
-#include "passes/meta/gradients.h"
-#include "passes/meta/means.h"
+#include "passes/analysis/gradients.h"
+#include "passes/training/means.h"
 #include "passes/training/update.h"
 
 namespace fleet::passes {

@@ -1,4 +1,4 @@
-#include "passes/meta/gradients.h"
+#include "passes/analysis/gradients.h"
 
 namespace fleet::passes {
 

@@ -1,5 +1,5 @@
 #include "ir/batch_norm.h"
-#include "passes/meta/gradients.h"
+#include "passes/analysis/gradients.h"
 
 namespace fleet::passes {
 

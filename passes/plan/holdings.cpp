@@ -1,6 +1,6 @@
 #include "passes/plan/holdings.h"
 
-#include "passes/distribution/tables.h"
+#include "passes/analysis/tables.h"
 #include "passes/plan/buffers.h"
 #include "passes/plan/job.h"
 #include "passes/training/update.h"

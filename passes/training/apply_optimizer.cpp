@@ -1,6 +1,6 @@
-#include "passes/distribution/tables.h"
-#include "passes/meta/means.h"
-#include "passes/training/loss.h"
+#include "passes/analysis/loss.h"
+#include "passes/analysis/tables.h"
+#include "passes/training/means.h"
 #include "passes/training/update.h"
 
 namespace fleet::passes {

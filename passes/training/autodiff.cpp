@@ -1,6 +1,6 @@
 #include "mlir/Transforms/RegionUtils.h"
-#include "passes/meta/gradients.h"
-#include "passes/meta/means.h"
+#include "passes/analysis/gradients.h"
+#include "passes/training/means.h"
 
 namespace fleet::passes {
 

@@ -1,5 +1,5 @@
-#include "passes/distribution/samples.h"
-#include "passes/invariants.h"
+#include "passes/analysis/invariants.h"
+#include "passes/analysis/samples.h"
 
 namespace fleet::passes {
 

@@ -5,11 +5,11 @@
 #include <random>
 #include <ranges>
 
+#include "runtime/base/host_name.h"
+#include "runtime/base/progress.h"
 #include "runtime/checkpoint/restore.h"
 #include "runtime/checkpoint/snapshot.h"
-#include "runtime/host_name.h"
 #include "runtime/plan/names.h"
-#include "runtime/progress.h"
 #include "runtime/server/protocol.h"
 
 namespace fleet::checkpoint {

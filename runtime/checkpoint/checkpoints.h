@@ -4,8 +4,8 @@
 
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
-#include "runtime/executor/launcher.h"
-#include "runtime/executor/session.h"
+#include "runtime/job/launcher.h"
+#include "runtime/job/session.h"
 
 namespace fleet::checkpoint {
 

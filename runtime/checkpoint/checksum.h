@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "runtime/progress.h"
+#include "runtime/base/progress.h"
 
 namespace fleet::checkpoint {
 

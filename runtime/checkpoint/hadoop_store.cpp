@@ -2,10 +2,10 @@
 #include <fstream>
 #include <thread>
 
+#include "runtime/base/fail.h"
+#include "runtime/base/hadoop.h"
+#include "runtime/base/retry.h"
 #include "runtime/checkpoint/store.h"
-#include "runtime/fail.h"
-#include "runtime/hadoop.h"
-#include "runtime/retry.h"
 
 namespace fleet::checkpoint {
 namespace {

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "runtime/base/fail.h"
 #include "runtime/checkpoint/store.h"
-#include "runtime/fail.h"
 
 namespace fleet::checkpoint {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "runtime/base/fail.h"
+#include "runtime/base/sealed.h"
 #include "runtime/executor/devices.h"
-#include "runtime/fail.h"
-#include "runtime/sealed.h"
 
 namespace fleet::checkpoint {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "fleet/scope.h"
 #include "runtime/checkpoint/manifest.pb.h"
-#include "runtime/distributed/process_id.h"
+#include "runtime/distributed/roles/process_id.h"
 #include "runtime/plan/holding.h"
 #include "runtime/plan/mesh.h"
 

@@ -5,11 +5,11 @@
 #include <set>
 
 #include "runtime/checkpoint/checksum.h"
-#include "runtime/data/safetensors_stream.h"
-#include "runtime/executor/model_file.h"
+#include "runtime/data/files/safetensors_stream.h"
 #include "runtime/plan/names.h"
-#include "runtime/server/shards.h"
+#include "runtime/saving/model_file.h"
 #include "runtime/tables/hash_table.h"
+#include "runtime/tables/shards.h"
 #include "runtime/tables/steps.h"
 
 namespace fleet::checkpoint {

@@ -2,7 +2,7 @@
 
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
-#include "runtime/distributed/cluster.h"
+#include "runtime/distributed/cluster/cluster.h"
 
 namespace fleet::checkpoint {
 

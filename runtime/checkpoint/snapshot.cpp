@@ -1,8 +1,8 @@
 #include "runtime/checkpoint/snapshot.h"
 
+#include "runtime/base/host_name.h"
 #include "runtime/checkpoint/checksum.h"
-#include "runtime/executor/model_file.h"
-#include "runtime/host_name.h"
+#include "runtime/saving/model_file.h"
 #include "runtime/server/geo_table.h"
 #include "runtime/tables/steps.h"
 

@@ -2,8 +2,8 @@
 
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
-#include "runtime/data/safetensors_stream.h"
-#include "runtime/distributed/cluster.h"
+#include "runtime/data/files/safetensors_stream.h"
+#include "runtime/distributed/cluster/cluster.h"
 
 namespace fleet::checkpoint {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "runtime/files.h"
+#include "runtime/base/files.h"
 
 namespace fleet::checkpoint {
 

@@ -6,12 +6,12 @@
 #include <limits>
 #include <numbers>
 
+#include "runtime/base/fail.h"
+#include "runtime/base/random.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/steps.h"
-#include "runtime/fail.h"
-#include "runtime/tables/random.h"
 
-#include "runtime/clones.h"
+#include "runtime/base/clones.h"
 
 namespace fleet::runtime {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <cstring>
 
+#include "runtime/base/fail.h"
+#include "runtime/communication/communication.h"
+#include "runtime/core/arena.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/cpu/threads.h"
-#include "runtime/executor/arena.h"
-#include "runtime/executor/communication.h"
-#include "runtime/fail.h"
 #include "runtime/profile/track.h"
 
 namespace fleet::runtime {

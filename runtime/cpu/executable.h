@@ -1,9 +1,9 @@
 #pragma once
 
-#include "runtime/cpu/kernel.h"
+#include "runtime/core/executable.h"
 #include "runtime/cpu/nan_check.h"
 #include "runtime/cpu/thread_team.h"
-#include "runtime/executor/executable.h"
+#include "runtime/kernels/kernel.h"
 
 namespace fleet::runtime {
 

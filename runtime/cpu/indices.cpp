@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "runtime/cpu/row_merger.h"
+#include "runtime/communication/communication.h"
 #include "runtime/cpu/steps.h"
-#include "runtime/executor/communication.h"
+#include "runtime/tables/row_merger.h"
 #include "runtime/tables/steps.h"
 
 namespace fleet::runtime {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/executor/communication.h"
+#include "runtime/communication/communication.h"
 #include "runtime/profile/steps.h"
 
 namespace fleet::runtime {

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "runtime/executor/binding.h"
+#include "runtime/core/binding.h"
 
 namespace fleet::runtime {
 

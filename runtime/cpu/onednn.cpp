@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "runtime/base/fail.h"
 #include "runtime/cpu/steps.h"
-#include "runtime/fail.h"
 
 namespace fleet::runtime {
 namespace {

@@ -3,7 +3,7 @@
 // Fleet's own dense product of floats, for processors with AVX2 but not AVX-512, where oneDNN 2.6
 // is slow. It reads its operands through windows, so a convolution needs no copy of its patches.
 
-#include "runtime/executor/binding.h"
+#include "runtime/core/binding.h"
 
 namespace fleet::runtime {
 

@@ -1,10 +1,10 @@
 // Matrix products of floats: how threads share one, and which code computes each share.
 
+#include "runtime/base/fail.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/packed_product.h"
 #include "runtime/cpu/sparse_product.h"
 #include "runtime/cpu/steps.h"
-#include "runtime/fail.h"
 
 namespace fleet::runtime {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <optional>
 
-#include "runtime/cpu/kernel.h"
-#include "runtime/cpu/reduction.h"
+#include "runtime/core/binding.h"
+#include "runtime/core/reduction.h"
 #include "runtime/cpu/thread_team.h"
-#include "runtime/executor/binding.h"
+#include "runtime/kernels/kernel.h"
 
 namespace fleet::runtime {
 

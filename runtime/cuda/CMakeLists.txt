@@ -1,9 +1,8 @@
-# fleet_gpu_count finds the GPUs, for fleetrun too. The rest is part of fleet_runtime.
-target_sources(fleet_runtime PRIVATE schedule.cpp)
+# fleet_gpu_count finds the GPUs, for fleetrun too.
 
 if(NOT FLEET_HAS_CUDA)
   fleet_library(fleet_gpu_count SOURCES absent_count.cpp gpus.cpp PRIVATE fleet_roles)
-  target_sources(fleet_runtime PRIVATE absent.cpp)
+  fleet_library(fleet_cuda SOURCES absent.cpp schedule.cpp PUBLIC fleet_cpu fleet_gpu_count)
   return()
 endif()
 
@@ -19,12 +18,14 @@ add_custom_command(
   COMMAND ${FLEET_NVCC} -ptx -arch=sm_80 -std=c++20 --expt-relaxed-constexpr -I${PROJECT_SOURCE_DIR}
           ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${ptx}
   COMMAND ${cuda_bin}/bin2c --const --static --padd 0 --name kBuiltinPtx ${ptx} > ${ptx}.inc
-  DEPENDS kernels.cu attention.cuh convention.h ../attention.h ../cpu/runs.h ../tables/random.h
+  DEPENDS kernels.cu attention.cuh ../base/random.h ../core/attention.h ../kernels/convention.h
+          ../kernels/runs.h
   VERBATIM)
 add_custom_target(fleet_builtin_kernels DEPENDS ${ptx}.inc)
-add_dependencies(fleet_runtime fleet_builtin_kernels)
 
-target_sources(fleet_runtime PRIVATE
-  attention.cpp capture.cpp collectives.cpp convolution.cpp executable.cpp gpu.cpp graph.cpp indices.cpp
-  launch.cpp matmul.cpp nccl_link.cpp sequence.cpp timeline.cpp)
-target_link_libraries(fleet_runtime PRIVATE fleet::cuda_headers)
+fleet_library(fleet_cuda
+  SOURCES attention.cpp capture.cpp collectives.cpp convolution.cpp executable.cpp gpu.cpp graph.cpp
+          indices.cpp launch.cpp matmul.cpp nccl_link.cpp schedule.cpp sequence.cpp timeline.cpp
+  PUBLIC fleet_cpu fleet_gpu_count
+  PRIVATE fleet::cuda_headers fleet::LLVM)
+add_dependencies(fleet_cuda fleet_builtin_kernels)

@@ -1,7 +1,7 @@
 // The back end of a build without CUDA.
 
+#include "runtime/base/fail.h"
 #include "runtime/cuda/back_end.h"
-#include "runtime/fail.h"
 
 namespace fleet::runtime::cuda {
 namespace {

@@ -1,5 +1,5 @@
-#include "runtime/cuda/convention.h"
 #include "runtime/cuda/steps.h"
+#include "runtime/kernels/convention.h"
 
 namespace fleet::runtime::cuda {
 

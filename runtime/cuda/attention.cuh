@@ -5,9 +5,9 @@
 
 #include <cfloat>
 
-#include "runtime/attention.h"
-#include "runtime/cuda/convention.h"
-#include "runtime/tables/random.h"
+#include "runtime/core/attention.h"
+#include "runtime/kernels/convention.h"
+#include "runtime/base/random.h"
 
 namespace fleet::runtime::cuda {
 

@@ -2,7 +2,7 @@
 
 // What the rest of the runtime sees of the GPU back end. It needs no CUDA header.
 
-#include "runtime/executor/executable.h"
+#include "runtime/core/executable.h"
 
 namespace fleet::runtime::cuda {
 

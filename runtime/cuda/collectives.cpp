@@ -1,7 +1,7 @@
 #include "runtime/cuda/collectives.h"
 
-#include "runtime/cuda/convention.h"
-#include "runtime/executor/axes.h"
+#include "runtime/communication/axes.h"
+#include "runtime/kernels/convention.h"
 
 namespace fleet::runtime::cuda {
 namespace {

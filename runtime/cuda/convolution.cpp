@@ -2,11 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include "runtime/base/fail.h"
 #include "runtime/cuda/capture.h"
-#include "runtime/cuda/convention.h"
 #include "runtime/cuda/cudnn_descriptor.h"
 #include "runtime/cuda/steps.h"
-#include "runtime/fail.h"
+#include "runtime/kernels/convention.h"
 
 namespace fleet::runtime::cuda {
 namespace {

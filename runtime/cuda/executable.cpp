@@ -3,13 +3,13 @@
 #include <list>
 #include <ranges>
 
+#include "runtime/base/fail.h"
+#include "runtime/base/storage.h"
+#include "runtime/core/arena.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/cuda/back_end.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/sequence.h"
-#include "runtime/executor/arena.h"
-#include "runtime/fail.h"
-#include "runtime/storage.h"
 
 namespace fleet::runtime::cuda {
 namespace {

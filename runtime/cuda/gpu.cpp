@@ -2,9 +2,9 @@
 
 #include <array>
 
+#include "runtime/base/fail.h"
 #include "runtime/cuda/back_end.h"
-#include "runtime/cuda/convention.h"
-#include "runtime/fail.h"
+#include "runtime/kernels/convention.h"
 
 namespace fleet::runtime::cuda {
 namespace {

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <ranges>
 
-#include "runtime/distributed/variable.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/roles/variable.h"
 
 namespace fleet::runtime {
 namespace {

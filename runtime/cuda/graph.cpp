@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "llvm/ADT/StringExtras.h"
-#include "runtime/cpu/kernel.h"
+#include "runtime/base/fail.h"
 #include "runtime/cuda/timeline.h"
-#include "runtime/fail.h"
+#include "runtime/kernels/kernel.h"
 
 namespace fleet::runtime::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // The steps that sort. They give the same bits as the CPU's.
 
-#include "runtime/cuda/convention.h"
 #include "runtime/cuda/steps.h"
+#include "runtime/kernels/convention.h"
 
 namespace fleet::runtime::cuda {
 namespace {

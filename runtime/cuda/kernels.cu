@@ -2,9 +2,9 @@
 
 #include <cuda_fp16.h>
 
-#include "runtime/cpu/runs.h"
 #include "runtime/cuda/attention.cuh"
-#include "runtime/cuda/convention.h"
+#include "runtime/kernels/convention.h"
+#include "runtime/kernels/runs.h"
 
 namespace {
 

@@ -1,7 +1,7 @@
 // Gives a generated kernel its blocks and its arguments.
 
+#include "runtime/base/fail.h"
 #include "runtime/cuda/steps.h"
-#include "runtime/fail.h"
 
 namespace fleet::runtime::cuda {
 namespace {

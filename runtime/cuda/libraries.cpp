@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "runtime/base/fail.h"
 #include "runtime/cuda/gpus.h"
-#include "runtime/fail.h"
 
 #define FLEET_QUOTE(name) #name
 #define FLEET_FIND(name) .name = library.find<decltype(&::name)>(FLEET_QUOTE(name)),

@@ -1,8 +1,8 @@
 // Matrix products by cuBLASLt. Its matrices are column-major, so it is asked for C' = B' A'.
 
-#include "runtime/cuda/convention.h"
+#include "runtime/base/fail.h"
 #include "runtime/cuda/steps.h"
-#include "runtime/fail.h"
+#include "runtime/kernels/convention.h"
 
 namespace fleet::runtime::cuda {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "runtime/distributed/ring.h"
-#include "runtime/executor/communication.h"
-#include "runtime/executor/devices.h"
+#include "runtime/communication/communication.h"
+#include "runtime/core/device_group.h"
+#include "runtime/distributed/cluster/ring.h"
 
 namespace fleet::runtime::cuda {
 namespace {
@@ -35,7 +35,7 @@ NcclLink::NcclLink(std::shared_ptr<Gpu> gpu, const Peers &peers)
       cluster_(peers.cluster),
       gpusDiffer_(peers.group == nullptr || gpusDiffer(*gpu_, *peers.group)),
       stream_(gpu_->makeStream(/*urgent=*/true)),
-      failure_(peers.devices ? peers.devices->devices().linkFailure()
+      failure_(peers.devices ? peers.devices->threads().linkFailure()
                              : std::make_shared<Monitor>()),
       watchdog_([this] { watch(); }) {}
 

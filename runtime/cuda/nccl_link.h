@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
+#include "runtime/core/binding.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/distributed/monitor.h"
-#include "runtime/executor/binding.h"
+#include "runtime/distributed/roles/monitor.h"
 
 namespace fleet::runtime::cuda {
 

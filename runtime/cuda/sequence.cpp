@@ -1,10 +1,10 @@
 #include "runtime/cuda/sequence.h"
 
+#include "runtime/communication/axes.h"
+#include "runtime/core/device_group.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/cuda/collectives.h"
-#include "runtime/distributed/ring.h"
-#include "runtime/executor/axes.h"
-#include "runtime/executor/devices.h"
+#include "runtime/distributed/cluster/ring.h"
 #include "runtime/plan/mesh.h"
 
 namespace fleet::runtime::cuda {

@@ -2,9 +2,9 @@
 
 // The steps of a plan that a GPU computes without the host.
 
+#include "runtime/core/binding.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/schedule.h"
-#include "runtime/executor/binding.h"
 
 namespace fleet::runtime::cuda {
 

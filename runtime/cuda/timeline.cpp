@@ -1,6 +1,6 @@
 #include "runtime/cuda/timeline.h"
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::runtime::cuda {
 

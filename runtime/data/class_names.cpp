@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "fleet/model_folder.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet::runtime {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 #include "runtime/data/class_names.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
 
 namespace fleet {
 namespace {

@@ -6,13 +6,13 @@
 
 #include "fleet/image_sets.h"
 #include "fleet/text_sets.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/data/batches/splits.h"
 #include "runtime/data/class_names.h"
+#include "runtime/data/files/text_fields.h"
 #include "runtime/data/images/image_list.h"
-#include "runtime/data/splits.h"
-#include "runtime/data/text_fields.h"
-#include "runtime/data/tokenizers.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/data/text/tokenizers.h"
 
 namespace fleet {
 namespace {

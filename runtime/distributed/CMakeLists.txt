@@ -1,20 +1,15 @@
-# Roles need no network, so fleetrun can share their handling of the environment.
-fleet_library(fleet_roles
-  SOURCES cloud_role_maker.cpp endpoint.cpp role_maker.cpp settings.cpp variable.cpp
-  PUBLIC fleet_base)
-
-fleet_proto_library(fleet_wire wire.proto)
-
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
-fleet_library(fleet_distributed
-  SOURCES access.cpp admission.cpp board.cpp channel.cpp collectives.cpp control_client.cpp
-          coordinator.cpp groups.cpp halves.cpp handshake.cpp join.cpp links.cpp mesh.cpp
-          message_order.cpp network.cpp ring.cpp segment.cpp shared_collectives.cpp
-          shared_groups.cpp signature.cpp switchboard.cpp transport.cpp watchdog.cpp
-  PUBLIC fleet_roles
-  PRIVATE fleet_wire PkgConfig::GRPC OpenSSL::Crypto Threads::Threads)
+# Roles need no network, so fleetrun can share their handling of the environment.
+fleet_library(fleet_roles FOLDER roles PUBLIC fleet_base)
+fleet_library(fleet_cluster FOLDER cluster OPTIMIZED halves.cpp
+  PUBLIC fleet_roles PRIVATE OpenSSL::Crypto Threads::Threads)
 
-# The sums of an all-reduce are on the training path.
-set_source_files_properties(collectives.cpp halves.cpp shared_collectives.cpp
-                            PROPERTIES COMPILE_OPTIONS -O3)
+fleet_proto_library(fleet_wire connections/wire.proto)
+fleet_library(fleet_connections FOLDER connections
+  PUBLIC fleet_cluster fleet_wire PRIVATE PkgConfig::GRPC OpenSSL::Crypto)
+fleet_library(fleet_control FOLDER control PUBLIC fleet_connections)
+fleet_library(fleet_collectives FOLDER collectives OPTIMIZED collectives.cpp shared_collectives.cpp
+  PUBLIC fleet_control)
+
+fleet_library(fleet_distributed PUBLIC fleet_cluster PRIVATE fleet_collectives)

@@ -7,18 +7,18 @@
 #include <numeric>
 #include <optional>
 
-#include "runtime/distributed/control_client.h"
-#include "runtime/distributed/coordinator.h"
-#include "runtime/distributed/groups.h"
-#include "runtime/distributed/handshake.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/cluster/message_order.h"
+#include "runtime/distributed/cluster/ring.h"
+#include "runtime/distributed/collectives/groups.h"
+#include "runtime/distributed/collectives/transport.h"
+#include "runtime/distributed/connections/handshake.h"
+#include "runtime/distributed/connections/network.h"
+#include "runtime/distributed/control/control_client.h"
+#include "runtime/distributed/control/coordinator.h"
 #include "runtime/distributed/links.h"
-#include "runtime/distributed/message_order.h"
-#include "runtime/distributed/network.h"
-#include "runtime/distributed/ring.h"
-#include "runtime/distributed/say.h"
-#include "runtime/distributed/transport.h"
-#include "runtime/distributed/variable.h"
-#include "runtime/fail.h"
+#include "runtime/distributed/roles/say.h"
+#include "runtime/distributed/roles/variable.h"
 
 namespace fleet::runtime {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "fleet/role_maker.h"
-#include "runtime/distributed/cluster.h"
+#include "runtime/distributed/cluster/cluster.h"
 
 namespace fleet::runtime {
 

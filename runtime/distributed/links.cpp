@@ -6,9 +6,9 @@
 #include <mutex>
 #include <utility>
 
-#include "runtime/distributed/envelope.h"
-#include "runtime/distributed/wire.pb.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/connections/envelope.h"
+#include "runtime/distributed/connections/wire.pb.h"
 
 namespace fleet::runtime {
 namespace {

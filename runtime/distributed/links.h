@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/distributed/cluster.h"
-#include "runtime/distributed/control_client.h"
-#include "runtime/distributed/switchboard.h"
+#include "runtime/distributed/cluster/cluster.h"
+#include "runtime/distributed/connections/switchboard.h"
+#include "runtime/distributed/control/control_client.h"
 
 namespace fleet::runtime {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <system_error>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::download {
 

@@ -4,11 +4,11 @@
 #include <string>
 #include <system_error>
 
+#include "runtime/base/fail.h"
 #include "runtime/download/local_folder.h"
 #include "runtime/download/mirror.h"
 #include "runtime/download/settings.h"
 #include "runtime/download/source.h"
-#include "runtime/fail.h"
 
 namespace fleet::utils {
 namespace {

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <utility>
 
-#include "runtime/data/line_reader.h"
+#include "runtime/base/fail.h"
+#include "runtime/data/files/line_reader.h"
 #include "runtime/download/local_folder.h"
-#include "runtime/fail.h"
 
 namespace fleet::download {
 namespace {

@@ -7,8 +7,8 @@
 #include <condition_variable>
 #include <tuple>
 
-#include "runtime/files.h"
-#include "runtime/progress.h"
+#include "runtime/base/files.h"
+#include "runtime/base/progress.h"
 
 namespace fleet::download {
 namespace {

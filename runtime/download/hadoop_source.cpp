@@ -2,10 +2,10 @@
 #include <pugixml.hpp>
 #include <utility>
 
+#include "runtime/base/fail.h"
+#include "runtime/base/hadoop.h"
 #include "runtime/download/descriptor.h"
 #include "runtime/download/source.h"
-#include "runtime/fail.h"
-#include "runtime/hadoop.h"
 
 namespace fleet::download {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet::download {
 namespace {

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/base/fail.h"
 #include "runtime/download/descriptor.h"
 #include "runtime/download/progress.h"
-#include "runtime/fail.h"
 
 namespace fleet::download {
 

@@ -8,11 +8,11 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/base/retry.h"
 #include "runtime/download/md5.h"
 #include "runtime/download/unpack.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
-#include "runtime/retry.h"
 
 namespace fleet::download {
 namespace {

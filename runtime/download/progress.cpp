@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdio>
 
-#include "runtime/progress.h"
+#include "runtime/base/progress.h"
 
 namespace fleet::download {
 namespace {

@@ -8,8 +8,8 @@
 #include <ranges>
 #include <vector>
 
+#include "runtime/base/files.h"
 #include "runtime/download/md5.h"
-#include "runtime/files.h"
 
 namespace fleet::download {
 namespace {

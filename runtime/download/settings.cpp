@@ -9,9 +9,9 @@
 #include <set>
 #include <variant>
 
-#include "runtime/data/line_reader.h"
+#include "runtime/base/fail.h"
+#include "runtime/data/files/line_reader.h"
 #include "runtime/download/source.h"
-#include "runtime/fail.h"
 
 namespace fleet::download {
 namespace {

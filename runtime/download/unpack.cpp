@@ -10,9 +10,9 @@
 #include <memory>
 #include <string>
 
+#include "runtime/base/fail.h"
 #include "runtime/download/descriptor.h"
 #include "runtime/download/progress.h"
-#include "runtime/fail.h"
 
 namespace fleet::download {
 namespace {

@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "runtime/base/fail.h"
 #include "runtime/download/descriptor.h"
 #include "runtime/download/source.h"
-#include "runtime/fail.h"
 
 namespace fleet::download {
 namespace {

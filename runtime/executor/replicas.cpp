@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "runtime/storage.h"
+#include "runtime/base/storage.h"
 
 namespace fleet::runtime {
 
@@ -60,8 +60,8 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
                       .rank = (job.group ? job.group->rank() : 0) * count() + device};
     Executable &executable = *executables_[device];
     executable.load(feeds, sizes, std::reduce(own - device, own));
-    DeviceGroup everyone(*devices_, device, job.group);
-    DeviceGroup here(*devices_, device, nullptr);
+    DeviceGroup everyone(devices_->threads(), device, job.group);
+    DeviceGroup here(devices_->threads(), device, nullptr);
     executable.run({.cluster = job.cluster,
                     .group = count() > 1 ? &everyone : job.group,
                     .post = job.post,
@@ -70,7 +70,7 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
                     .deviceBatches = std::span(batches_).subspan(process * count(), count()),
                     .link = &links[device]});
   };
-  devices_->forEach(std::cref(work));
+  devices_->threads().forEach(std::cref(work));
 }
 
 void Replicas::runAlone(std::span<const Tensor *const> feeds) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/base/sealed.h"
 #include "runtime/plan/mesh.h"
-#include "runtime/sealed.h"
 
 namespace fleet::runtime {
 namespace {

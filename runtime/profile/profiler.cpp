@@ -2,8 +2,9 @@
 
 #include <set>
 
-#include "runtime/files.h"
-#include "runtime/server/geo_table.h"
+#include "runtime/base/files.h"
+#include "runtime/tables/hash_table.h"
+#include "runtime/tables/steps.h"
 
 namespace fleet::profile {
 namespace {
@@ -19,9 +20,7 @@ std::int64_t peakResidentBytes() {
 std::int64_t tableBytes(Scope &scope) {
   std::size_t bytes = 0;
   for (const std::string &name : scope.table_names()) {
-    Table *table = scope.find_table(name);
-    if (auto *copy = dynamic_cast<runtime::GeoTable *>(table)) table = &copy->own();
-    if (auto *rows = dynamic_cast<runtime::HashTable *>(table)) bytes += rows->bytes();
+    if (auto *rows = runtime::tableIn(scope, name).ownRows()) bytes += rows->bytes();
   }
   return static_cast<std::int64_t>(bytes);
 }
@@ -84,6 +83,13 @@ Recording Profiler::record(std::size_t mostCalls) const {
   *recording.mutable_memory() = memory();
   for (const Track &track : tracks_) *recording.add_devices() = track.timeline(mostCalls);
   return recording;
+}
+
+std::string answer(const Profiler *profiler, std::span<const std::int64_t> ids) {
+  Recording recording =
+      profiler != nullptr && !ids.empty() ? profiler->record(ids[0]) : Recording();
+  recording.set_now(now());
+  return recording.SerializeAsString();
 }
 
 }  // namespace fleet::profile

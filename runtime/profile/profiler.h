@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "runtime/distributed/process_id.h"
-#include "runtime/executor/executable.h"
+#include "runtime/core/executable.h"
+#include "runtime/distributed/roles/process_id.h"
 #include "runtime/profile/track.h"
 
 namespace fleet::profile {
@@ -39,5 +39,8 @@ class Profiler {
   std::int64_t skipped_;
   std::int64_t steps_ = 0;
 };
+
+/// A server's reply to protocol::kProfile. Without a profiler, or `ids`, it has only the time.
+[[nodiscard]] std::string answer(const Profiler *profiler, std::span<const std::int64_t> ids);
 
 }  // namespace fleet::profile

@@ -2,7 +2,7 @@
 
 // What a step of a plan is called, and how much it does.
 
-#include "runtime/executor/binding.h"
+#include "runtime/core/binding.h"
 
 namespace fleet::profile {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/distributed/process_id.h"
+#include "runtime/distributed/roles/process_id.h"
 
 namespace fleet::profile {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <chrono>
 
-#include "runtime/executor/communication.h"
 #include "runtime/profile/steps.h"
 
 namespace fleet::profile {

@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "runtime/executor/binding.h"
+#include "runtime/core/binding.h"
 #include "runtime/profile/profile.pb.h"
 
 namespace fleet::profile {

@@ -23,7 +23,7 @@ class GeoTable final : public RowStore {
   [[nodiscard]] RemoteTable &remote() { return remote_; }
 
   /// The trainer's copy. While no step runs, it can be frozen or filled.
-  [[nodiscard]] HashTable &own() { return *own_; }
+  [[nodiscard]] HashTable *ownRows() override { return &*own_; }
 
   /// Says that steps have begun or ended. Outside those, a read keeps no row.
   void countSteps(int change) { steps_ += change; }

@@ -1,6 +1,7 @@
 #include "runtime/server/lane.h"
 
-#include "runtime/cpu/steps.h"
+#include "runtime/core/binding.h"
+#include "runtime/core/reduction.h"
 
 namespace fleet::runtime {
 

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "runtime/server/post.h"
+#include "runtime/core/post.h"
 #include "runtime/server/protocol.h"
 
 namespace fleet::runtime {

@@ -6,8 +6,8 @@
 
 #include <cstring>
 
-#include "runtime/distributed/cluster.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/cluster/cluster.h"
 
 namespace fleet::runtime::protocol {
 

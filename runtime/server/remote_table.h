@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "runtime/server/client.h"
-#include "runtime/server/shards.h"
 #include "runtime/tables/distinct.h"
+#include "runtime/tables/shards.h"
 
 namespace fleet::runtime {
 

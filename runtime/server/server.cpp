@@ -1,9 +1,8 @@
 #include "runtime/server/server.h"
 
-#include "runtime/cpu/steps.h"
-#include "runtime/executor/arena.h"
+#include "runtime/core/arena.h"
+#include "runtime/core/reduction.h"
 #include "runtime/plan/names.h"
-#include "runtime/profile/collect.h"
 #include "runtime/tables/range.h"
 #include "runtime/tables/steps.h"
 

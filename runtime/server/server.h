@@ -1,8 +1,8 @@
 #pragma once
 
 #include "fleet/scope.h"
+#include "runtime/core/post.h"
 #include "runtime/profile/profiler.h"
-#include "runtime/server/post.h"
 #include "runtime/server/protocol.h"
 #include "runtime/server/shelf.h"
 

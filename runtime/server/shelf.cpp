@@ -2,8 +2,8 @@
 
 #include <xxhash.h>
 
+#include "runtime/base/storage.h"
 #include "runtime/server/protocol.h"
-#include "runtime/storage.h"
 #include "runtime/tables/hash_table.h"
 #include "runtime/tables/range.h"
 #include "runtime/tables/steps.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "runtime/tables/random.h"
+#include "runtime/base/random.h"
 
 namespace fleet::runtime {
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <vector>
 
-#include "runtime/tables/random.h"
+#include "runtime/base/random.h"
 
 namespace fleet::runtime {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "fleet/tensor.h"
-#include "runtime/files.h"
+#include "runtime/base/files.h"
 
 namespace fleet::runtime {
 

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <numbers>
 
-#include "runtime/fail.h"
-#include "runtime/memory.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/memory.h"
 
 namespace fleet::runtime {
 namespace {

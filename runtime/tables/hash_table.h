@@ -5,10 +5,10 @@
 #include <cstring>
 #include <shared_mutex>
 
+#include "runtime/base/random.h"
 #include "runtime/plan/plan.pb.h"
 #include "runtime/tables/admission.h"
 #include "runtime/tables/frozen_rows.h"
-#include "runtime/tables/random.h"
 #include "runtime/tables/row_store.h"
 
 namespace fleet::runtime {
@@ -26,6 +26,7 @@ class HashTable final : public RowStore {
   [[nodiscard]] std::vector<std::int64_t> ids() override;
   [[nodiscard]] std::int64_t size() override;
   [[nodiscard]] bool isHashed() const override { return true; }
+  [[nodiscard]] HashTable *ownRows() override { return this; }
   void read(std::span<const Read> reads, Use use) override;
   void write(Ids ids, std::span<const Write> writes, bool counts) override;
 

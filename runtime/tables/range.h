@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "runtime/server/shards.h"
+#include "runtime/tables/shards.h"
 
 namespace fleet::runtime {
 

@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::runtime {
 

@@ -11,6 +11,8 @@ using Ids = std::span<const std::int64_t>;
 /// The id of an entry that is not in use.
 constexpr std::int64_t kNoId = -1;
 
+class HashTable;
+
 /// A table as the steps of a plan use it: see `fleet.lookup` and `fleet.store`.
 class RowStore : public Table {
  public:
@@ -39,6 +41,8 @@ class RowStore : public Table {
   virtual void prefetch(std::span<const Ids> /*lists*/) {}
   /// Whether ids come and go. Otherwise each below size() has a row.
   [[nodiscard]] virtual bool isHashed() const = 0;
+  /// The rows that this process holds in a hash table, or null. Under geo they are a copy.
+  [[nodiscard]] virtual HashTable *ownRows() { return nullptr; }
 
   [[nodiscard]] Tensor get(Ids ids) final;
   void set(Ids ids, const Tensor &rows) override;

@@ -1,9 +1,8 @@
 #include "runtime/tables/steps.h"
 
-#include "runtime/executor/communication.h"
-#include "runtime/executor/devices.h"
-#include "runtime/server/geo_table.h"
-#include "runtime/server/post.h"
+#include "runtime/core/device_group.h"
+#include "runtime/core/post.h"
+#include "runtime/tables/hash_table.h"
 
 namespace fleet::runtime {
 namespace {
@@ -22,9 +21,7 @@ RowStore &tableIn(Scope &scope, std::string_view name) {
 }
 
 HashTable &ownRowsIn(Scope &scope, std::string_view name) {
-  RowStore &table = tableIn(scope, name);
-  if (auto *copy = dynamic_cast<GeoTable *>(&table)) return copy->own();
-  auto *own = dynamic_cast<HashTable *>(&table);
+  HashTable *own = tableIn(scope, name).ownRows();
   if (own == nullptr) fail("table '{}' is on the servers", name);
   return *own;
 }
@@ -63,7 +60,7 @@ Action bindStore(const BoundStep &bound) {
     const auto write = [&] { tableIn(scope, store.table()).write(ids, writes, /*counts=*/true); };
     if (peers.devices == nullptr) return write();
     // The devices share the table, and have all computed the same rows.
-    peers.devices->devices().meet(peers.devices->rank(), {}, [&](auto /*brought*/) { write(); });
+    peers.devices->threads().meet(peers.devices->rank(), {}, [&](auto /*brought*/) { write(); });
   };
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/executor/binding.h"
+#include "runtime/core/binding.h"
 #include "runtime/tables/row_store.h"
 
 namespace fleet::runtime {
@@ -8,7 +8,6 @@ namespace fleet::runtime {
 /// Throws if the scope has no such table.
 [[nodiscard]] RowStore &tableIn(Scope &scope, std::string_view name);
 
-class HashTable;
 /// The same for the rows that this process holds itself, which under geo are a copy.
 [[nodiscard]] HashTable &ownRowsIn(Scope &scope, std::string_view name);
 

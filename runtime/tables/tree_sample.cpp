@@ -1,5 +1,5 @@
-#include "runtime/fail.h"
-#include "runtime/tables/random.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/random.h"
 #include "runtime/tables/steps.h"
 
 namespace fleet::runtime {

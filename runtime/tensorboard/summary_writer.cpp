@@ -7,9 +7,9 @@
 #include <chrono>
 #include <cstring>
 
-#include "runtime/fail.h"
-#include "runtime/files.h"
-#include "runtime/host_name.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/base/host_name.h"
 #include "runtime/tensorboard/event.pb.h"
 
 namespace fleet {

@@ -17,7 +17,7 @@ from workloads import BATCHES_FILE, ROWS_FILE, SEED, WORKLOADS, Workload
 BATCHES = 8
 CTR_BATCHES = 32
 VOCABULARIES = {"stacked_dynamic_lstm": 5147, "gpt2": 50_257, "gpt2-1024": 50_257, "bert": 30_522}
-# As in runtime/data/fake_dataset.cpp and fake_reader.cpp.
+# As in runtime/data/batches/fake_dataset.cpp and fake_reader.cpp.
 POOL, POOL_IF_LARGE, LARGE_BYTES = 251, 17, 32 << 10
 SEED_STRIDE = 1_000_003
 MASKED_EVERY = 7

@@ -13,8 +13,8 @@
 #include <random>
 
 #include "fleet/image_sets.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet {
 namespace {

@@ -10,8 +10,8 @@
 #include <exception>
 #include <random>
 
-#include "runtime/data/text_reader.h"
-#include "runtime/files.h"
+#include "runtime/base/files.h"
+#include "runtime/data/tabular/text_reader.h"
 
 namespace fleet {
 namespace {

@@ -20,16 +20,19 @@ PASSES = 8  # The bundle has a third of the training set.
 
 # One test of each way in which Fleet uses a GPU, each against the CPU or plain loops.
 SMOKE = {
-    "kernel": ("frontend_test", "Kernels/Sizes.SoftmaxOfEveryRow/2"),
-    "product": ("frontend_test", "Kernels.ALinearLayerHasItsBiasAndReluAtAnySize"),
-    "convolution": ("convolution_test", "*.EqualsPlainLoops/resnet_64"),
+    "kernel": ("kernel_test", "Kernels/Sizes.SoftmaxOfEveryRow/2"),
+    "product": ("kernel_test", "Kernels.ALinearLayerHasItsBiasAndReluAtAnySize"),
+    "convolution": ("kernel_test", "*.EqualsPlainLoops/resnet_64"),
     "conditional": ("frontend_test", "Strategy.StopWorkerAppliesAPartialWindowInAProcessAlone"),
     "attention": ("sequence_layers_test", "Attention.EqualsThePlainFormulaAcrossTiles"),
 }
 
 SANITIZED = {name: WORKLOADS[name].model_flags for name in SMALL_WORKLOADS} | {
     "attention": ["--model", "gpt2", "--model_size", "tiny"],
-    "sort": ["--program", str(ROOT / "tests" / "tools" / "embedding.mlir")],  # It merges rows.
+    "sort": [
+        "--program",
+        str(ROOT / "tests" / "support" / "programs" / "embedding.mlir"),
+    ],  # It merges rows.
 }
 SANITIZERS = {
     # NVIDIA's libraries probe the driver with calls that fail, and Fleet checks its own calls.
@@ -135,7 +138,7 @@ def ops(shell: Shell) -> Outcome:
 
 
 def jobs(shell: Shell) -> Outcome:
-    command = [sys.executable, "-m", "pytest", ROOT / "tests" / "tools", "-m", "gpu", "-v"]
+    command = [sys.executable, "-m", "pytest", ROOT / "tests", "-m", "gpu", "-v"]
     command += ["-p", "xdist.plugin", "-p", "record_cases", "-p", "no:cacheprovider"]
     command += ["-n", str(max(2, CORES)), "--maxschedchunk=1"]
     command += ["--color=no", "--tb=short", "--durations=10"]

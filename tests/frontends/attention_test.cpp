@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "tests/frontends/finite_differences.h"
+#include "tests/support/finite_differences.h"
 
 namespace fleet {
 namespace {
@@ -31,16 +31,16 @@ TEST(Attention, EqualsThePlainFormulaAcrossTiles) {
                         Case{3, 67, 2, 40, false}, Case{4, 2, 1, 1, true}}) {
     std::vector<std::vector<Tensor>> results;
     for (const bool plainly : {false, true}) {
-      Bench bench({}, 2);
+      Fixture fixture({}, 2);
       const std::int64_t features = c.heads * c.width;
-      const Variables x = {bench.samples("q", uniform({3, c.queries, features}, 1, -3, 3)),
-                           bench.samples("k", uniform({3, c.keys, features}, 2)),
-                           bench.samples("v", uniform({3, c.keys, features}, 3))};
+      const Variables x = {fixture.samples("q", uniform({3, c.queries, features}, 1, -3, 3)),
+                           fixture.samples("k", uniform({3, c.keys, features}, 2)),
+                           fixture.samples("v", uniform({3, c.keys, features}, 3))};
       // One sample has no keys, and the others have a hole.
       const Variable key = positions(fill_constant({-1, c.keys}, 0), 1);
       const Variable mask =
           where(not_equal(key, 1),
-                less_than(key, bench.input("lengths", column({c.keys, 0, c.keys - 1}))), 0);
+                less_than(key, fixture.input("lengths", column({c.keys, 0, c.keys - 1}))), 0);
       const Variable pairs = fill_constant({-1, c.queries, c.keys}, 0);
       const Variable seen =
           where(less_equal(positions(pairs, 2), positions(pairs, 1) + (c.causal ? 0 : 100)),
@@ -49,9 +49,9 @@ TEST(Attention, EqualsThePlainFormulaAcrossTiles) {
           plainly ? attendPlainly(x, c.heads, seen)
                   : scaled_dot_product_attention(x[0], x[1], x[2], {c.heads, mask, c.causal});
       optimizer::SGD(0).minimize(
-          reduce_sum(y * bench.input("dy", uniform({3, c.queries, features}, 4))));
-      bench.start();
-      results.push_back(bench.run({y, "q@GRAD", "k@GRAD", "v@GRAD"}));
+          reduce_sum(y * fixture.input("dy", uniform({3, c.queries, features}, 4))));
+      fixture.start();
+      results.push_back(fixture.run({y, "q@GRAD", "k@GRAD", "v@GRAD"}));
     }
     for (std::size_t index = 0; index < results[0].size(); ++index) {
       const bool isFlat =
@@ -71,20 +71,20 @@ TEST(Attention, GradientUnderDropout) {
 }
 
 TEST(Attention, DropoutKeepsTheMeanAndIsOffInTests) {
-  Bench bench;
-  const Variable ones = bench.input("ones", {{2, 40, 1}, std::vector(80, 1.F)});
+  Fixture fixture;
+  const Variable ones = fixture.input("ones", {{2, 40, 1}, std::vector(80, 1.F)});
   const Variable y = scaled_dot_product_attention(ones, ones, ones, {.dropout_rate = 0.25});
   const Variable average = mean(y);
-  bench.start();
-  const std::vector<Tensor> trained = bench.run({y, average});
+  fixture.start();
+  const std::vector<Tensor> trained = fixture.run({y, average});
   EXPECT_THAT(valuesOf(trained[0]), testing::Contains(testing::Lt(0.9)));
   EXPECT_NEAR(trained[1].item(), 1, 0.04);
-  EXPECT_TRUE(
-      isClose(bench.executor.run(bench.main.clone(true), bench.feed, {y})[0], bench.feed["ones"]));
+  EXPECT_TRUE(isClose(fixture.executor.run(fixture.main.clone(true), fixture.feed, {y})[0],
+                      fixture.feed["ones"]));
 }
 
 TEST(Attention, MistakesAreNamed) {
-  const Bench bench;
+  const Fixture fixture;
   const Variable x = data("x", {5, 6});
   EXPECT_THAT(errorOf([&] { scaled_dot_product_attention(x, x, x, {.num_heads = 4}); }),
               HasSubstr("cannot cut 6 features into 4 heads"));

@@ -1,6 +1,6 @@
 // Inspecting and editing a program.
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -11,16 +11,16 @@ using testing::ElementsAre;
 using testing::Field;
 using testing::HasSubstr;
 
-Variable buildLoss(Bench &bench) {
-  const Variable x = bench.input("x", Tensor({1, 2}, std::vector{3.F, 4.F}));
-  const ParamAttr weights = bench.given("w", Tensor({2, 1}, std::vector{1.F, 1.F}));
+Variable buildLoss(Fixture &fixture) {
+  const Variable x = fixture.input("x", Tensor({1, 2}, std::vector{3.F, 4.F}));
+  const ParamAttr weights = fixture.given("w", Tensor({2, 1}, std::vector{1.F, 1.F}));
   return layers::mean(layers::fc(x, 1, {.param_attr = weights, .bias_attr = std::nullopt}));
 }
 
 TEST(Block, ListsOpsWithTheirRoles) {
-  Bench bench;
-  optimizer::SGD(0.5).minimize(buildLoss(bench));
-  const std::vector<OpDesc> ops = bench.main.global_block().ops();
+  Fixture fixture;
+  optimizer::SGD(0.5).minimize(buildLoss(fixture));
+  const std::vector<OpDesc> ops = fixture.main.global_block().ops();
   EXPECT_THAT(ops,
               Contains(AllOf(Field(&OpDesc::type, "matmul"), Field(&OpDesc::role, OpRole::Forward),
                              Field(&OpDesc::inputs, ElementsAre("x", "w")))));
@@ -31,14 +31,14 @@ TEST(Block, ListsOpsWithTheirRoles) {
               AllOf(Field(&OpDesc::type, "sgd"), Field(&OpDesc::role, OpRole::Optimize),
                     Field(&OpDesc::inputs, ElementsAre("w", "w@GRAD", "learning_rate_0")),
                     Field(&OpDesc::outputs, ElementsAre("w"))));
-  EXPECT_THAT(bench.startup.global_block().ops(),
+  EXPECT_THAT(fixture.startup.global_block().ops(),
               Contains(Field(&OpDesc::outputs, ElementsAre("learning_rate_0"))));
 }
 
 TEST(Block, AnOpThatIsAppendedAfterMinimizeSeesTheUpdate) {
-  Bench bench;
-  optimizer::SGD(0.5).minimize(buildLoss(bench));
-  const Block block = bench.main.global_block();
+  Fixture fixture;
+  optimizer::SGD(0.5).minimize(buildLoss(fixture));
+  const Block block = fixture.main.global_block();
   const std::string total = unique_name::generate("total");
   EXPECT_NE(unique_name::generate("total"), total);
   block.create_var(total, {2, 1}, 10);
@@ -47,27 +47,27 @@ TEST(Block, AnOpThatIsAppendedAfterMinimizeSeesTheUpdate) {
                    .inputs = {total},
                    .outputs = {"largest"},
                    .attrs = {{"kind", "max"}, {"dims", std::vector<std::int64_t>{0, 1}}}});
-  bench.start();
-  EXPECT_EQ(bench.run({"largest"})[0].item(), 9.5F);
-  EXPECT_THAT(valuesOf(bench.var(total)), ElementsAre(9.5F, 9.F));
+  fixture.start();
+  EXPECT_EQ(fixture.run({"largest"})[0].item(), 9.5F);
+  EXPECT_THAT(valuesOf(fixture.var(total)), ElementsAre(9.5F, 9.F));
   EXPECT_EQ(std::get<std::string>(block.ops().back().attrs.at("kind")), "max");
 }
 
 TEST(Block, LayersCanFollowAnEditBeforeMinimize) {
-  Bench bench;
-  const Variable loss = buildLoss(bench);
-  bench.main.global_block().append_op(
+  Fixture fixture;
+  const Variable loss = buildLoss(fixture);
+  fixture.main.global_block().append_op(
       {.type = "mul", .inputs = {loss.name(), loss.name()}, .outputs = {"square"}});
-  optimizer::SGD(1).minimize(bench.main.var("square") * 0.5);
-  bench.start();
-  EXPECT_THAT(valuesOf(bench.run({"w@GRAD"})[0]), ElementsAre(21.F, 28.F));
+  optimizer::SGD(1).minimize(fixture.main.var("square") * 0.5);
+  fixture.start();
+  EXPECT_THAT(valuesOf(fixture.run({"w@GRAD"})[0]), ElementsAre(21.F, 28.F));
 }
 
 TEST(Block, AnOpThatDoesNotFitAddsNothing) {
-  Bench bench;
-  optimizer::SGD(0.5).minimize(buildLoss(bench));
-  const Block block = bench.main.global_block();
-  const std::string before = bench.main.to_string();
+  Fixture fixture;
+  optimizer::SGD(0.5).minimize(buildLoss(fixture));
+  const Block block = fixture.main.global_block();
+  const std::string before = fixture.main.to_string();
   const std::vector<std::pair<OpDesc, std::string>> mistakes = {
       {{.type = "all_reduce",
         .inputs = {"w"},
@@ -90,7 +90,7 @@ TEST(Block, AnOpThatDoesNotFitAddsNothing) {
                 AllOf(HasSubstr("block_test.cpp:"), HasSubstr(message)));
   }
   EXPECT_THAT(errorOf([&] { block.create_var("w", {1}); }), HasSubstr("redefinition"));
-  EXPECT_EQ(bench.main.to_string(), before);
+  EXPECT_EQ(fixture.main.to_string(), before);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -51,7 +51,7 @@ class DatasetTest : public testing::Test {
   }
 
   static constexpr int kRows = 200;
-  Bench bench_;
+  Fixture bench_;
   Folder folder_;
   std::vector<std::filesystem::path> files_;
   Variable x_ = layers::data("x", {1});

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "tests/frontends/finite_differences.h"
+#include "tests/support/finite_differences.h"
 
 namespace fleet {
 namespace {
@@ -41,11 +41,11 @@ TEST(Ctc, LossSumsOverAllAlignments) {
   constexpr std::int64_t kBlank = 2;
   const std::vector<Ids> labels = {{0, 1, 0}, {1, 1}, {}, {0}, {0, 0, 0}, {1}};
   const Ids frames = {5, 4, 3, 1, 4, 0};  // The last two are too few.
-  Bench bench;
+  Fixture fixture;
   const Tensor logits = uniform({6, 5, kClasses}, 1, -2, 2);
   const Variable mask =
-      less_than(positions(fill_constant({-1, 5}, 0), 1), bench.input("frames", column(frames)));
-  const Variable loss = ctc_loss(bench.samples("logits", logits), sequence_data("label"),
+      less_than(positions(fill_constant({-1, 5}, 0), 1), fixture.input("frames", column(frames)));
+  const Variable loss = ctc_loss(fixture.samples("logits", logits), sequence_data("label"),
                                  {kBlank, mask, /*zero_infinity=*/true});
   optimizer::SGD(0).minimize(reduce_sum(loss));
 
@@ -65,23 +65,23 @@ TEST(Ctc, LossSumsOverAllAlignments) {
     }
     expected.push_back(total > 0 ? static_cast<float>(-std::log(total)) : 0);
   }
-  bench.feed["label"] = {{6, 4}, padded};
-  bench.start();
-  const std::vector<Tensor> results = bench.run({loss, "logits@GRAD"});
+  fixture.feed["label"] = {{6, 4}, padded};
+  fixture.start();
+  const std::vector<Tensor> results = fixture.run({loss, "logits@GRAD"});
   EXPECT_TRUE(isClose(results[0], {{6}, expected}));
   EXPECT_THAT(results[1].values<float>().last(kClasses * 10), testing::Each(0));
 }
 
 TEST(Ctc, ALabelThatIsTooLongStopsTheStep) {
-  Bench bench;
-  const Variable mask =
-      less_than(positions(fill_constant({-1, 5}, 0), 1), bench.input("frames", column(Ids{0, 4})));
-  const Variable loss = ctc_loss(bench.samples("logits", uniform({2, 5, kClasses}, 1, -2, 2)),
+  Fixture fixture;
+  const Variable mask = less_than(positions(fill_constant({-1, 5}, 0), 1),
+                                  fixture.input("frames", column(Ids{0, 4})));
+  const Variable loss = ctc_loss(fixture.samples("logits", uniform({2, 5, kClasses}, 1, -2, 2)),
                                  sequence_data("label"), {.blank = 2, .mask = mask});
-  bench.start();
+  fixture.start();
   const auto run = [&](const Ids &labels) {
-    bench.feed["label"] = {{2, 4}, labels};
-    return valuesOf(bench.run({loss})[0]);
+    fixture.feed["label"] = {{2, 4}, labels};
+    return valuesOf(fixture.run({loss})[0]);
   };
   EXPECT_THAT(run({-1, -1, -1, -1, 0, 0, 1, -1}), ElementsAre(0, testing::Gt(0)));
   EXPECT_THAT(run({-1, -1, -1, -1, 0, 1, 0, 1}), ElementsAre(0, testing::Gt(0)));
@@ -91,39 +91,40 @@ TEST(Ctc, ALabelThatIsTooLongStopsTheStep) {
 }
 
 TEST(Ctc, Gradient) {
-  Bench bench;
-  const Variable label = bench.input("label", {{kBatch, 3}, Ids{1, 1, 2, 2, -1, -1, -1, -1, -1}});
-  expectGradients(bench,
-                  ctc_loss(bench.samples("logits", spaced({kBatch, 5, kClasses}, 1)), label));
+  Fixture fixture;
+  const Variable label = fixture.input("label", {{kBatch, 3}, Ids{1, 1, 2, 2, -1, -1, -1, -1, -1}});
+  expectGradients(fixture,
+                  ctc_loss(fixture.samples("logits", spaced({kBatch, 5, kClasses}, 1)), label));
 }
 
 TEST(Ctc, GreedyDecodingDropsRepeatsBlanksAndPadding) {
-  Bench bench;
-  const Variable best = bench.input("best", {{2, 6}, Ids{1, 1, 0, 1, 2, 2, 0, 2, 0, 0, -1, -1}});
+  Fixture fixture;
+  const Variable best = fixture.input("best", {{2, 6}, Ids{1, 1, 0, 1, 2, 2, 0, 2, 0, 0, -1, -1}});
   const Variable logits = cast(equal(positions(fill_constant({-1, 6, kClasses}, 0), 2),
                                      unsqueeze(elementwise_max(best, best * -1), 2)),
                                DType::Float32);
   const Variable text = ctc_greedy_decoder(logits, {.mask = greater_equal(best, 0)});
-  bench.start();
-  EXPECT_THAT(idsOf(bench.run({text})[0]), ElementsAre(1, 1, 2, -1, -1, -1, 2, -1, -1, -1, -1, -1));
+  fixture.start();
+  EXPECT_THAT(idsOf(fixture.run({text})[0]),
+              ElementsAre(1, 1, 2, -1, -1, -1, 2, -1, -1, -1, -1, -1));
 }
 
 TEST(Search, TopKPrefersTheFirstOfEquals) {
-  Bench bench;
-  const TopK best =
-      topk(bench.input("x", {{2, 4}, std::vector{1.F, 5.F, 5.F, 2.F, -1.F, -3.F, -2.F, -4.F}}), 3);
-  bench.start();
-  const std::vector<Tensor> results = bench.run({best.values, best.indices});
+  Fixture fixture;
+  const TopK best = topk(
+      fixture.input("x", {{2, 4}, std::vector{1.F, 5.F, 5.F, 2.F, -1.F, -3.F, -2.F, -4.F}}), 3);
+  fixture.start();
+  const std::vector<Tensor> results = fixture.run({best.values, best.indices});
   EXPECT_THAT(valuesOf(results[0]), ElementsAre(5, 5, 2, -1, -2, -3));
   EXPECT_THAT(idsOf(results[1]), ElementsAre(1, 2, 3, 0, 2, 1));
 }
 
 TEST(Search, TopKTakesEachMaskedElementOnce) {
-  Bench bench;
+  Fixture fixture;
   constexpr float kMasked = -std::numeric_limits<float>::infinity();
-  const auto best = topk(bench.input("x", {{1, 3}, std::vector{kMasked, 1.F, kMasked}}), 3);
-  bench.start();
-  const std::vector<Tensor> results = bench.run({best.values, best.indices});
+  const auto best = topk(fixture.input("x", {{1, 3}, std::vector{kMasked, 1.F, kMasked}}), 3);
+  fixture.start();
+  const std::vector<Tensor> results = fixture.run({best.values, best.indices});
   EXPECT_THAT(valuesOf(results[0]), ElementsAre(1, kMasked, kMasked));
   EXPECT_THAT(idsOf(results[1]), ElementsAre(1, 0, 2));
 }
@@ -133,16 +134,16 @@ TEST(Search, AWideBeamFindsTheLikeliestSequences) {
   constexpr std::int64_t kLength = 3;
   constexpr std::int64_t kSums = 6;
   constexpr std::int64_t kBeam = 7;  // As many as can be alive before the last step.
-  Bench bench;
+  Fixture fixture;
   const Tensor logits = uniform({2, kSums, kClasses}, 5, -2, 2);
-  const Variable tables = repeat_samples(bench.input("logits", logits), kBeam);
+  const Variable tables = repeat_samples(fixture.input("logits", logits), kBeam);
   const auto step = [&](const Variable &ids, const Variable &, const Variables &states) {
     const Variable sum = states[0] + ids;
     return ScanResult{{reshape(take(tables, sum), {0, -1})}, {sum}};
   };
   const Beams beams = beam_search({fill_constant({-1, 1}, 0, DType::Int64)}, step,
                                   {.beam_size = kBeam, .max_length = kLength, .start_token = 1});
-  bench.start();
+  fixture.start();
 
   Ids ids;
   std::vector<float> scores;
@@ -163,7 +164,7 @@ TEST(Search, AWideBeamFindsTheLikeliestSequences) {
       ids.insert(ids.end(), path.begin(), path.end());
     }
   }
-  const std::vector<Tensor> results = bench.run({beams.ids, beams.scores});
+  const std::vector<Tensor> results = fixture.run({beams.ids, beams.scores});
   EXPECT_THAT(idsOf(results[0]), ElementsAreArray(ids));
   EXPECT_TRUE(isClose(results[1], {{2, kBeam}, scores}));
 }

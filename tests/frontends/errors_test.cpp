@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "fleet/models.h"
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -29,13 +29,13 @@ class Refusal : public testing::Test {
   /// The program still trains, and numbers its layers as if nothing had been tried.
   void TearDown() override {
     SGD(1).minimize(mean(fc(x, 1)));
-    bench.start();
-    bench.run();
-    EXPECT_EQ(bench.var("fc_0.b_0").item(), -1);
+    fixture.start();
+    fixture.run();
+    EXPECT_EQ(fixture.var("fc_0.b_0").item(), -1);
   }
 
-  Bench bench;
-  const Variable x = bench.input("x", uniform({2, 4}, 1));
+  Fixture fixture;
+  const Variable x = fixture.input("x", uniform({2, 4}, 1));
   const Variable y = data("y", {5});
   const Variable ids = data("ids", {1}, DType::Int64);
   const Variable image = data("image", {3, 6, 6});
@@ -121,9 +121,9 @@ TEST_F(Refusal, OfConditionalsAndForeignVariables) {
 
   cond(yes, [&] { return inner.emplace(exp(x)); }, narrow);
   expectRefusal("branch of a cond", [&] { relu(*inner); });
-  EXPECT_THAT(errorOf([&] { bench.run({*inner}); }), HasSubstr("outside a conditional"));
+  EXPECT_THAT(errorOf([&] { fixture.run({*inner}); }), HasSubstr("outside a conditional"));
 
-  const Bench other;
+  const Fixture other;
   data("x", {4});
   expectRefusal("another program", [&] { relu(x); });
 }
@@ -139,10 +139,10 @@ TEST_F(Refusal, OfMinimize) {
   expectRefusal("boundaries", [&] { SGD(piecewise_decay({1, 2}, {1, 2})).minimize(loss); });
   expectRefusal("clip_norm", [&] { SGD(1, {{}, clip::GradientClipByNorm(0)}).minimize(loss); });
   expectRefusal("coeff", [&] { SGD(1, {regularizer::L2Decay(-1)}).minimize(loss); });
-  const Variable copy = bench.main.clone(true).var(loss.name());
+  const Variable copy = fixture.main.clone(true).var(loss.name());
   expectRefusal("clone for testing", [&] { SGD(1).minimize(copy); });
 
-  const Bench other;
+  const Fixture other;
   const Variable trained = mean(create_parameter({1}));
   SGD(1).minimize(trained);
   expectRefusal("already minimized", [&] { SGD(1).minimize(trained); });
@@ -151,33 +151,33 @@ TEST_F(Refusal, OfMinimize) {
 class BadStep : public testing::Test {
  protected:
   BadStep() {
-    const Variable hidden = dropout(batch_norm(bench.input("x", uniform({3, 4}, 1))), 0.5);
-    const Variable rows = embedding(bench.input("id", column({0, 6, 2})), {7, 4}, {true});
+    const Variable hidden = dropout(batch_norm(fixture.input("x", uniform({3, 4}, 1))), 0.5);
+    const Variable rows = embedding(fixture.input("id", column({0, 6, 2})), {7, 4}, {true});
     const Variable scores = fc(hidden + rows, 5, {Act::Softmax});
-    const Variable label = bench.input("label", column({4, 0, -100}));
+    const Variable label = fixture.input("label", column({4, 0, -100}));
     data("unused", {2});
     Adam(exponential_decay(0.1, 1, 0.5)).minimize(mean(cross_entropy(scores, label)));
   }
 
   /// The error of a step in which input `name` is `value`, or missing. No variable may change.
   std::string errorWith(const std::string &name, const std::optional<Tensor> &value) {
-    Feed feed = bench.feed;
+    Feed feed = fixture.feed;
     feed.erase(name);
     if (value) feed[name] = *value;
-    const Tensors before = bench.snapshot();
-    const std::string error = errorOf([&] { bench.executor.run(bench.main, feed); });
-    EXPECT_TRUE(areClose(bench.snapshot(), before, 0)) << "after: " << error;
+    const Tensors before = fixture.snapshot();
+    const std::string error = errorOf([&] { fixture.executor.run(fixture.main, feed); });
+    EXPECT_TRUE(areClose(fixture.snapshot(), before, 0)) << "after: " << error;
     return error;
   }
 
-  Bench bench;
+  Fixture fixture;
 };
 
 TEST_F(BadStep, ChangesNothingAndNamesTheInput) {
-  bench.start();
-  bench.run();
-  const Tensors expected = bench.snapshot();
-  bench.start();
+  fixture.start();
+  fixture.run();
+  const Tensors expected = fixture.snapshot();
+  fixture.start();
 
   EXPECT_EQ(errorWith("x", {}), "input 'x' needs float32 [-1, 4], but is not fed");
   EXPECT_THAT(errorWith("x", uniform({3, 5}, 1)), HasSubstr("is fed float32 [3, 5]"));
@@ -191,22 +191,22 @@ TEST_F(BadStep, ChangesNothingAndNamesTheInput) {
   EXPECT_THAT(errorWith("label", column({-1, 0, 0})), HasSubstr("label -1 of sample 0"));
   EXPECT_THAT(errorWith("id", column({0, 0, 7})), HasSubstr("id 7 of sample 2"));
   EXPECT_THAT(errorWith("id", column({-100, 0, 0})), HasSubstr("id -100 of sample 0"));
-  EXPECT_THAT(errorOf([&] { bench.run({"nothing"}); }), HasSubstr("cannot fetch 'nothing'"));
-  EXPECT_THAT(errorOf([&] { bench.executor.run(bench.startup, bench.feed); }),
+  EXPECT_THAT(errorOf([&] { fixture.run({"nothing"}); }), HasSubstr("cannot fetch 'nothing'"));
+  EXPECT_THAT(errorOf([&] { fixture.executor.run(fixture.startup, fixture.feed); }),
               HasSubstr("nothing to feed"));
 
-  bench.run();
-  EXPECT_TRUE(areClose(bench.snapshot(), expected, 0));
+  fixture.run();
+  EXPECT_TRUE(areClose(fixture.snapshot(), expected, 0));
 }
 
 TEST_F(BadStep, BeforeStartupOrInAnotherModelsScope) {
-  EXPECT_THAT(errorOf([&] { bench.run(); }), HasSubstr("run the startup program first"));
-  EXPECT_THAT(bench.scope.var_names(), testing::IsEmpty());
-  bench.start();
-  bench.var("fc_0.b_0") = uniform({6}, 1);
-  EXPECT_THAT(errorOf([&] { bench.run(); }), HasSubstr("'fc_0.b_0' is float32 [6] in the scope"));
-  bench.var("fc_0.b_0") = uniform({5}, 1);
-  EXPECT_EQ(errorOf([&] { bench.run(); }), "no error");
+  EXPECT_THAT(errorOf([&] { fixture.run(); }), HasSubstr("run the startup program first"));
+  EXPECT_THAT(fixture.scope.var_names(), testing::IsEmpty());
+  fixture.start();
+  fixture.var("fc_0.b_0") = uniform({6}, 1);
+  EXPECT_THAT(errorOf([&] { fixture.run(); }), HasSubstr("'fc_0.b_0' is float32 [6] in the scope"));
+  fixture.var("fc_0.b_0") = uniform({5}, 1);
+  EXPECT_EQ(errorOf([&] { fixture.run(); }), "no error");
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Every derivative against finite differences.
 
-#include "tests/frontends/finite_differences.h"
+#include "tests/support/finite_differences.h"
 
 namespace fleet {
 namespace {
@@ -10,13 +10,13 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 /// The gradients of `names` after `minimize`, joined.
-std::vector<float> gradientsOf(Bench &bench, const Variable &loss,
+std::vector<float> gradientsOf(Fixture &fixture, const Variable &loss,
                                const std::vector<std::string> &names) {
   optimizer::SGD(0).minimize(reduce_sum(loss));
-  bench.start();
+  fixture.start();
   std::vector<float> joined;
   for (const std::string &name : names) {
-    for (const float value : valuesOf(bench.run({name + "@GRAD"})[0])) joined.push_back(value);
+    for (const float value : valuesOf(fixture.run({name + "@GRAD"})[0])) joined.push_back(value);
   }
   return joined;
 }
@@ -40,18 +40,19 @@ TEST(Gradient, GeluAndErf) {
 }
 
 TEST(Gradient, LayerNorm) {
-  Bench bench;
-  const Variable x = bench.samples("x", spaced({kBatch, 2, 5}, 1));
-  expectGradients(bench, layer_norm(x, {.param_attr = bench.given("scale", spaced({5}, 2)),
-                                        .bias_attr = bench.given("bias", spaced({5}, 3))}));
+  Fixture fixture;
+  const Variable x = fixture.samples("x", spaced({kBatch, 2, 5}, 1));
+  expectGradients(fixture, layer_norm(x, {.param_attr = fixture.given("scale", spaced({5}, 2)),
+                                          .bias_attr = fixture.given("bias", spaced({5}, 3))}));
 }
 
 TEST(Gradient, TakeWithRepeatedAndMissingPositions) {
-  Bench bench;
-  const Variable x = bench.samples("x", spaced({kBatch, 4, 2}, 1));
+  Fixture fixture;
+  const Variable x = fixture.samples("x", spaced({kBatch, 4, 2}, 1));
   expectGradients(
-      bench, take(x, bench.input("at", {{kBatch, 3},
-                                        std::vector<std::int64_t>{0, 0, 3, -1, 2, -1, 1, 2, 1}})));
+      fixture,
+      take(x, fixture.input(
+                  "at", {{kBatch, 3}, std::vector<std::int64_t>{0, 0, 3, -1, 2, -1, 1, 2, 1}})));
 }
 
 TEST(Gradient, SlicesThatCoverOrOverlap) {
@@ -66,11 +67,11 @@ TEST(Gradient, SlicesThatCoverOrOverlap) {
 
 TEST(Gradient, GroupedAndDepthwiseConvolution) {
   for (const std::int64_t groups : {2, 4}) {
-    Bench bench;
-    const Variable x = bench.samples("x", spaced({kBatch, 4, 3, 3}, 1));
-    const ParamAttr filter = bench.given("w", spaced({8, 4 / groups, 2, 2}, 2));
+    Fixture fixture;
+    const Variable x = fixture.samples("x", spaced({kBatch, 4, 3, 3}, 1));
+    const ParamAttr filter = fixture.given("w", spaced({8, 4 / groups, 2, 2}, 2));
     expectGradients(
-        bench,
+        fixture,
         conv2d(x, 8, 2, {.stride = 2, .padding = 1, .param_attr = filter, .groups = groups}));
   }
 }
@@ -95,22 +96,22 @@ TEST(Gradient, BinaryOpsWithBroadcasting) {
 }
 
 TEST(Gradient, TiesAndZeros) {
-  Bench bench;
-  const Variable a = bench.parameter("a", row({1, 2}));
-  const Variable b = bench.parameter("b", row({1, 2}));
-  const Variable c = bench.parameter("c", row({3, 1, 3}));
-  const Variable d = bench.parameter("d", row({0}));
+  Fixture fixture;
+  const Variable a = fixture.parameter("a", row({1, 2}));
+  const Variable b = fixture.parameter("b", row({1, 2}));
+  const Variable c = fixture.parameter("c", row({3, 1, 3}));
+  const Variable d = fixture.parameter("d", row({0}));
   const Variable loss = reduce_sum(elementwise_max(a, b) + elementwise_min(a, b) * 2) +
                         reduce_max(c) + relu(d) + abs(d) + elementwise_pow(d, 2);
-  EXPECT_THAT(gradientsOf(bench, loss, {"a", "b", "c", "d"}),
+  EXPECT_THAT(gradientsOf(fixture, loss, {"a", "b", "c", "d"}),
               ElementsAre(0, 0, 3, 3, 0.5, 0, 0.5, 0));
 }
 
 TEST(Gradient, PowersOfZero) {
-  Bench bench;
-  const Variable base = bench.parameter("base", row({0, 0, 0}));
-  const Variable exponent = bench.parameter("exponent", row({0, 1, 2}));
-  EXPECT_THAT(gradientsOf(bench, elementwise_pow(base, exponent), {"base", "exponent"}),
+  Fixture fixture;
+  const Variable base = fixture.parameter("base", row({0, 0, 0}));
+  const Variable exponent = fixture.parameter("exponent", row({0, 1, 2}));
+  EXPECT_THAT(gradientsOf(fixture, elementwise_pow(base, exponent), {"base", "exponent"}),
               ElementsAre(0, 1, 0, 0, 0, 0));
 }
 
@@ -149,14 +150,14 @@ TEST(Gradient, Matmul) {
 
 TEST(Gradient, Convolution) {
   for (const Convolutions code : {Convolutions::Generated, Convolutions::Library}) {
-    Bench bench({.convolutions = code});
-    const Variable y = conv2d(bench.samples("x", spaced({kBatch, 2, 5, 4}, 1)), 3, {3, 2},
+    Fixture fixture({.convolutions = code});
+    const Variable y = conv2d(fixture.samples("x", spaced({kBatch, 2, 5, 4}, 1)), 3, {3, 2},
                               {.stride = {2, 1},
                                .padding = 1,
                                .act = Act::Tanh,
-                               .param_attr = bench.given("w", spaced({3, 2, 3, 2}, 2)),
-                               .bias_attr = bench.given("b", spaced({3}, 3))});
-    expectGradients(bench, y);
+                               .param_attr = fixture.given("w", spaced({3, 2, 3, 2}, 2)),
+                               .bias_attr = fixture.given("b", spaced({3}, 3))});
+    expectGradients(fixture, y);
   }
 }
 
@@ -190,16 +191,16 @@ TEST(Gradient, BatchNorm) {
   for (const Shape &shape : {Shape{kBatch, 4}, {kBatch, 4, 3}, {kBatch, 4, 2, 3}}) {
     for (const bool isTest : {false, true}) {
       SCOPED_TRACE(to_string(shape) + (isTest ? " in test mode" : ""));
-      Bench bench;
-      const Variable x = bench.samples("x", spaced(shape, 1));
+      Fixture fixture;
+      const Variable x = fixture.samples("x", spaced(shape, 1));
       // A first layer trains the statistics that the second one, in test mode, uses.
       BatchNormOptions options{
           .momentum = 0.5, .moving_mean_name = "mean", .moving_variance_name = "variance"};
-      batch_norm(bench.input("other", uniform(shape, 4, 0, 3)), options);
+      batch_norm(fixture.input("other", uniform(shape, 4, 0, 3)), options);
       options.is_test = isTest;
-      options.param_attr = bench.given("scale", spaced({4}, 2));
-      options.bias_attr = bench.given("bias", spaced({4}, 3));
-      expectGradients(bench, batch_norm(x, options));
+      options.param_attr = fixture.given("scale", spaced({4}, 2));
+      options.bias_attr = fixture.given("bias", spaced({4}, 3));
+      expectGradients(fixture, batch_norm(x, options));
     }
   }
 }
@@ -222,30 +223,30 @@ TEST(Gradient, SoftmaxAndLosses) {
                    softmax_with_cross_entropy(v[0], softmax(v[1]), {.soft_label = true})},
                   1);
   });
-  Bench bench;
-  const Variable x = bench.samples("x", spaced({kBatch, 5}, 1));
-  const Variable label = bench.input("label", column({4, 1, 0}));
+  Fixture fixture;
+  const Variable x = fixture.samples("x", spaced({kBatch, 5}, 1));
+  const Variable label = fixture.input("label", column({4, 1, 0}));
   const Variable losses = concat(
       {cross_entropy(sigmoid(x), label, {.ignore_index = 1}), cross_entropy(softmax(x), label),
        softmax_with_cross_entropy(x, label, {.ignore_index = 0})},
       1);
-  expectGradients(bench, losses + accuracy(x, label));
+  expectGradients(fixture, losses + accuracy(x, label));
 }
 
 TEST(Gradient, Embeddings) {
   for (const bool isSparse : {false, true}) {
     for (const bool isAlsoDense : {false, true}) {
       SCOPED_TRACE(testing::Message() << "sparse " << isSparse << ", dense too " << isAlsoDense);
-      Bench bench;
+      Fixture fixture;
       const EmbeddingOptions options{.is_sparse = isSparse,
                                      .padding_idx = -2,
-                                     .param_attr = bench.given("table", spaced({6, 4}, 1))};
+                                     .param_attr = fixture.given("table", spaced({6, 4}, 1))};
       const Tensor pairs({kBatch, 2}, std::vector<std::int64_t>{5, 4, 2, 2, 0, 5});
       Variable y =
-          reduce_sum(embedding(bench.input("pairs", pairs), {6, 4}, options), {.dim = {1}});
-      y = y * embedding(bench.input("ids", column({2, 1, 1})), {6, 4}, options);
+          reduce_sum(embedding(fixture.input("pairs", pairs), {6, 4}, options), {.dim = {1}});
+      y = y * embedding(fixture.input("ids", column({2, 1, 1})), {6, 4}, options);
       if (isAlsoDense) y = matmul(y, create_parameter({6, 4}, {.name = "table"}), {false, true});
-      expectGradients(bench, y, !isSparse || isAlsoDense);
+      expectGradients(fixture, y, !isSparse || isAlsoDense);
     }
   }
 }
@@ -263,60 +264,61 @@ TEST(Gradient, Conditionals) {
     check({{-1, 20}}, [&](Operands v) {
       return cond(decide(v[0]), [&] { return dropout(v[0], 0.5); }, [&] { return v[0]; });
     });
-    Bench bench;
-    const Variable x = bench.samples("x", spaced({kBatch, 4}, 1));
-    const Variable ids = bench.input("ids", column({1, 3, 1}));
-    const ParamAttr shared = bench.given("w", spaced({4, 4}, 2));
+    Fixture fixture;
+    const Variable x = fixture.samples("x", spaced({kBatch, 4}, 1));
+    const Variable ids = fixture.input("ids", column({1, 3, 1}));
+    const ParamAttr shared = fixture.given("w", spaced({4, 4}, 2));
     const auto normalized = [&] { return batch_norm(fc(x, 4, {.param_attr = shared})); };
     const auto lookedUp = [&] {
       return x * embedding(ids, {4, 4}, {.is_sparse = true, .param_attr = shared});
     };
-    expectGradients(bench, cond(decide(x), normalized, lookedUp));
+    expectGradients(fixture, cond(decide(x), normalized, lookedUp));
   }
 }
 
 TEST(Gradient, SharedParametersSumTheirUses) {
-  Bench bench;
+  Fixture fixture;
   const FcOptions shared{.act = Act::Tanh,
-                         .param_attr = bench.given("w", spaced({4, 4}, 1)),
-                         .bias_attr = bench.given("b", spaced({4}, 2))};
-  expectGradients(bench, fc(fc(bench.samples("x", spaced({kBatch, 4}, 3)), 4, shared), 4, shared));
+                         .param_attr = fixture.given("w", spaced({4, 4}, 1)),
+                         .bias_attr = fixture.given("b", spaced({4}, 2))};
+  expectGradients(fixture,
+                  fc(fc(fixture.samples("x", spaced({kBatch, 4}, 3)), 4, shared), 4, shared));
 }
 
 TEST(Gradient, UnusedAndFrozenParametersStayAsTheyAre) {
-  Bench bench;
-  const Variable used = bench.parameter("used", row({2}));
+  Fixture fixture;
+  const Variable used = fixture.parameter("used", row({2}));
   const Variable frozen = create_parameter(
       {1}, {.name = "frozen", .initializer = initializer::Constant(3), .trainable = false});
-  exp(bench.parameter("unused", row({4})));
+  exp(fixture.parameter("unused", row({4})));
   optimizer::SGD(1, {.regularization = regularizer::L2Decay(0.5)}).minimize(used * frozen);
-  bench.start();
-  bench.run();
-  EXPECT_EQ(bench.var("used").item(), 2 - 3 - 0.5 * 2);
-  EXPECT_EQ(bench.var("frozen").item(), 3);
-  EXPECT_EQ(bench.var("unused").item(), 4);
-  EXPECT_THAT(errorOf([&] { bench.run({"unused@GRAD"}); }), HasSubstr("'unused@GRAD'"));
+  fixture.start();
+  fixture.run();
+  EXPECT_EQ(fixture.var("used").item(), 2 - 3 - 0.5 * 2);
+  EXPECT_EQ(fixture.var("frozen").item(), 3);
+  EXPECT_EQ(fixture.var("unused").item(), 4);
+  EXPECT_THAT(errorOf([&] { fixture.run({"unused@GRAD"}); }), HasSubstr("'unused@GRAD'"));
 }
 
 TEST(Gradient, StopsAtAVariable) {
-  Bench bench;
-  const Variable w = bench.parameter("w", row({2, 3}));
+  Fixture fixture;
+  const Variable w = fixture.parameter("w", row({2, 3}));
   const Variable same = cast(w, DType::Float32);
   const Variable restarted = w * 10;
   same.set_stop_gradient(true);
   restarted.set_stop_gradient(true);
   restarted.set_stop_gradient(false);
-  EXPECT_THAT(gradientsOf(bench, same * w + restarted, {"w"}), ElementsAre(12, 13));
+  EXPECT_THAT(gradientsOf(fixture, same * w + restarted, {"w"}), ElementsAre(12, 13));
 }
 
 TEST(Gradient, ErrorClipActsOnceOnTheSumAndReachesEarlierOps) {
-  Bench bench;
-  Variable hidden = bench.parameter("w", row({-3, 0.25, 3})) * 2;
+  Fixture fixture;
+  Variable hidden = fixture.parameter("w", row({-3, 0.25, 3})) * 2;
   hidden.set_error_clip(-4, 5);
   const Variable inBranch =
       cond(less_than(0, 1), [&] { return hidden * 1; }, [&] { return hidden; });
   // The gradient of `hidden` is -11, 2 and 13.
-  EXPECT_THAT(gradientsOf(bench, hidden * hidden + inBranch, {"w"}), ElementsAre(-8, 4, 10));
+  EXPECT_THAT(gradientsOf(fixture, hidden * hidden + inBranch, {"w"}), ElementsAre(-8, 4, 10));
 }
 
 }  // namespace

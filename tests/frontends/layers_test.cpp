@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -14,15 +14,15 @@ using testing::FloatEq;
 /// Gives a layer the recorded arguments of a case.
 struct Arguments {
   /// A batch with a gradient.
-  Variable x(const std::string &name = "x") { return bench.samples(name, tensors.at(name)); }
-  Variable input(const std::string &name) { return bench.input(name, tensors.at(name)); }
-  Variable w() { return bench.parameter("w", tensors.at("w")); }
-  ParamAttr attr(const std::string &name) { return bench.given(name, tensors.at(name)); }
+  Variable x(const std::string &name = "x") { return fixture.samples(name, tensors.at(name)); }
+  Variable input(const std::string &name) { return fixture.input(name, tensors.at(name)); }
+  Variable w() { return fixture.parameter("w", tensors.at("w")); }
+  ParamAttr attr(const std::string &name) { return fixture.given(name, tensors.at(name)); }
   std::optional<ParamAttr> bias() {
     return tensors.contains("b") ? std::optional(attr("b")) : std::nullopt;
   }
 
-  Bench &bench;
+  Fixture &fixture;
   const Tensors &tensors;
 };
 
@@ -59,7 +59,8 @@ Recipe lookup(std::optional<std::int64_t> padding) {
 Recipe product(bool flipX, bool flipY) {
   return [=](Arguments a) {
     // A transposed x has no batch in front.
-    return matmul(flipX ? a.bench.parameter("x", a.tensors.at("x")) : a.x(), a.w(), {flipX, flipY});
+    return matmul(flipX ? a.fixture.parameter("x", a.tensors.at("x")) : a.x(), a.w(),
+                  {flipX, flipY});
   };
 }
 
@@ -74,8 +75,8 @@ const std::map<std::string, Recipe> kRecipes = {
     {"fc", [](auto a) { return fc(a.x(), 5, {.param_attr = a.attr("w"), .bias_attr = a.bias()}); }},
     {"fc_two_inputs",
      [](auto a) {
-       a.bench.given("w_0", a.tensors.at("w"));
-       a.bench.given("w_1", a.tensors.at("w2"));
+       a.fixture.given("w_0", a.tensors.at("w"));
+       a.fixture.given("w_1", a.tensors.at("w2"));
        return fc({a.x(), a.x("x2")}, 5, {.param_attr = {.name = "w"}, .bias_attr = a.bias()});
      }},
     {"fc_flatten_2", [](auto a) { return fc(a.x(), 5, {Act::None, 2, a.attr("w"), a.bias()}); }},
@@ -126,11 +127,11 @@ const std::map<std::string, Recipe> kRecipes = {
 };
 
 void expectRecorded(const std::string &name, const Tensors &tensors) {
-  Bench bench;
-  const Variable y = kRecipes.at(name)({bench, tensors});
+  Fixture fixture;
+  const Variable y = kRecipes.at(name)({fixture, tensors});
   if (const auto dy = tensors.find("dy"); dy != tensors.end()) {
-    const Variable weights =
-        y.shape().front() == -1 ? bench.input("dy", dy->second) : bench.parameter("dy", dy->second);
+    const Variable weights = y.shape().front() == -1 ? fixture.input("dy", dy->second)
+                                                     : fixture.parameter("dy", dy->second);
     optimizer::SGD(0).minimize(reduce_sum(y * weights));
   }
   std::vector<Fetch> fetches = {y};
@@ -141,8 +142,8 @@ void expectRecorded(const std::string &name, const Tensors &tensors) {
     const bool isListed = name == "fc_two_inputs" && key.starts_with("w");
     fetches.emplace_back(!isListed ? key : key == "w@GRAD" ? "w_0@GRAD" : "w_1@GRAD");
   }
-  bench.start();
-  const std::vector<Tensor> results = bench.run(fetches);
+  fixture.start();
+  const std::vector<Tensor> results = fixture.run(fetches);
   EXPECT_EQ(results[0].shape(), tensors.at("y").shape());
   for (std::size_t i = 0; i < keys.size(); ++i) {
     EXPECT_TRUE(isClose(results[i], tensors.at(keys[i]))) << "in " << keys[i];
@@ -150,7 +151,7 @@ void expectRecorded(const std::string &name, const Tensors &tensors) {
   for (const std::string statistic : {"mean", "variance"}) {
     if (!tensors.contains(statistic)) continue;
     const std::string after = tensors.contains(statistic + "_out") ? statistic + "_out" : statistic;
-    EXPECT_TRUE(isClose(bench.var(statistic), tensors.at(after))) << "in the " << statistic;
+    EXPECT_TRUE(isClose(fixture.var(statistic), tensors.at(after))) << "in the " << statistic;
   }
 }
 
@@ -168,8 +169,8 @@ TEST(Layers, FunctionsFollowTheCLibraryOverTheirRange) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const std::vector<float> points = {-kInfinity, -200, -20,  -2.5, -1, -1e-4, 0,         1e-20,
                                      0.3,        1,    1.01, 7,    80, 200,   kInfinity, NAN};
-  Bench bench;
-  const Variable x = bench.input("x", Tensor({std::ssize(points)}, points));
+  Fixture fixture;
+  const Variable x = fixture.input("x", Tensor({std::ssize(points)}, points));
   const std::vector<std::pair<Variable, double (*)(double)>> functions = {
       {exp(x), std::exp},
       {log(x), std::log},
@@ -181,7 +182,7 @@ TEST(Layers, FunctionsFollowTheCLibraryOverTheirRange) {
       {relu(x), [](double t) { return std::max(t, 0.0); }},
       {elementwise_pow(x, 3), [](double t) { return t * t * t; }}};
   for (const auto &[y, function] : functions) {
-    const std::vector<float> results = valuesOf(bench.run({y})[0]);
+    const std::vector<float> results = valuesOf(fixture.run({y})[0]);
     for (std::size_t i = 0; i < points.size(); ++i) {
       const auto expected = static_cast<float>(function(points[i]));
       const float slack = std::isfinite(expected) ? 2e-6F * std::abs(expected) + 1e-37F : 0;
@@ -192,26 +193,27 @@ TEST(Layers, FunctionsFollowTheCLibraryOverTheirRange) {
 }
 
 TEST(Layers, LossesStayFiniteOnExtremeScores) {
-  Bench bench;
-  const Variable scores = bench.input("scores", Tensor({2, 2}, std::vector{1e3F, 0.F, 1e3F, 0.F}));
-  const Variable label = bench.input("label", column({0, 1}));
+  Fixture fixture;
+  const Variable scores =
+      fixture.input("scores", Tensor({2, 2}, std::vector{1e3F, 0.F, 1e3F, 0.F}));
+  const Variable label = fixture.input("label", column({0, 1}));
   const std::vector<Tensor> losses =
-      bench.run({softmax_with_cross_entropy(scores, label), cross_entropy(softmax(scores), label),
-                 cross_entropy(scores / 1e3, label)});
+      fixture.run({softmax_with_cross_entropy(scores, label), cross_entropy(softmax(scores), label),
+                   cross_entropy(scores / 1e3, label)});
   EXPECT_THAT(valuesOf(losses[0]), ElementsAre(0, 1e3));
   EXPECT_THAT(valuesOf(losses[1]), ElementsAre(0, 1e3));
   EXPECT_THAT(valuesOf(losses[2]), ElementsAre(0, FloatEq(1e20)));
 }
 
 TEST(Layers, ComputeWithIntegersAndBooleans) {
-  Bench bench;
-  const Variable n = bench.input("n", column({-3, 0, (1L << 40) + 1}));
-  const Variable x = bench.input("x", Tensor({3, 1}, std::vector{-2.7F, 0.F, 2.7F}));
+  Fixture fixture;
+  const Variable n = fixture.input("n", column({-3, 0, (1L << 40) + 1}));
+  const Variable x = fixture.input("x", Tensor({3, 1}, std::vector{-2.7F, 0.F, 2.7F}));
   const std::vector<Tensor> results =
-      bench.run({elementwise_max(n * 2 - 1, -5), cast(x, DType::Int32), cast(x, DType::Bool),
-                 cast(greater_than(n, 0), DType::Float32), where(equal(n, 0), 7, x),
-                 concat({n, fill_constant({-1, 1}, 9, DType::Int64)}, 1),
-                 transpose(less_than(x, 0), {1, 0})});
+      fixture.run({elementwise_max(n * 2 - 1, -5), cast(x, DType::Int32), cast(x, DType::Bool),
+                   cast(greater_than(n, 0), DType::Float32), where(equal(n, 0), 7, x),
+                   concat({n, fill_constant({-1, 1}, 9, DType::Int64)}, 1),
+                   transpose(less_than(x, 0), {1, 0})});
   const auto elements = []<typename T>(std::span<T> all) {
     return std::vector<T>(all.begin(), all.end());
   };

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -45,18 +45,18 @@ Tensor entry(const Tensor &steps, int step, const Shape &shape) {
 
 /// Trains a table whose looked-up rows have the recorded gradients, and returns it.
 Tensor trainTable(const Optimizer &optimizer, const Tensors &recorded, bool isSparse) {
-  Bench bench;
+  Fixture fixture;
   const Variable rows =
       embedding(data("ids", {1}, DType::Int64), {6, 5},
-                {.is_sparse = isSparse, .param_attr = bench.given("w", recorded.at("w"))});
+                {.is_sparse = isSparse, .param_attr = fixture.given("w", recorded.at("w"))});
   optimizer.minimize(reduce_sum(rows * data("slope", {5})));
-  bench.start();
+  fixture.start();
   for (int step = 0; step < kSteps; ++step) {
-    bench.feed = {{"ids", entry<std::int64_t>(recorded.at("ids"), step, {4, 1})},
-                  {"slope", entry<float>(recorded.at("w@GRAD"), step, {4, 5})}};
-    bench.run();
+    fixture.feed = {{"ids", entry<std::int64_t>(recorded.at("ids"), step, {4, 1})},
+                    {"slope", entry<float>(recorded.at("w@GRAD"), step, {4, 5})}};
+    fixture.run();
   }
-  return bench.var("w");
+  return fixture.var("w");
 }
 
 TEST(Optimizer, EqualsEveryRecordedCase) {
@@ -69,18 +69,18 @@ TEST(Optimizer, EqualsEveryRecordedCase) {
       EXPECT_TRUE(isClose(trainTable(kOptimizers.at(name), recorded, true), recorded.at("w_out")));
       continue;
     }
-    Bench bench;
+    Fixture fixture;
     kOptimizers.at(name).minimize(
-        reduce_sum(bench.parameter("w", recorded.at("w")) * data("dw", {6, 5})) +
-        reduce_sum(bench.parameter("b", recorded.at("b")) * data("db", {5})));
-    bench.start();
+        reduce_sum(fixture.parameter("w", recorded.at("w")) * data("dw", {6, 5})) +
+        reduce_sum(fixture.parameter("b", recorded.at("b")) * data("db", {5})));
+    fixture.start();
     for (int step = 0; step < kSteps; ++step) {
-      bench.feed = {{"dw", entry<float>(recorded.at("w@GRAD"), step, {1, 6, 5})},
-                    {"db", entry<float>(recorded.at("b@GRAD"), step, {1, 5})}};
-      bench.run();
+      fixture.feed = {{"dw", entry<float>(recorded.at("w@GRAD"), step, {1, 6, 5})},
+                      {"db", entry<float>(recorded.at("b@GRAD"), step, {1, 5})}};
+      fixture.run();
     }
-    EXPECT_TRUE(isClose(bench.var("w"), recorded.at("w_out")));
-    EXPECT_TRUE(isClose(bench.var("b"), recorded.at("b_out")));
+    EXPECT_TRUE(isClose(fixture.var("w"), recorded.at("w_out")));
+    EXPECT_TRUE(isClose(fixture.var("b"), recorded.at("b_out")));
   }
 }
 
@@ -93,7 +93,7 @@ TEST(Optimizer, SparseGradientsGiveTheDenseResultUnlessLazy) {
 }
 
 TEST(Optimizer, ClipsThenRegularizesThenScalesByTheParametersOwnRate) {
-  Bench bench;
+  Fixture fixture;
   const auto two = [](ParamAttr attr) {
     attr.initializer = initializer::Constant(2);
     return create_parameter({1}, attr);
@@ -103,52 +103,52 @@ TEST(Optimizer, ClipsThenRegularizesThenScalesByTheParametersOwnRate) {
                        two({.name = "exempt", .regularizer = regularizer::L2Decay(0)}) +
                        two({.name = "still", .learning_rate = 0});
   SGD(0.5, {regularizer::L2Decay(4), clip::GradientClipByValue(1)}).minimize(sum * 10);
-  bench.start();
-  EXPECT_EQ(bench.run({"plain@GRAD"})[0].item(), 10);
-  EXPECT_EQ(bench.var("plain").item(), 2 - 0.5 * (1 + 4 * 2));
-  EXPECT_EQ(bench.var("slow").item(), 2 - 0.5 * 0.25 * (1 + 4 * 2));
-  EXPECT_EQ(bench.var("l1").item(), 2 - 0.5 * (1 + 3));
-  EXPECT_EQ(bench.var("exempt").item(), 2 - 0.5 * 1);
-  EXPECT_EQ(bench.var("still").item(), 2);
+  fixture.start();
+  EXPECT_EQ(fixture.run({"plain@GRAD"})[0].item(), 10);
+  EXPECT_EQ(fixture.var("plain").item(), 2 - 0.5 * (1 + 4 * 2));
+  EXPECT_EQ(fixture.var("slow").item(), 2 - 0.5 * 0.25 * (1 + 4 * 2));
+  EXPECT_EQ(fixture.var("l1").item(), 2 - 0.5 * (1 + 3));
+  EXPECT_EQ(fixture.var("exempt").item(), 2 - 0.5 * 1);
+  EXPECT_EQ(fixture.var("still").item(), 2);
 }
 
 TEST(Optimizer, KeepsItsStateUnderPaddlesNames) {
-  Bench bench;
+  Fixture fixture;
   Adam(0.1, {.beta1 = 0.5, .beta2 = 0.75}).minimize(mean(fc(data("x", {1}), 1)));
-  bench.start();
-  EXPECT_THAT(bench.scope.var_names(),
+  fixture.start();
+  EXPECT_THAT(fixture.scope.var_names(),
               testing::IsSupersetOf({"fc_0.b_0", "fc_0.w_0", "fc_0.w_0_beta1_pow_acc_0",
                                      "fc_0.w_0_moment2_0", "learning_rate_0"}));
-  bench.feed["x"] = Tensor({1, 1}, std::vector{4.F});
-  bench.run();
-  EXPECT_EQ(bench.var("fc_0.w_0_moment1_0").item(), 0.5 * 4);
-  EXPECT_EQ(bench.var("fc_0.w_0_moment2_0").item(), 0.25 * 16);
-  EXPECT_EQ(bench.var("fc_0.w_0_beta2_pow_acc_0").item(), 0.75 * 0.75);
+  fixture.feed["x"] = Tensor({1, 1}, std::vector{4.F});
+  fixture.run();
+  EXPECT_EQ(fixture.var("fc_0.w_0_moment1_0").item(), 0.5 * 4);
+  EXPECT_EQ(fixture.var("fc_0.w_0_moment2_0").item(), 0.25 * 16);
+  EXPECT_EQ(fixture.var("fc_0.w_0_beta2_pow_acc_0").item(), 0.75 * 0.75);
 }
 
 TEST(Optimizer, AdagradStartsFromItsInitialAccumulator) {
-  Bench bench;
+  Fixture fixture;
   Adagrad(1, {.epsilon = 1, .initial_accumulator_value = 16})
-      .minimize(bench.parameter("w", Tensor({1}, std::vector{0.F})) * 3);
-  bench.start();
-  bench.run();
-  EXPECT_THAT(valuesOf(bench.var("w")), ElementsAre(FloatEq(-3.0 / (5 + 1))));
+      .minimize(fixture.parameter("w", Tensor({1}, std::vector{0.F})) * 3);
+  fixture.start();
+  fixture.run();
+  EXPECT_THAT(valuesOf(fixture.var("w")), ElementsAre(FloatEq(-3.0 / (5 + 1))));
 }
 
 /// Compares the rate that each update applies, and that the scope shows, with `formula`.
 void expectRates(const LearningRate &schedule, const std::function<double(double)> &formula,
                  Where where = Where::current()) {
   const testing::ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), "");
-  Bench bench;
+  Fixture fixture;
   SGD(schedule).minimize(-create_parameter({1}, {.name = "w"}));
-  bench.start();
+  fixture.start();
   for (int t = 0; t < 90; ++t) {
-    bench.var("w").set({0.F});
-    bench.run();
-    ASSERT_NEAR(bench.var("w").item(), formula(t), 1e-5 * formula(t) + 2e-7) << "at step " << t;
-    ASSERT_EQ(bench.var("learning_rate_0").item(), bench.var("w").item());
+    fixture.var("w").set({0.F});
+    fixture.run();
+    ASSERT_NEAR(fixture.var("w").item(), formula(t), 1e-5 * formula(t) + 2e-7) << "at step " << t;
+    ASSERT_EQ(fixture.var("learning_rate_0").item(), fixture.var("w").item());
   }
-  EXPECT_EQ(bench.var("@LR_DECAY_COUNTER@").item<std::int64_t>(), 90);
+  EXPECT_EQ(fixture.var("@LR_DECAY_COUNTER@").item<std::int64_t>(), 90);
 }
 
 TEST(Schedule, DecaysFollowTheirFormulas) {

@@ -6,9 +6,9 @@
 #include <random>
 
 #include "fleet/fleet.h"
-#include "frontends/paddle/model_files.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "frontends/paddle/files/model_files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet {
 namespace {

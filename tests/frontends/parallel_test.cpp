@@ -1,4 +1,4 @@
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -13,26 +13,27 @@ struct Outcome {
 };
 
 /// A classifier with a sparse table and dropout. Returns its prediction and its loss.
-std::vector<Fetch> build(Bench &bench) {
-  const Variable ids = bench.input("ids", column({3, 1, 3, 0, 4, 4, 2}));
-  const Variable label = bench.input("label", column({0, 1, 2, 0, 1, 2, 0}));
+std::vector<Fetch> build(Fixture &fixture) {
+  const Variable ids = fixture.input("ids", column({3, 1, 3, 0, 4, 4, 2}));
+  const Variable label = fixture.input("label", column({0, 1, 2, 0, 1, 2, 0}));
   const Variable hidden = layers::dropout(layers::embedding(ids, {5, 4}, {.is_sparse = true}), 0.3);
   const Variable prediction = layers::fc(hidden, 3, {.act = Act::Softmax});
   const Variable loss = layers::mean(layers::cross_entropy(prediction, label));
   optimizer::Momentum(0.1, 0.9).minimize(loss);
-  bench.start();
+  fixture.start();
   return {prediction, loss};
 }
 
 Outcome train(int places) {
-  Bench bench;
-  const std::vector<Fetch> fetches = build(bench);
-  ParallelExecutor executor({.main_program = bench.main, .places = places, .scope = bench.scope});
-  executor.run({}, bench.feed);
-  bench.var("learning_rate_0").set({0.5F});
-  executor.run(fetches, bench.feed);
-  const std::vector<Tensor> results = executor.run(fetches, bench.feed);
-  return {bench.snapshot(), results[0], results[1]};
+  Fixture fixture;
+  const std::vector<Fetch> fetches = build(fixture);
+  ParallelExecutor executor(
+      {.main_program = fixture.main, .places = places, .scope = fixture.scope});
+  executor.run({}, fixture.feed);
+  fixture.var("learning_rate_0").set({0.5F});
+  executor.run(fetches, fixture.feed);
+  const std::vector<Tensor> results = executor.run(fetches, fixture.feed);
+  return {fixture.snapshot(), results[0], results[1]};
 }
 
 TEST(Parallel, DevicesComputeWhatOneDoes) {
@@ -47,50 +48,51 @@ TEST(Parallel, DevicesComputeWhatOneDoes) {
 }
 
 TEST(Parallel, AnErrorOnAnyDeviceEndsTheStepOnAll) {
-  Bench bench;
-  build(bench);
-  const CompiledProgram parallel = CompiledProgram(bench.main).with_data_parallel(3);
+  Fixture fixture;
+  build(fixture);
+  const CompiledProgram parallel = CompiledProgram(fixture.main).with_data_parallel(3);
   for (const int sample : {0, 3, kSamples - 1}) {
-    Feed feed = bench.feed;
+    Feed feed = fixture.feed;
     feed["label"] = feed["label"].clone();
     feed["label"].values<std::int64_t>()[sample] = 9;
-    EXPECT_THAT(errorOf([&] { bench.executor.run(parallel, feed); }),
+    EXPECT_THAT(errorOf([&] { fixture.executor.run(parallel, feed); }),
                 HasSubstr("label 9 of sample"));
   }
-  const Tensor before = bench.var("fc_0.w_0").clone();
-  bench.executor.run(parallel, bench.feed);
-  EXPECT_FALSE(isClose(bench.var("fc_0.w_0"), before));
+  const Tensor before = fixture.var("fc_0.w_0").clone();
+  fixture.executor.run(parallel, fixture.feed);
+  EXPECT_FALSE(isClose(fixture.var("fc_0.w_0"), before));
 }
 
 TEST(Parallel, OneProgramTrainsWhatAnotherOnlyReads) {
   const auto trainInTurns = [](int places) {
-    Bench bench;
+    Fixture fixture;
     const Feed feed = {{"x", uniform({4, 8}, 1)}};
     std::vector<CompiledProgram> programs;
     for (const bool trainsFirst : {false, true}) {
       const Program main;
-      const ProgramGuard guard(main, bench.startup);
+      const ProgramGuard guard(main, fixture.startup);
       const Variable hidden =
           layers::fc(layers::data("x", {8}), 8, {.param_attr = {.trainable = trainsFirst}});
       optimizer::SGD(0.1).minimize(layers::mean(layers::square(layers::fc(hidden, 1))));
       programs.push_back(CompiledProgram(main).with_data_parallel(places));
     }
-    bench.start();
-    for (int step = 0; step < 4; ++step) bench.executor.run(programs[step % 2], feed);
-    return bench.snapshot();
+    fixture.start();
+    for (int step = 0; step < 4; ++step) fixture.executor.run(programs[step % 2], feed);
+    return fixture.snapshot();
   };
   EXPECT_TRUE(areClose(trainInTurns(2), trainInTurns(1), 1e-5));
 }
 
 TEST(Parallel, NeedsAMinimizedMainProgram) {
-  Bench bench;
-  build(bench);
+  Fixture fixture;
+  build(fixture);
   const auto run = [&](const Program &program) {
-    return errorOf(
-        [&] { bench.executor.run(CompiledProgram(program).with_data_parallel(2), bench.feed); });
+    return errorOf([&] {
+      fixture.executor.run(CompiledProgram(program).with_data_parallel(2), fixture.feed);
+    });
   };
-  EXPECT_THAT(run(bench.startup), HasSubstr("needs a main program"));
-  EXPECT_THAT(run(bench.main.clone(true)), HasSubstr("need a program that is minimized"));
+  EXPECT_THAT(run(fixture.startup), HasSubstr("needs a main program"));
+  EXPECT_THAT(run(fixture.main.clone(true)), HasSubstr("need a program that is minimized"));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -14,84 +14,84 @@ using testing::HasSubstr;
 using testing::Not;
 
 /// A model with parameters, running statistics and a mask. Returns its loss.
-Variable buildModel(Bench &bench) {
+Variable buildModel(Fixture &fixture) {
   // Without the tanh, the bias's gradient would be rounding alone, which Adam magnifies.
   Variable x =
-      conv2d(bench.input("x", uniform({4, 2, 4, 4}, 1)), 3, 3, {.padding = 1, .act = Act::Tanh});
+      conv2d(fixture.input("x", uniform({4, 2, 4, 4}, 1)), 3, 3, {.padding = 1, .act = Act::Tanh});
   x = pool2d(batch_norm(x, {.act = Act::Relu}), {.pool_size = 2, .pool_stride = 2});
   const Variable scores = fc(dropout(x, 0.25), 4, {.act = Act::Softmax});
-  return mean(cross_entropy(scores, bench.input("label", countTo(4))));
+  return mean(cross_entropy(scores, fixture.input("label", countTo(4))));
 }
 
-Tensors takeSteps(Bench &bench, int steps) {
-  bench.start();
-  for (int step = 0; step < steps; ++step) bench.run();
-  return bench.snapshot();
+Tensors takeSteps(Fixture &fixture, int steps) {
+  fixture.start();
+  for (int step = 0; step < steps; ++step) fixture.run();
+  return fixture.snapshot();
 }
 
 Tensor one(float value) { return {{1}, std::vector{value}}; }
 
 TEST(Variable, HasPaddlesNameAndAShape) {
-  const Bench bench;
+  const Fixture fixture;
   const Variable ids = data("ids", {-1, 3}, DType::Int64);
   const Variable y = fc(fc(embedding(ids, {9, 2}), 5, {.num_flatten_dims = 2}), 7);
   EXPECT_EQ(ids.dtype(), DType::Int64);
   EXPECT_EQ(y.name(), "fc_1.tmp_0");
   EXPECT_THAT(y.shape(), ElementsAre(-1, 7));
-  EXPECT_THAT(bench.main.var("fc_0.tmp_0").shape(), ElementsAre(-1, 3, 5));
+  EXPECT_THAT(fixture.main.var("fc_0.tmp_0").shape(), ElementsAre(-1, 3, 5));
   EXPECT_THAT(reshape(ids, {-1}).shape(), ElementsAre(-1));
   EXPECT_THAT(mean(y).shape(), ElementsAre());
-  EXPECT_THAT(errorOf([&] { static_cast<void>(bench.main.var("z")); }), HasSubstr("'z'"));
+  EXPECT_THAT(errorOf([&] { static_cast<void>(fixture.main.var("z")); }), HasSubstr("'z'"));
 }
 
 TEST(Scope, ChangesTakeEffectAtTheNextStep) {
-  Bench bench;
-  const Variable w = bench.parameter("w", one(10));
+  Fixture fixture;
+  const Variable w = fixture.parameter("w", one(10));
   SGD(0.5).minimize(w * 2);
-  bench.start();
-  EXPECT_EQ(bench.scope.find_var("no_such_name"), nullptr);
-  EXPECT_EQ(bench.scope.find_var("learning_rate_0")->item(), 0.5);
-  EXPECT_EQ(bench.run({w})[0].item(), 10) << "a fetch sees the value before the update";
-  EXPECT_EQ(bench.var("w").item(), 9);
+  fixture.start();
+  EXPECT_EQ(fixture.scope.find_var("no_such_name"), nullptr);
+  EXPECT_EQ(fixture.scope.find_var("learning_rate_0")->item(), 0.5);
+  EXPECT_EQ(fixture.run({w})[0].item(), 10) << "a fetch sees the value before the update";
+  EXPECT_EQ(fixture.var("w").item(), 9);
 
-  bench.scope.find_var("learning_rate_0")->set({2.F});
-  bench.run({w});
-  EXPECT_EQ(bench.var("w").item(), 5);
-  bench.var("w") = one(100);
-  bench.run({w});
-  EXPECT_EQ(bench.var("w").item(), 96);
+  fixture.scope.find_var("learning_rate_0")->set({2.F});
+  fixture.run({w});
+  EXPECT_EQ(fixture.var("w").item(), 5);
+  fixture.var("w") = one(100);
+  fixture.run({w});
+  EXPECT_EQ(fixture.var("w").item(), 96);
 
   Scope other;
-  Executor(CPUPlace(), {.scope = other}).run(bench.startup);
+  Executor(CPUPlace(), {.scope = other}).run(fixture.startup);
   EXPECT_EQ(other.find_var("learning_rate_0")->item(), 0.5);
-  EXPECT_EQ(bench.var("learning_rate_0").item(), 2);
+  EXPECT_EQ(fixture.var("learning_rate_0").item(), 2);
 }
 
 TEST(Executor, FetchesAreCopiesInTheOrderAsked) {
-  Bench bench;
-  const Variable x = bench.input("x", one(3));
+  Fixture fixture;
+  const Variable x = fixture.input("x", one(3));
   const Variable twice = x * 2;
   const std::vector<Fetch> fetches = {twice, x, twice, fill_constant({}, 7), reshape(x, {-1, 1})};
-  const std::vector<Tensor> results = bench.run(fetches);
-  bench.feed["x"].set({4.F});
-  EXPECT_EQ(bench.run(fetches)[0].item(), 8);
+  const std::vector<Tensor> results = fixture.run(fetches);
+  fixture.feed["x"].set({4.F});
+  EXPECT_EQ(fixture.run(fetches)[0].item(), 8);
   std::vector<float> values;
   std::ranges::transform(results, std::back_inserter(values), &Tensor::item<float>);
   EXPECT_THAT(values, ElementsAre(6, 3, 6, 7, 3));
 }
 
 TEST(Executor, TakesAnyBatchSizeInAnyOrder) {
-  Bench bench;
+  Fixture fixture;
   const Tensor all = uniform({300, 19}, 1);
-  const Variable y = softmax(fc(bench.input("x", all), 21, {.act = Act::Tanh}));
+  const Variable y = softmax(fc(fixture.input("x", all), 21, {.act = Act::Tanh}));
   const std::vector<Fetch> fetches = {y, reduce_sum(y)};
-  bench.start();
-  const Tensor expected = bench.executor.run(bench.main.clone(), bench.feed, fetches)[0];
+  fixture.start();
+  const Tensor expected = fixture.executor.run(fixture.main.clone(), fixture.feed, fetches)[0];
   // There are more sizes than an executor keeps bound.
   for (int step = 0; step < 100; ++step) {
     const int batch = step * 7 % 50 * 6 + step % 2;
-    bench.feed["x"] = all.head(batch);
-    const std::vector<Tensor> results = bench.run(fetches);
+    fixture.feed["x"] = all.head(batch);
+    const std::vector<Tensor> results = fixture.run(fetches);
     ASSERT_THAT(results[0].shape(), ElementsAre(batch, 21));
     ASSERT_TRUE(isClose(results[0], expected.head(batch)));
     ASSERT_NEAR(results[1].item(), batch, 1e-2);
@@ -99,59 +99,59 @@ TEST(Executor, TakesAnyBatchSizeInAnyOrder) {
 }
 
 TEST(Executor, AnEmptyBatchTrainsNothing) {
-  Bench bench;
-  SGD(1).minimize(buildModel(bench));
-  Tensors expected = takeSteps(bench, 1);
+  Fixture fixture;
+  SGD(1).minimize(buildModel(fixture));
+  Tensors expected = takeSteps(fixture, 1);
   expected["dropout_0.step_0"].set<std::int64_t>({2});
-  for (auto &[name, tensor] : bench.feed) tensor = tensor.head(0);
-  bench.run();
-  EXPECT_TRUE(areClose(bench.snapshot(), expected, 0));
+  for (auto &[name, tensor] : fixture.feed) tensor = tensor.head(0);
+  fixture.run();
+  EXPECT_TRUE(areClose(fixture.snapshot(), expected, 0));
 }
 
 TEST(Program, ClonesForTestChangeNoVariable) {
-  Bench bench;
-  const Variable loss = buildModel(bench);
-  const Program early = bench.main.clone(true);
+  Fixture fixture;
+  const Variable loss = buildModel(fixture);
+  const Program early = fixture.main.clone(true);
   Adam(exponential_decay(0.1, 1, 0.5)).minimize(loss);
-  const Program late = bench.main.clone(true);
-  const Tensors trained = takeSteps(bench, 2);
+  const Program late = fixture.main.clone(true);
+  const Tensors trained = takeSteps(fixture, 2);
 
-  const float tested = bench.executor.run(early, bench.feed, {loss})[0].item();
-  EXPECT_EQ(bench.executor.run(late, bench.feed, {loss})[0].item(), tested);
-  EXPECT_EQ(bench.executor.run(late.clone(), bench.feed, {loss})[0].item(), tested);
+  const float tested = fixture.executor.run(early, fixture.feed, {loss})[0].item();
+  EXPECT_EQ(fixture.executor.run(late, fixture.feed, {loss})[0].item(), tested);
+  EXPECT_EQ(fixture.executor.run(late.clone(), fixture.feed, {loss})[0].item(), tested);
   // In test mode, a sample's scores do not depend on the other samples, and need no label.
-  const Tensor &x = bench.feed.at("x");
-  EXPECT_TRUE(isClose(bench.executor.run(late, {{"x", x.head(1)}}, {"fc_0.tmp_0"})[0],
-                      bench.executor.run(late, {{"x", x}}, {"fc_0.tmp_0"})[0].head(1)));
-  EXPECT_TRUE(areClose(bench.snapshot(), trained, 0));
-  EXPECT_NE(bench.run({loss})[0].item(), tested);
+  const Tensor &x = fixture.feed.at("x");
+  EXPECT_TRUE(isClose(fixture.executor.run(late, {{"x", x.head(1)}}, {"fc_0.tmp_0"})[0],
+                      fixture.executor.run(late, {{"x", x}}, {"fc_0.tmp_0"})[0].head(1)));
+  EXPECT_TRUE(areClose(fixture.snapshot(), trained, 0));
+  EXPECT_NE(fixture.run({loss})[0].item(), tested);
 }
 
 TEST(Program, ClonesGoTheirOwnWay) {
-  Bench bench;
-  const Variable w = bench.parameter("w", one(3));
-  const Program copy = bench.main.clone();
+  Fixture fixture;
+  const Variable w = fixture.parameter("w", one(3));
+  const Program copy = fixture.main.clone();
   {
-    const ProgramGuard guard(copy, bench.startup);
+    const ProgramGuard guard(copy, fixture.startup);
     SGD(1).minimize(square(w));
   }
-  bench.start();
-  bench.run({w});
-  EXPECT_EQ(bench.var("w").item(), 3);
-  bench.executor.run(copy);
-  EXPECT_EQ(bench.var("w").item(), -3);
-  EXPECT_THAT(bench.main.to_string(), Not(HasSubstr("square")));
+  fixture.start();
+  fixture.run({w});
+  EXPECT_EQ(fixture.var("w").item(), 3);
+  fixture.executor.run(copy);
+  EXPECT_EQ(fixture.var("w").item(), -3);
+  EXPECT_THAT(fixture.main.to_string(), Not(HasSubstr("square")));
 }
 
 TEST(Program, TakesLayersAfterMinimize) {
-  Bench bench;
-  const Variable w = bench.parameter("w", one(3));
+  Fixture fixture;
+  const Variable w = fixture.parameter("w", one(3));
   SGD(1).minimize(w * 2);
-  bench.start();
-  bench.run();
+  fixture.start();
+  fixture.run();
   const Variable again = create_parameter({1}, {.name = "w"});
-  EXPECT_EQ(bench.run({w * 10 + again})[0].item(), 11) << "they see the value before the update";
-  EXPECT_EQ(bench.var("w").item(), -1);
+  EXPECT_EQ(fixture.run({w * 10 + again})[0].item(), 11) << "they see the value before the update";
+  EXPECT_EQ(fixture.var("w").item(), -1);
 }
 
 TEST(ProgramGuard, NestsAndBelongsToOneThread) {
@@ -180,11 +180,11 @@ TEST(ProgramGuard, NestsAndBelongsToOneThread) {
   EXPECT_THAT(errorOf([&] { ProgramGuard(startup, main); }), HasSubstr("both a main and"));
 }
 
-/// A model that is trained in the scope of `bench`, and whose loss is its weight.
+/// A model that is trained in the scope of `fixture`, and whose loss is its weight.
 struct Line {
-  Line(Bench &bench, const Program &startup, const ParamAttr &attr = {},
+  Line(Fixture &fixture, const Program &startup, const ParamAttr &attr = {},
        const LearningRate &rate = 1, Where where = Where::current())
-      : executor(bench.executor), startup(startup) {
+      : executor(fixture.executor), startup(startup) {
     const ProgramGuard guard(main, startup);
     const Variable weight = create_parameter({1}, attr, where);
     test = main.clone(/*for_test=*/true);
@@ -200,26 +200,27 @@ struct Line {
 
 TEST(TwoModels, DoNotShareANumberedParameterByAccident) {
   for (const bool sharesStartup : {false, true}) {
-    Bench bench;
-    Line first(bench, bench.startup);
-    Line second(bench, sharesStartup ? bench.startup : Program());
+    Fixture fixture;
+    Line first(fixture, fixture.startup);
+    Line second(fixture, sharesStartup ? fixture.startup : Program());
     first.start();
     second.start();
     second.step();
     EXPECT_THAT(errorOf([&] { first.step(); }), HasSubstr("variable 'create_parameter_0.w_0'"));
-    EXPECT_THAT(errorOf([&] { bench.executor.run(first.test); }), HasSubstr("unique_name::Guard"));
+    EXPECT_THAT(errorOf([&] { fixture.executor.run(first.test); }),
+                HasSubstr("unique_name::Guard"));
   }
 }
 
 TEST(TwoModels, MayFollowEachOtherInAScope) {
-  Bench bench;
+  Fixture fixture;
   const ParamAttr zero{.initializer = initializer::Constant()};
   std::vector<Line> lines;
-  for (const double rate : {1, 2}) lines.emplace_back(bench, Program(), zero, rate);
+  for (const double rate : {1, 2}) lines.emplace_back(fixture, Program(), zero, rate);
   for (const int turn : {0, 0, 1, 0}) {
     lines[turn].start();
     lines[turn].step();
-    EXPECT_EQ(bench.var("create_parameter_0.w_0").item(), -1 - turn);
+    EXPECT_EQ(fixture.var("create_parameter_0.w_0").item(), -1 - turn);
   }
   EXPECT_THAT(errorOf([&] { lines[1].step(); }), HasSubstr("another model"));
 }
@@ -227,54 +228,55 @@ TEST(TwoModels, MayFollowEachOtherInAScope) {
 TEST(TwoModels, ShareAScopeUnderAGuardWithRatesOfTheirOwn) {
   const unique_name::Guard names;
   const ParamAttr zero{.initializer = initializer::Constant()};
-  Bench bench;
-  Line first(bench, Program(), zero, 1);
-  Line second(bench, Program(), zero, LearningRate(2).numbered(1));
-  Line third(bench, Program(), zero, 3);
+  Fixture fixture;
+  Line first(fixture, Program(), zero, 1);
+  Line second(fixture, Program(), zero, LearningRate(2).numbered(1));
+  Line third(fixture, Program(), zero, 3);
   first.start();
   second.start();
   first.step();
   second.step();
-  EXPECT_EQ(bench.var("create_parameter_0.w_0").item(), -1);
-  EXPECT_EQ(bench.var("create_parameter_1.w_0").item(), -2);
+  EXPECT_EQ(fixture.var("create_parameter_0.w_0").item(), -1);
+  EXPECT_EQ(fixture.var("create_parameter_1.w_0").item(), -2);
   third.start();
   EXPECT_THAT(errorOf([&] { first.step(); }), HasSubstr("LearningRate::numbered"));
 }
 
 TEST(TwoModels, ShareAParameterThatTheyName) {
   const ParamAttr shared{.name = "w", .initializer = initializer::Constant()};
-  Bench bench;
-  Line first(bench, Program(), shared);
-  Line second(bench, Program(), shared);
+  Fixture fixture;
+  Line first(fixture, Program(), shared);
+  Line second(fixture, Program(), shared);
   first.start();
   second.start();
   first.step();
   second.step();
-  EXPECT_EQ(bench.var("w").item(), -2);
+  EXPECT_EQ(fixture.var("w").item(), -2);
 }
 
 TEST(Program, TextLoadsAndTrainsAlike) {
   const Folder folder;
-  Bench bench;
-  bench.main.set_random_seed(~0UL);
-  const Variable loss = buildModel(bench);
+  Fixture fixture;
+  fixture.main.set_random_seed(~0UL);
+  const Variable loss = buildModel(fixture);
   const Optimizer adam = Adam(piecewise_decay({1}, {0.1, 1.0 / 30}));
-  const auto forward = folder.write("forward.mlir", bench.main.to_string());
+  const auto forward = folder.write("forward.mlir", fixture.main.to_string());
   adam.minimize(loss);
-  const auto whole = folder.write("whole.mlir", bench.main.to_string());
-  const Tensors expected = takeSteps(bench, 2);
-  const float tested = bench.executor.run(bench.main.clone(true), bench.feed, {loss})[0].item();
+  const auto whole = folder.write("whole.mlir", fixture.main.to_string());
+  const Tensors expected = takeSteps(fixture, 2);
+  const float tested =
+      fixture.executor.run(fixture.main.clone(true), fixture.feed, {loss})[0].item();
 
   for (const auto &file : {forward, whole}) {
     SCOPED_TRACE(file);
-    Bench loaded;
-    loaded.feed = bench.feed;
+    Fixture loaded;
+    loaded.feed = fixture.feed;
     loaded.main = Program::load(file, loaded.startup);
     if (file == forward) adam.minimize(loaded.main.var(loss.name()));
     EXPECT_EQ(std::ranges::count(loaded.main.to_string(), '\n'),
-              std::ranges::count(bench.main.to_string(), '\n'));
+              std::ranges::count(fixture.main.to_string(), '\n'));
     EXPECT_TRUE(areClose(takeSteps(loaded, 2), expected, 0));
-    EXPECT_EQ(loaded.executor.run(loaded.main.clone(true), bench.feed, {loss})[0].item(), tested);
+    EXPECT_EQ(loaded.executor.run(loaded.main.clone(true), fixture.feed, {loss})[0].item(), tested);
 
     const ProgramGuard guard(loaded.main, loaded.startup);
     const auto extend = [&] { return fc(loaded.main.var("fc_0.tmp_0"), 2); };
@@ -298,22 +300,22 @@ TEST(Program, LoadNamesTheFileAtFault) {
 }
 
 TEST(Fleet, AJobOfOneProcessTrainsAsMinimizeDoes) {
-  Bench alone;
+  Fixture alone;
   Momentum(0.1, 0.9).minimize(buildModel(alone));
   const Tensors expected = takeSteps(alone, 2);
 
-  Bench bench;
-  const Variable loss = buildModel(bench);
+  Fixture fixture;
+  const Variable loss = buildModel(fixture);
   init(RoleMaker());
   EXPECT_TRUE(is_worker() && is_first_worker() && !is_server());
   EXPECT_THAT(errorOf([&] { distributed_optimizer(SGD(1), {.lars = true}).minimize(loss); }),
               HasSubstr("lars"));
   distributed_optimizer(Momentum(0.1, 0.9)).minimize(loss);
   EXPECT_THAT(errorOf(run_server), HasSubstr("is for servers"));
-  bench.main = main_program();
-  bench.startup = startup_program();
+  fixture.main = main_program();
+  fixture.startup = startup_program();
   init_worker();
-  EXPECT_TRUE(areClose(takeSteps(bench, 2), expected, 0));
+  EXPECT_TRUE(areClose(takeSteps(fixture, 2), expected, 0));
   stop_worker();
 }
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -95,7 +95,7 @@ TEST(Initializer, GivesItsMoments) {
                                    {initializer::Xavier(), {40000}, 0, 1.0 / 40000, false},
                                    {initializer::MSRA(), filter, 0, 2.0 / (40 * 9), false},
                                    {initializer::MSRA(false), matrix, 0, 2.0 / 100, true}};
-  Bench bench;
+  Fixture fixture;
   std::vector<Variable> parameters;
   parameters.reserve(cases.size());
   for (const Case &c : cases) {
@@ -104,28 +104,28 @@ TEST(Initializer, GivesItsMoments) {
   fc(data("x", {100}), 400);
   conv2d(data("images", {40, 5, 5}), 100, 3);
   embedding(data("ids", {1}, DType::Int64), {1000, 40});
-  bench.start();
+  fixture.start();
   for (std::size_t i = 0; i < cases.size(); ++i) {
     SCOPED_TRACE(parameters[i].name());
-    expectMoments(bench.var(parameters[i].name()), cases[i].mean, cases[i].variance,
+    expectMoments(fixture.var(parameters[i].name()), cases[i].mean, cases[i].variance,
                   cases[i].isNormal);
   }
-  expectMoments(bench.var("fc_0.w_0"), 0, 2.0 / 500, false);
-  expectMoments(bench.var("conv2d_0.w_0"), 0, 2.0 / (40 * 9), true);
-  expectMoments(bench.var("embedding_0.w_0"), 0, 2.0 / 1040, false);
-  EXPECT_THAT(valuesOf(bench.var("fc_0.b_0")), testing::Each(0));
+  expectMoments(fixture.var("fc_0.w_0"), 0, 2.0 / 500, false);
+  expectMoments(fixture.var("conv2d_0.w_0"), 0, 2.0 / (40 * 9), true);
+  expectMoments(fixture.var("embedding_0.w_0"), 0, 2.0 / 1040, false);
+  EXPECT_THAT(valuesOf(fixture.var("fc_0.b_0")), testing::Each(0));
 }
 
 TEST(Initializer, DependsOnTheSeedAndTheNameAlone) {
   const auto draw = [](std::uint64_t seed, const std::string &name, bool hasOthers = false) {
-    Bench bench;
+    Fixture fixture;
     if (hasOthers) create_parameter({7});
     create_parameter({50}, {.name = name});
-    (hasOthers ? bench.startup : bench.main).set_random_seed(seed);
-    EXPECT_EQ(bench.main.random_seed(), seed);
-    EXPECT_EQ(bench.startup.random_seed(), seed);
-    bench.start();
-    return valuesOf(bench.var(name));
+    (hasOthers ? fixture.startup : fixture.main).set_random_seed(seed);
+    EXPECT_EQ(fixture.main.random_seed(), seed);
+    EXPECT_EQ(fixture.startup.random_seed(), seed);
+    fixture.start();
+    return valuesOf(fixture.var(name));
   };
   const std::vector<float> values = draw(1, "w");
   EXPECT_EQ(draw(1, "w", true), values);
@@ -135,40 +135,40 @@ TEST(Initializer, DependsOnTheSeedAndTheNameAlone) {
 }
 
 TEST(Dropout, KeepsItsShareAndScalesInOneMode) {
-  Bench bench;
-  const Variable ones = bench.input("x", uniform({100, 400}, 0, 1, 1));
+  Fixture fixture;
+  const Variable ones = fixture.input("x", uniform({100, 400}, 0, 1, 1));
   const std::vector<Fetch> outputs = {
       dropout(ones, 0.75), dropout(ones, 0.75, {.upscale_in_train = true}), dropout(ones, 0),
       dropout(ones, 1, {.upscale_in_train = true})};
-  bench.start();
-  const std::vector<Tensor> trained = bench.run(outputs);
+  fixture.start();
+  const std::vector<Tensor> trained = fixture.run(outputs);
   EXPECT_NEAR(std::ranges::count(trained[0].values<float>(), 1), 10000, 450);
   EXPECT_THAT(valuesOf(trained[0]), testing::Each(testing::AnyOf(0, 1)));
   EXPECT_NEAR(std::ranges::count(trained[1].values<float>(), 4), 10000, 450);
   EXPECT_THAT(valuesOf(trained[2]), testing::Each(1));
   EXPECT_THAT(valuesOf(trained[3]), testing::Each(0));
   const std::vector<Tensor> tested =
-      bench.executor.run(bench.main.clone(true), bench.feed, outputs);
+      fixture.executor.run(fixture.main.clone(true), fixture.feed, outputs);
   EXPECT_THAT(valuesOf(tested[0]), testing::Each(0.25));
   EXPECT_THAT(valuesOf(tested[1]), testing::Each(1));
 }
 
 TEST(Dropout, MasksDependOnSeedLayerStepAndPositionAlone) {
-  Bench bench;
+  Fixture fixture;
   const Tensor ones = uniform({4, 50}, 0, 1, 1);
-  const Variable x = bench.input("x", ones);
+  const Variable x = fixture.input("x", ones);
   const std::vector<Fetch> masks = {dropout(x, 0.5), dropout(x, 0.5)};
-  bench.start();
-  const std::vector<Tensor> first = bench.run(masks);
+  fixture.start();
+  const std::vector<Tensor> first = fixture.run(masks);
   EXPECT_NE(valuesOf(first[0]), valuesOf(first[1]));
-  EXPECT_NE(valuesOf(bench.run(masks)[0]), valuesOf(first[0]));
+  EXPECT_NE(valuesOf(fixture.run(masks)[0]), valuesOf(first[0]));
 
-  bench.start();
-  EXPECT_EQ(valuesOf(bench.executor.run(bench.main, {{"x", ones.head(2)}}, masks)[0]),
+  fixture.start();
+  EXPECT_EQ(valuesOf(fixture.executor.run(fixture.main, {{"x", ones.head(2)}}, masks)[0]),
             valuesOf(first[0].head(2)));
-  bench.main.set_random_seed(1);
-  bench.start();
-  EXPECT_NE(valuesOf(bench.run(masks)[0]), valuesOf(first[0]));
+  fixture.main.set_random_seed(1);
+  fixture.start();
+  EXPECT_NE(valuesOf(fixture.run(masks)[0]), valuesOf(first[0]));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "tests/frontends/finite_differences.h"
+#include "tests/support/finite_differences.h"
 
 namespace fleet {
 namespace {
@@ -19,17 +19,17 @@ ScanResult runningSum(const Variables &inputs, const Variables &states) {
 }
 
 TEST(Scan, RunsEitherWayAndSkipsPaddingAtAnyLength) {
-  Bench bench;
+  Fixture fixture;
   const Variable ids = sequence_data("ids");
   const Variable zero = fill_constant({-1}, 0, DType::Int64);
   const ScanResult ahead = scan({ids}, {zero}, runningSum, {.mask = greater_equal(ids, 0)});
   const ScanResult back =
       scan({ids}, {zero}, runningSum, {.mask = greater_equal(ids, 0), .is_reverse = true});
-  bench.start();
+  fixture.start();
   const auto run = [&](const Tensor &fed) {
-    bench.feed["ids"] = fed;
+    fixture.feed["ids"] = fed;
     std::vector<Ids> results;
-    for (const Tensor &result : bench.run({ahead.outputs[0], back.outputs[0], ahead.states[0]}))
+    for (const Tensor &result : fixture.run({ahead.outputs[0], back.outputs[0], ahead.states[0]}))
       results.emplace_back(result.values<std::int64_t>().begin(),
                            result.values<std::int64_t>().end());
     return results;
@@ -43,14 +43,14 @@ TEST(Scan, RunsEitherWayAndSkipsPaddingAtAnyLength) {
 }
 
 TEST(Scan, StatesCanSwapPlaces) {
-  Bench bench;
-  const Variable first = bench.input("first", {{1}, std::vector{1.F}});
+  Fixture fixture;
+  const Variable first = fixture.input("first", {{1}, std::vector{1.F}});
   const ScanResult fibonacci = scan(
       {fill_constant({-1, 6}, 0)}, {first, first}, [](const Variables &, const Variables &states) {
         return ScanResult{{states[0]}, {states[1], states[0] + states[1]}};
       });
-  bench.start();
-  EXPECT_THAT(valuesOf(bench.run({fibonacci.outputs[0]})[0]), ElementsAre(1, 1, 2, 3, 5, 8));
+  fixture.start();
+  EXPECT_THAT(valuesOf(fixture.run({fibonacci.outputs[0]})[0]), ElementsAre(1, 1, 2, 3, 5, 8));
 }
 
 TEST(Scan, GradientReachesInputsStatesAndWhatTheStepUses) {
@@ -88,16 +88,16 @@ TEST(Scan, GradientThroughNestedScansAndACondition) {
 }
 
 TEST(Scan, AStateMayStartAtAnyAddress) {
-  Bench bench;
-  const Variable first =
-      slice(bench.parameter("all", {{9}, std::vector{0.F, 1.F, 2.F, 3.F, 4.F, 5.F, 6.F, 7.F, 8.F}}),
-            0, 1, 5);
+  Fixture fixture;
+  const Variable first = slice(
+      fixture.parameter("all", {{9}, std::vector{0.F, 1.F, 2.F, 3.F, 4.F, 5.F, 6.F, 7.F, 8.F}}), 0,
+      1, 5);
   const Variable last =
       scan({fill_constant({1, 3}, 0)}, {reshape(first, {1, 4})},
            [](const Variables &, const Variables &h) { return ScanResult{{}, {h[0] * 2}}; })
           .states[0];
-  bench.start();
-  EXPECT_THAT(valuesOf(bench.run({last})[0]), ElementsAre(8, 16, 24, 32));
+  fixture.start();
+  EXPECT_THAT(valuesOf(fixture.run({last})[0]), ElementsAre(8, 16, 24, 32));
 }
 
 /// One column of x × weight.
@@ -111,7 +111,7 @@ double dot(const Numbers &x, const Tensor &weight, std::int64_t column) {
 double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 /// The hidden state after some positions of one sample.
-Numbers recurByHand(Bench &bench, bool isLstm, std::span<const float> positions,
+Numbers recurByHand(Fixture &fixture, bool isLstm, std::span<const float> positions,
                     std::int64_t features, std::int64_t size) {
   Numbers hidden(size);
   Numbers cell(size);
@@ -120,11 +120,11 @@ Numbers recurByHand(Bench &bench, bool isLstm, std::span<const float> positions,
     const Numbers before = hidden;
     for (std::int64_t unit = 0; unit < size; ++unit) {
       const auto input = [&](int gate) {
-        return dot(x, bench.var("cell.weight_ih"), gate * size + unit) +
-               bench.var("cell.bias").values<float>()[gate * size + unit];
+        return dot(x, fixture.var("cell.weight_ih"), gate * size + unit) +
+               fixture.var("cell.bias").values<float>()[gate * size + unit];
       };
       const auto state = [&](int gate) {
-        return dot(before, bench.var("cell.weight_hh"), gate * size + unit);
+        return dot(before, fixture.var("cell.weight_hh"), gate * size + unit);
       };
       const auto open = [&](int gate) { return logistic(input(gate) + state(gate)); };
       if (isLstm) {
@@ -132,7 +132,7 @@ Numbers recurByHand(Bench &bench, bool isLstm, std::span<const float> positions,
         hidden[unit] = open(3) * std::tanh(cell[unit]);
       } else {
         const double candidate = std::tanh(
-            input(2) + open(0) * (state(2) + bench.var("cell.bias_hh").values<float>()[unit]));
+            input(2) + open(0) * (state(2) + fixture.var("cell.bias_hh").values<float>()[unit]));
         hidden[unit] = (1 - open(1)) * candidate + open(1) * before[unit];
       }
     }
@@ -146,23 +146,23 @@ TEST(Recurrent, LayersFollowTheirFormulas) {
   constexpr std::int64_t kFeatures = 3;
   for (const bool isLstm : {true, false}) {
     for (const std::int64_t size : {5, 32}) {  // The second has generated products.
-      Bench bench({}, 2);
+      Fixture fixture({}, 2);
       const Variable x = sequence_data("x", {.shape = {kFeatures}, .dtype = DType::Float32});
-      const Variable lengths = bench.input("lengths", countTo(kSamples));
+      const Variable lengths = fixture.input("lengths", countTo(kSamples));
       const Variable mask = less_than(positions(reduce_sum(x, {.dim = {2}}), 1), lengths);
       const Variable last =
           (isLstm ? lstm : gru)(x, size, {.mask = mask, .cell = {.name = "cell"}}, Where::current())
               .last;
-      const Tensor fed = bench.feed["x"] = uniform({kSamples, kLength, kFeatures}, 1);
-      bench.start();
+      const Tensor fed = fixture.feed["x"] = uniform({kSamples, kLength, kFeatures}, 1);
+      fixture.start();
       std::vector<float> expected;
       for (std::int64_t sample = 0; sample < kSamples; ++sample) {
         const auto own = fed.values<float>().subspan(sample * kLength * kFeatures,
                                                      std::min(sample, kLength) * kFeatures);
-        for (const double value : recurByHand(bench, isLstm, own, kFeatures, size))
+        for (const double value : recurByHand(fixture, isLstm, own, kFeatures, size))
           expected.push_back(static_cast<float>(value));
       }
-      EXPECT_TRUE(isClose(bench.run({last})[0], {{kSamples, size}, expected}))
+      EXPECT_TRUE(isClose(fixture.run({last})[0], {{kSamples, size}, expected}))
           << isLstm << " " << size;
     }
   }
@@ -170,18 +170,19 @@ TEST(Recurrent, LayersFollowTheirFormulas) {
 
 TEST(Recurrent, Gradients) {
   for (const bool isLstm : {true, false}) {
-    Bench bench;
+    Fixture fixture;
     const std::int64_t gates = isLstm ? 8 : 6;
-    const Variable x = bench.samples("x", spaced({kBatch, 3, 2}, 1));
-    bench.given("cell.weight_ih", spaced({2, gates}, 2));
-    bench.given("cell.weight_hh", spaced({2, gates}, 3));
-    bench.given("cell.bias", spaced({gates}, 4));
+    const Variable x = fixture.samples("x", spaced({kBatch, 3, 2}, 1));
+    fixture.given("cell.weight_ih", spaced({2, gates}, 2));
+    fixture.given("cell.weight_hh", spaced({2, gates}, 3));
+    fixture.given("cell.bias", spaced({gates}, 4));
     const Variable mask = less_than(positions(fill_constant({-1, 3}, 0), 1),
-                                    bench.input("lengths", column({3, 0, 2})));
-    expectGradients(bench, (isLstm ? lstm : gru)(
-                               x, 2, {.mask = mask, .is_reverse = isLstm, .cell = {.name = "cell"}},
-                               Where::current())
-                               .output);
+                                    fixture.input("lengths", column({3, 0, 2})));
+    expectGradients(
+        fixture,
+        (isLstm ? lstm : gru)(x, 2, {.mask = mask, .is_reverse = isLstm, .cell = {.name = "cell"}},
+                              Where::current())
+            .output);
   }
 }
 
@@ -189,13 +190,13 @@ TEST(Sequences, DropoutAndPoolingDoNotDependOnThePadding) {
   std::vector<Tensor> results;
   for (const Tensor &ids : {Tensor({2, 3}, Ids{1, 2, 3, 4, -1, -1}),
                             Tensor({2, 5}, Ids{1, 2, 3, -1, -1, 4, -1, -1, -1, -1})}) {
-    Bench bench;
+    Fixture fixture;
     const Variable words = dropout(embedding(sequence_data("ids"), {5, 32}), 0.5);
     const Variable pooled = concat(
         {sequence_pool(words, SequencePool::Sum), sequence_pool(words, SequencePool::Last)}, 1);
-    bench.feed["ids"] = ids;
-    bench.start();
-    results.push_back(bench.run({pooled})[0]);
+    fixture.feed["ids"] = ids;
+    fixture.start();
+    results.push_back(fixture.run({pooled})[0]);
   }
   EXPECT_THAT(valuesOf(results[0]),
               testing::AllOf(testing::Contains(0), testing::Contains(testing::Ne(0))));
@@ -203,7 +204,7 @@ TEST(Sequences, DropoutAndPoolingDoNotDependOnThePadding) {
 }
 
 TEST(Sequences, MistakesAreNamed) {
-  Bench bench;
+  Fixture fixture;
   const Variable ids = sequence_data("ids");
   const Variable next = sequence_data("next", {.like = ids});
   const Variable x = cast(ids + next, DType::Float32);
@@ -222,11 +223,11 @@ TEST(Sequences, MistakesAreNamed) {
               HasSubstr("must be [batch, length, features], not [batch, length0]"));
   EXPECT_THAT(errorOf([&] { embedding(ids, {4, 4}, {.is_sparse = true}); }),
               HasSubstr("make 'ids' with ragged_data"));
-  bench.start();
+  fixture.start();
   const auto feedError = [&](std::int64_t first, std::int64_t second) {
-    bench.feed = {{"ids", Tensor(DType::Int64, {2, first})},
-                  {"next", Tensor(DType::Int64, {2, second})}};
-    return errorOf([&] { bench.run({x}); });
+    fixture.feed = {{"ids", Tensor(DType::Int64, {2, first})},
+                    {"next", Tensor(DType::Int64, {2, second})}};
+    return errorOf([&] { fixture.run({x}); });
   };
   EXPECT_THAT(feedError(3, 4), HasSubstr("'next' is fed 4 positions, but 'ids' is fed 3"));
   EXPECT_THAT(feedError(0, 0), HasSubstr("'ids' is fed 0 positions"));

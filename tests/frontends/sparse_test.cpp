@@ -5,7 +5,7 @@
 #include <numbers>
 #include <set>
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -30,28 +30,28 @@ TEST(SequencePool, PoolsEachListAndPassesGradientsToItsRowsAlone) {
       {SequencePool::First, {{1, 0, -4}, {1, 0, 1}}},
       {SequencePool::Last, {{1, 0, -2}, {1, 1, 0}}}};
   for (const auto &[type, expected] : cases) {
-    Bench bench;
-    bench.feed["ids"] = Tensor({3, 3}, Ids{0, 1, 0, -1, -1, -1, 2, 1, -1});
-    const ParamAttr table = bench.given("emb", Tensor({3, 1}, std::vector{1.F, -2.F, -4.F}));
+    Fixture fixture;
+    fixture.feed["ids"] = Tensor({3, 3}, Ids{0, 1, 0, -1, -1, -1, 2, 1, -1});
+    const ParamAttr table = fixture.given("emb", Tensor({3, 1}, std::vector{1.F, -2.F, -4.F}));
     const Variable pooled =
         sequence_pool(embedding(ragged_data("ids", 3), {3, 1}, {.param_attr = table}), type);
     optimizer::SGD(0.1).minimize(reduce_sum(pooled));
-    bench.start();
-    const std::vector<Tensor> results = bench.run({pooled, "emb@GRAD"});
+    fixture.start();
+    const std::vector<Tensor> results = fixture.run({pooled, "emb@GRAD"});
     EXPECT_TRUE(isClose(results[0], Tensor({3}, expected.first))) << static_cast<int>(type);
     EXPECT_TRUE(isClose(results[1], Tensor({3}, expected.second))) << static_cast<int>(type);
   }
 }
 
 TEST(SequencePool, LeavesPaddingOutAfterOtherLayers) {
-  Bench bench;
-  bench.feed["ids"] = Tensor({2, 3}, Ids{2, 0, -1, -1, -1, -1});
-  const ParamAttr table = bench.given("emb", Tensor({3, 1}, std::vector{-1.F, 5.F, -4.F}));
+  Fixture fixture;
+  fixture.feed["ids"] = Tensor({2, 3}, Ids{2, 0, -1, -1, -1, -1});
+  const ParamAttr table = fixture.given("emb", Tensor({3, 1}, std::vector{-1.F, 5.F, -4.F}));
   const Variable rows = embedding(ragged_data("ids", 3), {3, 1}, {.param_attr = table});
   const Variable most = sequence_pool(rows, SequencePool::Max);
   const Variable shifted = sequence_pool(rows + 10, SequencePool::Sum);
-  bench.start();
-  const std::vector<Tensor> results = bench.run({most, shifted});
+  fixture.start();
+  const std::vector<Tensor> results = fixture.run({most, shifted});
   EXPECT_THAT(valuesOf(results[0]), ElementsAre(-1, 0));
   EXPECT_THAT(valuesOf(results[1]), ElementsAre(15, 0));
   EXPECT_THAT(errorOf([&] { sequence_pool(most, SequencePool::Sum); }),
@@ -68,16 +68,17 @@ Tree smallTree() {
 }
 
 TEST(TdmLayers, FollowPathsAndChildren) {
-  Bench bench;
-  const Variable items = bench.input("items", column({0, 2}));
+  Fixture fixture;
+  const Variable items = fixture.input("items", column({0, 2}));
   const TdmSamples all = tdm_sampler(items, {1, 1}, {2, 2}, 3);
   const TdmSamples others = tdm_sampler(items, {0, 1}, {2, 2}, 3, /*output_positive=*/false);
-  const TdmChildren below = tdm_child(bench.input("nodes", Tensor({2, 2}, Ids{0, 1, 2, 4})), 5, 2);
-  bench.start();
-  EXPECT_THAT(errorOf([&] { bench.run({all.nodes}); }), HasSubstr("set the tree's variables"));
-  smallTree().set_in(bench.scope);
-  const std::vector<Tensor> results = bench.run({all.nodes, all.labels, all.mask, others.nodes,
-                                                 others.labels, below.children, below.leaf_mask});
+  const TdmChildren below =
+      tdm_child(fixture.input("nodes", Tensor({2, 2}, Ids{0, 1, 2, 4})), 5, 2);
+  fixture.start();
+  EXPECT_THAT(errorOf([&] { fixture.run({all.nodes}); }), HasSubstr("set the tree's variables"));
+  smallTree().set_in(fixture.scope);
+  const std::vector<Tensor> results = fixture.run({all.nodes, all.labels, all.mask, others.nodes,
+                                                   others.labels, below.children, below.leaf_mask});
   EXPECT_THAT(idsOf(results[0]), ElementsAre(1, 2, 3, 4, 2, 1, 0, 0));
   EXPECT_THAT(idsOf(results[1]), ElementsAre(1, 0, 1, 0, 1, 0, 0, 0));
   EXPECT_THAT(idsOf(results[2]), ElementsAre(1, 1, 1, 1, 1, 1, 0, 0));
@@ -92,25 +93,25 @@ TEST(TdmLayers, FollowPathsAndChildren) {
 TEST(TdmLayers, DrawDistinctNodesUniformly) {
   constexpr int kSamples = 3500;
   const Tree tree = build_tree(uniform({8, 2}, 1), 8);
-  Bench bench;
+  Fixture fixture;
   const TdmSamples drawn =
-      tdm_sampler(bench.input("items", column(Ids(kSamples, 5))), {3}, tree.layer_sizes, 8);
-  bench.start();
-  tree.set_in(bench.scope);
-  const Ids nodes = idsOf(bench.run({drawn.nodes})[0]);
+      tdm_sampler(fixture.input("items", column(Ids(kSamples, 5))), {3}, tree.layer_sizes, 8);
+  fixture.start();
+  tree.set_in(fixture.scope);
+  const Ids nodes = idsOf(fixture.run({drawn.nodes})[0]);
   for (auto row = nodes.begin(); row != nodes.end(); row += 4)
     ASSERT_EQ(std::set(row, row + 4).size(), 4);
   for (std::int64_t node = 1; node <= 8; ++node)
     EXPECT_NEAR(std::ranges::count(nodes, node), node == idsOf(tree.travel)[5] ? kSamples : 1500,
                 120);
-  EXPECT_NE(idsOf(bench.run({drawn.nodes})[0]), nodes);
+  EXPECT_NE(idsOf(fixture.run({drawn.nodes})[0]), nodes);
 }
 
 enum class Kind : std::uint8_t { Dense, Sparse, Hashed };
 
 /// The table after some steps with repeated ids, none of which is 5.
 Tensor trained(Kind kind, const Optimizer &optimizer, const DistributedStrategy &strategy = {}) {
-  Bench bench;
+  Fixture fixture;
   const EmbeddingOptions options{.is_sparse = kind == Kind::Sparse,
                                  .is_distributed = kind == Kind::Hashed,
                                  .padding_idx = 4,
@@ -120,14 +121,14 @@ Tensor trained(Kind kind, const Optimizer &optimizer, const DistributedStrategy 
                                1);
   init(RoleMaker());
   distributed_optimizer(optimizer, strategy).minimize(mean(square(fc(rows, 3) - 1)));
-  bench.start();
+  fixture.start();
   for (std::int64_t step = 0; step < 6; ++step) {
     const Tensor ids({3, 2}, Ids{0, 0, step / 2 + 1, 0, 4, step / 2 + 1});
-    bench.executor.run(bench.main, {{"a", ids}, {"b", ids}});
+    fixture.executor.run(fixture.main, {{"a", ids}, {"b", ids}});
   }
   stop_worker();
-  return kind == Kind::Hashed ? bench.scope.find_table("emb")->get(Ids{0, 1, 2, 3, 4, 5})
-                              : bench.var("emb").clone();
+  return kind == Kind::Hashed ? fixture.scope.find_table("emb")->get(Ids{0, 1, 2, 3, 4, 5})
+                              : fixture.var("emb").clone();
 }
 
 const DistributedStrategy kMerge{.gradient_merge = true, .gradient_merge_configs = {.k_steps = 2}};
@@ -153,18 +154,18 @@ TEST(SparseGradients, AddUpRareAndFrequentRowsOfAnyWidth) {
   for (std::int64_t sample = 0; sample < kSamples; ++sample)
     ids[sample] = std::countr_zero(sample + 1UL);
   for (const std::int64_t width : {1, 10, 15, 32, 47}) {
-    Bench bench;
+    Fixture fixture;
     const Tensor slopes = uniform({kSamples, width}, 1);
     const Variable rows = embedding(
-        bench.input("ids", column(ids)), {8, width},
+        fixture.input("ids", column(ids)), {8, width},
         {.is_sparse = true, .param_attr = {.name = "t", .initializer = initializer::Constant()}});
-    optimizer::SGD(1).minimize(reduce_sum(rows * bench.input("slopes", slopes)));
-    bench.start();
-    bench.run();
+    optimizer::SGD(1).minimize(reduce_sum(rows * fixture.input("slopes", slopes)));
+    fixture.start();
+    fixture.run();
     std::vector<float> expected(8 * width);
     for (std::int64_t i = 0; i < slopes.numel(); ++i)
       expected[ids[i / width] * width + i % width] -= slopes.values<float>()[i];
-    EXPECT_TRUE(isClose(bench.var("t"), Tensor({8, width}, expected))) << width;
+    EXPECT_TRUE(isClose(fixture.var("t"), Tensor({8, width}, expected))) << width;
   }
 }
 
@@ -215,7 +216,7 @@ class Counting {
   float row(std::int64_t id) { return table().get({&id, 1}).item(); }
 
  private:
-  Bench bench_;
+  Fixture bench_;
 };
 
 TEST(HashedTable, RegularizesTheRowsOfAStep) {

@@ -1,6 +1,6 @@
 // A DistributedStrategy as text, and in a process alone.
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -84,28 +84,28 @@ TEST(Strategy, ABadFileChangesNothing) {
 }
 
 TEST(Strategy, StopWorkerAppliesAPartialWindowInAProcessAlone) {
-  Bench bench;
-  const Variable x = bench.input("x", {{2, 1}, std::vector{1.0F, 3.0F}});
+  Fixture fixture;
+  const Variable x = fixture.input("x", {{2, 1}, std::vector{1.0F, 3.0F}});
   const Variable loss =
-      layers::mean(layers::matmul(x, bench.parameter("w", {{1, 1}, std::vector{8.0F}})));
+      layers::mean(layers::matmul(x, fixture.parameter("w", {{1, 1}, std::vector{8.0F}})));
   init(RoleMaker());
   distributed_optimizer(optimizer::SGD(0.5),
                         {.gradient_merge = true, .gradient_merge_configs = {.k_steps = 4}})
       .minimize(loss);
-  bench.main = main_program();
-  bench.startup = startup_program();
+  fixture.main = main_program();
+  fixture.startup = startup_program();
   init_worker();
-  bench.start();
+  fixture.start();
 
   // The gradient is 2 at every step, so each update subtracts 1.
   std::vector<float> seen;
   for (int step = 0; step < 6; ++step) {
-    bench.run();
-    seen.push_back(bench.var("w").item());
+    fixture.run();
+    seen.push_back(fixture.var("w").item());
   }
   EXPECT_THAT(seen, ElementsAre(8, 8, 8, 7, 7, 7));
   stop_worker();
-  EXPECT_EQ(bench.var("w").item(), 6);
+  EXPECT_EQ(fixture.var("w").item(), 6);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {
@@ -63,16 +63,16 @@ TEST(Tdm, BeatsPopularityAndBeamSearchKeepsItsRecall) {
   const models::TdmOptions options{.input_width = kWidth};
   Shop shop;
   const Tree tree = build_tree(shop.items);
-  Bench bench({}, 2);
+  Fixture fixture({}, 2);
   const models::Model model = models::tdm(tree, options);
   optimizer::Adam(0.005, {.lazy_mode = true}).minimize(model.loss);
-  bench.start();
-  tree.set_in(bench.scope);
+  fixture.start();
+  tree.set_in(fixture.scope);
   std::vector<int> counts(kItems);
   for (int step = 0; step < 600; ++step) {
-    bench.feed = shop.visits(128);
-    bench.run();
-    for (const std::int64_t item : bench.feed.at("item_label").values<std::int64_t>())
+    fixture.feed = shop.visits(128);
+    fixture.run();
+    for (const std::int64_t item : fixture.feed.at("item_label").values<std::int64_t>())
       ++counts[item];
   }
   const Tensor popular = countTo(kItems);
@@ -81,7 +81,7 @@ TEST(Tdm, BeatsPopularityAndBeamSearchKeepsItsRecall) {
 
   const Feed test = shop.visits(kUsers);
   const auto search = [&](std::int64_t beam) {
-    return models::TdmRetriever(tree, beam, options, bench.scope)
+    return models::TdmRetriever(tree, beam, options, fixture.scope)
         .retrieve(test.at("input_emb"), kBest);
   };
   const models::Retrieval all = search(tree.nodes());

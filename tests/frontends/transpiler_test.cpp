@@ -1,6 +1,6 @@
 // Paddle 1.x's ways to choose a mode.
 
-#include "tests/frontends/bench.h"
+#include "tests/support/fixture.h"
 
 namespace fleet {
 namespace {

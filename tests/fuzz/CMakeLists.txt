@@ -22,13 +22,3 @@ fleet_fuzzer(plan fleet_runtime)
 fleet_fuzzer(server fleet_runtime)
 
 fleet_test(findings_test SOURCES findings_test.cpp LIBRARIES fleet_runtime)
-
-# Files that are tuned for speed would lose their assertions, and take minutes with the sanitizers.
-if(FLEET_FUZZ)
-  foreach(target fleet_distributed fleet_runtime)
-    get_target_property(folder ${target} SOURCE_DIR)
-    get_target_property(sources ${target} SOURCES)
-    list(TRANSFORM sources PREPEND ${folder}/)
-    set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS)
-  endforeach()
-endif()

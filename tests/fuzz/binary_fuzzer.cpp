@@ -7,8 +7,8 @@
 #include "fleet/image_sets.h"
 #include "fleet/safetensors.h"
 #include "fleet/text_data.h"
+#include "runtime/base/files.h"
 #include "runtime/data/images/image_file.h"
-#include "runtime/files.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/samples.h"
 

@@ -2,12 +2,12 @@
 
 #include <cstring>
 
+#include "runtime/base/sealed.h"
 #include "runtime/checkpoint/checksum.h"
 #include "runtime/checkpoint/restore.h"
 #include "runtime/checkpoint/snapshot.h"
-#include "runtime/executor/binding.h"
-#include "runtime/executor/model_file.h"
-#include "runtime/sealed.h"
+#include "runtime/core/binding.h"
+#include "runtime/saving/model_file.h"
 #include "runtime/tables/hash_table.h"
 #include "tests/fuzz/fakes.h"
 

@@ -4,8 +4,8 @@
 
 #include <deque>
 
-#include "runtime/distributed/cluster.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/cluster/cluster.h"
 #include "tests/fuzz/messages.h"
 
 namespace fleet::fuzz {

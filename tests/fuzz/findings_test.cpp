@@ -4,7 +4,7 @@
 #include <google/protobuf/text_format.h>
 #include <unistd.h>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "runtime/plan/plan_file.h"
 
 namespace fleet::runtime {

@@ -9,8 +9,8 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet::fuzz {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <optional>
 
-#include "runtime/distributed/control_client.h"
-#include "runtime/distributed/coordinator.h"
-#include "runtime/distributed/envelope.h"
+#include "runtime/distributed/connections/envelope.h"
+#include "runtime/distributed/control/control_client.h"
+#include "runtime/distributed/control/coordinator.h"
 #include "runtime/distributed/links.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/runtime/distributed/fake_connection.h"

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "frontends/paddle/model_files.h"
+#include "frontends/paddle/files/model_files.h"
 #include "tests/fuzz/messages.h"
 
 namespace fleet::fuzz {

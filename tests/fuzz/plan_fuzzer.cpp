@@ -1,10 +1,10 @@
 // The loader of plans, and what sizes a plan's memory. A plan holds machine code, so none is run.
 
-#include "runtime/executor/arena.h"
-#include "runtime/executor/communication.h"
-#include "runtime/executor/executable.h"
+#include "runtime/base/sealed.h"
+#include "runtime/communication/communication.h"
+#include "runtime/core/arena.h"
+#include "runtime/core/executable.h"
 #include "runtime/plan/plan_file.h"
-#include "runtime/sealed.h"
 #include "tests/fuzz/fakes.h"
 
 namespace fleet::fuzz {

@@ -2,8 +2,8 @@
 
 #include "runtime/server/server.h"
 
+#include "runtime/core/arena.h"
 #include "runtime/cpu/steps.h"
-#include "runtime/executor/arena.h"
 #include "runtime/tables/hash_table.h"
 #include "tests/fuzz/fakes.h"
 

@@ -4,9 +4,9 @@
 #include "fleet/reader.h"
 #include "fleet/text_sets.h"
 #include "fleet/tree.h"
-#include "runtime/data/line_reader.h"
-#include "runtime/data/rows.h"
-#include "runtime/data/unicode.h"
+#include "runtime/data/files/line_reader.h"
+#include "runtime/data/tabular/rows.h"
+#include "runtime/data/text/unicode.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/samples.h"
 

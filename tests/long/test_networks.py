@@ -11,11 +11,22 @@ from pathlib import Path
 import harness
 import numpy as np
 import pytest
-from harness import FLEETRUN, TOLERANCE, TRAIN, distance, metrics, read, train, wait_for, weights
+from harness import (
+    FLEETRUN,
+    PROGRAMS,
+    TOLERANCE,
+    TRAIN,
+    distance,
+    metrics,
+    read,
+    train,
+    wait_for,
+    weights,
+)
 from hosts import expect_all, launch, listing, network
 
 PORT = 6174
-MLP = Path(harness.__file__).with_name("mlp.mlir")
+MLP = PROGRAMS / "mlp.mlir"
 CALLER = Path(__file__).with_name("caller.py")
 FOR_EVER = 10**7
 SYNCHRONOUS = {"all-reduce": [], "sync": [], "hybrid": ["--hybrid"]}

@@ -1,4 +1,4 @@
-"""The rarer ways to be stuck. tests/tools/test_timeouts.py has the others."""
+"""The rarer ways to be stuck. tests/jobs/test_timeouts.py has the others."""
 
 import os
 from pathlib import Path

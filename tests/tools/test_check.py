@@ -7,6 +7,7 @@ import pytest
 from harness import (
     BUILD,
     CHECK,
+    PROGRAMS,
     SERVERS,
     TRAIN,
     Job,
@@ -22,7 +23,7 @@ from harness import (
     train,
 )
 
-MLP = ["--program", Path(__file__).with_name("mlp.mlir"), "--learning_rate", 0.5]
+MLP = ["--program", PROGRAMS / "mlp.mlir", "--learning_rate", 0.5]
 MLP += ["--learning_rate_decay_method", "exponential", "--decay_steps", 2]
 CLIP = ["--gradient_clip_method", "GlobalNorm", "--gradient_clip", 0.1]
 DIFFERS = 3

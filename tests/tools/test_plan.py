@@ -9,6 +9,7 @@ import pytest
 from harness import (
     EXEC,
     PLAN,
+    PROGRAMS,
     TOLERANCE,
     TRAIN,
     distance,
@@ -21,7 +22,7 @@ from harness import (
     train,
 )
 
-MLP = Path(__file__).with_name("mlp.mlir")
+MLP = PROGRAMS / "mlp.mlir"
 GPT2 = ["--model", "gpt2", "--model_size", "tiny", "--vocab_size", 50_000, "--batch_size", 1]
 ETHERNET = "trainers_per_host: 1 between_hosts { gb_per_s: 1 } to_servers { gb_per_s: 1 }"
 MIB = 2**20

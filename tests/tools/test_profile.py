@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness import (
     ALL_REDUCE,
+    PROGRAMS,
     SERVERS,
     TRAIN,
     Job,
@@ -22,7 +23,7 @@ from harness import (
     train,
 )
 
-MLP = Path(__file__).with_name("mlp.mlir")
+MLP = PROGRAMS / "mlp.mlir"
 PROFILED = ["--program", MLP, "--use_fake_data", "--profile"]
 SHORT = [TRAIN, *PROFILED, "--iterations", 8, "--threads", 1]
 

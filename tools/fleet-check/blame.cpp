@@ -3,7 +3,7 @@
 #include <set>
 
 #include "mlir/Parser/Parser.h"
-#include "passes/pipeline.h"
+#include "passes/pipeline/pipeline.h"
 
 namespace fleet::checking {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::checking {
 namespace {

@@ -1,8 +1,9 @@
 // fleet-check: runs every role of a job in this process, beside the program for one process.
 
+#include "frontends/planner/search.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
-#include "runtime/executor/binding.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/core/binding.h"
 #include "tools/fleet-check/blame.h"
 #include "tools/fleet-check/compare.h"
 #include "tools/fleet-train/compile.h"
@@ -133,7 +134,7 @@ class Check {
   [[nodiscard]] GraphPointer distribute(const DistributedStrategy &strategy,
                                         passes::JobSize size) const {
     const GraphPointer graph = source_->clone(/*forTest=*/false);
-    graph->distribute(frontend::Distribution{strategy, size});
+    planner::distribute(*graph, {strategy, size});
     return graph;
   }
 

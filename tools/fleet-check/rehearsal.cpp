@@ -5,10 +5,10 @@
 
 #include <future>
 
+#include "runtime/base/descriptor.h"
+#include "runtime/base/fail.h"
 #include "runtime/cpu/executable.h"
-#include "runtime/descriptor.h"
-#include "runtime/executor/whole_model.h"
-#include "runtime/fail.h"
+#include "runtime/job/whole_model.h"
 #include "runtime/plan/mesh.h"
 #include "runtime/plan/names.h"
 #include "tools/fleet-train/compile.h"

@@ -2,7 +2,7 @@
 
 // A whole job in this process, with a thread for each trainer and server.
 
-#include "frontends/graph.h"
+#include "frontends/api/graph.h"
 
 namespace fleet::checking {
 

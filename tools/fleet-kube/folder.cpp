@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet::kube {
 namespace {

@@ -5,7 +5,7 @@
 #include <exception>
 #include <regex>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tools/fleet-kube/objects.h"
 #include "tools/fleet-kube/results.h"
 #include "tools/fleet-kube/yaml.h"

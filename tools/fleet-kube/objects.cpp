@@ -9,8 +9,8 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "runtime/distributed/settings.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/roles/settings.h"
 #include "tools/fleet-kube/scripts.h"
 #include "tools/fleet-kube/yaml.h"
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <regex>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::kube {
 namespace {

@@ -1,7 +1,7 @@
 // fleet-opt: runs passes on a program. It follows the conventions of mlir-opt.
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "passes/pipeline.h"
+#include "passes/pipeline/pipeline.h"
 
 int main(int argc, char **argv) {
   fleet::passes::registerPipelines();

@@ -3,10 +3,10 @@
 #include <google/protobuf/text_format.h>
 
 #include "fleet/data_loader.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/cuda/gpus.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
 #include "tools/fleet-plan/measure.h"
 #include "tools/fleet-plan/page.h"
 #include "tools/fleet-train/compile.h"

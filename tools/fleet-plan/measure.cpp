@@ -4,13 +4,13 @@
 
 #include "fleet/layers.h"
 #include "fleet/sequence_layers.h"
-#include "frontends/engine.h"
+#include "frontends/job/engine.h"
 #include "frontends/planner/costs.h"
-#include "runtime/cpu/kernel.h"
+#include "runtime/base/host_name.h"
 #include "runtime/cpu/threads.h"
-#include "runtime/distributed/exchange.h"
+#include "runtime/distributed/cluster/exchange.h"
 #include "runtime/distributed/join.h"
-#include "runtime/host_name.h"
+#include "runtime/kernels/kernel.h"
 #include "runtime/profile/track.h"
 
 namespace fleet::planner {

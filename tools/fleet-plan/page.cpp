@@ -6,8 +6,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/Pass/PassInstrumentation.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet::planner {
 namespace {

@@ -2,10 +2,11 @@
 
 #include "fleet/evaluation.h"
 #include "fleet/transpiler.h"
+#include "frontends/planner/search.h"
+#include "runtime/base/fail.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/cuda/gpus.h"
 #include "runtime/executor/devices.h"
-#include "runtime/fail.h"
 #include "runtime/plan/mesh.h"
 #include "runtime/plan/names.h"
 #include "tools/fleet-train/program.h"
@@ -198,9 +199,9 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
     fail("the mode {} cannot be combined with --update_method nccl2; it needs pserver",
          modeOf(strategy));
   }
-  graph->distribute(Distribution{strategy,
-                                 {static_cast<int>(flags.workerNum.value_or(role.worker_num())),
-                                  static_cast<int>(flags.serverNum.value_or(role.server_num()))}});
+  planner::distribute(*graph, {strategy,
+                               {static_cast<int>(flags.workerNum.value_or(role.worker_num())),
+                                static_cast<int>(flags.serverNum.value_or(role.server_num()))}});
   if (!flags.dumpIr.empty() && (everyRole || role.is_first_worker())) graph->dumpTo(flags.dumpIr);
   *plan.mutable_job() = passes::describeJob(graph->runnable());
   if (!everyRole || flags.workerNum || flags.serverNum) {

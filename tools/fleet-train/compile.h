@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontends/graph.h"
+#include "frontends/api/graph.h"
 #include "tools/fleet-train/flags.h"
 
 namespace fleet::training {

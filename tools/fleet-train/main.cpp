@@ -1,7 +1,7 @@
 // fleet-train: compiles a model or a program for this process's role, and trains it.
 
 #include "fleet/models.h"
-#include "runtime/files.h"
+#include "runtime/base/files.h"
 #include "runtime/plan/plan_file.h"
 #include "tools/fleet-train/compile.h"
 #include "tools/training/train.h"

@@ -3,7 +3,7 @@
 #include "fleet/saving.h"
 #include "fleet/tdm.h"
 #include "llvm/ADT/StringExtras.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tools/fleet-train/settings.h"
 
 namespace fleet::training {

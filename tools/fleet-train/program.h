@@ -3,7 +3,7 @@
 // The program that the flags describe, before it is distributed.
 
 #include "fleet/model_folder.h"
-#include "frontends/graph.h"
+#include "frontends/api/graph.h"
 #include "tools/fleet-train/flags.h"
 
 namespace fleet::training {

@@ -1,6 +1,6 @@
 #include "tools/fleet-train/settings.h"
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::training {
 namespace {

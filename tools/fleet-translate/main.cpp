@@ -1,12 +1,12 @@
 // fleet-translate: brings Paddle's models in, and takes Fleet's out to ONNX.
 
 #include "fleet/fleet.h"
-#include "frontends/inference_model.h"
+#include "frontends/job/inference_model.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
-#include "runtime/executor/model_file.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/saving/model_file.h"
 
 namespace fleet {
 namespace {

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <thread>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::launch {
 

@@ -7,8 +7,8 @@
 #include <array>
 #include <charconv>
 
+#include "runtime/base/fail.h"
 #include "runtime/cuda/gpus.h"
-#include "runtime/fail.h"
 #include "tools/fleetrun/system.h"
 
 namespace fleet::launch {

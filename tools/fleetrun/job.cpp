@@ -9,10 +9,10 @@
 #include <array>
 #include <memory>
 
-#include "runtime/distributed/settings.h"
-#include "runtime/distributed/variable.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/distributed/roles/settings.h"
+#include "runtime/distributed/roles/variable.h"
 #include "tools/fleetrun/gpus.h"
 
 namespace fleet::launch {

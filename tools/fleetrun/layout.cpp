@@ -11,7 +11,7 @@
 #include <memory>
 #include <set>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tools/fleetrun/system.h"
 
 namespace fleet::launch {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/distributed/endpoint.h"
+#include "runtime/distributed/roles/endpoint.h"
 
 namespace fleet::launch {
 

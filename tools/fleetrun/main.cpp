@@ -6,9 +6,9 @@
 #include <exception>
 
 #include "fleet/error.h"
-#include "runtime/distributed/settings.h"
-#include "runtime/distributed/variable.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/roles/settings.h"
+#include "runtime/distributed/roles/variable.h"
 #include "tools/fleetrun/gpus.h"
 #include "tools/fleetrun/job.h"
 #include "tools/fleetrun/supervisor.h"

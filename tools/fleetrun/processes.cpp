@@ -12,7 +12,7 @@
 #include <sstream>
 #include <thread>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tools/fleetrun/system.h"
 
 namespace fleet::launch {

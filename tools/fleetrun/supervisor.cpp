@@ -11,7 +11,7 @@
 #include <fstream>
 #include <map>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tools/fleetrun/echo.h"
 #include "tools/fleetrun/processes.h"
 #include "tools/fleetrun/suspension.h"

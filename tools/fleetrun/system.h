@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/descriptor.h"
+#include "runtime/base/descriptor.h"
 
 namespace fleet::launch {
 

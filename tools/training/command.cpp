@@ -7,11 +7,11 @@
 #include <csignal>
 #include <filesystem>
 
+#include "runtime/base/fail.h"
+#include "runtime/base/memory.h"
+#include "runtime/core/binding.h"
 #include "runtime/cpu/threads.h"
-#include "runtime/executor/binding.h"
-#include "runtime/fail.h"
-#include "runtime/memory.h"
-#include "runtime/profile/collect.h"
+#include "runtime/job/collect.h"
 
 namespace fleet::training {
 namespace {

@@ -7,13 +7,13 @@
 #include "fleet/model_folder.h"
 #include "fleet/text_sets.h"
 #include "fleet/tree.h"
-#include "runtime/data/check_batch.h"
-#include "runtime/data/rows.h"
-#include "runtime/data/splits.h"
-#include "runtime/data/text_fields.h"
-#include "runtime/executor/executable.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/core/executable.h"
+#include "runtime/data/batches/check_batch.h"
+#include "runtime/data/batches/splits.h"
+#include "runtime/data/files/text_fields.h"
+#include "runtime/data/tabular/rows.h"
 
 namespace fleet::training {
 namespace {

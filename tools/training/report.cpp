@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::training {
 namespace {

@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "fleet/summary_writer.h"
-#include "runtime/executor/session.h"
+#include "runtime/job/session.h"
 #include "tools/training/progress.h"
 #include "tools/training/tester.h"
 

@@ -1,9 +1,9 @@
 #include "tools/training/startup.h"
 
+#include "runtime/base/fail.h"
 #include "runtime/cpu/executable.h"
 #include "runtime/cuda/gpus.h"
-#include "runtime/executor/model_file.h"
-#include "runtime/fail.h"
+#include "runtime/saving/model_file.h"
 
 namespace fleet::training {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/executor/executable.h"
+#include "runtime/core/executable.h"
 #include "tools/training/batches.h"
 #include "tools/training/data.h"
 

@@ -5,12 +5,12 @@
 #include <future>
 #include <numeric>
 
-#include "runtime/executor/model_file.h"
-#include "runtime/executor/state_file.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "runtime/plan/mesh.h"
 #include "runtime/plan/names.h"
 #include "runtime/profile/summary.h"
+#include "runtime/saving/model_file.h"
+#include "runtime/saving/state_file.h"
 #include "tools/training/startup.h"
 #include "tools/training/trace.h"
 

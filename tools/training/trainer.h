@@ -2,8 +2,8 @@
 
 #include "fleet/trained_images.h"
 #include "runtime/checkpoint/checkpoints.h"
-#include "runtime/executor/loss_watch.h"
-#include "runtime/executor/whole_model.h"
+#include "runtime/job/loss_watch.h"
+#include "runtime/job/whole_model.h"
 #include "tools/training/report.h"
 
 namespace fleet::training {

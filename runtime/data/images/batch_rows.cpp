@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/data/check_batch.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/data/batches/check_batch.h"
 
 namespace fleet::runtime {
 

@@ -6,12 +6,12 @@
 #include <set>
 #include <system_error>
 
-#include "runtime/data/file_uses.h"
+#include "runtime/base/fail.h"
+#include "runtime/data/files/file_uses.h"
+#include "runtime/data/files/input_file.h"
+#include "runtime/data/files/text_fields.h"
 #include "runtime/data/images/image_file.h"
 #include "runtime/data/images/list_file.h"
-#include "runtime/data/input_file.h"
-#include "runtime/data/text_fields.h"
-#include "runtime/fail.h"
 
 namespace fleet {
 namespace runtime {

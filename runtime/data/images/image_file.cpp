@@ -10,9 +10,9 @@
 #include <string_view>
 #include <system_error>
 
-#include "runtime/fail.h"
-#include "runtime/files.h"
-#include "runtime/memory.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/base/memory.h"
 
 namespace fleet::runtime {
 namespace {

@@ -4,13 +4,13 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/data/check_batch.h"
-#include "runtime/data/file_uses.h"
+#include "runtime/base/fail.h"
+#include "runtime/data/batches/check_batch.h"
+#include "runtime/data/files/file_uses.h"
+#include "runtime/data/files/table_reader.h"
+#include "runtime/data/files/text_fields.h"
 #include "runtime/data/images/class_folders.h"
 #include "runtime/data/images/list_file.h"
-#include "runtime/data/table_reader.h"
-#include "runtime/data/text_fields.h"
-#include "runtime/fail.h"
 
 namespace fleet {
 namespace runtime {

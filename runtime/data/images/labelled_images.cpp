@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "fleet/image_sets.h"
-#include "runtime/data/check_batch.h"
+#include "runtime/data/batches/check_batch.h"
 #include "runtime/data/images/batch_rows.h"
 #include "runtime/data/images/image_list.h"
 #include "runtime/data/images/resize.h"

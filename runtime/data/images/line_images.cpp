@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "fleet/image_sets.h"
+#include "runtime/base/fail.h"
+#include "runtime/data/files/line_reader.h"
 #include "runtime/data/images/batch_rows.h"
 #include "runtime/data/images/list_file.h"
 #include "runtime/data/images/resize.h"
-#include "runtime/data/line_reader.h"
-#include "runtime/fail.h"
 
 namespace fleet {
 namespace runtime {

@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "fleet/image_sets.h"
+#include "runtime/base/fail.h"
+#include "runtime/data/files/table_reader.h"
+#include "runtime/data/files/text_fields.h"
 #include "runtime/data/images/list_file.h"
-#include "runtime/data/table_reader.h"
-#include "runtime/data/text_fields.h"
-#include "runtime/data/unicode.h"
-#include "runtime/fail.h"
+#include "runtime/data/text/unicode.h"
 
 namespace fleet {
 namespace runtime {

@@ -5,7 +5,7 @@
 
 #include <system_error>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::runtime {
 

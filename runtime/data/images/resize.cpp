@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/clones.h"
+#include "runtime/base/clones.h"
 
 namespace fleet::runtime {
 namespace {

@@ -6,11 +6,11 @@
 #include <algorithm>
 
 #include "fleet/model_folder.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/data/batches/splits.h"
 #include "runtime/data/images/image_list.h"
 #include "runtime/data/images/list_file.h"
-#include "runtime/data/splits.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
 
 namespace fleet {
 namespace {

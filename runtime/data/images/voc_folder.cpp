@@ -12,12 +12,12 @@
 #include <utility>
 
 #include "fleet/image_sets.h"
+#include "runtime/base/fail.h"
+#include "runtime/base/files.h"
+#include "runtime/data/files/input_file.h"
+#include "runtime/data/files/table_reader.h"
+#include "runtime/data/files/text_fields.h"
 #include "runtime/data/images/list_file.h"
-#include "runtime/data/input_file.h"
-#include "runtime/data/table_reader.h"
-#include "runtime/data/text_fields.h"
-#include "runtime/fail.h"
-#include "runtime/files.h"
 
 namespace fleet {
 namespace runtime {

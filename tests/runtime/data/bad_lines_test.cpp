@@ -2,7 +2,7 @@
 
 #include "fleet/reader.h"
 #include "fleet/text_sets.h"
-#include "runtime/data/rows.h"
+#include "runtime/data/tabular/rows.h"
 #include "tests/runtime/data/image_fixture.h"
 #include "tests/runtime/data/text_fixture.h"
 

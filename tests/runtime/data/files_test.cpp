@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/descriptor.h"
+#include "runtime/base/descriptor.h"
 #include "tests/runtime/data/fixture.h"
 
 namespace fleet {

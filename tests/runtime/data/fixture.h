@@ -12,7 +12,7 @@
 
 #include "fleet/dataset.h"
 #include "fleet/error.h"
-#include "runtime/files.h"
+#include "runtime/base/files.h"
 
 namespace fleet {
 

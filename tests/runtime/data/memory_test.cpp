@@ -1,4 +1,4 @@
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
-#include "runtime/data/rows.h"
+#include "runtime/data/tabular/rows.h"
 
 #include <barrier>
 
-#include "runtime/distributed/cluster.h"
+#include "runtime/distributed/cluster/cluster.h"
 #include "tests/runtime/data/text_fixture.h"
 
 namespace fleet::runtime {

@@ -1,8 +1,8 @@
-#include "runtime/data/splits.h"
+#include "runtime/data/batches/splits.h"
 
 #include <fmt/ranges.h>
 
-#include "runtime/data/text_fields.h"
+#include "runtime/data/files/text_fields.h"
 #include "tests/runtime/data/image_fixture.h"
 
 namespace fleet {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "fleet/text_data.h"
-#include "runtime/data/text_reader.h"
+#include "runtime/data/tabular/text_reader.h"
 #include "tests/runtime/data/fixture.h"
 
 namespace fleet {

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tests/runtime/distributed/test_bytes.h"
 #include "tests/runtime/distributed/test_job.h"
 #include "tests/runtime/distributed/test_proxy.h"

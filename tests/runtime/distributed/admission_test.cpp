@@ -1,4 +1,4 @@
-#include "runtime/distributed/admission.h"
+#include "runtime/distributed/connections/admission.h"
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
@@ -8,9 +8,9 @@
 #include <future>
 #include <thread>
 
-#include "runtime/distributed/endpoint.h"
-#include "runtime/distributed/ring.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/cluster/ring.h"
+#include "runtime/distributed/roles/endpoint.h"
 #include "tests/runtime/distributed/test_job.h"
 
 namespace fleet::runtime {

@@ -14,8 +14,8 @@
 #include <exception>
 #include <string>
 
+#include "runtime/base/fail.h"
 #include "runtime/distributed/join.h"
-#include "runtime/fail.h"
 
 namespace fleet::runtime {
 namespace {

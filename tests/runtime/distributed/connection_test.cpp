@@ -4,8 +4,8 @@
 #include <latch>
 #include <thread>
 
-#include "runtime/distributed/network.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/connections/network.h"
 #include "tests/runtime/distributed/test_bytes.h"
 #include "tests/runtime/distributed/test_job.h"
 #include "tests/runtime/distributed/test_proxy.h"

@@ -5,7 +5,7 @@
 #include <latch>
 #include <thread>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tests/runtime/distributed/test_job.h"
 
 namespace fleet::runtime {

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "fleet/error.h"
-#include "runtime/distributed/channel.h"
-#include "runtime/distributed/handshake.h"
-#include "runtime/distributed/switchboard.h"
+#include "runtime/distributed/connections/channel.h"
+#include "runtime/distributed/connections/handshake.h"
+#include "runtime/distributed/connections/switchboard.h"
 
 namespace fleet::runtime {
 

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "fleet/error.h"
-#include "runtime/distributed/board.h"
-#include "runtime/distributed/mesh.h"
+#include "runtime/distributed/collectives/board.h"
+#include "runtime/distributed/collectives/mesh.h"
 #include "tests/runtime/distributed/test_bytes.h"
 #include "tests/runtime/distributed/test_job.h"
 

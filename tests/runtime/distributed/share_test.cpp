@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tests/runtime/distributed/test_bytes.h"
 #include "tests/runtime/distributed/test_job.h"
 

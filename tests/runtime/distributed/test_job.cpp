@@ -6,7 +6,7 @@
 
 #include <thread>
 
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
 #include "tests/runtime/distributed/test_bytes.h"
 
 namespace fleet::runtime {

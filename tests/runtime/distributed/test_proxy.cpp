@@ -9,8 +9,8 @@
 #include <array>
 #include <utility>
 
-#include "runtime/distributed/endpoint.h"
-#include "runtime/fail.h"
+#include "runtime/base/fail.h"
+#include "runtime/distributed/roles/endpoint.h"
 
 namespace fleet::runtime {
 namespace {

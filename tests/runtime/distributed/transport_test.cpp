@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "fleet/error.h"
-#include "runtime/distributed/segment.h"
+#include "runtime/distributed/collectives/segment.h"
 #include "tests/runtime/distributed/test_job.h"
 
 namespace fleet::runtime {

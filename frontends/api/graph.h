@@ -1,0 +1,182 @@
+#pragma once
+
+// What stands behind a Program and its Variables.
+
+#include <filesystem>
+
+#include "fleet/executor.h"
+#include "fleet/file_dataset.h"
+#include "fleet/optimizer.h"
+#include "fleet/strategy.h"
+#include "frontends/api/claims.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
+#include "passes/pipeline/pipeline.h"
+
+namespace fleet::frontend {
+
+using namespace ir;  // NOLINT(google-build-using-namespace): layers are written in the dialect.
+
+using ir::Block;  // These hide the public API's types of the same names.
+using ir::OpRole;
+
+class Member;
+
+/// The job that a program is split for.
+struct Distribution {
+  DistributedStrategy strategy;
+  passes::JobSize size;
+  /// The user's line, if it is a plain `minimize`, which is for a trainer without peers.
+  std::string plainPlace;
+};
+
+/// Where a program and its copies train.
+struct Site {
+  std::weak_ptr<Engine> engine;
+  int devices = 1;  ///< Zero means all.
+};
+
+/// A main program and its startup, as the user built them. The passes work on copies, so layers
+/// can still be added after `minimize`.
+class Graph {
+ public:
+  Graph();
+  /// Throws a CompileError that names the place at fault.
+  explicit Graph(const std::filesystem::path &file);
+
+  [[nodiscard]] std::shared_ptr<Graph> clone(bool forTest) const;
+
+  [[nodiscard]] ModuleOp source() const { return *source_; }
+  /// Must follow each change of the source.
+  void touch();
+  [[nodiscard]] std::int64_t revision() const { return revision_; }
+  [[nodiscard]] bool isForTest() const { return forTest_; }
+
+  [[nodiscard]] Location locate(const Where &where) const;
+  /// `stem` and a number, such as `fc_0`.
+  std::string uniqueName(StringRef stem);
+  /// Whether the numbers come from this program's own series, and not from a `unique_name::Guard`.
+  [[nodiscard]] static bool numbersFromZero();
+  [[nodiscard]] size_t namesGiven() const { return given_.size(); }
+  /// Makes all but the first `kept` unique names available again.
+  void takeNamesBack(size_t kept);
+  /// Null if no value has this name.
+  [[nodiscard]] NameOp findName(StringRef name) const { return names_.lookup(name); }
+  void addName(NameOp name) { names_[name.getLabel()] = name; }
+  void removeName(NameOp name) { names_.erase(name.getLabel()); }
+
+  void setSeed(std::uint64_t seed);
+  [[nodiscard]] std::uint64_t seed() const;
+
+  /// Whether the name of a parameter or a buffer begins with `prefix`.
+  [[nodiscard]] bool hasModelVariable(StringRef prefix) const;
+  /// Makes buffers of the parameters whose names begin with `prefix`, and counts them.
+  std::int64_t freeze(StringRef prefix);
+  /// Null if there is none.
+  [[nodiscard]] MinimizeOp findMinimize() const;
+  void distribute(const std::optional<Distribution> &distribution);
+  /// Makes the result of `change` on the runnable program the source, unless that fails.
+  void edit(llvm::function_ref<LogicalResult(ModuleOp)> change);
+  void dumpTo(const std::filesystem::path &directory);
+
+  /// The program that runs: split into roles, if it has been given a distribution.
+  ModuleOp runnable();
+  /// Whether that has a mesh, so that no trainer has all of the model and its state.
+  bool isDivided() { return runnable()->hasAttr(kMeshAttr); }
+  /// This program with `count` trainers in place of each, or itself for one. The servers' programs
+  /// and the startup stay those of this graph.
+  Graph &onDevices(int count);
+  /// The variables that make a trainer's model: all but the optimizer's state and counters.
+  std::vector<std::string> modelVariables(int rank);
+  plan::Function compile(passes::Entry entry, passes::LoweringOptions options = {});
+  /// The role of a process in the runnable program. Empty if that has no roles.
+  std::string roleOf(StringRef group, int rank);
+
+  /// Runs `work`. If that fails, throws a CompileError with the diagnostics that it reported.
+  /// Warnings go to standard error.
+  void check(llvm::function_ref<LogicalResult()> work) const;
+
+  /// Where layers go: the main function, or a branch of a conditional. Null for a loaded program
+  /// that is already split.
+  Block *block = nullptr;
+  /// This process's place in the job, after a distributed `minimize`.
+  std::shared_ptr<Member> member;
+  std::shared_ptr<Site> site = std::make_shared<Site>();
+  /// What each role does once its startup program has run, such as loading imported weights.
+  std::vector<std::function<void(const Graph &, const Scope &)>> afterStartup;
+  Claims claims;
+  /// What the layers' variables start from, for layers that share them.
+  llvm::StringMap<Initializer> initializers;
+  /// The first sizes that a script gave for its inputs, which became the batch.
+  llvm::StringMap<int64_t> statedSizes;
+
+ private:
+  Graph(std::shared_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<ModuleOp> source);
+  void index();
+  /// Whether a batch is fed in parts, by several trainers or in several steps.
+  [[nodiscard]] bool isFedInParts(ModuleOp distributed) const;
+  /// Throws if dividing the model has cost the program a value of this name.
+  void requireUndivided(const std::string &fetch);
+
+  std::shared_ptr<mlir::MLIRContext> context_;
+  mlir::OwningOpRef<ModuleOp> source_;
+  mlir::OwningOpRef<ModuleOp> runnable_;
+  std::optional<Distribution> distribution_;
+  std::map<int, std::shared_ptr<Graph>> onDevices_;
+  bool forTest_ = false;
+  std::int64_t revision_ = 0;
+  llvm::StringMap<int> counts_;
+  /// For each unique name, the count of its stem and the value that the count had before.
+  std::vector<std::pair<int *, int>> given_;
+  llvm::StringMap<NameOp> names_;
+  passes::Dumper dumper_;
+  mutable llvm::StringSet<> warnings_;  ///< Each is printed once.
+};
+
+/// A main program has a `graph`. A startup program has the graphs that it `starts`.
+struct ProgramState {
+  std::shared_ptr<Graph> graph;
+  std::vector<std::shared_ptr<Graph>> starts;
+  std::optional<std::uint64_t> seed;  ///< For the graphs that it gets later.
+};
+
+/// The private parts of the public handles.
+struct Access {
+  static Variable variable(std::shared_ptr<Graph> graph, std::string name) {
+    return {std::move(graph), std::move(name)};
+  }
+  static const std::shared_ptr<Graph> &graph(const Variable &variable) { return variable.graph_; }
+  static ProgramState &state(const Program &program) { return *program.state_; }
+  static DatasetState &state(const DatasetBase &dataset) { return *dataset.state_; }
+  static const std::shared_ptr<Engine> &engine(const Executor &executor) {
+    return executor.engine_;
+  }
+  static void setEngine(Executor &executor, std::shared_ptr<Engine> engine) {
+    executor.engine_ = std::move(engine);
+  }
+};
+
+/// Throws unless it is a main program.
+[[nodiscard]] const std::shared_ptr<Graph> &mainGraphOf(const Program &program);
+
+[[nodiscard]] Type elementType(mlir::MLIRContext *context, DType dtype);
+[[nodiscard]] DType dtypeOf(Type type);
+[[nodiscard]] inline DType dtypeOf(Value value) { return dtypeOf(value.getType()); }
+
+/// Throws if this process's job has other trainers, whose models a plain `minimize` ignores.
+void requireLoneTrainer(const std::string &place);
+/// Such as `main.cpp:12`.
+[[nodiscard]] std::string placeOf(const Where &where);
+/// Adds a `fleet.minimize` to the loss's program, and compiles nothing.
+void requestMinimize(const Optimizer &optimizer, const Variable &loss, const Where &where);
+/// Adds it and splits the program, or throws and leaves the program as it was.
+void minimize(const Optimizer &optimizer, const Variable &loss, const Distribution &distribution,
+              const Where &where);
+
+[[nodiscard]] mlir::DictionaryAttr toAttribute(mlir::MLIRContext *context, const Rule &rule);
+[[nodiscard]] Rule toRule(const Regularizer &regularizer);
+[[nodiscard]] proto::DistributedStrategy toProto(const DistributedStrategy &strategy);
+/// Throws if it has a field that Fleet does not support.
+[[nodiscard]] DistributedStrategy fromProto(proto::DistributedStrategy top);
+
+}  // namespace fleet::frontend

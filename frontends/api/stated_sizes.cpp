@@ -1,0 +1,99 @@
+#include "frontends/api/stated_sizes.h"
+
+#include "frontends/api/graph.h"
+#include "llvm/ADT/EquivalenceClasses.h"
+
+namespace fleet::frontend {
+namespace {
+
+bool hasRows(Value value) { return isPerSample(value.getType()); }
+
+/// Groups the values that are combined row by row.
+class RowGroups {
+ public:
+  explicit RowGroups(FuncOp main) {
+    main.walk([&](Operation *op) { join(op); });
+  }
+
+  [[nodiscard]] bool areJoined(Value one, Value other) const {
+    return groups_.isEquivalent(one.getAsOpaquePointer(), other.getAsOpaquePointer());
+  }
+
+  /// Whether a value of the group is computed from a variable, other than through a total.
+  [[nodiscard]] bool meetsModel(Value value) const {
+    return llvm::any_of(ofModel_, [&](Value other) { return areJoined(value, other); });
+  }
+
+ private:
+  void join(Operation *op) {
+    SmallVector<Value> results = (isa<YieldOp>(op) ? op->getParentOp() : op)->getResults();
+    for (mlir::Region &region : op->getRegions())
+      llvm::append_range(results, region.getArguments());
+    const SmallVector<Value> operands = op->getOperands();
+    SmallVector<Value> rows = llvm::filter_to_vector(operands, hasRows);
+    llvm::copy_if(results, std::back_inserter(rows), hasRows);
+    for (const Value value : rows)
+      groups_.unionSets(rows.front().getAsOpaquePointer(), value.getAsOpaquePointer());
+
+    const auto isOfModel = [&](Value operand) { return ofModel_.contains(operand); };
+    if (!isa<ReadOp>(op) && llvm::none_of(operands, isOfModel)) return;
+    for (const Value result : results) {
+      if (hasRows(result) || llvm::none_of(operands, hasRows)) ofModel_.insert(result);
+    }
+  }
+
+  llvm::EquivalenceClasses<void *> groups_;
+  DenseSet<Value> ofModel_;
+};
+
+bool isCountOfRows(Value value) {
+  while (llvm::isa_and_present<ExpandOp, ReshapeOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  auto count = value.getDefiningOp<ExtentOp>();
+  return count && Extent::of(count.getExtent()).uses(Dim::GlobalBatch);
+}
+
+/// The operand whose rows `op` adds up. Null if there is none, or if the sum only serves a mean.
+Value summedRows(Operation *op) {
+  auto reduce = dyn_cast<ReduceOp>(op);
+  const bool sums = reduce ? reduce.getKind() == Reduction::Sum : isa<MatmulOp>(op);
+  if (!sums || !hasRows(op->getOperand(0)) || hasRows(op->getResult(0))) return {};
+  const auto takesMean = [](Operation *user) {
+    return isa<NameOp>(user) || (isa<DivOp>(user) && isCountOfRows(user->getOperand(1)));
+  };
+  const bool isMean =
+      llvm::all_of(op->getUsers(), takesMean) && llvm::any_of(op->getUsers(), llvm::IsaPred<DivOp>);
+  return isMean ? Value() : op->getOperand(0);
+}
+
+}  // namespace
+
+LogicalResult checkStatedSizes(FuncOp main, const llvm::StringMap<int64_t> &stated) {
+  if (stated.empty()) return success();
+  const RowGroups groups(main);
+  SmallVector<FeedOp> open;
+  SmallVector<FeedOp> doubtful;
+  for (FeedOp feed : main.getOps<FeedOp>())
+    (stated.contains(feed.getLabel()) ? doubtful : open).push_back(feed);
+  llvm::erase_if(doubtful, [&](FeedOp feed) {
+    if (open.empty()) return groups.meetsModel(feed);
+    return llvm::any_of(open, [&](FeedOp other) { return groups.areJoined(feed, other); });
+  });
+
+  const auto refuse = [&](Operation *op) -> mlir::WalkResult {
+    const Value rows = summedRows(op);
+    for (FeedOp feed : doubtful) {
+      if (!rows || !groups.areJoined(rows, feed)) continue;
+      return mlir::emitError(op->getLoc())
+             << "this sums over the first dimension of '" << feed.getLabel() << "', stated as "
+             << stated.at(feed.getLabel())
+             << ", which Fleet takes for the batch, and so adds up over all trainers and merged "
+                "steps; if its rows are samples, give that size as None; otherwise make it a "
+                "parameter with trainable=False, and set that in the scope";
+    }
+    return success();
+  };
+  return failure(main.walk(refuse).wasInterrupted());
+}
+
+}  // namespace fleet::frontend

@@ -1,0 +1,128 @@
+#pragma once
+
+#include "frontends/job/engine.h"
+#include "runtime/cpu/executable.h"
+#include "runtime/job/whole_model.h"
+#include "runtime/saving/state_file.h"
+
+namespace fleet::frontend {
+
+/// This process as a member of the job that a graph was split for.
+class Member {
+ public:
+  Member(RoleMaker role, const std::shared_ptr<Graph> &graph)
+      : role_(std::move(role)), graph_(graph) {}
+
+  [[nodiscard]] const RoleMaker &role() const { return role_; }
+
+  /// Whether this process has joined its job, and has not stopped. One that is alone and only
+  /// keeps checkpoints has no job to be in.
+  [[nodiscard]] bool isActive() const {
+    return (engine_ || hasJoined_) && session_ && session_->isActive() && !session_->isRetired();
+  }
+  /// Whether its steps use the variables of that scope.
+  [[nodiscard]] bool trainsIn(const Scope &scope) const {
+    return engine_ && engine_->scope() == scope;
+  }
+  [[nodiscard]] const plan::Holdings &holdings();
+  void join() {
+    session().join();
+    hasJoined_ = true;
+  }
+  /// Runs the startup program. A server sends its values when it begins to serve.
+  void start(const std::shared_ptr<Engine> &engine);
+  /// Then gives a trainer what the first server has loaded for it.
+  void finishStart();
+  /// The job's steps go on, so the saves so far stay as they are.
+  void keepSaves() { saves_.clear(); }
+  /// Says where empty steps will run. A null `engine` leaves that as it is.
+  void use(const std::shared_ptr<Engine> &engine, int devices);
+  /// `main` comes from `graph`, which may be a clone.
+  void step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds);
+  /// Waits for all trainers, who then run `together`.
+  void meet(const std::function<void(runtime::Group &)> &together = {});
+  /// For the steps that this trainer takes while it waits.
+  [[nodiscard]] runtime::Session::Main main();
+  /// For a job with a mesh.
+  runtime::WholeModel joinModel(const Scope &own, runtime::WholeModel::Contents contents);
+  /// Has `change` work on the whole model, and gives `own` its parts of the result. Every process
+  /// makes the same change.
+  void changeModel(const Scope &own, const std::function<void(const Scope &)> &change);
+
+  /// Writes the job's variables, which it gets both as a scope and by their holders.
+  using Writer = std::function<void(const Scope &, runtime::WholeState &)>;
+  /// Has the first trainer write now or, with `anyTrainer`, also another that has the whole model.
+  /// Unless this trainer takes another step, stop() writes again.
+  void save(const std::filesystem::path &place, const Scope &own,
+            runtime::WholeModel::Contents contents, Writer write, bool anyTrainer = false);
+  /// Notes the name of a base or a delta, and returns that of the one before.
+  std::string noteExport(std::string name) { return std::exchange(lastExport_, std::move(name)); }
+  /// Notes the name of the file that the values come from, which a delta must follow.
+  void noteLoad(std::string name) { lastLoad_ = std::move(name); }
+  /// Loads the whole job: all its variables, or those of `only`. All trainers call it.
+  void load(const Scope &own, const runtime::SavedFiles &files,
+            const std::optional<std::vector<std::string>> &only = {});
+  void serve();
+  void stop();
+  /// After stop(), lets go of the processes that have waited for a later save.
+  void release();
+  /// With status 0, stops the job if this process is in it. Any other status fails the job, unless
+  /// this process has ended its part. A job that has saved on SIGTERM ends with the status for
+  /// that.
+  void leave(int exitStatus) noexcept;
+  /// For an error that could not be thrown.
+  void failAtExit() { hasFailed_ = true; }
+
+  runtime::Session &session();
+  /// Throws unless a step of `graph` is one of this job.
+  void requireSameProgram(Graph &graph);
+
+ private:
+  struct Save {
+    std::filesystem::path place;
+    Scope own;
+    runtime::WholeModel::Contents contents;
+    Writer write;
+    bool anyTrainer;
+  };
+
+  void write(const Save &save);
+  runtime::Replicas &prepare(StringRef function, int devices = 1);
+  runtime::CpuExecutable &prepareStartup();
+
+  RoleMaker role_;
+  std::weak_ptr<Graph> graph_;
+  std::shared_ptr<Engine> engine_;  ///< The one that last ran the program.
+  int devices_ = 1;
+  std::optional<runtime::Session> session_;
+  std::optional<plan::Holdings> holdings_;
+  std::optional<runtime::WholeModel> joined_;  ///< For joinModel() to take.
+  Scope joinedFrom_;
+  std::vector<Save> saves_;         ///< Those since this trainer's last step, load or edit.
+  std::int64_t changesAtSave_ = 0;  ///< Before the first of them.
+  std::uint64_t editsAtSave_ = 0;
+  std::string lastExport_;
+  std::optional<std::string> lastLoad_;
+  bool hasJoined_ = false;
+  bool hasFailed_ = false;
+  std::string fingerprint_;
+  std::pair<const Graph *, std::int64_t> checked_;  ///< The last revision with that fingerprint.
+};
+
+/// The role that `fleet::init` was given, or that of a process alone.
+[[nodiscard]] RoleMaker currentRole();
+/// The program of the last distributed `minimize`, and this process in its job. Both throw if there
+/// has been none.
+[[nodiscard]] const std::shared_ptr<Graph> &jobGraph();
+[[nodiscard]] const std::shared_ptr<Member> &jobMember();
+/// Whether `graph` is a part or a clone of the job's program, and `scope` has the job's variables.
+[[nodiscard]] bool isOfJob(const Graph &graph, const Scope &scope);
+/// Throws also if the process has the other role. `call` is the name of the user's call.
+Member &memberAs(Role expected, std::string_view call);
+/// Waits for the job's other trainers, if there are any, and runs `together` with them.
+void meetTrainers(std::string_view call, const std::function<void(runtime::Group &)> &together);
+/// Makes the process's exit end its part in its job. Call it again whenever more libraries
+/// have come into use: their own exit handlers then run later.
+void leaveJobAtExit();
+
+}  // namespace fleet::frontend

@@ -1,0 +1,91 @@
+#include "passes/analysis/samples.h"
+
+namespace fleet::passes {
+namespace {
+
+bool hasBatchDim(Value value) {
+  return isa<RankedTensorType>(value.getType()) && isPerSample(value.getType());
+}
+
+size_t batchDimOf(ArrayRef<Extent> shape) {
+  return shape.take_until([](const Extent &extent) { return extent.uses(Dim::Batch); }).size();
+}
+
+/// Whether each element belongs to one sample: not to a pair of them, nor to none.
+bool dividesBySample(Type type) {
+  const auto sparse = dyn_cast<SparseType>(type);
+  const Extent elements = sparse ? sparse.getEntries() : product(shapeOf(type));
+  const std::optional<Extent> each = elements.divide(Dim::Batch);
+  return !elements.uses(Dim::Batch) || (each && !each->uses(Dim::Batch));
+}
+
+}  // namespace
+
+std::optional<Extent> SampleLayout::knownRounds(Value value) const {
+  if (const auto argument = dyn_cast<mlir::BlockArgument>(value))
+    return knownRounds(argument.getOwner()->getParentOp()->getOperand(argument.getArgNumber()));
+  const auto found = rounds_.find(value);
+  return found == rounds_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool SampleLayout::follow(Operation *op) {
+  if (!llvm::all_of(op->getResultTypes(), dividesBySample)) return false;
+  if (auto iota = dyn_cast<IotaOp>(op)) return !shapeOf(iota)[iota.getDim()].uses(Dim::Batch);
+  if (isa<FeedOp, RandomOp>(op) && hasBatchDim(op->getResult(0))) rounds_[op->getResult(0)] = 1;
+  if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && hasBatchDim(reshape))
+    return followReshape(reshape);
+  if (auto concat = dyn_cast<ConcatOp>(op);
+      concat && shapeOf(concat)[concat.getDim()].uses(Dim::Batch)) {
+    followConcat(concat);
+    return true;
+  }
+  if (isa<YieldOp>(op)) return true;
+  if (op->getNumRegions() == 0) return inherit(op->getOperands(), op->getResults());
+  return llvm::all_of(op->getResults(), [&](mlir::OpResult result) {
+    const auto yielded = llvm::map_to_vector(op->getRegions(), [&](mlir::Region &region) {
+      return region.front().back().getOperand(result.getResultNumber());
+    });
+    return inherit(yielded, result);
+  });
+}
+
+bool SampleLayout::inherit(ValueRange sources, ValueRange results) {
+  std::optional<Extent> common;
+  for (const Value source : sources) {
+    const std::optional<Extent> own = knownRounds(source);
+    if (own && common && own != common) return false;
+    if (own) common = own;
+  }
+  for (const Value result : results) {
+    if (common && hasBatchDim(result)) rounds_[result] = *common;
+  }
+  return true;
+}
+
+bool SampleLayout::followReshape(ReshapeOp op) {
+  const Extents from = shapeOf(op.getInput());
+  const Extents to = shapeOf(op);
+  const Extent leadingBefore = product(ArrayRef(from).take_front(batchDimOf(from)));
+  const Extent leadingAfter = product(ArrayRef(to).take_front(batchDimOf(to)));
+  const Extent &batchDim = to[batchDimOf(to)];
+  const std::optional<Extent> before = knownRounds(op.getInput());
+  if (before == Extent(0)) {
+    rounds_[op] = 0;
+    return leadingBefore == leadingAfter && batchDim.divide(from[batchDimOf(from)]);
+  }
+  if (!before && leadingAfter.divide(leadingBefore)) return true;
+  const std::optional<Extent> after = (leadingBefore * before.value_or(1)).divide(leadingAfter);
+  if (!after || !batchDim.divide(*after * Dim::Batch)) return false;
+  rounds_[op] = *after;
+  return true;
+}
+
+void SampleLayout::followConcat(ConcatOp op) {
+  const Value first = op.getInputs().front();
+  const bool isRegular = llvm::all_of(op.getInputs(), [&](Value part) {
+    return part.getType() == first.getType() && roundsOf(part) == roundsOf(first);
+  });
+  rounds_[op] = isRegular ? roundsOf(first) * static_cast<int64_t>(op.getInputs().size()) : 0;
+}
+
+}  // namespace fleet::passes

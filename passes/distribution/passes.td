@@ -1,0 +1,129 @@
+def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
+  let summary = "Makes N trainers with parts of a batch compute what one does with all of it";
+  let description = [{
+    A reduction over the batch leaves each trainer with a partial result. That stays partial
+    through linear ops and conditionals, and is all-reduced where something needs the whole. So
+    gradients and the reported loss are summed, while a term of the loss that depends on no sample
+    counts once. Sparse gradients are gathered. `@startup` ends by broadcasting rank 0's model.
+
+    ```mlir
+    // Before
+    %g = fleet.reduce sum %dy dims [0] : tensor<?x4xf32> -> tensor<4xf32>
+    %new = fleet.sgd %w, %g, %rate : ...
+    // After
+    %whole = fleet.all_reduce sum over @trainers ("w@GRAD" = %g : tensor<4xf32>)
+    %new = fleet.sgd %w, %whole, %rate : ...
+    ```
+
+    Runs after `fleet-apply-optimizer`. A `fleet.extent` of `batch` becomes one of `global_batch`.
+    A `fleet.batch_norm` that `fleet-sync-batch-norm` has not replaced keeps each trainer's own
+    statistics. An op that relates samples to each other, numbers them, or joins them to rows that
+    belong to no sample is refused.
+  }];
+  let options = [
+    Option<"trainers", "trainers", "int", "1", "Number of trainers">,
+    Option<"hierarchical", "hierarchical", "bool", "false", "Sum inside each host first">,
+  ];
+}
+
+def SplitRoles : Fleet_Pass<"split-roles"> {
+  let summary = "Gives the trainers and each server a startup and a main of their own";
+  let description = [{
+    Runs after `fleet-insert-allreduce`. With servers, each updated parameter is cut into blocks of
+    rows, which go to the servers in turn. The ops that initialise and update it move with the
+    blocks, whatever they are, and a reduction over it becomes an all-reduce among the servers.
+    Trainers send their partial gradients and receive the new values. A server that gets no block
+    still takes part in the all-reduces.
+
+    The pass refuses an op that needs all rows of a parameter that is cut, a reduction over one
+    that is in `@startup` or a conditional, and a variable other than a parameter that both sides
+    use and either changes.
+
+    A parameter that the model only looks up, with sparse gathers, becomes a `remote` table on the
+    trainers. One that is a `table` has a block on every server, for the ids with that remainder.
+
+    | `mode` | The servers update | The trainers' `@main` |
+    |---|---|---|
+    | `sync` | Everything | Sends gradients, and receives parameters |
+    | `hybrid` | The tables | Sends their gradients, and updates the rest itself |
+    | `async` | Everything. A parameter whose update has a reduction stays whole | Sends gradients |
+    | `geo` | Nothing: they only hold the parameters | Updates everything itself |
+  }];
+  let options = [
+    Option<"mode", "mode", "std::string", [{"sync"}], "sync, hybrid, async or geo">,
+    Option<"hashNames", "hash-names", "bool", "false", "Start each parameter's blocks at the server that its name gives">,
+    Option<"servers", "servers", "int", "0", "Number of parameter servers">,
+    Option<"sliceVars", "slice-var-up", "bool", "true", "Cut large parameters into blocks">,
+    Option<"minBlockSize", "min-block-size", "int64_t", "8192", "Fewest elements worth a block">,
+  ];
+}
+
+def Desynchronize : Fleet_Pass<"desynchronize"> {
+  let summary = "Lets each trainer exchange with the servers at its own pace";
+  let description = [{
+    Runs after `fleet-split-roles` in mode `async` or `geo`, on a program for the devices of one
+    trainer, and makes it one for `trainers` of those. The module's `fleet.async` takes the options
+    to the runtime, which brings the trainers new parameters between their steps.
+
+    A server's `@main` then runs once for each message, and its schedule advances by the feed
+    `"steps"`. With `dc-asgd`, a dense gradient `g` becomes `g + g * g * (p - pulled)`, where
+    `pulled` is the parameter as the feed `"sender"` last got it.
+  }];
+  let options = [
+    Option<"trainers", "trainers", "int", "1", "Number of trainers">,
+    Option<"geoSteps", "geo-steps", "int64_t", "0", "Steps between geo's exchanges, or 0">,
+    Option<"maxStaleness", "max-staleness", "int64_t", "0", "The bound on staleness, or 0">,
+    Option<"queue", "queue", "int64_t", "16", "The most steps that may wait to be sent">,
+    Option<"merge", "merge", "int64_t", "1", "The most steps to sum into one message">,
+    Option<"waits", "waits", "bool", "false", "A trainer waits for its own update">,
+    Option<"dcAsgd", "dc-asgd", "bool", "false", "Compensate for delay">,
+  ];
+}
+
+def CoalesceCollectives : Fleet_Pass<"coalesce-collectives"> {
+  let summary = "Delays the trainers' collectives until they are needed, and merges those that meet";
+  let description = [{
+    Each all-reduce and broadcast sinks to just before the first op that needs the result of any
+    that are waiting, or to the end of its block. Those of one kind then become one op.
+
+    ```mlir
+    // Before
+    %a = fleet.all_reduce sum over @trainers ("a" = %x : tensor<4xf32>)
+    %b = fleet.all_reduce sum over @trainers ("b" = %y : tensor<2xf32>)
+    // After
+    %a, %b = fleet.all_reduce sum over @trainers ("a" = %x : tensor<4xf32>, "b" = %y : tensor<2xf32>)
+    ```
+  }];
+  let options = [Option<"bucketMegabytes", "bucket-megabytes", "int", "32",
+                        "The waiting collectives go once they hold this much">];
+}
+
+def AssignRings : Fleet_Pass<"assign-rings"> {
+  let summary = "Puts buckets of gradients on rings, where they run beside the backward pass";
+  let description = [{
+    Runs after `fleet-coalesce-collectives`. Buckets take the rings in turn, and `@startup` opens
+    those. With one ring, a bucket that is needed at once stays where it is.
+  }];
+  let options = [Option<"rings", "rings", "int", "1", "How many rings to use at most">];
+}
+
+def VerifyRoles : Fleet_Pass<"verify-roles"> {
+  let summary = "Refuses roles whose communication does not match, or could deadlock";
+  let description = [{
+    Plays `@startup`, then `@main`, of all roles against each other. It is the last pass of
+    `--fleet-minimize="strategy=FILE trainers=N servers=M"`, which first runs
+    `fleet-simplify-forward`, `fleet-autodiff`, `fleet-apply-optimizer`, `fleet-insert-allreduce`,
+    `fleet-split-roles` and `fleet-coalesce-collectives`, and among them the strategy's passes.
+
+    - (R1) The roles of a group cover its ranks, each once. Nothing is outside a role.
+    - (R2) A collective runs over the role's own group. A message goes to a role of another.
+    - (R3) A message, or a collective among several roles, may be conditional only if every
+      process must find the same condition: one that follows in the same way from constants,
+      `global_batch` and variables that follow from those alone. Under `fleet.async`, a server takes
+      messages as they come, and any condition will do.
+    - (R4) The roles of a group run the same collectives, by kind, name and type, in one order.
+    - (R5) Each `fleet.recv` expects the names and types of the next message from its peer.
+    - (R6) Every message is received, and no role waits for ever.
+    - (R7) A role opens each ring that it uses, once.
+  }];
+}

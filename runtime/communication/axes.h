@@ -1,0 +1,24 @@
+#pragma once
+
+// The connections of a mesh. Each axis, and each direction between two stages, is a ring.
+
+#include "runtime/core/binding.h"
+#include "runtime/distributed/cluster/cluster.h"
+
+namespace fleet::runtime {
+
+/// All trainers call it at once.
+void openMesh(Cluster &cluster, const plan::Job &job);
+/// Waits until the other stages have taken what this one has handed over.
+void awaitHandOvers(Cluster &cluster, const plan::Job &job);
+
+/// The ring of a collective or an await. Zero stands for the process's own group.
+[[nodiscard]] unsigned ringOf(const plan::Step &step);
+/// That of the step's axis.
+[[nodiscard]] Ring &axisOf(const plan::Step &step, const Peers &peers);
+/// The members of a collective that runs at once, when they are free for it.
+[[nodiscard]] Group &membersOf(const plan::Step &step, const Peers &peers);
+
+[[nodiscard]] Action bindHandOver(const BoundStep &bound);
+
+}  // namespace fleet::runtime

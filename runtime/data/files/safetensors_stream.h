@@ -1,0 +1,60 @@
+#pragma once
+
+// Writing and reading tensors that are never in memory as a whole.
+
+#include <fstream>
+#include <map>
+
+#include "fleet/tensor.h"
+#include "runtime/base/files.h"
+
+namespace fleet {
+
+struct StreamedTensor {
+  std::string name;
+  DType dtype = DType::Float32;
+  Shape shape;
+  ByteSource write;  ///< Gives all its bytes, in order.
+};
+
+[[nodiscard]] StreamedTensor streamed(const std::string &name, const Tensor &tensor);
+
+/// As save_safetensors().
+void writeSafetensors(const std::filesystem::path &path, std::vector<StreamedTensor> tensors);
+
+/// The same bytes, to a sink. Errors call it `file`.
+void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tensors,
+                       const ByteSink &sink);
+
+/// As load_safetensors(), for one part at a time.
+class SafetensorsReader {
+ public:
+  struct Encoding;
+  /// A tensor as the header describes it. Offsets count from the end of the header.
+  struct Entry {
+    std::string name;
+    const Encoding *encoding;
+    DType dtype;  ///< Once it is read.
+    Shape shape;
+    std::int64_t begin, end;
+  };
+
+  explicit SafetensorsReader(std::filesystem::path path);
+
+  [[nodiscard]] const std::filesystem::path &path() const { return path_; }
+  [[nodiscard]] const std::map<std::string, Entry> &entries() const { return entries_; }
+  /// Fills `part` with the elements from `first` on.
+  void read(const Entry &entry, std::int64_t first, const Tensor &part);
+  /// The same without converting. Throws unless the file has those elements, stored as `dtype`.
+  void read(const std::string &name, DType dtype, std::int64_t first, std::span<std::byte> part);
+
+ private:
+  void readHeader();
+
+  std::filesystem::path path_;
+  std::ifstream in_;
+  std::int64_t dataStart_ = 0;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace fleet

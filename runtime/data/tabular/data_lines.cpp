@@ -1,0 +1,122 @@
+#include "runtime/data/tabular/data_lines.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/base/fail.h"
+#include "runtime/data/files/text_fields.h"
+
+namespace fleet::runtime {
+namespace {
+
+/// Small enough to be in the cache still when it is parsed.
+constexpr std::size_t kChunkBytes = std::size_t{64} << 10;
+
+/// Writes a record as the line that a parser reads.
+void appendFields(Fields fields, bool mayBeEmpty, std::string &text) {
+  while (!mayBeEmpty && fields.size() > 1 && fields.back().empty())
+    fields = fields.first(fields.size() - 1);
+  for (const std::string_view field : fields) {
+    if ((field.empty() && !mayBeEmpty) || field.find('\n') != std::string_view::npos)
+      fail("a field has {}, which is not a number", quote(field));
+    text.append(field).push_back('\t');
+  }
+  text.back() = '\n';
+}
+
+}  // namespace
+
+DataLines::DataLines(std::vector<std::filesystem::path> files, const TextOptions &options)
+    : files_(std::move(files)),
+      pipeCommand_(options.pipe_command),
+      parser_(makeRowParser(options)),
+      format_{.roles = parser_->roles(),
+              .columns = options.columns,
+              .isKey = resemblesNumber,
+              .isData = [this](std::string_view field) { return parser_->hasData(field); },
+              .takesEmptyFields = options.format == TextFormat::Criteo},
+      badLines_(options.bad_lines) {}
+
+void DataLines::take(std::size_t rows, Chunk &chunk) {
+  chunk.text.clear();
+  chunk.lines.clear();
+  chunk.outcome = {};
+  chunk.index = taken_++;
+  while (file_ < files_.size() && chunk.lines.size() < rows && chunk.text.size() < kChunkBytes) {
+    if (!reader_) {
+      reader_.emplace(files_[file_], pipeCommand_);
+      if (!format_.roles.empty()) table_.emplace(*reader_, format_);
+    }
+    if (table_ ? takeRecord(chunk) : takeLine(chunk)) {
+      ++rowsOfFile_;
+      continue;
+    }
+    table_.reset();
+    reader_.reset();
+    chunk.outcome.endedFiles[file_++] = std::exchange(rowsOfFile_, 0);
+    mayBeHeader_ = true;
+  }
+  chunk.text.append(kLinePadding, '\n');
+}
+
+bool DataLines::takeLine(Chunk &chunk) {
+  while (const std::optional<std::string_view> line = reader_->next()) {
+    if (std::ranges::all_of(*line, isSeparator)) continue;
+    if (std::exchange(mayBeHeader_, false) && !parser_->hasData(*line)) continue;
+    chunk.lines.push_back({chunk.text.size(), file_, reader_->number()});
+    chunk.text.append(*line).push_back('\n');
+    return true;
+  }
+  return false;
+}
+
+bool DataLines::takeRecord(Chunk &chunk) {
+  if (!table_->next()) return false;
+  Chunk::Line &line =
+      chunk.lines.emplace_back(Chunk::Line{chunk.text.size(), file_, table_->number()});
+  if (const std::optional<std::string_view> plain = table_->plainLine()) {
+    chunk.text.append(*plain).push_back('\n');
+    return true;
+  }
+  try {
+    appendFields(table_->fields(), format_.takesEmptyFields, chunk.text);
+  } catch (const Error &error) {
+    line.isError = true;  // It is reported in its turn, as a line that does not parse is.
+    chunk.text.erase(line.offset).append(error.what()).push_back('\0');
+  }
+  return true;
+}
+
+bool DataLines::parse(Chunk &chunk, const Chunk::Line &line, std::byte *record) const {
+  try {
+    if (line.isError) throw Error(chunk.text.data() + line.offset);
+    parser_->parse(chunk.text.data() + line.offset, record);
+    return true;
+  } catch (const Error &error) {
+    std::string message =
+        fmt::format("{}, line {}{}: {}", fileOf(line), line.number,
+                    runsCommand(pipeCommand_) ? " of pipe_command's output" : "", error.what());
+    if (!badLines_) throw Error(message);
+    chunk.outcome.faults.push_back({line, std::move(message)});
+    return false;
+  }
+}
+
+void DataLines::settle(Chunk &chunk) {
+  if (!badLines_) return;
+  const std::scoped_lock lock(settling_);
+  waiting_[chunk.index] = std::move(chunk.outcome);
+  // After an error, `settled_` stays at a chunk that is gone, so nothing more is counted.
+  for (; const auto next = waiting_.extract(settled_); ++settled_) {
+    for (const auto &[line, message] : next.mapped().faults) {
+      badLines_->skip(files_[line.file], line.number, message);
+      if (BadFile &bad = badFiles_[line.file]; bad.lines++ == 0) bad.firstError = message;
+    }
+    for (const auto &[file, rows] : next.mapped().endedFiles) {
+      const auto bad = badFiles_.extract(file);
+      if (bad && bad.mapped().lines == rows) failAllBad(bad.mapped().firstError);
+    }
+  }
+}
+
+}  // namespace fleet::runtime

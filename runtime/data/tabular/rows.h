@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "fleet/text_data.h"
+#include "runtime/data/tabular/record_layout.h"
+#include "runtime/data/tabular/records.h"
+#include "runtime/data/tabular/text_reader.h"
+
+namespace fleet::runtime {
+
+class Group;
+
+/// Samples of text, parsed and held in memory. There may be none.
+class Rows final : public Dataset {
+ public:
+  /// The rows come in the files' order, however many `threads` parse them.
+  [[nodiscard]] static Rows load(const std::vector<std::filesystem::path> &files,
+                                 const TextOptions &options, int threads);
+
+  [[nodiscard]] std::int64_t size() const override { return std::ssize(records_); }
+  [[nodiscard]] std::vector<Slot> slots() const override { return layout_.slots; }
+  void read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const override;
+
+  /// Throws if no row that was loaded names a slot that must be in one. The Error calls them
+  /// `name`.
+  void requireEverySlot(std::string_view name) const;
+
+  /// Permutes the present order. The permutation depends only on the seed and the size.
+  void shuffle(std::uint64_t seed);
+
+  /// Deals all trainers' rows out at random, so that their counts differ by at most one, and
+  /// shuffles each share. All trainers call this at once; rank 0's seed is used. If the group
+  /// fails on the way, rows are lost.
+  void shuffleAmong(Group &trainers, std::uint64_t seed);
+
+  /// One pass in the present order. These rows must not move or change while it is in use.
+  [[nodiscard]] std::unique_ptr<BatchSource> batches() const;
+
+ private:
+  Rows(RecordLayout layout, Records records, std::vector<std::string> absentSlots)
+      : layout_(std::move(layout)),
+        records_(std::move(records)),
+        absentSlots_(std::move(absentSlots)) {}
+
+  RecordLayout layout_;
+  Records records_;
+  std::vector<std::string> absentSlots_;
+};
+
+}  // namespace fleet::runtime

@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "runtime/base/fail.h"
+#include "runtime/data/tabular/rows.h"
+#include "runtime/distributed/cluster/cluster.h"
+
+namespace fleet::runtime {
+namespace {
+
+/// What all trainers together send in a round, unless one row from each is more.
+constexpr std::size_t kRoundBytes = std::size_t{4} << 20;
+
+std::mt19937_64 makeRandom(std::uint64_t seed, std::uint64_t stream) {
+  std::seed_seq words{seed, seed >> 32, stream};  // It keeps 32 bits of each.
+  return std::mt19937_64(words);
+}
+
+/// Fisher-Yates. Trainers must agree on the result, and std::shuffle differs among libraries.
+void permute(std::size_t size, std::mt19937_64 &random, const auto &swap) {
+  for (std::size_t n = size; n > 1; --n) {
+    if (const std::size_t other = random() % n; other != n - 1) swap(n - 1, other);
+  }
+}
+
+void shuffleRecords(Records &records, std::size_t recordBytes, std::mt19937_64 random) {
+  permute(records.size(), random, [&](std::size_t a, std::size_t b) {
+    std::swap_ranges(records[a], records[a] + recordBytes, records[b]);
+  });
+}
+
+struct Holding {
+  std::uint64_t rows;
+  std::uint64_t recordBytes;
+  std::uint64_t seed;
+};
+
+std::vector<Holding> gatherHoldings(Group &trainers, const Holding &mine) {
+  std::vector<Holding> all(trainers.size());
+  trainers.allGather(std::as_bytes(std::span(&mine, 1)), std::vector(all.size(), sizeof mine),
+                     std::as_writable_bytes(std::span(all)));
+  for (std::size_t rank = 1; rank < all.size(); ++rank) {
+    if (all[rank].recordBytes != all[0].recordBytes) {
+      fail(
+          "cannot shuffle among trainers whose slots differ: a row has {} bytes on trainer 0 and "
+          "{} on trainer {}",
+          all[0].recordBytes, all[rank].recordBytes, rank);
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+void Rows::shuffle(std::uint64_t seed) {
+  shuffleRecords(records_, layout_.bytes, makeRandom(seed, 0));
+}
+
+void Rows::shuffleAmong(Group &trainers, std::uint64_t seed) {
+  const std::size_t bytes = layout_.bytes;
+  const std::size_t rank = trainers.rank();
+  std::vector<Holding> holdings = gatherHoldings(trainers, {records_.size(), bytes, seed});
+  const std::size_t rowsEach = std::max<std::size_t>(kRoundBytes / holdings.size() / bytes, 1);
+  std::mt19937_64 dealer = makeRandom(holdings[0].seed, 0);
+
+  Records kept(bytes);
+  std::vector<std::size_t> sizes(holdings.size());
+  std::vector<std::byte> mine;
+  std::vector<std::byte> all;
+  std::vector<std::size_t> owners;
+  for (std::size_t dealt = 0;; dealt += owners.size()) {
+    for (std::size_t r = 0; r < holdings.size(); ++r) {
+      const std::size_t rows = std::min<std::size_t>(holdings[r].rows, rowsEach);
+      holdings[r].rows -= rows;
+      sizes[r] = rows * bytes;
+    }
+    all.resize(std::reduce(sizes.begin(), sizes.end()));
+    if (all.empty()) break;
+    mine.resize(sizes[rank]);
+    for (std::size_t offset = 0; offset < mine.size(); offset += bytes) records_.pop(&mine[offset]);
+    trainers.allGather(mine, sizes, all);
+
+    // Trainers take turns across the rounds, which evens their counts; who gets which is random.
+    owners.resize(all.size() / bytes);
+    for (std::size_t i = 0; i < owners.size(); ++i) owners[i] = (dealt + i) % holdings.size();
+    permute(owners.size(), dealer,
+            [&](std::size_t a, std::size_t b) { std::swap(owners[a], owners[b]); });
+    for (std::size_t i = 0; i < owners.size(); ++i) {
+      if (owners[i] == rank) std::copy_n(&all[i * bytes], bytes, kept.push());
+    }
+  }
+  records_ = std::move(kept);
+  shuffleRecords(records_, bytes, makeRandom(holdings[0].seed, 1 + rank));
+}
+
+}  // namespace fleet::runtime

@@ -1,0 +1,313 @@
+#include "runtime/distributed/connections/switchboard.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/base/fail.h"
+#include "runtime/distributed/cluster/access.h"
+#include "runtime/distributed/connections/channel.h"
+#include "runtime/distributed/connections/handshake.h"
+#include "runtime/distributed/roles/say.h"
+
+namespace fleet::runtime {
+namespace {
+
+constexpr int kMaxWarnings = 5;
+
+template <typename Message>
+Message parse(const std::string &bytes) {
+  Message message;
+  if (!message.ParseFromString(bytes)) fail("malformed opening");
+  return message;
+}
+
+/// Passes a connection's events to `end` for as long as that exists.
+template <typename End>
+Connection::Handler handlerFor(const std::weak_ptr<End> &end) {
+  const auto onFrame = [end](Frame &frame) {
+    if (const auto alive = end.lock()) alive->onFrame(frame);
+  };
+  const auto onClose = [end] {
+    if (const auto alive = end.lock()) alive->onClose();
+  };
+  return {.onFrame = onFrame, .onClose = onClose};
+}
+
+}  // namespace
+
+/// The end that opens a stream, and each of its connections in turn.
+class Switchboard::Caller : public std::enable_shared_from_this<Caller> {
+ public:
+  Caller(Switchboard &board, ProcessId peer, Endpoint endpoint, Service service)
+      : channel(std::make_shared<Channel>(peer, board.options_.grace, std::nullopt)),
+        board_(board),
+        endpoint_(std::move(endpoint)),
+        service_(service) {}
+
+  ~Caller() {
+    if (connection_) connection_->close();
+  }
+
+  Caller(const Caller &) = delete;
+  Caller &operator=(const Caller &) = delete;
+
+  void dial() {
+    if (connection_ || channel->hasEnded()) return;
+    wire::Request request;
+    wire::Hello &hello = *request.mutable_hello();
+    hello.set_version(kWireVersion);
+    *hello.mutable_process() = toWire(board_.options_.self);
+    hello.set_nonce(makeNonce());
+    transcript_ = {.service = service_, .hello = request.SerializeAsString()};
+    connection_ = board_.dial_(endpoint_, service_, handlerFor(weak_from_this()));
+    connection_->write(transcript_.hello);
+  }
+
+  void onFrame(Frame &frame) {
+    if (channel->isAttached()) return channel->receive(frame);
+    const auto notice = parse<wire::Notice>(frame.take(kMaxOpeningSize));
+    if (notice.has_failure()) {
+      giveUp(notice.failure());
+    } else if (notice.has_challenge() && transcript_.claim.empty()) {
+      prove(notice.challenge());
+    } else if (notice.has_welcome() && !transcript_.claim.empty()) {
+      enter(notice.welcome());
+    } else {
+      fail("unexpected notice");
+    }
+  }
+
+  void onClose() {
+    const bool wasOpen = channel->isAttached();
+    connection_.reset();
+    // The start timeout limits the wait for the control service.
+    if (resumes_ || service_ != Service::Control) channel->detach();
+    if (wasOpen) dial();
+  }
+
+  const std::shared_ptr<Channel> channel;
+
+ private:
+  void prove(const std::string &challenge) {
+    wire::Claim claim;
+    claim.set_stream(name_);
+    claim.set_resumes(resumes_);
+    claim.set_received(channel->received());
+    *claim.mutable_callee() = toWire(channel->peer());
+    transcript_.challenge = challenge;
+    transcript_.claim = claim.SerializeAsString();
+    wire::Proof proof;
+    proof.set_claim(transcript_.claim);
+    proof.set_signature(sign(board_.options_.token, transcript_.ofCaller()));
+    connection_->write(proof.SerializeAsString());
+  }
+
+  void enter(const wire::Welcome &welcome) {
+    if (!isSigned(board_.options_.token, transcript_.ofListener(welcome.received()),
+                  welcome.signature())) {
+      giveUp(fmt::format("the process at {} is not {}: it does not know FLEET_JOB_TOKEN",
+                         endpoint_.str(), channel->peer().str()));
+      return;
+    }
+    resumes_ = true;
+    channel->attach(connection_, welcome.received());
+  }
+
+  void giveUp(const std::string &reason) {
+    connection_->close();
+    // Whoever refuses to resume is not the process that was there, and that one's end is the news.
+    channel->end(resumes_ ? std::nullopt : std::optional(reason));
+  }
+
+  Switchboard &board_;
+  Endpoint endpoint_;
+  Service service_;
+  std::string name_ = makeNonce();
+  std::shared_ptr<Connection> connection_;
+  Transcript transcript_;
+  bool resumes_ = false;
+};
+
+/// The listening end of one connection.
+class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
+ public:
+  Guest(Switchboard &board, Service service, std::shared_ptr<Connection> opened)
+      : connection(std::move(opened)),
+        board_(board),
+        number_(++board.answered_),
+        transcript_{.service = service} {}
+
+  void onFrame(Frame &frame) {
+    if (channel) return channel->receive(frame);
+    if (refused_ || frame.size() > kMaxOpeningSize) fail("unexpected frame");
+    if (transcript_.challenge.empty()) {
+      challenge(frame.take());
+    } else {
+      examine(parse<wire::Proof>(frame.take()));
+    }
+  }
+
+  void onClose() {
+    if (channel) {
+      channel->detach();
+    } else {
+      board_.strangers_.remove(shared_from_this());
+    }
+  }
+
+  const std::shared_ptr<Connection> connection;
+  std::shared_ptr<Channel> channel;  ///< Null for a stranger.
+  Timeout patience{kOpeningTime};
+
+ private:
+  void challenge(std::string bytes) {
+    const auto request = parse<wire::Request>(bytes);
+    if (!request.has_hello()) fail("no hello");
+    peer_ = fromWire(request.hello().process());
+    if (request.hello().version() != kWireVersion) {
+      return refuse(
+          fmt::format("the processes speak different wire versions: {} has {}, but {} has {}",
+                      peer_.str(), request.hello().version(), self().str(), kWireVersion));
+    }
+    transcript_.hello = std::move(bytes);
+    transcript_.challenge = makeNonce();
+    wire::Notice notice;
+    notice.set_challenge(transcript_.challenge);
+    connection->write(notice.SerializeAsString());
+  }
+
+  void examine(const wire::Proof &proof) {
+    transcript_.claim = proof.claim();
+    const std::string &token = board_.options_.token;
+    const std::string text = transcript_.ofCaller();
+    if (!isSigned(token, text, proof.signature())) {
+      const bool hasNone = isSigned("", text, proof.signature());
+      return refuse(
+          fmt::format("the processes disagree on FLEET_JOB_TOKEN: {} has {}, but {} has {}",
+                      peer_.str(), hasNone ? "none" : "one", self().str(),
+                      token.empty() ? "none" : (hasNone ? "one" : "another")));
+    }
+    const auto claim = parse<wire::Claim>(proof.claim());
+    try {
+      channel = channelFor(claim);
+    } catch (const Error &error) {
+      return refuse(error.what());
+    }
+    if (!channel) {
+      refused_ = true;
+      return connection->write(failureNotice("unknown stream").SerializeAsString());
+    }
+
+    board_.guests_[claim.stream()] = shared_from_this();
+    board_.strangers_.remove(shared_from_this());
+    wire::Notice notice;
+    notice.mutable_welcome()->set_received(channel->received());
+    notice.mutable_welcome()->set_signature(
+        sign(token, transcript_.ofListener(channel->received())));
+    connection->write(notice.SerializeAsString());
+    channel->attach(connection, claim.received());
+  }
+
+  /// Null if the stream has ended, or was with another process on this port.
+  std::shared_ptr<Channel> channelFor(const wire::Claim &claim) {
+    // A caller that missed the welcome does not know that it resumes.
+    if (const auto known = board_.guests_.find(claim.stream()); known != board_.guests_.end()) {
+      const Guest &last = *known->second;
+      const bool isSame = last.peer_ == peer_ && last.transcript_.service == transcript_.service;
+      // The proof of a connection that its caller has given up can arrive after that of the next.
+      return isSame && last.number_ < number_ && !last.channel->hasEnded() ? last.channel : nullptr;
+    }
+    if (claim.resumes()) return nullptr;
+
+    // The coordinator gives a better account of a caller that takes it for another process.
+    const ProcessId callee = fromWire(claim.callee());
+    if (transcript_.service == Service::Control ? self().index != 0 : callee != self()) {
+      fail("the processes disagree on the endpoints: {} looks for {} where {} listens", peer_.str(),
+           callee.str(), self().str());
+    }
+    auto opened =
+        std::make_shared<Channel>(peer_, board_.options_.grace, board_.options_.maxBacklog);
+    opened->setHandler(board_.accept_(transcript_.service, peer_, opened));
+    return opened;
+  }
+
+  // Closing the connection now would drop the answer.
+  void refuse(const std::string &reason) {
+    refused_ = true;
+    connection->write(failureNotice(reason).SerializeAsString());
+    board_.warn(reason);
+  }
+
+  [[nodiscard]] ProcessId self() const { return board_.options_.self; }
+
+  Switchboard &board_;
+  std::uint64_t number_;
+  Transcript transcript_;
+  ProcessId peer_;
+  bool refused_ = false;
+};
+
+Switchboard::Switchboard(Options options, Dialer dial)
+    : options_(std::move(options)), dial_(std::move(dial)) {}
+
+std::shared_ptr<Stream> Switchboard::call(ProcessId peer, const Endpoint &endpoint, Service service,
+                                          Stream::Handler handler) {
+  Caller &caller = *callers_.emplace_back(std::make_shared<Caller>(*this, peer, endpoint, service));
+  caller.channel->setHandler(std::move(handler));
+  caller.dial();
+  return caller.channel;
+}
+
+Connection::Handler Switchboard::answer(Service service, std::shared_ptr<Connection> connection) {
+  if (!accept_) {
+    connection->close();
+    return handlerFor(std::weak_ptr<Guest>());
+  }
+  if (strangers_.size() == kMaxStrangers) {
+    strangers_.front()->connection->close();
+    strangers_.pop_front();
+  }
+  strangers_.push_back(std::make_shared<Guest>(*this, service, std::move(connection)));
+  return handlerFor(std::weak_ptr(strangers_.back()));
+}
+
+void Switchboard::tick() {
+  for (const auto &caller : callers_) {
+    caller->channel->tick();
+    caller->dial();
+  }
+  for (const auto &[name, guest] : guests_) guest->channel->tick();
+  for (const auto &stranger : strangers_) {
+    stranger->patience.tick();
+    if (stranger->patience.expired()) stranger->connection->close();
+  }
+  std::erase_if(callers_, [](const auto &caller) { return caller->channel->hasEnded(); });
+  std::erase_if(guests_, [](const auto &entry) { return entry.second->channel->hasEnded(); });
+  std::erase_if(strangers_, [](const auto &stranger) { return stranger->patience.expired(); });
+}
+
+void Switchboard::hangUp() {
+  accept_ = nullptr;
+  for (const auto &stranger : std::exchange(strangers_, {})) stranger->connection->close();
+  const auto close = [](Channel &channel) {
+    channel.setHandler({});
+    channel.close();
+    if (!channel.isAttached()) channel.end();
+  };
+  for (const auto &caller : callers_) close(*caller->channel);
+  for (const auto &[name, guest] : guests_) close(*guest->channel);
+}
+
+bool Switchboard::isQuiet() const {
+  return std::ranges::all_of(callers_, [](const auto &end) { return end->channel->hasEnded(); }) &&
+         std::ranges::all_of(guests_,
+                             [](const auto &end) { return end.second->channel->hasEnded(); });
+}
+
+void Switchboard::warn(const std::string &reason) {
+  refusal_ = fmt::format("{} refused a process: {}", options_.self.str(), reason);
+  if (warnings_ == kMaxWarnings) return;
+  say("{}{}", *refusal_, ++warnings_ == kMaxWarnings ? "; further refusals go unreported" : "");
+}
+
+}  // namespace fleet::runtime

@@ -1,0 +1,66 @@
+#pragma once
+
+// Which tensors of a pretrained model a program's variables take, and which of them start fresh.
+
+#include <map>
+#include <set>
+
+#include "fleet/model_folder.h"
+#include "runtime/data/files/safetensors_stream.h"
+
+namespace fleet::runtime {
+
+struct PretrainedOptions {
+  Architecture architecture;
+  std::vector<std::string> fresh;  ///< Prefixes of variables, or of saved tensors, to leave out.
+  bool needsAll = false;           ///< Not even the head may start fresh.
+};
+
+/// The first few names, and the number of the rest.
+[[nodiscard]] std::string abridged(std::span<const std::string> names);
+
+/// `h.1` begins `h.1.weight`, but not `h.11.weight`.
+[[nodiscard]] bool beginsWith(std::string_view name, std::string_view prefix);
+/// Here an empty prefix names nothing.
+[[nodiscard]] bool beginsWithAny(std::string_view name, const std::vector<std::string> &prefixes);
+
+/// A saved name may have or lack a first part, as in `bert.`, and `gamma` and `beta` stand for
+/// `weight` and `bias`.
+class WeightMatcher {
+ public:
+  WeightMatcher(const SafetensorsReader &reader, const PretrainedOptions &options)
+      : reader_(reader), options_(options) {}
+
+  /// Finds a variable's tensor. In `shape`, -1 stands for any size.
+  void match(const std::string &name, DType dtype, const Shape &shape);
+
+  /// For a server, which has matched only some variables. Throws if config.json is another
+  /// model's, or a variable has no tensor and may not start fresh.
+  void requirePartFits() const;
+  /// The same once all variables are matched. It also throws if the file has further layers, or a
+  /// prefix of `fresh` names nothing.
+  void requireWholeFits() const;
+
+  /// The saved name of each variable that does not start fresh.
+  [[nodiscard]] const std::map<std::string, std::string> &sources() const { return sources_; }
+  /// Whether loaded values depend on the ids of the saved vocabulary. If the model declares no
+  /// embeddings, any variable that starts fresh may be those.
+  [[nodiscard]] bool keepsEmbeddings() const;
+  /// What is loaded, what starts fresh and what is not used.
+  [[nodiscard]] std::string summary() const;
+
+ private:
+  void requireVariables() const;
+  [[nodiscard]] std::vector<std::string> unused() const;
+  [[nodiscard]] std::string file() const { return reader_.path(); }
+
+  const SafetensorsReader &reader_;
+  const PretrainedOptions &options_;
+  std::vector<std::string> names_;
+  std::map<std::string, std::string> sources_;
+  std::set<std::string> used_;
+  std::vector<std::string> fresh_;    ///< With the saved shape, where that is the reason.
+  std::vector<std::string> lacking_;  ///< Those of `fresh_` that may not start fresh.
+};
+
+}  // namespace fleet::runtime

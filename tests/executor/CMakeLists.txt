@@ -1,1 +1,0 @@
-fleet_test(executor_test SOURCES straggler_test.cpp thread_team_test.cpp LIBRARIES fleet_runtime)

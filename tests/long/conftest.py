@@ -1,3 +1,0 @@
-"""The long tests have the fixtures of the commands' tests."""
-
-from tests.tools.conftest import *  # noqa: F403

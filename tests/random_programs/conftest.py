@@ -1,1 +1,0 @@
-from tests.tools.conftest import *  # noqa: F403
