@@ -1,4 +1,4 @@
-"""docs/strategies.md says what the compiler does with each pair of strategies and each field."""
+"""docs/reference/strategies.md says what the compiler does with each pair and each field."""
 
 import re
 from itertools import combinations
@@ -8,7 +8,7 @@ import pytest
 from cases import documented_pairs
 from harness import OPT, ROOT, read, refusal, run, succeed
 
-DOCS = read(ROOT / "docs" / "strategies.md")
+DOCS = read(ROOT / "docs" / "reference" / "strategies.md")
 SERVERS = "parameter servers"
 NEED_SERVERS = {SERVERS, "a_sync", "hybrid", "slice_var_up", "min_block_size", "split_method"}
 STRATEGIES = re.findall(r"\w+", re.search(r"^\| \| amp .*", DOCS, re.MULTILINE)[0])

@@ -22,8 +22,8 @@ RATE, MOMENTUM, EPSILON, CLIP, DECAY, LARS_COEFFICIENT = 0.05, 0.9, 0.1, 0.2, 0.
 
 
 def documented_pairs():
-    """Whether each pair of strategies composes, by the table of docs/strategies.md."""
-    docs = (Path(__file__).parents[2] / "docs" / "strategies.md").read_text()
+    """Whether each pair of strategies composes, by the table of docs/reference/strategies.md."""
+    docs = (Path(__file__).parents[2] / "docs" / "reference" / "strategies.md").read_text()
     columns = re.findall(r"\w+", re.search(r"^\| \| amp .*", docs, re.MULTILINE)[0])
     return {
         (column, row): cell == "yes"

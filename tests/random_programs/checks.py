@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 IN_FLEET = [sys.executable, Path(__file__).with_name("in_fleet.py")]
 PACKAGE = {"PYTHONPATH": str(BUILD / "python"), "OPENBLAS_NUM_THREADS": "1"}
-PARALLELISM = Path(__file__).parents[2] / "docs" / "parallelism.md"
+PARALLELISM = Path(__file__).parents[2] / "docs" / "reference" / "parallelism.md"
 # A part of each refusal that a case may meet, and the words of that page which give its reason.
 REFUSALS = {
     "tensor_parallel finds no product or embedding to divide": "with nothing to cut is refused",

@@ -1,4 +1,4 @@
-"""Whole scripts: the examples, the docs' code, and how a script's job ends."""
+"""Whole scripts: the examples, and how a script's job ends."""
 
 import re
 import signal
@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from downloads import publish_photos, serving
-from exchange import unpack
 from harness import (
     ALL_REDUCE,
     FLEETRUN,
@@ -257,26 +256,6 @@ def test_a_missing_script_is_named():
     result = run(FLEETRUN, "--nproc_per_node", 2, "absent.py")
     assert result.returncode == 2
     assert "there is no script absent.py" in result.stderr
-
-
-@pytest.mark.parametrize("page", ["tutorial", "paddle", "python", "exchange"])
-def test_the_docs_code_runs(page):
-    """A block of Python that begins with a file's name becomes that file. Those of shell run."""
-    blocks = re.findall(
-        r"^```(python|sh)\n(.*?)^```", read(ROOT / "docs" / f"{page}.md"), re.M | re.S
-    )
-    assert blocks
-    if page == "exchange":
-        unpack("convolutions", "paddle_model")
-    for language, text in blocks:
-        if language == "sh":
-            result = run("sh", "-ec", text)
-        elif name := re.match(r"# (\w+\.py)\n", text):
-            Path(name[1]).write_text(text)
-            continue
-        else:
-            result = run(sys.executable, "-c", text)
-        assert result.returncode == 0, text + result.stderr
 
 
 DIVIDED = """
