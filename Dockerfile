@@ -1,4 +1,4 @@
-# Fleet's commands on Debian 12. docs/kubernetes.md has more.
+# Fleet's commands on Debian 12. docs/reference/kubernetes.md has more.
 #
 #   docker build --tag fleet:dev [--build-arg CUDA_IMAGE=IMAGE] .
 

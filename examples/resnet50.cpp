@@ -1,4 +1,5 @@
-// Downloads images and trains ResNet-50 on them with AMP. docs/download.md describes the YAML.
+// Downloads images and trains ResNet-50 on them with AMP. docs/reference/download.md describes the
+// YAML.
 //
 //   fleetrun --gpus 0,1 resnet50 --download_config imagenet.yaml --lr 0.1 --epoch 90
 

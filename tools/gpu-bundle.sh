@@ -5,7 +5,7 @@
 #   [FLEET_BUILD_DIR=build] tools/gpu-bundle.sh FILE
 #
 # tests/bundle/programs.txt lists the programs. Those named *_test make the run's section "ops".
-# docs/gpu.md describes the run.
+# docs/internals/tests.md describes the run.
 set -euo pipefail
 export LC_ALL=C
 

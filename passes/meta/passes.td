@@ -1,4 +1,4 @@
-// docs/strategies.md gives the rules that these carry out.
+// docs/reference/strategies.md gives the rules that these carry out.
 
 def DensifyGradients : Fleet_Pass<"densify-gradients"> {
   let summary = "Makes sparse gradients dense, for a strategy that adds them up or keeps them local";

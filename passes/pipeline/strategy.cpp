@@ -16,7 +16,7 @@ namespace pb = google::protobuf;
 using Strategy = proto::DistributedStrategy;
 
 /// The fields, or whole messages, that must keep their defaults. Every other one works, or asks for
-/// something that Fleet does anyway; docs/strategies.md lists those.
+/// something that Fleet does anyway; docs/reference/strategies.md lists those.
 constexpr auto kUnsupported =
     std::to_array<StringRef>({"a_sync_configs.heter_worker_device_guard",
                               "a_sync_configs.lr_decay_steps",

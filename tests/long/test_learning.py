@@ -1,6 +1,6 @@
 """Each predefined model learns on real data, and beats a trivial baseline on held-out rows.
 
-With `-s`, it prints the figures of docs/models.md.
+With `-s`, it prints the figures of docs/reference/performance.md.
 """
 
 import gzip

@@ -88,7 +88,7 @@ class Ops:
 
 
 class Layerwise(torch.optim.Optimizer):
-    """LARS and LAMB, by the rules of docs/strategies.md."""
+    """LARS and LAMB, by the rules of docs/reference/strategies.md."""
 
     def __init__(self, parameters, is_lars):
         super().__init__(parameters, {"lr": cases.RATE})

@@ -18,7 +18,7 @@ struct CheckpointOptions {
 
 /// All the state of the job of the last distributed `minimize`, in a folder or on HDFS. Every
 /// process makes one: a server before run_server(), after which it needs no calls. All trainers
-/// make the same calls. docs/checkpoints.md has the rules.
+/// make the same calls. docs/reference/checkpoints.md has the rules.
 ///
 ///   Checkpoints checkpoints("checkpoints");
 ///   for (std::int64_t step = checkpoints.restore(); step < steps;) {

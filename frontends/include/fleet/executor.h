@@ -67,7 +67,8 @@ struct Fetch {
 };
 
 struct PassOptions {
-  /// Overrides the data set's `set_thread`. docs/servers.md says how threads share the work.
+  /// Overrides the data set's `set_thread`. docs/reference/servers.md says how threads share the
+  /// work.
   int thread = 0;
   bool debug = false;  ///< At the end, print how long each thread read and computed.
   std::vector<Fetch> fetch_list;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Text files for `Executor::train_from_dataset`. docs/data.md has the formats.
+// Text files for `Executor::train_from_dataset`. docs/reference/data.md has the formats.
 
 #include <optional>
 

@@ -95,8 +95,8 @@ struct Staleness {
   double mean = 0;
   std::int64_t max = 0;
 };
-/// Over this trainer's steps so far or, after stop_worker(), over those of all. docs/servers.md
-/// defines it. It is zero in a synchronous job.
+/// Over this trainer's steps so far or, after stop_worker(), over those of all.
+/// docs/reference/servers.md defines it. It is zero in a synchronous job.
 [[nodiscard]] Staleness get_staleness();
 
 /// This trainer's share of `files`: a run of them, whose length differs from the others' by at most

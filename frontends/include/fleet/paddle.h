@@ -1,6 +1,7 @@
 #pragma once
 
-// Models that Paddle has saved for inference. docs/exchange.md lists the files and the ops.
+// Models that Paddle has saved for inference. docs/reference/exchange.md lists the files and the
+// ops.
 
 #include <filesystem>
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Saving and loading a job's model, with Paddle's calls. docs/checkpoints.md has the files.
+// Saving and loading a job's model, with Paddle's calls. docs/reference/checkpoints.md has the
+// files.
 //
 // The first trainer writes, whatever process holds a value; on the others, a save does nothing. If
 // that trainer is lost, the next takes over at a barrier or the end of a pass. A save

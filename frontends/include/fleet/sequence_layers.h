@@ -1,7 +1,7 @@
 #pragma once
 
 // Layers over sequences, which are [batch, length, ...]. A `mask` is bool [batch, length], and
-// false at padding. docs/sequences.md shows them at work.
+// false at padding. docs/reference/sequences.md shows them at work.
 
 #include "fleet/layers.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// docs/strategies.md gives each strategy's rule, and which of them compose.
+// docs/reference/strategies.md gives each strategy's rule, and which of them compose.
 
 #include <cstdint>
 #include <filesystem>
@@ -76,7 +76,7 @@ struct AdaptiveLocalSgdConfig {
   bool operator==(const AdaptiveLocalSgdConfig &) const = default;
 };
 
-// docs/parallelism.md describes these four.
+// docs/reference/parallelism.md describes these four.
 
 struct ShardingConfig {
   int sharding_degree = 8;
@@ -117,7 +117,7 @@ struct HybridConfig {
   bool operator==(const HybridConfig &) const = default;
 };
 
-/// What the compiler goes by when it chooses a strategy. docs/planning.md says how.
+/// What the compiler goes by when it chooses a strategy. docs/reference/planning.md says how.
 struct AutoConfig {
   std::string cluster;  ///< The file that describes it. If empty, one host of common CPUs.
   int batch_size = 32;  ///< Of each trainer.
@@ -127,7 +127,7 @@ struct AutoConfig {
   bool operator==(const AutoConfig &) const = default;
 };
 
-/// docs/servers.md gives each mode's rule.
+/// docs/reference/servers.md gives each mode's rule.
 struct AsyncConfig {
   /// Above 0, the mode is geo: trainers update their own copies, and exchange the changes after
   /// this many steps.

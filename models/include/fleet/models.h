@@ -70,8 +70,8 @@ struct Word2vecOptions {
 
 //===-- Images and sequences ----------------------------------------------------------------===//
 
-/// docs/models.md has each model's sizes and defaults. A model refuses an option that it has no use
-/// for.
+/// docs/reference/models.md has each model's sizes and defaults. A model refuses an option that it
+/// has no use for.
 struct Options {
   /// "base" is the published one, "mini" suits two cores and "tiny" tests. Some have larger ones.
   /// If it is empty, the size is that of `config`, or else "base".

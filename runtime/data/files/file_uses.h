@@ -1,6 +1,6 @@
 #pragma once
 
-// What the names in a folder of data say of its files' uses. docs/data.md has the rules.
+// What the names in a folder of data say of its files' uses. docs/reference/data.md has the rules.
 
 #include <cstdint>
 #include <filesystem>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The reader of every delimited file. docs/data.md has the rules.
+// The reader of every delimited file. docs/reference/data.md has the rules.
 
 #include <functional>
 #include <optional>

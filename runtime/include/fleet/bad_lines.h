@@ -10,7 +10,7 @@
 namespace fleet {
 
 /// Lets readers skip up to `limit` damaged lines, and counts them. Several readers and threads may
-/// share one. docs/data.md has the rules.
+/// share one. docs/reference/data.md has the rules.
 ///
 ///   options.bad_lines = std::make_shared<BadLines>(100);
 ///   auto rows = open_text("clicks", options);

@@ -14,7 +14,7 @@ struct DownloadOptions {
 };
 
 /// Fetches the remote folder that a YAML file names: the files of its meta.txt, and the archives of
-/// its filelist.txt, which are verified and unpacked. docs/download.md gives the formats.
+/// its filelist.txt, which are verified and unpacked. docs/reference/download.md gives the formats.
 ///
 /// Both calls return `local_path` once the data are complete, and otherwise throw an Error. They
 /// continue what an earlier call left undone, and processes that share a folder take turns.

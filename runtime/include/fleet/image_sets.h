@@ -1,7 +1,7 @@
 #pragma once
 
 // Data sets of JPEG and PNG files. Opening one checks that its images exist; they are decoded when
-// they are read. docs/images.md has the layouts of the folders.
+// they are read. docs/reference/images.md has the layouts of the folders.
 
 #include <cstdint>
 #include <filesystem>

@@ -74,8 +74,9 @@ class RoleMaker {
   RoleDescription job_{.worker_num = 1};
 };
 
-/// Reads the role from the variables that `fleetrun` or a scheduler sets; docs/launching.md lists
-/// them. Throws an Error that names any missing, malformed or contradictory variable.
+/// Reads the role from the variables that `fleetrun` or a scheduler sets;
+/// docs/reference/launching.md lists them. Throws an Error that names any missing, malformed or
+/// contradictory variable.
 class PaddleCloudRoleMaker : public RoleMaker {
  public:
   /// Takes whichever mode the environment implies.

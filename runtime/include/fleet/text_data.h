@@ -12,7 +12,7 @@
 
 namespace fleet {
 
-/// How a line of text holds one sample. docs/data.md has the rules.
+/// How a line of text holds one sample. docs/reference/data.md has the rules.
 enum class TextFormat : std::uint8_t {
   MultiSlot,  ///< For each slot a count, then that many values: `2 0.5 1.5 1 7`.
   SlotValue,  ///< Tokens in any order: `price:0.5 price:1.5 item:7`.

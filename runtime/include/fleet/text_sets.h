@@ -1,7 +1,7 @@
 #pragma once
 
 // Data sets of token sequences. All slots are int64, and files may be gzipped. Sentences are cut
-// only to a `max_length` that is given. docs/text.md has the rules.
+// only to a `max_length` that is given. docs/reference/text.md has the rules.
 
 #include <cstdint>
 #include <filesystem>

@@ -186,7 +186,7 @@ TEST_F(TextFormats, SlotValueNamesWhatIsWrong) {
                 {":7", "':7' is not a name:value token"}});
 }
 
-// The ids were computed with the Python in docs/data.md.
+// The ids were computed with the Python in docs/reference/data.md.
 TEST_F(TextFormats, CriteoTakesLogsAndHashes) {
   const std::string row = criteoRow("1", "3", "05db9164");
   const auto batch = parse(row, criteoOptions());
