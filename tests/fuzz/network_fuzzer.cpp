@@ -1,4 +1,4 @@
-// What a server does with the frames of its connections: Switchboard, Channel, Coordinator,
+// What a server does with the frames of its connections: StreamConnector, Channel, Coordinator,
 // ControlClient and Links. Each part of an input is an Action, a caller's number, and bytes.
 
 #include <array>
@@ -70,8 +70,8 @@ void allowOnlyErrors(std::function<void(Argument)> &callback) {
 class Scene {
  public:
   Scene() {
-    board_.onCall(std::bind_front(&Scene::accept, this));
-    served_->handler = board_.answer(Service::Control, served_);
+    connector_.onCall(std::bind_front(&Scene::accept, this));
+    served_->handler = connector_.answer(Service::Control, served_);
     isProving_ = true;
     relay();
     isProving_ = false;
@@ -80,7 +80,7 @@ class Scene {
   void play(Action action, int number, std::string_view bytes) {
     std::optional<FakeCaller> &caller = callers_.at(number);
     if (!caller || action == Action::Connect || action == Action::Greet) {
-      caller.emplace(board_, serviceOf(number));
+      caller.emplace(connector_, serviceOf(number));
     }
     isProving_ = action == Action::Prove;
     act(action, *caller, processOf(number), bytes);
@@ -161,7 +161,7 @@ class Scene {
   }
 
   void tick() {
-    board_.tick();
+    connector_.tick();
     coordinator_.tick();
     control_.tick();
     relay();
@@ -187,12 +187,12 @@ class Scene {
                                 .maxMessageBytes = kMaxBytes};
   std::shared_ptr<FakeConnection> dialled_;
   std::shared_ptr<FakeConnection> served_ = std::make_shared<FakeConnection>();
-  Switchboard board_{{.self = kSelf, .token = "key", .maxBacklog = kMaxBytes},
-                     [this](const Endpoint &, Service, Connection::Handler handler) {
-                       return dial(std::move(handler));
-                     }};
-  ControlClient control_{board_, helloOf(kSelf), options_};
-  Coordinator coordinator_{helloOf(kSelf), options_, control_.monitor(), board_};
+  StreamConnector connector_{{.self = kSelf, .token = "key", .maxBacklog = kMaxBytes},
+                             [this](const Endpoint &, Service, Connection::Handler handler) {
+                               return dial(std::move(handler));
+                             }};
+  ControlClient control_{connector_, helloOf(kSelf), options_};
+  Coordinator coordinator_{helloOf(kSelf), options_, control_.monitor(), connector_};
   Links links_{control_, kTrainers, kMaxBytes};
   std::array<std::optional<FakeCaller>, kCallers> callers_;
   Message message_;

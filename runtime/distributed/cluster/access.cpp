@@ -12,8 +12,8 @@
 #include <system_error>
 
 #include "runtime/base/fail.h"
+#include "runtime/distributed/roles/environment_variable.h"
 #include "runtime/distributed/roles/settings.h"
-#include "runtime/distributed/roles/variable.h"
 
 namespace fleet::runtime {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 constexpr int kNonceSize = 16;
 constexpr std::size_t kMaxPemSize = std::size_t{4} << 20;
 
-std::string readPem(const Variable &variable) {
+std::string readPem(const EnvironmentVariable &variable) {
   std::ifstream file(variable.value());
   std::string text(kMaxPemSize, '\0');
   if (!file || file.read(text.data(), std::ssize(text)).bad()) {
@@ -32,7 +32,7 @@ std::string readPem(const Variable &variable) {
 
 /// The first object in `text` that `read` understands.
 template <typename T>
-auto parsePem(const Variable &variable, const std::string &text, std::string_view kind,
+auto parsePem(const EnvironmentVariable &variable, const std::string &text, std::string_view kind,
               T *(*read)(BIO *, T **, pem_password_cb *, void *), void (*release)(T *)) {
   const std::unique_ptr<BIO, decltype(&BIO_free)> input(
       BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), &BIO_free);
@@ -43,8 +43,9 @@ auto parsePem(const Variable &variable, const std::string &text, std::string_vie
   return object;
 }
 
-// gRPC would give the reason why it cannot use the files only to its log.
-Tls readTls(const Variable &certificate, const Variable &key, const Variable &authority) {
+// Reads the TLS files and checks them here, because gRPC would only log why it cannot use them.
+Tls readTls(const EnvironmentVariable &certificate, const EnvironmentVariable &key,
+            const EnvironmentVariable &authority) {
   Tls tls{
       .certificate = readPem(certificate), .key = readPem(key), .authority = readPem(authority)};
   parsePem(authority, tls.authority, "certificate", PEM_read_bio_X509, X509_free);
@@ -68,12 +69,12 @@ Tls readTls(const Variable &certificate, const Variable &key, const Variable &au
 
 Access accessFromEnvironment(const Environment &environment) {
   Access access{.token = readToken(environment)};
-  const std::array files = {Variable(environment, "FLEET_TLS_CERT"),
-                            Variable(environment, "FLEET_TLS_KEY"),
-                            Variable(environment, "FLEET_TLS_CA")};
-  for (const Variable &given : files) {
+  const std::array files = {EnvironmentVariable(environment, "FLEET_TLS_CERT"),
+                            EnvironmentVariable(environment, "FLEET_TLS_KEY"),
+                            EnvironmentVariable(environment, "FLEET_TLS_CA")};
+  for (const EnvironmentVariable &given : files) {
     if (!given) continue;
-    for (const Variable &file : files) file.requireFor(given);
+    for (const EnvironmentVariable &file : files) file.requireFor(given);
     access.tls = readTls(files[0], files[1], files[2]);
     break;
   }

@@ -17,7 +17,7 @@ struct Tls {
 
 /// What a process needs to be let into its job.
 struct Access {
-  /// The job's secret. It may be empty only if all endpoints are on loopback.
+  /// The job's secret. The token may be empty only if all endpoints are on loopback.
   std::string token;
   std::optional<Tls> tls;
 };
@@ -29,7 +29,8 @@ struct Access {
 /// Bytes that nobody can predict.
 [[nodiscard]] std::string makeNonce();
 
-/// The HMAC-SHA256 of `text`, and a comparison with it that takes constant time.
+/// sign() returns the HMAC-SHA256 of `text`. isSigned() compares a signature with it in constant
+/// time.
 [[nodiscard]] std::string sign(const std::string &token, std::string_view text);
 [[nodiscard]] bool isSigned(const std::string &token, std::string_view text,
                             std::string_view signature);

@@ -12,7 +12,8 @@
 /// Cutting data into blocks and combining them, which every transport does in the same way.
 namespace fleet::runtime {
 
-/// Up to `count` elements from `offset` on: fewer, or none, where `span` ends first.
+/// Up to `count` elements of `span` from `offset` on. There are fewer, or none, where the span ends
+/// first.
 template <typename T>
 std::span<T> window(std::span<T> span, std::size_t offset, std::size_t count) {
   const std::span<T> rest = span.subspan(std::min(offset, span.size()));
@@ -20,7 +21,7 @@ std::span<T> window(std::span<T> span, std::size_t offset, std::size_t count) {
 }
 
 /// Combines the floats of two or more members into `out`, in rank order. `bytesOf(member)` points
-/// to that member's. Only those of ranks 0 and 1 may be `out` itself.
+/// to that member's floats. Only the floats of ranks 0 and 1 may lie in `out` itself.
 template <typename BytesOf>
 void fold(int members, BytesOf bytesOf, Reduction reduction, std::span<float> out) {
   const auto operand = [&](int member) { return reinterpret_cast<const float *>(bytesOf(member)); };

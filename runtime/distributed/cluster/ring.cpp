@@ -28,7 +28,7 @@ void Ring::wait() {
 }
 
 void Ring::serve() {
-  Monitor::isBesideStep = true;
+  Monitor::isBackgroundThread = true;
   std::unique_lock lock(mutex_);
   while (!error_) {
     changed_.wait(lock, [&] { return closing_ || !tasks_.empty(); });

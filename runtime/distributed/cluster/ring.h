@@ -12,7 +12,9 @@
 
 namespace fleet::runtime {
 
-/// A group with connections and a thread of its own, so that its collectives run beside the step.
+/// An extra communicator: a group with its own connections and its own thread, so that its
+/// collectives overlap with the step. It corresponds to a second MPI_Comm or ncclComm_t, and its
+/// number to Paddle's ring_id. The name does not imply the ring algorithm.
 class Ring {
  public:
   Ring(Group &group, Monitor &monitor)
@@ -22,12 +24,12 @@ class Ring {
   Ring(const Ring &) = delete;
   Ring &operator=(const Ring &) = delete;
 
-  /// The caller may use it while no task is pending.
+  /// The ring's group. The caller may use it directly while no task is pending.
   [[nodiscard]] Group &group() const { return group_; }
 
-  /// Runs `task` after those posted before. It must live until wait() returns.
+  /// Runs `task` after the tasks posted before. The task must live until wait() returns.
   void post(const std::function<void(Group &)> &task);
-  /// Waits for all tasks, and throws the first one's error.
+  /// Waits for all tasks, and rethrows the error of the first one that failed.
   void wait();
 
  private:

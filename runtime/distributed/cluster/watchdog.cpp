@@ -7,10 +7,10 @@
 
 #include "fleet/error.h"
 #include "runtime/base/progress.h"
+#include "runtime/distributed/roles/environment_variable.h"
 #include "runtime/distributed/roles/say.h"
 #include "runtime/distributed/roles/settings.h"
 #include "runtime/distributed/roles/timeout.h"
-#include "runtime/distributed/roles/variable.h"
 
 namespace fleet::runtime {
 namespace {
@@ -21,13 +21,13 @@ constexpr std::chrono::seconds kFailureGrace{1};
 /// How long a process that is being ended has to print why.
 constexpr std::chrono::seconds kPrintPatience{2};
 
-/// How long a report of a save in another process holds.
+/// How long another process counts as saving after its last report of a save.
 constexpr std::chrono::seconds kSaveReportTime{1};
 
-/// For how many ticks a counter has kept its value.
-class Stillness {
+/// Measures, in ticks, how long a counter has kept its value.
+class StallTimer {
  public:
-  explicit Stillness(const std::atomic<std::uint64_t> &counter) : counter_(counter) {}
+  explicit StallTimer(const std::atomic<std::uint64_t> &counter) : counter_(counter) {}
 
   std::chrono::milliseconds tick() {
     const std::uint64_t now = counter_;
@@ -40,7 +40,7 @@ class Stillness {
   std::chrono::milliseconds time_{0};
 };
 
-/// Returns false if the thread is to stop.
+/// Sleeps for one tick. Returns false if the thread is to stop.
 bool awaitTick(const std::stop_token &stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -49,7 +49,7 @@ bool awaitTick(const std::stop_token &stop) {
 }
 
 void watchAlone(const std::stop_token &stop, std::chrono::milliseconds timeout) {
-  for (Stillness work(processProgress.events); awaitTick(stop);) {
+  for (StallTimer work(processProgress.events); awaitTick(stop);) {
     const auto limit = timeout * (processProgress.hasStepped ? 1 : kStartUpTimeouts);
     if (work.tick() < limit) continue;
     endProcess(EXIT_FAILURE, fmt::format("error: trainer 0 is stuck: it has made no progress for "
@@ -60,7 +60,7 @@ void watchAlone(const std::stop_token &stop, std::chrono::milliseconds timeout) 
 
 void watchMember(const std::stop_token &stop, Cluster &cluster, std::chrono::milliseconds timeout) {
   Timeout grace(kFailureGrace);
-  for (Stillness work(processProgress.events); awaitTick(stop);) {
+  for (StallTimer work(processProgress.events); awaitTick(stop);) {
     if (cluster.isInterrupted()) processProgress.isStopping = true;
     const bool isStill = work.tick() >= timeout;
     try {
@@ -76,8 +76,8 @@ void watchMember(const std::stop_token &stop, Cluster &cluster, std::chrono::mil
 [[noreturn]] void watchStop(const std::function<void()> &onTick, Timeout patience,
                             std::chrono::milliseconds stepTimeout) {
   while (!processProgress.isStopping) std::this_thread::sleep_for(kTick);
-  Stillness work(processProgress.events);
-  Stillness reports(processProgress.jobSaveReports);
+  StallTimer work(processProgress.events);
+  StallTimer reports(processProgress.jobSaveReports);
   for (; !patience.expired(); std::this_thread::sleep_for(kTick)) {
     onTick();
     const bool savesHere = work.tick() < stepTimeout && processProgress.saves > 0;
@@ -109,7 +109,7 @@ StepWatchdog::StepWatchdog(Cluster &cluster, std::chrono::milliseconds timeout)
     : thread_(watchMember, std::ref(cluster), timeout) {}
 
 std::unique_ptr<StepWatchdog> StepWatchdog::forLoneProgram() {
-  if (!Variable(processEnvironment(), kStepTimeout.variable)) return nullptr;
+  if (!EnvironmentVariable(processEnvironment(), kStepTimeout.variable)) return nullptr;
   return std::make_unique<StepWatchdog>();
 }
 

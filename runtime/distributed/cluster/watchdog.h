@@ -13,32 +13,33 @@
 
 namespace fleet::runtime {
 
-/// A process exits with this after SIGTERM, as if the signal had ended it.
+/// The exit status after SIGTERM, which looks as if the signal had ended the process.
 constexpr int kStoppedStatus = 128 + SIGTERM;
 
 /// Prints `message` and exits, whatever the other threads are doing. No exit handler runs.
 [[noreturn]] void endProcess(int status, std::string message);
 
-/// While it lives, ends the process with status 1 once that has made no progress for the step
-/// timeout.
+/// While this object lives, a process that makes no progress for the step timeout is ended with
+/// status 1.
 class StepWatchdog {
  public:
-  /// For a process that is alone.
+  /// Watches a process that is not part of a larger job.
   StepWatchdog();
-  /// For a member of a job, whose control service decides who is stuck: this acts only once the job
-  /// has failed. It also starts the stop timeout when another process has had SIGTERM.
+  /// Watches a member of a job. The control service decides who is stuck, so the watchdog acts only
+  /// once the job has failed. It also starts the stop timeout when another process has had SIGTERM.
   StepWatchdog(Cluster &cluster, std::chrono::milliseconds timeout);
 
-  /// Null unless FLEET_STEP_TIMEOUT is set, since a program that is alone may be interactive.
+  /// Returns a watchdog only if FLEET_STEP_TIMEOUT is set, since a program that runs alone may be
+  /// interactive.
   [[nodiscard]] static std::unique_ptr<StepWatchdog> forLoneProgram();
 
  private:
   std::jthread thread_;
 };
 
-/// From now on, ends the process with kStoppedStatus once `Progress::isStopping` has been set for
-/// the stop timeout, not counting saves. Until then, `onTick` runs five times a second while it is
-/// set. Only the first call has an effect.
+/// Starts a thread that ends the process with kStoppedStatus once `Progress::isStopping` has been
+/// set for the stop timeout, not counting saves. While the flag is set, `onTick` runs five times a
+/// second. Only the first call has an effect.
 void startStopWatchdog(std::function<void()> onTick);
 
 }  // namespace fleet::runtime

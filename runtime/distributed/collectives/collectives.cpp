@@ -7,92 +7,97 @@
 namespace fleet::runtime::collectives {
 namespace {
 
-constexpr std::size_t kPacketFloats = Mesh::kPacketSize / sizeof(float);
+constexpr std::size_t kPacketFloats = PeerConnections::kPacketSize / sizeof(float);
 
 /// Sends `bytes` to every peer and receives a packet from each.
-void exchange(Mesh &mesh, std::span<const std::byte> bytes) {
-  mesh.stage(bytes);
-  for (const int peer : mesh.peers()) mesh.post(peer);
-  for (const int peer : mesh.peers()) mesh.receive(peer);
+void exchange(PeerConnections &connections, std::span<const std::byte> bytes) {
+  connections.stage(bytes);
+  for (const int peer : connections.peers()) connections.post(peer);
+  for (const int peer : connections.peers()) connections.receive(peer);
 }
 
-void copyPacket(Mesh &mesh, int member, std::span<std::byte> out) {
-  const auto lease = mesh.holdLease();
-  std::copy_n(mesh.packet(member), out.size(), out.data());
+void copyPacket(PeerConnections &connections, int member, std::span<std::byte> out) {
+  const auto lease = connections.holdLease();
+  std::copy_n(connections.packet(member), out.size(), out.data());
 }
 
 /// Combines all members' packets in rank order.
-void reducePackets(Mesh &mesh, std::span<float> out, Reduction reduction) {
-  const auto lease = mesh.holdLease();
-  fold(mesh.size(), [&](int member) { return mesh.packet(member); }, reduction, out);
+void reducePackets(PeerConnections &connections, std::span<float> out, Reduction reduction) {
+  const auto lease = connections.holdLease();
+  fold(connections.size(), [&](int member) { return connections.packet(member); }, reduction, out);
 }
 
 /// Each member reduces one slice of `block`, of at most a packet, and hands out the result.
-void scatterAndGather(Mesh &mesh, std::span<float> block, Reduction reduction) {
-  const std::size_t length = (block.size() + mesh.size() - 1) / mesh.size();
+void scatterAndGather(PeerConnections &connections, std::span<float> block, Reduction reduction) {
+  const std::size_t length = (block.size() + connections.size() - 1) / connections.size();
   const auto slice = [&](int member) { return window(block, member * length, length); };
-  const std::span<float> mine = slice(mesh.rank());
+  const std::span<float> mine = slice(connections.rank());
 
-  for (const int peer : mesh.peers()) {
-    mesh.stage(std::as_bytes(slice(peer)));
-    mesh.post(peer);
+  for (const int peer : connections.peers()) {
+    connections.stage(std::as_bytes(slice(peer)));
+    connections.post(peer);
   }
-  mesh.stage(std::as_bytes(mine));
-  for (const int peer : mesh.peers()) mesh.receive(peer);
-  reducePackets(mesh, mine, reduction);
+  connections.stage(std::as_bytes(mine));
+  for (const int peer : connections.peers()) connections.receive(peer);
+  reducePackets(connections, mine, reduction);
 
-  exchange(mesh, std::as_bytes(mine));
-  for (const int peer : mesh.peers()) copyPacket(mesh, peer, std::as_writable_bytes(slice(peer)));
+  exchange(connections, std::as_bytes(mine));
+  for (const int peer : connections.peers())
+    copyPacket(connections, peer, std::as_writable_bytes(slice(peer)));
 }
 
 }  // namespace
 
-void allReduce(Mesh &mesh, std::span<float> values, Reduction reduction) {
-  mesh.begin(Signature::kindOf(reduction), values.size_bytes());
+void allReduce(PeerConnections &connections, std::span<float> values, Reduction reduction) {
+  connections.begin(CollectiveId::kindOf(reduction), values.size_bytes());
   // Sending everything to everyone takes one round instead of two. Between two members it moves
   // no more bytes either.
-  const bool oneRound = mesh.size() == 2 || values.size() * mesh.peers().size() <= kPacketFloats;
-  const std::size_t stride = oneRound ? kPacketFloats : kPacketFloats * mesh.size();
+  const bool oneRound =
+      connections.size() == 2 || values.size() * connections.peers().size() <= kPacketFloats;
+  const std::size_t stride = oneRound ? kPacketFloats : kPacketFloats * connections.size();
   for (std::size_t offset = 0; offset == 0 || offset < values.size(); offset += stride) {
     const std::span<float> block = window(values, offset, stride);
     if (oneRound) {
-      exchange(mesh, std::as_bytes(block));
-      reducePackets(mesh, block, reduction);
+      exchange(connections, std::as_bytes(block));
+      reducePackets(connections, block, reduction);
     } else {
-      scatterAndGather(mesh, block, reduction);
+      scatterAndGather(connections, block, reduction);
     }
   }
 }
 
-void broadcast(Mesh &mesh, std::span<std::byte> bytes) {
-  mesh.begin(Signature::Kind::Broadcast, bytes.size());
-  for (std::size_t offset = 0; offset == 0 || offset < bytes.size(); offset += Mesh::kPacketSize) {
-    const std::span<std::byte> block = window(bytes, offset, Mesh::kPacketSize);
-    if (mesh.rank() == 0) {
-      mesh.stage(block);
-      for (const int peer : mesh.peers()) mesh.post(peer);
+void broadcast(PeerConnections &connections, std::span<std::byte> bytes) {
+  connections.begin(CollectiveId::Kind::Broadcast, bytes.size());
+  for (std::size_t offset = 0; offset == 0 || offset < bytes.size();
+       offset += PeerConnections::kPacketSize) {
+    const std::span<std::byte> block = window(bytes, offset, PeerConnections::kPacketSize);
+    if (connections.rank() == 0) {
+      connections.stage(block);
+      for (const int peer : connections.peers()) connections.post(peer);
     } else {
-      mesh.receive(0);
-      copyPacket(mesh, 0, block);
+      connections.receive(0);
+      copyPacket(connections, 0, block);
     }
   }
 }
 
-void allGather(Mesh &mesh, std::span<const std::byte> mine, std::span<const std::size_t> sizes,
-               std::span<std::byte> all) {
-  mesh.begin(Signature::Kind::AllGather, all.size());
+void allGather(PeerConnections &connections, std::span<const std::byte> mine,
+               std::span<const std::size_t> sizes, std::span<std::byte> all) {
+  connections.begin(CollectiveId::Kind::AllGather, all.size());
   std::size_t longest = 0;
   {
-    const auto lease = mesh.holdLease();
+    const auto lease = connections.holdLease();
     longest = std::ranges::max(sizes);
   }
-  for (std::size_t offset = 0; offset == 0 || offset < longest; offset += Mesh::kPacketSize) {
-    exchange(mesh, window(mine, offset, Mesh::kPacketSize));
-    const auto lease = mesh.holdLease();
+  for (std::size_t offset = 0; offset == 0 || offset < longest;
+       offset += PeerConnections::kPacketSize) {
+    exchange(connections, window(mine, offset, PeerConnections::kPacketSize));
+    const auto lease = connections.holdLease();
     std::size_t start = 0;
-    for (int member = 0; member < mesh.size(); ++member) {
-      const auto out = window(all.subspan(start, sizes[member]), offset, Mesh::kPacketSize);
-      std::copy_n(mesh.packet(member), out.size(), out.data());
+    for (int member = 0; member < connections.size(); ++member) {
+      const auto out =
+          window(all.subspan(start, sizes[member]), offset, PeerConnections::kPacketSize);
+      std::copy_n(connections.packet(member), out.size(), out.data());
       start += sizes[member];
     }
   }

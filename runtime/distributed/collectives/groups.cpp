@@ -13,7 +13,7 @@
 #include "runtime/base/fail.h"
 #include "runtime/distributed/cluster/blocks.h"
 #include "runtime/distributed/collectives/collectives.h"
-#include "runtime/distributed/collectives/mesh.h"
+#include "runtime/distributed/collectives/peer_connections.h"
 
 namespace fleet::runtime {
 namespace {
@@ -38,9 +38,9 @@ class SoloGroup final : public ClosableGroup {
   Monitor &monitor_;
 };
 
-// The tasks of a Worker. They are plain values, so a step allocates nothing to start one.
+// The tasks of a CollectiveRunner. They are plain values, so a step allocates nothing to start one.
 struct Connect {
-  Team team;
+  Membership membership;
   std::string address;
 };
 struct AllReduce {
@@ -57,11 +57,13 @@ struct AllGather {
 };
 using Task = std::variant<Connect, AllReduce, Broadcast, AllGather>;
 
-/// Runs a mesh on one thread. Nothing can interrupt that thread while it waits for a stopped
-/// peer, so it shares the ownership of all that it uses and can be left behind.
-class Worker {
+/// Runs a group's TCP collectives on one thread. Nothing can interrupt that thread while it waits
+/// for a stopped peer, so this object shares the ownership of all that it uses, and the thread can
+/// be left behind.
+class CollectiveRunner {
  public:
-  explicit Worker(std::shared_ptr<ControlClient> control) : control_(std::move(control)) {}
+  explicit CollectiveRunner(std::shared_ptr<ControlClient> control)
+      : control_(std::move(control)) {}
 
   /// The thread's body.
   void serve() {
@@ -75,10 +77,10 @@ class Worker {
         control_->abort(error.what());
       }
     }
-    mesh_.reset();
+    connections_.reset();
   }
 
-  /// Has the thread perform `task`, and waits until it has or the job fails.
+  /// Has the thread perform `task`, and waits until the task is done or the job fails.
   void run(Task task) {
     Monitor &monitor = control_->monitor();
     monitor.check();
@@ -97,7 +99,7 @@ class Worker {
     }
   }
 
-  /// Tells the thread to end. Returns whether it is sure to do so at once.
+  /// Tells the thread to end. Returns whether the thread is sure to do so at once.
   [[nodiscard]] bool stop() {
     {
       const std::scoped_lock lock(mutex_);
@@ -116,20 +118,21 @@ class Worker {
   }
 
   void perform(const Connect &task) {
-    mesh_ = std::make_unique<Mesh>(*control_, task.team, task.address, lease_, partner_);
+    connections_ = std::make_unique<PeerConnections>(*control_, task.membership, task.address,
+                                                     lease_, partner_);
   }
   void perform(const AllReduce &task) {
-    collectives::allReduce(*mesh_, task.values, task.reduction);
+    collectives::allReduce(*connections_, task.values, task.reduction);
   }
-  void perform(const Broadcast &task) { collectives::broadcast(*mesh_, task.bytes); }
+  void perform(const Broadcast &task) { collectives::broadcast(*connections_, task.bytes); }
   void perform(const AllGather &task) {
-    collectives::allGather(*mesh_, task.mine, task.sizes, task.all);
+    collectives::allGather(*connections_, task.mine, task.sizes, task.all);
   }
 
   std::shared_ptr<ControlClient> control_;
   Lease lease_;
   std::atomic<int> partner_ = 0;
-  std::unique_ptr<Mesh> mesh_;
+  std::unique_ptr<PeerConnections> connections_;
   bool busy_ = false;  // Guarded by the monitor.
 
   std::mutex mutex_;
@@ -140,23 +143,23 @@ class Worker {
 
 class TcpGroup final : public ClosableGroup {
  public:
-  TcpGroup(std::shared_ptr<ControlClient> control, const Team &team)
-      : ClosableGroup(team.rank(), team.size(), Transport::Tcp),
-        worker_(std::make_shared<Worker>(std::move(control))),
-        thread_([worker = worker_] { worker->serve(); }) {}
+  TcpGroup(std::shared_ptr<ControlClient> control, const Membership &membership)
+      : ClosableGroup(membership.rank(), membership.size(), Transport::Tcp),
+        runner_(std::make_shared<CollectiveRunner>(std::move(control))),
+        thread_([runner = runner_] { runner->serve(); }) {}
 
   ~TcpGroup() override { close(); }
 
   TcpGroup(const TcpGroup &) = delete;
   TcpGroup &operator=(const TcpGroup &) = delete;
 
-  void connect(const Team &team, const std::string &address) {
-    worker_->run(Connect{.team = team, .address = address});
+  void connect(const Membership &membership, const std::string &address) {
+    runner_->run(Connect{.membership = membership, .address = address});
   }
 
   void close() override {
     if (!thread_.joinable()) return;
-    if (worker_->stop()) {
+    if (runner_->stop()) {
       thread_.join();
     } else {
       thread_.detach();
@@ -165,17 +168,17 @@ class TcpGroup final : public ClosableGroup {
 
  private:
   void runAllReduce(std::span<float> values, Reduction reduction) override {
-    worker_->run(AllReduce{.values = values, .reduction = reduction});
+    runner_->run(AllReduce{.values = values, .reduction = reduction});
   }
 
-  void runBroadcast(std::span<std::byte> bytes) override { worker_->run(Broadcast{bytes}); }
+  void runBroadcast(std::span<std::byte> bytes) override { runner_->run(Broadcast{bytes}); }
 
   void runAllGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
                     std::span<std::byte> all) override {
-    worker_->run(AllGather{.mine = mine, .sizes = sizes, .all = all});
+    runner_->run(AllGather{.mine = mine, .sizes = sizes, .all = all});
   }
 
-  std::shared_ptr<Worker> worker_;
+  std::shared_ptr<CollectiveRunner> runner_;
   std::thread thread_;
 };
 
@@ -222,9 +225,10 @@ std::unique_ptr<ClosableGroup> makeSoloGroup(Monitor &monitor) {
 }
 
 std::unique_ptr<ClosableGroup> makeTcpGroup(std::shared_ptr<ControlClient> control,
-                                            const Team &team, const std::string &address) {
-  auto group = std::make_unique<TcpGroup>(std::move(control), team);
-  group->connect(team, address);
+                                            const Membership &membership,
+                                            const std::string &address) {
+  auto group = std::make_unique<TcpGroup>(std::move(control), membership);
+  group->connect(membership, address);
   return group;
 }
 

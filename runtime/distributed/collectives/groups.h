@@ -4,7 +4,7 @@
 #include <string>
 
 #include "runtime/distributed/cluster/cluster.h"
-#include "runtime/distributed/cluster/team.h"
+#include "runtime/distributed/cluster/membership.h"
 #include "runtime/distributed/control/control_client.h"
 #include "runtime/distributed/roles/monitor.h"
 
@@ -45,12 +45,12 @@ class ClosableGroup : public Group {
   std::int64_t bytesSent_ = 0;
 };
 
-/// A group of one. Its calls throw once `monitor` holds a failure.
+/// Makes a group of one member. Its calls throw once `monitor` holds a failure.
 [[nodiscard]] std::unique_ptr<ClosableGroup> makeSoloGroup(Monitor &monitor);
 
-/// Connects `team` over TCP, through the local `address`.
+/// Connects the members over TCP, through the local `address`.
 [[nodiscard]] std::unique_ptr<ClosableGroup> makeTcpGroup(std::shared_ptr<ControlClient> control,
-                                                          const Team &team,
+                                                          const Membership &membership,
                                                           const std::string &address);
 
 }  // namespace fleet::runtime

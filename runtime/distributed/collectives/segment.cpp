@@ -52,10 +52,10 @@ struct SocketName {
 };
 
 /// A datagram that holds a mailbox's secret and one file descriptor.
-struct Letter {
-  Letter() = default;
-  Letter(const Letter &) = delete;
-  Letter &operator=(const Letter &) = delete;
+struct DescriptorMessage {
+  DescriptorMessage() = default;
+  DescriptorMessage(const DescriptorMessage &) = delete;
+  DescriptorMessage &operator=(const DescriptorMessage &) = delete;
 
   std::array<char, kTokenSize> secret{};
   iovec body{.iov_base = secret.data(), .iov_len = secret.size()};
@@ -101,11 +101,11 @@ Segment::~Segment() { munmap(data_, size_); }
 void Segment::sendTo(std::string_view address) const {
   if (address.size() != 2 * kTokenSize) fail("a peer has no mailbox for the segment");
   SocketName to(address);
-  Letter letter;
-  address.substr(kTokenSize).copy(letter.secret.data(), kTokenSize);
-  letter.message.msg_name = &to.name;
-  letter.message.msg_namelen = to.size;
-  cmsghdr *header = CMSG_FIRSTHDR(&letter.message);
+  DescriptorMessage datagram;
+  address.substr(kTokenSize).copy(datagram.secret.data(), kTokenSize);
+  datagram.message.msg_name = &to.name;
+  datagram.message.msg_namelen = to.size;
+  cmsghdr *header = CMSG_FIRSTHDR(&datagram.message);
   header->cmsg_len = CMSG_LEN(sizeof(int));
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
@@ -113,7 +113,7 @@ void Segment::sendTo(std::string_view address) const {
   std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
 
   const Descriptor from = openSocket();
-  if (sendmsg(from.get(), &letter.message, MSG_NOSIGNAL) < 0) failTo("send a segment");
+  if (sendmsg(from.get(), &datagram.message, MSG_NOSIGNAL) < 0) failTo("send a segment");
 }
 
 Mailbox::Mailbox() : socket_(openSocket()), address_(randomToken() + randomToken()) {
@@ -125,14 +125,15 @@ Mailbox::Mailbox() : socket_(openSocket()), address_(randomToken() + randomToken
 
 std::unique_ptr<Segment> Mailbox::collect(std::size_t size) {
   while (true) {
-    Letter letter;
-    if (recvmsg(socket_.get(), &letter.message, MSG_CMSG_CLOEXEC) < 0) failTo("receive a segment");
-    const cmsghdr *header = CMSG_FIRSTHDR(&letter.message);
+    DescriptorMessage datagram;
+    if (recvmsg(socket_.get(), &datagram.message, MSG_CMSG_CLOEXEC) < 0)
+      failTo("receive a segment");
+    const cmsghdr *header = CMSG_FIRSTHDR(&datagram.message);
     if (header == nullptr || header->cmsg_type != SCM_RIGHTS) continue;
     int fd = -1;
     std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
     Descriptor file(fd);
-    if (address_.ends_with(std::string_view(letter.secret.data(), kTokenSize))) {
+    if (address_.ends_with(std::string_view(datagram.secret.data(), kTokenSize))) {
       return std::make_unique<Segment>(std::move(file), size);
     }
   }

@@ -25,7 +25,7 @@ class Segment {
   Segment(const Segment &) = delete;
   Segment &operator=(const Segment &) = delete;
 
-  /// Aligned to a page.
+  /// The start of the memory, which is aligned to a page.
   [[nodiscard]] std::byte *data() const { return data_; }
 
   /// Leaves the segment in the Mailbox at `address`, without waiting. Throws an Error if there is
@@ -38,17 +38,19 @@ class Segment {
   std::byte *data_;
 };
 
-/// Receives a segment from a process in the same network namespace. It is an abstract Unix socket,
-/// which also leaves nothing behind.
+/// Receives a segment from a process in the same network namespace. A mailbox is an abstract Unix
+/// socket, so it leaves no file behind.
 class Mailbox {
  public:
-  /// Throws an Error if the system refuses.
+  /// Opens the socket. Throws an Error if the system refuses.
   Mailbox();
 
-  /// The socket's name, which anyone on the host can list, and a secret that a sender must repeat.
+  /// The address has two halves: the socket's name, which anyone on the host can list, and a secret
+  /// that a sender must repeat.
   [[nodiscard]] const std::string &address() const { return address_; }
 
-  /// The segment of `size` bytes that has been left here. Throws an Error rather than wait.
+  /// Takes the segment of `size` bytes that was sent to this mailbox. Throws an Error if none has
+  /// arrived.
   [[nodiscard]] std::unique_ptr<Segment> collect(std::size_t size);
 
  private:

@@ -4,22 +4,23 @@
 #include <span>
 
 #include "runtime/distributed/cluster/cluster.h"
-#include "runtime/distributed/collectives/board.h"
+#include "runtime/distributed/collectives/shared_buffers.h"
 
-/// The algorithms of a team that shares memory. Each works through its data a slot at a time. The
-/// caller begins the collective on the board, because these may be only steps of it.
+/// The algorithms of a group that shares memory. Each works through its data a buffer at a time.
+/// The caller calls SharedBuffers::begin(), because one collective may consist of several of these
+/// functions.
 namespace fleet::runtime::collectives {
 
-void allReduce(Board &board, std::span<float> values, Reduction reduction);
+void allReduce(SharedBuffers &shared, std::span<float> values, Reduction reduction);
 
-/// Gives the result to rank 0 alone, and leaves the others' `values` unspecified.
-void reduce(Board &board, std::span<float> values, Reduction reduction);
+/// Reduces `values` for rank 0 alone, and leaves the other members' `values` unspecified.
+void reduce(SharedBuffers &shared, std::span<float> values, Reduction reduction);
 
-void reduceScatter(Board &board, std::span<const float> terms, std::span<float> own);
+void reduceScatter(SharedBuffers &shared, std::span<const float> terms, std::span<float> own);
 
-void broadcast(Board &board, std::span<std::byte> bytes);
+void broadcast(SharedBuffers &shared, std::span<std::byte> bytes);
 
-void allGather(Board &board, std::span<const std::byte> mine, std::span<const std::size_t> sizes,
-               std::span<std::byte> all);
+void allGather(SharedBuffers &shared, std::span<const std::byte> mine,
+               std::span<const std::size_t> sizes, std::span<std::byte> all);
 
 }  // namespace fleet::runtime::collectives

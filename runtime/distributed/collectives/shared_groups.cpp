@@ -11,36 +11,36 @@ namespace {
 
 class SharedGroup final : public ClosableGroup {
  public:
-  explicit SharedGroup(Board board)
-      : ClosableGroup(board.rank(), board.size(), Transport::SharedMemory),
-        board_(std::move(board)) {}
+  explicit SharedGroup(SharedBuffers shared)
+      : ClosableGroup(shared.rank(), shared.size(), Transport::SharedMemory),
+        shared_(std::move(shared)) {}
 
-  void close() override { board_.leave(); }
+  void close() override { shared_.leave(); }
 
   void reduceScatter(std::span<const float> terms, std::span<float> own) override {
     countSent(terms.size_bytes());
-    board_.begin(Signature::Kind::ReduceScatter, terms.size_bytes());
-    collectives::reduceScatter(board_, terms, own);
+    shared_.begin(CollectiveId::Kind::ReduceScatter, terms.size_bytes());
+    collectives::reduceScatter(shared_, terms, own);
   }
 
  private:
   void runAllReduce(std::span<float> values, Reduction reduction) override {
-    board_.begin(Signature::kindOf(reduction), values.size_bytes());
-    collectives::allReduce(board_, values, reduction);
+    shared_.begin(CollectiveId::kindOf(reduction), values.size_bytes());
+    collectives::allReduce(shared_, values, reduction);
   }
 
   void runBroadcast(std::span<std::byte> bytes) override {
-    board_.begin(Signature::Kind::Broadcast, bytes.size());
-    collectives::broadcast(board_, bytes);
+    shared_.begin(CollectiveId::Kind::Broadcast, bytes.size());
+    collectives::broadcast(shared_, bytes);
   }
 
   void runAllGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
                     std::span<std::byte> all) override {
-    board_.begin(Signature::Kind::AllGather, all.size());
-    collectives::allGather(board_, mine, sizes, all);
+    shared_.begin(CollectiveId::Kind::AllGather, all.size());
+    collectives::allGather(shared_, mine, sizes, all);
   }
 
-  Board board_;
+  SharedBuffers shared_;
 };
 
 std::vector<int> concatenate(const Hosts &hosts) {
@@ -49,45 +49,46 @@ std::vector<int> concatenate(const Hosts &hosts) {
   return ranks;
 }
 
-/// Every collective is one collective on each board and one among the leaders, of the same kind and
-/// size. So members that are out of step meet somewhere, and report what their callers asked for.
+/// Every collective is one collective in each host's shared memory and one among the hosts'
+/// leaders, of the same kind and size. So members that call different collectives always find out,
+/// and report what their callers asked for.
 class HierarchicalGroup final : public ClosableGroup {
  public:
-  HierarchicalGroup(int rank, const Hosts &hosts, Board board,
+  HierarchicalGroup(int rank, const Hosts &hosts, SharedBuffers shared,
                     std::unique_ptr<ClosableGroup> leaders)
       : ClosableGroup(rank, static_cast<int>(concatenate(hosts).size()), Transport::Hierarchical),
         hosts_(hosts),
-        board_(std::move(board)),
+        shared_(std::move(shared)),
         leaders_(std::move(leaders)),
         inRankOrder_(std::ranges::is_sorted(concatenate(hosts))),
-        localSizes_(board_.size()),
+        localSizes_(shared_.size()),
         hostSizes_(hosts.size()),
         starts_(size()) {
     while (!std::ranges::binary_search(hosts_[host_], rank)) ++host_;
   }
 
   void close() override {
-    board_.leave();
+    shared_.leave();
     if (leaders_) leaders_->close();
   }
 
  private:
   void runAllReduce(std::span<float> values, Reduction reduction) override {
-    board_.begin(Signature::kindOf(reduction), values.size_bytes());
-    collectives::reduce(board_, values, reduction);
+    shared_.begin(CollectiveId::kindOf(reduction), values.size_bytes());
+    collectives::reduce(shared_, values, reduction);
     if (leaders_) leaders_->allReduce(values, reduction);
-    collectives::broadcast(board_, std::as_writable_bytes(values));
+    collectives::broadcast(shared_, std::as_writable_bytes(values));
   }
 
   void runBroadcast(std::span<std::byte> bytes) override {
-    board_.begin(Signature::Kind::Broadcast, bytes.size());
+    shared_.begin(CollectiveId::Kind::Broadcast, bytes.size());
     if (leaders_) leaders_->broadcast(bytes);
-    collectives::broadcast(board_, bytes);
+    collectives::broadcast(shared_, bytes);
   }
 
   void runAllGather(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
                     std::span<std::byte> all) override {
-    board_.begin(Signature::Kind::AllGather, all.size());
+    shared_.begin(CollectiveId::Kind::AllGather, all.size());
     if (inRankOrder_) {
       gatherByHost(mine, sizes, all);
       return;
@@ -104,7 +105,7 @@ class HierarchicalGroup final : public ClosableGroup {
     }
   }
 
-  /// Joins the parts host after host.
+  /// Gathers the parts in the order of the hosts, which need not be the order of the ranks.
   void gatherByHost(std::span<const std::byte> mine, std::span<const std::size_t> sizes,
                     std::span<std::byte> all) {
     const auto sizeOf = [&](int member) { return sizes[member]; };
@@ -115,18 +116,18 @@ class HierarchicalGroup final : public ClosableGroup {
     const std::span<std::byte> local =
         all.subspan(std::reduce(hostSizes_.begin(), hostSizes_.begin() + host_), hostSizes_[host_]);
 
-    collectives::allGather(board_, mine, localSizes_, local);
+    collectives::allGather(shared_, mine, localSizes_, local);
     if (leaders_) leaders_->allGather(local, hostSizes_, all);
-    collectives::broadcast(board_, all);
+    collectives::broadcast(shared_, all);
   }
 
   Hosts hosts_;
   int host_ = 0;
-  Board board_;
+  SharedBuffers shared_;
   std::unique_ptr<ClosableGroup> leaders_;
-  bool inRankOrder_;  // Whether host after host is also rank after rank.
+  bool inRankOrder_;  // Whether listing the members host by host puts them in rank order.
 
-  // Kept between all-gathers, so that a steady step allocates nothing.
+  // These vectors are kept between all-gathers, so that a steady step allocates nothing.
   std::vector<std::size_t> localSizes_;
   std::vector<std::size_t> hostSizes_;
   std::vector<std::size_t> starts_;
@@ -135,13 +136,14 @@ class HierarchicalGroup final : public ClosableGroup {
 
 }  // namespace
 
-std::unique_ptr<ClosableGroup> makeSharedGroup(Board board) {
-  return std::make_unique<SharedGroup>(std::move(board));
+std::unique_ptr<ClosableGroup> makeSharedGroup(SharedBuffers shared) {
+  return std::make_unique<SharedGroup>(std::move(shared));
 }
 
-std::unique_ptr<ClosableGroup> makeHierarchicalGroup(int rank, const Hosts &hosts, Board board,
+std::unique_ptr<ClosableGroup> makeHierarchicalGroup(int rank, const Hosts &hosts,
+                                                     SharedBuffers shared,
                                                      std::unique_ptr<ClosableGroup> leaders) {
-  return std::make_unique<HierarchicalGroup>(rank, hosts, std::move(board), std::move(leaders));
+  return std::make_unique<HierarchicalGroup>(rank, hosts, std::move(shared), std::move(leaders));
 }
 
 }  // namespace fleet::runtime

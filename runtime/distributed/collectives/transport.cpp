@@ -17,8 +17,9 @@
 namespace fleet::runtime {
 namespace {
 
-/// Tells apart machines, and containers that cannot reach each other's mailboxes. Any part may be
-/// missing: members that are wrongly taken for neighbours find out when they try to share.
+/// Returns a name that tells apart machines, and containers that cannot reach each other's
+/// mailboxes. Any part may be missing: members that are wrongly taken for neighbours find out when
+/// they try to share.
 std::string identifyHost() {
   utsname system{};
   uname(&system);
@@ -33,9 +34,9 @@ std::string identifyHost() {
 /// if a peer dies, and all members decide from the same published facts, so they agree.
 class Negotiation {
  public:
-  /// Exchanges offers.
-  Negotiation(ControlClient &control, const Team &team, const ClusterOptions &options)
-      : control_(control), team_(team), offers_(team.size()) {
+  /// Publishes this member's offer, and reads the offers of all members.
+  Negotiation(ControlClient &control, const Membership &membership, const ClusterOptions &options)
+      : control_(control), membership_(membership), offers_(membership.size()) {
     wire::Offer own;
     own.set_host(options.host.empty() ? identifyHost() : options.host);
     own.set_shared_memory(options.sharedMemory);
@@ -44,19 +45,19 @@ class Negotiation {
     publish("offer", own.SerializeAsString());
 
     std::map<std::string, std::size_t> places;
-    for (int rank = 0; rank < team.size(); ++rank) {
+    for (int rank = 0; rank < membership.size(); ++rank) {
       if (!offers_[rank].ParseFromString(read("offer", rank))) {
-        fail("{} made a malformed offer", team_[rank].str());
+        fail("{} made a malformed offer", membership_[rank].str());
       }
       const auto [place, isNew] = places.emplace(offers_[rank].host(), hosts_.size());
       if (isNew) hosts_.emplace_back();
       hosts_[place->second].push_back(rank);
-      if (rank == team_.rank()) host_ = place->second;
+      if (rank == membership_.rank()) host_ = place->second;
     }
   }
 
   [[nodiscard]] const Hosts &hosts() const { return hosts_; }
-  [[nodiscard]] Team neighbours() const { return team_.subset(hosts_[host_]); }
+  [[nodiscard]] Membership neighbours() const { return membership_.subset(hosts_[host_]); }
 
   /// This host's segment, or null at every member if the group is to use TCP alone.
   [[nodiscard]] std::unique_ptr<Segment> shareSegment() {
@@ -66,8 +67,8 @@ class Negotiation {
     for (int rank = 0; rank < std::ssize(offers_); ++rank) {
       const std::string obstacle = read("obstacle", rank);
       if (obstacle.empty()) continue;
-      if (team_.rank() == 0) {
-        say("using TCP instead of shared memory: {}: {}", team_[rank].str(), obstacle);
+      if (membership_.rank() == 0) {
+        say("using TCP instead of shared memory: {}: {}", membership_[rank].str(), obstacle);
       }
       return nullptr;
     }
@@ -83,13 +84,13 @@ class Negotiation {
 
   /// The first member on a host makes the segment, and the others receive it.
   std::unique_ptr<Segment> passSegment() {
-    const Team team = neighbours();
-    const std::size_t size = Board::segmentSize(team.size());
+    const Membership membership = neighbours();
+    const std::size_t size = SharedBuffers::segmentSize(membership.size());
     std::unique_ptr<Segment> segment;
-    if (team.rank() == 0) {
+    if (membership.rank() == 0) {
       attempt([&] {
         segment = Segment::create(size);
-        for (int rank = 1; rank < team.size(); ++rank) {
+        for (int rank = 1; rank < membership.size(); ++rank) {
           segment->sendTo(offers_[hosts_[host_][rank]].mailbox());
         }
       });
@@ -112,15 +113,15 @@ class Negotiation {
   }
 
   [[nodiscard]] std::string key(std::string_view topic, int rank) const {
-    return fmt::format("transport/{}/{}/{}", team_.ring(), team_[rank].str(), topic);
+    return fmt::format("transport/{}/{}/{}", membership_.ring(), membership_[rank].str(), topic);
   }
   void publish(std::string_view topic, const std::string &value) {
-    control_.put(key(topic, team_.rank()), value);
+    control_.put(key(topic, membership_.rank()), value);
   }
   std::string read(std::string_view topic, int rank) { return control_.get(key(topic, rank)); }
 
   ControlClient &control_;
-  Team team_;
+  Membership membership_;
   std::vector<wire::Offer> offers_;
   Hosts hosts_;
   std::size_t host_ = 0;
@@ -131,23 +132,24 @@ class Negotiation {
 }  // namespace
 
 std::unique_ptr<ClosableGroup> connectGroup(const std::shared_ptr<ControlClient> &control,
-                                            const Team &team, const ClusterOptions &options,
+                                            const Membership &membership,
+                                            const ClusterOptions &options,
                                             const std::string &address) {
-  Negotiation negotiation(*control, team, options);
+  Negotiation negotiation(*control, membership, options);
   std::unique_ptr<Segment> segment = negotiation.shareSegment();
-  if (!segment) return makeTcpGroup(control, team, address);
+  if (!segment) return makeTcpGroup(control, membership, address);
 
   const Hosts &hosts = negotiation.hosts();
-  Board board(control, negotiation.neighbours(), std::move(segment));
-  if (hosts.size() == 1) return makeSharedGroup(std::move(board));
+  SharedBuffers shared(control, negotiation.neighbours(), std::move(segment));
+  if (hosts.size() == 1) return makeSharedGroup(std::move(shared));
 
   std::unique_ptr<ClosableGroup> leaders;
-  if (board.rank() == 0) {
+  if (shared.rank() == 0) {
     std::vector<int> firsts;
     for (const std::vector<int> &host : hosts) firsts.push_back(host.front());
-    leaders = makeTcpGroup(control, team.subset(firsts), address);
+    leaders = makeTcpGroup(control, membership.subset(firsts), address);
   }
-  return makeHierarchicalGroup(team.rank(), hosts, std::move(board), std::move(leaders));
+  return makeHierarchicalGroup(membership.rank(), hosts, std::move(shared), std::move(leaders));
 }
 
 }  // namespace fleet::runtime

@@ -25,8 +25,8 @@ namespace {
 constexpr std::size_t kSignatureSize = 32;
 constexpr std::size_t kGreetingSize = sizeof(std::int32_t) + kSignatureSize;
 
-/// Beyond this many callers that have yet to prove themselves, the oldest is dropped.
-constexpr std::size_t kMaxUnproven = 64;
+/// Beyond this many callers that have yet to authenticate, the oldest is dropped.
+constexpr std::size_t kMaxUnauthenticated = 64;
 
 std::string textToSign(std::string_view end, const std::string &invitation, int caller) {
   return fmt::format("group {} {} {}", end, caller, invitation);
@@ -36,8 +36,8 @@ std::string_view endpointIn(const std::string &invitation) {
   return std::string_view(invitation).substr(0, invitation.find(' '));
 }
 
-/// A new connection, and what has come of the other end's proof.
-struct Opening {
+/// A new connection, and the bytes of the other end's proof that have arrived so far.
+struct PendingConnection {
   /// Takes what has arrived of the first `size` bytes. Returns false if the connection has ended.
   bool read(std::size_t size) {
     std::array<char, kGreetingSize> part{};
@@ -46,7 +46,7 @@ struct Opening {
     return count > 0 || (count < 0 && errno == EAGAIN);
   }
 
-  /// A proof fits in the buffer of a new socket.
+  /// Sends a proof without blocking, since a proof fits in the buffer of a new socket.
   [[nodiscard]] bool write(const std::string &proof) const {
     const int on = 1;
     setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -57,7 +57,7 @@ struct Opening {
   std::string bytes;
 };
 
-/// Waits for a tick at most.
+/// Waits until one of the sockets has input, for a tick at most.
 void awaitInput(const std::vector<int> &sockets, const Check &check) {
   check();
   std::vector<pollfd> all;
@@ -75,7 +75,7 @@ MemberListener::MemberListener(const std::string &host, std::string token)
 
 std::map<int, Descriptor> MemberListener::admit(int begin, int end, const Check &check) {
   std::map<int, Descriptor> members;
-  const auto isSettled = [&](Opening &caller) {
+  const auto isSettled = [&](PendingConnection &caller) {
     if (!caller.read(kGreetingSize)) return true;
     if (caller.bytes.size() < kGreetingSize) return false;
     std::int32_t rank = 0;
@@ -88,10 +88,10 @@ std::map<int, Descriptor> MemberListener::admit(int begin, int end, const Check 
     return true;
   };
 
-  std::list<Opening> callers;
+  std::list<PendingConnection> callers;
   while (std::ssize(members) < end - begin) {
     std::vector sockets = {socket_.get()};
-    for (const Opening &caller : callers) sockets.push_back(caller.socket.get());
+    for (const PendingConnection &caller : callers) sockets.push_back(caller.socket.get());
     awaitInput(sockets, check);
     if (const int socket = accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) {
       callers.push_back({.socket = Descriptor(socket)});
@@ -102,7 +102,7 @@ std::map<int, Descriptor> MemberListener::admit(int begin, int end, const Check 
     }
     for (auto caller = callers.begin(); caller != callers.end();)
       caller = isSettled(*caller) ? callers.erase(caller) : std::next(caller);
-    if (callers.size() > kMaxUnproven) callers.pop_front();
+    if (callers.size() > kMaxUnauthenticated) callers.pop_front();
   }
   return members;
 }
@@ -113,10 +113,11 @@ std::optional<Descriptor> callMember(const std::string &invitation, int rank,
   const std::int32_t number = rank;
   const std::string greeting = std::string(reinterpret_cast<const char *>(&number), sizeof number) +
                                sign(token, textToSign("caller", invitation, rank));
-  // A listener that strangers crowd may drop a call before it has read the greeting.
+  // A listener that is crowded by unauthenticated callers may drop a call before it has read the
+  // greeting.
   for (;; std::this_thread::sleep_for(kTick)) {
     check();
-    Opening call{.socket = connectTo(endpoint)};
+    PendingConnection call{.socket = connectTo(endpoint)};
     if (call.socket.get() < 0) return std::nullopt;
     bool isOpen = call.write(greeting);
     while (isOpen && call.bytes.size() < kSignatureSize) {

@@ -14,10 +14,11 @@
 
 namespace fleet::runtime {
 
-/// Runs now and then during a wait, and throws to end it.
+/// A function that runs now and then during a wait, and throws to end the wait.
 using Check = std::function<void()>;
 
-/// One member's port. A stranger is sent nothing, and takes nobody's place.
+/// The port on which one member accepts the others. A caller that fails to authenticate is sent
+/// nothing, and takes no member's place.
 class MemberListener {
  public:
   /// Listens on the local `host`, on a port that the system picks.
@@ -35,8 +36,8 @@ class MemberListener {
   std::string invitation_;
 };
 
-/// Connects as member `rank` to the listener that made `invitation`. Returns nothing if that cannot
-/// be reached, and throws if whoever answers does not know the token.
+/// Connects as member `rank` to the listener that made `invitation`. Returns nothing if the
+/// listener cannot be reached, and throws if whoever answers does not know the token.
 [[nodiscard]] std::optional<Descriptor> callMember(const std::string &invitation, int rank,
                                                    const std::string &token, const Check &check);
 

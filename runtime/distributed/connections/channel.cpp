@@ -14,10 +14,12 @@ static_assert(kHeadSize + Channel::kPieceSize <= Connection::kMaxFrameSize);
 
 constexpr std::size_t kOverhead = Connection::kOverhead;
 
-/// A receipt goes out at once for this many bytes, so that the peer can free them.
+/// A receipt goes out as soon as this many received bytes are unconfirmed, so that the peer can
+/// free them.
 constexpr std::size_t kMaxOwed = std::size_t{4} << 20;
 
-/// An idle channel sends receipts all the same: only writing shows that the other end has dropped.
+/// An idle channel still sends a receipt this often, because only writing shows that the other end
+/// has dropped.
 constexpr std::chrono::seconds kKeepAlive{1};
 
 std::string blame(ProcessId peer, const std::exception &error) {
@@ -43,7 +45,8 @@ void Channel::write(SharedBytes frame) {
   } while (!rest.empty());
 }
 
-// The peer answers by closing the connection. Should it not hear, its own grace runs out.
+// The peer answers by closing the connection. If the request does not reach the peer, the peer's
+// grace period runs out.
 void Channel::close() {
   const std::scoped_lock lock(mutex_);
   if (!std::exchange(closing_, true)) transmit(Kind::Close);
@@ -103,7 +106,8 @@ bool Channel::account(Kind kind, std::uint64_t confirmed, std::size_t size) {
   if (kind == Kind::Receipt || closing_) return false;
   // A peer could confirm pieces that it has not read.
   const std::size_t untaken = std::max(backlog_, connection_ ? connection_->queued() : 0);
-  // Its receipts may lag by what it is allowed to owe, and by what is on its way.
+  // The peer's receipts may lag by the bytes that it may leave unconfirmed, and by the bytes on
+  // their way.
   if (maxBacklog_ && untaken > *maxBacklog_ + (4 * kMaxOwed)) {
     fail("the answers that it has not taken exceed FLEET_MAX_MESSAGE_MB={}", *maxBacklog_ >> 20);
   }

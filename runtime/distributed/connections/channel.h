@@ -16,12 +16,12 @@
 
 namespace fleet::runtime {
 
-/// A stream that outlives its connections. It sends frames in pieces, and keeps each until the peer
-/// has confirmed it. A new connection starts with how many pieces each end has, and repeats the
-/// rest.
+/// A stream that survives the loss of its connection. It sends frames in pieces, and keeps each
+/// piece until the peer has confirmed it. On a new connection, each end says how many pieces it has
+/// received, and the other end sends the rest again.
 ///
 /// On a connection, a frame is a Kind, the count of received pieces as eight bytes, and any piece.
-/// All but the calls of Stream run on the network's thread.
+/// All methods but those of Stream run on the network's thread.
 class Channel final : public Stream {
  public:
   enum class Kind : std::uint8_t { LastPiece, Piece, Receipt, Close };
@@ -41,12 +41,12 @@ class Channel final : public Stream {
 
   /// Goes on over `connection`, whose other end has received `confirmed` pieces.
   void attach(std::shared_ptr<Connection> connection, std::uint64_t confirmed);
-  /// Starts the grace, because the connection has dropped or could not be opened.
+  /// Starts the grace period, because the connection has dropped or could not be opened.
   void detach();
   /// Handles a frame of the attached connection.
   void receive(Frame &frame);
   void tick();
-  /// Closes the connection without a word, and tells the handler.
+  /// Closes the connection without telling the peer, and tells the handler.
   void end(const std::optional<std::string> &error = {});
 
   [[nodiscard]] ProcessId peer() const { return peer_; }
@@ -62,26 +62,28 @@ class Channel final : public Stream {
 
   template <typename Action>
   void blamingPeer(Action action);
-  /// Returns whether the handler is to get the frame's piece.
+  /// Counts a received frame and the pieces that it confirms. Returns whether the handler is to get
+  /// the frame's piece.
   bool account(Kind kind, std::uint64_t confirmed, std::size_t size);
   void deliver(Kind kind, Frame &piece);
 
-  // These two need the lock.
+  // transmit() and confirm() need the lock.
   void transmit(Kind kind, Slice slice = {});
   void confirm(std::uint64_t count);
 
   ProcessId peer_;
   std::optional<std::size_t> maxBacklog_;
 
-  // Used by the network's thread alone.
+  // The next fields are used by the network's thread alone.
   Handler handler_;
   std::vector<std::string> pieces_;
-  std::size_t arrived_ = 0;  ///< Of the frame in `pieces_`.
+  std::size_t arrived_ = 0;  ///< The size so far of the frame in `pieces_`.
   Timeout grace_;
   bool dropped_ = false;
   bool ended_ = false;
 
-  // The network's thread, which alone writes the first two, reads those without the lock.
+  // Guards the fields below. Only the network's thread writes `connection_` and `received_`, so it
+  // reads them without the lock.
   std::mutex mutex_;
   std::shared_ptr<Connection> connection_;
   std::uint64_t received_ = 0;

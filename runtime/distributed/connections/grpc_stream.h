@@ -61,8 +61,8 @@ class GrpcStream final : public Connection {
     call_->cancel();
   }
 
-  /// Handles a completed operation, calling the handler if `notify` is set. Returns whether that
-  /// was the stream's last.
+  /// Handles a completed operation, calling the handler if `notify` is set. Returns whether the
+  /// operation was the stream's last.
   [[nodiscard]] bool complete(const Operation *operation, bool ok, bool notify) {
     const bool isRead = operation == &read_;
     if (isRead && ok && notify) deliver();
@@ -123,7 +123,7 @@ class GrpcStream final : public Connection {
   Operation read_{this};
   Operation write_{this};
 
-  // Used by the network's thread alone.
+  // The next fields are used by the network's thread alone.
   Handler handler_;
   grpc::ByteBuffer received_;
   std::vector<grpc::Slice> slices_;

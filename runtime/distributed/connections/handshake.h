@@ -17,15 +17,15 @@ namespace fleet::runtime {
 /// Changes whenever wire.proto, the framing of messages or a collective algorithm does.
 inline constexpr std::uint32_t kWireVersion = 4;
 
-/// How much of the reason for a failure is sent.
+/// The most bytes of a failure's reason that are sent.
 inline constexpr std::size_t kMaxReasonSize = std::size_t{64} << 10;
 
 [[nodiscard]] ProcessId fromWire(const wire::Process &process);
 [[nodiscard]] wire::Process toWire(ProcessId id);
 [[nodiscard]] wire::Notice failureNotice(const std::string &reason);
 
-/// What the ends of a connection have said to open it. Each proves that it knows the job's token by
-/// signing a text of its own that holds all of this, so no proof is good for another connection.
+/// The messages that opened a connection. Each end proves that it knows the job's token by signing
+/// a text of its own that holds the whole transcript, so no proof is good for another connection.
 struct Transcript {
   Service service = Service::Control;
   std::string hello;
@@ -36,19 +36,22 @@ struct Transcript {
   [[nodiscard]] std::string ofListener(std::uint64_t received) const;
 };
 
-/// What to add to the news that a process did not start, since TLS turns peers away in silence.
+/// A hint for the error that a process did not start, since TLS turns peers away in silence.
+/// Without TLS, it is empty.
 [[nodiscard]] std::string_view tlsHint(const ClusterOptions &options);
 
-/// Where this process is to dial `endpoint`.
+/// The address at which this process reaches `endpoint`: its proxy if it has one, or else the
+/// endpoint itself.
 [[nodiscard]] Endpoint routeTo(const std::string &endpoint, const ClusterOptions &options);
 
-/// How this process introduces itself to the coordinator.
+/// The message with which this process introduces itself to the coordinator.
 [[nodiscard]] wire::Hello makeHello(const RoleMaker &role, const ClusterOptions &options);
 
 /// The process that runs the coordinator of the job that `hello` describes.
 [[nodiscard]] ProcessId hostOf(const wire::Hello &hello);
 
-/// Why `guest` cannot be in the job of `host`, naming both. Empty if it can.
+/// Says why `guest` cannot be in the job of `host`, naming both processes. Returns nothing if the
+/// two agree.
 [[nodiscard]] std::optional<std::string> findMismatch(const wire::Hello &host,
                                                       const wire::Hello &guest);
 

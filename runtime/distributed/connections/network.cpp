@@ -29,7 +29,8 @@ constexpr int kLongestRetryMs = 250;
 constexpr std::chrono::milliseconds kClosePatience{250};
 constexpr std::chrono::seconds kShutdownPatience{1};
 
-/// gRPC drops connections to keep what a listener has read, but not handed over, below this.
+/// gRPC drops connections to keep the bytes that a listener has read, but not handed over, below
+/// this limit.
 constexpr std::size_t kMaxBuffered = std::size_t{1} << 30;
 
 const char *methodOf(Service service) {
@@ -94,9 +95,9 @@ struct ServerCall final : Call {
 class Network::Loop {
  public:
   Loop(const std::optional<Endpoint> &endpoint, const std::optional<Tls> &tls,
-       Switchboard::Options options)
+       StreamConnector::Options options)
       : credentials_(clientCredentials(tls)),
-        switchboard_(std::move(options), std::bind_front(&Loop::connect, this)) {
+        connector_(std::move(options), std::bind_front(&Loop::connect, this)) {
     // Debian's Abseil is a debug build, in which each of gRPC's locks would update a global graph.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     if (!endpoint) {
@@ -108,7 +109,8 @@ class Network::Loop {
     grpc::ServerBuilder builder;
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.SetMaxReceiveMessageSize(Connection::kMaxFrameSize);
-    // gRPC checks that size only once it holds the whole frame, and before it inflates it.
+    // gRPC checks a frame's size only once it holds the whole frame, and before it decompresses the
+    // frame.
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(kMaxBuffered));
     builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
     builder.AddListeningPort(endpoint->str(), serverCredentials(tls));
@@ -120,7 +122,7 @@ class Network::Loop {
     if (!server_) fail("cannot listen on {}", endpoint->str());
   }
 
-  [[nodiscard]] Switchboard &switchboard() { return switchboard_; }
+  [[nodiscard]] StreamConnector &connector() { return connector_; }
 
   void start(std::function<void()> tick) {
     tick_ = std::move(tick);
@@ -137,8 +139,8 @@ class Network::Loop {
   void silence() {
     std::unique_lock lock(mutex_);
     tick_ = nullptr;
-    switchboard_.hangUp();
-    handled_.wait_for(lock, kClosePatience, [&] { return switchboard_.isQuiet(); });
+    connector_.closeAll();
+    handled_.wait_for(lock, kClosePatience, [&] { return connector_.allClosed(); });
     silenced_ = true;
     for (const auto &[address, stream] : streams_) stream->close();
   }
@@ -191,7 +193,7 @@ class Network::Loop {
       requestCall();
       for (const Service service : {Service::Control, Service::Messages}) {
         if (method != methodOf(service)) continue;
-        stream->setHandler(switchboard_.answer(service, stream));
+        stream->setHandler(connector_.answer(service, stream));
         accepted = true;
       }
     }
@@ -223,7 +225,7 @@ class Network::Loop {
       }
       if (Clock::now() >= nextTick) {
         nextTick = Clock::now() + kTick;
-        if (!silenced_) switchboard_.tick();
+        if (!silenced_) connector_.tick();
         if (tick_) tick_();
       }
       if (!tick_) handled_.notify_one();
@@ -236,7 +238,7 @@ class Network::Loop {
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<ServerCall> incoming_;
   std::shared_ptr<grpc::ChannelCredentials> credentials_;
-  Switchboard switchboard_;
+  StreamConnector connector_;
   std::function<void()> tick_;  // Empty once the network is closing.
   std::thread thread_;
 
@@ -247,7 +249,7 @@ class Network::Loop {
 };
 
 Network::Network(const std::optional<Endpoint> &endpoint, const std::optional<Tls> &tls,
-                 Switchboard::Options options)
+                 StreamConnector::Options options)
     : loop_(std::make_shared<Loop>(endpoint, tls, std::move(options))) {}
 
 Network::~Network() {
@@ -264,7 +266,7 @@ Network::~Network() {
   }
 }
 
-Switchboard &Network::switchboard() { return loop_->switchboard(); }
+StreamConnector &Network::connector() { return loop_->connector(); }
 
 void Network::start(std::function<void()> tick) { loop_->start(std::move(tick)); }
 

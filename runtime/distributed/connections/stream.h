@@ -50,7 +50,7 @@ class Frame {
 
 using SharedBytes = std::shared_ptr<const std::string>;
 
-/// Some bytes of a frame, which this keeps alive.
+/// Some bytes of a frame, and a reference that keeps the frame alive.
 struct Slice {
   SharedBytes owner;
   std::string_view bytes;
@@ -62,11 +62,11 @@ class Connection {
  public:
   /// The largest frame that a connection carries.
   static constexpr std::size_t kMaxFrameSize = (std::size_t{1} << 20) + 64;
-  /// What keeping a frame costs beyond its bytes.
+  /// The memory that a queued frame takes beyond its bytes.
   static constexpr std::size_t kOverhead = 256;
 
   struct Handler {
-    /// An exception from this closes the connection.
+    /// Called with each frame. An exception from it closes the connection.
     std::function<void(Frame &)> onFrame;
     /// Called last, whichever end closed the connection, and also if it could not be opened.
     std::function<void()> onClose;
@@ -77,7 +77,7 @@ class Connection {
   /// Queues a frame of `head` and then `body`. Does nothing once the connection is closed.
   virtual void write(std::string head, Slice body = {}) = 0;
 
-  /// What the frames cost that have yet to go out.
+  /// The memory taken by the frames that have yet to be sent.
   [[nodiscard]] virtual std::size_t queued() = 0;
 
   /// Ends the connection in both directions and drops what is queued.
@@ -89,7 +89,7 @@ class Connection {
 class Stream {
  public:
   struct Handler {
-    /// An exception from this or from onPiece ends the stream with an error.
+    /// Called with each frame. An exception from onFrame or onPiece ends the stream with an error.
     std::function<void(Frame &)> onFrame;
     /// Runs as a large frame arrives, with its size so far.
     std::function<void(std::size_t)> onPiece;

@@ -24,12 +24,12 @@ std::string theCoordinator() { return "the control service"; }
 
 }  // namespace
 
-ControlClient::ControlClient(Switchboard &switchboard, const wire::Hello &hello,
+ControlClient::ControlClient(StreamConnector &connector, const wire::Hello &hello,
                              const ClusterOptions &options)
     : self_(fromWire(hello.process())),
       hostId_(hostOf(hello)),
       hostName_(fmt::format("{} at {}", hostOf(hello).str(), hello.endpoints(0))),
-      switchboard_(switchboard),
+      connector_(connector),
       host_(routeTo(hello.endpoints(0), options)),
       token_(options.access.token),
       isRestart_(options.restartCount > 0),
@@ -151,11 +151,11 @@ void ControlClient::call() {
     monitor_.advance();
   };
   const std::shared_ptr<Stream> stream =
-      switchboard_.call(hostId_, host_, Service::Control,
-                        {.onFrame = [this](Frame &frame) { handle(frame); },
-                         .onPiece = onPiece,
-                         .onError = [this](const std::string &error) { failAndClose(error); },
-                         .onClose = [this] { onClose(); }});
+      connector_.call(hostId_, host_, Service::Control,
+                      {.onFrame = [this](Frame &frame) { handle(frame); },
+                       .onPiece = onPiece,
+                       .onError = [this](const std::string &error) { failAndClose(error); },
+                       .onClose = [this] { onClose(); }});
   calling_ = true;
   stream->write(hello_);
   monitor_.locked([&] { stream_ = stream; });
@@ -244,13 +244,13 @@ void ControlClient::onClose() {
   calling_ = false;
   if (closed_) return;
   // The coordinator of the last attempt may end before it has answered.
-  if (!connected_ && (isRestart_ || !rebuff_.empty())) return;
+  if (!connected_ && (isRestart_ || !earlierRefusal_.empty())) return;
   failAndClose(fmt::format("{} died or was cut off: its connection closed", hostName_));
 }
 
 void ControlClient::callAgain(std::string_view reason) {
   if (releases_ > 0) fail("it turns away a process that it has admitted");
-  rebuff_ = fmt::format("; an earlier job was still there, and said: {}", reason);
+  earlierRefusal_ = fmt::format("; an earlier job was still there, and said: {}", reason);
   connected_ = false;
   stream_->close();
 }
@@ -285,7 +285,7 @@ void ControlClient::tickBeforeStart() {
   // Once connected, this process leaves the limit to the coordinator, which knows who is missing.
   if (!connected_ && start_.expired()) {
     failAndClose(fmt::format("{} did not start within {}{}", hostName_, start_.str(),
-                             rebuff_.empty() ? tlsHint_ : rebuff_));
+                             earlierRefusal_.empty() ? tlsHint_ : earlierRefusal_));
     return;
   }
   if (quietWait_.expired() && !std::exchange(announced_, true)) {

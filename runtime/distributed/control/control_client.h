@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "runtime/distributed/cluster/cluster.h"
-#include "runtime/distributed/connections/switchboard.h"
+#include "runtime/distributed/connections/stream_connector.h"
 #include "runtime/distributed/roles/monitor.h"
 #include "runtime/distributed/roles/process_id.h"
 #include "runtime/distributed/roles/timeout.h"
@@ -26,9 +26,10 @@ namespace fleet::runtime {
 /// A process's end of the control service. Calls that wait throw an Error if the job fails.
 class ControlClient {
  public:
-  /// Introduces this process to the coordinator, as soon as that listens. The network must not
-  /// have started yet.
-  ControlClient(Switchboard &switchboard, const wire::Hello &hello, const ClusterOptions &options);
+  /// Introduces this process to the coordinator, as soon as the coordinator listens. The network
+  /// must not have started yet.
+  ControlClient(StreamConnector &connector, const wire::Hello &hello,
+                const ClusterOptions &options);
 
   [[nodiscard]] ProcessId self() const { return self_; }
   [[nodiscard]] const std::string &token() const { return token_; }
@@ -37,14 +38,14 @@ class ControlClient {
   /// Waits until every process of the job has been admitted.
   void awaitStart();
 
-  /// Waits until every process of the job has called this.
+  /// Waits until every process of the job has called barrier().
   void barrier();
 
   /// The job's key-value store. get() waits until some process has put the key.
   void put(const std::string &key, const std::string &value);
   [[nodiscard]] std::string get(const std::string &key);
 
-  /// As in Cluster.
+  /// These four methods implement the methods of Cluster that have the same names.
   std::vector<Share> share(std::string_view topic, Audience audience, std::string value,
                            bool inBackground);
   void dispense(bool isAllowed);
@@ -60,11 +61,11 @@ class ControlClient {
   /// Fails the job in this process's name, without waiting.
   void reportFailure(std::string_view reason);
 
-  /// Both return when the coordinator knows, or cannot be told.
+  /// finish() and abort() return when the coordinator has been told, or cannot be reached.
   void finish();
   void abort(std::string_view reason);
 
-  /// Runs on the network's thread.
+  /// Sends a heartbeat and checks the timeouts. It runs on the network's thread.
   void tick();
 
  private:
@@ -90,7 +91,7 @@ class ControlClient {
   ProcessId self_;
   ProcessId hostId_;
   std::string hostName_;
-  Switchboard &switchboard_;
+  StreamConnector &connector_;
   Endpoint host_;
   std::string hello_;
   std::string token_;
@@ -101,19 +102,19 @@ class ControlClient {
   const std::atomic<bool> *interrupt_;
   std::atomic<bool> interrupted_ = false;
 
-  // Used by the network's thread alone.
+  // The next fields are used by the network's thread alone.
   Timeout start_;
   Timeout quietWait_;
   Timeout silence_;
   Timeout abortPatience_;
   std::string absent_;
-  std::string rebuff_;  ///< What the coordinator of an earlier attempt last said.
+  std::string earlierRefusal_;  ///< What the coordinator of an earlier attempt last said.
   bool calling_ = false;
   bool connected_ = false;
   bool announced_ = false;
 
-  // Guarded by the monitor. The network's thread, which alone writes the last four, reads those
-  // without it.
+  // The fields below are guarded by the monitor. Only the network's thread writes the last four, so
+  // it reads them without the lock.
   std::map<std::string, std::string> entries_;
   std::map<Topic, Gathering> gatherings_;
   int noted_ = 0;

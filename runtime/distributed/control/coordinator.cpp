@@ -15,7 +15,7 @@ namespace fleet::runtime {
 namespace {
 
 /// How long the service outlives its job for processes that are slow to hear, or still starting.
-constexpr std::chrono::seconds kFarewell{5};
+constexpr std::chrono::seconds kLingerTime{5};
 
 constexpr std::size_t kMaxNamesListed = 8;
 
@@ -25,52 +25,52 @@ constexpr std::size_t kBatchSize = std::size_t{1} << 20;
 /// The least time for which all processes wait before they count as stuck.
 constexpr std::chrono::milliseconds kMinStall = std::chrono::seconds(5);
 
-/// How many streams may be open beyond those of the job's processes.
+/// How many streams may be open beyond the two that each of the job's processes may have.
 constexpr int kMaxStrays = 64;
 
-/// What keeping `bytes` in a map costs.
+/// The memory that an entry of `bytes` takes in a map.
 constexpr std::size_t costOf(std::size_t bytes) { return bytes + 256; }
 
-/// What `describe` says of the first few sessions, and how many more there are.
-template <typename Session, typename Describe>
-std::string listSome(const std::vector<Session *> &sessions, Describe describe) {
+/// What `describe` says of the first few clients, and how many more there are.
+template <typename Client, typename Describe>
+std::string listSome(const std::vector<Client *> &clients, Describe describe) {
   std::vector<std::string> texts;
-  for (const Session *session : sessions | std::views::take(kMaxNamesListed))
-    texts.push_back(describe(*session));
-  if (sessions.size() > texts.size())
-    texts.push_back(fmt::format("and {} more", sessions.size() - texts.size()));
+  for (const Client *client : clients | std::views::take(kMaxNamesListed))
+    texts.push_back(describe(*client));
+  if (clients.size() > texts.size())
+    texts.push_back(fmt::format("and {} more", clients.size() - texts.size()));
   return fmt::to_string(fmt::join(texts, ", "));
 }
 
 }  // namespace
 
 Coordinator::Coordinator(wire::Hello host, const ClusterOptions &options, Monitor &monitor,
-                         const Switchboard &switchboard)
+                         const StreamConnector &connector)
     : host_(std::move(host)),
       monitor_(monitor),
-      switchboard_(switchboard),
+      connector_(connector),
       maxLostTrainers_(options.maxLostTrainers),
       stepTimeout_(options.stepTimeout),
       maxBytes_(options.maxMessageBytes),
       tlsHint_(tlsHint(options)),
       start_(options.startTimeout),
       silence_(options.silenceTimeout),
-      farewell_(kFarewell) {}
+      linger_(kLingerTime) {}
 
 Stream::Handler Coordinator::accept(ProcessId peer, const std::shared_ptr<Stream> &stream) {
-  // Each process may have a successor that is early.
-  if (std::ssize(sessions_) >= (2 * processCount()) + kMaxStrays) {
+  // Each process may have a restarted successor that connects early.
+  if (std::ssize(clients_) >= (2 * processCount()) + kMaxStrays) {
     fail("too many processes that are not in the job are connected to it");
   }
-  const auto session =
-      sessions_.insert(sessions_.end(), {.stream = stream, .silence = silence_, .id = peer});
-  const auto onClose = [this, session] {
-    disconnect(*session);
-    if (!session->admitted) sessions_.erase(session);
+  const auto client =
+      clients_.insert(clients_.end(), {.stream = stream, .silence = silence_, .id = peer});
+  const auto onClose = [this, client] {
+    disconnect(*client);
+    if (!client->admitted) clients_.erase(client);
   };
-  return {.onFrame = [this, session](Frame &frame) { handle(*session, frame); },
-          .onPiece = [this, session](std::size_t size) { handlePiece(*session, size); },
-          .onError = [this, session](const std::string &error) { blame(*session, error); },
+  return {.onFrame = [this, client](Frame &frame) { handle(*client, frame); },
+          .onPiece = [this, client](std::size_t size) { handlePiece(*client, size); },
+          .onError = [this, client](const std::string &error) { blame(*client, error); },
           .onClose = onClose};
 }
 
@@ -78,46 +78,46 @@ void Coordinator::awaitIdle() {
   monitor_.awaitRegardless([&] { return idle_; });
 }
 
-void Coordinator::handle(Session &session, Frame &frame) {
+void Coordinator::handle(Client &client, Frame &frame) {
   const auto request = unseal<wire::Request>(frame);
-  session.silence.restart();
-  if (!std::exchange(session.greeted, true)) {
-    greet(session, request.hello());
+  client.silence.restart();
+  if (!std::exchange(client.greeted, true)) {
+    greet(client, request.hello());
     return;
   }
-  if (failure_ || !session.admitted || !session.active()) return;
+  if (failure_ || !client.admitted || !client.active()) return;
   switch (request.kind_case()) {
     case wire::Request::kHeartbeat:
-      session.activity.note(request.heartbeat());
+      client.tracker.note(request.heartbeat());
       break;
     case wire::Request::kArrive:
-      arrive(session);
+      arrive(client);
       break;
     case wire::Request::kPut:
-      put(session, request.put());
+      put(client, request.put());
       break;
     case wire::Request::kGet:
-      get(session, request.get());
+      get(client, request.get());
       break;
     case wire::Request::kLost:
-      noteBreach(session.id, fromWire(request.lost()));
+      noteBrokenLink(client.id, fromWire(request.lost()));
       break;
     case wire::Request::kFinish:
-      finish(session);
+      finish(client);
       break;
     case wire::Request::kAbort:
-      failJob(fmt::format("{} failed: {}", session.id.str(), request.abort()));
+      failJob(fmt::format("{} failed: {}", client.id.str(), request.abort()));
       break;
     case wire::Request::kShare:
-      share(session, request.share(), frame);
+      share(client, request.share(), frame);
       break;
     case wire::Request::kDispense:
-      dispense(session, request.dispense());
+      dispense(client, request.dispense());
       break;
     case wire::Request::kRetire:
-      if (session.id.server || host_.server_count() == 0 || !started_) fail("it cannot retire");
-      session.retired = true;
-      acknowledge(session);
+      if (client.id.server || host_.server_count() == 0 || !started_) fail("it cannot retire");
+      client.retired = true;
+      acknowledge(client);
       break;
     case wire::Request::kInterrupt:
       interrupt();
@@ -128,27 +128,27 @@ void Coordinator::handle(Session &session, Frame &frame) {
   }
 }
 
-// Heartbeats queue behind a large value.
-void Coordinator::handlePiece(Session &session, std::size_t size) {
-  if (!session.admitted) fail("a hello is too large");
-  requireRoom(session, size);
-  session.silence.restart();
-  session.activity.stir();
+// A piece counts as a sign of life, because heartbeats queue behind a large value.
+void Coordinator::handlePiece(Client &client, std::size_t size) {
+  if (!client.admitted) fail("a hello is too large");
+  requireRoom(client, size);
+  client.silence.restart();
+  client.tracker.noteProgress();
 }
 
-void Coordinator::blame(const Session &session, const std::string &error) {
-  if (session.admitted ? session.active() : !started_) {
+void Coordinator::blame(const Client &client, const std::string &error) {
+  if (client.admitted ? client.active() : !started_) {
     failJob(fmt::format("{} failed: {}", hostOf(host_).str(), error));
   }
 }
 
-void Coordinator::requireRoom(const Session &session, std::size_t bytes) const {
-  if (session.held + bytes <= maxBytes_) return;
+void Coordinator::requireRoom(const Client &client, std::size_t bytes) const {
+  if (client.held + bytes <= maxBytes_) return;
   fail("what the control service holds for it exceeds FLEET_MAX_MESSAGE_MB={}", maxBytes_ >> 20);
 }
 
-void Coordinator::greet(Session &session, const wire::Hello &hello) {
-  if (!hello.has_process() || fromWire(hello.process()) != session.id) {
+void Coordinator::greet(Client &client, const wire::Hello &hello) {
+  if (!hello.has_process() || fromWire(hello.process()) != client.id) {
     fail("the first request is not its hello");
   }
   // A restarted process can be quicker than the end of the last attempt's coordinator.
@@ -156,22 +156,22 @@ void Coordinator::greet(Session &session, const wire::Hello &hello) {
       (failure_ && hello.restart_count() > host_.restart_count())) {
     wire::Notice notice;
     notice.set_later(findRefusal(hello).value_or(""));
-    session.stream->write(notice.SerializeAsString());
-    session.listening = false;
+    client.stream->write(notice.SerializeAsString());
+    client.listening = false;
     return;
   }
   ++greeted_;
   if (const std::optional<std::string> refusal = findRefusal(hello)) {
-    session.stream->write(failureNotice(*refusal).SerializeAsString());
+    client.stream->write(failureNotice(*refusal).SerializeAsString());
     // A stray process must not bring down a job that is complete without it.
     if (!started_) failJob(*refusal);
     return;
   }
-  session.admitted = true;
-  session.origin = hello.origin();
-  members_.emplace(session.id, &session);
+  client.admitted = true;
+  client.origin = hello.origin();
+  members_.emplace(client.id, &client);
   if (std::exchange(interrupted_, false)) interrupt();
-  arrive(session);
+  arrive(client);
 }
 
 std::optional<std::string> Coordinator::findRefusal(const wire::Hello &hello) const {
@@ -179,14 +179,14 @@ std::optional<std::string> Coordinator::findRefusal(const wire::Hello &hello) co
   if (std::optional<std::string> mismatch = findMismatch(host_, hello)) return mismatch;
   const auto found = members_.find(fromWire(hello.process()));
   if (found == members_.end()) return std::nullopt;
-  const Session &first = *found->second;
+  const Client &first = *found->second;
   if (first.loss) return fmt::format("{} cannot rejoin the job: {}", first.id.str(), *first.loss);
   return fmt::format("two processes claim to be {}: {} and {}", first.id.str(), first.origin,
                      hello.origin());
 }
 
-void Coordinator::arrive(Session &session) {
-  if (std::exchange(session.arrived, true)) fail("it comes to one barrier twice");
+void Coordinator::arrive(Client &client) {
+  if (std::exchange(client.arrived, true)) fail("it comes to one barrier twice");
   if (++arrived_ < processCount()) return;
   arrived_ = 0;
   for (const auto &[id, member] : members_) member->arrived = false;
@@ -196,10 +196,10 @@ void Coordinator::arrive(Session &session) {
   broadcast(notice);
 }
 
-void Coordinator::put(Session &session, const wire::Entry &entry) {
+void Coordinator::put(Client &client, const wire::Entry &entry) {
   const std::size_t cost = costOf(entry.key().size() + entry.value().size());
-  requireRoom(session, cost);
-  session.held += cost;
+  requireRoom(client, cost);
+  client.held += cost;
   entries_[entry.key()] = entry.value();
   while (const auto reader = readers_.extract(entry.key())) {
     reader.mapped()->held -= costOf(entry.key().size());
@@ -207,49 +207,49 @@ void Coordinator::put(Session &session, const wire::Entry &entry) {
   }
 }
 
-void Coordinator::get(Session &session, const std::string &key) {
+void Coordinator::get(Client &client, const std::string &key) {
   const auto found = entries_.find(key);
   if (found == entries_.end()) {
-    // Each would be answered with a copy of the value.
+    // A repeated request is dropped, since each one would be answered with a copy of the value.
     const auto [first, last] = readers_.equal_range(key);
-    if (std::any_of(first, last, [&](const auto &entry) { return entry.second == &session; }))
+    if (std::any_of(first, last, [&](const auto &entry) { return entry.second == &client; }))
       return;
-    requireRoom(session, costOf(key.size()));
-    session.held += costOf(key.size());
-    readers_.emplace(key, &session);
+    requireRoom(client, costOf(key.size()));
+    client.held += costOf(key.size());
+    readers_.emplace(key, &client);
     return;
   }
   wire::Notice notice;
   notice.mutable_entry()->set_key(key);
   notice.mutable_entry()->set_value(found->second);
-  session.stream->write(notice.SerializeAsString());
+  client.stream->write(notice.SerializeAsString());
 }
 
-void Coordinator::noteBreach(ProcessId reporter, ProcessId peer) {
+void Coordinator::noteBrokenLink(ProcessId reporter, ProcessId peer) {
   if (!members_.contains(peer)) fail("it has lost {}, which is not in the job", peer.str());
-  breaches_.try_emplace({reporter, peer}, silence_);
-  checkBreaches();
+  brokenLinks_.try_emplace({reporter, peer}, silence_);
+  checkBrokenLinks();
 }
 
-void Coordinator::share(Session &session, const wire::Topic &topic, Frame &value) {
-  if (!started_ || (session.id.server && !topic.everyone())) fail("it has no part in this share");
+void Coordinator::share(Client &client, const wire::Topic &topic, Frame &value) {
+  if (!started_ || (client.id.server && !topic.everyone())) fail("it has no part in this share");
   const std::size_t cost = costOf(topic.name().size() + value.size());
-  requireRoom(session, cost);
+  requireRoom(client, cost);
   const auto round = rounds_.try_emplace({topic.everyone(), topic.name()}).first;
-  if (!round->second.emplace(session.id, value.take()).second) fail("it shares a topic twice");
-  session.held += cost;
-  if (settle(round->first, round->second)) rounds_.erase(round);
+  if (!round->second.emplace(client.id, value.take()).second) fail("it shares a topic twice");
+  client.held += cost;
+  if (completeShare(round->first, round->second)) rounds_.erase(round);
 }
 
-bool Coordinator::settle(const Topic &topic, Round &round) {
+bool Coordinator::completeShare(const Topic &topic, Round &round) {
   std::erase_if(round,
                 [&](const auto &entry) { return members_.at(entry.first)->loss.has_value(); });
   if (round.empty()) return true;
   bool complete = true;
-  for (const auto &[id, session] : members_) {
-    if ((id.server && !topic.first) || session->loss || round.contains(id)) continue;
+  for (const auto &[id, client] : members_) {
+    if ((id.server && !topic.first) || client->loss || round.contains(id)) continue;
     complete = false;
-    if (!session->finished) continue;
+    if (!client->finished) continue;
     failJob(fmt::format("{} has finished, but {} still waits for it", id.str(),
                         round.begin()->first.str()));
   }
@@ -274,24 +274,24 @@ bool Coordinator::settle(const Topic &topic, Round &round) {
   return true;
 }
 
-void Coordinator::settleAll() {
+void Coordinator::completeShares() {
   for (auto round = rounds_.begin(); round != rounds_.end();) {
-    round = settle(round->first, round->second) ? rounds_.erase(round) : std::next(round);
+    round = completeShare(round->first, round->second) ? rounds_.erase(round) : std::next(round);
   }
 }
 
-void Coordinator::dispense(Session &session, bool isAllowed) {
-  session.dispenses = isAllowed;
+void Coordinator::dispense(Client &client, bool isAllowed) {
+  client.dispenses = isAllowed;
   for (const auto &[id, peer] : members_) {
     if (!isAllowed && peer->loss) failJob(*peer->loss);
   }
-  acknowledge(session);
+  acknowledge(client);
 }
 
-void Coordinator::acknowledge(const Session &session) {
+void Coordinator::acknowledge(const Client &client) {
   wire::Notice notice;
   notice.mutable_noted();
-  session.stream->write(notice.SerializeAsString());
+  client.stream->write(notice.SerializeAsString());
 }
 
 void Coordinator::interrupt() {
@@ -301,48 +301,48 @@ void Coordinator::interrupt() {
   broadcast(notice);
 }
 
-bool Coordinator::canSpare(const Session &session) const {
-  if (session.retired) return !failure_;
-  // No trainer dispenses with the others before all have joined.
+bool Coordinator::canSpare(const Client &client) const {
+  if (client.retired) return !failure_;
+  // Before all trainers have joined, none of them can go on without the others.
   const auto isNeeded = [&](const auto &member) {
     const auto &[id, peer] = member;
-    return peer != &session && !id.server && peer->active() && !peer->dispenses;
+    return peer != &client && !id.server && peer->active() && !peer->dispenses;
   };
-  return !failure_ && started_ && !session.id.server &&
+  return !failure_ && started_ && !client.id.server &&
          lost_ < std::min(maxLostTrainers_, host_.trainer_count() - 1) &&
          std::ranges::none_of(members_, isNeeded);
 }
 
-void Coordinator::lose(Session &session, const std::string &reason) {
-  if (!canSpare(session)) return failJob(reason);
-  session.loss = reason;
+void Coordinator::lose(Client &client, const std::string &reason) {
+  if (!canSpare(client)) return failJob(reason);
+  client.loss = reason;
   ++lost_;
   const std::string news =
-      reason + (session.retired ? "; it had called stop_worker(), so the servers end"
-                                : "; the job goes on without it");
-  session.stream->write(failureNotice(news).SerializeAsString());
+      reason + (client.retired ? "; it had called stop_worker(), so the servers end"
+                               : "; the job goes on without it");
+  client.stream->write(failureNotice(news).SerializeAsString());
   wire::Notice notice;
-  notice.mutable_loss()->set_trainer(session.id.index);
+  notice.mutable_loss()->set_trainer(client.id.index);
   notice.mutable_loss()->set_reason(news);
   broadcast(notice);
   if (members_.at(hostOf(host_))->finished) say("{}", news);
-  settleAll();
+  completeShares();
 }
 
-void Coordinator::finish(Session &session) {
-  session.finished = true;
+void Coordinator::finish(Client &client) {
+  client.finished = true;
   ++finished_;
   wire::Notice notice;
   notice.mutable_dismissal();
-  session.stream->write(notice.SerializeAsString());
-  settleAll();
+  client.stream->write(notice.SerializeAsString());
+  completeShares();
 }
 
-void Coordinator::disconnect(Session &session) {
-  session.listening = false;
-  if (session.admitted && session.active()) {
-    lose(session, fmt::format("{} ({}) died or was cut off: its connection closed",
-                              session.id.str(), session.origin));
+void Coordinator::disconnect(Client &client) {
+  client.listening = false;
+  if (client.admitted && client.active()) {
+    lose(client, fmt::format("{} ({}) died or was cut off: its connection closed", client.id.str(),
+                             client.origin));
   }
   checkIdle();
 }
@@ -350,7 +350,7 @@ void Coordinator::disconnect(Session &session) {
 void Coordinator::tick() {
   start_.tick();
   if (over()) {
-    farewell_.tick();
+    linger_.tick();
     checkIdle();
     return;
   }
@@ -359,43 +359,43 @@ void Coordinator::tick() {
   broadcast(notice);
 
   if (!started_ && start_.expired()) {
-    const std::optional<std::string> &refusal = switchboard_.refusal();
+    const std::optional<std::string> &refusal = connector_.refusal();
     failJob(fmt::format("{} did not start within {}{}{}", describeAbsent(), start_.str(),
                         refusal ? "; " + *refusal : "", tlsHint_));
   }
   checkSilence();
-  for (auto &[ends, patience] : breaches_) patience.tick();
-  checkBreaches();
+  for (auto &[ends, patience] : brokenLinks_) patience.tick();
+  checkBrokenLinks();
   if (!started_ || failure_) return;
   checkSaves();
-  checkActivity();
+  checkProgress();
 }
 
 void Coordinator::checkSilence() {
-  for (Session &session : sessions_) {
-    if (session.admitted) continue;
-    session.silence.tick();
-    if (session.silence.expired()) session.stream->close();
+  for (Client &client : clients_) {
+    if (client.admitted) continue;
+    client.silence.tick();
+    if (client.silence.expired()) client.stream->close();
   }
-  for (const auto &[id, session] : members_) {
-    if (!session->active()) continue;
-    session->silence.tick();
-    if (!session->silence.expired()) continue;
-    lose(*session, fmt::format("{} ({}) is stopped, dead or cut off: it has been silent for {}",
-                               id.str(), session->origin, silence_.str()));
-    session->listening = false;
+  for (const auto &[id, client] : members_) {
+    if (!client->active()) continue;
+    client->silence.tick();
+    if (!client->silence.expired()) continue;
+    lose(*client, fmt::format("{} ({}) is stopped, dead or cut off: it has been silent for {}",
+                              id.str(), client->origin, silence_.str()));
+    client->listening = false;
   }
 }
 
-// A connection mostly breaks because a process died, and that is the better report. So a breach is
-// itself the cause only once the peer has had the time to be found dead.
-void Coordinator::checkBreaches() {
-  std::erase_if(breaches_, [&](const auto &breach) {
-    const auto [reporter, peer] = breach.first;
+// A connection mostly breaks because a process died, and the death is the better report. So a
+// broken link is named as the cause only once the peer has had the time to be found dead.
+void Coordinator::checkBrokenLinks() {
+  std::erase_if(brokenLinks_, [&](const auto &link) {
+    const auto [reporter, peer] = link.first;
     return members_.at(reporter)->loss || (reporter.server && members_.at(peer)->loss);
   });
-  for (const auto &[ends, patience] : breaches_) {
-    const Session &peer = *members_.at(ends.second);
+  for (const auto &[ends, patience] : brokenLinks_) {
+    const Client &peer = *members_.at(ends.second);
     if (peer.loss) {
       failJob(*peer.loss);
     } else if (peer.finished) {
@@ -408,74 +408,76 @@ void Coordinator::checkBreaches() {
   }
 }
 
-// A process that has written its shard waits for the other shards without seeming to wait.
+// A process that has written its shard waits for the other shards without reporting a wait. So the
+// progress of any saving process counts for all of them.
 void Coordinator::checkSaves() {
-  std::vector<Activity *> saving;
-  for (const auto &[id, session] : members_) {
-    if (session->active() && session->activity.saves()) saving.push_back(&session->activity);
+  std::vector<HeartbeatTracker *> saving;
+  for (const auto &[id, client] : members_) {
+    if (client->active() && client->tracker.saves()) saving.push_back(&client->tracker);
   }
   if (saving.empty()) return;
-  const std::chrono::milliseconds still = std::ranges::min(saving, {}, &Activity::still)->still();
-  for (Activity *activity : saving) activity->stir(still);
+  const std::chrono::milliseconds stalledFor =
+      std::ranges::min(saving, {}, &HeartbeatTracker::stalledFor)->stalledFor();
+  for (HeartbeatTracker *tracker : saving) tracker->noteProgress(stalledFor);
   if (!interrupted_) return;
   wire::Notice notice;
   notice.mutable_saving();
   broadcast(notice);
 }
 
-void Coordinator::checkStepTimeout(const std::vector<Session *> &waiting,
-                                   std::vector<Session *> busy) {
-  const bool isAwaited = std::ranges::any_of(waiting, [&](const Session *waiter) {
-    return !waiter->id.server && waiter->activity.still() >= stepTimeout_;
+void Coordinator::checkStepTimeout(const std::vector<Client *> &waiting,
+                                   std::vector<Client *> busy) {
+  const bool isAwaited = std::ranges::any_of(waiting, [&](const Client *waiter) {
+    return !waiter->id.server && waiter->tracker.stalledFor() >= stepTimeout_;
   });
-  const auto limitOf = [&](const Session *session) {
-    return stepTimeout_ * (isAwaited || session->activity.halfSteps() > 0 ? 1 : kStartUpTimeouts);
+  const auto limitOf = [&](const Client *client) {
+    return stepTimeout_ * (isAwaited || client->tracker.halfSteps() > 0 ? 1 : kStartUpTimeouts);
   };
   const auto overdue = std::ranges::find_if(
-      busy, [&](const Session *session) { return session->activity.still() >= limitOf(session); });
+      busy, [&](const Client *client) { return client->tracker.stalledFor() >= limitOf(client); });
   if (overdue == busy.end()) return;
-  Session &first = **overdue;
+  Client &first = **overdue;
 
-  // Those that wait for a stuck process inside NCCL look stuck too, but have mostly got further.
-  std::erase_if(busy, [&](const Session *session) {
-    return session != &first &&
-           (canSpare(first) || 2 * session->activity.still() < limitOf(session));
+  // Processes that wait for a stuck process inside NCCL look stuck too, but have mostly got
+  // further.
+  std::erase_if(busy, [&](const Client *client) {
+    return client != &first &&
+           (canSpare(first) || 2 * client->tracker.stalledFor() < limitOf(client));
   });
-  std::ranges::stable_sort(busy, {},
-                           [](const Session *each) { return each->activity.halfSteps(); });
-  const std::string stuck = listSome(busy, [](const Session &session) {
-    return fmt::format("{} ({}) is stuck {}", session.id.str(), session.origin,
-                       session.activity.describePlace());
+  std::ranges::stable_sort(busy, {}, [](const Client *each) { return each->tracker.halfSteps(); });
+  const std::string stuck = listSome(busy, [](const Client &client) {
+    return fmt::format("{} ({}) is stuck {}", client.id.str(), client.origin,
+                       client.tracker.describePlace());
   });
   lose(first, fmt::format("{}: there has been no progress for {}; raise {} if that is too short",
                           stuck, describeTime(limitOf(&first)), kStepTimeout.variable));
 }
 
-void Coordinator::checkActivity() {
-  std::vector<Session *> waiting;
-  std::vector<Session *> busy;
-  for (const auto &[id, session] : members_) {
-    if (session->active()) (session->activity.awaited() ? waiting : busy).push_back(session);
+void Coordinator::checkProgress() {
+  std::vector<Client *> waiting;
+  std::vector<Client *> busy;
+  for (const auto &[id, client] : members_) {
+    if (client->active()) (client->tracker.awaited() ? waiting : busy).push_back(client);
   }
   checkStepTimeout(waiting, busy);
   if (waiting.empty() || failure_) return;
-  for (Session *slow : busy) {
-    if (!slow->activity.isDueForReport(silence_.limit())) continue;
-    for (const Session *waiter : waiting) {
+  for (Client *slow : busy) {
+    if (!slow->tracker.isDueForReport(silence_.limit())) continue;
+    for (const Client *waiter : waiting) {
       wire::Notice notice;
       notice.set_remark(fmt::format("{} is waiting for {}, which is alive but has been busy for {}",
                                     waiter->id.str(), slow->id.str(),
-                                    describeTime(slow->activity.still())));
+                                    describeTime(slow->tracker.stalledFor())));
       waiter->stream->write(notice.SerializeAsString());
     }
   }
 
   const std::chrono::milliseconds limit = std::max(silence_.limit(), kMinStall);
-  const auto isStuck = [&](const Session *session) { return session->activity.still() >= limit; };
-  // A breach will give the better report.
-  if (!busy.empty() || !breaches_.empty() || !std::ranges::all_of(waiting, isStuck)) return;
-  const std::string waits = listSome(waiting, [](const Session &session) {
-    return fmt::format("{} waits for {}", session.id.str(), *session.activity.awaited());
+  const auto isStuck = [&](const Client *client) { return client->tracker.stalledFor() >= limit; };
+  // If a link is broken, checkBrokenLinks() will give the better report.
+  if (!busy.empty() || !brokenLinks_.empty() || !std::ranges::all_of(waiting, isStuck)) return;
+  const std::string waits = listSome(waiting, [](const Client &client) {
+    return fmt::format("{} waits for {}", client.id.str(), *client.tracker.awaited());
   });
   failJob(
       fmt::format("the job is stuck: every process has waited for {} and nothing has arrived, "
@@ -486,8 +488,8 @@ void Coordinator::checkActivity() {
 void Coordinator::checkIdle() {
   if (!over()) return;
   const bool allCame = greeted_ >= processCount() || start_.expired();
-  const bool allLeft = std::ranges::none_of(sessions_, &Session::listening);
-  if ((allCame && allLeft) || farewell_.expired()) monitor_.update([&] { idle_ = true; });
+  const bool allLeft = std::ranges::none_of(clients_, &Client::listening);
+  if ((allCame && allLeft) || linger_.expired()) monitor_.update([&] { idle_ = true; });
 }
 
 void Coordinator::failJob(const std::string &reason) {
@@ -500,8 +502,8 @@ void Coordinator::failJob(const std::string &reason) {
 
 void Coordinator::broadcast(const wire::Notice &notice) {
   const auto frame = std::make_shared<const std::string>(notice.SerializeAsString());
-  for (const auto &[id, session] : members_) {
-    if (session->active()) session->stream->write(frame);
+  for (const auto &[id, client] : members_) {
+    if (client->active()) client->stream->write(frame);
   }
 }
 

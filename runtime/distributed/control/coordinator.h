@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "runtime/distributed/cluster/cluster.h"
-#include "runtime/distributed/connections/switchboard.h"
+#include "runtime/distributed/connections/stream_connector.h"
 #include "runtime/distributed/connections/wire.pb.h"
-#include "runtime/distributed/control/activity.h"
+#include "runtime/distributed/control/heartbeat_tracker.h"
 #include "runtime/distributed/roles/monitor.h"
 #include "runtime/distributed/roles/process_id.h"
 #include "runtime/distributed/roles/timeout.h"
@@ -20,13 +20,14 @@
 namespace fleet::runtime {
 
 /// A job's control service: it admits the processes, holds their barriers and shared keys, and
-/// alone decides that one of them is dead or stuck, or that all wait for each other. All but
-/// awaitIdle() runs on the network's thread.
+/// alone decides that one of them is dead or stuck, or that all wait for each other. Every method
+/// but awaitIdle() runs on the network's thread.
 class Coordinator {
  public:
-  /// `host` introduces the process that this runs in, and the last two are that process's.
+  /// `host` is the hello of the process in which the coordinator runs. `monitor` and `connector`
+  /// belong to that process.
   Coordinator(wire::Hello host, const ClusterOptions &options, Monitor &monitor,
-              const Switchboard &switchboard);
+              const StreamConnector &connector);
 
   [[nodiscard]] Stream::Handler accept(ProcessId peer, const std::shared_ptr<Stream> &stream);
   void tick();
@@ -35,17 +36,18 @@ class Coordinator {
   void awaitIdle();
 
  private:
-  struct Session {
+  struct Client {
     std::shared_ptr<Stream> stream;
     Timeout silence;
     ProcessId id;
     std::string origin;
-    Activity activity;
-    std::size_t held = 0;  ///< What its entries, pending gets and shares cost.
+    HeartbeatTracker tracker;
+    std::size_t held = 0;  ///< The memory taken by the client's entries, pending gets and shares.
     bool greeted = false;
     bool admitted = false;
     bool arrived = false;
-    bool listening = true;  ///< Neither closed nor given up for dead.
+    /// False once the client has closed its stream or been given up for dead.
+    bool listening = true;
     bool finished = false;
     bool dispenses = false;
     bool retired = false;
@@ -54,38 +56,38 @@ class Coordinator {
     [[nodiscard]] bool active() const { return !finished && !loss; }
   };
 
-  /// Whether the servers take part, and the name.
+  /// Identifies a share: whether the servers take part, and the topic's name.
   using Topic = std::pair<bool, std::string>;
   using Round = std::map<ProcessId, std::string>;
 
-  void handle(Session &session, Frame &frame);
-  void handlePiece(Session &session, std::size_t size);
-  void blame(const Session &session, const std::string &error);
-  void requireRoom(const Session &session, std::size_t bytes) const;
-  void greet(Session &session, const wire::Hello &hello);
+  void handle(Client &client, Frame &frame);
+  void handlePiece(Client &client, std::size_t size);
+  void blame(const Client &client, const std::string &error);
+  void requireRoom(const Client &client, std::size_t bytes) const;
+  void greet(Client &client, const wire::Hello &hello);
   [[nodiscard]] std::optional<std::string> findRefusal(const wire::Hello &hello) const;
-  void arrive(Session &session);
-  void put(Session &session, const wire::Entry &entry);
-  void get(Session &session, const std::string &key);
-  void noteBreach(ProcessId reporter, ProcessId peer);
-  void share(Session &session, const wire::Topic &topic, Frame &value);
-  /// Hands out the values, if all have come.
-  bool settle(const Topic &topic, Round &round);
-  void settleAll();
-  void dispense(Session &session, bool isAllowed);
-  static void acknowledge(const Session &session);
+  void arrive(Client &client);
+  void put(Client &client, const wire::Entry &entry);
+  void get(Client &client, const std::string &key);
+  void noteBrokenLink(ProcessId reporter, ProcessId peer);
+  void share(Client &client, const wire::Topic &topic, Frame &value);
+  /// Hands out a share's values if all have arrived. Returns whether the round is over.
+  bool completeShare(const Topic &topic, Round &round);
+  void completeShares();
+  void dispense(Client &client, bool isAllowed);
+  static void acknowledge(const Client &client);
   void interrupt();
-  void finish(Session &session);
-  [[nodiscard]] bool canSpare(const Session &session) const;
+  void finish(Client &client);
+  [[nodiscard]] bool canSpare(const Client &client) const;
   /// Goes on without a process that is gone, or else fails the job.
-  void lose(Session &session, const std::string &reason);
-  void disconnect(Session &session);
+  void lose(Client &client, const std::string &reason);
+  void disconnect(Client &client);
 
   void checkSilence();
-  void checkBreaches();
+  void checkBrokenLinks();
   void checkSaves();
-  void checkActivity();
-  void checkStepTimeout(const std::vector<Session *> &waiting, std::vector<Session *> busy);
+  void checkProgress();
+  void checkStepTimeout(const std::vector<Client *> &waiting, std::vector<Client *> busy);
   void checkIdle();
   void failJob(const std::string &reason);
   void broadcast(const wire::Notice &notice);
@@ -96,21 +98,22 @@ class Coordinator {
 
   wire::Hello host_;
   Monitor &monitor_;
-  const Switchboard &switchboard_;
+  const StreamConnector &connector_;
   int maxLostTrainers_;
   std::chrono::milliseconds stepTimeout_;
   std::size_t maxBytes_;
   std::string_view tlsHint_;
   Timeout start_;
-  Timeout silence_;  ///< Never ticks: the sessions and breaches start from copies.
-  Timeout farewell_;
+  /// This timeout never ticks: clients and broken links start from copies of it.
+  Timeout silence_;
+  Timeout linger_;
 
-  std::list<Session> sessions_;
-  std::map<ProcessId, Session *> members_;
+  std::list<Client> clients_;
+  std::map<ProcessId, Client *> members_;
   /// Broken connections, by reporter and peer, for which no cause is known yet.
-  std::map<std::pair<ProcessId, ProcessId>, Timeout> breaches_;
+  std::map<std::pair<ProcessId, ProcessId>, Timeout> brokenLinks_;
   std::map<std::string, std::string> entries_;
-  std::multimap<std::string, Session *> readers_;
+  std::multimap<std::string, Client *> readers_;
   std::map<Topic, Round> rounds_;
   std::optional<std::string> failure_;
   int greeted_ = 0;

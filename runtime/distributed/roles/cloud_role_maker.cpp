@@ -1,5 +1,5 @@
-// Reads a role from either family of Paddle's variables: fleet's, which list endpoints, and
-// fluid_benchmark's, which list hosts that share one port.
+// Reads a role from either family of Paddle's variables: those of Paddle's fleet, which list
+// endpoints, and fluid_benchmark's, which list hosts that share one port.
 
 #include <algorithm>
 #include <utility>
@@ -7,25 +7,25 @@
 #include "fleet/role_maker.h"
 #include "runtime/base/fail.h"
 #include "runtime/distributed/roles/endpoint.h"
-#include "runtime/distributed/roles/variable.h"
+#include "runtime/distributed/roles/environment_variable.h"
 
 namespace fleet {
 namespace {
 
+using runtime::EnvironmentVariable;
 using runtime::kMaxPort;
-using runtime::Variable;
 
 constexpr int kMaxTrainers = 1 << 20;
 constexpr int kDefaultSharedPort = 6174;
 constexpr const char *kLoneCollectiveEndpoint = "127.0.0.1:6170";
 
-[[noreturn]] void contradiction(const Variable &one, const Variable &other) {
+[[noreturn]] void contradiction(const EnvironmentVariable &one, const EnvironmentVariable &other) {
   fail("environment variable {} contradicts {}", one.str(), other.str());
 }
 
 /// The endpoints of one role, and the variable that gave them.
 struct EndpointList {
-  Variable source;
+  EnvironmentVariable source;
   std::vector<std::string> endpoints;
   bool sharedPort = false;
 
@@ -82,7 +82,7 @@ class RoleReader {
     return hasServers() ? underServers() : withoutServers();
   }
 
-  /// Throws if the process has been given a role, which implies servers, but no list of them.
+  /// Throws if the process has been given a role, which implies servers, but no list of servers.
   void requireServersOfRole() const {
     if (!role_ || hasServers()) return;
     get(role_.name() == "TRAINING_ROLE" ? "PADDLE_PSERVERS_IP_PORT_LIST" : "PADDLE_PSERVER_IPS")
@@ -101,12 +101,15 @@ class RoleReader {
   }
 
  private:
-  [[nodiscard]] Variable get(std::string_view name) const { return {environment_, name}; }
+  [[nodiscard]] EnvironmentVariable get(std::string_view name) const {
+    return {environment_, name};
+  }
 
   /// Whichever of two names for the same thing is set. If both are, they must agree.
-  [[nodiscard]] Variable synonyms(std::string_view name, std::string_view olderName) const {
-    const Variable newer = get(name);
-    const Variable older = get(olderName);
+  [[nodiscard]] EnvironmentVariable synonyms(std::string_view name,
+                                             std::string_view olderName) const {
+    const EnvironmentVariable newer = get(name);
+    const EnvironmentVariable older = get(olderName);
     if (newer && older && newer.value() != older.value()) contradiction(newer, older);
     const bool olderFamily = get("PADDLE_PSERVER_IPS") && !newer;
     return older || olderFamily ? older : newer;
@@ -114,8 +117,8 @@ class RoleReader {
 
   /// PaddleCloud and Paddle's elastic launcher list hosts in PADDLE_TRAINERS, beside the count or
   /// the endpoints.
-  [[nodiscard]] Variable trainerCount() const {
-    Variable count = get("PADDLE_TRAINERS_NUM");
+  [[nodiscard]] EnvironmentVariable trainerCount() const {
+    EnvironmentVariable count = get("PADDLE_TRAINERS_NUM");
     const bool listsHosts =
         get("PADDLE_TRAINERS").value().find_first_not_of("0123456789") != std::string::npos;
     if (listsHosts && (count || get("PADDLE_TRAINER_ENDPOINTS"))) return count;
@@ -123,14 +126,14 @@ class RoleReader {
   }
 
   [[nodiscard]] std::string sharedPortSuffix() const {
-    const Variable port = get("PADDLE_PSERVER_PORT");
+    const EnvironmentVariable port = get("PADDLE_PSERVER_PORT");
     return fmt::format(":{}", port ? port.integer(1, kMaxPort) : kDefaultSharedPort);
   }
 
   [[nodiscard]] EndpointList list(std::string_view endpointsName,
                                   std::string_view hostsName) const {
-    const Variable endpoints = get(endpointsName);
-    const Variable hosts = get(hostsName);
+    const EnvironmentVariable endpoints = get(endpointsName);
+    const EnvironmentVariable hosts = get(hostsName);
     EndpointList newer{.source = endpoints, .endpoints = endpoints.endpoints()};
     if (!hosts) return newer;
     EndpointList older{
@@ -150,7 +153,7 @@ class RoleReader {
          servers_.source.str());
   }
 
-  [[nodiscard]] int trainerIdBelow(int count, const Variable &countSource) const {
+  [[nodiscard]] int trainerIdBelow(int count, const EnvironmentVariable &countSource) const {
     const int id = trainerId_ ? trainerId_.integer(0, kMaxTrainers) : 0;
     if (id >= count) {
       fail("environment variable {} is out of range: {} gives ids from 0 to {}", trainerId_.str(),
@@ -160,10 +163,10 @@ class RoleReader {
   }
 
   [[nodiscard]] int serverId() const {
-    const Variable host = get(servers_.sharedPort ? "PADDLE_CURRENT_IP" : "POD_IP");
+    const EnvironmentVariable host = get(servers_.sharedPort ? "PADDLE_CURRENT_IP" : "POD_IP");
     host.requireFor(role_);
     if (servers_.sharedPort) return servers_.indexOf(host.value() + sharedPortSuffix(), host.str());
-    const Variable port = get("PADDLE_PORT");
+    const EnvironmentVariable port = get("PADDLE_PORT");
     port.requireFor(role_);
     return servers_.indexOf(fmt::format("{}:{}", host.value(), port.integer(1, kMaxPort)),
                             fmt::format("{} and {}", host.str(), port.str()));
@@ -172,7 +175,7 @@ class RoleReader {
   [[nodiscard]] RoleDescription underServers() const {
     role_.requireFor(servers_.source);
     trainerCount_.requireFor(servers_.source);
-    const Variable trainerEndpoints = get("PADDLE_TRAINER_ENDPOINTS");
+    const EnvironmentVariable trainerEndpoints = get("PADDLE_TRAINER_ENDPOINTS");
     RoleDescription job{.server_endpoints = servers_.endpoints,
                         .worker_endpoints = trainerEndpoints.endpoints(),
                         .worker_num = trainerCount_.integer(1, kMaxTrainers)};
@@ -192,7 +195,8 @@ class RoleReader {
   /// The id that PADDLE_TRAINER_ID or this process's own address gives. Both must agree.
   [[nodiscard]] int collectiveId(const EndpointList &peers) const {
     const int id = trainerIdBelow(peers.size(), peers.source);
-    const Variable own = get(peers.sharedPort ? "PADDLE_CURRENT_IP" : "PADDLE_CURRENT_ENDPOINT");
+    const EnvironmentVariable own =
+        get(peers.sharedPort ? "PADDLE_CURRENT_IP" : "PADDLE_CURRENT_ENDPOINT");
     if (!own) return id;
     const std::string endpoint = own.value() + (peers.sharedPort ? sharedPortSuffix() : "");
     const int position = peers.indexOf(endpoint, own.str());
@@ -225,9 +229,9 @@ class RoleReader {
   }
 
   const Environment &environment_;
-  Variable role_;
-  Variable trainerCount_;
-  Variable trainerId_;
+  EnvironmentVariable role_;
+  EnvironmentVariable trainerCount_;
+  EnvironmentVariable trainerId_;
   EndpointList servers_;
 };
 

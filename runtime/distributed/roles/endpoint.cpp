@@ -33,7 +33,8 @@ Descriptor socketFor(const addrinfo &address, int flags = 0) {
   return Descriptor(socket(address.ai_family, address.ai_socktype | SOCK_CLOEXEC | flags, 0));
 }
 
-/// A socket that is connected to one of `addresses`. If it is negative, `error` says why.
+/// Returns a socket that is connected to one of `addresses`. If the descriptor is negative, `error`
+/// says why.
 Descriptor connectToAny(const Addresses &addresses, int &error) {
   for (const addrinfo *address = addresses.get(); address != nullptr; address = address->ai_next) {
     Descriptor socket = socketFor(*address);
@@ -51,7 +52,8 @@ Descriptor connectToAny(const Addresses &addresses, int &error) {
                               : std::generic_category().message(error));
 }
 
-/// An IPv4 address is mapped. Empty for a name.
+/// Parses a numeric host as an IPv6 address, to which an IPv4 address is mapped. Returns nothing
+/// for a host name.
 std::optional<in6_addr> addressOf(const std::string &host) {
   in6_addr address{};
   const std::string text = host.find(':') == std::string::npos ? "::ffff:" + host : host;
@@ -115,7 +117,7 @@ void requireListenable(const Endpoint &endpoint) {
                          setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
                          bind(socket.get(), address->ai_addr, address->ai_addrlen) == 0;
     error = isBound ? 0 : errno;
-    // One taken address is enough: peers that tried it first would reach a stranger.
+    // One address in use is enough to fail: peers that tried it first would reach another program.
     if (error == EADDRINUSE) fail("cannot listen on {}: the port is in use", endpoint.str());
     bound = bound || error == 0;
   }

@@ -15,10 +15,10 @@ struct Endpoint {
   std::string host;
   int port = 0;
 
-  /// Empty unless `text` is a host and a port from 1 to 65535.
+  /// Parses `text`, and returns nothing unless it is a host and a port from 1 to 65535.
   [[nodiscard]] static std::optional<Endpoint> tryParse(std::string_view text);
 
-  /// Throws an Error where tryParse gives nothing.
+  /// Parses `text` as tryParse() does, but throws an Error if it is malformed.
   [[nodiscard]] static Endpoint parse(std::string_view text);
 
   [[nodiscard]] std::string str() const;
@@ -29,7 +29,8 @@ struct Endpoint {
   /// Whether the host is an address, and so needs no lookup.
   [[nodiscard]] bool isNumeric() const;
 
-  /// Judges by the names alone, except that all loopback addresses are one host.
+  /// Whether both endpoints have the same host name. No name is resolved, and all loopback
+  /// addresses count as one host.
   [[nodiscard]] bool sharesHostWith(const Endpoint &other) const;
 };
 

@@ -14,18 +14,21 @@
 
 namespace fleet::runtime {
 
-/// Says whom a thread waits for, such as "trainer 1". Another thread calls it, under the lock.
+/// Says whom a thread waits for, such as "trainer 1". Another thread calls the function, under the
+/// monitor's lock.
 using Awaited = std::function<std::string()>;
 
 /// Guards the state that one process's callers share with its background threads. Every wait for a
-/// peer goes through it, so that the failure of the job ends them all, and a deadlock shows.
+/// peer goes through the monitor, so that the failure of the job ends them all, and a deadlock
+/// shows.
 class Monitor {
  public:
-  /// Has the process count as waiting, unless `awaited` is empty, for as long as this exists.
+  /// While a Wait exists, the process counts as waiting, unless `awaited` is empty.
   class Wait {
    public:
     Wait(Monitor &monitor, const Awaited &awaited) : monitor_(monitor), awaited_(&awaited) {
-      if (awaited && !isBesideStep) monitor_.locked([&] { monitor_.waits_.push_back(awaited_); });
+      if (awaited && !isBackgroundThread)
+        monitor_.locked([&] { monitor_.waits_.push_back(awaited_); });
     }
 
     ~Wait() {
@@ -42,7 +45,7 @@ class Monitor {
   };
 
   /// Set by a thread whose waits do not count, because its process computes meanwhile.
-  static inline thread_local bool isBesideStep = false;
+  static inline thread_local bool isBackgroundThread = false;
 
   /// Runs `action` under the lock.
   template <typename Action>

@@ -12,12 +12,12 @@ struct ProcessId {
   bool server = false;
   int index = 0;
 
-  /// Its name in messages, such as "trainer 2".
+  /// The process's name in messages, such as "trainer 2".
   [[nodiscard]] std::string str() const {
     return fmt::format("{} {}", server ? "server" : "trainer", index);
   }
 
-  /// Process `other` of the same kind.
+  /// The process with index `other` and the same role as this one.
   [[nodiscard]] ProcessId sibling(int other) const { return {.server = server, .index = other}; }
 
   auto operator<=>(const ProcessId &) const = default;

@@ -7,7 +7,8 @@
 
 namespace fleet::runtime {
 
-/// Writes a line to standard error in one piece. Unlike fmt::print, it does not throw if it cannot.
+/// Writes a line to standard error in one piece. Unlike fmt::print, it does not throw if the write
+/// fails.
 template <typename... Args>
 void say(fmt::format_string<Args...> format, Args &&...args) {
   const std::string text = fmt::format(format, std::forward<Args>(args)...);

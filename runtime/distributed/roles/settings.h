@@ -12,7 +12,7 @@ namespace fleet::runtime {
 
 /// A time limit, which its variable gives in seconds.
 struct TimeoutSetting {
-  static constexpr double kLeastSeconds = 1;  // Five heartbeats.
+  static constexpr double kLeastSeconds = 1;  // The shortest timeout lasts five heartbeats.
   static constexpr double kMostSeconds = 1e9;
 
   const char *variable;
@@ -33,7 +33,7 @@ inline constexpr int kStartUpTimeouts = 10;
 inline constexpr const char *kMaxLostTrainers = "FLEET_MAX_LOST_TRAINERS";
 [[nodiscard]] int readMaxLostTrainers(const Environment &environment);
 
-/// FLEET_JOB_TOKEN, or an empty string without it.
+/// Returns FLEET_JOB_TOKEN, or an empty string if it is not set.
 [[nodiscard]] std::string readToken(const Environment &environment);
 
 }  // namespace fleet::runtime

@@ -10,7 +10,7 @@ namespace fleet::runtime {
 /// The period of heartbeats.
 inline constexpr std::chrono::milliseconds kTick{200};
 
-/// Such as "1.5 s".
+/// Formats a time for messages, as in "1.5 s".
 [[nodiscard]] inline std::string describeTime(std::chrono::milliseconds time) {
   return fmt::format("{:g} s", std::chrono::duration<double>(time).count());
 }

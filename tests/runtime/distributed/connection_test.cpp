@@ -61,7 +61,7 @@ TEST(Drop, TheControlServiceGoesOn) {
 TEST(Drop, ABlankServerIsNotTakenForTheDeadOne) {
   const TestJob spare(1, 1);
   Network blank(Endpoint::parse(spare.endpoints[0]), std::nullopt, {.self = {.server = true}});
-  blank.switchboard().onCall([](Service, ProcessId, const auto &) -> Stream::Handler {
+  blank.connector().onCall([](Service, ProcessId, const auto &) -> Stream::Handler {
     ADD_FAILURE() << "the blank server got a stream";
     fail("no");
   });

@@ -10,7 +10,7 @@
 #include "fleet/error.h"
 #include "runtime/distributed/connections/channel.h"
 #include "runtime/distributed/connections/handshake.h"
-#include "runtime/distributed/connections/switchboard.h"
+#include "runtime/distributed/connections/stream_connector.h"
 
 namespace fleet::runtime {
 
@@ -51,11 +51,11 @@ class FakeConnection final : public Connection {
   bool closed = false;
 };
 
-/// A process that calls a switchboard, one step at a time.
+/// A process that calls a StreamConnector, one step at a time.
 class FakeCaller {
  public:
-  FakeCaller(Switchboard &board, Service service) : transcript_{.service = service} {
-    connection->handler = board.answer(service, connection);
+  FakeCaller(StreamConnector &connector, Service service) : transcript_{.service = service} {
+    connection->handler = connector.answer(service, connection);
   }
 
   /// These two return the answer, which is empty if there is none.

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "fleet/error.h"
-#include "runtime/distributed/collectives/board.h"
-#include "runtime/distributed/collectives/mesh.h"
+#include "runtime/distributed/collectives/peer_connections.h"
+#include "runtime/distributed/collectives/shared_buffers.h"
 #include "tests/runtime/distributed/test_bytes.h"
 #include "tests/runtime/distributed/test_job.h"
 
@@ -83,10 +83,10 @@ INSTANTIATE_TEST_SUITE_P(Layouts, GroupTest, testing::ValuesIn(kLayouts));
 
 TEST_P(GroupTest, SumsInRankOrder) {
   run([](Group &group) {
-    const int packet = Mesh::kPacketSize / sizeof(float);
-    const int slot = Board::kSlotSize / sizeof(float);
+    const int packet = PeerConnections::kPacketSize / sizeof(float);
+    const int buffer = SharedBuffers::kBufferSize / sizeof(float);
     for (const int count : {0, 1, 1000, packet / 2, (packet / 2) + 1, packet, packet + 1,
-                            (3 * packet) + 1, (5 * packet) + 1, slot, slot + 1, 300'007}) {
+                            (3 * packet) + 1, (5 * packet) + 1, buffer, buffer + 1, 300'007}) {
       checkSum(group, count);
     }
   });
@@ -106,7 +106,8 @@ TEST_P(GroupTest, MaximumKeepsNaN) {
 
 TEST_P(GroupTest, BroadcastsFromRankZero) {
   run([](Group &group) {
-    for (const int size : {0, 5, int{Mesh::kPacketSize}, int{Board::kSlotSize}, 3'000'001}) {
+    for (const int size :
+         {0, 5, int{PeerConnections::kPacketSize}, int{SharedBuffers::kBufferSize}, 3'000'001}) {
       std::string bytes = pattern(group.rank(), size);
       group.broadcast(writableBytesOf(bytes));
       EXPECT_TRUE(bytes == pattern(0, size));
@@ -141,7 +142,7 @@ TEST_P(GroupTest, RefusesGatherSizesThatDoNotAddUp) {
 
 TEST_P(GroupTest, GathersInPlace) {
   run([](Group &group) {
-    const std::size_t part = Board::kSlotSize + 3;
+    const std::size_t part = SharedBuffers::kBufferSize + 3;
     const std::vector<std::size_t> sizes(group.size(), part);
     const std::string expected = pattern(0, part * group.size());
     std::string all(expected.size(), '?');

@@ -16,7 +16,7 @@ constexpr ProcessId kTrainer{.index = 1};
 class Listener : public testing::Test {
  protected:
   Listener() {
-    board.onCall([this](Service, ProcessId, const std::shared_ptr<Stream> &opened) {
+    connector.onCall([this](Service, ProcessId, const std::shared_ptr<Stream> &opened) {
       stream = opened;
       events.emplace_back("opened");
       return Stream::Handler{.onFrame = [this](Frame &frame) { events.push_back(frame.take()); },
@@ -26,7 +26,7 @@ class Listener : public testing::Test {
   }
 
   FakeCaller call() {
-    FakeCaller caller(board, Service::Messages);
+    FakeCaller caller(connector, Service::Messages);
     caller.greet(kTrainer);
     return caller;
   }
@@ -38,16 +38,17 @@ class Listener : public testing::Test {
   }
 
   void pass(std::chrono::milliseconds time) {
-    for (; time.count() > 0; time -= kTick) board.tick();
+    for (; time.count() > 0; time -= kTick) connector.tick();
   }
 
-  Switchboard board{{.self = {.server = true}, .token = "key", .maxBacklog = 1 << 20}, nullptr};
+  StreamConnector connector{{.self = {.server = true}, .token = "key", .maxBacklog = 1 << 20},
+                            nullptr};
   std::shared_ptr<Stream> stream;
   std::vector<std::string> events;
 };
 
 TEST_F(Listener, RefusesAnotherWireVersion) {
-  FakeCaller caller(board, Service::Control);
+  FakeCaller caller(connector, Service::Control);
   EXPECT_THAT(caller.greet(kTrainer, 99).failure(),
               HasSubstr("different wire versions: trainer 1 has 99, but server 0 has"));
   caller.prove("key", FakeCaller::claim("s"));
@@ -63,10 +64,10 @@ TEST_F(Listener, RefusesTheProofOfAnotherConnection) {
 TEST_F(Listener, LimitsStrangersInNumberAndTime) {
   const FakeCaller member = open();
   std::list<FakeCaller> strangers;
-  while (strangers.size() <= Switchboard::kMaxStrangers) strangers.push_back(call());
+  while (strangers.size() <= StreamConnector::kMaxUnauthenticated) strangers.push_back(call());
   EXPECT_TRUE(strangers.front().connection->closed);
   EXPECT_FALSE(strangers.back().connection->closed);
-  pass(Switchboard::kOpeningTime);
+  pass(StreamConnector::kHandshakeTime);
   EXPECT_TRUE(strangers.back().connection->closed);
   EXPECT_FALSE(member.connection->closed);
 }
@@ -112,7 +113,7 @@ TEST_F(Listener, LimitsAnswersThatAreNotRead) {
     stream->write(std::string(20 * Channel::kPieceSize, 'x'));
     caller.connection->deliver(FakeCaller::piece("more", confirmed));
     EXPECT_THAT(events, ElementsAre("opened", HasSubstr("FLEET_MAX_MESSAGE_MB=1"), "closed"));
-    board.tick();
+    connector.tick();
   }
 }
 

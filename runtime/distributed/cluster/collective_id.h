@@ -8,8 +8,9 @@
 
 namespace fleet::runtime {
 
-/// Which collective some data belongs to, so that members that are out of step find out.
-struct Signature {
+/// Identifies the collective that some data belong to, so that members that call different
+/// collectives find out.
+struct CollectiveId {
   enum class Kind : std::uint32_t { Sum, Max, Broadcast, AllGather, HalfSum, ReduceScatter };
 
   [[nodiscard]] static Kind kindOf(Reduction reduction) {
@@ -22,14 +23,15 @@ struct Signature {
     *this = {.bytes = nextBytes, .kind = nextKind, .sequence = sequence + 1};
   }
 
-  bool operator==(const Signature &) const = default;
+  bool operator==(const CollectiveId &) const = default;
 
   std::uint64_t bytes = 0;
   Kind kind = Kind::Sum;
   std::uint32_t sequence = 0;
 };
 
-/// Throws an Error that describes both, unless the signature of `peer` equals ours.
-void requireInStep(const Signature &ours, const Signature &theirs, ProcessId peer);
+/// Throws an Error that describes both collectives, unless `peer` is in the same one as this
+/// process.
+void requireSameCollective(const CollectiveId &ours, const CollectiveId &theirs, ProcessId peer);
 
 }  // namespace fleet::runtime

@@ -11,8 +11,8 @@
 
 #include "fleet/error.h"
 #include "runtime/base/descriptor.h"
-#include "runtime/distributed/cluster/signature.h"
-#include "runtime/distributed/cluster/team.h"
+#include "runtime/distributed/cluster/collective_id.h"
+#include "runtime/distributed/cluster/membership.h"
 #include "runtime/distributed/control/control_client.h"
 
 namespace fleet::runtime {
@@ -24,11 +24,12 @@ class PeerLost : public Error {
   ProcessId peer;
 };
 
-/// Permission for a mesh's thread to touch its caller's memory. The thread may be blocked in a
-/// socket for ever, so a caller that gives up on it revokes this instead of waiting.
+/// Permission for the collectives' thread to touch its caller's memory. The thread may be blocked
+/// in a socket for ever, so a caller that gives up on the thread revokes the lease instead of
+/// waiting.
 class Lease {
  public:
-  /// The lease lasts at least as long as the returned lock. Throws if it is over.
+  /// The lease lasts at least as long as the returned lock. Throws if the lease has been revoked.
   [[nodiscard]] std::unique_lock<std::mutex> hold() {
     std::unique_lock lock(mutex_);
     if (revoked_) throw Error("the collective was abandoned");
@@ -49,32 +50,34 @@ class Lease {
 ///
 /// Calls block without a time limit, since only the coordinator may decide that a peer is dead, and
 /// throw PeerLost if a connection breaks.
-class Mesh {
+class PeerConnections {
  public:
-  /// Fits in a connection's socket buffers. So all members can post one packet to each other and
-  /// only then receive, without deadlock. With its headers it is also one segment on loopback.
+  /// A packet fits in a connection's socket buffers, so all members can post one packet to each
+  /// other and only then receive, without deadlock. With its headers, a packet is also one TCP
+  /// segment on loopback.
   static constexpr std::size_t kPacketSize = std::size_t{63} << 10;
 
-  /// Connects through the local `address`. All members must do so at once. The mesh keeps the
-  /// index of the process that it last turned to in `partner`.
-  Mesh(ControlClient &control, Team team, const std::string &address, Lease &lease,
-       std::atomic<int> &partner);
-  ~Mesh();
+  /// Connects through the local `address`. All members must do so at once. `partner` is kept set to
+  /// the index of the process that this member last sent to or waited for.
+  PeerConnections(ControlClient &control, Membership membership, const std::string &address,
+                  Lease &lease, std::atomic<int> &partner);
+  ~PeerConnections();
 
-  Mesh(const Mesh &) = delete;
-  Mesh &operator=(const Mesh &) = delete;
+  PeerConnections(const PeerConnections &) = delete;
+  PeerConnections &operator=(const PeerConnections &) = delete;
 
-  [[nodiscard]] int rank() const { return team_.rank(); }
-  [[nodiscard]] int size() const { return team_.size(); }
+  [[nodiscard]] int rank() const { return membership_.rank(); }
+  [[nodiscard]] int size() const { return membership_.size(); }
 
-  /// The other ranks, starting after this one, so that not everyone turns to the same peer first.
+  /// The other ranks, starting after this one, so that not everyone sends to the same peer first.
   [[nodiscard]] std::span<const int> peers() const { return peers_; }
 
-  /// Must be held to touch the caller's memory, and not during any other call.
+  /// The lease must be held while the caller's memory is touched, and not during any other call of
+  /// this class.
   [[nodiscard]] std::unique_lock<std::mutex> holdLease() { return lease_.hold(); }
 
   /// Starts a collective over this many bytes.
-  void begin(Signature::Kind kind, std::size_t bytes);
+  void begin(CollectiveId::Kind kind, std::size_t bytes);
 
   /// Copies at most kPacketSize of the caller's bytes into this rank's packet.
   void stage(std::span<const std::byte> bytes);
@@ -91,14 +94,14 @@ class Mesh {
  private:
   struct Member;
 
-  /// A socket to each peer, which has proved the token on it.
+  /// Opens a socket to each peer, on which the peer has proved that it knows the job's token.
   std::map<int, Descriptor> connect(ControlClient &control, const std::string &address);
 
   /// Repeats `call`, which is send or recv, until all the bytes have passed.
   template <typename Call>
   void transfer(int peer, void *bytes, std::size_t size, Call call);
 
-  Team team_;
+  Membership membership_;
   Monitor &monitor_;
   Lease &lease_;
   std::atomic<int> &partner_;

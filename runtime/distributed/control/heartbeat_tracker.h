@@ -11,15 +11,15 @@
 
 namespace fleet::runtime {
 
-/// What a process's heartbeats say that it is doing. Time passes with each of them, so that a
-/// process that has fallen silent is taken neither for slow nor for stuck.
-class Activity {
+/// Tracks what a process's heartbeats say that it is doing. Time advances only with each heartbeat,
+/// so that a process that has fallen silent is taken neither for slow nor for stuck.
+class HeartbeatTracker {
  public:
   void note(const wire::Heartbeat &heartbeat) {
     constexpr std::size_t kMaxSize = 200;
     if (heartbeat.progress() != progress_ || heartbeat.has_awaited() != awaited_.has_value())
-      stir();
-    still_ += kTick;
+      noteProgress();
+    stalledFor_ += kTick;
     progress_ = heartbeat.progress();
     halfSteps_ = heartbeat.half_steps();
     saves_ = heartbeat.saves();
@@ -27,9 +27,9 @@ class Activity {
     if (heartbeat.has_awaited()) awaited_ = heartbeat.awaited().substr(0, kMaxSize);
   }
 
-  /// Notes progress that the process itself does not see, which was made this long `ago`.
-  void stir(std::chrono::milliseconds ago = {}) {
-    still_ = std::min(still_, ago);
+  /// Notes progress that the process's heartbeats do not show, and that was made this long `ago`.
+  void noteProgress(std::chrono::milliseconds ago = {}) {
+    stalledFor_ = std::min(stalledFor_, ago);
     reported_ = std::min(reported_, ago);
   }
 
@@ -38,20 +38,21 @@ class Activity {
   [[nodiscard]] bool saves() const { return saves_; }
   [[nodiscard]] std::int64_t halfSteps() const { return halfSteps_; }
 
-  /// Such as "after step 12".
+  /// Says how far the process has got, as in "after step 12".
   [[nodiscard]] std::string describePlace() const {
     if (halfSteps_ <= 0) return "before its first step";
     const std::int64_t begun = halfSteps_ % 2;
     return fmt::format("{} step {}", begun == 1 ? "in" : "after", (halfSteps_ / 2) + begun);
   }
 
-  /// How long it has waited, or not waited, without progress.
-  [[nodiscard]] std::chrono::milliseconds still() const { return still_; }
+  /// How long the process has made no progress, and has neither begun nor ended a wait.
+  [[nodiscard]] std::chrono::milliseconds stalledFor() const { return stalledFor_; }
 
-  /// Whether it has been busy for `limit`, and for twice as long as when this last said so.
+  /// Whether the process has been busy for `limit`, and for twice as long as when this method last
+  /// returned true.
   [[nodiscard]] bool isDueForReport(std::chrono::milliseconds limit) {
-    if (awaited_ || still_ < limit || still_ < 2 * reported_) return false;
-    reported_ = still_;
+    if (awaited_ || stalledFor_ < limit || stalledFor_ < 2 * reported_) return false;
+    reported_ = stalledFor_;
     return true;
   }
 
@@ -60,7 +61,7 @@ class Activity {
   std::uint64_t progress_ = 0;
   std::int64_t halfSteps_ = 0;
   bool saves_ = false;
-  std::chrono::milliseconds still_{0};
+  std::chrono::milliseconds stalledFor_{0};
   std::chrono::milliseconds reported_{0};
 };
 

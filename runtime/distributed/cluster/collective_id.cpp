@@ -1,4 +1,4 @@
-#include "runtime/distributed/cluster/signature.h"
+#include "runtime/distributed/cluster/collective_id.h"
 
 #include <array>
 #include <string>
@@ -8,18 +8,18 @@
 namespace fleet::runtime {
 namespace {
 
-std::string describe(const Signature &signature) {
+std::string describe(const CollectiveId &collective) {
   constexpr std::array kNames = {
       "all-reduce (sum)", "all-reduce (max)",           "broadcast",
       "all-gather",       "all-reduce (sum of halves)", "reduce-scatter"};
-  const auto kind = static_cast<std::size_t>(signature.kind);
-  return fmt::format("collective {}, {} of {} bytes", signature.sequence,
-                     kind < kNames.size() ? kNames[kind] : "unknown kind", signature.bytes);
+  const auto kind = static_cast<std::size_t>(collective.kind);
+  return fmt::format("collective {}, {} of {} bytes", collective.sequence,
+                     kind < kNames.size() ? kNames[kind] : "unknown kind", collective.bytes);
 }
 
 }  // namespace
 
-void requireInStep(const Signature &ours, const Signature &theirs, ProcessId peer) {
+void requireSameCollective(const CollectiveId &ours, const CollectiveId &theirs, ProcessId peer) {
   if (theirs == ours) return;
   fail("it is in {}, but {} is in {}", describe(ours), peer.str(), describe(theirs));
 }

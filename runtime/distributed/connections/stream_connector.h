@@ -16,21 +16,23 @@
 
 namespace fleet::runtime {
 
-/// Makes a process's streams out of connections: both ends of each prove that they know the job's
-/// token, and a caller replaces one that drops. It knows no sockets. One thread at a time uses it.
-class Switchboard {
+/// Builds a process's authenticated streams on top of connections: both ends of a connection prove
+/// that they know the job's token, and the calling end replaces a connection that drops. The class
+/// uses no sockets itself. One thread at a time may use it.
+class StreamConnector {
  public:
-  /// The limits on connections whose callers have yet to prove themselves. The oldest gives way.
-  static constexpr std::size_t kMaxStrangers = 1024;
-  static constexpr std::size_t kMaxOpeningSize = std::size_t{256} << 10;
-  static constexpr std::chrono::seconds kOpeningTime{10};
+  /// The limits on connections whose callers have yet to authenticate. When there are too many, the
+  /// oldest is closed.
+  static constexpr std::size_t kMaxUnauthenticated = 1024;
+  static constexpr std::size_t kMaxHandshakeSize = std::size_t{256} << 10;
+  static constexpr std::chrono::seconds kHandshakeTime{10};
 
   struct Options {
     ProcessId self;
     std::string token;
     /// How long a stream may be without a connection.
     std::chrono::milliseconds grace = std::chrono::seconds(1);
-    /// How much a caller may leave untaken.
+    /// The most bytes that a caller may leave unconfirmed while it goes on sending.
     std::optional<std::size_t> maxBacklog;
   };
 
@@ -40,7 +42,7 @@ class Switchboard {
   using Acceptor =
       std::function<Stream::Handler(Service, ProcessId, const std::shared_ptr<Stream> &)>;
 
-  Switchboard(Options options, Dialer dial);
+  StreamConnector(Options options, Dialer dial);
 
   void onCall(Acceptor accept) { accept_ = std::move(accept); }
 
@@ -55,16 +57,16 @@ class Switchboard {
   void tick();
 
   /// Closes every stream and takes no more. No handler of a stream runs afterwards.
-  void hangUp();
-  /// Whether no peer has yet to hear of that.
-  [[nodiscard]] bool isQuiet() const;
+  void closeAll();
+  /// Whether every stream has ended, as each does once its peer has heard of closeAll().
+  [[nodiscard]] bool allClosed() const;
 
   /// Why a caller was last turned away.
   [[nodiscard]] const std::optional<std::string> &refusal() const { return refusal_; }
 
  private:
   class Caller;
-  class Guest;
+  class Incoming;
 
   void warn(const std::string &reason);
 
@@ -72,8 +74,9 @@ class Switchboard {
   Dialer dial_;
   Acceptor accept_;
   std::list<std::shared_ptr<Caller>> callers_;
-  std::list<std::shared_ptr<Guest>> strangers_;
-  std::map<std::string, std::shared_ptr<Guest>> guests_;  ///< By the names of their streams.
+  std::list<std::shared_ptr<Incoming>> unauthenticated_;
+  /// The accepted connections, by their streams' names.
+  std::map<std::string, std::shared_ptr<Incoming>> incoming_;
   std::optional<std::string> refusal_;
   std::uint64_t answered_ = 0;
   int warnings_ = 0;

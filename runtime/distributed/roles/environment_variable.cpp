@@ -1,4 +1,4 @@
-#include "runtime/distributed/roles/variable.h"
+#include "runtime/distributed/roles/environment_variable.h"
 
 #include <unistd.h>
 
@@ -18,7 +18,7 @@ std::string_view trimmed(std::string_view text) {
 }
 
 template <typename T>
-T parseInRange(const Variable &variable, std::string_view kind, T min, T max) {
+T parseInRange(const EnvironmentVariable &variable, std::string_view kind, T min, T max) {
   const std::string &text = variable.value();
   const char *end = text.data() + text.size();
   T value{};
@@ -40,26 +40,27 @@ Environment processEnvironment() {
   return environment;
 }
 
-Variable::Variable(const Environment &environment, std::string_view name) : name_(name) {
+EnvironmentVariable::EnvironmentVariable(const Environment &environment, std::string_view name)
+    : name_(name) {
   const auto found = environment.find(name);
   if (found != environment.end()) value_ = trimmed(found->second);
 }
 
-std::string Variable::str() const { return fmt::format("{}='{}'", name_, value_); }
+std::string EnvironmentVariable::str() const { return fmt::format("{}='{}'", name_, value_); }
 
-void Variable::requireFor(const Variable &cause) const {
+void EnvironmentVariable::requireFor(const EnvironmentVariable &cause) const {
   if (!*this) fail("environment variable {} is not set, but {} needs it", name_, cause.str());
 }
 
-int Variable::integer(int min, int max) const {
+int EnvironmentVariable::integer(int min, int max) const {
   return parseInRange(*this, "an integer", min, max);
 }
 
-double Variable::number(double min, double max) const {
+double EnvironmentVariable::number(double min, double max) const {
   return parseInRange(*this, "a number", min, max);
 }
 
-std::vector<std::string> Variable::endpoints(std::string_view suffix) const {
+std::vector<std::string> EnvironmentVariable::endpoints(std::string_view suffix) const {
   std::vector<std::string> result;
   if (!*this) return result;
   const std::string_view text = value_;

@@ -1,4 +1,4 @@
-#include "runtime/distributed/connections/switchboard.h"
+#include "runtime/distributed/connections/stream_connector.h"
 
 #include <algorithm>
 #include <utility>
@@ -21,7 +21,7 @@ Message parse(const std::string &bytes) {
   return message;
 }
 
-/// Passes a connection's events to `end` for as long as that exists.
+/// Passes a connection's events to `end` for as long as `end` exists.
 template <typename End>
 Connection::Handler handlerFor(const std::weak_ptr<End> &end) {
   const auto onFrame = [end](Frame &frame) {
@@ -35,12 +35,12 @@ Connection::Handler handlerFor(const std::weak_ptr<End> &end) {
 
 }  // namespace
 
-/// The end that opens a stream, and each of its connections in turn.
-class Switchboard::Caller : public std::enable_shared_from_this<Caller> {
+/// The end that opens a stream, and opens a new connection whenever one drops.
+class StreamConnector::Caller : public std::enable_shared_from_this<Caller> {
  public:
-  Caller(Switchboard &board, ProcessId peer, Endpoint endpoint, Service service)
-      : channel(std::make_shared<Channel>(peer, board.options_.grace, std::nullopt)),
-        board_(board),
+  Caller(StreamConnector &connector, ProcessId peer, Endpoint endpoint, Service service)
+      : channel(std::make_shared<Channel>(peer, connector.options_.grace, std::nullopt)),
+        connector_(connector),
         endpoint_(std::move(endpoint)),
         service_(service) {}
 
@@ -56,16 +56,16 @@ class Switchboard::Caller : public std::enable_shared_from_this<Caller> {
     wire::Request request;
     wire::Hello &hello = *request.mutable_hello();
     hello.set_version(kWireVersion);
-    *hello.mutable_process() = toWire(board_.options_.self);
+    *hello.mutable_process() = toWire(connector_.options_.self);
     hello.set_nonce(makeNonce());
     transcript_ = {.service = service_, .hello = request.SerializeAsString()};
-    connection_ = board_.dial_(endpoint_, service_, handlerFor(weak_from_this()));
+    connection_ = connector_.dial_(endpoint_, service_, handlerFor(weak_from_this()));
     connection_->write(transcript_.hello);
   }
 
   void onFrame(Frame &frame) {
     if (channel->isAttached()) return channel->receive(frame);
-    const auto notice = parse<wire::Notice>(frame.take(kMaxOpeningSize));
+    const auto notice = parse<wire::Notice>(frame.take(kMaxHandshakeSize));
     if (notice.has_failure()) {
       giveUp(notice.failure());
     } else if (notice.has_challenge() && transcript_.claim.empty()) {
@@ -98,12 +98,12 @@ class Switchboard::Caller : public std::enable_shared_from_this<Caller> {
     transcript_.claim = claim.SerializeAsString();
     wire::Proof proof;
     proof.set_claim(transcript_.claim);
-    proof.set_signature(sign(board_.options_.token, transcript_.ofCaller()));
+    proof.set_signature(sign(connector_.options_.token, transcript_.ofCaller()));
     connection_->write(proof.SerializeAsString());
   }
 
   void enter(const wire::Welcome &welcome) {
-    if (!isSigned(board_.options_.token, transcript_.ofListener(welcome.received()),
+    if (!isSigned(connector_.options_.token, transcript_.ofListener(welcome.received()),
                   welcome.signature())) {
       giveUp(fmt::format("the process at {} is not {}: it does not know FLEET_JOB_TOKEN",
                          endpoint_.str(), channel->peer().str()));
@@ -115,11 +115,12 @@ class Switchboard::Caller : public std::enable_shared_from_this<Caller> {
 
   void giveUp(const std::string &reason) {
     connection_->close();
-    // Whoever refuses to resume is not the process that was there, and that one's end is the news.
+    // A process that refuses to resume is not the original peer, so the stream ends as if that peer
+    // had closed it.
     channel->end(resumes_ ? std::nullopt : std::optional(reason));
   }
 
-  Switchboard &board_;
+  StreamConnector &connector_;
   Endpoint endpoint_;
   Service service_;
   std::string name_ = makeNonce();
@@ -129,17 +130,17 @@ class Switchboard::Caller : public std::enable_shared_from_this<Caller> {
 };
 
 /// The listening end of one connection.
-class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
+class StreamConnector::Incoming : public std::enable_shared_from_this<Incoming> {
  public:
-  Guest(Switchboard &board, Service service, std::shared_ptr<Connection> opened)
+  Incoming(StreamConnector &connector, Service service, std::shared_ptr<Connection> opened)
       : connection(std::move(opened)),
-        board_(board),
-        number_(++board.answered_),
+        connector_(connector),
+        number_(++connector.answered_),
         transcript_{.service = service} {}
 
   void onFrame(Frame &frame) {
     if (channel) return channel->receive(frame);
-    if (refused_ || frame.size() > kMaxOpeningSize) fail("unexpected frame");
+    if (refused_ || frame.size() > kMaxHandshakeSize) fail("unexpected frame");
     if (transcript_.challenge.empty()) {
       challenge(frame.take());
     } else {
@@ -151,13 +152,13 @@ class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
     if (channel) {
       channel->detach();
     } else {
-      board_.strangers_.remove(shared_from_this());
+      connector_.unauthenticated_.remove(shared_from_this());
     }
   }
 
   const std::shared_ptr<Connection> connection;
-  std::shared_ptr<Channel> channel;  ///< Null for a stranger.
-  Timeout patience{kOpeningTime};
+  std::shared_ptr<Channel> channel;  ///< Null until the caller has authenticated.
+  Timeout patience{kHandshakeTime};
 
  private:
   void challenge(std::string bytes) {
@@ -178,7 +179,7 @@ class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
 
   void examine(const wire::Proof &proof) {
     transcript_.claim = proof.claim();
-    const std::string &token = board_.options_.token;
+    const std::string &token = connector_.options_.token;
     const std::string text = transcript_.ofCaller();
     if (!isSigned(token, text, proof.signature())) {
       const bool hasNone = isSigned("", text, proof.signature());
@@ -198,8 +199,8 @@ class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
       return connection->write(failureNotice("unknown stream").SerializeAsString());
     }
 
-    board_.guests_[claim.stream()] = shared_from_this();
-    board_.strangers_.remove(shared_from_this());
+    connector_.incoming_[claim.stream()] = shared_from_this();
+    connector_.unauthenticated_.remove(shared_from_this());
     wire::Notice notice;
     notice.mutable_welcome()->set_received(channel->received());
     notice.mutable_welcome()->set_signature(
@@ -208,103 +209,109 @@ class Switchboard::Guest : public std::enable_shared_from_this<Guest> {
     channel->attach(connection, claim.received());
   }
 
-  /// Null if the stream has ended, or was with another process on this port.
+  /// The channel that a caller claims. It is null if the stream has ended, or was opened with
+  /// another process on this port.
   std::shared_ptr<Channel> channelFor(const wire::Claim &claim) {
     // A caller that missed the welcome does not know that it resumes.
-    if (const auto known = board_.guests_.find(claim.stream()); known != board_.guests_.end()) {
-      const Guest &last = *known->second;
+    if (const auto known = connector_.incoming_.find(claim.stream());
+        known != connector_.incoming_.end()) {
+      const Incoming &last = *known->second;
       const bool isSame = last.peer_ == peer_ && last.transcript_.service == transcript_.service;
-      // The proof of a connection that its caller has given up can arrive after that of the next.
+      // The proof on a connection that the caller has given up can arrive after the proof on its
+      // next connection.
       return isSame && last.number_ < number_ && !last.channel->hasEnded() ? last.channel : nullptr;
     }
     if (claim.resumes()) return nullptr;
 
-    // The coordinator gives a better account of a caller that takes it for another process.
+    // If a caller mistakes the coordinator for another process, the coordinator reports that better
+    // than this check.
     const ProcessId callee = fromWire(claim.callee());
     if (transcript_.service == Service::Control ? self().index != 0 : callee != self()) {
       fail("the processes disagree on the endpoints: {} looks for {} where {} listens", peer_.str(),
            callee.str(), self().str());
     }
     auto opened =
-        std::make_shared<Channel>(peer_, board_.options_.grace, board_.options_.maxBacklog);
-    opened->setHandler(board_.accept_(transcript_.service, peer_, opened));
+        std::make_shared<Channel>(peer_, connector_.options_.grace, connector_.options_.maxBacklog);
+    opened->setHandler(connector_.accept_(transcript_.service, peer_, opened));
     return opened;
   }
 
-  // Closing the connection now would drop the answer.
+  // Tells the caller why it is refused. The connection stays open, because closing it would drop
+  // the answer.
   void refuse(const std::string &reason) {
     refused_ = true;
     connection->write(failureNotice(reason).SerializeAsString());
-    board_.warn(reason);
+    connector_.warn(reason);
   }
 
-  [[nodiscard]] ProcessId self() const { return board_.options_.self; }
+  [[nodiscard]] ProcessId self() const { return connector_.options_.self; }
 
-  Switchboard &board_;
+  StreamConnector &connector_;
   std::uint64_t number_;
   Transcript transcript_;
   ProcessId peer_;
   bool refused_ = false;
 };
 
-Switchboard::Switchboard(Options options, Dialer dial)
+StreamConnector::StreamConnector(Options options, Dialer dial)
     : options_(std::move(options)), dial_(std::move(dial)) {}
 
-std::shared_ptr<Stream> Switchboard::call(ProcessId peer, const Endpoint &endpoint, Service service,
-                                          Stream::Handler handler) {
+std::shared_ptr<Stream> StreamConnector::call(ProcessId peer, const Endpoint &endpoint,
+                                              Service service, Stream::Handler handler) {
   Caller &caller = *callers_.emplace_back(std::make_shared<Caller>(*this, peer, endpoint, service));
   caller.channel->setHandler(std::move(handler));
   caller.dial();
   return caller.channel;
 }
 
-Connection::Handler Switchboard::answer(Service service, std::shared_ptr<Connection> connection) {
+Connection::Handler StreamConnector::answer(Service service,
+                                            std::shared_ptr<Connection> connection) {
   if (!accept_) {
     connection->close();
-    return handlerFor(std::weak_ptr<Guest>());
+    return handlerFor(std::weak_ptr<Incoming>());
   }
-  if (strangers_.size() == kMaxStrangers) {
-    strangers_.front()->connection->close();
-    strangers_.pop_front();
+  if (unauthenticated_.size() == kMaxUnauthenticated) {
+    unauthenticated_.front()->connection->close();
+    unauthenticated_.pop_front();
   }
-  strangers_.push_back(std::make_shared<Guest>(*this, service, std::move(connection)));
-  return handlerFor(std::weak_ptr(strangers_.back()));
+  unauthenticated_.push_back(std::make_shared<Incoming>(*this, service, std::move(connection)));
+  return handlerFor(std::weak_ptr(unauthenticated_.back()));
 }
 
-void Switchboard::tick() {
+void StreamConnector::tick() {
   for (const auto &caller : callers_) {
     caller->channel->tick();
     caller->dial();
   }
-  for (const auto &[name, guest] : guests_) guest->channel->tick();
-  for (const auto &stranger : strangers_) {
-    stranger->patience.tick();
-    if (stranger->patience.expired()) stranger->connection->close();
+  for (const auto &[name, incoming] : incoming_) incoming->channel->tick();
+  for (const auto &pending : unauthenticated_) {
+    pending->patience.tick();
+    if (pending->patience.expired()) pending->connection->close();
   }
   std::erase_if(callers_, [](const auto &caller) { return caller->channel->hasEnded(); });
-  std::erase_if(guests_, [](const auto &entry) { return entry.second->channel->hasEnded(); });
-  std::erase_if(strangers_, [](const auto &stranger) { return stranger->patience.expired(); });
+  std::erase_if(incoming_, [](const auto &entry) { return entry.second->channel->hasEnded(); });
+  std::erase_if(unauthenticated_, [](const auto &pending) { return pending->patience.expired(); });
 }
 
-void Switchboard::hangUp() {
+void StreamConnector::closeAll() {
   accept_ = nullptr;
-  for (const auto &stranger : std::exchange(strangers_, {})) stranger->connection->close();
+  for (const auto &pending : std::exchange(unauthenticated_, {})) pending->connection->close();
   const auto close = [](Channel &channel) {
     channel.setHandler({});
     channel.close();
     if (!channel.isAttached()) channel.end();
   };
   for (const auto &caller : callers_) close(*caller->channel);
-  for (const auto &[name, guest] : guests_) close(*guest->channel);
+  for (const auto &[name, incoming] : incoming_) close(*incoming->channel);
 }
 
-bool Switchboard::isQuiet() const {
+bool StreamConnector::allClosed() const {
   return std::ranges::all_of(callers_, [](const auto &end) { return end->channel->hasEnded(); }) &&
-         std::ranges::all_of(guests_,
+         std::ranges::all_of(incoming_,
                              [](const auto &end) { return end.second->channel->hasEnded(); });
 }
 
-void Switchboard::warn(const std::string &reason) {
+void StreamConnector::warn(const std::string &reason) {
   refusal_ = fmt::format("{} refused a process: {}", options_.self.str(), reason);
   if (warnings_ == kMaxWarnings) return;
   say("{}{}", *refusal_, ++warnings_ == kMaxWarnings ? "; further refusals go unreported" : "");

@@ -8,19 +8,20 @@
 
 namespace fleet::runtime {
 
-/// Some processes of one kind, this one among them, ranked from 0.
-class Team {
+/// The processes that form a group, in the order of their ranks from 0, like an MPI_Group. They are
+/// all trainers or all servers, and this process is one of them.
+class Membership {
  public:
-  /// `indices` are the members' indices in the job, by rank. `ring` tells apart teams of the same
-  /// members.
-  Team(ProcessId self, std::vector<int> indices, unsigned ring = 0)
+  /// `indices` are the members' indices in the job, by rank. `ring` tells apart groups that have
+  /// the same members.
+  Membership(ProcessId self, std::vector<int> indices, unsigned ring = 0)
       : self_(self),
         ring_(ring),
         indices_(std::move(indices)),
         rank_(static_cast<int>(std::ranges::find(indices_, self.index) - indices_.begin())) {}
 
-  /// The members with these ranks.
-  [[nodiscard]] Team subset(std::vector<int> ranks) const {
+  /// The membership of a smaller group, which has the members with these ranks.
+  [[nodiscard]] Membership subset(std::vector<int> ranks) const {
     for (int &rank : ranks) rank = indices_[rank];
     return {self_, std::move(ranks), ring_};
   }

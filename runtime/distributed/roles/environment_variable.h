@@ -12,26 +12,27 @@ namespace fleet::runtime {
 [[nodiscard]] Environment processEnvironment();
 
 /// An environment variable whose conversions throw an Error that names it and its value.
-class Variable {
+class EnvironmentVariable {
  public:
-  Variable(const Environment &environment, std::string_view name);
+  EnvironmentVariable(const Environment &environment, std::string_view name);
 
-  /// Whether it is set. An empty value counts as unset.
+  /// Whether the variable is set. An empty value counts as unset.
   explicit operator bool() const { return !value_.empty(); }
 
   [[nodiscard]] const std::string &name() const { return name_; }
   [[nodiscard]] const std::string &value() const { return value_; }
 
-  /// `NAME='value'`.
+  /// The variable as messages show it: `NAME='value'`.
   [[nodiscard]] std::string str() const;
 
-  /// Throws unless it is set, giving `cause` as the reason why it must be.
-  void requireFor(const Variable &cause) const;
+  /// Throws unless the variable is set. The error names `cause` as the variable that needs it.
+  void requireFor(const EnvironmentVariable &cause) const;
 
   [[nodiscard]] int integer(int min, int max) const;
   [[nodiscard]] double number(double min, double max) const;
 
-  /// The comma-separated items, each with `suffix` added, all of which must then be endpoints.
+  /// Splits the value at commas and appends `suffix` to each item. Throws unless every result is an
+  /// endpoint.
   [[nodiscard]] std::vector<std::string> endpoints(std::string_view suffix = "") const;
 
  private:

@@ -1,4 +1,4 @@
-#include "runtime/distributed/collectives/mesh.h"
+#include "runtime/distributed/collectives/peer_connections.h"
 
 #include <sys/socket.h>
 
@@ -13,11 +13,11 @@
 namespace fleet::runtime {
 namespace {
 
-/// It travels up to the end of the `size` bytes of its payload.
+/// A header and a payload. Only the first `size` bytes of the payload are sent.
 struct Packet {
-  Signature signature;
+  CollectiveId collective;
   std::uint64_t size = 0;
-  alignas(std::max_align_t) std::array<std::byte, Mesh::kPacketSize> payload;
+  alignas(std::max_align_t) std::array<std::byte, PeerConnections::kPacketSize> payload;
 };
 
 constexpr std::size_t kHeaderSize = offsetof(Packet, payload);
@@ -28,26 +28,27 @@ std::string invitationKey(unsigned ring, ProcessId owner) {
 
 }  // namespace
 
-struct Mesh::Member {
+struct PeerConnections::Member {
   std::unique_ptr<Packet> packet = std::make_unique<Packet>();
   Descriptor socket{-1};
 };
 
 template <typename Call>
-void Mesh::transfer(int peer, void *bytes, std::size_t size, Call call) {
-  partner_.store(team_[peer].index, std::memory_order_relaxed);
+void PeerConnections::transfer(int peer, void *bytes, std::size_t size, Call call) {
+  partner_.store(membership_[peer].index, std::memory_order_relaxed);
   for (std::size_t done = 0; done < size;) {
     const ssize_t count = TEMP_FAILURE_RETRY(call(
         members_[peer].socket.get(), static_cast<char *>(bytes) + done, size - done, MSG_NOSIGNAL));
-    if (count <= 0) throw PeerLost(team_[peer]);
+    if (count <= 0) throw PeerLost(membership_[peer]);
     done += count;
   }
   monitor_.advance();
 }
 
-Mesh::Mesh(ControlClient &control, Team team, const std::string &address, Lease &lease,
-           std::atomic<int> &partner)
-    : team_(std::move(team)),
+PeerConnections::PeerConnections(ControlClient &control, Membership membership,
+                                 const std::string &address, Lease &lease,
+                                 std::atomic<int> &partner)
+    : membership_(std::move(membership)),
       monitor_(control.monitor()),
       lease_(lease),
       partner_(partner),
@@ -60,50 +61,55 @@ Mesh::Mesh(ControlClient &control, Team team, const std::string &address, Lease 
   }
 }
 
-// Each member calls those before it and then answers those after it, so the first can always go on.
-std::map<int, Descriptor> Mesh::connect(ControlClient &control, const std::string &address) {
+// Each member connects to the lower ranks and then accepts the higher ranks, so rank 0 can always
+// proceed.
+std::map<int, Descriptor> PeerConnections::connect(ControlClient &control,
+                                                   const std::string &address) {
   const Check check = [&] { monitor_.check(); };
   MemberListener listener(address, control.token());
-  control.put(invitationKey(team_.ring(), control.self()), listener.invitation());
+  control.put(invitationKey(membership_.ring(), control.self()), listener.invitation());
   std::map<int, Descriptor> sockets;
   for (int peer = 0; peer < rank(); ++peer) {
-    partner_ = team_[peer].index;
-    const std::string invitation = control.get(invitationKey(team_.ring(), team_[peer]));
+    partner_ = membership_[peer].index;
+    const std::string invitation =
+        control.get(invitationKey(membership_.ring(), membership_[peer]));
     std::optional<Descriptor> socket = callMember(invitation, rank(), control.token(), check);
-    if (!socket) throw PeerLost(team_[peer]);
+    if (!socket) throw PeerLost(membership_[peer]);
     sockets.emplace(peer, *std::move(socket));
   }
-  partner_ = team_[peers_.front()].index;
+  partner_ = membership_[peers_.front()].index;
   sockets.merge(listener.admit(rank() + 1, size(), check));
   return sockets;
 }
 
-Mesh::~Mesh() = default;
+PeerConnections::~PeerConnections() = default;
 
-void Mesh::begin(Signature::Kind kind, std::size_t bytes) {
-  members_[rank()].packet->signature.advance(kind, bytes);
+void PeerConnections::begin(CollectiveId::Kind kind, std::size_t bytes) {
+  members_[rank()].packet->collective.advance(kind, bytes);
 }
 
-void Mesh::stage(std::span<const std::byte> bytes) {
+void PeerConnections::stage(std::span<const std::byte> bytes) {
   const auto lease = holdLease();
   std::copy_n(bytes.data(), bytes.size(), members_[rank()].packet->payload.data());
   members_[rank()].packet->size = bytes.size();
 }
 
-void Mesh::post(int peer) {
+void PeerConnections::post(int peer) {
   Packet &own = *members_[rank()].packet;
   transfer(peer, &own, kHeaderSize + own.size, send);
 }
 
-void Mesh::receive(int peer) {
+void PeerConnections::receive(int peer) {
   Packet &theirs = *members_[peer].packet;
   transfer(peer, &theirs, kHeaderSize, recv);
   if (theirs.size > kPacketSize)
-    fail("{} sent a packet of {} bytes", team_[peer].str(), theirs.size);
+    fail("{} sent a packet of {} bytes", membership_[peer].str(), theirs.size);
   transfer(peer, theirs.payload.data(), theirs.size, recv);
-  requireInStep(members_[rank()].packet->signature, theirs.signature, team_[peer]);
+  requireSameCollective(members_[rank()].packet->collective, theirs.collective, membership_[peer]);
 }
 
-const std::byte *Mesh::packet(int member) const { return members_[member].packet->payload.data(); }
+const std::byte *PeerConnections::packet(int member) const {
+  return members_[member].packet->payload.data();
+}
 
 }  // namespace fleet::runtime
