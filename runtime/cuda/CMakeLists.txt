@@ -25,7 +25,8 @@ add_custom_target(fleet_builtin_kernels DEPENDS ${ptx}.inc)
 
 fleet_library(fleet_cuda
   SOURCES attention.cpp capture.cpp collectives.cpp convolution.cpp executable.cpp gpu.cpp graph.cpp
-          indices.cpp launch.cpp matmul.cpp nccl_link.cpp schedule.cpp sequence.cpp timeline.cpp
+          indices.cpp launch.cpp matmul.cpp nccl_link.cpp schedule.cpp step_sequence.cpp
+          stream_schedule.cpp
   PUBLIC fleet_cpu fleet_gpu_count
   PRIVATE fleet::cuda_headers fleet::LLVM)
 add_dependencies(fleet_cuda fleet_builtin_kernels)

@@ -1,4 +1,4 @@
-// For a build without CUDA.
+// A build without CUDA sees no GPU.
 
 #include "runtime/cuda/gpus.h"
 

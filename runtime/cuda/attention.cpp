@@ -12,17 +12,17 @@ Work bindAttention(Gpu &gpu, const PlacedStep &placed) {
   const Blocks queries{divideUp(heads * task.queryCount * kLanes, kThreadsPerBlock)};
   const Blocks keys{divideUp(heads * task.keyCount * kLanes, kThreadsPerBlock)};
   if (task.gradient == nullptr) {
-    return {[=, kernel = gpu.builtin("attend")](const Lane &lane) {
+    return {[=, kernel = gpu.builtin("attend")](const StreamResources &resources) {
       launch(kernel, queries, std::array<std::uint64_t, 1>{addressOf(described.get())},
-             lane.stream);
+             resources.stream);
     }};
   }
   const auto enqueue = [=, toQueries = gpu.builtin("attend_to_queries"),
-                        toKeys = gpu.builtin("attend_to_keys")](const Lane &lane) {
+                        toKeys = gpu.builtin("attend_to_keys")](const StreamResources &resources) {
     const std::array<std::uint64_t, 2> arguments = {addressOf(described.get()),
-                                                    addressOf(lane.scratch)};
-    launch(toQueries, queries, arguments, lane.stream);
-    launch(toKeys, keys, arguments, lane.stream);
+                                                    addressOf(resources.scratch)};
+    launch(toQueries, queries, arguments, resources.stream);
+    launch(toKeys, keys, arguments, resources.stream);
   };
   return {enqueue, heads * task.queryCount * sizeof(float)};
 }

@@ -1,13 +1,14 @@
 #pragma once
 
-// Attention with a warp for each row of a result. Its lanes take 32 positions of the other side at
-// a time for their weights, and then share the features for the sums. No weight reaches memory.
+// Attention with a warp for each row of a result. To compute weights, the warp's lanes take 32 keys
+// (or queries) at a time. To compute the weighted sums, they divide the features among them. No
+// weight is written to memory.
 
 #include <cfloat>
 
+#include "runtime/base/random.h"
 #include "runtime/core/attention.h"
 #include "runtime/kernels/convention.h"
-#include "runtime/base/random.h"
 
 namespace fleet::runtime::cuda {
 
@@ -63,7 +64,7 @@ struct AttentionRow {
     return {weight * kept, weight * (slope * kept - mean) * t.scale};
   }
 
-  /// Adds each lane's `weight` times its row. Those begin at `rows`.
+  /// Adds each lane's `weight` times that lane's row to `sums`. The lanes' rows begin at `rows`.
   __device__ void add(float (&sums)[kFeaturesPerLane], float weight, const float *rows) const {
 #pragma unroll 1
     for (int other = 0; other < kLanes; ++other, rows += t.heads * t.width) {

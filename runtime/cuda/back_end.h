@@ -8,7 +8,7 @@ namespace fleet::runtime::cuda {
 
 class Gpu;
 
-/// Throws if there is no driver or no such GPU, or if either is too old.
+/// Opens a GPU. Throws if there is no driver or no such GPU, or if either is too old.
 [[nodiscard]] std::shared_ptr<Gpu> openGpu(int id);
 
 [[nodiscard]] std::unique_ptr<Executable> load(std::shared_ptr<Gpu> gpu, plan::Function function,

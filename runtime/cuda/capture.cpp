@@ -11,7 +11,7 @@ GraphCapture::~GraphCapture() {
 }
 
 void GraphCapture::capture(CUgraph graph, CUstream stream, const std::function<void()> &enqueue) {
-  // Relaxed, because a library may load its code when it is first called.
+  // The capture is relaxed, because a library may load its code when it is first called.
   check(driver().cuStreamBeginCaptureToGraph(stream, graph, nullptr, nullptr, 0,
                                              CU_STREAM_CAPTURE_MODE_RELAXED),
         kCapturing);

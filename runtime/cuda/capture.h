@@ -8,13 +8,13 @@ namespace fleet::runtime::cuda {
 
 using GraphExecutable = std::shared_ptr<CUgraphExec_st>;
 
-/// What a call is doing, for check().
+/// The action that check() names when a capture fails.
 constexpr std::string_view kCapturing = "capture a step";
 
 /// A CUDA graph while it is being captured, with the bodies of its conditional nodes.
 class GraphCapture {
  public:
-  /// `gpu` must stay the thread's for as long as this lives.
+  /// `gpu` must stay the calling thread's current GPU for as long as the capture lives.
   explicit GraphCapture(const Gpu &gpu);
   ~GraphCapture();
   GraphCapture(const GraphCapture &) = delete;
@@ -22,7 +22,8 @@ class GraphCapture {
 
   [[nodiscard]] CUgraph root() const { return root_; }
 
-  /// Adds to `graph`, the root or a body, what `enqueue` puts on `stream` and those that it forks.
+  /// Adds to `graph`, which is the root or a branch's body, the work that `enqueue` puts on
+  /// `stream` and on the streams forked from it.
   void capture(CUgraph graph, CUstream stream, const std::function<void()> &enqueue);
 
   [[nodiscard]] GraphExecutable instantiate() const;

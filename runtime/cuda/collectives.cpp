@@ -13,7 +13,7 @@ constexpr std::size_t kHalfBytes = 2;
 
 std::size_t floatsIn(const View &view) { return view.bytes.size() / sizeof(float); }
 
-/// The tensors travel as one message of half floats.
+/// Binds an all-reduce whose tensors travel as one message of half floats.
 Collective bindHalfSum(Gpu &gpu, const PlacedStep &placed) {
   std::size_t total = 0;
   for (const View &input : placed.inputs) total += floatsIn(input);
@@ -39,7 +39,7 @@ Collective bindHalfSum(Gpu &gpu, const PlacedStep &placed) {
   };
 }
 
-/// Ranks may have different numbers of samples, so each broadcasts its own.
+/// Gathers the samples of all ranks. Their numbers may differ, so each rank broadcasts its own.
 void gatherSamples(const View &mine, const View &all, std::span<const std::int64_t> batches,
                    std::int64_t globalBatch, int rank, ncclComm_t ring, CUstream stream) {
   std::byte *next = all.bytes.data();

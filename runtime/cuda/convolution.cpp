@@ -23,8 +23,8 @@ constexpr int kTimedRuns = 4;
 
 struct Operation {
   cudnnBackendDescriptorType_t kind;
-  Three<Descriptor::Name> tensors;
-  Descriptor::Name window, alpha, beta;
+  Three<CudnnDescriptor::Name> tensors;
+  CudnnDescriptor::Name window, alpha, beta;
 };
 
 #define FLEET_OPERATION(kind, stem, x, w, y)                                              \
@@ -32,7 +32,7 @@ struct Operation {
     CUDNN_BACKEND_OPERATION_CONVOLUTION_##kind##_DESCRIPTOR, {stem##x, stem##w, stem##y}, \
         stem##CONV_DESC, stem##ALPHA, stem##BETA                                          \
   }
-/// By plan::Convolution::Kind.
+/// cuDNN's names for each operation, indexed by plan::Convolution::Kind.
 constexpr std::array kOperations = {
     FLEET_OPERATION(FORWARD, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_, X, W, Y),
     FLEET_OPERATION(BACKWARD_DATA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_, DX, W, DY),
@@ -60,10 +60,10 @@ cudnnDataType_t typeOf(const plan::Operand &operand) {
   return operand.dtype() == plan::FLOAT16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
 }
 
-Descriptor describeTensor(const View &view, std::int64_t id, cudnnDataType_t type) {
+CudnnDescriptor describeTensor(const View &view, std::int64_t id, cudnnDataType_t type) {
   const auto [count, height, width, channels] =
       std::array{view.shape[0], view.shape[1], view.shape[2], view.shape[3]};
-  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+  return CudnnDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64,
            std::array{count, channels, height, width})
@@ -74,9 +74,9 @@ Descriptor describeTensor(const View &view, std::int64_t id, cudnnDataType_t typ
       .finalize();
 }
 
-Descriptor describeWindow(const plan::Convolution &window) {
+CudnnDescriptor describeWindow(const plan::Convolution &window) {
   const auto pair = [](const auto &values) { return std::array{values[0], values[1]}; };
-  return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+  return CudnnDescriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
       .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
       .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, std::int64_t{2})
@@ -87,10 +87,10 @@ Descriptor describeWindow(const plan::Convolution &window) {
       .finalize();
 }
 
-Descriptor describeGraph(cudnnHandle_t handle, const PlacedStep &placed) {
+CudnnDescriptor describeGraph(cudnnHandle_t handle, const PlacedStep &placed) {
   const Operation &names = kOperations.at(placed.step.convolution().kind());
   const Three<View> tensors = tensorsOf(placed);
-  Descriptor operation(names.kind);
+  CudnnDescriptor operation(names.kind);
   for (std::size_t i = 0; i < tensors.size(); ++i)
     operation.set(names.tensors[i],
                   describeTensor(tensors[i], kIds[i], typeOf(placed.step.inputs(0))));
@@ -98,15 +98,15 @@ Descriptor describeGraph(cudnnHandle_t handle, const PlacedStep &placed) {
       .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
       .set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
       .finalize();
-  return Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+  return CudnnDescriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
       .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
       .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
       .finalize();
 }
 
 /// The engines that a heuristic suggests, best first.
-std::vector<Descriptor> suggest(const Descriptor &graph, cudnnBackendHeurMode_t mode) {
-  Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+std::vector<CudnnDescriptor> suggest(const CudnnDescriptor &graph, cudnnBackendHeurMode_t mode) {
+  CudnnDescriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
       .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
   if (heuristic.tryToFinalize() != CUDNN_STATUS_SUCCESS) return {};
@@ -119,9 +119,10 @@ std::vector<Descriptor> suggest(const Descriptor &graph, cudnnBackendHeurMode_t 
 constexpr std::array kLooserThanFloat = {CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_FFT,
                                          CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13};
 
-/// Whether an engine keeps the precision that was asked for and, unless timed, repeats its bits.
-bool isExact(const Descriptor &config, bool isFloat, const plan::Gpu &settings) {
-  const Descriptor engine =
+/// Whether an engine keeps the precision that was asked for and, unless the search is exhaustive,
+/// is deterministic.
+bool isExact(const CudnnDescriptor &config, bool isFloat, const plan::Gpu &settings) {
+  const CudnnDescriptor engine =
       config.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   notes.resize(
@@ -139,8 +140,8 @@ bool isExact(const Descriptor &config, bool isFloat, const plan::Gpu &settings) 
 /// An engine that is ready to compute one shape of convolution.
 class ConvolutionPlan {
  public:
-  /// Null if the engine cannot.
-  static std::shared_ptr<ConvolutionPlan> make(Gpu &gpu, const Descriptor &config) {
+  /// Returns null if the engine cannot compute the convolution.
+  static std::shared_ptr<ConvolutionPlan> make(Gpu &gpu, const CudnnDescriptor &config) {
     auto made =
         gpu.own(new ConvolutionPlan(gpu.cudnnHandle()), std::default_delete<ConvolutionPlan>());
     made->plan_.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, made->handle_)
@@ -153,13 +154,14 @@ class ConvolutionPlan {
 
   [[nodiscard]] std::size_t scratchBytes() const { return scratchBytes_; }
 
-  [[nodiscard]] cudnnStatus_t run(const Three<std::byte *> &tensors, const Lane &lane) const {
-    Descriptor pointers(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  [[nodiscard]] cudnnStatus_t run(const Three<std::byte *> &tensors,
+                                  const StreamResources &resources) const {
+    CudnnDescriptor pointers(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     pointers.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, tensors)
         .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, kIds)
-        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, lane.scratch)
+        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, resources.scratch)
         .finalize();
-    check(cudnn().cudnnSetStream(handle_, lane.stream), "give cuDNN a stream");
+    check(cudnn().cudnnSetStream(handle_, resources.stream), "give cuDNN a stream");
     return cudnn().cudnnBackendExecute(handle_, plan_.get(), pointers.get());
   }
 
@@ -167,7 +169,7 @@ class ConvolutionPlan {
   explicit ConvolutionPlan(cudnnHandle_t handle) : handle_(handle) {}
 
   cudnnHandle_t handle_;
-  Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  CudnnDescriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
   std::int64_t scratchBytes_ = 0;
 };
 
@@ -175,32 +177,33 @@ namespace {
 
 using Plans = std::vector<std::shared_ptr<ConvolutionPlan>>;
 
-/// The milliseconds that some runs take as a graph, where the host adds nothing. They are infinite
-/// if the plan does not run.
+/// The milliseconds that kTimedRuns runs take as a CUDA graph, which leaves out the host's
+/// overhead. The time is infinite if the plan does not run.
 float timeOf(const Gpu &gpu, const ConvolutionPlan &plan, const Three<std::byte *> &tensors,
-             const Lane &lane) {
+             const StreamResources &resources) {
   constexpr std::string_view kDoing = "time a convolution";
-  if (plan.run(tensors, lane) != CUDNN_STATUS_SUCCESS)
+  if (plan.run(tensors, resources) != CUDNN_STATUS_SUCCESS)
     return std::numeric_limits<float>::infinity();
   GraphCapture runs(gpu);
-  runs.capture(runs.root(), lane.stream, [&] {
-    for (int run = 0; run < kTimedRuns; ++run) check(plan.run(tensors, lane), kDoing);
+  runs.capture(runs.root(), resources.stream, [&] {
+    for (int run = 0; run < kTimedRuns; ++run) check(plan.run(tensors, resources), kDoing);
   });
   const GraphExecutable graph = runs.instantiate();
   // The first launch uploads the graph, and keeps the GPU busy while the host starts the second.
   const std::array ends = {gpu.makeEvent(/*timed=*/true), gpu.makeEvent(/*timed=*/true)};
   for (const Event &end : ends) {
-    check(driver().cuGraphLaunch(graph.get(), lane.stream), kDoing);
-    check(driver().cuEventRecord(end.get(), lane.stream), kDoing);
+    check(driver().cuGraphLaunch(graph.get(), resources.stream), kDoing);
+    check(driver().cuEventRecord(end.get(), resources.stream), kDoing);
   }
-  synchronize(lane.stream);
+  synchronize(resources.stream);
   float time = 0;
   check(driver().cuEventElapsedTime(&time, ends[0].get(), ends[1].get()), kDoing);
   return time;
 }
 
-/// Times the plans on tensors of its own, since the step's may hold values that are still needed.
-/// They are random, because a GPU multiplies zeros faster than real data.
+/// Times the plans and returns the fastest. It uses new tensors, since the step's tensors may hold
+/// values that are still needed. Their values are random, because a GPU multiplies zeros faster
+/// than real data.
 std::shared_ptr<ConvolutionPlan> fastest(Gpu &gpu, const Plans &plans, Three<View> tensors) {
   constexpr std::string_view kWhat = "the search for a convolution";
   constexpr std::string_view kAdvice = "turn off cudnn_exhaustive_search";
@@ -217,24 +220,24 @@ std::shared_ptr<ConvolutionPlan> fastest(Gpu &gpu, const Plans &plans, Three<Vie
   const std::size_t scratchBytes =
       std::ranges::max(plans, {}, &ConvolutionPlan::scratchBytes)->scratchBytes();
   memory.push_back(gpu.allocate(scratchBytes, kWhat, kAdvice));
-  const Lane lane{.stream = stream.get(), .scratch = memory.back().get()};
+  const StreamResources resources{.stream = stream.get(), .scratch = memory.back().get()};
   std::vector<float> times;
   for (const std::shared_ptr<ConvolutionPlan> &plan : plans)
-    times.push_back(timeOf(gpu, *plan, pointersTo(tensors), lane));
-  synchronize(lane.stream);
+    times.push_back(timeOf(gpu, *plan, pointersTo(tensors), resources));
+  synchronize(resources.stream);
   return plans[std::ranges::min_element(times) - times.begin()];
 }
 
 std::shared_ptr<ConvolutionPlan> choose(Gpu &gpu, const PlacedStep &placed,
                                         const plan::Gpu &settings) {
-  const Descriptor graph = describeGraph(gpu.cudnnHandle(), placed);
+  const CudnnDescriptor graph = describeGraph(gpu.cudnnHandle(), placed);
   const bool isFloat = placed.step.inputs(0).dtype() == plan::FLOAT32;
   const auto mostScratch = static_cast<std::size_t>(settings.workspace_mib()) << 20;
   const std::size_t wanted = settings.exhaustive_search() ? kMostTimed : 1;
   Plans plans;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     if (plans.size() == wanted) break;
-    for (const Descriptor &config : suggest(graph, mode)) {
+    for (const CudnnDescriptor &config : suggest(graph, mode)) {
       if (plans.size() == wanted || !isExact(config, isFloat, settings)) continue;
       std::shared_ptr<ConvolutionPlan> plan = ConvolutionPlan::make(gpu, config);
       if (plan && plan->scratchBytes() <= mostScratch) plans.push_back(std::move(plan));
@@ -258,8 +261,9 @@ Work bindConvolution(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settin
     problem += fmt::format(" {} {}", tensor.shape, cudnnAlignmentOf(tensor));
   std::shared_ptr<ConvolutionPlan> &plan = gpu.convolution(problem);
   if (!plan) plan = choose(gpu, placed, settings);
-  return {[plan, pointers = pointersTo(tensors), source = placed.step.source()](const Lane &lane) {
-            check(plan->run(pointers, lane), "run the convolution at " + source);
+  return {[plan, pointers = pointersTo(tensors),
+           source = placed.step.source()](const StreamResources &resources) {
+            check(plan->run(pointers, resources), "run the convolution at " + source);
           },
           plan->scratchBytes()};
 }

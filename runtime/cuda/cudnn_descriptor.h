@@ -9,13 +9,14 @@
 
 namespace fleet::runtime::cuda {
 
-/// A descriptor of cuDNN's graph API. It keeps those that were set in it alive.
-class Descriptor {
+/// A descriptor of cuDNN's graph API. It keeps alive the descriptors that are set as its
+/// attributes.
+class CudnnDescriptor {
  public:
   using Name = cudnnBackendAttributeName_t;
   using Type = cudnnBackendAttributeType_t;
 
-  explicit Descriptor(cudnnBackendDescriptorType_t kind) {
+  explicit CudnnDescriptor(cudnnBackendDescriptorType_t kind) {
     cudnnBackendDescriptor_t handle = nullptr;
     check(cudnn().cudnnBackendCreateDescriptor(kind, &handle), kDoing);
     handle_ = {handle, cudnn().cudnnBackendDestroyDescriptor};
@@ -24,29 +25,29 @@ class Descriptor {
   [[nodiscard]] cudnnBackendDescriptor_t get() const { return handle_.get(); }
 
   template <typename T, std::size_t Count>
-  Descriptor &set(Name name, Type type, const std::array<T, Count> &values) {
+  CudnnDescriptor &set(Name name, Type type, const std::array<T, Count> &values) {
     check(cudnn().cudnnBackendSetAttribute(get(), name, type, Count,
                                            static_cast<const void *>(values.data())),
           kDoing);
     return *this;
   }
   template <typename T>
-  Descriptor &set(Name name, Type type, T value) {
+  CudnnDescriptor &set(Name name, Type type, T value) {
     return set(name, type, std::array{value});
   }
-  Descriptor &set(Name name, const Descriptor &part) {
+  CudnnDescriptor &set(Name name, const CudnnDescriptor &part) {
     keep(part);
     return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, part.get());
   }
-  void keep(const Descriptor &part) { parts_.push_back(part); }
+  void keep(const CudnnDescriptor &part) { parts_.push_back(part); }
 
   [[nodiscard]] cudnnStatus_t tryToFinalize() const { return cudnn().cudnnBackendFinalize(get()); }
-  Descriptor &finalize() {
+  CudnnDescriptor &finalize() {
     check(tryToFinalize(), kDoing);
     return *this;
   }
 
-  /// Fills as many of `values` as the attribute has, and returns how many it has.
+  /// Reads an attribute into `values`, and returns the number of elements that the attribute has.
   template <typename T>
   std::int64_t read(Name name, Type type, std::span<T> values) const {
     std::int64_t count = 0;
@@ -56,22 +57,22 @@ class Descriptor {
     return count;
   }
 
-  /// The descriptors, of that `kind`, in an attribute.
-  [[nodiscard]] std::vector<Descriptor> parts(Name name, cudnnBackendDescriptorType_t kind,
-                                              std::int64_t most) const {
-    std::vector<Descriptor> found;
+  /// Reads up to `most` descriptors of this `kind` from an attribute.
+  [[nodiscard]] std::vector<CudnnDescriptor> parts(Name name, cudnnBackendDescriptorType_t kind,
+                                                   std::int64_t most) const {
+    std::vector<CudnnDescriptor> found;
     std::vector<cudnnBackendDescriptor_t> handles;
     while (std::ssize(found) < most) handles.push_back(found.emplace_back(kind).get());
     const std::int64_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(handles));
     found.erase(found.begin() + std::min(count, most), found.end());
-    for (Descriptor &part : found) part.keep(*this);
+    for (CudnnDescriptor &part : found) part.keep(*this);
     return found;
   }
 
  private:
   static constexpr std::string_view kDoing = "describe a convolution";
 
-  std::vector<Descriptor> parts_;
+  std::vector<CudnnDescriptor> parts_;
   std::shared_ptr<void> handle_;
 };
 

@@ -1,4 +1,4 @@
-// A function on a GPU: its variables, its arena, and the way of its feeds and fetches.
+// A function on a GPU: its variables, its arena, and the transfers of its feeds and fetches.
 
 #include <list>
 #include <ranges>
@@ -9,15 +9,16 @@
 #include "runtime/cpu/steps.h"
 #include "runtime/cuda/back_end.h"
 #include "runtime/cuda/collectives.h"
-#include "runtime/cuda/sequence.h"
+#include "runtime/cuda/step_sequence.h"
 
 namespace fleet::runtime::cuda {
 namespace {
 
-/// A buffer below this size shares no memory, and a larger one rests for some steps after its last
-/// use, so that gradients of filters and small updates can run beside the steps that follow them.
+/// A buffer below kSmallestShared shares no memory. A larger buffer's memory is reused only
+/// kReuseDelaySteps after its last use, so that gradients of filters and small updates can run
+/// beside the steps that follow them.
 constexpr std::size_t kSmallestShared = std::size_t{1} << 20;
-constexpr int kRestingSteps = 12;
+constexpr int kReuseDelaySteps = 12;
 
 class GpuMirror final : public Mirror {
  public:
@@ -52,15 +53,15 @@ class GpuExecutable final : public Executable {
         copyStream_(gpu_->makeStream()),
         uploaded_(gpu_->makeEvent()),
         hasCollective_(anyStep(function_.steps(), isCollective)),
-        attachments_(function_.buffers_size()),
+        variables_(function_.buffers_size()),
         constants_(function_.buffers_size()) {
     for (int index = 0; index < function_.buffers_size(); ++index) {
       const plan::Buffer &buffer = function_.buffers(index);
-      if (buffer.has_variable()) attachments_[index].isWritten = writes(function_.steps(), index);
+      if (buffer.has_variable()) variables_[index].isWritten = writes(function_.steps(), index);
       if (buffer.has_constant())
         constants_[index] = gpu_->upload(std::as_bytes(std::span(buffer.constant())), "a constant");
     }
-    for (Turn &turn : turns_) turn.done = gpu_->makeEvent();
+    for (Staging &staging : stagings_) staging.done = gpu_->makeEvent();
     findInputs();
   }
 
@@ -74,54 +75,54 @@ class GpuExecutable final : public Executable {
     const Sizes sizes = withLengths(samples, feeds);
     attachVariables();
     gpu_->enter();
-    Turn &turn = turns_[(steps_ + 1) % turns_.size()];
-    await(turn);
-    if (turn.inputs.buffers.empty() || turn.inputs.sizes != sizes) prepare(turn, sizes);
+    Staging &staging = stagings_[(steps_ + 1) % stagings_.size()];
+    await(staging);
+    if (staging.inputs.buffers.empty() || staging.inputs.sizes != sizes) prepare(staging, sizes);
     for (int index = 0; index < std::ssize(feeds); ++index) {
       const plan::Port &port = function_.feeds(index);
       if (port.unused()) continue;
       std::ranges::copy(samplesOf(*feeds[index], port, firstSample, sizes.batch),
-                        turn.inputs.buffers[port.operand().buffer()]);
+                        staging.inputs.buffers[port.operand().buffer()]);
     }
   }
 
   void run(const Peers &peers) override {
-    Turn &turn = turns_[(steps_ + 1) % turns_.size()];
-    for (const Action &check : turn.checks) check(peers);
+    Staging &staging = stagings_[(steps_ + 1) % stagings_.size()];
+    for (const Action &check : staging.checks) check(peers);
     gpu_->enter();
     NcclLink *link = hasCollective_ ? &NcclLink::of(gpu_, peers) : nullptr;
     failure_ = link ? link->failure() : nullptr;
-    const Binding &binding = bindingFor(turn.inputs.sizes, peers, link);
-    for (const Attachment &each : attachments_) {
+    const Binding &binding = bindingFor(staging.inputs.sizes, peers, link);
+    for (const MirroredVariable &each : variables_) {
       if (each.mirror) each.storage->use(*each.mirror, each.isWritten);
     }
     gpu_->enter();
 
     // The feeds travel while the last step may still be running.
-    const std::span inputs(turn.pinned.memory.get(), turn.inputBytes);
-    copy(turn.staged.memory.get(), inputs, copyStream_.get());
+    const std::span inputs(staging.pinned.memory.get(), staging.inputBytes);
+    copy(staging.staged.memory.get(), inputs, copyStream_.get());
     cuda::order(copyStream_.get(), uploaded_, gpu_->compute());
-    copy(arena_.memory.get(), {turn.staged.memory.get(), inputs.size()}, gpu_->compute());
+    copy(arena_.memory.get(), {staging.staged.memory.get(), inputs.size()}, gpu_->compute());
     ++steps_;
     try {
       binding.sequence.run(peers, link);
     } catch (const Error &) {
-      driver().cuEventRecord(turn.done.get(), gpu_->compute());
+      driver().cuEventRecord(staging.done.get(), gpu_->compute());
       throw;
     }
     for (int index = 0; index < function_.fetches_size(); ++index) {
-      copy(turn.results[index].bytes.data(), binding.fetches[index].bytes, gpu_->compute());
+      copy(staging.results[index].bytes.data(), binding.fetches[index].bytes, gpu_->compute());
     }
-    cuda::check(driver().cuEventRecord(turn.done.get(), gpu_->compute()), "record an event");
+    cuda::check(driver().cuEventRecord(staging.done.get(), gpu_->compute()), "record an event");
   }
 
   Tensor fetch(int index) override { return fetchLater(index)(); }
 
   std::function<Tensor()> fetchLater(int index) override {
-    return [this, index, &turn = turns_[steps_ % turns_.size()]] {
+    return [this, index, &staging = stagings_[steps_ % stagings_.size()]] {
       gpu_->enter();
-      await(turn);
-      const View &view = turn.results[index];
+      await(staging);
+      const View &view = staging.results[index];
       Tensor result(toDType(function_.fetches(index).operand().dtype()), view.shape);
       std::ranges::copy(view.bytes, result.bytes().begin());
       return result;
@@ -133,15 +134,16 @@ class GpuExecutable final : public Executable {
   }
 
  private:
-  struct Block {
+  struct Allocation {
     Memory memory;
     std::size_t bytes = 0;
   };
 
-  /// The feeds and fetches of every other step.
-  struct Turn {
-    Block pinned;  ///< The inputs as they lie at the front of the arena, and then the results.
-    Block staged;  ///< The inputs on the GPU.
+  /// The feeds and fetches of one step. Steps alternate between two of these, so that the host can
+  /// fill one while the GPU uses the other.
+  struct Staging {
+    Allocation pinned;  ///< The inputs as they lie at the front of the arena, and then the results.
+    Allocation staged;  ///< The inputs on the GPU.
     std::size_t inputBytes = 0;
     Placement inputs;
     std::vector<Action> checks;
@@ -149,7 +151,7 @@ class GpuExecutable final : public Executable {
     Event done;
   };
 
-  struct Attachment {
+  struct MirroredVariable {
     const Tensor *variable = nullptr;
     std::shared_ptr<Storage> storage;
     std::shared_ptr<GpuMirror> mirror;
@@ -159,7 +161,7 @@ class GpuExecutable final : public Executable {
   struct Binding {
     Sizes sizes;
     std::vector<std::int64_t> batches;
-    Sequence sequence;
+    StepSequence sequence;
     std::vector<View> fetches;
   };
 
@@ -181,48 +183,48 @@ class GpuExecutable final : public Executable {
     }
   }
 
-  void await(const Turn &turn) const {
-    cuda::check(driver().cuEventSynchronize(turn.done.get()), "finish a step");
+  void await(const Staging &staging) const {
+    cuda::check(driver().cuEventSynchronize(staging.done.get()), "finish a step");
     if (failure_) failure_->check();
   }
 
-  void prepare(Turn &turn, const Sizes &sizes) {
-    turn.inputs.buffers.clear();
+  void prepare(Staging &staging, const Sizes &sizes) {
+    staging.inputs.buffers.clear();
     const auto aligned = [](std::size_t bytes) { return divideUp(bytes, kAlignment) * kAlignment; };
     const auto bytesOf = [&](std::uint32_t buffer) {
       return aligned(sizes.of(function_.buffers(static_cast<int>(buffer)).bytes()));
     };
-    turn.inputBytes = 0;
-    for (const std::uint32_t buffer : inputs_) turn.inputBytes += bytesOf(buffer);
-    std::size_t bytes = turn.inputBytes;
+    staging.inputBytes = 0;
+    for (const std::uint32_t buffer : inputs_) staging.inputBytes += bytesOf(buffer);
+    std::size_t bytes = staging.inputBytes;
     for (const plan::Port &fetch : function_.fetches()) bytes += bytesOf(fetch.operand().buffer());
-    if (turn.inputBytes > turn.staged.bytes) {
-      turn.staged = {gpu_->allocate(turn.inputBytes, "a batch", "lower the batch size"),
-                     turn.inputBytes};
+    if (staging.inputBytes > staging.staged.bytes) {
+      staging.staged = {gpu_->allocate(staging.inputBytes, "a batch", "lower the batch size"),
+                        staging.inputBytes};
     }
-    if (bytes > turn.pinned.bytes) turn.pinned = {gpu_->allocatePinned(bytes), bytes};
+    if (bytes > staging.pinned.bytes) staging.pinned = {gpu_->allocatePinned(bytes), bytes};
 
     Placement host{sizes, std::vector<std::byte *>(function_.buffers_size())};
-    std::byte *next = turn.pinned.memory.get();
+    std::byte *next = staging.pinned.memory.get();
     for (const std::uint32_t buffer : inputs_)
       host.buffers[buffer] = std::exchange(next, next + bytesOf(buffer));
-    turn.checks.clear();
+    staging.checks.clear();
     for (const plan::Step &step : function_.steps() | std::views::take(hostChecks_)) {
-      turn.checks.push_back(bindOnHost(
+      staging.checks.push_back(bindOnHost(
           {step, sizes, host.viewsOf(step.inputs()), host.viewsOf(step.outputs()), hostScratch_}));
     }
-    turn.inputs = host;
-    turn.results.clear();
+    staging.inputs = host;
+    staging.results.clear();
     for (const plan::Port &fetch : function_.fetches()) {
       const std::uint32_t buffer = fetch.operand().buffer();
       host.buffers[buffer] = std::exchange(next, next + bytesOf(buffer));
-      turn.results.push_back(host.viewOf(fetch.operand()));
+      staging.results.push_back(host.viewOf(fetch.operand()));
     }
   }
 
   void attachVariables() override {
     for (int index = 0; index < function_.buffers_size(); ++index) {
-      Attachment &each = attachments_[index];
+      MirroredVariable &each = variables_[index];
       // Assigning a tensor to a variable gives it other storage.
       if (each.variable != nullptr && Storage::of(*each.variable) == each.storage) continue;
       if (!function_.buffers(index).has_variable()) continue;
@@ -249,12 +251,13 @@ class GpuExecutable final : public Executable {
 
   Placement place(const Sizes &sizes) {
     const ArenaOptions packed{kAlignment, inputs_};
-    const ArenaOptions loose{kAlignment, inputs_, kSmallestShared, kRestingSteps};
+    const ArenaOptions loose{kAlignment, inputs_, kSmallestShared, kReuseDelaySteps};
     ArenaLayout layout = layOutArena(function_, sizes, isShortOfMemory_ ? packed : loose);
     if (layout.bytes > arena_.bytes) {
       unbind();
       arena_ = {};
-      // Where memory is short, steps wait for each other's instead.
+      // Where memory is short, buffers are packed tightly, and steps wait for the memory that they
+      // share.
       isShortOfMemory_ = isShortOfMemory_ || layout.bytes > gpu_->freeBytes() / 2;
       if (isShortOfMemory_) layout = layOutArena(function_, sizes, packed);
       arena_ = {gpu_->allocate(layout.bytes, fmt::format("a step on {} samples", sizes.batch),
@@ -263,7 +266,7 @@ class GpuExecutable final : public Executable {
     }
     Placement placement{sizes};
     for (int index = 0; index < function_.buffers_size(); ++index) {
-      const Attachment &each = attachments_[index];
+      const MirroredVariable &each = variables_[index];
       std::byte *fixed = each.mirror ? each.mirror->data() : constants_[index].get();
       placement.buffers.push_back(fixed ? fixed : arena_.memory.get() + layout.offsets[index]);
     }
@@ -287,8 +290,8 @@ class GpuExecutable final : public Executable {
     bindings_.push_back(
         {sizes,
          {peers.batches.begin(), peers.batches.end()},
-         Sequence({*gpu_, graphs_, hostScratch_, scope(), placement, peers, link, track_},
-                  function_.steps().begin() + hostChecks_, function_.steps().end()),
+         StepSequence({*gpu_, graphs_, hostScratch_, scope(), placement, peers, link, track_},
+                      function_.steps().begin() + hostChecks_, function_.steps().end()),
          std::move(fetches)});
     return bindings_.back();
   }
@@ -298,17 +301,18 @@ class GpuExecutable final : public Executable {
   Stream copyStream_;
   Event uploaded_;
   bool hasCollective_;
-  std::vector<Attachment> attachments_;  ///< By buffer.
-  std::vector<Memory> constants_;        ///< By buffer.
-  std::vector<std::uint32_t> inputs_;    ///< The buffers that the host fills.
-  int hostChecks_ = 0;                   ///< The leading steps that fill those that are not fed.
+  std::vector<MirroredVariable> variables_;  ///< Indexed by buffer.
+  std::vector<Memory> constants_;            ///< Indexed by buffer.
+  std::vector<std::uint32_t> inputs_;        ///< The buffers that the host fills.
+  int hostChecks_ = 0;  ///< The number of leading steps, which check indices, that run on the host.
   Scratch hostScratch_;
-  Block arena_;
+  Allocation arena_;
   bool isShortOfMemory_ = false;
-  std::list<Binding> bindings_;  ///< The last one to run is last.
-  std::array<Turn, 2> turns_;
+  std::list<Binding> bindings_;  ///< The binding that ran most recently is last.
+  std::array<Staging, 2> stagings_;
   std::size_t steps_ = 0;
-  std::shared_ptr<Monitor> failure_;  ///< Of the link that the last step used.
+  /// Records a failure of the NCCL link that the last step used.
+  std::shared_ptr<Monitor> failure_;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 
 #include "runtime/cuda/kernels.ptx.inc"
 
-/// Lower numbers go first, and the driver clamps them to its range.
+/// Streams with lower numbers run first, and the driver clamps a priority to its range.
 constexpr int kUrgentPriority = -100;
 
 std::string visibleNote() {

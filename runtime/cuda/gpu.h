@@ -19,38 +19,39 @@ using Stream = std::shared_ptr<CUstream_st>;
 using Event = std::shared_ptr<CUevent_st>;
 using Kernel = std::shared_ptr<CUfunc_st>;
 
-/// What the libraries ask of their operands and scratch memory for their fastest kernels.
+/// The alignment of operands and scratch memory that the libraries need for their fastest kernels.
 constexpr std::size_t kAlignment = 256;
 
 class ConvolutionPlan;
 
-/// All functions on a GPU put their steps on its `compute` stream, which so orders their uses of
-/// the variables.
+/// One GPU. All functions put their steps on its `compute` stream, which orders their uses of the
+/// variables.
 class Gpu {
  public:
   explicit Gpu(int id);
 
-  /// Makes it the calling thread's GPU. All other calls need that.
+  /// Makes this GPU current on the calling thread, which all other methods need.
   void enter() const;
 
-  /// `what` is the need and `advice` what would lessen it, for the error if memory is short.
+  /// Allocates GPU memory. If memory is short, the error names `what` needs it, and gives `advice`
+  /// on how to need less.
   [[nodiscard]] Memory allocate(std::size_t bytes, std::string_view what,
                                 std::string_view advice = {}) const;
   [[nodiscard]] std::size_t freeBytes() const;
   [[nodiscard]] Memory allocatePinned(std::size_t bytes) const;
-  /// A copy of `bytes`, which is complete on return.
+  /// Copies `bytes` to new GPU memory. The copy is complete on return.
   [[nodiscard]] Memory upload(std::span<const std::byte> bytes, std::string_view what) const;
 
   [[nodiscard]] Stream makeStream(bool urgent = false) const;
   [[nodiscard]] Event makeEvent(bool timed = false) const;
   [[nodiscard]] Kernel loadKernel(const std::string &ptx, const std::string &symbol) const;
-  /// One of kernels.cu.
+  /// Finds a kernel of kernels.cu by its name.
   [[nodiscard]] CUfunction builtin(const std::string &symbol);
 
   [[nodiscard]] cublasLtHandle_t cublasHandle();
   [[nodiscard]] cudnnHandle_t cudnnHandle();
 
-  /// Ties a handle to the context.
+  /// Wraps a handle so that it keeps the GPU's context alive, and is destroyed within that context.
   template <typename T, typename Destroy>
   [[nodiscard]] std::shared_ptr<T> own(T *handle, Destroy destroy) const {
     return {handle, [context = context_, destroy](T *pointer) {
@@ -61,10 +62,11 @@ class Gpu {
 
   [[nodiscard]] CUcontext context() const { return context_.get(); }
   [[nodiscard]] CUstream compute() const { return compute_.get(); }
-  /// The same in all processes that use this GPU.
+  /// The GPU's identifier, which is the same in all processes that use it.
   [[nodiscard]] const CUuuid &uuid() const { return uuid_; }
 
-  /// Null until it is set for this description of a problem.
+  /// The cached plan for the convolution that `problem` describes. It is null until the caller sets
+  /// it.
   [[nodiscard]] std::shared_ptr<ConvolutionPlan> &convolution(const std::string &problem) {
     return convolutions_[problem];
   }
@@ -84,11 +86,12 @@ class Gpu {
   std::map<std::string, std::shared_ptr<ConvolutionPlan>> convolutions_;
 };
 
-/// Between any two kinds of memory. With pageable memory, synchronise before that is touched.
+/// Copies between any two kinds of memory, asynchronously. Synchronise the stream before touching
+/// pageable memory that takes part.
 void copy(std::byte *to, std::span<const std::byte> from, CUstream stream);
 void fillWithZeros(std::span<std::byte> bytes, CUstream stream);
 void synchronize(CUstream stream);
-/// Makes what `later` gets from now on wait for what `earlier` has so far.
+/// Makes future work on the stream `later` wait for the work that is on `earlier` so far.
 void order(CUstream earlier, const Event &event, CUstream later);
 
 struct Blocks {

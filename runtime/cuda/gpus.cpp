@@ -5,12 +5,12 @@
 #include <ranges>
 
 #include "runtime/base/fail.h"
-#include "runtime/distributed/roles/variable.h"
+#include "runtime/distributed/roles/environment_variable.h"
 
 namespace fleet::runtime {
 namespace {
 
-Variable selection() { return {processEnvironment(), "FLAGS_selected_gpus"}; }
+EnvironmentVariable selection() { return {processEnvironment(), "FLAGS_selected_gpus"}; }
 
 std::vector<int> firstIds(int count) {
   std::vector<int> ids(count);
@@ -21,7 +21,7 @@ std::vector<int> firstIds(int count) {
 }  // namespace
 
 std::vector<int> selectedGpus() {
-  const Variable list = selection();
+  const EnvironmentVariable list = selection();
   if (!list) return firstIds(countGpus());
   std::vector<int> ids;
   for (const auto item : std::views::split(list.value(), ',')) {
@@ -34,7 +34,7 @@ std::vector<int> selectedGpus() {
 }
 
 std::vector<int> selectedGpus(int count) {
-  const Variable list = selection();
+  const EnvironmentVariable list = selection();
   if (!list) return firstIds(count);
   std::vector<int> ids = selectedGpus();
   if (std::ssize(ids) < count) fail("this process needs {} GPUs, but has {}", count, list.str());

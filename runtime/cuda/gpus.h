@@ -4,12 +4,14 @@
 
 namespace fleet::runtime {
 
-/// The GPUs that this process can see. Zero without a driver, or in a build without CUDA.
+/// The number of GPUs that this process can see. It is 0 without a driver, or in a build without
+/// CUDA.
 [[nodiscard]] int countGpus();
 
-/// This process's GPUs: those of FLAGS_selected_gpus, or else all that it can see.
+/// The ids of this process's GPUs: the list in FLAGS_selected_gpus, or else all GPUs that it can
+/// see.
 [[nodiscard]] std::vector<int> selectedGpus();
-/// The first `count` of them. Throws if FLAGS_selected_gpus has fewer.
+/// The ids of this process's first `count` GPUs. Throws if FLAGS_selected_gpus lists fewer.
 [[nodiscard]] std::vector<int> selectedGpus(int count);
 
 }  // namespace fleet::runtime

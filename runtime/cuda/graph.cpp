@@ -5,7 +5,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "runtime/base/fail.h"
-#include "runtime/cuda/timeline.h"
+#include "runtime/cuda/stream_schedule.h"
 #include "runtime/kernels/kernel.h"
 
 namespace fleet::runtime::cuda {
@@ -14,9 +14,10 @@ namespace {
 /// How many chains of steps may run side by side.
 constexpr int kStreams = 8;
 constexpr std::size_t kMostTensors = 1024;
-constexpr std::size_t kCounterBytes = Lane::kCounters * sizeof(std::uint32_t);
+constexpr std::size_t kCounterBytes = StreamResources::kCounters * sizeof(std::uint32_t);
 
-/// The driver compiles PTX, which takes long the first time that it sees a kernel.
+/// Loads the kernels on several threads, because the driver takes long to compile PTX that it has
+/// not seen before.
 std::vector<Kernel> loadKernels(const Gpu &gpu, const plan::Function &function) {
   std::vector<Kernel> kernels(function.kernels_size());
   std::atomic<int> next = 0;
@@ -71,7 +72,8 @@ GraphBuilder::GraphBuilder(Gpu &gpu, const plan::Function &function)
   while (streams_.size() < kStreams) streams_.push_back(gpu.makeStream());
 }
 
-// A multi-tensor launch moves up to an equal one, unless a step between them is in its way.
+// Groups steps into nodes. A multi-tensor launch joins an earlier launch of the same kernel, unless
+// it conflicts with a step between them.
 std::vector<GraphBuilder::Node> GraphBuilder::batch(const std::vector<Placed> &steps) {
   std::vector<Node> nodes;
   for (const Placed &step : steps) {
@@ -100,14 +102,14 @@ Work GraphBuilder::bindBranch(const PlacedStep &placed, CUgraph into, std::vecto
     return unroll(steps.begin(), steps.end(), *placement);
   };
   return {[=, &branch, &bodies, decide = gpu_.builtin("set_condition"),
-           context = gpu_.context()](const Lane &lane) {
-    launch(decide, {}, arguments, lane.stream);
+           context = gpu_.context()](const StreamResources &resources) {
+    launch(decide, {}, arguments, resources.stream);
     CUstreamCaptureStatus status{};
     const CUgraphNode *before = nullptr;
     const CUgraphEdgeData *edges = nullptr;
     std::size_t count = 0;
-    check(driver().cuStreamGetCaptureInfo(lane.stream, &status, nullptr, nullptr, &before, &edges,
-                                          &count),
+    check(driver().cuStreamGetCaptureInfo(resources.stream, &status, nullptr, nullptr, &before,
+                                          &edges, &count),
           kCapturing);
     CUgraphNodeParams settings{.type = CU_GRAPH_NODE_TYPE_CONDITIONAL};
     settings.conditional = {.handle = handle,
@@ -116,7 +118,7 @@ Work GraphBuilder::bindBranch(const PlacedStep &placed, CUgraph into, std::vecto
                             .ctx = context};
     CUgraphNode node = nullptr;
     check(driver().cuGraphAddNode(&node, into, before, edges, count, &settings), kCapturing);
-    check(driver().cuStreamUpdateCaptureDependencies(lane.stream, &node, nullptr, 1,
+    check(driver().cuStreamUpdateCaptureDependencies(resources.stream, &node, nullptr, 1,
                                                      CU_STREAM_SET_CAPTURE_DEPENDENCIES),
           kCapturing);
     bodies.push_back({settings.conditional.phGraph_out[0], listOf(branch.then_steps())});
@@ -136,10 +138,12 @@ Work GraphBuilder::bind(const Node &node, CUgraph into, std::vector<Body> &bodie
   if (step.has_attention()) return bindAttention(gpu_, placed);
   const std::span<std::byte> input = placed.inputs[0].bytes;
   const std::span<std::byte> output = placed.outputs[0].bytes;
-  if (step.has_copy()) return {[=](const Lane &lane) { copy(output.data(), input, lane.stream); }};
+  if (step.has_copy())
+    return {
+        [=](const StreamResources &resources) { copy(output.data(), input, resources.stream); }};
   // The libraries refuse empty tensors. A sum of no terms is zero.
   if (input.empty() || placed.inputs[1].bytes.empty())
-    return {[=](const Lane &lane) { fillWithZeros(output, lane.stream); }};
+    return {[=](const StreamResources &resources) { fillWithZeros(output, resources.stream); }};
   return (step.has_matmul() ? bindMatmul : bindConvolution)(gpu_, placed, function_.gpu());
 }
 
@@ -151,11 +155,11 @@ void GraphBuilder::capture(const Body &body, GraphCapture &whole, Graph &graph) 
     tasks.push_back({node.footprint});
     works.push_back(bind(node, body.graph, bodies));
   }
-  const Timeline timeline(gpu_, std::move(tasks), kStreams);
+  const StreamSchedule streamSchedule(gpu_, std::move(tasks), kStreams);
 
   std::vector<std::size_t> needs(kStreams);
   for (int task = 0; task < std::ssize(works); ++task) {
-    std::size_t &need = needs[timeline.streamOf(task)];
+    std::size_t &need = needs[streamSchedule.streamOf(task)];
     need = std::max(need, works[task].scratchBytes);
   }
   std::vector<CUstream> streams;
@@ -170,8 +174,8 @@ void GraphBuilder::capture(const Body &body, GraphCapture &whole, Graph &graph) 
   }
 
   whole.capture(body.graph, streams[0], [&] {
-    timeline.play(streams, [&](int task) {
-      const int stream = timeline.streamOf(task);
+    streamSchedule.issue(streams, [&](int task) {
+      const int stream = streamSchedule.streamOf(task);
       works[task].enqueue({streams[stream], scratch_[stream].memory.get(),
                            counters_.get() + stream * kCounterBytes});
     });

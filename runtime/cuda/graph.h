@@ -7,7 +7,7 @@
 
 namespace fleet::runtime::cuda {
 
-/// Whether a graph can hold the step, and all inside it.
+/// Whether a CUDA graph can hold the step, with all the steps nested in it.
 [[nodiscard]] bool needsNoHost(const plan::Step &step);
 
 /// A captured run of steps, with the memory that only it uses.
@@ -23,7 +23,8 @@ class Graph {
   GraphExecutable executable_;
 };
 
-/// Builds the graphs of one function. They share scratch memory, so they must not overlap in time.
+/// Builds the graphs of one function. The graphs share scratch memory, so they must not overlap in
+/// time.
 class GraphBuilder {
  public:
   /// Loads the function's kernels.
@@ -59,8 +60,8 @@ class GraphBuilder {
   Gpu &gpu_;
   const plan::Function &function_;
   std::vector<Kernel> kernels_;
-  std::vector<Stream> streams_;   ///< For capturing only.
-  std::vector<Scratch> scratch_;  ///< Of each stream.
+  std::vector<Stream> streams_;   ///< These streams are used only for capturing.
+  std::vector<Scratch> scratch_;  ///< The scratch memory of each stream.
   Memory counters_;
 };
 

@@ -12,12 +12,13 @@ class Sorter {
  public:
   explicit Sorter(Gpu &gpu) : gpu_(gpu) {}
 
-  /// How many entries it takes to sort `count`.
+  /// The length to which a list of `count` entries is padded for sorting.
   static std::uint64_t padded(std::uint64_t count) {
     return std::bit_ceil(std::max<std::uint64_t>(count, kSortedPerBlock));
   }
 
-  /// With `after`, the second argument is that far into the scratch memory.
+  /// Appends a launch. If `after` is given, the kernel's second argument points that many bytes
+  /// into the scratch memory.
   void add(const std::string &kernel, std::uint64_t threads, std::vector<std::uint64_t> arguments,
            std::optional<std::size_t> after = {}) {
     calls_.push_back(
@@ -35,12 +36,12 @@ class Sorter {
   }
 
   Work finish(std::size_t scratchBytes) {
-    const auto enqueue = [calls = std::move(calls_)](const Lane &lane) {
+    const auto enqueue = [calls = std::move(calls_)](const StreamResources &resources) {
       for (const Call &call : calls) {
-        std::vector arguments = {addressOf(lane.scratch)};
-        if (call.after) arguments.push_back(addressOf(lane.scratch + *call.after));
+        std::vector arguments = {addressOf(resources.scratch)};
+        if (call.after) arguments.push_back(addressOf(resources.scratch + *call.after));
         arguments.insert(arguments.end(), call.arguments.begin(), call.arguments.end());
-        launch(call.kernel, {call.blocks}, arguments, lane.stream);
+        launch(call.kernel, {call.blocks}, arguments, resources.stream);
       }
     };
     return {enqueue, scratchBytes};

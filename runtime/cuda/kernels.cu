@@ -48,14 +48,14 @@ __global__ void widen(const __half *from, float *to, long count) {
   if (const long i = threadInGrid(); i < count) to[i] = __half2float(from[i]);
 }
 
-/// The numbers have random signs and digits and a moderate size, whether they are read as f16, as
-/// bf16, or in pairs as f32.
+/// Fills memory with numbers that have random signs and digits and a moderate size, whether they
+/// are read as f16, as bf16, or in pairs as f32.
 __global__ void fill_randomly(unsigned short *halves, long count) {
   if (const long i = threadInGrid(); i < count)
     halves[i] = (fleet::runtime::randomWord(count, i) & 0x83FF) | 0x3C00;
 }
 
-/// What cuBLASLt's epilogue does, for a product that it has none for.
+/// Adds a bias, and applies a ReLU if asked, to a product for which cuBLASLt has no such epilogue.
 __global__ void add_bias(float *result, const float *bias, long count, long columns, long relu) {
   const long i = threadInGrid();
   if (i >= count) return;
@@ -85,7 +85,8 @@ __global__ void sort_far(SortEntry *entries, long distance, long run) {
   exchange(entries, 0, threadInGrid(), distance, run);
 }
 
-// Each of these three has a thread for every entry, and makes those from `count` on sort last.
+// The three list_ kernels have a thread for every entry, and make the entries from `count` on sort
+// last.
 
 __global__ void list_rows(SortEntry *entries, const long *rows, long count) {
   const long i = threadInGrid();
@@ -111,7 +112,8 @@ __global__ void take_listed(const SortEntry *entries, const float *from, long *i
   values[i] = from[entries[i].index];
 }
 
-/// One block lists where each run of equal keys starts, and fills up with `count`.
+/// Runs as one block. It lists where each run of equal keys starts, and fills the rest of `starts`
+/// with `count`.
 __global__ void find_runs(const SortEntry *entries, long *starts, long count) {
   __shared__ long found[kThreadsPerBlock];
   const long share = (count + kThreadsPerBlock - 1) / kThreadsPerBlock;
@@ -133,7 +135,8 @@ __global__ void find_runs(const SortEntry *entries, long *starts, long count) {
   for (long i = total + threadIdx.x; i <= count; i += kThreadsPerBlock) starts[i] = count;
 }
 
-/// A thread for each element of `sums`, which adds its terms in order, as RowMerger does.
+/// Sums the rows of each run. Each element of `sums` has a thread, which adds its terms in order,
+/// as RowMerger does.
 __global__ void sum_runs(const SortEntry *entries, const long *starts, const float *values,
                          long *rows, float *sums, long count, long width) {
   const long element = threadInGrid();

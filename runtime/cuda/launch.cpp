@@ -48,7 +48,8 @@ Work bindLaunch(Gpu &gpu, std::span<const PlacedStep> tensors, CUfunction kernel
   // How a sum is cut depends on the sizes alone, so any GPU gives the same bits.
   if (grid.terms_per_block() > 0) {
     blocks.y = std::max<std::int64_t>(
-        std::min(divideUp(terms, grid.terms_per_block()), Lane::kCounters / blocks.x), 1);
+        std::min(divideUp(terms, grid.terms_per_block()), StreamResources::kCounters / blocks.x),
+        1);
   }
 
   std::vector<std::uint64_t> arguments;
@@ -59,10 +60,10 @@ Work bindLaunch(Gpu &gpu, std::span<const PlacedStep> tensors, CUfunction kernel
     arguments = {addressOf(table.get())};
   }
   const auto enqueue = [kernel, blocks, arguments, table,
-                        shared = grid.shared_bytes()](const Lane &lane) {
+                        shared = grid.shared_bytes()](const StreamResources &resources) {
     std::vector<std::uint64_t> all = arguments;
-    all.insert(all.end(), {addressOf(lane.scratch), addressOf(lane.counters)});
-    launch(kernel, blocks, all, lane.stream, shared);
+    all.insert(all.end(), {addressOf(resources.scratch), addressOf(resources.counters)});
+    launch(kernel, blocks, all, resources.stream, shared);
   };
   return {enqueue,
           static_cast<std::size_t>(blocks.y > 1 ? blocks.x * blocks.y * grid.partial_bytes() : 0)};

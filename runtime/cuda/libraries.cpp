@@ -30,7 +30,8 @@ class Library {
     return reinterpret_cast<Function>(address);
   }
 
-  /// A version is its major number times `major`, plus its minor number times `minor`.
+  /// Throws if `version` is below `least`. Both encode a major number times `major`, plus a minor
+  /// number times `minor`.
   void require(std::size_t version, std::size_t least, std::size_t major, std::size_t minor) const {
     if (version >= least) return;
     fail("{} is too old: it is version {}.{}, and Fleet needs {}.{} or later", title_,

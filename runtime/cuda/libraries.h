@@ -58,13 +58,13 @@ struct Nccl {
 };
 #undef FLEET_DECLARE
 
-// These throw if the library is missing or too old.
+// Each of these functions loads its library, and throws if the library is missing or too old.
 [[nodiscard]] const Driver &driver();
 [[nodiscard]] const Cublas &cublas();
 [[nodiscard]] const Cudnn &cudnn();
 [[nodiscard]] const Nccl &nccl();
 
-// These throw unless the call succeeded. `doing` follows "cannot".
+// Each check() throws unless the call succeeded. In the message, `doing` follows "cannot".
 void check(CUresult status, std::string_view doing);
 void check(cublasStatus_t status, std::string_view doing);
 void check(cudnnStatus_t status, std::string_view doing);

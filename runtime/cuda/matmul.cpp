@@ -7,7 +7,7 @@
 namespace fleet::runtime::cuda {
 namespace {
 
-/// What NVIDIA recommends for its latest GPUs.
+/// The workspace that NVIDIA recommends for its latest GPUs.
 constexpr std::size_t kMostScratchBytes = std::size_t{32} << 20;
 constexpr int kMostAlgorithms = 4;
 
@@ -16,7 +16,7 @@ cudaDataType cublasTypeOf(const plan::Operand &operand) {
   return operand.dtype() == plan::FLOAT16 ? CUDA_R_16F : CUDA_R_32F;
 }
 
-/// It takes the best algorithm that cuBLASLt suggests and then accepts. If there is none with the
+/// A product by the best algorithm that cuBLASLt suggests and then accepts. If no algorithm has the
 /// bias as an epilogue, a kernel adds the bias to the plain product.
 class Matmul {
  public:
@@ -52,10 +52,10 @@ class Matmul {
 
   [[nodiscard]] std::size_t scratchBytes() const { return scratchBytes_; }
 
-  void operator()(const Lane &lane) {
-    cublasStatus_t status = multiply(lane);
+  void operator()(const StreamResources &resources) {
+    cublasStatus_t status = multiply(resources);
     // cuBLASLt refuses an algorithm before it starts any work.
-    for (; status == CUBLAS_STATUS_NOT_SUPPORTED; status = multiply(lane)) {
+    for (; status == CUBLAS_STATUS_NOT_SUPPORTED; status = multiply(resources)) {
       algorithms_.erase(algorithms_.begin());
       findAlgorithm();
     }
@@ -63,7 +63,7 @@ class Matmul {
     if (hasEpilogue_ || biasArguments_.empty()) return;
     const std::uint64_t elements = biasArguments_[2];
     launch(gpu_.builtin("add_bias"), {divideUp(elements, kThreadsPerBlock)}, biasArguments_,
-           lane.stream);
+           resources.stream);
   }
 
  private:
@@ -123,13 +123,13 @@ class Matmul {
     findAlgorithm();
   }
 
-  cublasStatus_t multiply(const Lane &lane) {
+  cublasStatus_t multiply(const StreamResources &resources) {
     const float one = 1;
     const float zero = 0;
     return cublas().cublasLtMatmul(
         handle_, &product_, &one, first_.data, &first_.layout, second_.data, &second_.layout, &zero,
         result_.data, &result_.layout, result_.data, &result_.layout, &algorithms_.front().algo,
-        lane.scratch, scratchBytes_, lane.stream);
+        resources.scratch, scratchBytes_, resources.stream);
   }
 
   Gpu &gpu_;
@@ -138,9 +138,10 @@ class Matmul {
   Matrix first_, second_, result_;
   cublasLtMatmulDescOpaque_t product_{};
   std::size_t scratchBytes_ = kMostScratchBytes;
-  std::vector<cublasLtMatmulHeuristicResult_t> algorithms_;  ///< Those not yet refused, best first.
+  /// The algorithms that cuBLASLt has not refused yet, best first.
+  std::vector<cublasLtMatmulHeuristicResult_t> algorithms_;
   bool hasEpilogue_ = false;
-  std::vector<std::uint64_t> biasArguments_;  ///< Those of `add_bias`, if there is a bias.
+  std::vector<std::uint64_t> biasArguments_;  ///< The arguments of `add_bias`, if there is a bias.
 };
 
 }  // namespace

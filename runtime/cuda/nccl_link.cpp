@@ -123,7 +123,8 @@ void NcclLink::watch() {
     failure_->fail(error.what());
   }
   if (communicators_.empty()) return;
-  // Outside a group, an abort can wait for the stuck kernel of a ring that is still to be aborted.
+  // Outside an NCCL group call, an abort can wait for the stuck kernel of a ring that is still to
+  // be aborted.
   nccl().ncclGroupStart();
   for (const auto &[ring, communicator] : std::exchange(communicators_, {}))
     nccl().ncclCommAbort(communicator);

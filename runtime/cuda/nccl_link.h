@@ -13,11 +13,12 @@ namespace fleet::runtime::cuda {
 
 /// A GPU's NCCL communicators, one for each ring.
 ///
-/// NCCL waits for a dead peer for ever. So no call into it blocks, and a thread aborts the
-/// communicators when the job or one of them fails, which ends every wait for the GPU.
+/// NCCL waits for a dead peer for ever. So no call into NCCL may block, and a thread aborts the
+/// communicators when the job or a communicator fails, which ends every wait for the GPU.
 class NcclLink final : public DeviceLink {
  public:
-  /// That of the device which `peers` are of. All devices of the job make theirs at once.
+  /// Returns the link of the device that `peers` belongs to, and creates it on first use. All
+  /// devices of the job must create their links at the same time.
   static NcclLink &of(const std::shared_ptr<Gpu> &gpu, const Peers &peers);
 
   NcclLink(std::shared_ptr<Gpu> gpu, const Peers &peers);
@@ -25,18 +26,21 @@ class NcclLink final : public DeviceLink {
   NcclLink(const NcclLink &) = delete;
   NcclLink &operator=(const NcclLink &) = delete;
 
-  /// Makes a ring's communicator if it is new, with all its members. Returns false if there can be
-  /// none, because this device is alone in it or two of the job's devices are the same GPU.
+  /// Creates a ring's communicator, together with the ring's other members, unless it exists.
+  /// Returns false if the ring can have none, because this device is its only member or two of the
+  /// job's devices are the same GPU.
   bool connect(unsigned ring, const Peers &peers);
 
-  /// All collectives go here. In one order on every GPU, those of different rings cannot deadlock.
+  /// The stream of all collectives. Every GPU issues them in the same order, so collectives of
+  /// different rings cannot deadlock.
   [[nodiscard]] CUstream stream() const { return stream_.get(); }
 
-  /// Has `calls` start collectives of `bytes` in all as one group, and waits until they are on the
-  /// stream.
+  /// Runs `calls` as one NCCL group call, and waits until its collectives are on the stream.
+  /// `bytes` is their total payload.
   void start(unsigned ring, std::size_t bytes, const std::function<void(ncclComm_t)> &calls);
 
-  /// Fails before the communicators are aborted. What the GPU computes from then on is worthless.
+  /// Records a failure before the communicators are aborted. The GPU's results are invalid from
+  /// then on.
   [[nodiscard]] const std::shared_ptr<Monitor> &failure() const { return failure_; }
   void drain() override;
   [[nodiscard]] std::int64_t bytesSent() const override { return bytesSent_; }
@@ -57,7 +61,7 @@ class NcclLink final : public DeviceLink {
   std::condition_variable closing_;
   bool isClosing_ = false;
   std::map<unsigned, ncclComm_t> communicators_;
-  std::shared_ptr<Monitor> failure_;  ///< One for all the devices of the process.
+  std::shared_ptr<Monitor> failure_;  ///< All the devices of the process share this monitor.
   std::thread watchdog_;
 };
 

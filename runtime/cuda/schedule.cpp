@@ -8,14 +8,15 @@ namespace fleet::runtime::cuda {
 namespace {
 
 /// For each stream, the last of its tasks that is known to be over, or -1.
-using Clock = std::vector<int>;
+using VectorClock = std::vector<int>;
 
-void advance(Clock &clock, const Clock &other) {
+void advance(VectorClock &clock, const VectorClock &other) {
   std::ranges::transform(clock, other, clock.begin(), std::ranges::max);
 }
 
-/// A stream that adds no wait of its own if there is one, and else the one that has idled longest.
-int chooseStream(const Clock &known, const Clock &tails) {
+/// Chooses a stream whose tasks are known to be over, so that it adds no wait, or else the stream
+/// that has been idle longest.
+int chooseStream(const VectorClock &known, const VectorClock &tails) {
   const auto cost = [&](int stream) {
     const bool isOver = tails[stream] <= known[stream];
     return std::pair(!isOver, isOver ? -tails[stream] : tails[stream]);
@@ -55,38 +56,40 @@ bool Footprint::conflicts(const Footprint &other) const {
          });
 }
 
-std::vector<Slot> schedule(std::span<const Task> tasks, int streams) {
-  std::vector<Slot> slots;
-  std::vector<Clock> clocks;  // After each task.
-  Clock tails(streams, -1);
+std::vector<Assignment> schedule(std::span<const Task> tasks, int streams) {
+  std::vector<Assignment> assignments;
+  std::vector<VectorClock> clocks;  // What is known to be over after each task.
+  VectorClock tails(streams, -1);
   for (int task = 0; task < std::ssize(tasks); ++task) {
     // Going backward skips each task that a later dependency already covers.
-    Clock known(streams, -1);
-    Slot slot;
+    VectorClock known(streams, -1);
+    Assignment assignment;
     for (int earlier = task; earlier-- > 0;) {
-      if (earlier <= known[slots[earlier].stream] ||
+      if (earlier <= known[assignments[earlier].stream] ||
           !tasks[task].footprint.conflicts(tasks[earlier].footprint)) {
         continue;
       }
-      slot.waits.push_back(earlier);
+      assignment.waits.push_back(earlier);
       advance(known, clocks[earlier]);
     }
-    slot.stream = tasks[task].stream.value_or(chooseStream(known, tails));
-    if (const int tail = std::exchange(tails[slot.stream], task); tail >= 0) {
-      std::erase_if(slot.waits,
-                    [&](int earlier) { return earlier <= clocks[tail][slots[earlier].stream]; });
+    assignment.stream = tasks[task].stream.value_or(chooseStream(known, tails));
+    if (const int tail = std::exchange(tails[assignment.stream], task); tail >= 0) {
+      std::erase_if(assignment.waits, [&](int earlier) {
+        return earlier <= clocks[tail][assignments[earlier].stream];
+      });
       advance(known, clocks[tail]);
     }
-    known[slot.stream] = task;
+    known[assignment.stream] = task;
     clocks.push_back(std::move(known));
-    slots.push_back(std::move(slot));
+    assignments.push_back(std::move(assignment));
   }
-  return slots;
+  return assignments;
 }
 
-// This shares no reasoning with the scheduler: it works out each task's whole past.
+// This check shares no reasoning with the scheduler: it works out all the tasks that precede each
+// task.
 std::optional<std::pair<int, int>> findRace(std::span<const Task> tasks,
-                                            std::span<const Slot> slots) {
+                                            std::span<const Assignment> assignments) {
   constexpr int kBits = 64;
   std::vector<std::vector<std::uint64_t>> pasts;
   std::map<int, int> tails;
@@ -96,9 +99,9 @@ std::optional<std::pair<int, int>> findRace(std::span<const Task> tasks,
       std::ranges::transform(pasts[earlier], past, past.begin(), std::bit_or());
       past[earlier / kBits] |= std::uint64_t{1} << (earlier % kBits);
     };
-    std::ranges::for_each(slots[task].waits, follow);
-    if (tails.contains(slots[task].stream)) follow(tails[slots[task].stream]);
-    tails[slots[task].stream] = task;
+    std::ranges::for_each(assignments[task].waits, follow);
+    if (tails.contains(assignments[task].stream)) follow(tails[assignments[task].stream]);
+    tails[assignments[task].stream] = task;
     for (int earlier = 0; earlier < task; ++earlier) {
       const bool isOrdered = (past[earlier / kBits] >> (earlier % kBits) & 1) != 0;
       if (!isOrdered && tasks[task].footprint.conflicts(tasks[earlier].footprint))

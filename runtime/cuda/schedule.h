@@ -13,13 +13,13 @@ namespace fleet::runtime::cuda {
 /// The memory that a task touches.
 class Footprint {
  public:
-  /// That of a task which must run alone.
+  /// The footprint of a task that must run alone.
   [[nodiscard]] static Footprint everything();
 
   void add(std::span<const std::byte> bytes, bool writes);
   void add(const Footprint &other);
 
-  /// Whether one of the two writes memory that the other touches.
+  /// Whether either footprint writes memory that the other touches.
   [[nodiscard]] bool conflicts(const Footprint &other) const;
 
  private:
@@ -34,19 +34,20 @@ class Footprint {
 
 struct Task {
   Footprint footprint;
-  std::optional<int> stream;  ///< By default, the schedule chooses.
+  std::optional<int> stream;  ///< The stream to run on. If unset, schedule() chooses one.
 };
 
 /// Where a task runs, and the earlier tasks on other streams whose events it waits for.
-struct Slot {
+struct Assignment {
   int stream = 0;
   std::vector<int> waits;
 };
 
-[[nodiscard]] std::vector<Slot> schedule(std::span<const Task> tasks, int streams);
+[[nodiscard]] std::vector<Assignment> schedule(std::span<const Task> tasks, int streams);
 
-/// Two tasks that conflict, and that neither their streams nor any chain of events orders.
+/// Finds two tasks that conflict, and that neither their streams nor any chain of events puts in
+/// order.
 [[nodiscard]] std::optional<std::pair<int, int>> findRace(std::span<const Task> tasks,
-                                                          std::span<const Slot> slots);
+                                                          std::span<const Assignment> assignments);
 
 }  // namespace fleet::runtime::cuda

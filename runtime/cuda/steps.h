@@ -20,9 +20,10 @@ struct PlacedStep {
   std::vector<View> inputs, outputs;
 };
 
-/// A stream, and the memory that its tasks use in turn.
-struct Lane {
-  /// No kernel shares the items of more blocks than this, and each of those has a counter.
+/// A CUDA stream, and the scratch memory and counters that its tasks use one after another.
+struct StreamResources {
+  /// The number of counters. A kernel that splits its sums among blocks needs one for each block of
+  /// items, and has no more blocks than this.
   static constexpr std::int64_t kCounters = 264;
 
   CUstream stream = nullptr;
@@ -32,16 +33,17 @@ struct Lane {
 
 /// Work that can be captured in a graph. It holds the memory that the graph will need.
 struct Work {
-  std::function<void(const Lane &)> enqueue = [](const Lane &) {};
+  std::function<void(const StreamResources &)> enqueue = [](const StreamResources &) {};
   std::size_t scratchBytes = 0;
 };
 
-/// Several `tensors` must be independent launches of one multi-tensor kernel, over equal ranges.
+/// Binds a generated kernel. If there are several `tensors`, they must be independent launches of
+/// one multi-tensor kernel, over equal ranges.
 [[nodiscard]] Work bindLaunch(Gpu &gpu, std::span<const PlacedStep> tensors, CUfunction kernel);
 [[nodiscard]] Work bindMergeRows(Gpu &gpu, const PlacedStep &placed);
 [[nodiscard]] Work bindTopK(Gpu &gpu, const PlacedStep &placed);
 [[nodiscard]] Work bindAttention(Gpu &gpu, const PlacedStep &placed);
-// These two need operands that are not empty.
+// bindMatmul() and bindConvolution() need operands that are not empty.
 [[nodiscard]] Work bindMatmul(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);
 [[nodiscard]] Work bindConvolution(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);
 

@@ -38,13 +38,13 @@ std::vector<Task> randomTasks(int seed) {
 TEST(Schedule, RunsTheReadersOfAResultSideBySide) {
   const std::vector tasks = {touching({}, {0}), touching({0}, {1}), touching({0}, {2}),
                              touching({1, 2}, {3})};
-  const std::vector<Slot> slots = schedule(tasks, 4);
-  EXPECT_EQ(slots[1].stream, slots[0].stream);
-  EXPECT_THAT(slots[1].waits, IsEmpty());
-  EXPECT_NE(slots[2].stream, slots[0].stream);
-  EXPECT_THAT(slots[2].waits, ElementsAre(0));
-  EXPECT_EQ(slots[3].stream, slots[2].stream);
-  EXPECT_THAT(slots[3].waits, ElementsAre(1));
+  const std::vector<Assignment> assignments = schedule(tasks, 4);
+  EXPECT_EQ(assignments[1].stream, assignments[0].stream);
+  EXPECT_THAT(assignments[1].waits, IsEmpty());
+  EXPECT_NE(assignments[2].stream, assignments[0].stream);
+  EXPECT_THAT(assignments[2].waits, ElementsAre(0));
+  EXPECT_EQ(assignments[3].stream, assignments[2].stream);
+  EXPECT_THAT(assignments[3].waits, ElementsAre(1));
 }
 
 TEST(Schedule, MakesAWriterWaitForAnEarlierReader) {
@@ -58,11 +58,11 @@ TEST(Schedule, OrdersAllConflictsAndNeedsEachOfItsEvents) {
   int events = 0;
   for (const int streams : {1, 2, 3, 8}) {
     const std::vector<Task> tasks = randomTasks(streams);
-    const std::vector<Slot> slots = schedule(tasks, streams);
-    EXPECT_EQ(findRace(tasks, slots), std::nullopt);
-    for (int task = 0; task < std::ssize(slots); ++task) {
-      for (const int awaited : slots[task].waits) {
-        std::vector<Slot> fewer = slots;
+    const std::vector<Assignment> assignments = schedule(tasks, streams);
+    EXPECT_EQ(findRace(tasks, assignments), std::nullopt);
+    for (int task = 0; task < std::ssize(assignments); ++task) {
+      for (const int awaited : assignments[task].waits) {
+        std::vector<Assignment> fewer = assignments;
         std::erase(fewer[task].waits, awaited);
         EXPECT_NE(findRace(tasks, fewer), std::nullopt) << task << " waits for " << awaited;
         ++events;

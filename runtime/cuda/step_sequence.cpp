@@ -1,4 +1,4 @@
-#include "runtime/cuda/sequence.h"
+#include "runtime/cuda/step_sequence.h"
 
 #include "runtime/communication/axes.h"
 #include "runtime/core/device_group.h"
@@ -28,7 +28,7 @@ std::vector<View> relocate(std::vector<View> views, std::byte *&next) {
 
 }  // namespace
 
-Sequence::Stage Sequence::bindHostStep(const Context &context, const PlacedStep &placed) {
+StepSequence::Command StepSequence::bindHostStep(const Context &context, const PlacedStep &placed) {
   std::size_t bytes = 0;
   for (const auto *views : {&placed.inputs, &placed.outputs}) {
     for (const View &view : *views) bytes += Scratch::align(view.bytes.size());
@@ -55,11 +55,11 @@ Sequence::Stage Sequence::bindHostStep(const Context &context, const PlacedStep 
   };
 }
 
-Sequence::Stage Sequence::bindBranch(const Context &context, const PlacedStep &placed) {
+StepSequence::Command StepSequence::bindBranch(const Context &context, const PlacedStep &placed) {
   const Context inner{context.gpu,       context.graphs, context.hostScratch, context.scope,
                       *placed.placement, context.peers,  context.link,        context.track};
   const auto bindAll = [&](const Steps &steps) {
-    return Sequence(inner, steps.begin(), steps.end());
+    return StepSequence(inner, steps.begin(), steps.end());
   };
   return [condition = placed.inputs[0].bytes, answer = context.gpu.allocatePinned(1),
           ifTrue = bindAll(placed.step.branch().then_steps()),
@@ -71,24 +71,25 @@ Sequence::Stage Sequence::bindBranch(const Context &context, const PlacedStep &p
   };
 }
 
-Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::const_iterator end)
+StepSequence::StepSequence(const Context &context, Steps::const_iterator begin,
+                           Steps::const_iterator end)
     : compute_(context.gpu.compute()) {
   std::vector<Task> tasks;
-  profile::Track::Item item;  // Of the step at hand.
-  const auto add = [&](Stage stage, Footprint footprint, StreamNumber stream) {
+  profile::Track::Item item;  // Describes the current step to the profiler.
+  const auto add = [&](Command command, Footprint footprint, StreamNumber stream) {
     if (context.track != nullptr) {
-      stage = [track = context.track, item, timed = std::move(stage), stream, compute = compute_](
-                  const Peers &peers, NcclLink *link) {
+      command = [track = context.track, item, timed = std::move(command), stream,
+                 compute = compute_](const Peers &peers, NcclLink *link) {
         const profile::Track::Span span(track, item);
         timed(peers, link);
         awaitGpu(stream == kCompute ? compute : link->stream(), link);
       };
     }
-    stages_.push_back(std::move(stage));
+    commands_.push_back(std::move(command));
     tasks.push_back({std::move(footprint), stream});
   };
   std::vector<Placed> run;  // The steps of the next graph.
-  Footprint touched;        // By those.
+  Footprint touched;        // The memory that the steps in `run` touch.
   const auto endGraph = [&] {
     if (run.empty()) return;
     add([graph = context.graphs.build(std::exchange(run, {})), stream = compute_](
@@ -96,7 +97,8 @@ Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::c
         std::exchange(touched, {}), kCompute);
   };
 
-  std::vector<Footprint> travelling;  // Of the collectives that no graph waits for yet.
+  // The footprints of the collectives that no graph waits for yet.
+  std::vector<Footprint> inFlight;
   for (const Placed &next : unroll(begin, end, context.placement)) {
     const plan::Step &step = *next.step;
     if (step.has_await()) continue;
@@ -105,7 +107,7 @@ Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::c
     const Footprint footprint = placed.footprint();
     const auto isNeeded = [&](const Footprint &other) { return other.conflicts(footprint); };
     // A graph waits as a whole, so the steps before this one make a graph of their own.
-    if (std::erase_if(travelling, isNeeded) > 0 || !needsNoHost(step)) endGraph();
+    if (std::erase_if(inFlight, isNeeded) > 0 || !needsNoHost(step)) endGraph();
 
     if (needsNoHost(step)) {
       run.push_back(next);
@@ -121,19 +123,19 @@ Sequence::Sequence(const Context &context, Steps::const_iterator begin, Steps::c
         collective(*link);
       };
       add(start, footprint, kCommunication);
-      travelling.push_back(footprint);
+      inFlight.push_back(footprint);
     } else {
       add((step.has_branch() ? bindBranch : bindHostStep)(context, placed), footprint, kCompute);
     }
   }
   endGraph();
-  timeline_.emplace(context.gpu, std::move(tasks), kStreamCount);
+  schedule_.emplace(context.gpu, std::move(tasks), kStreamCount);
 }
 
-void Sequence::run(const Peers &peers, NcclLink *link) const {
+void StepSequence::run(const Peers &peers, NcclLink *link) const {
   const std::array streams = {compute_, link ? link->stream() : nullptr};
-  const auto enqueue = [&](int stage) { stages_[stage](peers, link); };
-  timeline_->play(streams, std::cref(enqueue));
+  const auto enqueue = [&](int command) { commands_[command](peers, link); };
+  schedule_->issue(streams, std::cref(enqueue));
 }
 
 }  // namespace fleet::runtime::cuda

@@ -2,7 +2,7 @@
 
 #include "runtime/cuda/graph.h"
 #include "runtime/cuda/nccl_link.h"
-#include "runtime/cuda/timeline.h"
+#include "runtime/cuda/stream_schedule.h"
 #include "runtime/profile/track.h"
 
 namespace fleet::runtime::cuda {
@@ -12,9 +12,9 @@ namespace fleet::runtime::cuda {
 ///
 /// Collectives stay outside graphs. NCCL requires all ranks to capture and replay alike, which
 /// ranks that fetch different results do not, and it cannot abort while a graph refers to it.
-class Sequence {
+class StepSequence {
  public:
-  /// What binding needs.
+  /// What a sequence needs to bind its steps.
   struct Context {
     Gpu &gpu;
     GraphBuilder &graphs;
@@ -22,23 +22,24 @@ class Sequence {
     Scope &scope;
     const Placement &placement;
     const Peers &peers;
-    NcclLink *link;         ///< Null if the function has no collective.
-    profile::Track *track;  ///< With one, each step is issued and awaited on its own.
+    NcclLink *link;  ///< Null if the function has no collective.
+    /// The profiler's track. If it is not null, each step is issued and awaited on its own.
+    profile::Track *track;
   };
 
-  Sequence(const Context &context, Steps::const_iterator begin, Steps::const_iterator end);
+  StepSequence(const Context &context, Steps::const_iterator begin, Steps::const_iterator end);
 
   void run(const Peers &peers, NcclLink *link) const;
 
  private:
-  using Stage = std::function<void(const Peers &, NcclLink *)>;
+  using Command = std::function<void(const Peers &, NcclLink *)>;
 
-  static Stage bindHostStep(const Context &context, const PlacedStep &placed);
-  static Stage bindBranch(const Context &context, const PlacedStep &placed);
+  static Command bindHostStep(const Context &context, const PlacedStep &placed);
+  static Command bindBranch(const Context &context, const PlacedStep &placed);
 
   CUstream compute_;
-  std::vector<Stage> stages_;
-  std::optional<Timeline> timeline_;
+  std::vector<Command> commands_;
+  std::optional<StreamSchedule> schedule_;
 };
 
 }  // namespace fleet::runtime::cuda
