@@ -5,8 +5,8 @@
 #include <system_error>
 
 #include "runtime/base/fail.h"
+#include "runtime/download/folder_sync.h"
 #include "runtime/download/local_folder.h"
-#include "runtime/download/mirror.h"
 #include "runtime/download/settings.h"
 #include "runtime/download/source.h"
 
@@ -14,9 +14,9 @@ namespace fleet::utils {
 namespace {
 
 namespace fs = std::filesystem;
+using download::FolderSync;
 using download::LocalFolder;
-using download::Mirror;
-using download::Progress;
+using download::ProgressReporter;
 using download::Settings;
 
 void checkOptions(const DownloadOptions &options) {
@@ -30,10 +30,10 @@ void checkOptions(const DownloadOptions &options) {
 }
 
 fs::path inLockedFolder(const DownloadOptions &options, download::Seconds lockTimeout,
-                        const std::function<void(LocalFolder &, Progress &)> &work) {
+                        const std::function<void(LocalFolder &, ProgressReporter &)> &work) {
   checkOptions(options);
   try {
-    Progress progress(options.progress);
+    ProgressReporter progress(options.progress);
     LocalFolder folder(options.local_path, lockTimeout, progress);
     work(folder, progress);
   } catch (const std::system_error &error) {
@@ -42,13 +42,14 @@ fs::path inLockedFolder(const DownloadOptions &options, download::Seconds lockTi
   return options.local_path;
 }
 
-Settings fetchSettings(const std::string &url, LocalFolder &folder, Progress &progress) {
+Settings fetchSettings(const std::string &url, LocalFolder &folder, ProgressReporter &progress) {
   const std::size_t slash = url.rfind('/');
   const std::string name = download::confine(url.substr(slash + 1), url);
   if (name.empty() || slash <= url.find("//") + 1) fail("{} does not name a YAML file", url);
   const Settings defaults{.bosPath = url.substr(0, slash)};
   const auto source = download::makeWebSource(defaults);
-  const fs::path file = Mirror(*source, folder, progress, defaults.retries).fetch({.name = name});
+  const fs::path file =
+      FolderSync(*source, folder, progress, defaults.retries).fetch({.name = name});
   return download::readSettings(file, source->locate(name), "bos_path");
 }
 
@@ -59,10 +60,10 @@ fs::path Downloader::download_from_bos(const fs::path &fs_yaml,
   const bool remote = download::isWebAddress(fs_yaml);
   Settings settings = remote ? Settings() : download::readSettings(fs_yaml, fs_yaml, "bos_path");
   return inLockedFolder(options, settings.lockTimeout,
-                        [&](LocalFolder &folder, Progress &progress) {
+                        [&](LocalFolder &folder, ProgressReporter &progress) {
                           if (remote) settings = fetchSettings(fs_yaml, folder, progress);
                           const auto source = download::makeWebSource(settings);
-                          Mirror(*source, folder, progress, settings.retries).update(options);
+                          FolderSync(*source, folder, progress, settings.retries).update(options);
                         });
 }
 
@@ -70,9 +71,9 @@ fs::path Downloader::download_from_hdfs(const fs::path &fs_yaml,
                                         const DownloadOptions &options) const {
   const Settings settings = download::readSettings(fs_yaml, fs_yaml, "data_path");
   return inLockedFolder(
-      options, settings.lockTimeout, [&](LocalFolder &folder, Progress &progress) {
+      options, settings.lockTimeout, [&](LocalFolder &folder, ProgressReporter &progress) {
         const auto source = download::makeHadoopSource(settings, folder.scratch());
-        Mirror(*source, folder, progress, settings.retries).update(options);
+        FolderSync(*source, folder, progress, settings.retries).update(options);
       });
 }
 

@@ -11,10 +11,10 @@ inline constexpr const char *kPlainList = "meta.txt";
 
 struct ListedFile {
   std::string name;
-  std::string md5;  ///< In lower case. Empty for a plain file.
+  std::string md5;  ///< The MD5 in lower case. It is empty for a plain file.
 };
 
-/// Reads filelist.txt, which errors call `origin`.
+/// Reads filelist.txt. `origin` names the list in errors.
 [[nodiscard]] std::vector<ListedFile> readArchiveList(const std::filesystem::path &file,
                                                       const std::string &origin);
 

@@ -16,7 +16,8 @@ namespace {
 constexpr std::chrono::milliseconds kLockPollInterval{50};
 constexpr std::chrono::milliseconds kLockReportInterval{200};
 
-/// Keeps two lines in the file: who holds it, and a count that rises while its download works.
+/// Keeps two lines in the lock's file: who holds the lock, and a count that rises while the
+/// download works.
 void reportProgress(const std::stop_token &stop, int file) {
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), host.size() - 1);
@@ -35,10 +36,12 @@ void reportProgress(const std::stop_token &stop, int file) {
 }  // namespace
 
 FolderLock::FolderLock(const std::filesystem::path &file, const std::filesystem::path &folder,
-                       Seconds timeout, const Progress &progress)
+                       Seconds timeout, const ProgressReporter &progress)
     : file_(file, O_RDWR | O_CREAT) {
   std::optional<std::string> lastReport;
-  Seconds idle{0};  // A clock would also count the time for which this process was suspended.
+  // Idle time is counted in polls, because a clock would also count the time for which this process
+  // was suspended.
+  Seconds idle{0};
   while (flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) fail("cannot lock {}: {}", file.string(), describe(errno));
     if (!lastReport) progress.say("waiting for another download to " + folder.string());

@@ -4,7 +4,7 @@
 
 #include "runtime/base/fail.h"
 #include "runtime/base/hadoop.h"
-#include "runtime/download/descriptor.h"
+#include "runtime/download/open_file.h"
 #include "runtime/download/source.h"
 
 namespace fleet::download {
@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 
 constexpr const char *kCopy = "copy";
 
-/// Hadoop writes under a name of its own until the copy is complete.
+/// The total size of a folder's files. All count, because Hadoop writes under a name of its own
+/// until the copy is complete.
 std::uint64_t bytesIn(const fs::path &folder) {
   std::uint64_t bytes = 0;
   for (const fs::directory_entry &entry : fs::directory_iterator(folder)) {
@@ -54,7 +55,8 @@ class HadoopSource : public Source {
     return joinRemote(settings_.fileSystem, path.substr(1));
   }
 
-  void fetch(const std::string &name, const fs::path &file, Progress &progress) const override {
+  void fetch(const std::string &name, const fs::path &file,
+             ProgressReporter &progress) const override {
     std::string unique = scratch_ / "hadoop-XXXXXX";
     if (!mkdtemp(unique.data())) fail("cannot create {}: {}", unique, describe(errno));
     const fs::path log = fs::path(unique) / "log";

@@ -18,8 +18,9 @@ fs::path makeStateFolder(const fs::path &root) {
   return root / kStateFolder;
 }
 
-/// Follows what each name will be as the arrivals are moved in, and throws at a clash.
-void checkRoom(const fs::path &root, std::span<const Arrival> arrivals, std::string_view place) {
+/// Works out what each name will be as the staged files are moved in, and throws at a clash.
+void checkRoom(const fs::path &root, std::span<const StagedFile> stagedFiles,
+               std::string_view place) {
   using Type = fs::file_type;
   std::map<std::string, Type> types;
   const auto typeOf = [&](const std::string &name) -> Type & {
@@ -27,7 +28,7 @@ void checkRoom(const fs::path &root, std::span<const Arrival> arrivals, std::str
     if (added) entry->second = fs::symlink_status(root / name).type();
     return entry->second;
   };
-  for (const auto &[name, file] : arrivals) {
+  for (const auto &[name, file] : stagedFiles) {
     fs::path folder;
     for (const fs::path &part : file.empty() ? fs::path(name) : fs::path(name).parent_path()) {
       folder /= part;
@@ -63,7 +64,8 @@ std::string confine(std::string_view name, std::string_view place) {
   return inside;
 }
 
-LocalFolder::LocalFolder(const fs::path &root, Seconds lockTimeout, const Progress &progress)
+LocalFolder::LocalFolder(const fs::path &root, Seconds lockTimeout,
+                         const ProgressReporter &progress)
     : root_(root),
       state_(makeStateFolder(root)),
       earlierCompletion_(lastCompletion()),
@@ -85,10 +87,10 @@ fs::path LocalFolder::kept(std::string_view kind, std::string_view name) const {
 
 fs::path LocalFolder::scratch() const { return state_ / "scratch"; }
 
-void LocalFolder::install(std::span<const Arrival> arrivals, std::string_view place) {
+void LocalFolder::install(std::span<const StagedFile> stagedFiles, std::string_view place) {
   const std::scoped_lock lock(installing_);
-  checkRoom(root_, arrivals, place);
-  for (const auto &[name, file] : arrivals) {
+  checkRoom(root_, stagedFiles, place);
+  for (const auto &[name, file] : stagedFiles) {
     noteAdvance();
     const fs::path target = root_ / name;
     fs::create_directories(file.empty() ? target : target.parent_path());

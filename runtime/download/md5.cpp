@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "runtime/base/fail.h"
-#include "runtime/download/descriptor.h"
-#include "runtime/download/progress.h"
+#include "runtime/download/open_file.h"
+#include "runtime/download/progress_reporter.h"
 
 namespace fleet::download {
 
@@ -20,7 +20,7 @@ std::string md5OfFile(const std::filesystem::path &path) {
                                                                     EVP_MD_CTX_free);
   check(context && EVP_DigestInit(context.get(), EVP_md5()) == 1);
 
-  const Descriptor file(path, O_RDONLY);
+  const OpenFile file(path, O_RDONLY);
   std::vector<char> block(256 << 10);
   while (const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), block.data(), block.size()))) {
     if (count < 0) fail("cannot read {}: {}", path.string(), describe(errno));

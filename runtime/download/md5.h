@@ -5,7 +5,7 @@
 
 namespace fleet::download {
 
-/// In lower-case hexadecimal.
+/// The MD5 of a file, in lower-case hexadecimal.
 [[nodiscard]] std::string md5OfFile(const std::filesystem::path &path);
 
 }  // namespace fleet::download

@@ -1,5 +1,6 @@
-// A receipt is an archive's MD5 and its members' names, each ended by a zero byte. A retired one
-// stays on the disk until its members are gone, so a later call finishes an interrupted removal.
+// A receipt is an archive's MD5 and its members' names, each ended by a zero byte. A retired
+// receipt stays on the disk until its members are gone, so a later call finishes an interrupted
+// removal.
 
 #include "runtime/download/receipts.h"
 
@@ -51,9 +52,9 @@ bool Receipts::isUnpacked(const ListedFile &archive) const {
          });
 }
 
-void Receipts::record(const ListedFile &archive, std::span<const Arrival> members) const {
+void Receipts::record(const ListedFile &archive, std::span<const StagedFile> members) const {
   std::string receipt = archive.md5 + '\0';
-  for (const Arrival &member : members) receipt.append(member.name).push_back('\0');
+  for (const StagedFile &member : members) receipt.append(member.name).push_back('\0');
   writeFile(folder_.kept(kCurrent, archive.name), receipt);
 }
 

@@ -17,12 +17,12 @@ class Receipts {
 
   /// Whether this version of the archive has been unpacked, and all its members still exist.
   [[nodiscard]] bool isUnpacked(const ListedFile &archive) const;
-  void record(const ListedFile &archive, std::span<const Arrival> members) const;
+  void record(const ListedFile &archive, std::span<const StagedFile> members) const;
 
   /// Marks the members of an archive as out of date, if it has been unpacked.
   void retire(const std::string &archive) const;
-  /// Removes those members and the files `unlisted`, unless they are `listed` or belong to another
-  /// archive.
+  /// Removes the members of retired archives and the files `unlisted`, unless they are `listed` or
+  /// belong to another archive.
   void removeRetired(std::set<std::string> unlisted, const std::set<std::string> &listed) const;
 
  private:

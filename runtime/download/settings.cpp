@@ -66,7 +66,8 @@ YAML::Node parse(const std::filesystem::path &file, const std::string &name) {
   std::string text;
   runtime::LineReader lines(file);
   while (auto line = lines.next()) {
-    while (line->starts_with('\t')) line->remove_prefix(1);  // YAML forbids them there.
+    // YAML forbids tabs at the start of a line.
+    while (line->starts_with('\t')) line->remove_prefix(1);
     text.append(*line).push_back('\n');
   }
   try {

@@ -27,7 +27,7 @@ struct Settings {
   std::optional<int> retries;
 };
 
-/// Errors call the file `name`.
+/// Reads the YAML file. `name` names the file in errors.
 [[nodiscard]] Settings readSettings(const std::filesystem::path &file, const std::string &name,
                                     std::string_view requiredKey);
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "fleet/error.h"
-#include "runtime/download/progress.h"
+#include "runtime/download/progress_reporter.h"
 #include "runtime/download/settings.h"
 
 namespace fleet::download {
@@ -22,7 +22,7 @@ class BusyError : public TransientError {
  public:
   BusyError(const std::string &cause, Seconds wait) : TransientError(cause), retryAfter(wait) {}
 
-  Seconds retryAfter;  ///< Zero if the server names no time.
+  Seconds retryAfter;  ///< The wait that the server asks for, or 0.
 };
 
 /// A remote folder. Several threads may fetch from it at once.
@@ -36,14 +36,14 @@ class Source {
   /// Makes one attempt to complete `file`, which may already hold the beginning. An Error gives
   /// only the cause.
   virtual void fetch(const std::string &name, const std::filesystem::path &file,
-                     Progress &progress) const = 0;
+                     ProgressReporter &progress) const = 0;
 };
 
 [[nodiscard]] bool isWebAddress(const std::string &text);
 
 [[nodiscard]] std::unique_ptr<Source> makeWebSource(const Settings &settings);
 
-/// Hadoop works in folders under `scratch`.
+/// Makes a source that runs Hadoop, which works in folders under `scratch`.
 [[nodiscard]] std::unique_ptr<Source> makeHadoopSource(const Settings &settings,
                                                        const std::filesystem::path &scratch);
 

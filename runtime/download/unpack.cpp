@@ -11,8 +11,8 @@
 #include <string>
 
 #include "runtime/base/fail.h"
-#include "runtime/download/descriptor.h"
-#include "runtime/download/progress.h"
+#include "runtime/download/open_file.h"
+#include "runtime/download/progress_reporter.h"
 
 namespace fleet::download {
 namespace {
@@ -47,28 +47,28 @@ class Unpacker {
     check(archive_read_open_filename(reader_.get(), path.c_str(), kBlockBytes));
   }
 
-  std::vector<Arrival> run(const fs::path &staging) {
-    std::vector<Arrival> arrivals;
+  std::vector<StagedFile> run(const fs::path &staging) {
+    std::vector<StagedFile> stagedFiles;
     for (archive_entry *entry = nullptr;;) {
       const int status = archive_read_next_header(reader_.get(), &entry);
       noteAdvance();
-      if (status == ARCHIVE_EOF) return arrivals;
-      // It warns of names that the locale cannot spell, and gives their bytes.
+      if (status == ARCHIVE_EOF) return stagedFiles;
+      // libarchive warns of names that the locale cannot spell, but still gives their bytes.
       if (status != ARCHIVE_WARN) check(status);
 
-      Arrival arrival{.name = confine(textOf(archive_entry_pathname(entry)), name_)};
+      StagedFile staged{.name = confine(textOf(archive_entry_pathname(entry)), name_)};
       if (archive_entry_filetype(entry) != AE_IFDIR) {
-        if (arrival.name.empty()) fail("{}: a member has no name", name_);
-        arrival.file = staging / std::to_string(arrivals.size());
-        write(entry, arrival);
+        if (staged.name.empty()) fail("{}: a member has no name", name_);
+        staged.file = staging / std::to_string(stagedFiles.size());
+        write(entry, staged);
       }
-      if (!arrival.name.empty()) arrivals.push_back(std::move(arrival));
+      if (!staged.name.empty()) stagedFiles.push_back(std::move(staged));
     }
   }
 
  private:
-  void write(archive_entry *entry, const Arrival &arrival) {
-    const auto &[member, file] = arrival;
+  void write(archive_entry *entry, const StagedFile &staged) {
+    const auto &[member, file] = staged;
     if (const char *original = archive_entry_hardlink(entry)) {
       const std::string place = fmt::format("{}, hard link '{}'", name_, member);
       const auto found = files_.find(confine(original, place));
@@ -84,7 +84,7 @@ class Unpacker {
       fs::create_symlink(target, file);
     } else if (archive_entry_filetype(entry) == AE_IFREG) {
       const bool executable = (archive_entry_perm(entry) & S_IXUSR) != 0;
-      const Descriptor out(file, O_WRONLY | O_CREAT | O_EXCL, executable ? 0777 : 0666);
+      const OpenFile out(file, O_WRONLY | O_CREAT | O_EXCL, executable ? 0777 : 0666);
       check(archive_read_data_into_fd(reader_.get(), out.get()));
       // A sparse file may end in a hole.
       if (ftruncate(out.get(), archive_entry_size(entry)) != 0) {
@@ -111,7 +111,7 @@ class Unpacker {
 
 }  // namespace
 
-std::vector<Arrival> unpack(const fs::path &archive, const fs::path &staging) {
+std::vector<StagedFile> unpack(const fs::path &archive, const fs::path &staging) {
   fs::create_directories(staging);
   return Unpacker(archive).run(staging);
 }

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "runtime/base/fail.h"
-#include "runtime/download/descriptor.h"
+#include "runtime/download/open_file.h"
 #include "runtime/download/source.h"
 
 namespace fleet::download {
@@ -52,7 +52,7 @@ bool mayPass(CURLcode code) {
 class Request {
  public:
   Request(const std::string &url, const fs::path &file, const Settings &settings,
-          Progress &progress)
+          ProgressReporter &progress)
       : path_(file),
         file_(file, O_WRONLY | O_CREAT | O_APPEND),
         offset_(static_cast<curl_off_t>(fs::file_size(file))),
@@ -144,11 +144,11 @@ class Request {
   }
 
   fs::path path_;
-  Descriptor file_;
+  OpenFile file_;
   curl_off_t offset_;
   bool isSecure_;
   Seconds stallTimeout_;
-  Progress &progress_;
+  ProgressReporter &progress_;
   Clock::time_point heard_ = Clock::now();
   int writeError_ = 0;
   std::array<char, CURL_ERROR_SIZE> message_{};
@@ -166,7 +166,7 @@ class WebSource : public Source {
     }
   }
 
-  /// Without a user and password.
+  /// The file's URL, without any user and password.
   std::string locate(const std::string &name) const override {
     std::string url = joinRemote(settings_.bosPath, name);
     const std::size_t host = url.find("//") + 2;
@@ -174,7 +174,8 @@ class WebSource : public Source {
     return at == std::string::npos ? url : url.erase(host, at + 1 - host);
   }
 
-  void fetch(const std::string &name, const fs::path &file, Progress &progress) const override {
+  void fetch(const std::string &name, const fs::path &file,
+             ProgressReporter &progress) const override {
     const std::string url = joinRemote(settings_.bosPath, escape(name));
     while (!Request(url, file, settings_, progress).perform()) fs::remove(file);
   }

@@ -9,8 +9,8 @@ namespace fleet::kube {
 
 struct File {
   std::string name;
-  std::optional<std::string> yaml;  ///< None if this job has no such file.
-  bool secret = false;              ///< Only its owner may read it.
+  std::optional<std::string> yaml;  ///< The file's text, or nothing if this job has no such file.
+  bool secret = false;              ///< Whether only the file's owner may read it.
 };
 
 /// Writes the files that the job has, and removes the others if an earlier run wrote them. Throws

@@ -17,10 +17,10 @@ constexpr int kUsageError = 2;
 constexpr int kMostPods = 4096;
 constexpr int kMostUnits = 1 << 20;
 constexpr int kMostRestarts = 1000;
-/// The pods do not run as root.
+/// The pods do not run as root, so they cannot listen on lower ports.
 constexpr int kFirstPort = 1024;
 constexpr int kLastPort = 65535;
-/// std::regex recurses at each character.
+/// The limit is needed because std::regex recurses at each character.
 constexpr std::size_t kLongestMatch = 1024;
 
 const std::string kLabel = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
@@ -48,7 +48,7 @@ void addVariable(Options &options, const std::string &setting) {
     throw CLI::ValidationError("--env", fmt::format("'{}' is not NAME=VALUE", setting));
   }
   const std::string &value = options.variables[name] = setting.substr(equals + 1);
-  // The pod's shell reads it too.
+  // The pod's shell reads this variable too, and takes only whole numbers.
   if (name == "FLEET_START_TIMEOUT" && !matches(value, "[1-9]\\d{0,8}")) {
     throw CLI::ValidationError("--env", name + " must be a whole number of seconds, at least 1");
   }

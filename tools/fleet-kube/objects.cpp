@@ -20,11 +20,11 @@ namespace {
 constexpr std::size_t kLongestHostName = 63;
 /// Linux starts no program with a variable of 128 KiB, its name included.
 constexpr std::size_t kLongestList = 131'000;
-constexpr int kUser = 1000;  // As in the Dockerfile.
+constexpr int kUser = 1000;  // The id of the Dockerfile's user.
 constexpr int kSecondsToSave = 600;
 /// A pod may have to wait for a new node and for its image.
 constexpr const char *kSecondsToStart = "900";
-/// Leaves half of the pod's grace for the save itself.
+/// The stop timeout leaves half of the pod's grace period for the save itself.
 constexpr int kSecondsToReachSave = kSecondsToSave / 2;
 constexpr const char *kNamespaceVariable = "FLEET_POD_NAMESPACE";
 constexpr const char *kTlsFolder = "/etc/fleet/tls";
@@ -60,7 +60,8 @@ Object secret(const Options &options) {
   return secret;
 }
 
-/// Lets only the job's own pods reach its pods, on any port, since collectives pick theirs.
+/// Lets only the job's own pods reach its pods, on any port, since collectives pick their own
+/// ports.
 Object networkPolicy(const Options &options) {
   const Object pods = {{"matchLabels", {{"fleet-job", options.name}}}};
   Object policy = object(options, "networking.k8s.io/v1", "NetworkPolicy", options.name);
@@ -81,8 +82,8 @@ Object podFailurePolicy() {
   return {{"rules", {onEviction, onExit("Ignore", 128 + SIGTERM), onExit("FailIndex", 2)}}};
 }
 
-/// A node would keep an old image under a tag that has moved. One whose name has no repository has
-/// been loaded on the nodes, or is one of Docker's own.
+/// A node would keep an old image under a tag that has moved. An image whose name has no repository
+/// has been loaded on the nodes, or is one of Docker's own.
 std::string pullPolicy(const Options &options) {
   if (!options.pullPolicy.empty()) return options.pullPolicy;
   const std::string &image = options.image;
@@ -92,9 +93,9 @@ std::string pullPolicy(const Options &options) {
 
 /// The servers or the trainers: an Indexed Job, and a Service of its name that puts its pods in
 /// DNS.
-class Role {
+class Workload {
  public:
-  Role(const Options &options, bool server)
+  Workload(const Options &options, bool server)
       : options_(options),
         server_(server),
         pods_(server ? options.servers : options.trainers),
@@ -108,7 +109,8 @@ class Role {
   }
 
   [[nodiscard]] Object objects() const {
-    // Not as lists in a conditional: if job() throws there, g++ 12 destroys what is out of scope.
+    // The array is built step by step: if job() throws inside a list in a conditional, g++ 12
+    // destroys objects that are out of scope.
     Object objects = Object::array();
     if (!options_.isLocal()) objects.push_back(service());
     objects.push_back(job());
@@ -135,7 +137,8 @@ class Role {
   [[nodiscard]] std::string endpoints() const {
     std::string list = endpoint("0");
     for (int index = 1; index < pods_.count; ++index) list += ',' + endpoint(std::to_string(index));
-    // Kubernetes may replace a variable in each by a namespace, which is as long as a host name.
+    // Kubernetes may replace a variable in each endpoint by a namespace, which is as long as a host
+    // name.
     const std::size_t most = list.size() + (std::ranges::count(list, '$') * kLongestHostName);
     if (most > kLongestList) {
       fail("the endpoints of {} {}s take {} bytes, and a variable holds {}; shorten --jobname",
@@ -167,7 +170,8 @@ class Role {
                    {"parallelism", pods_.count},
                    {"backoffLimitPerIndex", options_.maxRestart},
                    {"podFailurePolicy", podFailurePolicy()},
-                   // Not while the old pod still saves, under the same name.
+                   // A pod is not replaced while it still saves, because the new pod would have the
+                   // same name.
                    {"podReplacementPolicy", "Failed"},
                    {"template", {{"metadata", {{"labels", labels()}}}, {"spec", pod()}}}};
     return job;
@@ -234,7 +238,8 @@ class Role {
     }
   }
 
-  /// By name, each a value or its source. A value can refer only to those before it.
+  /// The variables that fleet-kube sets, by name. Each has a value or the source of one. A value
+  /// can refer only to the variables before it.
   [[nodiscard]] Object ownVariables() const {
     const auto field = [](const char *path) { return Object{{"fieldRef", {{"fieldPath", path}}}}; };
     const char *index = "$(JOB_COMPLETION_INDEX)";
@@ -254,10 +259,10 @@ class Role {
     own["POD_IP"] = host(index);
     own["PADDLE_PORT"] = std::to_string(options_.port);
     own["PADDLE_TRAINERS_NUM"] = std::to_string(options_.trainers.count);
-    own["PADDLE_TRAINER_ENDPOINTS"] = Role(options_, false).endpoints();
+    own["PADDLE_TRAINER_ENDPOINTS"] = Workload(options_, false).endpoints();
     if (!server_) own["PADDLE_TRAINER_ID"] = index;
     if (options_.hasServers()) {
-      own["PADDLE_PSERVERS_IP_PORT_LIST"] = Role(options_, true).endpoints();
+      own["PADDLE_PSERVERS_IP_PORT_LIST"] = Workload(options_, true).endpoints();
       own["TRAINING_ROLE"] = server_ ? "PSERVER" : "TRAINER";
     } else {
       own["PADDLE_CURRENT_ENDPOINT"] = endpoint(index);
@@ -299,16 +304,16 @@ class Role {
 
 std::vector<File> describeJob(const Options &options) {
   File servers{.name = "pserver.yaml"};
-  if (options.hasServers()) servers.yaml = toYaml(Role(options, true).objects());
+  if (options.hasServers()) servers.yaml = toYaml(Workload(options, true).objects());
   return {{.name = "network.yaml", .yaml = toYaml(Object::array({networkPolicy(options)}))},
           servers,
           {.name = "secret.yaml", .yaml = toYaml(Object::array({secret(options)})), .secret = true},
-          {.name = "trainer.yaml", .yaml = toYaml(Role(options, false).objects())}};
+          {.name = "trainer.yaml", .yaml = toYaml(Workload(options, false).objects())}};
 }
 
 std::string certificateNames(const Options &options) {
   // Only the servers listen, or else trainer 0.
-  return "*." + Role(options, options.hasServers()).domain("NAMESPACE");
+  return "*." + Workload(options, options.hasServers()).domain("NAMESPACE");
 }
 
 }  // namespace fleet::kube

@@ -27,7 +27,8 @@ struct Options {
   bool isEphemeral = false;
   std::string kubeNamespace;
   std::string tlsSecret;
-  std::map<std::string, std::string> claims;  ///< By the folder where each is mounted.
+  /// The volume claims, by the folder where each is mounted.
+  std::map<std::string, std::string> claims;
   std::map<std::string, std::string> variables;
 
   [[nodiscard]] bool hasServers() const { return type == "pserver"; }

@@ -16,7 +16,8 @@ namespace {
 
 constexpr const char *kVisible = "CUDA_VISIBLE_DEVICES";
 
-/// Counts in a child: the driver starts threads, which would take fleetrun's signals.
+/// Counts the GPUs in a child process, because the driver starts threads, which would take
+/// fleetrun's signals.
 int countGpusInChild() {
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0) fail("cannot count the GPUs: {}", lastError());

@@ -9,8 +9,8 @@
 namespace fleet::launch {
 
 struct Gpu {
-  int position;      ///< Its number in a process that inherits CUDA_VISIBLE_DEVICES.
-  std::string name;  ///< What selects it in CUDA_VISIBLE_DEVICES.
+  int position;      ///< The GPU's number in a process that inherits CUDA_VISIBLE_DEVICES.
+  std::string name;  ///< The text that selects the GPU in CUDA_VISIBLE_DEVICES.
 };
 
 /// The ids in the value of --gpus. Throws an Error if it is malformed.

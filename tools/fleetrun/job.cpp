@@ -11,8 +11,8 @@
 
 #include "runtime/base/fail.h"
 #include "runtime/base/files.h"
+#include "runtime/distributed/roles/environment_variable.h"
 #include "runtime/distributed/roles/settings.h"
-#include "runtime/distributed/roles/variable.h"
 #include "tools/fleetrun/gpus.h"
 
 namespace fleet::launch {
@@ -24,7 +24,8 @@ constexpr const char *kDispensable = ".dispensable";
 constexpr const char *kSaves = ".saves";
 constexpr int kFirstCollectivePort = 6070;
 
-/// Everything that describes a role, in either mode and family.
+/// The variables that describe a role, in either of Paddle's families. Children do not inherit
+/// them.
 constexpr std::array kNotInherited = {
     "FLEET_TERMINAL",      "PADDLE_CURRENT_ENDPOINT",      "PADDLE_CURRENT_IP",
     "PADDLE_PORT",         "PADDLE_PSERVERS_IP_PORT_LIST", "PADDLE_PSERVER_IPS",
@@ -85,7 +86,8 @@ int reservePort(const Endpoint &endpoint, const std::string &address, std::strin
        errno == EADDRINUSE ? "the port is in use" : lastError());
 }
 
-/// The endpoints of the servers and then the workers. Those of this launcher are reserved.
+/// The endpoints of the servers and then the workers. The ports of this launcher's own processes
+/// are reserved.
 std::vector<Endpoint> assignPorts(const Layout &layout, int workersPerHost,
                                   const Environment &environment, Job &job) {
   std::vector<Endpoint> endpoints = layout.servers;
@@ -94,7 +96,7 @@ std::vector<Endpoint> assignPorts(const Layout &layout, int workersPerHost,
   }
   const bool collective = layout.servers.empty();
   const int period = collective ? workersPerHost : static_cast<int>(endpoints.size());
-  const runtime::Variable start(environment, "FLAGS_START_PORT");
+  const runtime::EnvironmentVariable start(environment, "FLAGS_START_PORT");
   for (int i = 0; i < std::ssize(endpoints); ++i) {
     Endpoint &endpoint = endpoints[i];
     const bool fromStart = endpoint.port == 0 && start;
@@ -134,7 +136,7 @@ Environment baseEnvironment(Environment environment, const Options &options) {
   return environment;
 }
 
-/// `index` counts the processes of its role that this launcher starts.
+/// Prepares a process. `index` counts the processes of the same role that this launcher starts.
 Process makeProcess(const Options &options, bool server, int rank, int index,
                     Environment environment) {
   const char *role = server ? "server" : "worker";

@@ -15,8 +15,8 @@ namespace fleet::launch {
 /// What the command line asks for. A job without servers is collective.
 struct Options {
   Layout layout;
-  int workersPerHost = 0;  ///< Zero means one for each GPU, or one if there is no GPU.
-  std::vector<int> gpus;   ///< Physical ids. Empty means all.
+  int workersPerHost = 0;  ///< 0 means one worker for each GPU, or one worker if there is no GPU.
+  std::vector<int> gpus;   ///< The GPUs' physical ids. If empty, all are used.
   std::filesystem::path logDirectory = "log";
   double serverGraceSeconds = 10;
   int maxRestarts = 0;
@@ -31,11 +31,12 @@ struct Process {
   Environment environment;
   std::filesystem::path logPath;
   Descriptor log;
-  std::string notes;  ///< Its FLEET_NOTES.
+  /// The value of the process's FLEET_NOTES: the prefix of the files by which it informs fleetrun.
+  std::string notes;
 
-  /// Whether it has noted that the job can go on without it.
+  /// Whether the process has noted that the job can go on without it.
   [[nodiscard]] bool dispensable() const;
-  /// When it last noted that it answers SIGTERM by saving, if it does.
+  /// When the process last noted that it answers SIGTERM by saving, if it has.
   [[nodiscard]] std::optional<std::filesystem::file_time_type> saveNoteTime() const;
 };
 

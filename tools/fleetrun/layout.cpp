@@ -105,7 +105,7 @@ void requireConsistent(const std::vector<Endpoint> &entries) {
   }
 }
 
-/// Empty for anything but an IP address.
+/// An IP address as text. Any other kind of address gives an empty string.
 std::string numeric(const sockaddr *address) {
   std::array<char, NI_MAXHOST> text{};
   if (address == nullptr || (address->sa_family != AF_INET && address->sa_family != AF_INET6)) {

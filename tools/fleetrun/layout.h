@@ -18,17 +18,17 @@ struct LayoutFlags {
   int workerCount = 0;
 };
 
-/// Where they run, in the order of ranks. A port of zero is yet to be chosen.
+/// Where a job's processes run, in the order of their ranks. A port of zero is yet to be chosen.
 struct Layout {
   std::vector<Endpoint> servers;
   std::vector<Endpoint> workers;  ///< In a job without servers, one entry for each host.
   /// The hosts whose processes this launcher starts, with their numeric addresses.
   std::map<std::string, std::string> own;
-  bool whole = true;  ///< Whether there are no others.
+  bool whole = true;  ///< Whether this launcher starts all the job's processes.
 };
 
-/// Sorts the lists, so that all launchers agree, and finds this one's part. Throws an Error if the
-/// flags are malformed or inconsistent, or leave it no part.
+/// Sorts the lists, so that all launchers agree, and finds this launcher's part. Throws an Error if
+/// the flags are malformed or inconsistent, or leave it no part.
 [[nodiscard]] Layout planLayout(const LayoutFlags &flags);
 
 /// The host as it is written before a port: an IPv6 address has brackets.

@@ -7,8 +7,8 @@
 
 #include "fleet/error.h"
 #include "runtime/base/fail.h"
+#include "runtime/distributed/roles/environment_variable.h"
 #include "runtime/distributed/roles/settings.h"
-#include "runtime/distributed/roles/variable.h"
 #include "tools/fleetrun/gpus.h"
 #include "tools/fleetrun/job.h"
 #include "tools/fleetrun/supervisor.h"
@@ -50,7 +50,7 @@ void declareLayoutFlags(CLI::App &app, Options &options, LayoutFlags &flags) {
           "The listed host whose processes to start (default: any that is this machine)");
 }
 
-/// Each of these sets a variable in every process.
+/// Declares the flags that each set an environment variable in every process.
 void declareSettings(CLI::App &app, Options &options) {
   namespace runtime = fleet::runtime;
   const auto add = [&](const char *flag, const char *variable, const char *help) {

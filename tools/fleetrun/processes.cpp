@@ -33,10 +33,10 @@ std::vector<char *> nullTerminated(std::vector<std::string> &strings) {
 struct Status {
   char state = 0;
   pid_t parent = 0;
-  std::int64_t ticks = 0;  ///< Of processor time.
+  std::int64_t ticks = 0;  ///< The processor time used, in clock ticks.
 };
 
-/// All zeros if the process is gone.
+/// Reads a process's status from /proc. It is all zeros if the process is gone.
 Status statusOf(pid_t pid) {
   // The file reads "pid (name) state parent ...", where the name may hold any character.
   constexpr int kFieldsBeforeTimes = 9;
@@ -132,7 +132,7 @@ pid_t spawn(const std::filesystem::path &program, std::vector<std::string> argum
 void signalDescendants(int signal) {
   const std::set<pid_t> pids = descendants();
   for (const pid_t pid : pids) {
-    // A signal to a whole group also reaches those that were forked after the scan.
+    // A signal to a whole group also reaches the processes that were forked after the scan.
     const pid_t group = getpgid(pid);
     if (group == pid) {
       kill(-group, signal);

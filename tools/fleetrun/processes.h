@@ -14,28 +14,28 @@
 namespace fleet::launch {
 
 /// Blocks the signals that fleetrun waits for and returns them: SIGCHLD and the requests to stop.
-/// Also blocks those that writing a message could raise.
+/// Also blocks the signals that writing a message could raise.
 [[nodiscard]] sigset_t blockSignals();
 
 /// Makes this process inherit its orphaned descendants, so that none can slip out of its tree.
 void adoptOrphans();
 
-/// Starts `program` in a process group of its own, with no input. It is killed if the calling
-/// thread ends. The caller must have no other threads.
+/// Starts `program` in a process group of its own, with no input. The program is killed if the
+/// calling thread ends. The caller must have no other threads.
 [[nodiscard]] pid_t spawn(const std::filesystem::path &program, std::vector<std::string> arguments,
                           const Environment &environment, int output, int errors);
 
 /// Sends `signal` to this process's children, their children, and so on.
 void signalDescendants(int signal);
 
-/// The descendants that a signal has suspended, each with the clock ticks for which it has run.
-/// One that a debugger holds is not among them.
+/// The descendants that a signal has suspended, each with the clock ticks for which it has run. A
+/// process that a debugger holds is not among them.
 [[nodiscard]] std::map<pid_t, std::int64_t> suspendedDescendants();
 
 /// Kills and reaps every descendant. Needs adoptOrphans().
 void killDescendants();
 
-/// Such as "SIGKILL".
+/// A signal's name, such as "SIGKILL".
 [[nodiscard]] std::string signalName(int signal);
 
 /// A status from waitpid in words, such as "exited with status 3".

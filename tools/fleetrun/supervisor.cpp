@@ -12,9 +12,9 @@
 #include <map>
 
 #include "runtime/base/fail.h"
-#include "tools/fleetrun/echo.h"
 #include "tools/fleetrun/processes.h"
 #include "tools/fleetrun/suspension.h"
+#include "tools/fleetrun/tee.h"
 
 namespace fleet::launch {
 namespace {
@@ -28,7 +28,8 @@ constexpr Seconds kForever = Seconds::max();
 constexpr Seconds kSettleTime{2};
 /// The time between SIGTERM and SIGKILL.
 constexpr Seconds kTermTime{4};
-/// Requests to stop that come this close are one: schedulers signal both of fleetrun's processes.
+/// Requests to stop that come this close together count as one, since schedulers signal both of
+/// fleetrun's processes.
 constexpr Seconds kRepeatTime{0.2};
 /// The pause before a restart on several hosts, in which the failed job's other processes exit.
 /// They would turn the new ones away.
@@ -46,7 +47,7 @@ std::string tailOf(const std::filesystem::path &path) {
   log.seekg(std::max<std::streamoff>(size - kTailBytes, 0));
   std::deque<std::string> lines;
   for (std::string line; std::getline(log, line);) {
-    // Of a progress bar, keep what a terminal would show.
+    // Keep only the part of a progress bar that a terminal would show.
     while (line.ends_with('\r')) line.pop_back();
     lines.push_back(fmt::format("\n    {}", line.substr(line.rfind('\r') + 1)));
     if (lines.size() > kTailLines) lines.pop_front();
@@ -57,7 +58,8 @@ std::string tailOf(const std::filesystem::path &path) {
 /// How an attempt ended.
 struct Outcome {
   int code = 1;
-  std::string failure;  ///< Empty unless a restart could help.
+  /// The failure that ended the attempt. It is empty unless a restart could help.
+  std::string failure;
 };
 
 class Supervisor {
@@ -80,11 +82,11 @@ class Supervisor {
     waitUntil([&] { return interrupts_ > 0 || running_.empty(); },
               failures_.empty() ? Seconds(0) : kSettleTime);
 
-    // What happens to these from here on is fleetrun's doing, not a failure.
+    // From here on, the end of a process that still runs is fleetrun's doing, not a failure.
     const Processes stopped = std::exchange(running_, {});
     const int interrupt = interrupt_;
     stop(stopped);
-    drainEchoes();
+    drainTees();
 
     if (!failures_.empty()) return reportFailures();
     if (interrupt != 0) {
@@ -119,14 +121,14 @@ class Supervisor {
       int output = process.log.get();
       int errors = process.log.get();
       if (process.echoed) {
-        output = echoes_.emplace_back(process.log.get(), STDOUT_FILENO).input();
-        errors = echoes_.emplace_back(process.log.get(), STDERR_FILENO).input();
+        output = tees_.emplace_back(process.log.get(), STDOUT_FILENO).input();
+        errors = tees_.emplace_back(process.log.get(), STDERR_FILENO).input();
       }
       Environment environment = process.environment;
       environment["FLEET_RESTART_COUNT"] = std::to_string(restarts);
       running_[spawn(job_.program, options_.command, environment, output, errors)] = &process;
     }
-    for (Echo &echo : echoes_) echo.start();
+    for (Tee &copier : tees_) copier.start();
   }
 
   /// Whether what still runs is servers without workers, or workers that their servers gave up.
@@ -138,7 +140,7 @@ class Supervisor {
            (std::ranges::any_of(job_.processes, &Process::server) && all(&Process::dispensable));
   }
 
-  /// Handles signals and exits until `done`, or for `limit`.
+  /// Handles signals and the exits of children until `done` holds, or for `limit` at most.
   template <typename Predicate>
   void waitUntil(Predicate done, Seconds limit) {
     const auto begin = Clock::now();
@@ -181,7 +183,8 @@ class Supervisor {
   static std::optional<FileTime> newestSaveNote(const Processes &processes) {
     std::optional<FileTime> newest;
     for (const auto &[pid, process] : processes) {
-      // The group outlives a shell around the process that saves, but a killed one's note is stale.
+      // The process group outlives a shell around the process that saves. If the group is gone, its
+      // note is stale.
       if (kill(-pid, 0) == 0) newest = std::max(newest, process->saveNoteTime());
     }
     return newest;
@@ -190,7 +193,7 @@ class Supervisor {
   void stop(const Processes &processes) {
     if (childless_) return;
     signalDescendants(SIGTERM);
-    // A suspended process would not act on it.
+    // A suspended process would not act on SIGTERM.
     signalDescendants(SIGCONT);
     const auto done = [&] { return childless_ || interrupts_ > 1; };
     std::optional<FileTime> noteTime;
@@ -215,8 +218,8 @@ class Supervisor {
   }
 
   /// Waits for a slow reader of the echoed output, but not for long once told to stop.
-  void drainEchoes() {
-    const auto drained = [&] { return std::ranges::all_of(echoes_, &Echo::drained); };
+  void drainTees() {
+    const auto drained = [&] { return std::ranges::all_of(tees_, &Tee::drained); };
     waitUntil([&] { return drained() || interrupts_ > 0; }, kForever);
     waitUntil(drained, kSettleTime);
   }
@@ -251,10 +254,10 @@ class Supervisor {
   pid_t front_;
 
   SuspensionWatch suspensions_;
-  std::vector<Echo> echoes_;
+  std::vector<Tee> tees_;
   Processes running_;
   std::vector<Failure> failures_;
-  std::vector<Failure> lost_;  ///< Of dispensable workers.
+  std::vector<Failure> lost_;  ///< The failures of workers that the job goes on without.
   bool childless_ = false;
   int interrupts_ = 0;
   int interrupt_ = 0;  ///< The first signal that asked fleetrun to stop.
@@ -266,7 +269,8 @@ class Supervisor {
                             pid_t front, int restarts, int report) {
   Outcome outcome;
   try {
-    // With a group and a name of its own, it is not killed together with the front process.
+    // With a process group and a name of its own, the supervisor is not killed together with the
+    // front process.
     setpgid(0, 0);
     prctl(PR_SET_NAME, "fleet-supervise");
     adoptOrphans();

@@ -17,17 +17,17 @@ class SuspensionWatch {
  public:
   explicit SuspensionWatch(std::chrono::milliseconds silenceTimeout);
 
-  /// Call it often. It looks at the descendants ten times in a silence timeout.
+  /// Call this method often. It scans the descendants ten times in a silence timeout.
   void poll();
 
  private:
   struct Suspension {
     std::int64_t ticks = 0;  ///< The process's processor time.
-    int looks = 0;           ///< How many in a row have found it suspended, with that time.
+    int scans = 0;  ///< How many scans in a row have found the process suspended with that time.
   };
 
   std::chrono::milliseconds interval_;
-  std::chrono::steady_clock::time_point lastLook_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point lastScan_ = std::chrono::steady_clock::now();
   std::map<pid_t, Suspension> suspensions_;
 };
 

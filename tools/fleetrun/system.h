@@ -32,7 +32,7 @@ using runtime::Descriptor;
   return items;
 }
 
-/// What errno says.
+/// The message for the current errno.
 [[nodiscard]] inline std::string lastError() { return std::generic_category().message(errno); }
 
 /// Writes as much of `bytes` as `fd` will take. A closed pipe or a full disk must not keep

@@ -10,15 +10,16 @@ namespace fleet::download {
 
 using Clock = std::chrono::steady_clock;
 
-/// Shows that a download is working, to the step timeout and to those who wait for its folder.
+/// Shows that a download is working, to the step timeout and to the processes that wait for its
+/// folder.
 void noteAdvance();
-/// How often this process has called that.
+/// How often this process has called noteAdvance().
 [[nodiscard]] std::uint64_t countAdvances();
 
 /// Reports on standard error, in whole lines that suit a log. Any thread may call it.
-class Progress {
+class ProgressReporter {
  public:
-  explicit Progress(bool shown) : shown_(shown) {}
+  explicit ProgressReporter(bool shown) : shown_(shown) {}
 
   void say(std::string_view text) const;
   void expect(std::size_t files);

@@ -1,4 +1,4 @@
-#include "tools/fleetrun/echo.h"
+#include "tools/fleetrun/tee.h"
 
 #include <fcntl.h>
 
@@ -10,14 +10,14 @@
 
 namespace fleet::launch {
 
-Echo::Echo(int log, int stream) : log_(log), stream_(stream) {
+Tee::Tee(int log, int stream) : log_(log), stream_(stream) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("cannot make a pipe: {}", lastError());
   output_ = Descriptor(ends[0]);
   input_ = Descriptor(ends[1]);
 }
 
-void Echo::start() {
+void Tee::start() {
   input_ = Descriptor(-1);
   std::packaged_task<void()> copy([pipe = std::move(output_), log = log_, stream = stream_] {
     std::array<char, std::size_t{64} << 10> buffer{};
@@ -34,7 +34,7 @@ void Echo::start() {
   std::thread(std::move(copy)).detach();
 }
 
-bool Echo::drained() const {
+bool Tee::drained() const {
   return !done_.valid() || done_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 

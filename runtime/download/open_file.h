@@ -15,15 +15,15 @@ namespace fleet::download {
 inline std::string describe(int error) { return std::generic_category().message(error); }
 
 /// An open file that child processes do not inherit.
-class Descriptor {
+class OpenFile {
  public:
-  Descriptor(const std::filesystem::path &path, int flags, mode_t mode = 0666)
+  OpenFile(const std::filesystem::path &path, int flags, mode_t mode = 0666)
       : number_(open(path.c_str(), flags | O_CLOEXEC, mode)) {
     if (number_ < 0) fail("cannot open {}: {}", path.string(), describe(errno));
   }
-  Descriptor(const Descriptor &) = delete;
-  Descriptor &operator=(const Descriptor &) = delete;
-  ~Descriptor() { close(number_); }
+  OpenFile(const OpenFile &) = delete;
+  OpenFile &operator=(const OpenFile &) = delete;
+  ~OpenFile() { close(number_); }
 
   [[nodiscard]] int get() const { return number_; }
 

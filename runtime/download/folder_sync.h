@@ -8,16 +8,17 @@
 #include "fleet/downloader.h"
 #include "runtime/download/file_lists.h"
 #include "runtime/download/local_folder.h"
-#include "runtime/download/progress.h"
+#include "runtime/download/progress_reporter.h"
 #include "runtime/download/receipts.h"
 #include "runtime/download/source.h"
 
 namespace fleet::download {
 
 /// Brings a local folder up to date with a remote one.
-class Mirror {
+class FolderSync {
  public:
-  Mirror(const Source &source, LocalFolder &folder, Progress &progress, std::optional<int> retries)
+  FolderSync(const Source &source, LocalFolder &folder, ProgressReporter &progress,
+             std::optional<int> retries)
       : source_(source), folder_(folder), progress_(progress), retries_(retries) {}
 
   void update(const utils::DownloadOptions &options);
@@ -34,7 +35,7 @@ class Mirror {
 
   const Source &source_;
   LocalFolder &folder_;
-  Progress &progress_;
+  ProgressReporter &progress_;
   std::optional<int> retries_;
   Receipts receipts_{folder_};
 };

@@ -1,4 +1,4 @@
-#include "runtime/download/mirror.h"
+#include "runtime/download/folder_sync.h"
 
 #include <algorithm>
 #include <array>
@@ -44,14 +44,14 @@ void forEachInParallel(const std::vector<ListedFile> &files, std::size_t threads
 
 }  // namespace
 
-void Mirror::update(const utils::DownloadOptions &options) {
-  // Processes that waited for another take its lists and plain files.
+void FolderSync::update(const utils::DownloadOptions &options) {
+  // A process that waited for another download reuses that download's lists and plain files.
   const std::string origin = source_.locate("");
   const bool shared = folder_.justCompleted(origin);
   const auto obtain = [&](const char *list) {
     return shared ? folder_.kept("lists", list) : fetch({.name = list});
   };
-  const std::array<Arrival, 2> lists{
+  const std::array<StagedFile, 2> lists{
       {{kArchiveList, obtain(kArchiveList)}, {kPlainList, obtain(kPlainList)}}};
   const auto archives = readArchiveList(lists[0].file, source_.locate(kArchiveList));
   std::vector<ListedFile> files =
@@ -86,7 +86,7 @@ void Mirror::update(const utils::DownloadOptions &options) {
   progress_.say(folder_.root().string() + " is complete");
 }
 
-fs::path Mirror::fetch(const ListedFile &file) {
+fs::path FolderSync::fetch(const ListedFile &file) {
   const fs::path partial = folder_.kept("partial", file.name);
   const std::string location = source_.locate(file.name);
   std::uintmax_t furthest = sizeOf(partial);
@@ -118,7 +118,7 @@ fs::path Mirror::fetch(const ListedFile &file) {
   }
 }
 
-void Mirror::attempt(const ListedFile &file, const fs::path &partial) {
+void FolderSync::attempt(const ListedFile &file, const fs::path &partial) {
   // Only a checksum can show that two parts are of the same file.
   if (file.md5.empty()) fs::remove(partial);
   const bool resumed = sizeOf(partial) > 0;
@@ -132,21 +132,22 @@ void Mirror::attempt(const ListedFile &file, const fs::path &partial) {
   attempt(file, partial);
 }
 
-void Mirror::fetchAndInstall(const ListedFile &file) {
-  folder_.install(std::array{Arrival{file.name, fetch(file)}}, source_.locate(file.name));
+void FolderSync::fetchAndInstall(const ListedFile &file) {
+  folder_.install(std::array{StagedFile{file.name, fetch(file)}}, source_.locate(file.name));
 }
 
-void Mirror::updateArchive(const ListedFile &archive) {
+void FolderSync::updateArchive(const ListedFile &archive) {
   const fs::path path = folder_.root() / archive.name;
   if (!fs::is_regular_file(path) || md5OfFile(path) != archive.md5) fetchAndInstall(archive);
 
-  const std::vector<Arrival> members = unpack(path, folder_.scratch() / "members" / archive.name);
+  const std::vector<StagedFile> members =
+      unpack(path, folder_.scratch() / "members" / archive.name);
   receipts_.retire(archive.name);
   folder_.install(members, path.string());
   receipts_.record(archive, members);
 }
 
-void Mirror::removeOutdated(const std::vector<ListedFile> &listed) {
+void FolderSync::removeOutdated(const std::vector<ListedFile> &listed) {
   std::set<std::string> names{kArchiveList, kPlainList};
   for (const ListedFile &file : listed) names.insert(file.name);
   std::set<std::string> unlisted;

@@ -6,14 +6,14 @@
 
 namespace fleet::launch {
 
-/// Copies a child's output both to its log and to one of fleetrun's own streams. Each has a thread
-/// to itself, so a reader that stalls holds up that child and never the supervisor.
-class Echo {
+/// Copies a child's output both to its log and to one of fleetrun's own streams. Each Tee has a
+/// thread to itself, so a reader that stalls holds up that child and never the supervisor.
+class Tee {
  public:
   /// Both descriptors must stay open for as long as the process lives.
-  Echo(int log, int stream);
+  Tee(int log, int stream);
 
-  /// What the child writes to.
+  /// The descriptor that the child writes to.
   [[nodiscard]] int input() const { return input_.get(); }
 
   /// Starts copying. Call it when all children have been forked.

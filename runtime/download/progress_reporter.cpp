@@ -1,4 +1,4 @@
-#include "runtime/download/progress.h"
+#include "runtime/download/progress_reporter.h"
 
 #include <fmt/format.h>
 
@@ -26,29 +26,29 @@ void noteAdvance() {
 
 std::uint64_t countAdvances() { return advances(); }
 
-void Progress::say(std::string_view text) const {
+void ProgressReporter::say(std::string_view text) const {
   if (shown_) std::fputs(fmt::format("download: {}\n", text).c_str(), stderr);
 }
 
-void Progress::expect(std::size_t files) {
+void ProgressReporter::expect(std::size_t files) {
   const std::scoped_lock lock(mutex_);
   expected_ = files;
 }
 
-void Progress::receive(std::uint64_t bytes) {
+void ProgressReporter::receive(std::uint64_t bytes) {
   noteAdvance();
   const std::scoped_lock lock(mutex_);
   bytes_ += bytes;
   if (Clock::now() - reported_ >= kReportInterval) report("");
 }
 
-void Progress::finish(std::string_view name) {
+void ProgressReporter::finish(std::string_view name) {
   const std::scoped_lock lock(mutex_);
   ++finished_;
   report(fmt::format("{} is ready; ", name));
 }
 
-void Progress::report(std::string_view prefix) {
+void ProgressReporter::report(std::string_view prefix) {
   reported_ = Clock::now();
   say(fmt::format("{}{} of {} files, {:.1f} MB received", prefix, finished_, expected_,
                   static_cast<double>(bytes_) / 1e6));
