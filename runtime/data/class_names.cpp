@@ -16,7 +16,7 @@ constexpr std::string_view kClassesFile = "classes.json";
 
 std::string unnamedClass(std::size_t number) { return fmt::format("LABEL_{}", number); }
 
-/// The name of a folder need not be UTF-8.
+/// Writes JSON with invalid bytes replaced, since the name of a class folder need not be UTF-8.
 std::string textOf(const OrderedJson &json, int indent) {
   return json.dump(indent, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
@@ -50,11 +50,12 @@ std::vector<std::string> classesInConfig(const fs::path &folder) try {
        error.what());
 }
 
-std::string withClasses(const std::string &config, std::vector<std::string> classes) {
+std::string withClasses(const std::string &config, std::vector<std::string> classes,
+                        bool hasBackground) {
   OrderedJson all = OrderedJson::parse(config);
   const auto count = all.value<std::size_t>("num_labels", 0);
   if (classes.empty() || classes.size() > count) return config;
-  if (all.value("model_type", "") == "ssd") classes.insert(classes.begin(), "background");
+  if (hasBackground) classes.insert(classes.begin(), "background");
   while (classes.size() < count) classes.push_back(unnamedClass(classes.size()));
   for (std::size_t number = 0; number < count; ++number) {
     all["id2label"][std::to_string(number)] = classes[number];

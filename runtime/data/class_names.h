@@ -9,13 +9,16 @@
 
 namespace fleet::runtime {
 
-/// Those of classes.json.
+/// Reads the names in classes.json.
 [[nodiscard]] std::vector<std::string> readClasses(const std::filesystem::path &folder);
 void writeClasses(const std::filesystem::path &folder, const std::vector<std::string> &classes);
 
-/// Those of `id2label` in config.json, unless they are only transformers' LABEL_0 and so on.
+/// Reads the names in `id2label` of config.json, unless they are only transformers' placeholders
+/// LABEL_0 and so on.
 [[nodiscard]] std::vector<std::string> classesInConfig(const std::filesystem::path &folder);
-/// The text of a config.json with `id2label` and `label2id`, if its model has room for `classes`.
-[[nodiscard]] std::string withClasses(const std::string &config, std::vector<std::string> classes);
+/// Adds `id2label` and `label2id` to the text of a config.json, if its model has room for
+/// `classes`. With `hasBackground`, label 0 is the background and the classes follow it.
+[[nodiscard]] std::string withClasses(const std::string &config, std::vector<std::string> classes,
+                                      bool hasBackground);
 
 }  // namespace fleet::runtime

@@ -98,10 +98,11 @@ void Architecture::require_savable(const fs::path &folder) const {
          file.string());
 }
 
-void Architecture::save(const fs::path &folder) const {
+void Architecture::save(const fs::path &folder, std::string_view reader) const {
   require_savable(folder);
-  if (!config.empty())
-    writeFile(folder / kConfigFile, runtime::withClasses(config, runtime::readClasses(folder)));
+  if (config.empty()) return;
+  writeFile(folder / kConfigFile, runtime::withClasses(config, runtime::readClasses(folder),
+                                                       Reader::has_background(reader)));
 }
 
 fs::path find_vocabulary(const fs::path &model) {

@@ -25,8 +25,8 @@ using runtime::pathOf;
 constexpr std::string_view kSource = "source";
 constexpr std::string_view kTarget = "target";
 
-/// Numbers the classes `found` in the training data, of which a model with room for `most` knows
-/// some.
+/// Numbers the classes `found` in the training data for a model that has room for `most` classes.
+/// Classes that the model has `known` keep their numbers.
 std::vector<std::string> keepingNumbers(std::vector<std::string> known,
                                         const std::vector<std::string> &found, std::size_t most) {
   const auto isFound = [&](const std::string &name) { return std::ranges::count(found, name) > 0; };
@@ -63,7 +63,8 @@ std::vector<std::string> classesOf(const ReaderOptions &options) {
                           std::ranges::none_of(known, isNumber);
   if (!known.empty() && options.test_only && !isNumbered) return known;
   const std::size_t most = options.class_num > 0
-                               ? static_cast<std::size_t>(options.class_num) - (isVoc ? 1 : 0)
+                               ? static_cast<std::size_t>(options.class_num) -
+                                     (Reader::has_background(options.format) ? 1 : 0)
                                : SIZE_MAX;
   if (!isVoc && found.size() > most) {
     fail("{} has {} classes, but the model takes {}; see --class_num", options.data_path.string(),
@@ -136,6 +137,8 @@ bool Reader::has_lines(std::string_view format) {
 bool Reader::has_columns(std::string_view format) {
   return has_lines(format) && format != "parallel_text";
 }
+
+bool Reader::has_background(std::string_view format) { return format == "voc"; }
 
 std::shared_ptr<const Dataset> Reader::open(Split split) {
   const std::string &format = options_.format;

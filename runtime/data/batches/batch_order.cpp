@@ -12,16 +12,17 @@
 namespace fleet::runtime {
 namespace {
 
-/// Fisher-Yates. The standard fixes the output of seed_seq and mt19937_64, but leaves std::shuffle
-/// and the distributions to each library. The remainder's bias is below size / 2^64.
-void permute(std::span<std::int64_t> order, std::uint64_t seed, std::uint64_t pass) {
-  std::seed_seq words{seed, seed >> 32, pass, pass >> 32};  // It keeps 32 bits of each.
+/// Shuffles by Fisher-Yates. The standard fixes the output of seed_seq and mt19937_64, but leaves
+/// std::shuffle and the distributions to each library. The remainder's bias is below size / 2^64.
+void permute(std::span<std::int64_t> order, std::uint64_t seed, std::uint64_t epoch) {
+  std::seed_seq words{seed, seed >> 32, epoch, epoch >> 32};  // seed_seq keeps 32 bits of each.
   std::mt19937_64 random(words);
   std::iota(order.begin(), order.end(), std::int64_t{0});
   for (std::size_t n = order.size(); n > 1; --n) std::swap(order[n - 1], order[random() % n]);
 }
 
-/// Each sample's longest slot, and at least 1. Fixed slots count only if there are no others.
+/// The length of each sample's longest slot, and at least 1. Slots of fixed length count only if no
+/// slot has any length.
 std::vector<std::int64_t> longestSlots(const Dataset &dataset) {
   const std::vector<Slot> slots = dataset.slots();
   std::vector<int> varying;
@@ -73,11 +74,11 @@ void BatchOrder::cutByTokens() {
   batchOrder_.resize(batches_.size());
 }
 
-void BatchOrder::orderSamples(std::int64_t pass) {
-  if (!options_.shuffle) pass = 0;
-  if (std::exchange(sampleOrderPass_, pass) == pass) return;
+void BatchOrder::orderSamples(std::int64_t epoch) {
+  if (!options_.shuffle) epoch = 0;
+  if (std::exchange(sampleOrderEpoch_, epoch) == epoch) return;
   if (options_.shuffle) {
-    permute(sampleOrder_, options_.seed, pass);
+    permute(sampleOrder_, options_.seed, epoch);
   } else {
     std::iota(sampleOrder_.begin(), sampleOrder_.end(), std::int64_t{0});
   }
@@ -89,11 +90,11 @@ void BatchOrder::orderSamples(std::int64_t pass) {
 
 BatchOrder::Range BatchOrder::locate(std::int64_t step) {
   if (step < 0) fail("there is no step {}: steps count from 0", step);
-  const std::int64_t pass = step / steps_;
+  const std::int64_t epoch = step / steps_;
   const std::int64_t index = step % steps_;
   if (!byTokens()) return {index * capacity_, std::min(capacity_, size_ - index * capacity_)};
   if (!options_.shuffle) return batches_[index];
-  if (std::exchange(batchOrderPass_, pass) != pass) permute(batchOrder_, ~options_.seed, pass);
+  if (std::exchange(batchOrderEpoch_, epoch) != epoch) permute(batchOrder_, ~options_.seed, epoch);
   return batches_[batchOrder_[index]];
 }
 

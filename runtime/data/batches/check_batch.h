@@ -15,7 +15,7 @@ inline bool hasAnyLength(const Slot &slot) {
 /// Whether one sample of `slot` can have this type and shape.
 [[nodiscard]] bool fits(const Slot &slot, DType dtype, std::span<const std::int64_t> shape);
 
-/// For messages: "int64 [any, 4]".
+/// Describes a slot for messages, as in "int64 [any, 4]".
 [[nodiscard]] std::string describe(const Slot &slot);
 
 /// Throws unless the arguments of Dataset::read suit a data set of these `slots` and this `size`.

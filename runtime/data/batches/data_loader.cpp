@@ -20,9 +20,10 @@ namespace {
 /// One trainer's rows of one step.
 struct Part {
   std::vector<std::int64_t> samples;
-  std::vector<std::int64_t> globalSamples;  ///< Those of all trainers, if a slot has any length.
+  /// The samples of all trainers, if a slot has any length.
+  std::vector<std::int64_t> globalSamples;
   std::vector<Tensor> buffers;
-  std::vector<Tensor> batch;  ///< Heads of `buffers`.
+  std::vector<Tensor> batch;  ///< The leading rows of `buffers`.
 };
 
 void pad(const Tensor &tensor) {
@@ -58,7 +59,7 @@ struct DataLoader::State {
   }
 
   /// Reads the samples that `part` names. It changes nothing else, so any thread may call it.
-  void read(std::int64_t pass, Part &part) const try {
+  void read(std::int64_t epoch, Part &part) const try {
     const std::int64_t rows = std::ssize(part.samples);
     part.buffers.resize(slots.size());
     part.batch.resize(slots.size());
@@ -72,12 +73,13 @@ struct DataLoader::State {
       part.batch[i] = part.buffers[i].head(rows);
       if (hasAnyLength(slots[i])) pad(part.batch[i]);
     }
-    dataset->read_in_pass(pass, part.samples, part.batch);
+    dataset->read_in_pass(epoch, part.samples, part.batch);
   } catch (...) {
     rethrowNamingMemory(fmt::format("a batch of {} samples", part.samples.size()));
   }
 
-  /// Makes `step` current if it is the one read ahead. Another step's error is dropped with it.
+  /// Makes `step` current and returns true, if it is the step that was read ahead. Any other step
+  /// that was read ahead is dropped, with its error.
   [[nodiscard]] bool takeAhead(std::int64_t step) {
     if (!reading.valid()) return false;
     std::future<void> done = std::move(reading);
@@ -92,7 +94,7 @@ struct DataLoader::State {
     aheadStep = step;
     select(step, ahead);
     reading = std::async(std::launch::async,
-                         [this, pass = step / order.stepsPerPass()] { read(pass, ahead); });
+                         [this, epoch = step / order.stepsPerEpoch()] { read(epoch, ahead); });
   }
 
   std::shared_ptr<const Dataset> dataset;
@@ -103,7 +105,8 @@ struct DataLoader::State {
   Part current;
   Part ahead;
   std::int64_t aheadStep = -1;
-  std::future<void> reading;  ///< Last, so that its thread ends before the rest is destroyed.
+  /// This field is last, so that its thread ends before the other fields are destroyed.
+  std::future<void> reading;
 };
 
 DataLoader::DataLoader(std::shared_ptr<const Dataset> dataset, const DataLoaderOptions &options) {
@@ -130,7 +133,7 @@ DataLoader::State &DataLoader::state() const {
   return *state_;
 }
 
-std::int64_t DataLoader::steps_per_pass() const { return state().order.stepsPerPass(); }
+std::int64_t DataLoader::steps_per_pass() const { return state().order.stepsPerEpoch(); }
 
 std::int64_t DataLoader::global_batch_size(std::int64_t step) const {
   return state().order.globalSize(step);

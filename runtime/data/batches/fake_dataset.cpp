@@ -9,7 +9,7 @@
 namespace fleet {
 namespace {
 
-/// Prime, so that successive batches differ at the usual batch sizes.
+/// The pool's size is prime, so that successive batches differ at the usual batch sizes.
 constexpr std::int64_t kPoolSamples = 251;
 constexpr std::int64_t kPoolSamplesIfLarge = 17;
 constexpr std::size_t kLargeSampleBytes = std::size_t{32} << 10;

@@ -76,7 +76,8 @@ class FunctionDataset final : public Dataset {
   std::int64_t size_;
   SampleFunction function_;
   std::vector<Slot> slots_;
-  mutable std::vector<std::vector<std::atomic<std::int64_t>>> lengths_;  ///< By slot and sample.
+  /// Indexed by slot and sample.
+  mutable std::vector<std::vector<std::atomic<std::int64_t>>> lengths_;
 };
 
 }  // namespace

@@ -68,8 +68,8 @@ const UsedFile *findUse(const std::vector<UsedFile> &files, Use use) {
   return found == files.end() ? nullptr : &*found;
 }
 
-/// Files of another type beside those named for training are left out only where a test's files
-/// show that the folder is laid out by splits.
+/// Chooses which files to train on. If some are named for training, unmarked files of another type
+/// are left out only where test files show that the folder is laid out by splits.
 Uses trainingUses(const std::vector<UsedFile> &files, const fs::path &folder, bool hasTestFile) {
   const UsedFile *named = findUse(files, Use::Train);
   const UsedFile *unclear = findUse(files, Use::Unclear);
@@ -178,7 +178,8 @@ ChosenFiles chooseFiles(const ReaderOptions &options, Split split,
         path.string());
   }
   if (chosen.files.empty()) fail("{} has no files to train on", path.string());
-  if (tests && !testsApart(options)) chosen.unused.clear();  // Training has named them.
+  // Opening the training data has already reported the unused files.
+  if (tests && !testsApart(options)) chosen.unused.clear();
   return chosen;
 }
 

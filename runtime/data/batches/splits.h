@@ -8,7 +8,7 @@
 
 namespace fleet::runtime {
 
-/// Throws if there is none for the split.
+/// The path that holds a split's data. Throws if the options give none.
 [[nodiscard]] std::filesystem::path pathOf(const ReaderOptions &options, Split split);
 
 /// Whether the test data's path is one that nothing is trained on.
@@ -16,16 +16,20 @@ namespace fleet::runtime {
 
 struct ChosenFiles {
   std::vector<std::filesystem::path> files;
-  std::vector<std::filesystem::path> unused;  ///< Except those that are plainly another split's.
-  bool mustBeAll = true;  ///< False for a test's files that their names have picked.
+  /// The entries that are not read, except those that plainly belong to another split.
+  std::vector<std::filesystem::path> unused;
+  /// Whether `files` must be all the samples under the folder. It is false for test files that were
+  /// picked by their names.
+  bool mustBeAll = true;
 
-  /// The files, after saying which others are not read. Throws if they must be all, and a subfolder
-  /// has more of their type.
+  /// Prints which entries are not read, and returns `files`. Throws if `mustBeAll` is set and a
+  /// subfolder has more files of their type.
   [[nodiscard]] std::vector<std::filesystem::path> announced() const;
 };
 
-/// That file or, in a folder, those that are for the split, of all that `isCandidate` accepts.
-/// Throws if there are none, or if the names leave it unclear.
+/// Chooses the files of a split. If the split's path is a file, that file is chosen. In a folder,
+/// the files that `isCandidate` accepts are chosen by their names. Throws if there are none, or if
+/// the names leave the split unclear.
 [[nodiscard]] ChosenFiles chooseFiles(
     const ReaderOptions &options, Split split,
     const std::function<bool(const std::filesystem::path &)> &isCandidate = {});
@@ -38,7 +42,7 @@ struct ChosenFiles {
 
 /// Throws unless the data have the program's slots.
 void requireSlots(const Dataset &data, const ReaderOptions &options, Split split);
-/// Throws if a file is a sample of both.
+/// Throws if a file is a sample of both data sets.
 void requireDisjoint(const Dataset &training, const Dataset &test);
 
 }  // namespace fleet::runtime

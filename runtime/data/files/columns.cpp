@@ -42,7 +42,7 @@ Columns columnsWhere(const Names &names, const auto &matches) {
   return columns;
 }
 
-/// The column of a name, or else of a number from 1.
+/// Finds the column that `wanted` names, or else the one that it numbers from 1.
 std::size_t findColumn(const Names &names, const std::string &wanted) {
   const Columns named = columnsWhere(names, [&](const auto &name) { return name == wanted; });
   if (named.size() > 1) fail("{} columns are named {}", named.size(), quote(wanted));
@@ -82,7 +82,7 @@ Columns findNumbered(const Names &names, const ColumnRole &role) {
   return columns;
 }
 
-/// A role's own name goes before its synonyms.
+/// Finds a role's columns in a header. The role's own name is preferred to its synonyms.
 Columns findKnown(const Names &names, const ColumnRole &role) {
   Columns columns = role.width > 1 ? findNumbered(names, role) : Columns();
   if (!columns.empty()) return columns;

@@ -15,12 +15,12 @@ namespace fleet::runtime {
 struct ColumnRole {
   enum class Kind : std::uint8_t {
     Value,
-    Name,  ///< It may hold delimiters without being in quotes, as a path may.
-    Text,  ///< The same, and quotes may be part of it.
+    Name,  ///< A name may hold delimiters without being in quotes, as a path may.
+    Text,  ///< A text may hold delimiters without being in quotes, and quotes may be part of it.
   };
 
-  std::string name;                   ///< In a header, and before `=` in the option.
-  std::vector<std::string> synonyms;  ///< In a header, in lower case.
+  std::string name;  ///< The role's name in a header, and before `=` in the option.
+  std::vector<std::string> synonyms;  ///< Other names that a header may use, in lower case.
   Kind kind = Kind::Value;
   std::size_t width = 1;  ///< The number of values. Their columns are named as in C1 or x_0.
 
@@ -31,7 +31,8 @@ struct ColumnRole {
 [[nodiscard]] ColumnRole textRole();
 [[nodiscard]] ColumnRole pathRole();
 
-/// For each role, its columns from 0. A role of several values has as many columns, or one for all.
+/// For each role, its columns, numbered from 0. A role of several values has one column for each
+/// value, or one column for all of them.
 using ColumnPicks = std::vector<std::vector<std::size_t>>;
 
 class ColumnChoice {
@@ -42,22 +43,23 @@ class ColumnChoice {
 
   [[nodiscard]] const std::vector<ColumnRole> &roles() const { return roles_; }
   [[nodiscard]] bool isGiven() const { return isGiven_; }
-  /// Whether the option has anything but columns' numbers.
+  /// Whether the option names any column other than by its number.
   [[nodiscard]] bool needsHeader() const;
 
-  /// These throw if a role has no column, or an unclear one.
+  /// Both methods throw if a role has no column, or if its column is ambiguous.
   [[nodiscard]] ColumnPicks pickByHeader(std::span<const std::string_view> header) const;
   [[nodiscard]] ColumnPicks pickByPosition(std::size_t fields) const;
 
-  /// The end of a message: how to pick the columns.
+  /// The end of an error message, which says how to pick the columns.
   [[nodiscard]] std::string advice() const;
 
  private:
-  /// Without a header, the names are empty.
+  /// Picks the columns among `names`. Without a header, each name is empty.
   [[nodiscard]] ColumnPicks pick(const std::vector<std::string> &names, bool hasHeader) const;
 
   std::vector<ColumnRole> roles_;
-  std::vector<std::vector<std::string>> given_;  ///< For each role.
+  /// The columns that the option gives for each role.
+  std::vector<std::vector<std::string>> given_;
   bool isGiven_;
 };
 

@@ -25,7 +25,8 @@ std::optional<CsvRecord> parseCsvRecord(std::string_view line, char delimiter,
 
   for (std::size_t bytes = 0; (bytes += line.size() + 1) <= kMaxLineBytes;) {
     csv_set_blk_size(&parser, bytes);
-    // libcsv would end the record at a stray CR, but is faster without a function to ask.
+    // libcsv would end the record at a stray CR. It is slower with a custom terminator, so only
+    // lines with a CR get one.
     if (line.find('\r') != std::string_view::npos)
       csv_set_term_func(&parser, [](unsigned char c) -> int { return c == '\n'; });
     for (const std::string_view part : {line, std::string_view("\n")}) {

@@ -16,8 +16,9 @@ struct CsvRecord {
   std::size_t moreLines = 0;  ///< The lines after the first that its quotes enclose.
 };
 
-/// Parses the record that begins with `line`. If it has a quoted line break, it peeks into
-/// `following`, unless that is null. Returns nothing if the text is not valid CSV.
+/// Parses the record that begins with `line`. A quoted line break continues the record in the lines
+/// of `following`, which are peeked at, unless `following` is null. Returns nothing if the text is
+/// not valid CSV.
 [[nodiscard]] std::optional<CsvRecord> parseCsvRecord(std::string_view line, char delimiter,
                                                       LineReader *following);
 

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The word in a file's name that tells a use.
+/// The word in a file's name, such as "train", that tells what the file is for.
 struct Mark {
   Use use = Use::Unmarked;
   std::string before;  ///< The name up to the word, or all of it if there is none.
@@ -41,8 +41,8 @@ std::vector<std::string_view> wordsOf(std::string_view name) {
 
 using Endings = std::set<std::string>;
 
-/// What may follow such a word. That includes what follows both "train" and "test" in this folder,
-/// as in trainfile and testfile.
+/// The endings that may follow a word such as "train". They include any ending that follows both
+/// "train" and "test" in this folder, as in trainfile and testfile.
 Endings endingsIn(const std::vector<fs::path> &entries) {
   Endings words;
   for (const fs::path &path : entries) {
@@ -84,7 +84,8 @@ Use useOfWord(std::string_view word, const Endings &endings) {
   return Use::Unmarked;
 }
 
-/// Of several words, a test's counts before a validation's, and that before a training's.
+/// Finds the word that marks a name. If there are several, a test's word wins over a validation's,
+/// and a validation's over a training's.
 Mark markOf(const std::string &name, const Endings &endings) {
   Mark mark{.before = name};
   for (const std::string_view part : splitAtAnyOf(name, ".")) {
@@ -130,7 +131,8 @@ std::vector<UsedFile> usesOf(const std::vector<fs::path> &entries) {
   const std::set<fs::path> all(entries.begin(), entries.end());
   const Endings endings = endingsIn(entries);
   std::vector<Mark> marks;
-  std::map<Use, std::set<std::string>> starts;  // Of the names of each use.
+  // For each use, the parts of the names before their marks.
+  std::map<Use, std::set<std::string>> starts;
   for (const fs::path &path : entries) {
     marks.push_back(holdsNoSamples(path, all) ? Mark{Use::Other}
                                               : markOf(path.filename(), endings));

@@ -23,7 +23,7 @@ struct UsedFile {
   bool isPlain = false;  ///< The name tells the use by itself, as train-01.txt and ptb.test.txt do.
 };
 
-/// `entries` are of one folder.
+/// Tells the use of each of `entries`, which are all in one folder.
 [[nodiscard]] std::vector<UsedFile> usesOf(const std::vector<std::filesystem::path> &entries);
 
 /// The files and folders in `folder`, sorted, except those whose names begin with `_` or `.`.

@@ -35,7 +35,7 @@ std::size_t InputFile::read(std::span<std::uint8_t> buffer) {
   runtime::noteProgress();
   const std::size_t count = gzfread(buffer.data(), 1, buffer.size(), file_.get());
   int status = Z_OK;
-  const char *message = gzerror(file_.get(), &status);  // It begins with the path.
+  const char *message = gzerror(file_.get(), &status);  // zlib's message begins with the path.
   if (status == Z_BUF_ERROR) fail("{} is truncated: its gzip stream ends early", name_);
   if (status == Z_DATA_ERROR) fail("corrupt gzip data in {}", message);
   if (status != Z_OK) fail("cannot read {}", message);

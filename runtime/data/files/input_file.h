@@ -20,7 +20,8 @@ class InputFile {
 
   [[nodiscard]] const std::string &name() const { return name_; }
 
-  /// The length of the contents, if known without reading them: not for gzip or a pipe.
+  /// The length of the contents, if it is known without reading them. For a gzipped file or a pipe
+  /// it is not.
   [[nodiscard]] std::optional<std::uint64_t> size() const { return size_; }
 
   /// Returns the number of bytes read, which is short of `buffer` only at the end of the file.
@@ -38,7 +39,7 @@ class InputFile {
 [[nodiscard]] std::vector<std::filesystem::directory_entry> listEntries(
     const std::filesystem::path &folder);
 
-/// For messages: the first file, and how many others there are.
+/// Names files for a message: the first file, and how many others there are.
 [[nodiscard]] std::string nameFiles(const std::vector<std::filesystem::path> &files);
 
 }  // namespace fleet

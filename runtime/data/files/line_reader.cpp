@@ -95,17 +95,20 @@ void forEachLine(const std::filesystem::path &path,
 }
 
 void forEachSampleLine(LineReader &lines, BadLines *badLines,
-                       const std::function<bool(std::string_view)> &onLine) {
+                       const std::function<bool(std::string_view)> &onLine,
+                       const std::function<void()> &onSkip) {
   SampleLines samples(lines.name(), badLines);
-  while (const auto line = lines.next())
-    samples.attempt(lines.number(), [&] { return onLine(*line); });
+  while (const auto line = lines.next()) {
+    if (!samples.attempt(lines.number(), [&] { return onLine(*line); }) && onSkip) onSkip();
+  }
   samples.finish();
 }
 
 void forEachSampleLine(const std::filesystem::path &path, BadLines *badLines,
-                       const std::function<bool(std::string_view)> &onLine) {
+                       const std::function<bool(std::string_view)> &onLine,
+                       const std::function<void()> &onSkip) {
   LineReader lines(path);
-  forEachSampleLine(lines, badLines, onLine);
+  forEachSampleLine(lines, badLines, onLine, onSkip);
 }
 
 void SampleLines::skip(std::int64_t line, const Error &error) {

@@ -31,10 +31,11 @@ class LineReader {
   /// The next line, without its ending or a byte-order mark. It is valid until the next call.
   [[nodiscard]] std::optional<std::string_view> next();
 
-  /// The line that `next` will return after `skipped` others. It ends the life of the last line.
+  /// The line that `next` will return after `skipped` others. Peeking invalidates the line that
+  /// `next` last returned.
   [[nodiscard]] std::optional<std::string_view> peek(std::size_t skipped = 0);
 
-  /// Of the line that `next` last returned, counting from 1.
+  /// The number of the line that `next` last returned, counting from 1.
   [[nodiscard]] std::int64_t number() const { return number_ - std::ssize(peeked_); }
   [[nodiscard]] const std::string &name() const { return file_.name(); }
 
@@ -48,7 +49,7 @@ class LineReader {
   std::vector<char> buffer_;
   std::size_t begin_ = 0;  ///< From here to `end_`, the buffer holds text not yet returned.
   std::size_t end_ = 0;
-  std::int64_t number_ = 0;  ///< Of the lines read, those peeked at included.
+  std::int64_t number_ = 0;  ///< The number of lines read, including the lines peeked at.
   char newline_ = '\n';
   std::deque<std::string> peeked_;
   std::string current_;  ///< The last line, if it had been peeked at.
@@ -60,7 +61,8 @@ class SampleLines {
  public:
   SampleLines(std::string file, BadLines *badLines) : file_(std::move(file)), badLines_(badLines) {}
 
-  /// `read` returns whether the line is a sample, and not blank. This returns false if it skips it.
+  /// Runs `read`, which returns whether the line is a sample rather than blank. Returns false if
+  /// `read` throws and the line is skipped.
   bool attempt(std::int64_t line, const auto &read) {
     try {
       hasSample_ |= read();
@@ -89,14 +91,17 @@ class SampleLines {
 void forEachLine(const std::filesystem::path &path,
                  const std::function<void(std::string_view)> &onLine);
 
-/// The same, but a line that throws is skipped if `badLines` allows it. `onLine` returns whether
-/// the line was a sample, and not blank: a file with bad lines must have one.
+/// Calls `onLine` for each line, as forEachLine() does. A line for which it throws is skipped if
+/// `badLines` allows it, and `onSkip` is then called. `onLine` returns whether the line was a
+/// sample rather than blank: a file with bad lines must have at least one sample.
 void forEachSampleLine(LineReader &lines, BadLines *badLines,
-                       const std::function<bool(std::string_view)> &onLine);
+                       const std::function<bool(std::string_view)> &onLine,
+                       const std::function<void()> &onSkip = {});
 void forEachSampleLine(const std::filesystem::path &path, BadLines *badLines,
-                       const std::function<bool(std::string_view)> &onLine);
+                       const std::function<bool(std::string_view)> &onLine,
+                       const std::function<void()> &onSkip = {});
 
-/// Reports a file in which every line was skipped. `first` is the first one's error.
+/// Reports a file in which every line was skipped. `first` is the first line's error.
 [[noreturn]] void failAllBad(std::string_view first);
 
 }  // namespace fleet::runtime

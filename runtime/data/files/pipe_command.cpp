@@ -24,7 +24,7 @@ void closeOnce(int &descriptor) {
   if (descriptor >= 0) close(std::exchange(descriptor, -1));
 }
 
-/// Returns 0 or an error number.
+/// Starts `command` in a shell. Returns 0 or an error number.
 int spawnShell(pid_t &child, const std::string &command, int input, int output) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -84,7 +84,7 @@ PipeCommand::~PipeCommand() {
 
 std::size_t PipeCommand::read(std::span<std::uint8_t> buffer) {
   while (child_ != 0) {
-    // poll skips the input once it is closed, and so negative.
+    // Once the input is closed, its descriptor is negative, and poll skips it.
     std::array<pollfd, 2> ends{{{toChild_.writeEnd, POLLOUT, 0}, {fromChild_.readEnd, POLLIN, 0}}};
     if (TEMP_FAILURE_RETRY(poll(ends.data(), ends.size(), -1)) < 0) failCall("wait for", errno);
     if (ends[0].revents != 0) feed();

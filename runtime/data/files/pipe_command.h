@@ -13,10 +13,10 @@
 namespace fleet::runtime {
 
 /// A shell command that filters a file. It runs in a process group of its own, which is killed if
-/// this is destroyed before the output's end.
+/// this object is destroyed before the output's end.
 class PipeCommand {
  public:
-  /// `input` must outlive this.
+  /// `input` must outlive this object.
   PipeCommand(std::string command, InputFile &input);
   PipeCommand(const PipeCommand &) = delete;
   PipeCommand &operator=(const PipeCommand &) = delete;
@@ -42,11 +42,12 @@ class PipeCommand {
 
   std::string command_;
   InputFile &input_;
-  Pipe toChild_;  ///< Its read end stays open here too, so that no write can raise SIGPIPE.
+  /// This pipe's read end stays open in the parent too, so that no write can raise SIGPIPE.
+  Pipe toChild_;
   Pipe fromChild_;
   std::vector<std::uint8_t> block_;
   std::span<const std::uint8_t> unsent_;
-  pid_t child_ = 0;  ///< 0 once reaped.
+  pid_t child_ = 0;  ///< The child's id, or 0 once it has been reaped.
 };
 
 }  // namespace fleet::runtime

@@ -43,7 +43,7 @@ constexpr const char *kMetadata = "__metadata__";
 constexpr const char *kVersionKey = "fleet_format_version";
 constexpr const char *kVersion = "1";
 
-/// Room for over 100,000 tensors, and a bound on what parsing a hostile header can cost.
+/// This limit has room for over 100,000 tensors, and bounds what parsing a hostile header can cost.
 constexpr std::uint64_t kMaxHeaderBytes = std::uint64_t{16} << 20;
 
 float fromHalf(std::uint16_t bits) {
@@ -137,7 +137,8 @@ Entry parseEntry(const std::string &name, const Json &fields) {
   return {name, encoding, encoding->dtype, std::move(shape), offsets[0], offsets[1]};
 }
 
-/// Other tools write no version.
+/// Throws if the file has another version of Fleet's format. Files from other tools have no
+/// version.
 void checkVersion(const Json &metadata) {
   const auto version = metadata.find(kVersionKey);
   if (version == metadata.end()) return;
@@ -148,7 +149,7 @@ void checkVersion(const Json &metadata) {
   }
 }
 
-/// The entries in the order of their data, which they are checked to cover exactly.
+/// Returns the entries in the order of their data, and checks that they cover the data exactly.
 std::vector<Entry> parseHeader(const std::string &text, std::uint64_t dataBytes) {
   const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) fail("its header is not a JSON object");

@@ -14,19 +14,19 @@ struct StreamedTensor {
   std::string name;
   DType dtype = DType::Float32;
   Shape shape;
-  ByteSource write;  ///< Gives all its bytes, in order.
+  ByteSource write;  ///< Gives all the tensor's bytes, in order.
 };
 
 [[nodiscard]] StreamedTensor streamed(const std::string &name, const Tensor &tensor);
 
-/// As save_safetensors().
+/// Writes a file as save_safetensors() does, from streamed tensors.
 void writeSafetensors(const std::filesystem::path &path, std::vector<StreamedTensor> tensors);
 
-/// The same bytes, to a sink. Errors call it `file`.
+/// Gives `sink` the bytes that writeSafetensors() would write. `file` names the output in errors.
 void streamSafetensors(const std::string &file, std::vector<StreamedTensor> tensors,
                        const ByteSink &sink);
 
-/// As load_safetensors(), for one part at a time.
+/// Reads a file as load_safetensors() does, but one part of a tensor at a time.
 class SafetensorsReader {
  public:
   struct Encoding;
@@ -34,7 +34,7 @@ class SafetensorsReader {
   struct Entry {
     std::string name;
     const Encoding *encoding;
-    DType dtype;  ///< Once it is read.
+    DType dtype;  ///< The type that the elements have once they are read.
     Shape shape;
     std::int64_t begin, end;
   };
@@ -45,7 +45,8 @@ class SafetensorsReader {
   [[nodiscard]] const std::map<std::string, Entry> &entries() const { return entries_; }
   /// Fills `part` with the elements from `first` on.
   void read(const Entry &entry, std::int64_t first, const Tensor &part);
-  /// The same without converting. Throws unless the file has those elements, stored as `dtype`.
+  /// Fills `part` with the stored bytes from element `first` on, without converting them. Throws
+  /// unless the file has those elements, stored as `dtype`.
   void read(const std::string &name, DType dtype, std::int64_t first, std::span<std::byte> part);
 
  private:

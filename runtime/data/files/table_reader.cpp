@@ -11,9 +11,9 @@ namespace {
 
 using Parts = std::vector<std::string_view>;
 
-/// In the order in which they are tried.
+/// The delimiters, in the order in which they are tried.
 constexpr std::string_view kDelimiters = "\t;, ";
-/// All that a blank record may have. The last two bytes are a no-break space.
+/// The characters that a blank record may have. The last two bytes are a no-break space.
 constexpr std::string_view kBlankRecord = " \t,;\"\f\v\xc2\xa0";
 
 bool contains(std::string_view text, char c) { return text.find(c) != std::string_view::npos; }
@@ -58,7 +58,7 @@ bool TableReader::next() {
     hasStarted_ = true;
     if (isHeader && !nextLine()) return false;
   }
-  if (hasQuote_) splitRecord();  // Only that tells where the record ends.
+  if (hasQuote_) splitRecord();  // Only splitting tells where a quoted record ends.
   if (unquoted_.moreLines > 0) refuseEnclosedSamples();
   return true;
 }
@@ -98,7 +98,8 @@ bool TableReader::isNumberedHeader() {
   std::optional<std::string_view> next = lines_.peek();
   for (std::size_t skipped = 1; next && isBlankRecord(*next); ++skipped)
     next = lines_.peek(skipped);
-  // Among fractions or text, such a row is no sample, unless it is as short as 0,1.
+  // Before a row of fractions or text, a row such as 0,1,2 is a header, unless it is as short as
+  // 0,1.
   const bool hasOthers =
       next && next->find_first_not_of("0123456789+-\t;, \"") != std::string_view::npos;
   if (hasOthers && (names.size() > 2 || freeRole_)) return true;
@@ -336,7 +337,8 @@ void TableReader::takeOffQuotes(char delimiter) {
   if (count_ > 0 && parts.size() != count_) {
     // The record is damaged, unless its quotes lie inside a text that has delimiters.
     const auto isQuoted = [](std::string_view field) { return field.starts_with('"'); };
-    // So do those that begin a last text and end before it does, as in 0,"Jaws", it is not.
+    // Quotes also lie inside the text if they begin a last text and end before it does, as in the
+    // line: 0,"Jaws", it is not
     const bool textGoesOn = endsWithFreeColumn() &&
                             format_.roles[*freeRole_].kind == ColumnRole::Kind::Text &&
                             parts.size() > count_ && !parts.back().empty();

@@ -19,9 +19,10 @@ using Fields = std::span<const std::string_view>;
 
 /// What one kind of delimited file holds.
 struct TableFormat {
-  /// In the order that they have in a file without a header. At most one is not a Kind::Value.
+  /// The roles, in the order that they have in a file without a header. At most one is not a
+  /// Kind::Value.
   std::vector<ColumnRole> roles;
-  std::string columns;  ///< The user's choice, as ColumnChoice takes it.
+  std::string columns;  ///< The user's choice of columns, as ColumnChoice takes it.
   /// A line is a sample if `isKey` accepts the first field of role `key`.
   std::size_t key = 0;
   std::function<bool(std::string_view)> isKey;
@@ -29,13 +30,14 @@ struct TableFormat {
   /// fields is data. Otherwise the file is refused.
   std::function<bool(std::string_view)> isData;
   bool takesEmptyFields = false;  ///< For rows of numbers: an empty field is a missing value.
-  bool keyHasSpaces = false;      ///< For a key that comes before a text, as a path may.
-  bool keepsEmptyText = false;    ///< A line of `""` is a record, as pandas writes a missing text.
+  /// Lets a key that comes before a text contain spaces, as a path may.
+  bool keyHasSpaces = false;
+  bool keepsEmptyText = false;  ///< A line of `""` is a record, as pandas writes a missing text.
 };
 
 class TableReader {
  public:
-  /// `lines` must outlive this.
+  /// `lines` must outlive the reader.
   TableReader(LineReader &lines, TableFormat format);
 
   /// Moves to the next record that is not blank or the header. Returns false at the end.
@@ -43,8 +45,8 @@ class TableReader {
   /// The line on which the record begins.
   [[nodiscard]] std::int64_t number() const { return number_; }
 
-  /// The record's line, if that has just the roles' values, in order and without quotes, between
-  /// tabs, commas or spaces. A parser of numbers can then read it in place.
+  /// The record's line, if the line has just the roles' values, in order and without quotes,
+  /// between tabs, commas or spaces. A parser of numbers can then read it in place.
   [[nodiscard]] std::optional<std::string_view> plainLine() const {
     return isInOrder_ && !hasQuote_ ? std::optional(line_) : std::nullopt;
   }
@@ -83,16 +85,17 @@ class TableReader {
   LineReader &lines_;
   TableFormat format_;
   ColumnChoice choice_;
-  std::size_t values_ = 0;               ///< Of all roles together.
+  std::size_t values_ = 0;               ///< The number of values in all roles together.
   std::optional<std::size_t> freeRole_;  ///< The role that is not a Kind::Value.
 
   bool hasStarted_ = false;
   bool hasHeader_ = false;
   bool hasQuotedHeader_ = false;
   bool isInOrder_ = false;
-  bool textHasTabs_ = false;       ///< Without a header: a further tab begins no column.
-  std::optional<char> delimiter_;  ///< Without one, each line has its own.
-  ColumnPicks picks_;              ///< If there are none, all fields are taken.
+  /// In a file without a header, whether further tabs are part of the last text.
+  bool textHasTabs_ = false;
+  std::optional<char> delimiter_;  ///< The file's delimiter. If it is unset, each line has its own.
+  ColumnPicks picks_;              ///< The roles' columns. If this is empty, all fields are taken.
   std::size_t count_ = 0;          ///< The fields of a record, or 0 for any number.
   std::optional<std::size_t> freeColumn_;
 

@@ -35,26 +35,27 @@ inline const char *endOfField(const char *text) {
   return text;
 }
 
-/// Without the spaces and tabs around it.
+/// Removes the spaces and tabs around `text`.
 constexpr std::string_view trim(std::string_view text) {
   while (text.starts_with(' ') || text.starts_with('\t')) text.remove_prefix(1);
   while (text.ends_with(' ') || text.ends_with('\t')) text.remove_suffix(1);
   return text;
 }
 
-/// The parts of `text` that are not empty.
+/// Splits `text` at any of `separators`, and drops the empty parts.
 [[nodiscard]] std::vector<std::string_view> splitAtAnyOf(std::string_view text,
                                                          std::string_view separators);
 
-/// An integer in any spelling that keeps all its digits: 12, +12, 12.0 or 1.2e+01.
+/// Parses an integer in any spelling that keeps all its digits: 12, +12, 12.0 or 1.2e+01.
 [[nodiscard]] std::optional<std::int64_t> parseInteger(std::string_view field);
-/// Also true of `nan`, `inf` and a number with something after it, such as `12x`.
+/// Whether a field looks like a number. `nan`, `inf` and a number with something after it, such as
+/// `12x`, count too.
 [[nodiscard]] bool resemblesNumber(std::string_view field);
 
-/// For an error: in quotes, shortened, and with control characters escaped.
+/// Formats text for an error: in quotes, shortened, and with control characters escaped.
 [[nodiscard]] std::string quote(std::string_view text);
 
-/// The field at `text` for an error: in quotes, shortened, and with odd bytes escaped.
+/// Formats the field at `text` for an error: in quotes, shortened, and with odd bytes escaped.
 [[nodiscard]] std::string quoteField(const char *text);
 
 template <typename T>
@@ -68,8 +69,8 @@ inline constexpr auto kPowersOfTen = [] {
   return powers;
 }();
 
-/// Appends the digits at `text` to `value`, modulo 2^64, and returns their end. It takes eight at a
-/// time, with no branch on how many of those are digits.
+/// Appends the digits at `text` to `value`, modulo 2^64, and returns their end. It reads eight
+/// bytes at a time, with no branch on how many of them are digits.
 inline const char *appendDigits(const char *text, std::uint64_t &value) {
   constexpr std::uint64_t kEachByte = 0x0101010101010101;
   for (;;) {
@@ -89,7 +90,7 @@ inline const char *appendDigits(const char *text, std::uint64_t &value) {
   }
 }
 
-/// The general cases of the two functions below, and their errors.
+/// The slow paths of readInteger() and readFloat(), which take any spelling and report errors.
 [[nodiscard]] const char *readAnyInteger(const char *text, const TextSlot &slot,
                                          std::int64_t &value);
 [[nodiscard]] const char *readAnyFloat(const char *text, const TextSlot &slot, float &value);

@@ -13,12 +13,12 @@ namespace fleet::runtime {
 void checkSide(std::string_view option, std::int64_t pixels);
 void checkThreads(int threads);
 
-/// checkBatch for a data set with slots of any length, in which each sample must find room.
+/// Checks a batch as checkBatch() does, and also that each sample fits in the slots of any length.
 void checkPaddedBatch(const Dataset &dataset, std::span<const std::int64_t> samples,
                       std::span<const Tensor> batch);
 
 /// Calls `readRow` with each index of `samples`, on up to `threads` threads of which the caller is
-/// one. If any calls throw, this throws what the lowest sample's did.
+/// one. If any calls throw, the error of the lowest sample is rethrown.
 void forEachRow(std::span<const std::int64_t> samples, int threads,
                 const std::function<void(std::int64_t)> &readRow);
 

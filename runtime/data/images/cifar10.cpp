@@ -63,7 +63,8 @@ std::vector<fs::path> findRecordFiles(const ReaderOptions &options, Split split)
   return files;
 }
 
-/// Names the other forms in which CIFAR-10 is downloaded.
+/// Throws an error that names the format, if the file is one of the other forms in which CIFAR-10
+/// is downloaded.
 void refuseOtherFormats(const InputFile &file, const Record &first) {
   constexpr std::uint8_t kPickleProtocolOpcode = 0x80;
   constexpr std::size_t kTarMagicOffset = 257;

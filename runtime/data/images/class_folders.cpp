@@ -73,7 +73,7 @@ class ImageFinder {
   }
 
  private:
-  /// A link may lead in a circle.
+  /// Whether a link leads to a folder that should be searched. A link may lead in a circle.
   bool isNewFolder(const fs::path &link) {
     const fs::path folder = fs::canonical(link.parent_path());
     const bool leadsUp = *folder.lexically_relative(fs::canonical(link)).begin() != "..";

@@ -14,8 +14,9 @@ namespace fleet::runtime {
 /// Whether `folder` itself has an image, or with `below`, any folder in it.
 [[nodiscard]] bool hasImages(const std::filesystem::path &folder, bool below);
 
-/// Reads the class folders in `folder`, numbering them by `classes` or else as those in
-/// `numbering`. With a `part`, about a fifth of the images are for testing.
+/// Reads the class folders in `folder`. Classes are numbered by `classes` or, if that is empty, by
+/// the class folders in `numbering`. If a `part` is given, only that split is read, and about a
+/// fifth of the images are for testing.
 [[nodiscard]] std::vector<LabelledImage> readClassFolders(const std::filesystem::path &folder,
                                                           const std::filesystem::path &numbering,
                                                           std::vector<std::string> classes,

@@ -159,7 +159,8 @@ void ImageFile::decodePng(Image &image) const {
   png_image &png = decoder.png;
   const bool hasAlpha = (png.format & PNG_FORMAT_FLAG_ALPHA) != 0;
   png.format = PNG_FORMAT_RGBA;
-  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;  // Or 16-bit samples would be taken for linear light.
+  // Without this flag, 16-bit samples would be taken for linear light.
+  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
   if (png_image_finish_read(&png, nullptr, image.pixels.get(), 0, nullptr) == 0)
     failDecoding(name_, "PNG", png.message);
   if (hasAlpha) scaleByFourthByte(image, 255);

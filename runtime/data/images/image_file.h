@@ -18,9 +18,9 @@ struct Image {
 
   std::int64_t width = 0;
   std::int64_t height = 0;
-  int shrink = 1;  ///< A pixel stands for this many of the file's, across and down.
-  /// How far the first column and row begin before the file's, in its pixels. They do where a
-  /// shrunken image that ends in a part of a pixel has been flipped.
+  int shrink = 1;  ///< One pixel stands for this many pixels of the file, across and down.
+  /// How far the first column and row begin before the file's, in the file's pixels. They are not 0
+  /// only if a shrunken image that ends in a part of a pixel has been flipped.
   std::int64_t left = 0;
   std::int64_t top = 0;
   std::unique_ptr<std::uint8_t[]> pixels;  // NOLINT(modernize-avoid-c-arrays): not zeroed first.
@@ -36,7 +36,8 @@ class ImageFile {
   [[nodiscard]] std::int64_t height() const { return orientation_.transposes ? width_ : height_; }
   [[nodiscard]] Orientation orientation() const { return orientation_; }
 
-  /// A JPEG comes out 2, 4 or 8 times smaller, which is faster, if that is at most `maxShrink`.
+  /// Decodes the image. A JPEG is decoded 2, 4 or 8 times smaller, which is faster, as far as
+  /// `maxShrink` allows.
   [[nodiscard]] Image decode(double maxShrink = 1) const;
 
  private:
@@ -52,7 +53,7 @@ class ImageFile {
   std::string bytes_;
   Format format_ = Format::Png;
   Orientation orientation_;
-  std::int64_t width_ = 0;  ///< As stored, like `height_`.
+  std::int64_t width_ = 0;  ///< The sides as stored, before the image is turned upright.
   std::int64_t height_ = 0;
 };
 

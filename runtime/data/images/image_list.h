@@ -10,7 +10,8 @@
 namespace fleet::runtime {
 
 struct LabelledImage {
-  std::string file;  ///< A path would hold each of its parts too, for millions of images.
+  /// A string takes less memory than a filesystem::path, which matters for millions of images.
+  std::string file;
   std::int64_t label = 0;
 };
 

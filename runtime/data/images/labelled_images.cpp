@@ -63,19 +63,19 @@ class LabelledImages final : public Dataset {
     read_in_pass(0, samples, batch);
   }
 
-  void read_in_pass(std::int64_t pass, std::span<const std::int64_t> samples,
+  void read_in_pass(std::int64_t epoch, std::span<const std::int64_t> samples,
                     std::span<const Tensor> batch) const override {
     checkBatch(slots(), size(), samples, batch);
     const std::span pixels = batch[0].values<float>();
     const std::span labels = batch[1].values<std::int64_t>();
     forEachRow(samples, options_.threads, [&](std::int64_t row) {
-      readImage(pass, samples[row], &pixels[row * 3 * options_.size * options_.size]);
+      readImage(epoch, samples[row], &pixels[row * 3 * options_.size * options_.size]);
       labels[row] = images_[samples[row]].label;
     });
   }
 
  private:
-  void readImage(std::int64_t pass, std::int64_t sample, float *out) const {
+  void readImage(std::int64_t epoch, std::int64_t sample, float *out) const {
     const ImageFile file(images_[sample].file);
     const auto width = static_cast<double>(file.width());
     const auto height = static_cast<double>(file.height());
@@ -86,7 +86,7 @@ class LabelledImages final : public Dataset {
     }
     Region region = centerCrop(width, height);
     if (options_.augment) {
-      SampleRandom random(options_.seed, pass, sample);
+      SampleRandom random(options_.seed, epoch, sample);
       target.flip = random.chance(0.5);
       region = randomCrop(width, height, random);
     }

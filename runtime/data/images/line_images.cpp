@@ -19,7 +19,8 @@ struct EncodedLine {
   std::int64_t leastColumns = 0;
 };
 
-/// The columns that give CTC enough frames for a label. It puts a blank between repeats.
+/// The number of columns that give CTC enough frames for a label. CTC needs a blank between
+/// repeated characters.
 std::int64_t columnsFor(std::span<const std::int64_t> label, const LineImageOptions &options) {
   if (options.frames <= 0 || label.empty()) return 0;
   std::int64_t frames = std::ssize(label);
@@ -69,7 +70,7 @@ class LineImages final : public Dataset {
   }
 
  private:
-  /// Returns the number of columns filled.
+  /// Writes the line's pixels to `out`, and returns the number of columns that they fill.
   std::int64_t readImage(const std::string &path, float *out) const {
     const ImageFile file(path);
     const Region all{0, 0, static_cast<double>(file.width()), static_cast<double>(file.height())};
@@ -83,7 +84,7 @@ class LineImages final : public Dataset {
     const float *red = colors.data();
     for (std::int64_t y = 0; y < options_.height; ++y, out += options_.width) {
       for (std::int64_t x = 0; x < columns; ++x, ++red) {
-        // Whole levels, so that white paper is exactly the padding's 0.
+        // Grey is rounded to whole levels, so that white paper is exactly the padding's 0.
         const int grey = static_cast<int>(
             std::lrint(0.299F * red[0] + 0.587F * red[plane] + 0.114F * red[2 * plane]));
         out[x] = static_cast<float>(255 - grey) / 255;

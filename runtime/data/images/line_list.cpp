@@ -23,7 +23,7 @@ Lines readLabels(const fs::path &list, const LineListOptions &options) {
   const fs::path folder = list.parent_path();
   ColumnRole text = textRole();
   text.synonyms.emplace_back("label");
-  std::string found;  // Saves asking the system twice for each line.
+  std::string found;  // The last name found, which saves asking the system twice for each line.
   const auto exists = [&](std::string_view name) {
     if (name != found && isFile(folder / name)) found = name;
     return name == found && !name.empty();

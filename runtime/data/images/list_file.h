@@ -13,7 +13,7 @@
 
 namespace fleet::runtime {
 
-/// A test would read images that are trained on.
+/// The error that a test would read images that are trained on.
 class NotHeldOut : public Error {
  public:
   using Error::Error;
@@ -26,11 +26,11 @@ class NotHeldOut : public Error {
 /// and nothing else matters, so an image keeps its split when others are added.
 [[nodiscard]] Split splitByName(const std::filesystem::path &name, std::uint64_t every);
 
-/// Which part of a folder that marks no split to read: none means all of it. Throws if a test would
-/// read images that are trained on.
+/// Which part of a folder that marks no split to read; no value means the whole folder. Throws if a
+/// test would read images that are trained on.
 [[nodiscard]] std::optional<Split> heldOutPart(const std::filesystem::path &folder, Split split,
                                                bool whole, bool holdsOut);
-/// Throws NotHeldOut for that case.
+/// Throws NotHeldOut, because a test would read images of `folder` that are trained on.
 [[noreturn]] void failNotHeldOut(const std::filesystem::path &folder);
 
 [[nodiscard]] bool isFile(const std::filesystem::path &path);

@@ -14,7 +14,8 @@ namespace {
 Orientation readOrientation(std::string_view bytes) {
   const std::unique_ptr<ExifData, void (*)(ExifData *)> exif(exif_data_new(), exif_data_unref);
   if (!exif) throw std::bad_alloc();
-  exif_data_unset_option(exif.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // That adds tags.
+  // libexif would add tags to follow the specification.
+  exif_data_unset_option(exif.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
   exif_data_load_data(exif.get(), reinterpret_cast<const unsigned char *>(bytes.data()),
                       static_cast<unsigned>(bytes.size()));
   const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);

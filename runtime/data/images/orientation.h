@@ -15,7 +15,7 @@ struct Orientation {
   [[nodiscard]] bool isUpright() const { return !transposes && !flipsAcross && !flipsDown; }
 };
 
-/// These take a whole file. Without a valid tag, it is upright.
+/// Both functions take the bytes of a whole file. An image without a valid tag is upright.
 [[nodiscard]] Orientation orientationOfJpeg(std::string_view file);
 [[nodiscard]] Orientation orientationOfPng(std::string_view file);
 

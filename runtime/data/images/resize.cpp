@@ -14,8 +14,8 @@ namespace {
 
 using Pixel = float __attribute__((vector_size(Image::kPixelBytes * sizeof(float))));
 
-/// Along one axis, output i is a weighted sum of `taps` inputs from `first[i]` on. All have as many
-/// taps as the widest, since a loop whose length varies costs more than the zeros do.
+/// Along one axis, output i is a weighted sum of `taps` inputs from `first[i]` on. All outputs have
+/// as many taps as the widest, since a loop whose length varies costs more than the zeros do.
 struct Filter {
   std::int64_t taps = 0;
   std::vector<std::int64_t> first;
@@ -43,7 +43,7 @@ Filter makeFilter(double start, double length, std::int64_t inputs, std::int64_t
   return filter;
 }
 
-/// Both versions give the same bits, since neither fuses a product with a sum.
+/// Both clones of this function give the same bits, since neither fuses a product with a sum.
 FLEET_CLONES("avx2")
 void addRow(const std::uint8_t *__restrict row, float weight, float *__restrict sum,
             std::int64_t count) {

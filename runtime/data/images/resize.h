@@ -18,9 +18,9 @@ struct Region {
 struct Resize {
   std::int64_t width = 0;
   std::int64_t height = 0;
-  bool flip = false;                     ///< Left for right.
-  std::array<float, 3> scale{1, 1, 1};   ///< A color's 0 to 255 is multiplied by this,
-  std::array<float, 3> offset{0, 0, 0};  ///< and then this is added.
+  bool flip = false;                     ///< Swaps left and right.
+  std::array<float, 3> scale{1, 1, 1};   ///< Multiplies each color's value, which is from 0 to 255.
+  std::array<float, 3> offset{0, 0, 0};  ///< Is added to each color after `scale`.
 };
 
 /// Writes `region` to `out` as [3, height, width]. The filter is Pillow's bilinear one: a triangle

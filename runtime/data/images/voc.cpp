@@ -17,7 +17,7 @@ constexpr double kCropChance = 0.75;
 constexpr double kLeastSide = 0.3;
 constexpr double kWidestPatch = 2;
 constexpr int kPatchAttempts = 50;
-constexpr double kMostBrightness = 0.25;  ///< Of pixels in [-1, 1].
+constexpr double kMostBrightness = 0.25;  ///< The largest shift of pixels that are in [-1, 1].
 constexpr double kMostContrast = 0.5;
 
 /// How a sample is shown. The default is the whole image, unchanged.
@@ -122,7 +122,7 @@ class VocImages final : public Dataset {
     read_in_pass(0, samples, batch);
   }
 
-  void read_in_pass(std::int64_t pass, std::span<const std::int64_t> samples,
+  void read_in_pass(std::int64_t epoch, std::span<const std::int64_t> samples,
                     std::span<const Tensor> batch) const override {
     checkPaddedBatch(*this, samples, batch);
     const std::span pixels = batch[0].values<float>();
@@ -136,7 +136,7 @@ class VocImages final : public Dataset {
       const std::vector<VocObject> objects = frames_.uprightObjects(image, file);
       View view;
       if (options_.augment)
-        view = randomView(objects, SampleRandom(options_.seed, pass, samples[row]));
+        view = randomView(objects, SampleRandom(options_.seed, epoch, samples[row]));
       readImage(file, view, options_.size, pixels.subspan(row * imageSize, imageSize));
 
       std::int64_t kept = 0;

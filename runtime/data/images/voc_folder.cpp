@@ -25,7 +25,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// One XML file. Every Error names it.
+/// One XML annotation. Every Error names its file.
 class Annotation {
  public:
   explicit Annotation(const fs::path &path) : name_(path.string()) {
@@ -62,7 +62,7 @@ class Annotation {
     return *parent.child_value(tag) == '\0' ? 0 : number(parent, tag);
   }
 
-  /// The width and the height, which are 0 if they are absent.
+  /// The image's width and height, which are 0 if the annotation lacks them.
   [[nodiscard]] std::array<double, 2> size() const {
     const pugi::xml_node sides = root().child("size");
     return {numberOrZero(sides, "width"), numberOrZero(sides, "height")};
@@ -149,7 +149,8 @@ std::vector<Entry> listVocEntries(const fs::path &folder, Split split,
     fail("the folder {} has no ImageSets/Main/{}", folder.string(),
          training ? "trainval.txt or train.txt" : "test.txt or val.txt");
   }
-  // With hold_out, training gives way to the test. Without it, a test must not overlap.
+  // With hold_out, images in both lists are left out of training. Without it, a test that overlaps
+  // training is refused.
   std::set<std::string> barred;
   if (const auto &other = training ? testList : trainList;
       other && !options.whole && options.hold_out == training) {
@@ -219,8 +220,8 @@ std::vector<std::string> readClassList(const fs::path &list, const fs::path &ann
   return classes;
 }
 
-/// An annotation's shape tells on which pixels it was drawn, if the image is turned on its side and
-/// is not square.
+/// Whether an annotation was drawn on the upright pixels, judged by its aspect ratio. The ratio
+/// tells only if the image is turned on its side and is not square.
 std::optional<bool> hasUprightShape(const ImageFile &file, double aspect) {
   if (!file.orientation().transposes || file.width() == file.height() || aspect == 1)
     return std::nullopt;

@@ -12,7 +12,7 @@
 
 namespace fleet::runtime {
 
-/// In shares of the image's width and height.
+/// A box whose sides are fractions of the image's width and height.
 struct Box {
   float left = 0;
   float top = 0;
@@ -32,14 +32,14 @@ struct VocImage {
   double aspect = 1;               ///< The annotation's width over its height.
 };
 
-/// Finds out whether boxes were drawn before or after EXIF's orientation was applied, in which
-/// tools differ. Any thread may call it.
+/// Finds out whether boxes were drawn before or after EXIF's orientation was applied, since
+/// annotation tools differ in that. Any thread may use it.
 class BoxFrames {
  public:
   explicit BoxFrames(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  /// Where the image's own annotation does not tell, the others of the folder do. Throws if none
-  /// does.
+  /// Whether an image's boxes were drawn on its upright pixels. If its own annotation does not
+  /// tell, the folder's other annotations decide. Throws if none of them tells.
   [[nodiscard]] bool areUpright(const std::string &name, const ImageFile &file,
                                 double aspect) const;
   [[nodiscard]] std::vector<VocObject> uprightObjects(const VocImage &image,

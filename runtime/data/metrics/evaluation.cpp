@@ -12,7 +12,7 @@
 namespace fleet::metrics {
 namespace {
 
-/// BLEU in a vocabulary of words, which also tells of the translations that a search has cut short.
+/// BLEU in a vocabulary of words. It also warns of translations that the search has cut short.
 class TranslationScore {
  public:
   void update(const Tensor &hypotheses, const Tensor &references) {

@@ -48,7 +48,7 @@ std::vector<Sentence> sortedNgrams(Sentence row, std::size_t n, std::int64_t unk
 }
 
 std::int64_t editDistance(Sentence from, Sentence to) {
-  std::vector<std::int64_t> costs(to.size() + 1);  // Of reaching each prefix of `to`.
+  std::vector<std::int64_t> costs(to.size() + 1);  // The edits that reach each prefix of `to`.
   std::iota(costs.begin(), costs.end(), std::int64_t{0});
   for (const std::int64_t id : from) {
     std::int64_t diagonal = costs[0]++;

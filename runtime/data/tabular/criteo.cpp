@@ -28,7 +28,7 @@ constexpr auto kHexDigits = [] {
 
 constexpr std::uint8_t hexDigit(char c) { return kHexDigits[static_cast<unsigned char>(c)]; }
 
-/// SplitMix64's finalizer. Saved embeddings depend on the ids, so this must never change.
+/// SplitMix64's finalizer. Saved embeddings depend on the ids, so this function must never change.
 constexpr std::uint64_t mix(std::uint64_t z) {
   z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
   z = (z ^ z >> 27) * 0x94d049bb133111eb;
@@ -111,7 +111,7 @@ class CriteoParser final : public RowParser {
     return fields[fields.size() == 3 ? 1 : field - kIntegers];
   }
 
-  /// Goes from the end of the field before `field` to its start.
+  /// Skips from the end of the previous field to the start of `field`.
   const char *startField(const char *text, int field) const {
     text = skipSpaces(text);
     if (*text != '\t' && *text != ',') failField(text, field);
@@ -185,7 +185,8 @@ class CriteoParser final : public RowParser {
 
   std::uint64_t hashSize_;
   std::array<float, 4096> logs_{};
-  std::array<std::uint64_t, 2 * kCategories> keys_{};  ///< For each column: present, missing.
+  /// Two hash keys for each column: one for a value that is present, and one for a missing value.
+  std::array<std::uint64_t, 2 * kCategories> keys_{};
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 namespace fleet::runtime {
 namespace {
 
-/// Small enough to be in the cache still when it is parsed.
+/// A chunk is small enough to be in the cache still when it is parsed.
 constexpr std::size_t kChunkBytes = std::size_t{64} << 10;
 
 /// Writes a record as the line that a parser reads.
@@ -81,7 +81,8 @@ bool DataLines::takeRecord(Chunk &chunk) {
   try {
     appendFields(table_->fields(), format_.takesEmptyFields, chunk.text);
   } catch (const Error &error) {
-    line.isError = true;  // It is reported in its turn, as a line that does not parse is.
+    // The error is reported in file order, like that of a line that does not parse.
+    line.isError = true;
     chunk.text.erase(line.offset).append(error.what()).push_back('\0');
   }
   return true;
@@ -102,12 +103,12 @@ bool DataLines::parse(Chunk &chunk, const Chunk::Line &line, std::byte *record) 
   }
 }
 
-void DataLines::settle(Chunk &chunk) {
+void DataLines::countBadLines(Chunk &chunk) {
   if (!badLines_) return;
-  const std::scoped_lock lock(settling_);
+  const std::scoped_lock lock(counting_);
   waiting_[chunk.index] = std::move(chunk.outcome);
-  // After an error, `settled_` stays at a chunk that is gone, so nothing more is counted.
-  for (; const auto next = waiting_.extract(settled_); ++settled_) {
+  // After an error, `counted_` stays at a chunk that is gone, so nothing more is counted.
+  for (; const auto next = waiting_.extract(counted_); ++counted_) {
     for (const auto &[line, message] : next.mapped().faults) {
       badLines_->skip(files_[line.file], line.number, message);
       if (BadFile &bad = badFiles_[line.file]; bad.lines++ == 0) bad.firstError = message;

@@ -23,7 +23,8 @@ struct Chunk {
     std::size_t offset;
     std::size_t file;
     std::int64_t number;
-    bool isError = false;  ///< The text says why the record's fields make no line.
+    /// If set, the line's text is the error that its record's fields caused.
+    bool isError = false;
   };
 
   struct Fault {
@@ -34,10 +35,11 @@ struct Chunk {
   /// What DataLines::settle needs to know of a chunk.
   struct Outcome {
     std::vector<Fault> faults;
-    std::map<std::size_t, std::int64_t> endedFiles;  ///< With the rows that each had.
+    /// The files that ended in this chunk, each with its number of rows.
+    std::map<std::size_t, std::int64_t> endedFiles;
   };
 
-  std::size_t index = 0;  ///< In the order of taking.
+  std::size_t index = 0;  ///< The chunk's position in the order in which chunks were taken.
   std::string text;
   std::vector<Line> lines;
   Outcome outcome;
@@ -53,17 +55,19 @@ class DataLines {
   [[nodiscard]] std::vector<std::string> absentSlots() const { return parser_->absentSlots(); }
   [[nodiscard]] std::string fileOf(const Chunk::Line &line) const { return files_[line.file]; }
 
-  /// Refills `chunk` with up to `rows` lines, fewer if they are long. It is empty only at the end.
-  /// One thread at a time may call this.
+  /// Refills `chunk` with up to `rows` lines, fewer if they are long. The chunk is empty only at
+  /// the end of the files. One thread at a time may call take().
   void take(std::size_t rows, Chunk &chunk);
 
-  /// Any thread may call this at any time. An Error names the file, the line and the slot. If lines
-  /// may be skipped, it notes that error in the chunk instead, and returns false.
+  /// Parses a line into `record`. Any thread may call this at any time. An Error names the file,
+  /// the line and the slot. If lines may be skipped, the error is noted in the chunk instead, and
+  /// the result is false.
   [[nodiscard]] bool parse(Chunk &chunk, const Chunk::Line &line, std::byte *record) const;
 
-  /// Must follow for each chunk, even an empty one, on any thread. Bad lines are counted
-  /// in the files' order, whichever chunk is done first, so this may throw another chunk's Error.
-  void settle(Chunk &chunk);
+  /// Counts a parsed chunk's bad lines. It must be called for each chunk, even an empty one, on any
+  /// thread. Bad lines are counted in the files' order, whichever chunk is done first, so the call
+  /// may throw another chunk's Error.
+  void countBadLines(Chunk &chunk);
 
  private:
   struct BadFile {
@@ -71,14 +75,14 @@ class DataLines {
     std::string firstError;
   };
 
-  /// These append the file's next row, and return false at its end.
+  /// Both methods append the file's next row to `chunk`, and return false at the end of the file.
   [[nodiscard]] bool takeLine(Chunk &chunk);
   [[nodiscard]] bool takeRecord(Chunk &chunk);
 
   std::vector<std::filesystem::path> files_;
   std::string pipeCommand_;
   std::unique_ptr<const RowParser> parser_;
-  TableFormat format_;  ///< It has no roles unless the files are delimited.
+  TableFormat format_;  ///< The format has no roles unless the files are delimited.
   std::size_t file_ = 0;
   std::optional<LineReader> reader_;
   std::optional<TableReader> table_;
@@ -87,9 +91,10 @@ class DataLines {
 
   std::shared_ptr<BadLines> badLines_;
   std::size_t taken_ = 0;
-  std::mutex settling_;
-  std::size_t settled_ = 0;
-  std::map<std::size_t, Chunk::Outcome> waiting_;  ///< For the chunks before them.
+  std::mutex counting_;
+  std::size_t counted_ = 0;
+  /// The outcomes that wait for earlier chunks to be counted.
+  std::map<std::size_t, Chunk::Outcome> waiting_;
   std::map<std::size_t, BadFile> badFiles_;
 };
 

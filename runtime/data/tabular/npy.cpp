@@ -47,7 +47,7 @@ std::string readUpTo(InputFile &file, std::size_t count) {
   return bytes;
 }
 
-/// The dict, without its spaces and with single quotes.
+/// Returns the header's dict, without its spaces and with single quotes.
 std::string readHeader(InputFile &file) {
   if (readUpTo(file, kMagic.size()) != kMagic) fail("{} is not a .npy file", file.name());
   const auto read = [&](std::size_t count) {

@@ -12,8 +12,8 @@ namespace fleet::runtime {
 /// A sample as a record of fixed size: its slots' values in order, unaligned.
 struct RecordLayout {
   struct Field : TextSlot {
-    std::size_t length;  ///< In values.
-    std::size_t offset;  ///< In bytes, as is `bytes`.
+    std::size_t length;  ///< The number of values.
+    std::size_t offset;  ///< The field's position in the record, in bytes.
     std::size_t bytes;
   };
 
@@ -42,7 +42,8 @@ class BatchWriter {
   std::vector<Column> columns_;
 };
 
-/// The rows of the first tensor. Throws if there are none, since 0 rows mean the end of a pass.
+/// The number of rows in the batch's first tensor. Throws if there are none, since 0 rows mean the
+/// end of an epoch.
 [[nodiscard]] std::int64_t capacityOf(std::span<const Tensor> batch);
 
 }  // namespace fleet::runtime

@@ -24,10 +24,10 @@ class RowParser {
   /// The columns of a format whose files are delimited.
   [[nodiscard]] virtual std::vector<ColumnRole> roles() const { return {}; }
 
-  /// The slots that some row must name, and that none of those parsed so far has.
+  /// The slots that some row must name, and that no row parsed so far has named.
   [[nodiscard]] virtual std::vector<std::string> absentSlots() const { return {}; }
 
-  /// Whether some text may be part of a row, even a damaged one. A header's is not.
+  /// Whether some text may be part of a row, even a damaged one. A header's text is not.
   [[nodiscard]] bool hasData(std::string_view text) const;
 
  private:

@@ -45,7 +45,7 @@ class Loader {
       const std::size_t first = records_.size();
       try {
         lines_.take(kChunkRows, chunk);
-        if (chunk.lines.empty()) return lines_.settle(chunk);
+        if (chunk.lines.empty()) return lines_.countBadLines(chunk);
         makeRoom(chunk, places);
         lock.unlock();
         std::vector<std::size_t> skipped;
@@ -54,7 +54,7 @@ class Loader {
         }
         lock.lock();
         skipped_.insert(skipped_.end(), skipped.begin(), skipped.end());
-        lines_.settle(chunk);
+        lines_.countBadLines(chunk);
       } catch (...) {
         if (!lock.owns_lock()) lock.lock();
         // The earliest error wins, so that the message does not depend on the threads.

@@ -27,8 +27,8 @@ class Rows final : public Dataset {
   [[nodiscard]] std::vector<Slot> slots() const override { return layout_.slots; }
   void read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const override;
 
-  /// Throws if no row that was loaded names a slot that must be in one. The Error calls them
-  /// `name`.
+  /// Throws if no row that was loaded names a slot that must be in one. `name` names the data in
+  /// the Error.
   void requireEverySlot(std::string_view name) const;
 
   /// Permutes the present order. The permutation depends only on the seed and the size.
@@ -39,7 +39,8 @@ class Rows final : public Dataset {
   /// fails on the way, rows are lost.
   void shuffleAmong(Group &trainers, std::uint64_t seed);
 
-  /// One pass in the present order. These rows must not move or change while it is in use.
+  /// The batches of one epoch, in the present order. The rows must not move or change while the
+  /// source is in use.
   [[nodiscard]] std::unique_ptr<BatchSource> batches() const;
 
  private:

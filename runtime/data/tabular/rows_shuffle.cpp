@@ -9,15 +9,16 @@
 namespace fleet::runtime {
 namespace {
 
-/// What all trainers together send in a round, unless one row from each is more.
+/// The bytes that all trainers together send in a round, unless one row from each trainer is more.
 constexpr std::size_t kRoundBytes = std::size_t{4} << 20;
 
 std::mt19937_64 makeRandom(std::uint64_t seed, std::uint64_t stream) {
-  std::seed_seq words{seed, seed >> 32, stream};  // It keeps 32 bits of each.
+  std::seed_seq words{seed, seed >> 32, stream};  // seed_seq keeps 32 bits of each.
   return std::mt19937_64(words);
 }
 
-/// Fisher-Yates. Trainers must agree on the result, and std::shuffle differs among libraries.
+/// Shuffles by Fisher-Yates. Trainers must agree on the result, and std::shuffle differs among
+/// libraries.
 void permute(std::size_t size, std::mt19937_64 &random, const auto &swap) {
   for (std::size_t n = size; n > 1; --n) {
     if (const std::size_t other = random() % n; other != n - 1) swap(n - 1, other);
@@ -30,14 +31,14 @@ void shuffleRecords(Records &records, std::size_t recordBytes, std::mt19937_64 r
   });
 }
 
-struct Holding {
+struct TrainerRows {
   std::uint64_t rows;
   std::uint64_t recordBytes;
   std::uint64_t seed;
 };
 
-std::vector<Holding> gatherHoldings(Group &trainers, const Holding &mine) {
-  std::vector<Holding> all(trainers.size());
+std::vector<TrainerRows> gatherTrainerRows(Group &trainers, const TrainerRows &mine) {
+  std::vector<TrainerRows> all(trainers.size());
   trainers.allGather(std::as_bytes(std::span(&mine, 1)), std::vector(all.size(), sizeof mine),
                      std::as_writable_bytes(std::span(all)));
   for (std::size_t rank = 1; rank < all.size(); ++rank) {
@@ -60,19 +61,20 @@ void Rows::shuffle(std::uint64_t seed) {
 void Rows::shuffleAmong(Group &trainers, std::uint64_t seed) {
   const std::size_t bytes = layout_.bytes;
   const std::size_t rank = trainers.rank();
-  std::vector<Holding> holdings = gatherHoldings(trainers, {records_.size(), bytes, seed});
-  const std::size_t rowsEach = std::max<std::size_t>(kRoundBytes / holdings.size() / bytes, 1);
-  std::mt19937_64 dealer = makeRandom(holdings[0].seed, 0);
+  std::vector<TrainerRows> trainerRows =
+      gatherTrainerRows(trainers, {records_.size(), bytes, seed});
+  const std::size_t rowsEach = std::max<std::size_t>(kRoundBytes / trainerRows.size() / bytes, 1);
+  std::mt19937_64 dealer = makeRandom(trainerRows[0].seed, 0);
 
   Records kept(bytes);
-  std::vector<std::size_t> sizes(holdings.size());
+  std::vector<std::size_t> sizes(trainerRows.size());
   std::vector<std::byte> mine;
   std::vector<std::byte> all;
   std::vector<std::size_t> owners;
   for (std::size_t dealt = 0;; dealt += owners.size()) {
-    for (std::size_t r = 0; r < holdings.size(); ++r) {
-      const std::size_t rows = std::min<std::size_t>(holdings[r].rows, rowsEach);
-      holdings[r].rows -= rows;
+    for (std::size_t r = 0; r < trainerRows.size(); ++r) {
+      const std::size_t rows = std::min<std::size_t>(trainerRows[r].rows, rowsEach);
+      trainerRows[r].rows -= rows;
       sizes[r] = rows * bytes;
     }
     all.resize(std::reduce(sizes.begin(), sizes.end()));
@@ -81,9 +83,10 @@ void Rows::shuffleAmong(Group &trainers, std::uint64_t seed) {
     for (std::size_t offset = 0; offset < mine.size(); offset += bytes) records_.pop(&mine[offset]);
     trainers.allGather(mine, sizes, all);
 
-    // Trainers take turns across the rounds, which evens their counts; who gets which is random.
+    // Rows are dealt to the trainers in turn across the rounds, which evens their counts. Which
+    // trainer gets which row is random.
     owners.resize(all.size() / bytes);
-    for (std::size_t i = 0; i < owners.size(); ++i) owners[i] = (dealt + i) % holdings.size();
+    for (std::size_t i = 0; i < owners.size(); ++i) owners[i] = (dealt + i) % trainerRows.size();
     permute(owners.size(), dealer,
             [&](std::size_t a, std::size_t b) { std::swap(owners[a], owners[b]); });
     for (std::size_t i = 0; i < owners.size(); ++i) {
@@ -91,7 +94,7 @@ void Rows::shuffleAmong(Group &trainers, std::uint64_t seed) {
     }
   }
   records_ = std::move(kept);
-  shuffleRecords(records_, bytes, makeRandom(holdings[0].seed, 1 + rank));
+  shuffleRecords(records_, bytes, makeRandom(trainerRows[0].seed, 1 + rank));
 }
 
 }  // namespace fleet::runtime

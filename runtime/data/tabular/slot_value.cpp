@@ -96,7 +96,8 @@ class SlotValueParser final : public RowParser {
   }
 
   std::vector<const RecordLayout::Field *> table_;
-  mutable std::vector<std::atomic<bool>> isAbsent_;  ///< For each slot.
+  /// For each slot, whether it must appear in some row and has not yet.
+  mutable std::vector<std::atomic<bool>> isAbsent_;
 };
 
 }  // namespace

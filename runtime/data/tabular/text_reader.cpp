@@ -32,7 +32,7 @@ class TextStream final : public BatchSource {
           writer.append(record.data());
           ++rows;
         }
-        lines_.settle(chunk);
+        lines_.countBadLines(chunk);
         if (chunk.lines.empty()) break;
       }
     } catch (...) {

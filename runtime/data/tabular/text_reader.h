@@ -10,8 +10,8 @@
 
 namespace fleet::runtime {
 
-/// Batches of a pass. Several threads may call next() at once; every row goes to exactly one of
-/// them.
+/// The batches of one epoch. Several threads may call next() at once; every row goes to exactly one
+/// of them.
 class BatchSource {
  public:
   virtual ~BatchSource();
@@ -20,8 +20,8 @@ class BatchSource {
   /// end. A thread gets a short batch only when the rows have run out.
   virtual std::int64_t next(std::span<const Tensor> batch) = 0;
 
-  /// The slots that some row must name, and none does. A stream knows only the rows that it has
-  /// read.
+  /// The slots that some row must name, and that no row names. A stream knows only the rows that it
+  /// has read.
   [[nodiscard]] virtual std::vector<std::string> absentSlots() const = 0;
 };
 

@@ -58,7 +58,7 @@ void requireOneTree(const Tree &tree, const fs::path &folder) {
         folder.string(), kLayerFile, tree.layers.numel(), depth, to_string(tree.info.shape()),
         kInfoFile, to_string(tree.travel.shape()), kTravelFile);
   }
-  std::vector<std::int64_t> layerOf(tree.nodes());  // From 1.
+  std::vector<std::int64_t> layerOf(tree.nodes());  // Each node's layer, counting from 1.
   const std::int64_t *listed = tree.layers.values<std::int64_t>().data();
   for (std::int64_t layer = 1; layer <= depth; ++layer) {
     for (std::int64_t i = 0; i < tree.layer_sizes[layer - 1]; ++i) {

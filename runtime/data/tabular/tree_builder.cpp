@@ -54,7 +54,7 @@ class Clustering {
 
   std::span<const float> values_;
   std::size_t width_;
-  std::vector<double> place_;  ///< By item.
+  std::vector<double> place_;  ///< Each item's position along the line.
 };
 
 struct Node {

@@ -16,13 +16,14 @@ namespace fleet::runtime {
 struct AddedToken {
   std::string content;
   std::int64_t id = 0;
-  bool isNormalized = false;  ///< It is looked for in the normalized text.
-  bool isSingleWord = false;  ///< Not inside a word.
-  bool stripsLeft = false;    ///< It takes the whitespace before it.
+  bool isNormalized = false;  ///< The token is looked for in the normalized text.
+  bool isSingleWord = false;  ///< The token does not match inside a word.
+  bool stripsLeft = false;    ///< The token takes the whitespace before it.
   bool stripsRight = false;
 };
 
-/// Finds added tokens in text: the leftmost, and of those the longest.
+/// Finds added tokens in text. The leftmost match wins, and the longest among matches that start
+/// together.
 class AddedTokens {
  public:
   void add(AddedToken token);
@@ -38,7 +39,8 @@ class AddedTokens {
   std::vector<AddedToken> tokens_;
   TokenMap indices_;
   std::array<bool, 256> isFirstByte_{};
-  std::array<std::set<std::size_t, std::greater<>>, 256> lengths_;  ///< By the first byte.
+  /// The tokens' lengths, longest first, indexed by their first byte.
+  std::array<std::set<std::size_t, std::greater<>>, 256> lengths_;
 };
 
 }  // namespace fleet::runtime

@@ -148,7 +148,8 @@ class BytePairs final : public Subwords {
   std::array<std::int64_t, 256> byteIds_{};
   std::unordered_map<char32_t, char> bytes_;  ///< The inverse of kSpellings.
   std::vector<Merge> merges_;
-  std::unordered_map<std::int64_t, std::size_t> ranks_;  ///< By left * size() + right.
+  /// The rank of each merge, keyed by left * size() + right.
+  std::unordered_map<std::int64_t, std::size_t> ranks_;
 };
 
 }  // namespace

@@ -26,7 +26,8 @@ std::string_view takeCharacter(std::string_view &text) {
   return start.substr(0, start.size() - text.size());
 }
 
-/// A line of the file is a character or, as those that editors lose are written, `U+0020`.
+/// Parses a line of the vocabulary: one character, or a code such as `U+0020` for a character that
+/// editors would lose.
 std::string parseCharacter(std::string_view line) {
   std::string_view rest = line;
   std::string character(takeCharacter(rest));

@@ -56,7 +56,7 @@ struct Pair {
 
 class MaskedText final : public Dataset {
  public:
-  /// `documents` has each one's first sentence, and then the number of sentences.
+  /// `documents` has the index of each document's first sentence, and then the number of sentences.
   MaskedText(Sequences sentences, Ids documents, const Tokenizer &tokenizer,
              MaskedTextOptions options)
       : sentences_(std::move(sentences)),
@@ -82,11 +82,11 @@ class MaskedText final : public Dataset {
     read_in_pass(0, samples, batch);
   }
 
-  void read_in_pass(std::int64_t pass, std::span<const std::int64_t> samples,
+  void read_in_pass(std::int64_t epoch, std::span<const std::int64_t> samples,
                     std::span<const Tensor> batch) const override {
     checkBatch(slots(), size(), samples, batch);
     for (std::size_t row = 0; row < samples.size(); ++row) {
-      Random random(options_.seed, {samples[row], options_.redraw ? pass : 0});
+      Random random(options_.seed, {samples[row], options_.redraw ? epoch : 0});
       write(pairOf(samples[row]), random, batch, row);
     }
   }
@@ -130,7 +130,8 @@ class MaskedText final : public Dataset {
     Ids positions;
     Ids originals;
     for (std::int64_t token = 0; token < pair.tokens(); ++token) {
-      // Selection sampling: exactly that many, in order, with every subset as likely.
+      // Selection sampling picks exactly masked() positions, in order, with every subset equally
+      // likely.
       if (random.below(pair.tokens() - token) >= pair.masked() - std::ssize(positions)) continue;
       const std::int64_t position = token + (token < std::ssize(pair.first) ? 1 : 2);
       positions.push_back(position);

@@ -116,8 +116,8 @@ class PretrainedTokenizer final : public Tokenizer {
 
   [[nodiscard]] SpecialTokens special() const override { return special_; }
 
-  /// Writes the files as they were, so that Hugging Face reads them too. Those of another tokenizer
-  /// would change this one, and are removed.
+  /// Writes the files as they were, so that Hugging Face reads them too. Files that another
+  /// tokenizer left in the folder would change this tokenizer, and are removed.
   void save(const fs::path &folder) const override {
     requireWritableDirectory(folder);
     for (const auto &[name, contents] : files_) writeFile(folder / name, contents);
@@ -146,7 +146,7 @@ class PretrainedTokenizer final : public Tokenizer {
     return document;
   }
 
-  /// The settings go before tokenizer.json, as they do in transformers.
+  /// Reads a flag. The settings take precedence over tokenizer.json, as they do in transformers.
   [[nodiscard]] bool flag(const char *name, const Document &inWhole, bool otherwise) const {
     const Document &value = settings_.contains(name) ? settings_[name] : inWhole;
     if (value.is_null()) return otherwise;
@@ -271,7 +271,7 @@ class PretrainedTokenizer final : public Tokenizer {
       add(addedToken(token, Document::parse(id).get<std::int64_t>(), true));
   }
 
-  /// The first token for an id stays.
+  /// Adds a token, unless its id already has one.
   void add(AddedToken token) {
     if (token.id < 0)
       fail("{}: the added token '{}' has id {}", file_.string(), token.content, token.id);
@@ -285,7 +285,8 @@ class PretrainedTokenizer final : public Tokenizer {
     return model_->vocabulary().find(content);
   }
 
-  /// The token of the first of `keys` that is set, or else the first of `usual` that there is.
+  /// Finds the id of the token that the first set key of `keys` names. If no key is set, it takes
+  /// the first token of `usual` that the vocabulary has.
   std::optional<std::int64_t> findSpecial(std::initializer_list<const char *> keys,
                                           std::initializer_list<const char *> usual,
                                           bool isNeeded) {

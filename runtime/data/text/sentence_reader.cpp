@@ -36,11 +36,7 @@ bool forEachSentence(const std::filesystem::path &file, const std::string &colum
   LineReader lines(file);
   const bool hasHeader = namesTextColumn(lines.peek().value_or(""));
   if (columns.empty() && !hasHeader && suffix != ".csv" && suffix != ".tsv") {
-    SampleLines samples(lines.name(), badLines);
-    while (const std::optional<std::string_view> line = lines.next()) {
-      if (!samples.attempt(lines.number(), [&] { return onSentence(*line); }) && onSkip) onSkip();
-    }
-    samples.finish();
+    forEachSampleLine(lines, badLines, onSentence, onSkip);
     return false;
   }
   // With no label to tell a sample by, only numbered columns mean that there is no header.

@@ -40,7 +40,7 @@ void writeRow(const Tensor &tensor, std::size_t row, std::span<const std::int64_
 /// Throws unless there are a tokenizer and room for `least` tokens.
 void checkSettings(const Tokens &tokens, std::int64_t maxLength, std::int64_t least);
 
-/// Warns unless `cut` is 0.
+/// Warns that `cut` of the samples were cut to `maxLength`, unless `cut` is 0.
 void warnOfCuts(const std::string &name, std::int64_t cut, std::int64_t samples,
                 std::int64_t maxLength);
 

@@ -27,7 +27,7 @@ class Subwords {
   /// Appends the ids of `text`, which it normalizes unless it `isNormal`.
   virtual void encode(std::string_view text, bool isNormal,
                       std::vector<std::int64_t> &ids) const = 0;
-  /// Appends a token to decoded text. An added one is not in the vocabulary's spelling.
+  /// Appends a token to decoded text. An added token is not in the vocabulary's spelling.
   virtual void decode(std::string_view token, bool isAdded, std::string &text) const = 0;
 
  private:
@@ -46,7 +46,8 @@ struct WordPieceRules {
 /// Takes the two tokens of a merge.
 using MergeSink = std::function<void(const std::string &, const std::string &)>;
 
-/// `merges` gives its sink each merge, in order. Errors call the vocabulary `file`.
+/// Makes GPT-2's byte-level BPE. `merges` gives its sink each merge, in order. `file` names the
+/// vocabulary in errors.
 [[nodiscard]] std::unique_ptr<Subwords> makeBytePairs(
     Vocabulary vocabulary, const std::filesystem::path &file,
     const std::function<void(const MergeSink &)> &merges, bool addsPrefixSpace);

@@ -102,10 +102,10 @@ class ParallelText final : public SequenceSet {
   }
 
   Sequences sources_;
-  Sequences targets_;  ///< With both the begin and the end token.
+  Sequences targets_;  ///< Each target has both the begin and the end token.
 };
 
-/// At most `most` of `ids`, between those marks that are given.
+/// The first `most` of `ids`, between the tokens `begin` and `end` where those are given.
 Ids enclose(std::optional<std::int64_t> begin, Row ids, std::int64_t most,
             std::optional<std::int64_t> end) {
   Ids result;
@@ -115,54 +115,66 @@ Ids enclose(std::optional<std::int64_t> begin, Row ids, std::int64_t most,
   return result;
 }
 
-/// Every line's tokens, up to the last line that is not blank. A bad line has none, and its index
-/// is added to `skipped`.
-Sequences encodeLines(runtime::LineReader &&file, const Tokenizer &tokenizer, BadLines *badLines,
-                      std::set<std::int64_t> &skipped) {
-  Sequences lines;
-  std::int64_t index = -1;
-  const auto add = [&](Row ids) {
-    while (lines.size() < index) lines.add({});
-    lines.add(ids);
-  };
-  runtime::forEachSampleLine(file, badLines, [&](std::string_view line) {
-    ++index;
-    try {
-      if (runtime::isBlank(line)) return false;
-      add(tokenizer.encode(line));
-      return true;
-    } catch (const Error &) {
-      add({});
-      skipped.insert(index);
-      throw;
+/// Encodes the lines of a file so that line i becomes sequence i. A blank line or a bad line
+/// becomes an empty sequence, but blank lines at the end of the file are left out.
+class LineEncoder {
+ public:
+  explicit LineEncoder(const Tokenizer &tokenizer) : tokenizer_(tokenizer) {}
+
+  /// Returns whether the line is a sample rather than blank.
+  bool add(std::string_view line) {
+    if (runtime::isBlank(line)) {
+      ++pendingBlanks_;
+      return false;
     }
-  });
-  return lines;
+    append(tokenizer_.encode(line));
+    return true;
+  }
+
+  /// Returns the bad line's index.
+  std::int64_t addBadLine() {
+    append({});
+    return lines_.size() - 1;
+  }
+
+  /// Keeps the blank lines so far even if no other line follows them.
+  void keepBlanks() {
+    for (; pendingBlanks_ > 0; --pendingBlanks_) lines_.add({});
+  }
+
+  [[nodiscard]] Sequences finish() && { return std::move(lines_); }
+
+ private:
+  void append(Row ids) {
+    keepBlanks();
+    lines_.add(ids);
+  }
+
+  const Tokenizer &tokenizer_;
+  Sequences lines_;
+  std::int64_t pendingBlanks_ = 0;
+};
+
+/// Encodes one side of a parallel text, and adds the indices of its bad lines to `skipped`.
+Sequences encodeSide(const fs::path &file, const Tokenizer &tokenizer, BadLines *badLines,
+                     std::set<std::int64_t> &skipped) {
+  LineEncoder encoder(tokenizer);
+  runtime::forEachSampleLine(
+      file, badLines, [&](std::string_view line) { return encoder.add(line); },
+      [&] { skipped.insert(encoder.addBadLine()); });
+  return std::move(encoder).finish();
 }
 
 /// A bad line stays, as an empty sentence, so that each line has its prediction.
 Sequences encodeUnlabelled(const fs::path &file, const Tokenizer &tokenizer,
                            const SentenceOptions &options) {
-  Sequences sentences;
-  std::int64_t blanks = 0;
-  const auto addBlanks = [&] {
-    for (; blanks > 0; --blanks) sentences.add({});
-  };
-  const auto add = [&](Row ids) {
-    addBlanks();
-    sentences.add(ids);
-  };
-  const auto onSentence = [&](std::string_view text) {
-    const bool isBlank = runtime::isBlank(text);
-    if (!isBlank) add(tokenizer.encode(text));
-    blanks += isBlank ? 1 : 0;
-    return !isBlank;
-  };
-  // Blank lines at the end of a file are no sentences, but a table's empty texts are.
-  if (runtime::forEachSentence(file, options.columns, options.bad_lines.get(), onSentence,
-                               [&] { add({}); }))
-    addBlanks();
-  return sentences;
+  LineEncoder encoder(tokenizer);
+  const bool isTable = runtime::forEachSentence(
+      file, options.columns, options.bad_lines.get(),
+      [&](std::string_view text) { return encoder.add(text); }, [&] { encoder.addBadLine(); });
+  // A table's empty texts are sentences, even in its last records.
+  if (isTable) encoder.keepBlanks();
+  return std::move(encoder).finish();
 }
 
 }  // namespace
@@ -246,10 +258,9 @@ std::unique_ptr<Dataset> open_parallel_text(const fs::path &source_file,
   runtime::checkSettings(target, options.max_length, 2);
   BadLines *badLines = options.bad_lines.get();
   std::set<std::int64_t> skipped;
-  const Sequences from = encodeLines(runtime::LineReader(source_file), *source, badLines, skipped);
-  Sequences to = target_file.empty()
-                     ? Sequences()
-                     : encodeLines(runtime::LineReader(target_file), *target, badLines, skipped);
+  const Sequences from = encodeSide(source_file, *source, badLines, skipped);
+  Sequences to =
+      target_file.empty() ? Sequences() : encodeSide(target_file, *target, badLines, skipped);
   while (target_file.empty() && to.size() < from.size()) to.add({});
   if (from.size() != to.size()) {
     fail("{} has {} lines, but {} has {}; each line must translate the same line of the other",

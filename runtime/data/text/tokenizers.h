@@ -30,7 +30,7 @@ struct WordOptions {
   bool isParallel = false;  ///< The files are one side of a translation, and so no tables.
 };
 
-/// build_word_tokenizer, which may skip the lines that it cannot read.
+/// Builds a tokenizer as build_word_tokenizer() does, but can skip the lines that it cannot read.
 [[nodiscard]] std::shared_ptr<const Tokenizer> buildWords(
     const std::vector<std::filesystem::path> &files, std::int64_t maxSize,
     const WordOptions &options);

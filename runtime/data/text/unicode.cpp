@@ -98,7 +98,7 @@ bool isControl(char32_t code) {
 }
 
 std::string_view takeWord(std::string_view &text) {
-  std::string_view left = text;  // Unlike `text`, it can stay in registers.
+  std::string_view left = text;  // Unlike `text`, this copy can stay in registers.
   const auto skipWhile = [&](bool space) {
     while (!left.empty()) {
       if (const unsigned char byte = left[0]; byte < 0x80) {

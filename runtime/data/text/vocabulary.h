@@ -21,7 +21,8 @@ using TokenMap = std::unordered_map<std::string, std::int64_t, TokenHash, std::e
 /// Tokens, numbered from 0.
 class Vocabulary {
  public:
-  /// One token a line, without the spaces after it. Blank lines take an id, except at the end.
+  /// Reads one token a line, without the spaces after it. Blank lines take an id, except at the
+  /// end.
   [[nodiscard]] static Vocabulary read(const std::filesystem::path &file);
   void write(const std::filesystem::path &file) const;
 
@@ -32,10 +33,10 @@ class Vocabulary {
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(tokens_); }
   [[nodiscard]] std::optional<std::int64_t> find(std::string_view token) const;
-  /// Throws, naming `file`, if the token is absent.
+  /// Returns a token's id. Throws, naming `file`, if the token is absent.
   [[nodiscard]] std::int64_t require(std::string_view token,
                                      const std::filesystem::path &file) const;
-  /// Throws if there is no such id.
+  /// Returns the token of an id. Throws if there is no such id.
   [[nodiscard]] const std::string &operator[](std::int64_t id) const;
 
  private:

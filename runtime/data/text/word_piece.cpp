@@ -26,7 +26,7 @@ bool isChinese(char32_t code) {
       kRanges, [&](const auto &range) { return code >= range.first && code <= range.second; });
 }
 
-/// Punctuation, and ASCII's symbols too.
+/// Whether a character is a word by itself, as punctuation and ASCII's symbols are.
 bool standsAlone(char32_t code) {
   if (code >= 0x7f) return isPunctuation(code);
   return code > ' ' && !isLetter(code) && !isNumber(code);
@@ -94,7 +94,8 @@ class WordPiece final : public Subwords {
     ids.push_back(rules_.unknown);
   }
 
-  /// Takes the longest known piece again and again. False if at some point there is none.
+  /// Appends the longest known piece again and again. Returns false if at some point no piece
+  /// matches.
   bool appendPieces(std::u32string_view word, std::vector<std::int64_t> &ids) const {
     std::string rest;
     for (const char32_t code : word) appendUtf8(rest, code);

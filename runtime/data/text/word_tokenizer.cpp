@@ -59,7 +59,7 @@ runtime::TokenMap countWords(const std::vector<fs::path> &files,
   runtime::TokenMap counts;
   std::vector<std::string_view> words;
   const auto count = [&](std::string_view text) {
-    words.clear();  // None counts unless the whole line can be read.
+    words.clear();  // No word counts unless the whole line can be read.
     for (auto word = takeWord(text); !word.empty(); word = takeWord(text)) words.push_back(word);
     for (const std::string_view word : words) {
       const auto known = counts.find(word);

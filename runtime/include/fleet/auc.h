@@ -19,10 +19,11 @@ class Auc {
   void update(const Tensor &predictions, const Tensor &labels);
   void reset();
 
-  /// NaN unless both classes have been seen.
+  /// Returns the area, which is NaN unless both classes have been seen.
   [[nodiscard]] double eval() const;
 
-  /// For each bucket its negative and then its positive samples. Those of several sets add up.
+  /// The histogram of scores: for each bucket, the number of negative and then of positive samples.
+  /// Add the counts of several Auc objects to get the AUC of all their samples.
   [[nodiscard]] std::span<std::int64_t> counts() { return counts_; }
 
  private:

@@ -19,11 +19,12 @@ class BadLines {
  public:
   explicit BadLines(std::int64_t limit);
 
-  /// The lines skipped so far. One that was met several times counts once.
+  /// The number of lines skipped so far. A line that was read several times counts once.
   [[nodiscard]] std::int64_t count() const;
 
-  /// For readers: counts a line, or throws `message` if it is one too many. The message names the
-  /// file, the line and the cause, and is a warning for the first few.
+  /// Called by readers to count a bad line. Throws `message` if the line exceeds the limit, and
+  /// prints it as a warning for the first few lines. The message should name the file, the line and
+  /// the cause.
   void skip(const std::filesystem::path &file, std::int64_t line, std::string_view message);
 
  private:

@@ -12,13 +12,13 @@
 
 namespace fleet {
 
-/// As the first size of a slot: each sample has a length of its own there.
+/// Use this as the first size of a slot whose samples differ in length.
 inline constexpr std::int64_t kAnyLength = -1;
 
 /// One field of a sample, such as an image or its label.
 struct Slot {
   DType dtype = DType::Float32;
-  Shape shape;  ///< Of one sample: a batch has one more dimension in front.
+  Shape shape;  ///< The shape of one sample. A batch has one more dimension in front.
 };
 
 /// Samples that can be read in any order.
@@ -29,24 +29,26 @@ class Dataset {
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual std::vector<Slot> slots() const = 0;
 
-  /// Writes sample `samples[i]` to row i of each tensor of `batch`, which has one per slot.
-  /// A slot of any length has room for the longest, and is already padded: integers with -1, and
-  /// the other types with 0.
+  /// Writes sample `samples[i]` to row i of each tensor of `batch`, which has one tensor per slot.
+  /// The tensor of a slot of any length has room for the longest sample, and is already padded:
+  /// integers with -1, and the other types with 0.
   virtual void read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const = 0;
 
-  /// The same for data that change from pass to pass, as augmented images do. A sample may depend
-  /// on the pass, but not on the other samples.
+  /// Reads samples as read() does, in epoch number `pass`. Override it for data that change from
+  /// epoch to epoch, as augmented images do. A sample may depend on the epoch, but not on the other
+  /// samples of its batch.
   virtual void read_in_pass(std::int64_t /*pass*/, std::span<const std::int64_t> samples,
                             std::span<const Tensor> batch) const {
     read(samples, batch);
   }
 
-  /// A sample's first size in a slot of any length. It is the same in every pass, and may be 0.
+  /// The length of a sample in a slot of any length. It is the same in every epoch, and may be 0.
   [[nodiscard]] virtual std::int64_t length(std::int64_t /*sample*/, int /*slot*/) const {
     return 0;
   }
 
-  /// The file of a sample that has one to itself, such as an image. Otherwise it is empty.
+  /// The path of a sample that is a file of its own, such as an image. For other samples, the path
+  /// is empty.
   [[nodiscard]] virtual std::string file_of(std::int64_t /*sample*/) const { return {}; }
 };
 
@@ -69,8 +71,9 @@ enum class Split : std::uint8_t { Train, Test };
 [[nodiscard]] std::unique_ptr<Dataset> make_fake_dataset(std::vector<Slot> slots, std::int64_t size,
                                                          std::uint64_t seed);
 
-/// A data set whose sample i is `sample(i)`: one tensor per slot, with no batch dimension. Without
-/// `slots`, they are those of sample 0. A loader that prefetches calls `sample` on another thread.
+/// A data set whose sample i is `sample(i)`: one tensor per slot, with no batch dimension. If
+/// `slots` is empty, the types and shapes are taken from sample 0. A loader that prefetches calls
+/// `sample` on another thread.
 ///
 ///   auto squares = make_dataset(100, [](std::int64_t i) {
 ///     return std::vector{Tensor({1}, std::vector{i}), Tensor({1}, std::vector{i * i})};

@@ -6,7 +6,7 @@ namespace fleet::utils {
 
 struct DownloadOptions {
   std::filesystem::path local_path = "./";
-  /// Shard i of n takes archives i, i + n, ... of filelist.txt. By default all are taken.
+  /// Shard i of n takes archives i, i + n, ... of filelist.txt. By default, all archives are taken.
   int shard_num = -1;
   int shard_id = -1;
   int process_num = 10;  ///< How many files are fetched at once.
@@ -22,11 +22,11 @@ struct DownloadOptions {
 ///   auto folder = Downloader().download_from_bos("imagenet.yaml", {.local_path = "data"});
 class Downloader {
  public:
-  /// Over HTTP or HTTPS. `fs_yaml` may itself be a URL.
+  /// Downloads over HTTP or HTTPS. `fs_yaml` may itself be a URL.
   std::filesystem::path download_from_bos(const std::filesystem::path &fs_yaml,
                                           const DownloadOptions &options = {}) const;
 
-  /// Through `hadoop fs`.
+  /// Downloads by running `hadoop fs`.
   std::filesystem::path download_from_hdfs(const std::filesystem::path &fs_yaml,
                                            const DownloadOptions &options = {}) const;
 };

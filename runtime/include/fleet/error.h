@@ -4,19 +4,19 @@
 
 namespace fleet {
 
-/// Everything that Fleet throws. The message names the cause and the place.
+/// The base class of every exception that Fleet throws. The message names the cause and the place.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// A program that is malformed, or that does not fit its strategy.
+/// Thrown for a program that is malformed, or that does not fit its strategy.
 class CompileError : public Error {
  public:
   using Error::Error;
 };
 
-/// A variable of the wrong element type, given to a layer.
+/// Thrown when a layer is given a variable of the wrong element type.
 class DTypeError : public CompileError {
  public:
   using CompileError::CompileError;

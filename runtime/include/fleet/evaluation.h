@@ -8,17 +8,18 @@
 
 namespace fleet::metrics {
 
-/// A measure over the batches of a test set. Each batch gives the tensors of its kind:
+/// Accumulates a metric over the batches of a test set. The kind of metric decides which tensors
+/// each batch must give:
 ///
 ///   mean        a mean and, unless it is over the samples, the number of its terms
-///   perplexity  the same, of a cross-entropy
+///   perplexity  a mean cross-entropy and, unless it is over the samples, the number of its terms
 ///   auc         probabilities and labels
 ///   bleu        hypotheses and references, in a vocabulary of words
 ///   error_rate  hypotheses and references
 ///   map         detections, boxes, labels and which boxes are difficult
 class Evaluation {
  public:
-  /// Throws unless there is such a kind, of that many tensors.
+  /// Throws unless `kind` is one of the kinds above, and takes that many tensors.
   Evaluation(const std::string &kind, std::size_t tensors);
 
   void update(std::span<const Tensor> tensors, std::int64_t samples) { update_(tensors, samples); }

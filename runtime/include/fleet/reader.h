@@ -1,6 +1,6 @@
 #pragma once
 
-// The data of the predefined models, by the names of their formats.
+// Options for reading data in the formats that the predefined models take.
 
 #include <optional>
 
@@ -11,35 +11,42 @@
 namespace fleet {
 
 struct ReaderOptions {
-  /// "idx", "cifar10", "images", "line_images", "voc", "sentences", "wrapped_sentences",
-  /// "token_stream", "masked_text" or "parallel_text".
+  /// The name of the format: "idx", "cifar10", "images", "line_images", "voc", "sentences",
+  /// "wrapped_sentences", "token_stream", "masked_text" or "parallel_text".
   std::string format;
   std::vector<Slot> slots;  ///< The program's inputs, which give the size of images.
   std::filesystem::path data_path;
-  std::filesystem::path test_data_path;  ///< By default, the test files of `data_path`.
-  /// A tokenizer's folder. Without it, the vocabulary is built from the training data.
+  /// If empty, the test data are the test files in `data_path`.
+  std::filesystem::path test_data_path;
+  /// A tokenizer's folder. If empty, the vocabulary is built from the training data.
   std::filesystem::path vocab_path;
-  std::int64_t vocab_size = 0;  ///< The most ids that the program takes.
-  std::int64_t class_num = 0;   ///< Unless it is 0, a label must lie below it.
-  /// The length that sentences are cut to, if any. Windows and fake sequences have that length, or
-  /// else 128. For lines of text, it is the frames that the model has for a label.
+  std::int64_t vocab_size = 0;  ///< The size of the largest vocabulary that the program takes.
+  std::int64_t class_num = 0;   ///< Every label must be below this number. 0 turns the check off.
+  /// The length to which sentences are cut; if unset, they are not cut. The windows of a token
+  /// stream and fake sequences have this length, or 128 if it is unset. For pictures of lines, it
+  /// is the number of frames that the model has for a label.
   std::optional<std::int64_t> seq_len;
-  std::string source_lang = "en";  ///< The suffixes of parallel files.
+  /// The suffix of a parallel text's source file, as `target_lang` is of its target file.
+  std::string source_lang = "en";
   std::string target_lang = "de";
   std::uint64_t seed = 0;
   int threads = 1;
-  /// The test data are bare inputs: a file of sentences, an image or a folder of images.
+  /// Says that the test data have no labels: they are a file of sentences, an image or a folder of
+  /// images.
   bool unlabelled = false;
-  /// A folder where `save_vocabulary` may have left the classes of a model's images. Those keep
-  /// their numbers, and the new classes of the training data get others.
+  /// A folder where `save_vocabulary` may have saved a model's class names. Saved classes keep
+  /// their numbers, and new classes in the training data get other numbers.
   std::filesystem::path classes_path;
-  std::shared_ptr<BadLines> bad_lines;  ///< If it is null, no line may be skipped.
-  std::string columns;  ///< Of delimited files, if their headers do not tell: "label=y,text=3".
-  /// The run tests as well, so a folder of images that marks no split holds some out.
+  /// Lets damaged lines be skipped. If null, the first one is an error.
+  std::shared_ptr<BadLines> bad_lines;
+  /// Picks the columns of delimited files whose headers do not name them, as in "label=y,text=3".
+  std::string columns;
+  /// Says that the run tests as well as trains, so a folder of images that marks no split holds
+  /// some images out.
   bool with_test = false;
-  /// The run only tests, so all of a folder that marks no split is test data.
+  /// Says that the run only tests, so all of a folder that marks no split is test data.
   bool test_only = false;
-  /// Unless it is 0, the most tokens that the model can write. Test data that need more are
+  /// The most tokens that the model can write, or 0 for no limit. Test data that need more are
   /// refused.
   std::int64_t longest_translation = 0;
 };
@@ -47,33 +54,40 @@ struct ReaderOptions {
 class Reader {
  public:
   [[nodiscard]] static bool knows(std::string_view format);
-  /// Whether a reader's samples are ids of a vocabulary, or have labels that are.
+  /// Whether the format's samples, or their labels, are ids of a vocabulary.
   [[nodiscard]] static bool has_vocabulary(std::string_view format);
-  /// Whether its batches take long enough to be read ahead.
+  /// Whether the format decodes image files, which takes long enough to be worth reading ahead.
   [[nodiscard]] static bool decodes_images(std::string_view format);
-  /// Whether its samples are lines, of text or of a list, which `bad_lines` can skip.
+  /// Whether the format's samples are lines of a text or a list, which `bad_lines` can skip.
   [[nodiscard]] static bool has_lines(std::string_view format);
-  /// Whether its files are delimited, and have columns to pick.
+  /// Whether the format's files are delimited, so that `columns` applies to them.
   [[nodiscard]] static bool has_columns(std::string_view format);
+  /// Whether the format's label 0 is the background, so that its classes are numbered from 1.
+  [[nodiscard]] static bool has_background(std::string_view format);
 
   explicit Reader(ReaderOptions options) : options_(std::move(options)) {}
 
-  /// Images are augmented for training. Throws unless the samples fit the slots.
+  /// Opens the data of a split. Training images are augmented. Throws unless the samples fit the
+  /// slots.
   [[nodiscard]] std::shared_ptr<const Dataset> open(Split split);
-  /// Test data at `path`, with the vocabulary and the classes of the training data. The other
-  /// arguments replace those options, unless they are empty.
+  /// Opens the test data at `path`, with the vocabulary and the classes of the training data.
+  /// `columns` and `vocab_path`, unless empty, replace the options of the same names.
   [[nodiscard]] std::shared_ptr<const Dataset> open_test(
       const std::filesystem::path &path, const std::string &columns = {},
       const std::filesystem::path &vocab_path = {}) const;
-  /// A reader that holds the test data at `path` out of training, if this one may train on them.
+  /// If this reader might train on the test data at `path`, returns a reader that holds them out of
+  /// training.
   [[nodiscard]] std::optional<Reader> holding_out(const std::filesystem::path &path) const;
-  /// Random samples of this format, for any slots. Sequences have `seq_len` positions.
+  /// Makes random samples of the reader's format, for any slots. Sequences have `seq_len`
+  /// positions.
   [[nodiscard]] std::shared_ptr<const Dataset> open_fake(std::int64_t size,
                                                          std::uint64_t seed) const;
 
-  /// The tokenizer of what the model predicts. Null unless one has been used.
+  /// The tokenizer of the text that the model predicts. It is null until data that need a tokenizer
+  /// have been opened.
   [[nodiscard]] std::shared_ptr<const Tokenizer> tokenizer() const { return tokenizer_; }
-  /// Writes it where `vocab_path` finds it, or the names of the classes of images.
+  /// Writes the tokenizer to `folder`, for `vocab_path` to find, or writes the class names of
+  /// images, for `classes_path`.
   void save_vocabulary(const std::filesystem::path &folder) const;
 
  private:

@@ -12,7 +12,7 @@ enum class Role : std::uint8_t { Worker = 1, Server = 2 };
 
 /// How the processes of a job share their gradients.
 enum class UpdateMethod : std::uint8_t {
-  Auto,        ///< Whichever of the others the environment implies.
+  Auto,        ///< Whichever of the other methods the environment implies.
   Local,       ///< One process.
   PServer,     ///< Through parameter servers.
   Collective,  ///< By all-reduce among the trainers, of which there may be just one.
@@ -26,9 +26,9 @@ struct RoleDescription {
   Role role = Role::Worker;
   int current_id = 0;
   std::vector<std::string> server_endpoints;
-  /// May be empty if there are servers, or only one worker.
+  /// The workers' endpoints. The list may be empty if the job has servers, or only one worker.
   std::vector<std::string> worker_endpoints;
-  /// Zero means the length of `worker_endpoints`.
+  /// The number of workers; 0 means the length of `worker_endpoints`.
   int worker_num = 0;
 };
 
@@ -36,14 +36,15 @@ struct RoleDescription {
 /// stored and passed as a RoleMaker by value.
 class RoleMaker {
  public:
-  /// The only process of its job.
+  /// Describes a job of a single process.
   RoleMaker() = default;
 
   [[nodiscard]] bool is_worker() const { return job_.role == Role::Worker; }
   [[nodiscard]] bool is_server() const { return job_.role == Role::Server; }
   [[nodiscard]] bool is_first_worker() const { return is_worker() && job_.current_id == 0; }
 
-  /// Both give this process's index among those of its own role.
+  /// worker_index() and server_index() both return this process's index among the processes of its
+  /// own role.
   [[nodiscard]] int worker_index() const { return job_.current_id; }
   [[nodiscard]] int server_index() const { return job_.current_id; }
 
@@ -61,10 +62,11 @@ class RoleMaker {
   /// endpoints count as local if the servers are on loopback, and as remote otherwise.
   [[nodiscard]] int local_process_num() const;
 
-  /// How many of those are workers. For a server this can be zero.
+  /// How many of the job's workers run on this host. On a server's host there may be none.
   [[nodiscard]] int local_worker_num() const;
 
-  /// For example: `role: 1, current_id: 0, worker_endpoints: [], server_endpoints: ['a:6174']`.
+  /// Describes the role, as in
+  /// `role: 1, current_id: 0, worker_endpoints: [], server_endpoints: ['a:6174']`.
   [[nodiscard]] std::string to_string() const;
 
  protected:
@@ -82,7 +84,8 @@ class PaddleCloudRoleMaker : public RoleMaker {
   PaddleCloudRoleMaker();
   explicit PaddleCloudRoleMaker(const Environment &environment);
 
-  /// Refuses an environment of the other mode. Both accept one that describes a single process.
+  /// Asks for a collective job or, with `false`, a job with servers, and refuses an environment of
+  /// the other mode. An environment that describes a single process fits either mode.
   explicit PaddleCloudRoleMaker(bool is_collective);
   PaddleCloudRoleMaker(bool is_collective, const Environment &environment);
 
@@ -91,7 +94,7 @@ class PaddleCloudRoleMaker : public RoleMaker {
   PaddleCloudRoleMaker(UpdateMethod method, const Environment &environment);
 };
 
-/// Takes the role from its argument. Throws an Error if that is inconsistent.
+/// Takes the role from its argument. Throws an Error if the description is inconsistent.
 ///
 ///   UserDefinedRoleMaker role({.role = Role::Server,
 ///                              .server_endpoints = {"10.0.0.1:6174"},

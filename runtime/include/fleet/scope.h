@@ -18,24 +18,26 @@ namespace fleet {
 ///   scope.find_var("learning_rate_0")->set({0.01F});
 class Scope {
  public:
-  /// Null if there is no such variable.
+  /// Returns the variable called `name`, or null if there is none.
   [[nodiscard]] Tensor *find_var(std::string_view name);
 
-  /// The variable, made of zeros if it is new. Throws if it exists with another type or shape.
+  /// Returns the variable called `name`, and creates it with zeros if it is new. Throws if it
+  /// exists with another type or shape.
   Tensor &var(const std::string &name, DType dtype, const Shape &shape);
 
-  /// In alphabetical order.
+  /// The names of the variables, in alphabetical order.
   [[nodiscard]] std::vector<std::string> var_names() const;
 
-  /// The rows of an embedding that is not a variable here. Null if there is no such table.
+  /// Returns the table of an embedding whose rows are not a variable of this scope, or null if
+  /// there is no such table.
   [[nodiscard]] Table *find_table(std::string_view name);
   void set_table(const std::string &name, std::shared_ptr<Table> table);
   [[nodiscard]] std::vector<std::string> table_names() const;
 
-  /// A scope that has no variables yet, and shares these tables.
+  /// Returns a scope that has no variables yet, and shares this scope's tables.
   [[nodiscard]] Scope with_new_variables() const;
 
-  /// Whether the two are copies of one scope.
+  /// Whether both objects are copies of one scope, and so share their variables.
   [[nodiscard]] bool operator==(const Scope &) const = default;
 
  private:

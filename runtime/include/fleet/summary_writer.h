@@ -8,8 +8,8 @@
 
 namespace fleet {
 
-/// Writes a new file of TensorBoard's events in a folder, which it creates. Each event is in the
-/// file when its call returns.
+/// Writes TensorBoard's events to a new file in a folder, and creates the folder if need be. An
+/// event is in the file when the call that adds it returns.
 class SummaryWriter {
  public:
   /// Given a `first_step`, TensorBoard drops what earlier files of the folder have for that step

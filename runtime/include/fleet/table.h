@@ -8,8 +8,9 @@
 
 namespace fleet {
 
-/// Rows that are found by id: those of an `is_distributed` embedding or, on a trainer under
-/// servers, of an `is_sparse` one. There, each call asks the servers. Any thread may call these.
+/// An embedding's rows, which are found by id. An `is_distributed` embedding has a table, and so
+/// does an `is_sparse` one on a trainer under servers. Under servers, each call on a trainer asks
+/// the servers. Any thread may call the methods.
 ///
 ///   Tensor rows = global_scope().find_table("emb")->get(std::array<std::int64_t, 2>{7, 1L << 40});
 class Table {
@@ -19,12 +20,13 @@ class Table {
   [[nodiscard]] virtual std::int64_t width() const = 0;
   /// The ids that have a row, in rising order.
   [[nodiscard]] virtual std::vector<std::int64_t> ids() = 0;
-  /// Their number.
+  /// The number of ids that have a row.
   [[nodiscard]] virtual std::int64_t size() = 0;
 
-  /// What a training step would read for these ids, as [ids, width]. It makes no row.
+  /// Returns what a training step would read for these ids, as [ids, width]. It creates no row.
   [[nodiscard]] virtual Tensor get(std::span<const std::int64_t> ids) = 0;
-  /// Overwrites rows, or makes them whatever their ids' counts. Only their holder can.
+  /// Overwrites the rows of `ids`, and creates missing rows however rarely their ids have been
+  /// seen. Only the process that holds the rows can set them.
   virtual void set(std::span<const std::int64_t> ids, const Tensor &rows) = 0;
 };
 

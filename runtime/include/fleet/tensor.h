@@ -24,8 +24,8 @@ enum class DType : std::uint8_t { Float32, Int32, Int64, Bool };
 using Shape = std::vector<std::int64_t>;
 
 [[nodiscard]] std::size_t size_of(DType dtype);
-[[nodiscard]] std::string_view to_string(DType dtype);    ///< "float32"
-[[nodiscard]] std::string to_string(const Shape &shape);  ///< "[2, 3]"
+[[nodiscard]] std::string_view to_string(DType dtype);    ///< As in "float32".
+[[nodiscard]] std::string to_string(const Shape &shape);  ///< As in "[2, 3]".
 
 template <typename T>
 constexpr DType dtype_of() {
@@ -43,14 +43,16 @@ constexpr DType dtype_of() {
 
 /// A dense, row-major array in host memory. Copies share their elements; clone() does not.
 ///
-/// A variable that a GPU has changed comes back when its elements are asked for, and goes there
-/// again at the next step. So ask anew after each step, rather than keep a span.
+/// A variable that a GPU has changed is copied to the host when its elements are asked for, and
+/// back to the GPU at the next step. So call values() again after each step, rather than keep a
+/// span.
 class Tensor {
  public:
   /// An empty float32 tensor of shape [0].
   Tensor() : Tensor(DType::Float32, {0}) {}
 
-  /// Zeros. A template, so that the `{}` in `Tensor({}, values)` can only be a shape.
+  /// Makes a tensor of zeros. This constructor is a template so that the `{}` in
+  /// `Tensor({}, values)` can only be a shape.
   template <std::same_as<DType> Type>
   Tensor(Type dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
     allocate();
@@ -77,7 +79,7 @@ class Tensor {
 
   [[nodiscard]] std::span<std::byte> bytes() const;
 
-  /// The only element. Throws if there are more, or none.
+  /// Returns the only element. Throws unless the tensor has exactly one.
   template <typename T = float>
   [[nodiscard]] T item() const {
     expect(dtype_of<T>(), 1);

@@ -23,22 +23,28 @@ enum class TextFormat : std::uint8_t {
 struct TextSlot {
   std::string name;
   DType dtype = DType::Float32;  ///< Float32 or Int64.
-  Shape shape;                   ///< Of one sample.
-  bool ragged = false;           ///< Int64 of shape {L}: up to L ids, padded with -1.
+  Shape shape;                   ///< The shape of one sample.
+  bool ragged = false;  ///< Lets an int64 slot of shape {L} hold up to L ids, padded with -1.
 };
 
 struct TextOptions {
   TextFormat format = TextFormat::MultiSlot;
-  /// For Criteo: float32 [13]; one int64 [26] or 26 int64 [1]; the label, int64 [1].
+  /// The fields of a sample. Criteo needs float32 [13]; one int64 [26] or 26 int64 [1]; and the
+  /// label, int64 [1].
   std::vector<TextSlot> slots;
-  /// A shell command that turns each file's unzipped bytes into `format`. Empty or "cat": none.
+  /// A shell command that turns each file's unzipped bytes into `format`. If it is empty or "cat",
+  /// no command runs.
   std::string pipe_command;
-  /// Criteo's ids are below this, or below 2^63 if it is 0. The other formats ignore it.
+  /// Criteo's categories are hashed to ids below this number, or below 2^63 if it is 0. The other
+  /// formats ignore it.
   std::int64_t hash_size = 0;
-  std::shared_ptr<BadLines> bad_lines;  ///< If it is null, no line may be skipped.
-  /// For Values and Criteo, if the header does not tell: "price=p1:p8,click=clicked".
+  /// Lets damaged lines be skipped. If null, the first one is an error.
+  std::shared_ptr<BadLines> bad_lines;
+  /// Picks the columns of Values and Criteo files whose header does not name them, as in
+  /// "price=p1:p8,click=clicked".
   std::string columns;
-  /// For SlotValue: the ragged slots that may be absent from every row. Any other must be in one.
+  /// The ragged slots of SlotValue files that may be absent from every row. Any other slot must
+  /// appear in at least one row.
   std::vector<std::string> optional_slots;
 };
 
@@ -54,15 +60,16 @@ struct TextOptions {
 [[nodiscard]] std::unique_ptr<Dataset> open_ngrams(const std::filesystem::path &text,
                                                    const std::filesystem::path &vocabulary_text,
                                                    int context, std::int64_t vocabulary_size);
-/// The words of those ids.
+/// The vocabulary that open_ngrams builds from `vocabulary_text`, in the order of its ids.
 [[nodiscard]] std::vector<std::string> ngram_words(const std::filesystem::path &vocabulary_text,
                                                    std::int64_t vocabulary_size);
-/// The same samples, with the ids that `ngram_words` has given.
+/// Loads sentences as the other open_ngrams does, with a vocabulary that `ngram_words` has
+/// returned.
 [[nodiscard]] std::unique_ptr<Dataset> open_ngrams(const std::filesystem::path &text,
                                                    std::span<const std::string> vocabulary,
                                                    int context);
 
-/// Loads a little-endian, C-order NumPy array of int32, int64, float32 or float64. The last is
+/// Loads a little-endian, C-order NumPy array of int32, int64, float32 or float64. Float64 is
 /// rounded to float32.
 [[nodiscard]] Tensor load_npy(const std::filesystem::path &path);
 

@@ -14,15 +14,17 @@ class Bleu {
   /// The token `unknown` never matches. Give -1 if there is none.
   Bleu(std::int64_t end, std::int64_t unknown) : end_(end), unknown_(unknown) {}
 
-  /// Each is int64 [batch, L], with its own L. A row stops before its first -1 or `end`.
+  /// Adds a batch of sentences. Both tensors are int64 [batch, L], and their L may differ. A
+  /// sentence stops before its first -1 or `end`.
   void update(const Tensor &hypotheses, const Tensor &references);
   void reset() { counts_ = {}; }
 
-  /// From 0 to 100.
+  /// Returns the score, from 0 to 100.
   [[nodiscard]] double eval() const;
 
-  /// For each n the matching and then all n-grams; last, the references' length. Those of several
-  /// sets add up.
+  /// The counts behind the score: for each n from 1 to 4, the matching n-grams and then all
+  /// n-grams; last, the references' total length. Add the counts of several Bleu objects to score
+  /// all their sentences.
   [[nodiscard]] std::span<std::int64_t> counts() { return counts_; }
 
  private:
@@ -36,14 +38,16 @@ class Bleu {
 /// The total edit distance over the references' total length: the word or character error rate.
 class ErrorRate {
  public:
-  /// Each is int64 [batch, L], with its own L. A row stops before its first -1.
+  /// Adds a batch of sentences. Both tensors are int64 [batch, L], and their L may differ. A
+  /// sentence stops before its first -1.
   void update(const Tensor &hypotheses, const Tensor &references);
   void reset() { counts_ = {}; }
 
-  /// It can exceed 1, and is NaN until a reference has had a token.
+  /// Returns the rate, which can exceed 1. It is NaN until a reference has had a token.
   [[nodiscard]] double eval() const;
 
-  /// The edits and the length. Those of several sets add up.
+  /// The number of edits and the references' total length. Add the counts of several ErrorRate
+  /// objects to get the rate of all their sentences.
   [[nodiscard]] std::span<std::int64_t> counts() { return counts_; }
 
  private:

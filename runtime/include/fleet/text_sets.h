@@ -16,34 +16,38 @@ namespace fleet {
 
 using Tokens = std::shared_ptr<const Tokenizer>;
 
-/// As a `max_length`: no sentence is cut.
+/// Use this as a `max_length` to cut no sentence.
 inline constexpr std::int64_t kUncut = INT64_MAX;
 
 struct SequenceOptions {
-  std::int64_t max_length = 128;        ///< Of a window.
-  std::shared_ptr<BadLines> bad_lines;  ///< If it is null, no line may be skipped.
-  std::string columns;                  ///< In a table whose header does not tell, as in "text=3".
+  std::int64_t max_length = 128;  ///< The number of tokens in a window.
+  /// Lets damaged lines be skipped. If null, the first one is an error.
+  std::shared_ptr<BadLines> bad_lines;
+  /// Picks the text's column in a table whose header does not name it, as in "text=3".
+  std::string columns;
 };
 
 struct SentenceOptions {
-  std::int64_t max_length = kUncut;  ///< Special tokens included.
+  std::int64_t max_length = kUncut;  ///< The most tokens in a sentence, special tokens included.
   bool wrap = false;                 ///< Puts each sentence between the begin and end tokens.
-  std::int64_t classes = 0;          ///< Unless it is 0, a label must lie below it.
-  bool unlabelled = false;           ///< There are only sentences, and each gets the label 0.
+  std::int64_t classes = 0;  ///< Every label must be below this number. 0 turns the check off.
+  bool unlabelled = false;   ///< Reads sentences without labels, and gives each the label 0.
   std::shared_ptr<BadLines> bad_lines;
-  std::string columns;  ///< If the header does not tell, by name or number: "label=stars,text=3".
+  /// Picks columns by name or number if the header does not name them, as in "label=stars,text=3".
+  std::string columns;
 };
 
 struct ParallelTextOptions {
   std::int64_t max_length = kUncut;
-  bool for_test = false;  ///< Every line is a sample, and no target is cut: scores need all of it.
+  /// Keeps every line as a sample and cuts no target, because scores need the whole references.
+  bool for_test = false;
   std::shared_ptr<BadLines> bad_lines;
 };
 
 struct MaskedTextOptions {
   std::int64_t max_length = kUncut;
   std::uint64_t seed = 0;
-  bool redraw = true;  ///< Other tokens are masked in each pass.
+  bool redraw = true;  ///< Masks different tokens in each epoch.
   std::shared_ptr<BadLines> bad_lines;
   std::string columns;
 };
@@ -54,23 +58,24 @@ struct MaskedTextOptions {
     const std::vector<std::filesystem::path> &files, const Tokens &tokens,
     const SentenceOptions &options = {});
 
-/// For language models: the begin token and then all lines, each followed by the end token, in
-/// consecutive windows of `max_length`.
-/// Slots: ids [any]; the token after each, [any].
+/// Loads text for a language model: the begin token and then all lines, each followed by the end
+/// token, in consecutive windows of `max_length`.
+/// Slots: ids [any]; the token after each id, [any].
 [[nodiscard]] std::unique_ptr<Dataset> open_token_stream(
     const std::vector<std::filesystem::path> &files, const Tokens &tokens,
     const SequenceOptions &options = {});
 
-/// For translation: two files whose lines correspond. With no `target_file`, the targets are empty.
-/// Slots: the source and end, [any]; begin and the target, [any]; the target and end, [any].
+/// Loads two files whose lines translate each other. With no `target_file`, the targets are empty.
+/// Slots: the source and the end token, [any]; the begin token and the target, [any]; the target
+/// and the end token, [any].
 [[nodiscard]] std::unique_ptr<Dataset> open_parallel_text(const std::filesystem::path &source_file,
                                                           const std::filesystem::path &target_file,
                                                           const Tokens &source,
                                                           const Tokens &target,
                                                           const ParallelTextOptions &options = {});
 
-/// For BERT's pre-training: a sentence a line, and blank lines between documents. Sample i pairs
-/// sentence i with the next or a random one, and hides 15% of their tokens.
+/// Loads text for BERT's pre-training, with one sentence a line and blank lines between documents.
+/// Sample i pairs sentence i with the next or a random one, and hides 15% of their tokens.
 /// Slots: ids [any]; segments [any]; masked positions [any]; the ids that were there, [any];
 /// whether the second sentence is random, [1].
 [[nodiscard]] std::unique_ptr<Dataset> open_masked_text(

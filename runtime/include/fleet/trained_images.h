@@ -8,27 +8,31 @@
 
 namespace fleet {
 
-/// The folders of images that a model has been trained on with none held out. It knows a folder by
-/// the names and the hashes of a few images, so the folder may move or grow.
+/// Records the folders of images that a model was trained on with none held out, so that a later
+/// test on them can be refused. A folder is recognised by the names and hashes of a few images, so
+/// it may move or grow.
 class TrainedImages {
  public:
-  /// Holds text(), beside the weights or in a checkpoint.
+  /// The name of the file that holds text(), beside the weights or in a checkpoint.
   static constexpr const char *kFile = "trained_images.txt";
 
-  /// Those of a saved model. There are none if `model` is empty or has no such file.
+  /// Reads the record of a saved model. The record is empty if `model` is empty or has no such
+  /// file.
   explicit TrainedImages(const std::filesystem::path &model = {});
 
-  /// Adds those of another's text().
+  /// Adds the folders in `text`, which is the text() of another record.
   void add(const std::string &text);
-  /// Adds the folder from which `reader` has opened `training`, unless it holds images out.
+  /// Adds the folder from which `reader` has opened `training`, unless the reader holds images out.
   void add(const Reader &reader, const Dataset &training);
 
-  /// Throws if `reader`, which has opened its training data, holds images out of such a folder.
+  /// Throws if `reader`, which has opened its training data, takes its test images from a recorded
+  /// folder.
   void require_unseen_test(const Reader &reader) const;
 
-  /// A line for each image: its hash, and its path within its folder.
+  /// The record as text, with a line for each image: its hash, and its path within its folder.
   [[nodiscard]] std::string text() const;
-  /// Writes the file, or removes an older one if there are no images.
+  /// Writes the record to kFile in `folder`. If the record is empty, an older file is removed
+  /// instead.
   void save(const std::filesystem::path &folder) const;
 
  private:

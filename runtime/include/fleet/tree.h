@@ -24,7 +24,8 @@ struct Tree {
   [[nodiscard]] std::int64_t nodes() const { return info.shape().at(0); }
   [[nodiscard]] std::int64_t children() const { return info.shape().at(1) - 3; }
 
-  /// Fills the three variables. Call it after the startup program, which clears them.
+  /// Copies the tree to its three variables in `scope`. Call it after the startup program, which
+  /// clears them.
   void set_in(Scope scope) const;
 };
 

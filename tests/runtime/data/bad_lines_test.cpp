@@ -186,6 +186,21 @@ TEST_F(BadLinesTest, KeepsASampleForEachBareInput) {
   EXPECT_EQ(bad_->count(), 2);
 }
 
+TEST_F(BadLinesTest, KeepsBlankLinesExceptAtTheEndOfPlainText) {
+  const Tokens tokens = load_tokenizer(write("words.txt", "<e>\n<unk>\na\n"));
+  const auto idsOf = [&](const fs::path &file) {
+    const auto sentences =
+        open_labelled_sentences({file}, tokens, {.unlabelled = true, .bad_lines = allow(1)});
+    return valuesOf<std::int64_t>(readPadded(*sentences, allSamples(*sentences))[0]);
+  };
+  const fs::path plain = write("lines", "\na\n\n\xff\na\n\n\n");
+  EXPECT_EQ(idsOf(plain), (Ids{-1, 2, -1, -1, 2}));
+  EXPECT_EQ(
+      open_parallel_text(plain, {}, tokens, tokens, {.for_test = true, .bad_lines = bad_})->size(),
+      5);
+  EXPECT_EQ(idsOf(write("table.csv", "text\na\n\"\"\n")), (Ids{2, -1}));
+}
+
 TEST_F(BadLinesTest, SkipsLinesOfLists) {
   putGrey("a.png", 0);
   putGrey("b.png", 200);

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "fleet/model_folder.h"
 #include "tests/runtime/data/image_fixture.h"
 
 namespace fleet {
@@ -10,6 +11,7 @@ namespace {
 using testing::ElementsAre;
 using testing::EndsWith;
 using testing::FloatNear;
+using testing::HasSubstr;
 using testing::Pointwise;
 using testing::StartsWith;
 
@@ -172,6 +174,17 @@ TEST_F(VocTest, BoxesFollowTheAugmentedImage) {
     }
   }
   EXPECT_THAT(outcomes, ElementsAre(ElementsAre(1, -1), ElementsAre(1, 2), ElementsAre(2, -1)));
+}
+
+TEST_F(VocTest, SavedConfigNumbersClassesAsTheReaderDoes) {
+  put("classes.json", R"(["cat", "dog"])");
+  const Architecture detector{.config = R"({"model_type": "own", "num_labels": 3})"};
+  detector.save(folder(), "voc");
+  EXPECT_THAT(read_config(folder() / "config.json"),
+              HasSubstr(R"("id2label":{"0":"background","1":"cat","2":"dog"})"));
+  detector.save(folder(), "images");
+  EXPECT_THAT(read_config(folder() / "config.json"),
+              HasSubstr(R"("id2label":{"0":"cat","1":"dog","2":"LABEL_2"})"));
 }
 
 TEST_F(RealImages, BloodCells) {
