@@ -31,7 +31,7 @@ void addActivations(Converters &converters) {
     };
   }
   converters["ceil"] = [](Node &n) { n.out(-n.b.floor(-n.floats())); };
-  // These have a pole, or no value, at what the padding of a LoD may hold.
+  // The next ops have a pole, or no value, at numbers that the padding of a LoD may hold.
   const auto safe = [](Node &n) { return n.layer.floats(n.filled("X", 1)); };
   converters["log"] = [=](Node &n) { n.out(n.b.log(safe(n))); };
   converters["sqrt"] = [=](Node &n) { n.out(n.b.sqrt(safe(n))); };
@@ -89,7 +89,7 @@ void addActivations(Converters &converters) {
 
 using Folder = std::function<std::optional<Extent>(const Extent &, const Extent &)>;
 
-/// Returns false unless both operands are sizes, and so is the result.
+/// Folds an op on sizes. Returns false unless both operands and the result are sizes.
 bool foldSizes(Node &n, const Folder &fold) {
   const std::optional<Sizes> x = n.sizes("X");
   const std::optional<Sizes> y = n.sizes("Y");
@@ -115,7 +115,8 @@ std::optional<Extent> flooredQuotient(const Extent &x, const Extent &y) {
   return llvm::divideFloorSigned(x.constant(), y.constant());
 }
 
-/// With an axis, the operand of fewer dimensions begins there.
+/// Aligns the operands for broadcasting: if the op has an axis, the operand of fewer dimensions
+/// begins at that axis.
 std::array<Variable, 2> aligned(Node &n, std::array<Variable, 2> operands) {
   if (n.axis() < -1) n.refuse("its axis cannot be {}", n.axis());
   const auto rankOf = [](const Variable &x) { return std::ssize(x.shape()); };
@@ -164,7 +165,7 @@ void addPairs(Converters &converters) {
   converters["logical_not"] = [](Node &n) {
     n.out(layers::where(n.operand("X"), 0.0, layers::fill_constant({}, 1, DType::Bool, n.where)));
   };
-  // These take only booleans here, which is how Paddle 2's `&`, `|` and `~` use them.
+  // The bitwise ops take only booleans here, which is how Paddle 2's `&`, `|` and `~` use them.
   for (const std::string name : {"and", "or", "not"})
     converters["bitwise_" + name] = converters["logical_" + name];
   converters["where"] = [](Node &n) {
@@ -251,7 +252,7 @@ void addReductions(Converters &converters) {
   converters["top_k"] = converters["top_k_v2"] = [](Node &n) {
     if (!n.flag("largest", true) || n.layer.dim(n.value(), n.axis()) != n.layer.dim(n.value(), -1))
       n.refuse("only the largest along the last axis can be taken");
-    n.ignore({"sorted"});  // Without it, any order will do.
+    n.ignore({"sorted"});  // The result is always sorted, which suits either value.
     const Shape k = n.constants("k", {"K"});
     const layers::TopK best = layers::topk(n.in(), k.empty() ? n.integer("k", 1) : k[0], n.where);
     n.out(best.values);
@@ -263,7 +264,9 @@ void addReductions(Converters &converters) {
   converters["p_norm"] = [](Node &n) {
     if (n.number("porder", 2) != 2 || n.flag("asvector"))
       n.refuse("only the 2-norm along an axis is supported");
-    n.ignore({"epsilon"});  // It keeps Paddle's gradient finite at 0, as the root's is here.
+    // The epsilon keeps Paddle's gradient finite at 0. Fleet's square root has a finite gradient
+    // there anyway.
+    n.ignore({"epsilon"});
     const Variable squares = layers::square(n.in(), n.where);
     n.out(layers::sqrt(layers::reduce_sum(squares, {{n.axis()}, n.flag("keepdim")}, n.where),
                        n.where));

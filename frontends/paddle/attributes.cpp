@@ -10,7 +10,7 @@ namespace {
 using Names = std::set<std::string_view>;
 
 // clang-format off
-/// These say where and how Paddle runs an op, or repeat what its inputs say.
+/// Attributes that say where and how Paddle runs an op, or repeat what its inputs say.
 const Names kIncidental = {
     // Libraries, memory and places.
     "exhaustive_search", "force_cpu", "force_fp32_output", "fuse_brelu_threshold", "grad_inplace",
@@ -25,7 +25,8 @@ const Names kIncidental = {
     "fix_seed", "is_test", "seed",
     "in_dtype", "infer_flags", "name", "struct_name"};
 
-/// These change nothing when they are 1. All others change nothing when they are 0 or empty.
+/// These attributes change nothing when they are 1. All others change nothing when they are 0 or
+/// empty.
 const Names kFactors = {
     "Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_weights", "Scale_x", "Scale_y",
     "contextStride", "head_number", "scale_out", "scale_x", "scale_y"};
@@ -38,7 +39,7 @@ bool hasNoEffect(const OpDesc::Attribute &attribute) {
   if (name.starts_with("op_") || kIncidental.contains(name)) return true;
   if (!attribute.s().empty()) return attribute.s() == "AnyLayout";
   const auto isNeutral = [&](double value) { return value == (kFactors.contains(name) ? 1 : 0); };
-  // At most one of these is set.
+  // At most one of the attribute's scalar fields is set, so their sum is its value.
   const double number = static_cast<double>(attribute.l()) + attribute.i() + attribute.f() +
                         attribute.d() + (attribute.b() ? 1 : 0);
   if (!attribute.floats().empty()) return llvm::all_of(attribute.floats(), isNeutral);

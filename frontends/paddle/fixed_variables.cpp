@@ -18,7 +18,7 @@ std::map<std::string, bool> readStopGradients(const std::filesystem::path &file)
   llvm::DataExtractor::Cursor at(0);
   std::map<std::string, bool> stops;
   std::map<std::uint32_t, llvm::StringRef> memo;
-  llvm::StringRef text;      // The last one read.
+  llvm::StringRef text;      // The last string that was read.
   llvm::StringRef variable;  // The key of the dictionary that is being read.
   for (bool isKnown = true; isKnown && at;) {
     switch (const std::uint8_t opcode = data.getU8(at)) {
@@ -55,7 +55,8 @@ std::map<std::string, bool> readStopGradients(const std::filesystem::path &file)
        file.string());
 }
 
-/// Paddle gives these names to tensors that are not parameters, such as a layer's buffers.
+/// Whether a name is one that Paddle gives to tensors that are not parameters, such as a layer's
+/// buffers.
 bool hasNameOfTensor(llvm::StringRef name) {
   return llvm::any_of(
       std::array{"eager_tmp_", "generated_tensor_", "generated_var_", "global_var_"},

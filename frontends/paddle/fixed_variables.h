@@ -1,6 +1,6 @@
 #pragma once
 
-// Paddle saves buffers, frozen parameters and trained ones alike. This tells them apart.
+// Paddle saves buffers, frozen parameters and trained ones alike. This file tells them apart.
 
 #include <set>
 
@@ -8,8 +8,8 @@
 
 namespace fleet::paddle {
 
-/// Those of a program's `weights` that training must leave alone. The `.pdiparams.info` of
-/// `jit.save` names them. For any that it does not list, the name or the values may show it.
+/// Finds the `weights` that training must leave alone. The `.pdiparams.info` of `jit.save` names
+/// them. A weight that the file does not list is judged by its name and its values.
 [[nodiscard]] std::set<std::string> findFixedVariables(
     const std::filesystem::path &program, const std::map<std::string, Tensor> &weights);
 

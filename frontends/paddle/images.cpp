@@ -33,7 +33,7 @@ Size2d pairOf(const Node &n, StringRef name) {
   return {given[0], given[1]};
 }
 
-/// The top, bottom, left and right.
+/// The paddings at the top, bottom, left and right.
 Shape marginsOf(const Node &n, const Variable &x, Size2d window) {
   const std::string rule = n.text("padding_algorithm");
   Shape given = n.constants("paddings", {});
@@ -55,7 +55,8 @@ Shape marginsOf(const Node &n, const Variable &x, Size2d window) {
 
 bool isEven(const Shape &margins) { return margins[0] == margins[1] && margins[2] == margins[3]; }
 
-/// Returns the padding that is left for the window, which is alike at both ends.
+/// Pads `x` itself if the margins differ between opposite sides. Returns the padding that is left
+/// for the window, which is alike at both ends.
 Size2d padUnevenly(const Node &n, Variable &x, Shape margins, double value) {
   if (isEven(margins)) return {margins[0], margins[2]};
   margins.insert(margins.begin(), 4, 0);
@@ -99,8 +100,8 @@ void convertConvolution(Node &n) {
   outImages(n, layers::pad(whole, cuts, 0, n.where), "Output");
 }
 
-/// The padding after `size` positions that Paddle's last window needs. It is negative if that ends
-/// before them.
+/// The padding after `size` positions that Paddle's last window needs. It is negative if that
+/// window ends before the last position.
 int64_t paddingAfter(const Node &n, int64_t size, int64_t window, int64_t stride, int64_t before,
                      int64_t after) {
   const int64_t room = size + before + after - window;
@@ -178,7 +179,7 @@ Variable normalizedByBatch(Node &n, const Variable &input, layers::BatchNormOpti
     const Expr change = (now - b(running)) * (1 - options.momentum);
     const Expr moved = b(running) + b.select(compare(count, Predicate::Gt, 0.0), change, 0.0);
     b.make<WriteOp>(running.getDefiningOp<ReadOp>().getVar(), moved);
-    // The op has no derivative, so it chooses between constants.
+    // ByModeOp has no derivative, so it only chooses between constants here.
     const Expr zero = b.scalar(0);
     const Expr isTest = b.apply<ByModeOp>(zero, b.scalar(1), false);
     return b.select(compare(isTest, Predicate::Eq, zero), now, b(running));

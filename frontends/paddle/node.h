@@ -21,9 +21,11 @@ struct Sizes {
 
 /// What one of Paddle's names stands for.
 struct Known {
-  std::optional<Variable> variable;  ///< Made when first needed, for a parameter or for `sizes`.
+  /// The value in the program. For a parameter or for `sizes`, it is made when first needed.
+  std::optional<Variable> variable;
   std::optional<Sizes> sizes;
-  /// For a tensor with a LoD: bool [batch, length]. It has a row for each of those positions.
+  /// The mask of a tensor with a LoD: bool [batch, length]. The tensor has a row for each position
+  /// of the mask.
   std::optional<Variable> mask;
 };
 
@@ -37,7 +39,8 @@ struct Import {
   PaddleModel model;
 };
 
-/// Every call refuses, with the op's number as its line, what does not fit.
+/// One of Paddle's ops, with access to its attributes, inputs and outputs. Every method refuses
+/// what does not fit, and gives the op's number as the error's line.
 class Node {
  public:
   Node(Import &whole, const OpDesc &op, int number);
@@ -60,11 +63,11 @@ class Node {
   [[nodiscard]] Shape integers(StringRef name) const;
   [[nodiscard]] std::vector<int> axes(StringRef name) const;
   [[nodiscard]] std::vector<double> numbers(StringRef name) const;
-  /// -1 is the fallback.
+  /// The element type in an attribute. Paddle's -1 also gives `fallback`.
   [[nodiscard]] DType dtype(StringRef name, DType fallback) const;
   /// The integers in the first of `slots` that has any, or else in the attribute.
   [[nodiscard]] Extents extents(StringRef name, ArrayRef<StringRef> slots) const;
-  /// The same, none of which may depend on the batch.
+  /// The integers that extents() finds. Refuses any that depends on the batch or on a length.
   [[nodiscard]] Shape constants(StringRef name, ArrayRef<StringRef> slots) const;
   /// Refuses inputs that would change what the op means.
   void forbid(ArrayRef<StringRef> slots) const;
@@ -72,23 +75,24 @@ class Node {
   void ignore(ArrayRef<StringRef> names) const;
   /// Refuses an attribute or an input that is set, and that has been neither read nor ignored.
   void requireAllRead() const;
-  /// An axis of X. Refuses the rows of a tensor with a LoD, which have padding between them.
+  /// The op's axis in X. Refuses the axis of the rows of a tensor with a LoD, since they have
+  /// padding between them.
   int axisWithinRows(int fallback = -1);
 
   //===-- Inputs and outputs ----------------------------------------------------------------===//
 
   [[nodiscard]] std::vector<std::string> inputs(StringRef slot) const;
   [[nodiscard]] bool has(StringRef slot) const { return !inputs(slot).empty(); }
-  /// Null unless that input is known from the shapes.
+  /// An input as sizes. Returns nothing unless the input follows from the shapes alone.
   [[nodiscard]] std::optional<Sizes> sizes(StringRef slot = "X", size_t index = 0) const;
   Variable in(StringRef slot = "X", size_t index = 0);
   std::vector<Variable> all(StringRef slot = "X");
   Expr value(StringRef slot = "X") { return layer.use(in(slot)); }
   Expr floats(StringRef slot = "X") { return layer.floats(in(slot)); }
   /// An input that, if it has a LoD, holds `filler` in its rows of padding. An op that is singular
-  /// or refused at what those hold would otherwise fail there, or have a gradient of NaN.
+  /// or refused at the padding's values would otherwise fail there, or have a gradient of NaN.
   Variable filled(StringRef slot, double filler);
-  /// For each row of an input, whether it is no padding.
+  /// For each row of an input, whether it holds data rather than padding.
   Expr presentRows(StringRef slot = "X");
   [[nodiscard]] bool hasLod(StringRef slot = "X") const;
   Operand operand(StringRef slot) { return {in(slot), where}; }
@@ -99,7 +103,8 @@ class Node {
   /// An input with a LoD, as [batch, length, features], and its mask.
   std::pair<Variable, Variable> sequences(StringRef slot = "X");
 
-  /// A result has the LoD of the inputs, unless it has used them as `sequences`.
+  /// Sets a result. The result has the LoD of the inputs, unless the converter has read them with
+  /// sequences().
   void out(const Variable &result, StringRef slot = "Out", size_t index = 0);
   void out(Value result, StringRef slot = "Out") { out(layer.lend(result), slot); }
   void out(const Sizes &result, StringRef slot = "Out");
@@ -109,7 +114,7 @@ class Node {
   /// `x` in a shape that may hold a 0 and a -1, as for `layers::reshape`.
   Expr reshaped(const Expr &x, Extents shape);
   /// The positions `indices` of `x` along `dim`, which is not the batch. Unless `what` is empty,
-  /// each step checks that `x` has them, and its error names them so.
+  /// each step checks that `x` has them, and its error calls an index `what`.
   Expr picked(const Expr &x, int64_t dim, const Expr &indices, const std::string &what = {});
   /// A buffer with these values.
   Expr table(const std::string &name, const Tensor &values);
@@ -124,8 +129,9 @@ class Node {
   [[nodiscard]] std::string input(StringRef slot, size_t index) const;
   Variable materialize(const std::string &name);
 
-  std::optional<Variable> mask_;  ///< Of the inputs that have been used row by row.
-  mutable std::set<std::string, std::less<>> read_;  ///< Attributes and inputs.
+  std::optional<Variable> mask_;  ///< The mask of the inputs that have been used row by row.
+  /// The attributes and inputs that have been read or ignored.
+  mutable std::set<std::string, std::less<>> read_;
 };
 
 using Converter = std::function<void(Node &)>;

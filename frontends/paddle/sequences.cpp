@@ -86,10 +86,10 @@ Expr times(Builder &b, Value x, Value weight, bool transposed = false) {
   return b.apply<MatmulOp>(x, weight, false, transposed);
 }
 
-/// The vector for each row of `x`.
+/// Repeats `vector` for each row of `x`.
 Expr perRow(Builder &b, Value vector, const Expr &x) { return broadcastTo(b, vector, x.shape()); }
 
-/// Gives the outputs [batch, length, size], and the last states.
+/// Runs a recurrence over `x`. Returns the outputs [batch, length, size], and the last states.
 layers::ScanResult recur(Node &n, const Expr &x, const States &first,
                          const layers::ScanOptions &options, Recurrence recurrence) {
   Variables initial;
@@ -123,7 +123,7 @@ struct Projected {
     const Extents shape = {x.shape()[0], size};
     return n.has(slot) ? shaped(n, n.in(slot), shape) : n.layer.constant(0, shape, DType::Float32);
   }
-  /// Counts in units of the size.
+  /// Slices the last dimension of `all`. `begin` and `end` count in units of the hidden size.
   Expr part(Builder &b, Value all, int64_t begin, int64_t end) const {
     return b.slice(all, typeOf(all).getRank() - 1, begin * size, end * size);
   }
@@ -205,7 +205,8 @@ States stepOfRnn(StringRef mode, const Expr &fromInput, const Expr &fromState,
   return {shown * b.tanh(cell), cell};
 }
 
-/// Paddle 2's layers. The length comes first, and all cells' weights before all their biases.
+/// Converts Paddle 2's recurrent layers. The input has the length as its first dimension, and the
+/// weight list has all cells' weights before all their biases.
 void convertRnn(Node &n) {
   const std::map<std::string, int64_t> modes = {
       {"LSTM", 4}, {"GRU", 3}, {"RNN_TANH", 1}, {"RNN_RELU", 1}};

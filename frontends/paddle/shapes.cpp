@@ -83,7 +83,8 @@ Expr sliced(Node &n, const Expr &x, int64_t dim, const Extent &start, const Exte
   return n.picked(x, dim, places, isEnd ? "" : "a position of a slice");
 }
 
-/// As Python's slices do it, but backwards an end of -1 lies before the first position.
+/// Slices with a stride as Python does, except that with a negative stride an end of -1 lies before
+/// the first position.
 Expr strided(Node &n, const Expr &x, int64_t dim, int64_t start, int64_t end, int64_t stride) {
   const Extent size = x.shape()[dim];
   if (stride == 1) return sliced(n, x, dim, start, end);
@@ -146,7 +147,7 @@ void convertGather(Node &n) {
   const Expr given = n.layer.use(n.filled("Index", 0), DType::Int64);
   Expr indices = n.b.reshape(given, product(given.shape()));
   if (const Extent size = x.shape()[dim]; n.op.type() == "index_select" && size.isStatic()) {
-    const Expr wrapped = indices + static_cast<double>(size.constant());  // From the end.
+    const Expr wrapped = indices + static_cast<double>(size.constant());  // Counts from the end.
     const Expr isNegative = compare(indices, Predicate::Lt, 0.0);
     indices = n.b.select(both(isNegative, compare(wrapped, Predicate::Ge, 0.0)), wrapped, indices);
   }
@@ -154,9 +155,9 @@ void convertGather(Node &n) {
   n.out(given.shape().empty() ? layers::squeeze(picked, {static_cast<int>(dim)}, n.where) : picked);
 }
 
-/// The inputs one after another, if all are sizes.
+/// Concatenates the inputs, if all of them are sizes.
 std::optional<Sizes> joinedSizes(const Node &n) {
-  n.ignore({"axis"});  // Sizes have only one.
+  n.ignore({"axis"});  // Sizes have only one axis.
   Sizes joined;
   for (size_t index = 0; index < n.inputs("X").size(); ++index) {
     if (!n.sizes("X", index)) return std::nullopt;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the commands that Fleet starts, such as pipe_command and hadoop, are given.
+// The arguments and environment of the commands that Fleet starts, such as pipe_command and hadoop.
 
 #include <unistd.h>
 
@@ -11,7 +11,7 @@
 
 namespace fleet {
 
-/// This process's variables as NAME=VALUE, without those that admit a process to the job.
+/// This process's variables as NAME=VALUE, without the job's token and TLS settings.
 inline std::vector<std::string> environmentForChild() {
   std::vector<std::string> variables;
   for (char **entry = environ; *entry != nullptr; ++entry) {

@@ -6,7 +6,7 @@
 
 namespace fleet::runtime {
 
-/// Owns a file descriptor, unless that is negative.
+/// Owns a file descriptor. A negative number means none.
 class Descriptor {
  public:
   explicit Descriptor(int fd) : fd_(fd) {}

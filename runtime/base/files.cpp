@@ -37,7 +37,8 @@ std::error_code flushToDisk(const fs::path &path) {
   return error;
 }
 
-/// Whether `path` leads to an open descriptor, as /dev/stdout does, even if that is a plain file.
+/// Whether `path` leads to an open descriptor, as /dev/stdout does, even if the descriptor is a
+/// plain file.
 bool namesDescriptor(fs::path path) {
   constexpr int kMostLinks = 40;
   std::error_code error;

@@ -59,7 +59,7 @@ class Child {
     TEMP_FAILURE_RETRY(waitpid(id_, nullptr, 0));
   }
 
-  /// Sets `status` once it has ended.
+  /// Returns whether the command has ended, and sets `status` if it has.
   bool ended(int &status) {
     const pid_t result = waitpid(id_, &status, WNOHANG);
     if (result != 0) id_ = 0;
@@ -96,7 +96,7 @@ std::string Hadoop::run(const std::vector<std::string> &arguments, const fs::pat
   Child child(std::move(words), environment_, folder, log);
   int status = 0;
   for (; !child.ended(status); std::this_thread::sleep_for(kPollInterval)) {
-    runtime::noteProgress();  // It shows none, so `watch` keeps its time limit.
+    runtime::noteProgress();  // Hadoop reports no progress, so `watch` enforces the time limit.
     watch();
   }
   watch();
@@ -125,7 +125,7 @@ bool Hadoop::foundNothing(const fs::path &log, std::string_view command, std::st
   return false;
 }
 
-// Without Java's stack frames, which would bury the cause.
+// Java's stack frames are left out, because they would bury the cause.
 std::string Hadoop::endOf(const fs::path &log) {
   std::string text;
   std::ifstream lines(log);

@@ -43,7 +43,8 @@ MemoryLimits memoryLimits(const fs::path &root) {
   auto host = readCounters(root / "proc/meminfo");
   MemoryLimits limits{kUnknown, kUnknown};
   const auto limitTo = [&](std::uint64_t size, std::uint64_t used) {
-    used += std::max(size / 64, kCheckedStep);  // For the kernel, and for growth between checks.
+    // A margin for the kernel, and for growth between checks.
+    used += std::max(size / 64, kCheckedStep);
     limits.total = std::min(limits.total, size + 1024 * host["SwapTotal:"]);
     limits.available =
         std::min(limits.available, size - std::min(used, size) + 1024 * host["SwapFree:"]);

@@ -13,19 +13,21 @@
 
 namespace fleet {
 
-/// The message names what needs the memory, and how much.
+/// An Error whose message names what needs the memory, and how much.
 class OutOfMemory : public Error {
  public:
   using Error::Error;
 };
 
-/// In bytes, with swap, on this machine and within the limits of this process's cgroups.
+/// The memory that this process may use, in bytes and including swap, on this machine and within
+/// the limits of its cgroups.
 struct MemoryLimits {
   std::uint64_t total;
-  std::uint64_t available;  ///< What no process holds. The cache of files counts as available.
+  /// The memory that no process holds. The file cache counts as available.
+  std::uint64_t available;
 };
 
-/// `root` is the folder of proc/ and sys/.
+/// Reads the limits from the proc/ and sys/ folders under `root`.
 [[nodiscard]] MemoryLimits memoryLimits(const std::filesystem::path &root = "/");
 
 /// Throws unless `what`, which holds `held` bytes, can have `more`. Most calls for a few bytes cost
@@ -35,7 +37,7 @@ void requireMemory(std::string_view what, std::uint64_t more, std::uint64_t held
 /// Reports that the system has refused the `bytes` that `what` needs.
 [[noreturn]] void failAllocation(std::string_view what, std::uint64_t bytes);
 
-/// Makes room in `values` for `more` of them, or throws.
+/// Makes room in `values` for `more` elements, or throws OutOfMemory.
 template <typename T>
 void reserveMore(std::string_view what, std::vector<T> &values, std::size_t more) {
   const std::size_t size = values.size();

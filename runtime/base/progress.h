@@ -1,6 +1,6 @@
 #pragma once
 
-// What shows that this process is working, to the threads that end it if it is not.
+// Counters that show the watchdog threads that this process is working, so that they do not end it.
 
 #include <atomic>
 #include <cstdint>
@@ -10,12 +10,12 @@ namespace fleet::runtime {
 struct Progress {
   std::atomic<std::uint64_t> events = 0;
   std::atomic<bool> hasStepped = false;
-  /// 2n - 1 during step n of a job, and 2n after it.
+  /// Counts half steps: 2n - 1 during step n of a job, and 2n after it.
   std::atomic<std::int64_t> halfSteps = 0;
   /// Whether this process, or another of its job, has had a SIGTERM that it answers by saving.
   std::atomic<bool> isStopping = false;
-  std::atomic<int> saves = 0;      ///< Those under way.
-  std::atomic<int> lateSaves = 0;  ///< Those that have begun since SIGTERM.
+  std::atomic<int> saves = 0;      ///< The number of saves under way.
+  std::atomic<int> lateSaves = 0;  ///< The number of saves that have begun since SIGTERM.
   /// Rises while some process of the job saves after SIGTERM.
   std::atomic<std::uint64_t> jobSaveReports = 0;
 };
@@ -25,7 +25,8 @@ inline constinit Progress processProgress;
 /// Restarts the step timeout. Work that can last for minutes calls this as it advances.
 inline void noteProgress() { processProgress.events.fetch_add(1, std::memory_order_relaxed); }
 
-/// The same for running a program on samples, which also ends the process's start-up.
+/// Restarts the step timeout when a program runs on samples, and marks the end of the process's
+/// start-up.
 inline void noteStep() {
   processProgress.hasStepped.store(true, std::memory_order_relaxed);
   noteProgress();

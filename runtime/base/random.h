@@ -7,13 +7,13 @@ namespace fleet::runtime {
 
 /// The first word of Threefry-2x32-20, as the kernels of `fleet.random` compute it.
 [[nodiscard]] constexpr std::uint32_t randomWord(std::uint64_t key, std::uint64_t counter) {
-  constexpr std::uint64_t kRotations = 0x18101D11061A0F0D;  // A byte for each of eight rounds.
+  constexpr std::uint64_t kRotations = 0x18101D11061A0F0D;  // One byte for each of eight rounds.
   const auto low = static_cast<std::uint32_t>(key);
   const auto high = static_cast<std::uint32_t>(key >> 32);
   const std::array keys = {low, high, low ^ high ^ 0x1BD11BDAU};
   auto x0 = static_cast<std::uint32_t>(counter);
   auto x1 = static_cast<std::uint32_t>(counter >> 32);
-#ifndef __CUDACC__  // Which unrolls it unasked.
+#ifndef __CUDACC__  // nvcc unrolls the loop unasked.
 #pragma GCC unroll 20
 #endif
   for (unsigned round = 0; round < 20; ++round) {
@@ -28,7 +28,7 @@ namespace fleet::runtime {
   return x0 + keys[2];
 }
 
-/// An element of `fleet.random`.
+/// The number in [0, 1) that `fleet.random` gives for this key and counter.
 [[nodiscard]] constexpr float randomUnit(std::uint64_t key, std::uint64_t counter) {
   return static_cast<float>(static_cast<int>(randomWord(key, counter) >> 8)) * 0x1p-24F;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// A sealed file is a line with its kind and version, a line with a checksum of the rest, and the
-// rest.
+// The header that protects a stored file. A sealed file is a line with its kind and version, a line
+// with the body's checksum, and the body.
 
 #include <string>
 #include <string_view>
@@ -9,9 +9,9 @@
 namespace fleet::runtime {
 
 struct Seal {
-  std::string_view kind;  ///< Such as "plan".
+  std::string_view kind;  ///< The kind of file, such as "plan".
   int version;
-  std::string_view hint;  ///< Ends the message about a file of another kind.
+  std::string_view hint;  ///< Text that ends the error about a file of another kind.
 
   [[nodiscard]] std::string close(std::string_view body) const;
   /// Returns the body. Throws if `contents`, which errors call `name`, are of another kind or

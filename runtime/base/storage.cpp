@@ -57,7 +57,7 @@ std::shared_ptr<Mirror> Storage::mirror(
   const std::scoped_lock lock(mutex_);
   const auto known = std::ranges::find(copies_, device, &Copy::device);
   if (known != copies_.end()) return known->mirror;
-  // Those of executors that have gone would otherwise pile up.
+  // Drop the mirrors of executors that have been destroyed, which would otherwise pile up.
   refreshHost();
   std::erase_if(copies_, [](const Copy &copy) { return copy.mirror.use_count() == 1; });
   isMirrored_ = true;

@@ -19,10 +19,11 @@ class Mirror {
   virtual void upload(std::span<const std::byte> host) = 0;
 };
 
-/// Knows which copies are current, and moves the elements only when a stale one is asked for.
+/// The elements of a tensor. Storage knows which copies are current, and moves the elements only
+/// when a stale copy is asked for.
 class Storage {
  public:
-  /// Zeros. Throws std::bad_alloc if the system refuses the memory.
+  /// Allocates zeroed memory. Throws std::bad_alloc if the system refuses.
   explicit Storage(std::size_t bytes);
 
   [[nodiscard]] static const std::shared_ptr<Storage> &of(const Tensor &tensor) {
@@ -35,13 +36,15 @@ class Storage {
   [[nodiscard]] std::uint64_t editTime() const { return editTime_; }
   void noteEdit() { editTime_ = now(); }
 
-  /// The caller may write there, so all mirrors become stale.
+  /// Returns the current elements on the host. The caller may write to them, so all mirrors become
+  /// stale.
   [[nodiscard]] std::byte *onHost();
 
-  /// The mirror on `device`, which `make` allocates for that many bytes if there is none.
+  /// Returns the mirror on `device`. If there is none, `make` is called with the number of bytes to
+  /// allocate.
   [[nodiscard]] std::shared_ptr<Mirror> mirror(
       const void *device, const std::function<std::shared_ptr<Mirror>(std::size_t)> &make);
-  /// Brings a mirror up to date for a step. If that `writes`, all other copies become stale.
+  /// Brings a mirror up to date for a step. If the step `writes`, all other copies become stale.
   void use(const Mirror &mirror, bool writes);
 
  private:
@@ -57,7 +60,8 @@ class Storage {
   std::size_t bytes_;
   std::atomic<std::uint64_t> editTime_ = now();
   std::atomic<bool> isMirrored_ = false;
-  std::mutex mutex_;  ///< The devices of a process share the variables that they only read.
+  /// Needed because the devices of a process share the variables that they only read.
+  std::mutex mutex_;
   bool hostIsCurrent_ = true;
   std::vector<Copy> copies_;
 };

@@ -16,8 +16,8 @@ namespace fs = std::filesystem;
 constexpr const char *kCopy = "copy";
 constexpr std::chrono::minutes kPatience{60};
 
-/// HDFS has no locks. So the last job to start takes the folder, and an earlier one fails when it
-/// next saves.
+/// A store behind `hadoop fs`. HDFS has no locks, so the last job to start takes the folder, and an
+/// earlier job fails when it next saves.
 class HadoopStore final : public Store {
  public:
   HadoopStore(std::string folder, bool leads, std::function<void()> watch)
@@ -69,9 +69,9 @@ class HadoopStore final : public Store {
   }
 
  private:
-  /// Returns false if Hadoop says that the path `mayBeAbsent` does not exist. Any other failure is
-  /// tried again. That includes a launcher's SIGTERM, on which the job saves, and which reaches the
-  /// whole group of processes.
+  /// Runs a Hadoop command. Returns false if Hadoop says that the path `mayBeAbsent` does not
+  /// exist. After any other failure the command is tried again. One such failure is a launcher's
+  /// SIGTERM, which asks the job to save but also reaches Hadoop in the same process group.
   bool run(const std::vector<std::string> &arguments, const std::string &mayBeAbsent = "") {
     const auto deadline = std::chrono::steady_clock::now() + kPatience;
     const auto watch = [&] {

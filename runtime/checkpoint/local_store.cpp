@@ -22,7 +22,8 @@ bool isOwnFile(std::string_view name) {
           (name.starts_with("trainer") || name.starts_with("server")));
 }
 
-/// Its keeper holds a lock on a file, which the system releases however the process ends.
+/// A store on a mounted file system. Its keeper holds a lock on a file, which the system releases
+/// however the process ends.
 class LocalStore final : public Store {
  public:
   using Store::Store;
@@ -54,7 +55,7 @@ class LocalStore final : public Store {
     // On NFS, closing any descriptor of the file could release the lock.
     std::string owner(2 * job.size(), '\0');
     owner.resize(std::max<ssize_t>(pread(lock_, owner.data(), owner.size(), 0), 0));
-    // Its keeper may not have written yet.
+    // An empty lock file means that the keeper has not written its job's name yet.
     if (owner != job && !owner.empty())
       fail("the checkpoint folder {} is in use by another job ({})", folder(), owner);
   }
@@ -80,7 +81,7 @@ class LocalStore final : public Store {
 
   fs::path fetch(std::int64_t step, const std::string &name) override {
     const fs::path file = locate(step, name);
-    std::error_code ignored;  // Whoever opens the file reports it.
+    std::error_code ignored;  // Whoever opens the file reports the error.
     return fs::status(file, ignored).type() == fs::file_type::not_found ? fs::path() : file;
   }
 

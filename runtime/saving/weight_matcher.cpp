@@ -26,7 +26,7 @@ bool isAlias(std::string saved, std::string_view wanted) {
   return saved == wanted || isRestOf(wanted, saved) || isRestOf(saved, wanted);
 }
 
-/// A name with `#` for each number. The layers of a stack have the same ones.
+/// A name with `#` for each number. All layers of a stack then have the same names.
 std::string unnumbered(std::string_view name) {
   std::string pattern;
   for (const char character : name) {

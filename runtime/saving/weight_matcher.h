@@ -13,19 +13,20 @@ namespace fleet::runtime {
 struct PretrainedOptions {
   Architecture architecture;
   std::vector<std::string> fresh;  ///< Prefixes of variables, or of saved tensors, to leave out.
-  bool needsAll = false;           ///< Not even the head may start fresh.
+  bool needsAll = false;           ///< Requires every variable to be loaded, even the head's.
 };
 
-/// The first few names, and the number of the rest.
+/// Lists the first few names for a message, and says how many more there are.
 [[nodiscard]] std::string abridged(std::span<const std::string> names);
 
-/// `h.1` begins `h.1.weight`, but not `h.11.weight`.
+/// Whether `prefix` begins `name` without splitting a number: `h.1` begins `h.1.weight`, but not
+/// `h.11.weight`.
 [[nodiscard]] bool beginsWith(std::string_view name, std::string_view prefix);
-/// Here an empty prefix names nothing.
+/// Whether beginsWith() holds for one of `prefixes`. An empty prefix matches nothing.
 [[nodiscard]] bool beginsWithAny(std::string_view name, const std::vector<std::string> &prefixes);
 
-/// A saved name may have or lack a first part, as in `bert.`, and `gamma` and `beta` stand for
-/// `weight` and `bias`.
+/// Matches a program's variables with the tensors of a saved model. A saved name may have or lack a
+/// first part, as in `bert.`, and `gamma` and `beta` stand for `weight` and `bias`.
 class WeightMatcher {
  public:
   WeightMatcher(const SafetensorsReader &reader, const PretrainedOptions &options)
@@ -34,17 +35,17 @@ class WeightMatcher {
   /// Finds a variable's tensor. In `shape`, -1 stands for any size.
   void match(const std::string &name, DType dtype, const Shape &shape);
 
-  /// For a server, which has matched only some variables. Throws if config.json is another
-  /// model's, or a variable has no tensor and may not start fresh.
+  /// Checks the matches of a server, which holds only some of the variables. Throws if config.json
+  /// is another model's, or if a variable has no tensor and may not start fresh.
   void requirePartFits() const;
-  /// The same once all variables are matched. It also throws if the file has further layers, or a
-  /// prefix of `fresh` names nothing.
+  /// Checks the matches of a whole model, as requirePartFits() does. It also throws if the file has
+  /// further layers, or if a prefix in `fresh` names nothing.
   void requireWholeFits() const;
 
   /// The saved name of each variable that does not start fresh.
   [[nodiscard]] const std::map<std::string, std::string> &sources() const { return sources_; }
   /// Whether loaded values depend on the ids of the saved vocabulary. If the model declares no
-  /// embeddings, any variable that starts fresh may be those.
+  /// embeddings, any variable that starts fresh may be an embedding.
   [[nodiscard]] bool keepsEmbeddings() const;
   /// What is loaded, what starts fresh and what is not used.
   [[nodiscard]] std::string summary() const;
@@ -59,8 +60,10 @@ class WeightMatcher {
   std::vector<std::string> names_;
   std::map<std::string, std::string> sources_;
   std::set<std::string> used_;
-  std::vector<std::string> fresh_;    ///< With the saved shape, where that is the reason.
-  std::vector<std::string> lacking_;  ///< Those of `fresh_` that may not start fresh.
+  /// The variables that start fresh, each with its saved type or shape if that is the reason.
+  std::vector<std::string> fresh_;
+  /// The entries of `fresh_` that are not allowed to start fresh.
+  std::vector<std::string> lacking_;
 };
 
 }  // namespace fleet::runtime

@@ -11,22 +11,24 @@
 
 namespace fleet::paddle {
 
-/// The program's file for a path that is it, its folder or its prefix. Null if there is none.
+/// Finds a program's file. `path` is the file itself, its folder or its prefix. Returns nothing if
+/// there is no such file.
 [[nodiscard]] std::optional<std::filesystem::path> findProgram(const std::filesystem::path &path);
 
-/// The first block, which has a fetch.
+/// Reads the program's first block. Throws unless the block has a fetch op.
 [[nodiscard]] BlockDesc readProgram(const std::filesystem::path &file);
 
-/// Narrow integers become int64, and all floats float32. Null for a type that Fleet lacks.
+/// The element type for one of Paddle's type numbers. Narrow integers become int64, and all floats
+/// float32. Returns nothing for a type that Fleet lacks.
 [[nodiscard]] std::optional<DType> dtypeOfNumber(std::int64_t number);
 [[nodiscard]] Shape declaredShape(const VarDesc &var);
 [[nodiscard]] bool isParameter(const VarDesc &var);
 
-/// The file that should hold all parameters. Null if each has its own.
+/// The file that should hold all parameters. Returns nothing if each parameter has its own file.
 [[nodiscard]] std::optional<std::filesystem::path> combinedFileOf(
     const std::filesystem::path &program);
 
-/// Throws unless each parameter is there, with its declared type and shape.
+/// Reads the parameters. Throws unless each one is there, with its declared type and shape.
 [[nodiscard]] std::map<std::string, Tensor> readParameters(
     const BlockDesc &block, const std::filesystem::path &program,
     const std::optional<std::filesystem::path> &combined);
