@@ -67,7 +67,7 @@ void Trainer::save(const Application &model, const std::filesystem::path &folder
   save_persistables(executor_, folder);
   if (!is_first_worker()) return;
   model.files_->save(folder);
-  architecture.save(folder);
+  architecture.save(folder, model.reader);
 }
 
 void Trainer::require_same_data(const DataLoader &loader) {

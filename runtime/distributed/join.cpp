@@ -17,8 +17,8 @@
 #include "runtime/distributed/control/control_client.h"
 #include "runtime/distributed/control/coordinator.h"
 #include "runtime/distributed/links.h"
+#include "runtime/distributed/roles/environment_variable.h"
 #include "runtime/distributed/roles/say.h"
-#include "runtime/distributed/roles/variable.h"
 
 namespace fleet::runtime {
 namespace {
@@ -108,20 +108,19 @@ class NetworkCluster final : public Cluster {
     const bool listens = isHost || (role.is_server() && !hello.has_failure());
     network_ = std::make_unique<Network>(
         listens ? ownEndpoint(role) : std::nullopt, options.access.tls,
-        Switchboard::Options{.self = fromWire(hello.process()),
-                             .token = options.access.token,
-                             .grace = remoteEndpoint(role) ? kRemoteGrace : kLoopbackGrace,
-                             .maxBacklog = options.maxMessageBytes});
-    Switchboard &switchboard = network_->switchboard();
-    control_ = std::make_shared<ControlClient>(switchboard, hello, options);
+        StreamConnector::Options{.self = fromWire(hello.process()),
+                                 .token = options.access.token,
+                                 .grace = remoteEndpoint(role) ? kRemoteGrace : kLoopbackGrace,
+                                 .maxBacklog = options.maxMessageBytes});
+    StreamConnector &connector = network_->connector();
+    control_ = std::make_shared<ControlClient>(connector, hello, options);
     links_ =
         std::make_unique<Links>(*control_, role.is_server() ? role.worker_num() : role.server_num(),
                                 options.maxMessageBytes);
     options_ = options;
     if (isHost)
-      coordinator_ =
-          std::make_unique<Coordinator>(hello, options, control_->monitor(), switchboard);
-    switchboard.onCall(std::bind_front(&NetworkCluster::accept, this));
+      coordinator_ = std::make_unique<Coordinator>(hello, options, control_->monitor(), connector);
+    connector.onCall(std::bind_front(&NetworkCluster::accept, this));
     network_->start([this] {
       if (coordinator_) coordinator_->tick();
       control_->tick();
@@ -142,7 +141,7 @@ class NetworkCluster final : public Cluster {
     const std::vector<std::string> &servers = role.get_pserver_endpoints();
     network_->synchronize([&] {
       for (int server = 0; role.is_worker() && server < role.server_num(); ++server) {
-        links_->connect(network_->switchboard(), server, routeTo(servers[server], options_));
+        links_->connect(network_->connector(), server, routeTo(servers[server], options_));
       }
     });
 
@@ -170,8 +169,8 @@ class NetworkCluster final : public Cluster {
 
   void openRing(unsigned number, std::vector<int> ranks) override {
     if (ranks.size() < 2 || std::ranges::count(ranks, group_->rank()) == 0) return;
-    const Team team(control_->self(), std::move(ranks), number);
-    rings_.try_emplace(number, connectGroup(control_, team, options_, address_),
+    const Membership membership(control_->self(), std::move(ranks), number);
+    rings_.try_emplace(number, connectGroup(control_, membership, options_, address_),
                        control_->monitor());
   }
 
@@ -288,7 +287,7 @@ void requireDistinctServers(const std::vector<std::string> &servers) {
 }
 
 int readRestartCount(const Environment &environment) {
-  const Variable count(environment, "FLEET_RESTART_COUNT");
+  const EnvironmentVariable count(environment, "FLEET_RESTART_COUNT");
   return count ? count.integer(0, std::numeric_limits<int>::max()) : 0;
 }
 
@@ -357,18 +356,18 @@ ClusterOptions clusterOptionsFromEnvironment(const Environment &environment) {
   options.silenceTimeout = kSilenceTimeout.read(environment);
   options.stepTimeout = kStepTimeout.read(environment);
   options.maxLostTrainers = readMaxLostTrainers(environment);
-  if (const Variable sharing(environment, "FLEET_SHARED_MEMORY"); sharing) {
+  if (const EnvironmentVariable sharing(environment, "FLEET_SHARED_MEMORY"); sharing) {
     options.sharedMemory = sharing.integer(0, 1) == 1;
   }
-  if (const Variable limit(environment, "FLEET_MAX_MESSAGE_MB"); limit) {
+  if (const EnvironmentVariable limit(environment, "FLEET_MAX_MESSAGE_MB"); limit) {
     options.maxMessageBytes = static_cast<std::size_t>(limit.integer(1, kMaxMessageMegabytes))
                               << 20;
   }
-  options.recordOrder = Variable(environment, "FLEET_RECORD_ORDER").value();
-  options.replayOrder = Variable(environment, "FLEET_REPLAY_ORDER").value();
+  options.recordOrder = EnvironmentVariable(environment, "FLEET_RECORD_ORDER").value();
+  options.replayOrder = EnvironmentVariable(environment, "FLEET_REPLAY_ORDER").value();
   if (!options.recordOrder.empty() && !options.replayOrder.empty())
     fail("FLEET_RECORD_ORDER contradicts FLEET_REPLAY_ORDER");
-  if (const Variable fixed(environment, "FLEET_FIXED_ORDER"); fixed)
+  if (const EnvironmentVariable fixed(environment, "FLEET_FIXED_ORDER"); fixed)
     options.fixedOrder = fixed.integer(0, 1) == 1;
   options.access = accessFromEnvironment(environment);
   options.restartCount = readRestartCount(environment);

@@ -247,10 +247,10 @@ Links::Links(ControlClient &control, int peerCount, std::size_t maxBytes) : cont
 
 Links::~Links() = default;
 
-void Links::connect(Switchboard &switchboard, int server, const Endpoint &endpoint) {
+void Links::connect(StreamConnector &connector, int server, const Endpoint &endpoint) {
   Link &link = at(server);
-  link.attach(switchboard.call({.server = true, .index = server}, endpoint, Service::Messages,
-                               link.handler()));
+  link.attach(connector.call({.server = true, .index = server}, endpoint, Service::Messages,
+                             link.handler()));
 }
 
 Stream::Handler Links::accept(int trainer, const std::shared_ptr<Stream> &stream) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/distributed/cluster/cluster.h"
-#include "runtime/distributed/connections/switchboard.h"
+#include "runtime/distributed/connections/stream_connector.h"
 #include "runtime/distributed/control/control_client.h"
 
 namespace fleet::runtime {
@@ -24,7 +24,7 @@ class Links {
   Links &operator=(const Links &) = delete;
 
   /// A trainer opens the stream, and a server accepts it.
-  void connect(Switchboard &switchboard, int server, const Endpoint &endpoint);
+  void connect(StreamConnector &connector, int server, const Endpoint &endpoint);
   [[nodiscard]] Stream::Handler accept(int trainer, const std::shared_ptr<Stream> &stream);
 
   /// Waits until every peer has a stream.

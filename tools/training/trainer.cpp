@@ -332,7 +332,7 @@ void Trainer::end() {
     const std::vector names(plan_.model_variables().begin(), plan_.model_variables().end());
     runtime::saveModel(flags_.saveDir, model_, names);
     source_->saveVocabulary(flags_.saveDir);
-    Architecture::from_json(plan_.architecture()).save(flags_.saveDir);
+    Architecture::from_json(plan_.architecture()).save(flags_.saveDir, run_.reader());
     trainedImages_.save(flags_.saveDir);
     // It would be loaded as the state of these weights.
     fs::remove(fs::path(flags_.saveDir) / runtime::kOptimizerFile);

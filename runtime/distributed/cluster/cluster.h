@@ -37,7 +37,7 @@ enum class Transport : std::uint8_t {
 
 /// The processes of one kind: all trainers, or all servers. Every member makes the same calls in
 /// the same order, one at a time. A call waits for a slow peer, and throws an Error naming a dead
-/// or failed one.
+/// or failed one. A Group is a communicator, like an MPI_Comm or an ncclComm_t.
 class Group {
  public:
   virtual ~Group() = default;
