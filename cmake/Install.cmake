@@ -7,8 +7,8 @@ include(GNUInstallDirs)
 file(CONFIGURE OUTPUT generated/empty.cpp CONTENT "")
 add_library(fleet_shared SHARED ${PROJECT_BINARY_DIR}/generated/empty.cpp)
 set(public fleet fleet_base fleet_data fleet_data_batches fleet_data_files fleet_data_images
-           fleet_data_metrics fleet_data_tabular fleet_data_text fleet_download fleet_models fleet_roles
-           fleet_tensorboard)
+           fleet_data_metrics fleet_data_tabular fleet_data_text fleet_download fleet_model_code fleet_roles
+           fleet_tensorboard fleet_train)
 foreach(library ${public})
   target_link_options(fleet_shared PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:${library}>,--no-whole-archive")
 endforeach()

@@ -16,3 +16,9 @@ target_include_directories(fleet PUBLIC include)
 set_target_properties(fleet PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_features(fleet PUBLIC cxx_std_20)
 add_library(fleet::fleet ALIAS fleet)
+
+# These stand on the API, and only their commands link them.
+set(below fleet fleet_cluster_proto fleet_passes fleet_runtime)
+fleet_library(fleet_checker FOLDER checker PUBLIC ${below})
+fleet_library(fleet_planner_measure FOLDER planner/measure PUBLIC ${below})
+fleet_library(fleet_planner_page FOLDER planner/page PUBLIC ${below} PRIVATE nlohmann_json::nlohmann_json)

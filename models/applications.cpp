@@ -30,6 +30,7 @@ Application::Application(models::Model model)
   for (const OpDesc &op : program.global_block().ops()) {
     if (op.type == "feed") inputs.push_back(program.var(op.outputs.at(0)));
   }
+  models::describe(*this);
   if (accuracy) measures.insert(measures.begin(), {"accuracy", "mean", {*accuracy}});
   for (const models::Measure &measure : measures) {
     if (measure.kind == "mean" && measure.name != "loss") target.push_back(measure.from.at(0));

@@ -175,4 +175,6 @@ Model bert(const Options &options) {
                                  .embeddings = {"bert.embeddings.word_embeddings."}});
 }
 
+const Registration kBertModel("bert", bert);
+
 }  // namespace fleet::models

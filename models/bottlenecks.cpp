@@ -137,4 +137,7 @@ Model se_resnext50(const Options &options) {
   return finish(choices, blocksOf(inputs.pixel, net, "se_resnext"), inputs, dropout);
 }
 
+const Registration kResnetModel("resnet", resnet);
+const Registration kSeResnext50Model("se_resnext50", se_resnext50);
+
 }  // namespace fleet::models

@@ -12,15 +12,14 @@ constexpr std::int64_t kMostLayers = 1000;
 
 }  // namespace
 
-Choices::Choices(std::string model, const Options &options, const Names &used,
-                 const std::string &type)
-    : config(options.config),
-      model_(std::move(model)),
-      options_(options),
-      size_(options.size.empty() ? "base" : options.size) {
+void requireOnly(const std::string &model, const Options &options, const Names &used) {
+  const auto refuse = [&](const std::string &problem) { throw Error(model + " " + problem); };
   const auto check = [&](const std::string &name, bool isSet) {
     if (isSet && std::ranges::count(used, name) == 0) refuse("has no use for " + name);
   };
+  check("model_size", !options.size.empty());
+  check("model_config", !options.config.empty());
+  check("is_distributed", options.is_distributed);
   check("data_set", options.data_set.has_value());
   check("task", options.task.has_value());
   check("dropout", options.dropout.has_value());
@@ -34,6 +33,17 @@ Choices::Choices(std::string model, const Options &options, const Names &used,
     check(name, size.has_value());
     if (size && *size < 1) refuse("needs a positive " + name + ", not " + std::to_string(*size));
   }
+}
+
+Choices::Choices(std::string model, const Options &options, const Names &used,
+                 const std::string &type)
+    : config(options.config),
+      model_(std::move(model)),
+      options_(options),
+      size_(options.size.empty() ? "base" : options.size) {
+  Names all = used;
+  all.insert(all.end(), {"model_size", "model_config"});
+  requireOnly(model_, options, all);
   const bool isRate = options.dropout.value_or(0) >= 0 && options.dropout.value_or(0) < 1;
   if (!isRate) refuse("needs a dropout of at least 0 and below 1");
 

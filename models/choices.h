@@ -5,6 +5,9 @@
 
 namespace fleet::models {
 
+/// Throws if an option that is not among `used` is set, or a size is not positive.
+void requireOnly(const std::string &model, const Options &options, const Names &used);
+
 /// A model's view of its options. Each size that it gives is the option, or else that of the
 /// config, or else the usual one, and is saved in the model's own config.
 class Choices {

@@ -56,4 +56,6 @@ Model crnn_ctc(const Options &options) {
   return choices.declare(model, {.head = {"classifier."}, .embeddings = {"classifier."}});
 }
 
+const Registration kCrnnCtcModel("crnn_ctc", crnn_ctc);
+
 }  // namespace fleet::models

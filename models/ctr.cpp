@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "choices.h"
 #include "fleet/layers.h"
 #include "fleet/models.h"
 
@@ -42,5 +43,11 @@ Model ctr(const CtrOptions &options) {
           .reader = "criteo",
           .prediction = prediction};
 }
+
+const Registration kCtrModel("ctr", [](const Options &options) {
+  requireOnly("ctr", options, {"is_distributed"});
+  return ctr({.is_distributed = options.is_distributed,
+              .input_per_slot = options.text_format.value_or("criteo") != "criteo"});
+});
 
 }  // namespace fleet::models

@@ -116,4 +116,6 @@ Model gpt2(const Options &options) {
   return choices.declare(model, {.head = {"lm_head."}, .embeddings = {"wte."}});
 }
 
+const Registration kGpt2Model("gpt2", gpt2);
+
 }  // namespace fleet::models

@@ -85,4 +85,6 @@ Model machine_translation(const Options &options) {
   return choices.declare(model, {.embeddings = {"source_embedding.", "target_embedding."}});
 }
 
+const Registration kMachineTranslationModel("machine_translation", machine_translation);
+
 }  // namespace fleet::models

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "choices.h"
 #include "fleet/layers.h"
 #include "fleet/models.h"
 
@@ -25,5 +26,10 @@ Model mnist() {
           .reader = "idx",
           .output = prediction};
 }
+
+const Registration kMnistModel("mnist", [](const Options &options) {
+  requireOnly("mnist", options, {});
+  return mnist();
+});
 
 }  // namespace fleet::models

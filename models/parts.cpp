@@ -20,22 +20,6 @@ Variable images(std::int64_t size) { return data("pixel", {3, size, size}); }
 
 }  // namespace
 
-const std::map<std::string, Model (*)(const Options &)> &by_name() {
-  static const std::map<std::string, Model (*)(const Options &)> all = {
-      {"resnet", resnet},
-      {"vgg", vgg},
-      {"se_resnext50", se_resnext50},
-      {"stacked_dynamic_lstm", stacked_dynamic_lstm},
-      {"gru_lm", gru_lm},
-      {"machine_translation", machine_translation},
-      {"transformer", transformer},
-      {"crnn_ctc", crnn_ctc},
-      {"ssd", ssd},
-      {"bert", bert},
-      {"gpt2", gpt2}};
-  return all;
-}
-
 ImageInputs::ImageInputs(Choices &choices, std::int64_t usualSize)
     : isCifar(choices.dataSet() == "cifar10"),
       classes(classesOf(choices)),

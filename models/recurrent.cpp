@@ -55,4 +55,7 @@ Model gru_lm(const Options &options) {
   return choices.declare(model, {.embeddings = {"embedding."}});
 }
 
+const Registration kStackedDynamicLstmModel("stacked_dynamic_lstm", stacked_dynamic_lstm);
+const Registration kGruLmModel("gru_lm", gru_lm);
+
 }  // namespace fleet::models

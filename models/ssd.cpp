@@ -102,4 +102,6 @@ Model ssd(const Options &options) {
   return choices.declare(model, {.head = {"confidence."}});
 }
 
+const Registration kSsdModel("ssd", ssd);
+
 }  // namespace fleet::models

@@ -1,4 +1,5 @@
 #include "fleet/tdm.h"
+#include "choices.h"
 
 #include "fleet/error.h"
 #include "fleet/layers.h"
@@ -129,5 +130,11 @@ Retrieval TdmRetriever::retrieve(const Tensor &users, std::int64_t k) {
     writeBest(leaves[user], items.subspan(user * k, k));
   return found;
 }
+
+const Registration kTdmModel("tdm", [](const Options &options) {
+  requireOnly("tdm", options, {"is_distributed"});
+  if (options.tree_path.empty()) throw Error("--model tdm needs --tree_path");
+  return tdm(load_tree(options.tree_path), {.is_distributed = options.is_distributed});
+});
 
 }  // namespace fleet::models

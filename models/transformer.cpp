@@ -151,4 +151,6 @@ Model transformer(const Options &options) {
   return choices.declare(model, {.embeddings = {"source_embedding.", "target_embedding."}});
 }
 
+const Registration kTransformerModel("transformer", transformer);
+
 }  // namespace fleet::models

@@ -61,4 +61,6 @@ Model vgg(const Options &options) {
   return choices.declare(model, {.head = head});
 }
 
+const Registration kVggModel("vgg", vgg);
+
 }  // namespace fleet::models

@@ -1,3 +1,4 @@
+#include "choices.h"
 #include "fleet/layers.h"
 #include "fleet/models.h"
 
@@ -17,5 +18,10 @@ Model word2vec(const Word2vecOptions &options) {
           .optimizer = optimizer::Adam(0.002, {.lazy_mode = true}),
           .reader = "ngrams"};
 }
+
+const Registration kWord2vecModel("word2vec", [](const Options &options) {
+  requireOnly("word2vec", options, {});
+  return word2vec();
+});
 
 }  // namespace fleet::models

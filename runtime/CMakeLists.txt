@@ -22,7 +22,8 @@ fleet_library(fleet_tables FOLDER tables OPTIMIZED frozen_rows.cpp hash_table.cp
 fleet_library(fleet_communication FOLDER communication OPTIMIZED messages.cpp PUBLIC fleet_tables)
 
 fleet_proto_library(fleet_profile_proto profile/profile.proto)
-fleet_library(fleet_profile FOLDER profile PUBLIC fleet_profile_proto fleet_tables)
+fleet_library(fleet_profile FOLDER profile PUBLIC fleet_profile_proto fleet_tables
+  PRIVATE nlohmann_json::nlohmann_json)
 
 add_subdirectory(cpu)
 add_subdirectory(cuda)
@@ -38,6 +39,8 @@ fleet_proto_library(fleet_manifest_proto checkpoint/manifest.proto)
 target_link_libraries(fleet_manifest_proto PUBLIC fleet_plan_proto)
 fleet_library(fleet_checkpoint FOLDER checkpoint OPTIMIZED snapshot.cpp
   PUBLIC fleet_job fleet_manifest_proto PRIVATE PkgConfig::XXHASH)
+fleet_library(fleet_train FOLDER train PUBLIC fleet_checkpoint fleet_tensorboard
+  PRIVATE absl::strings nlohmann_json::nlohmann_json)
 
 add_library(fleet_runtime INTERFACE)
-target_link_libraries(fleet_runtime INTERFACE fleet_checkpoint)
+target_link_libraries(fleet_runtime INTERFACE fleet_train)

@@ -1,4 +1,4 @@
-add_subdirectory(training)
+add_subdirectory(support)
 add_subdirectory(fleet-check)
 add_subdirectory(fleet-exec)
 add_subdirectory(fleet-kube)

@@ -125,6 +125,22 @@ void Graph::takeNamesBack(size_t kept) {
   for (; given_.size() > kept; given_.pop_back()) *given_.back().first = given_.back().second;
 }
 
+std::string Graph::text(StringRef attribute) const {
+  const auto text = source()->getAttrOfType<mlir::StringAttr>(attribute);
+  return text ? text.str() : "";
+}
+
+void Graph::setText(StringRef attribute, StringRef text) {
+  source()->setAttr(attribute, mlir::StringAttr::get(context_.get(), text));
+  touch();
+}
+
+std::int64_t Graph::reading(StringRef setting) const {
+  const auto settings = source()->getAttrOfType<mlir::DictionaryAttr>(kReadingAttr);
+  const auto value = settings ? settings.getAs<mlir::IntegerAttr>(setting) : nullptr;
+  return value ? value.getInt() : 0;
+}
+
 void Graph::setSeed(std::uint64_t seed) {
   source()->setAttr(kSeedAttr,
                     mlir::Builder(context_.get()).getI64IntegerAttr(static_cast<int64_t>(seed)));
@@ -189,6 +205,14 @@ void Graph::edit(llvm::function_ref<LogicalResult(ModuleOp)> change) {
 void Graph::dumpTo(const std::filesystem::path &directory) {
   requireWritableDirectory(directory);
   dumper_ = passes::Dumper(directory);
+  isDumped = true;
+  // The passes run again and give the same program, so what has been compiled stays valid.
+  runnable_ = nullptr;
+  onDevices_.clear();
+}
+
+bool Graph::trains() const {
+  return !forTest_ && (findMinimize() || stageOf(source()) != Stage::Forward);
 }
 
 ModuleOp Graph::runnable() {
@@ -333,8 +357,15 @@ void Graph::check(llvm::function_ref<LogicalResult()> work) const {
 }
 
 const std::shared_ptr<Graph> &mainGraphOf(const Program &program) {
-  if (!Access::state(program).graph) fail("only a main program can be saved or loaded");
+  if (!Access::state(program).graph)
+    fail("this call needs a main program, and not a startup program or an empty one");
   return Access::state(program).graph;
+}
+
+Program programOf(std::shared_ptr<Graph> graph) {
+  const Program program;
+  Access::state(program).graph = std::move(graph);
+  return program;
 }
 
 std::string placeOf(const Where &where) {

@@ -8,6 +8,7 @@
 #include "fleet/file_dataset.h"
 #include "fleet/optimizer.h"
 #include "fleet/strategy.h"
+#include "fleet/training_loop.h"
 #include "frontends/api/claims.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
@@ -65,6 +66,12 @@ class Graph {
   void addName(NameOp name) { names_[name.getLabel()] = name; }
   void removeName(NameOp name) { names_.erase(name.getLabel()); }
 
+  /// An attribute of the module. Empty if the program has none.
+  [[nodiscard]] std::string text(StringRef attribute) const;
+  void setText(StringRef attribute, StringRef text);
+  /// A default of the program's reader. Zero if it has none.
+  [[nodiscard]] std::int64_t reading(StringRef setting) const;
+
   void setSeed(std::uint64_t seed);
   [[nodiscard]] std::uint64_t seed() const;
 
@@ -77,7 +84,10 @@ class Graph {
   void distribute(const std::optional<Distribution> &distribution);
   /// Makes the result of `change` on the runnable program the source, unless that fails.
   void edit(llvm::function_ref<LogicalResult(ModuleOp)> change);
+  /// Has the passes write their results there, from the source on.
   void dumpTo(const std::filesystem::path &directory);
+  /// Whether its steps change the model.
+  [[nodiscard]] bool trains() const;
 
   /// The program that runs: split into roles, if it has been given a distribution.
   ModuleOp runnable();
@@ -104,6 +114,8 @@ class Graph {
   std::shared_ptr<Site> site = std::make_shared<Site>();
   /// What each role does once its startup program has run, such as loading imported weights.
   std::vector<std::function<void(const Graph &, const Scope &)>> afterStartup;
+  /// Whether dumpTo() has been called since it was last minimized.
+  bool isDumped = false;
   Claims claims;
   /// What the layers' variables start from, for layers that share them.
   llvm::StringMap<Initializer> initializers;
@@ -147,6 +159,7 @@ struct Access {
   }
   static const std::shared_ptr<Graph> &graph(const Variable &variable) { return variable.graph_; }
   static ProgramState &state(const Program &program) { return *program.state_; }
+  static ScriptLoop &state(const TrainingLoop &loop) { return *loop.loop_; }
   static DatasetState &state(const DatasetBase &dataset) { return *dataset.state_; }
   static const std::shared_ptr<Engine> &engine(const Executor &executor) {
     return executor.engine_;
@@ -158,6 +171,8 @@ struct Access {
 
 /// Throws unless it is a main program.
 [[nodiscard]] const std::shared_ptr<Graph> &mainGraphOf(const Program &program);
+
+[[nodiscard]] Program programOf(std::shared_ptr<Graph> graph);
 
 [[nodiscard]] Type elementType(mlir::MLIRContext *context, DType dtype);
 [[nodiscard]] DType dtypeOf(Type type);

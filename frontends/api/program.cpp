@@ -1,7 +1,9 @@
 #include "fleet/program.h"
 
+#include "fleet/evaluation.h"
 #include "frontends/api/graph.h"
 #include "runtime/base/fail.h"
+#include "runtime/base/files.h"
 
 namespace fleet {
 namespace {
@@ -79,6 +81,16 @@ Program Program::load(const std::filesystem::path &file, const Program &startup)
   return main;
 }
 
+void Program::save(const std::filesystem::path &file) const {
+  const Graph &graph = *frontend::mainGraphOf(*this);
+  if (graph.isForTest())
+    fail("a clone for testing cannot be saved; save the program that it is of");
+  if (graph.block != nullptr && !llvm::isa<ir::FuncOp>(graph.block->getParentOp()))
+    fail("a program cannot be saved inside a cond");
+  requireWritableDirectory(std::filesystem::absolute(file).parent_path());
+  writeFile(file, passes::printProgram(graph.source()));
+}
+
 Program Program::clone(bool for_test) const {
   if (for_test && !state_->starts.empty()) fail("a startup program has no test mode");
   Program copy;
@@ -101,9 +113,7 @@ std::uint64_t Program::random_seed() const {
 void Program::set_loss_count(const Variable &count) const {
   if (var(count.name()).dtype() != DType::Float32 || !count.shape().empty())
     fail("the count '{}' must be a float32 scalar", count.name());
-  const ir::ModuleOp source = state_->graph->source();
-  source->setAttr(ir::kCountAttr, mlir::StringAttr::get(source->getContext(), count.name()));
-  state_->graph->touch();
+  state_->graph->setText(ir::kCountAttr, count.name());
 }
 
 std::optional<Variable> Program::loss_count() const {
@@ -111,6 +121,48 @@ std::optional<Variable> Program::loss_count() const {
                         ? state_->graph->source()->getAttrOfType<mlir::StringAttr>(ir::kCountAttr)
                         : nullptr;
   return name ? std::optional(var(name.str())) : std::nullopt;
+}
+
+void Program::add_measure(const Measure &measure) const {
+  Graph &graph = *frontend::mainGraphOf(*this);
+  if (measure.name.empty()) fail("a measure needs a name");
+  std::ignore = metrics::Evaluation(measure.kind, measure.from.size());
+  llvm::SmallVector<llvm::StringRef> names;
+  for (const Variable &from : measure.from) names.push_back(nameOf(var(from.name())).getLabel());
+  mlir::Builder b(graph.source().getContext());
+  llvm::SmallVector<mlir::Attribute> all;
+  if (const auto listed = graph.source()->getAttrOfType<mlir::ArrayAttr>(ir::kMeasuresAttr))
+    all.assign(listed.begin(), listed.end());
+  for (const mlir::Attribute each : all) {
+    const auto name = llvm::cast<mlir::DictionaryAttr>(each).getAs<mlir::StringAttr>("name");
+    if (name == measure.name && name != "loss")
+      fail("the program already has a measure named '{}'", measure.name);
+  }
+  all.push_back(b.getDictionaryAttr({{"name", b.getStringAttr(measure.name)},
+                                     {"kind", b.getStringAttr(measure.kind)},
+                                     {"from", b.getStrArrayAttr(names)}}));
+  graph.source()->setAttr(ir::kMeasuresAttr, b.getArrayAttr(all));
+  graph.touch();
+}
+
+void Program::set_output(const Variable &output) const {
+  frontend::mainGraphOf(*this)->setText(ir::kOutputAttr, var(output.name()).name());
+}
+
+void Program::set_reader(const std::string &format, const ReaderDefaults &defaults) const {
+  Graph &graph = *frontend::mainGraphOf(*this);
+  mlir::Builder b(graph.source().getContext());
+  mlir::NamedAttrList settings;
+  for (const auto &[name, value] :
+       {std::pair("seq_len", defaults.seq_len), std::pair("vocab_size", defaults.vocab_size),
+        std::pair("max_length", defaults.max_length),
+        std::pair("batch_tokens", defaults.batch_tokens)}) {
+    if (value < 0) fail("a reader's {} cannot be negative", name);
+    if (value > 0) settings.set(name, b.getI64IntegerAttr(value));
+  }
+  graph.source()->removeAttr(ir::kReadingAttr);
+  if (!settings.empty()) graph.source()->setAttr(ir::kReadingAttr, b.getDictionaryAttr(settings));
+  graph.setText(ir::kReaderAttr, format);
 }
 
 std::int64_t Program::freeze(const std::string &prefix) const {
@@ -128,10 +180,10 @@ Variable Program::var(const std::string &name) const {
   return Access::variable(state_->graph, name);
 }
 
-std::string Program::to_string() const {
+std::string Program::to_string(bool locations) const {
   std::string text;
   for (const std::shared_ptr<Graph> &graph : graphsOf(*state_)) {
-    text += passes::printProgram(graph->runnable());
+    text += passes::printProgram(graph->runnable(), locations);
   }
   return text;
 }

@@ -1,76 +1,79 @@
 #include "fleet/checkpoints.h"
 
 #include "fleet/fleet.h"
-#include "frontends/job/member.h"
+#include "frontends/job/job_checkpoints.h"
 #include "runtime/base/fail.h"
-#include "runtime/checkpoint/checkpoints.h"
 
 namespace fleet {
+namespace frontend {
 
-struct Checkpoints::State {
-  explicit State(checkpoint::Checkpoints::Options options)
-      : all(std::move(options), member->session(), passes::describeHoldings(graph->runnable()),
-            {global_scope()}, member->main()) {}
+JobCheckpoints::JobCheckpoints(checkpoint::Checkpoints::Options options)
+    : all_(std::move(options), member_->session(), passes::describeHoldings(graph_->runnable()),
+           {global_scope()}, member_->main()) {
+  leaveJobAtExit();
+}
 
-  /// Ready for a call of a trainer, on the devices that it now uses.
-  checkpoint::Checkpoints &forTrainer(std::string_view call) {
-    if (&frontend::memberAs(Role::Worker, call) != member.get())
-      fail("these checkpoints' job has been replaced by a later minimize");
-    std::vector<Scope> scopes = frontend::scopesOf(*graph);
-    const ir::ModuleOp program = graph->onDevices(static_cast<int>(scopes.size())).runnable();
-    all.setDevices(passes::describeHoldings(program), std::move(scopes));
-    return all;
+JobCheckpoints::~JobCheckpoints() {
+  try {
+    wait();
+  } catch (const std::exception &error) {
+    std::fprintf(stderr, "fleet: error: %s\n", error.what());
+    member_->failAtExit();
   }
+}
 
-  std::shared_ptr<frontend::Graph> graph = frontend::jobGraph();
-  std::shared_ptr<frontend::Member> member = frontend::jobMember();
-  checkpoint::Checkpoints all;
-};
+checkpoint::Checkpoints &JobCheckpoints::forTrainer(std::string_view call) {
+  if (&memberAs(Role::Worker, call) != member_.get())
+    fail("these checkpoints' job has been replaced by a later minimize");
+  std::vector<Scope> scopes = scopesOf(*graph_);
+  const ir::ModuleOp program = graph_->onDevices(static_cast<int>(scopes.size())).runnable();
+  all_.setDevices(passes::describeHoldings(program), std::move(scopes));
+  return all_;
+}
+
+checkpoint::Checkpoints::Restored JobCheckpoints::restore() {
+  member_->keepSaves();
+  checkpoint::Checkpoints::Restored restored = forTrainer("restore").restore();
+  if (!restored.summary.empty()) member_->noteLoad({});
+  if (restored.position) member_->session().resumeAt(restored.position->step());
+  return restored;
+}
+
+}  // namespace frontend
 
 Checkpoints::Checkpoints(std::string folder, const CheckpointOptions &options) {
   if (folder.empty() && options.warm_start.empty())
     fail("checkpoints need a folder or a warm start");
   if (!options.fresh.empty() && options.warm_start.empty())
     fail("`fresh` has no effect without a warm start");
-  state_ = std::make_unique<State>(
-      checkpoint::Checkpoints::Options{std::move(folder),
-                                       options.warm_start,
-                                       options.keep,
-                                       {},
-                                       {options.fresh, get_architecture(main_program()).head}});
-  frontend::leaveJobAtExit();
+  job_ = std::make_unique<frontend::JobCheckpoints>(checkpoint::Checkpoints::Options{
+      .folder = std::move(folder),
+      .warmStart = options.warm_start,
+      .keep = options.keep,
+      .fresh = {options.fresh, get_architecture(main_program()).head}});
 }
 
-Checkpoints::~Checkpoints() {
-  try {
-    wait();
-  } catch (const std::exception &error) {
-    std::fprintf(stderr, "fleet: error: %s\n", error.what());
-    state_->member->failAtExit();
-  }
-}
+Checkpoints::~Checkpoints() = default;
 
 std::int64_t Checkpoints::restore() {
-  state_->member->keepSaves();
-  const auto [position, summary, files] = state_->forTrainer("restore").restore();
-  if (!summary.empty()) state_->member->noteLoad({});
-  if (!summary.empty() && state_->member->role().is_first_worker()) fmt::print("{}\n", summary);
-  if (position) state_->member->session().resumeAt(position->step());
+  const auto [position, summary, files] = job_->restore();
+  if (!summary.empty() && job_->member().role().is_first_worker()) fmt::print("{}\n", summary);
   return position ? position->step() : 0;
 }
 
 bool Checkpoints::save(std::int64_t step) {
   checkpoint::Position position;
   position.set_step(step);
-  position.set_counts_steps(step == state_->member->session().steps());
-  return state_->forTrainer("save").save(position, /*isDone=*/false) ==
+  position.set_counts_steps(step == job_->member().session().steps());
+  return job_->forTrainer("save").save(position, /*isDone=*/false) ==
          checkpoint::Checkpoints::Next::GoOn;
 }
 
-void Checkpoints::wait() { state_->all.wait(); }
+void Checkpoints::wait() { job_->wait(); }
 
 bool Checkpoints::interrupted() const {
-  return state_->member->session().hasSavedToStop() || state_->member->session().isInterrupted();
+  const runtime::Session &session = job_->member().session();
+  return session.hasSavedToStop() || session.isInterrupted();
 }
 
 }  // namespace fleet

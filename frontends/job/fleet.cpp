@@ -130,11 +130,7 @@ Program startup_program() {
   return program;
 }
 
-Program main_program() {
-  const Program program;
-  frontend::Access::state(program).graph = jobGraph();
-  return program;
-}
+Program main_program() { return frontend::programOf(jobGraph()); }
 
 void init_server() {
   memberAs(Role::Server, "init_server")

@@ -109,16 +109,11 @@ void init_from(const fs::path &model, const Executor &executor,
 }
 
 void set_architecture(const Program &main_program, const Architecture &architecture) {
-  frontend::Graph &graph = *frontend::mainGraphOf(main_program);
-  graph.source()->setAttr(ir::kArchitectureAttr, mlir::StringAttr::get(graph.source().getContext(),
-                                                                       architecture.to_json()));
-  graph.touch();
+  frontend::mainGraphOf(main_program)->setText(ir::kArchitectureAttr, architecture.to_json());
 }
 
 Architecture get_architecture(const Program &main_program) {
-  const ir::ModuleOp source = frontend::mainGraphOf(main_program)->source();
-  const auto text = source->getAttrOfType<mlir::StringAttr>(ir::kArchitectureAttr);
-  return Architecture::from_json(text ? text.str() : "");
+  return Architecture::from_json(frontend::mainGraphOf(main_program)->text(ir::kArchitectureAttr));
 }
 
 void after_init_from(const Program &main_program, InitListener listener) {

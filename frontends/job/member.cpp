@@ -2,6 +2,7 @@
 
 #include "runtime/base/fail.h"
 #include "runtime/distributed/join.h"
+#include "runtime/job/collect.h"
 #include "runtime/job/server_load.h"
 
 namespace fleet::frontend {
@@ -63,6 +64,7 @@ void Member::requireSameProgram(Graph &graph) {
 void Member::start(const std::shared_ptr<Engine> &engine) {
   if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
   engine_ = engine;
+  session().setProfiler(engine->profiler(/*trains=*/true));
   runtime::CpuExecutable &startup = prepareStartup();
   startup.check({});
   startup.load({}, {.rank = role_.worker_index()}, 0);
@@ -90,16 +92,21 @@ void Member::finishStart() {
 }
 
 void Member::use(const std::shared_ptr<Engine> &engine, int devices) {
-  if (engine && engine_) engine_ = engine;
+  if (engine && engine_ && engine != engine_) {
+    engine_ = engine;
+    session().setProfiler(engine->profiler(/*trains=*/true));
+  }
   devices_ = devices;
 }
 
-void Member::step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds) {
+std::int64_t Member::step(Graph &graph, runtime::Replicas &main,
+                          std::span<const Tensor *const> feeds) {
   const bool isFirst = checked_.first == nullptr;
   requireSameProgram(graph);
   keepSaves();
-  session().step(main, feeds);
+  const std::int64_t samples = session().step(main, feeds);
   if (isFirst) leaveJobAtExit();
+  return samples;
 }
 
 runtime::Session::Main Member::main() {
@@ -211,10 +218,22 @@ void Member::serve() {
   session().serve(main);
 }
 
+void Member::collectProfile() {
+  ScriptProfile *own = engine_->profile();
+  std::vector<int> haveOne;
+  session().asMember([&] { haveOne = session().poll(own != nullptr ? 1 : 0); });
+  // Otherwise the first trainer writes its own recording when it exits.
+  if (std::ranges::min(haveOne) == 1 && role_.worker_num() <= profile::kMostTrainers)
+    own->write(session().collectProfiles());
+}
+
 void Member::stop() {
   // Values that were set after a save are no part of it.
   if (!saves_.empty() && session().lastEdit() > editsAtSave_) keepSaves();
+  profile::Profiler *profiler = engine_ ? engine_->profiler(/*trains=*/true) : nullptr;
+  if (profiler != nullptr) profiler->stop();
   session().drain(main());
+  collectProfile();
   // The last steps are those of other trainers, and the closing step.
   const bool hasChanged = session().job().has_async() || session().changes() != changesAtSave_;
   session().asMember([&] {
@@ -231,6 +250,13 @@ void Member::stop() {
     }
   });
   session().retire();
+}
+
+void Member::stopAndExit() {
+  if (isActive()) stop();
+  release();
+  runtime::endProcess(runtime::kStoppedStatus,
+                      "exiting, because the job has had SIGTERM and has saved a checkpoint");
 }
 
 void Member::release() {

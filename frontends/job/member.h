@@ -37,8 +37,8 @@ class Member {
   void keepSaves() { saves_.clear(); }
   /// Says where empty steps will run. A null `engine` leaves that as it is.
   void use(const std::shared_ptr<Engine> &engine, int devices);
-  /// `main` comes from `graph`, which may be a clone.
-  void step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds);
+  /// `main` comes from `graph`, which may be a clone. Returns the samples of all who took the step.
+  std::int64_t step(Graph &graph, runtime::Replicas &main, std::span<const Tensor *const> feeds);
   /// Waits for all trainers, who then run `together`.
   void meet(const std::function<void(runtime::Group &)> &together = {});
   /// For the steps that this trainer takes while it waits.
@@ -64,6 +64,8 @@ class Member {
             const std::optional<std::vector<std::string>> &only = {});
   void serve();
   void stop();
+  /// Leaves a job that has saved on SIGTERM, and ends the process.
+  [[noreturn]] void stopAndExit();
   /// After stop(), lets go of the processes that have waited for a later save.
   void release();
   /// With status 0, stops the job if this process is in it. Any other status fails the job, unless
@@ -87,6 +89,8 @@ class Member {
   };
 
   void write(const Save &save);
+  /// Writes the profile of the whole job, if all its trainers make one.
+  void collectProfile();
   runtime::Replicas &prepare(StringRef function, int devices = 1);
   runtime::CpuExecutable &prepareStartup();
 

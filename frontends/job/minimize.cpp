@@ -1,6 +1,7 @@
 // `minimize`, which splits the program for this process's job at once.
 
 #include "fleet/error.h"
+#include "frontends/job/dumps.h"
 #include "frontends/job/member.h"
 #include "frontends/planner/search.h"
 #include "llvm/Support/ScopedPrinter.h"
@@ -46,6 +47,8 @@ void minimize(const Optimizer &optimizer, const Variable &loss, const Distributi
   requestMinimize(optimizer, loss, where);
   try {
     planner::distribute(graph, distribution);
+    graph.isDumped = false;
+    if (currentRole().is_first_worker()) dumpAsAsked(graph);
     graph.runnable();
   } catch (const CompileError &) {
     graph.findMinimize().erase();

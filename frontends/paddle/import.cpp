@@ -291,12 +291,13 @@ PaddleModel import_paddle(const std::filesystem::path &path, const PaddleOptions
   if (!file)
     fail("there is no model of Paddle's at {}: no __model__ and no .pdmodel", path.string());
   PaddleModel model = paddle::importModel(*file, options);
+  if (model.weights.empty() && !model.missing_file) return model;
   frontend::Access::state(default_main_program())
       .graph->afterStartup.emplace_back([weights = model.weights, missing = model.missing_file](
                                             const frontend::Graph &graph, const Scope &scope) {
         if (missing)
           fail("the model's parameters are missing: there is no file {}", missing->string());
-        if (!weights.empty()) paddle::loadWeights(weights, graph, scope);
+        paddle::loadWeights(weights, graph, scope);
       });
   return model;
 }

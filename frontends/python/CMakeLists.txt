@@ -6,12 +6,13 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/fleet)
-# The last two need the compiler's headers, so they are a batch of their own.
+# The last three need the compiler's headers, so they are a batch of their own.
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-  applications.cpp executors.cpp job.cpp layers.cpp module.cpp optimizers.cpp programs.cpp strategies.cpp)
+  applications.cpp executors.cpp job.cpp layers.cpp module.cpp optimizers.cpp
+  loop.cpp programs.cpp strategies.cpp)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD_BATCH_SIZE 6)
 target_compile_definitions(_core PRIVATE FLEET_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_core PRIVATE fleet_internal fleet_download fleet_models fleet_passes)
+target_link_libraries(_core PRIVATE fleet_internal fleet_download fleet_models fleet_passes fleet_runtime)
 # MLIR tells its traits apart by the addresses of variables that libMLIR must find here too.
 set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET default)
 target_compile_options(_core PRIVATE -Wno-attributes) # Fleet's types hold nanobind's hidden ones.

@@ -3,21 +3,13 @@
 #include "fleet/applications.h"
 
 #include "fleet/downloader.h"
-#include "frontends/python/binding.h"
+#include "frontends/python/loop.h"
 
 namespace fleet::python {
 namespace {
 
 namespace apps = applications;
 using Count = Maybe<std::int64_t>;
-using Batches = nb::typed<nb::iterable, nb::any>;
-
-/// Each iteration is the next pass.
-struct Loader {
-  DataLoader loader;
-  std::vector<Variable> inputs;
-  std::int64_t passes = 0;
-};
 
 struct LoaderPass {
   Feeds next() {
@@ -35,40 +27,6 @@ struct LoaderPass {
 
   Loader *source;
   std::int64_t step, end;
-};
-
-/// A batch is a dict by the inputs' names, or has an array for each input in order.
-Feed feedOf(const apps::Application &model, nb::handle batch) {
-  if (nb::isinstance<nb::dict>(batch)) return toFeed(nb::borrow<nb::dict>(batch), model.program);
-  if (!nb::isinstance<nb::sequence>(batch) || nb::len(batch) != model.inputs.size())
-    throw nb::type_error(
-        ("a batch must be a dict, or a list of " + std::to_string(model.inputs.size()) + " arrays")
-            .c_str());
-  const nb::dict feed;
-  for (std::size_t slot = 0; slot < model.inputs.size(); ++slot)
-    feed[model.inputs[slot].name().c_str()] = batch[slot];
-  return toFeed(feed, model.program);
-}
-
-/// Passes that are used without the GIL. It must outlive them, and be destroyed with the GIL.
-struct Iteration {
-  apps::Passes passes() {
-    return [this] {
-      const nb::gil_scoped_acquire acquire;
-      iterator = nb::iter(batches);
-      return [this]() -> Maybe<Feed> {
-        checkSignals();
-        const nb::gil_scoped_acquire again;
-        const nb::object batch = nb::steal(PyIter_Next(iterator.ptr()));
-        if (PyErr_Occurred() != nullptr) throw nb::python_error();
-        return batch.is_valid() ? Maybe<Feed>(feedOf(model, batch)) : std::nullopt;
-      };
-    };
-  }
-
-  const apps::Application &model;
-  nb::handle batches;
-  nb::object iterator;
 };
 
 void bindApplication(nb::module_ &m) {
@@ -151,58 +109,60 @@ void bindTrainer(nb::module_ &m, const char *name) {
   nb::class_<Kind, apps::Trainer>(m, name).def(
       "__init__",
       [](Kind *self, const Maybe<Path> &model, const Maybe<Path> &events,
-         const std::vector<std::string> &fresh) {
+         const std::vector<std::string> &fresh, const nb::kwargs &keywords) {
+        const apps::TrainerOptions options{model.value_or(""), events.value_or(""), fresh,
+                                           toLoopOptions(keywords)};
         const Waiting waiting;
-        new (self) Kind({model.value_or(""), events.value_or(""), fresh});
+        new (self) Kind(options);
+        self->after_step = [](std::int64_t) { checkSignals(); };
       },
       "init_from"_a = nb::none(), "tensorboard"_a = nb::none(), nb::kw_only(),
-      "fresh"_a = nb::tuple());
+      "fresh"_a = nb::tuple(), "loop_options"_a);
 }
 
-/// Calls `use` with the passes of `batches`. A server only waits.
-auto overPasses(const apps::Application &model, nb::handle batches, auto use) {
-  Iteration iteration{model, batches};
+/// Calls `use` without the GIL. A server only waits.
+auto asRole(auto use) {
   if (is_server()) {
     const Waiting waiting;
-    return use(iteration.passes());
+    return use();
   }
   const Released released;
-  return use(iteration.passes());
+  return use();
 }
 
 void bindTrainers(nb::module_ &m) {
   using Model = const apps::Application &;
-  using Own = const apps::Passes &;
   nb::class_<apps::Trainer>(m, "Trainer")
       .def_prop_ro("exe", &apps::Trainer::executor)
       .def("save", &apps::Trainer::save, "model"_a, "dirname"_a, nb::call_guard<Released>())
       .def(
           "fit",
           [](apps::Trainer &self, Model model, const Batches &batches, std::int64_t epochs,
-             std::int64_t first) {
-            const Loader *own =
-                nb::isinstance<Loader>(batches) ? nb::cast<Loader *>(batches) : nullptr;
-            return overPasses(model, batches, [&](Own passes) {
-              if (own != nullptr) apps::Trainer::require_same_data(own->loader);
-              return self.fit(model, passes, epochs, first);
+             std::int64_t first, const Maybe<Batches> &tests) {
+            Iterable train(model.program, batches);
+            Maybe<Iterable> test;
+            if (tests) test.emplace(model.program, *tests);
+            return asRole([&] {
+              return self.fit(model, train.data(), epochs, first,
+                              test ? Maybe<LoopData>(test->data()) : std::nullopt);
             });
           },
-          "model"_a, "dataloader"_a, "epoch"_a, nb::kw_only(), "start_step"_a = 10)
+          "model"_a, "dataloader"_a, "epoch"_a, nb::kw_only(), "start_step"_a = 10,
+          "val_dataloader"_a = nb::none())
       .def(
           "val",
           [](apps::Trainer &self, Model model, const Batches &batches,
              const std::vector<Variable> &targets) {
-            return overPasses(model, batches,
-                              [&](Own passes) { return self.val(model, passes, targets); });
+            Iterable own(model.program, batches);
+            return asRole([&] { return self.val(model, own.data(), targets); });
           },
           "model"_a, "dataloader"_a, "target_list"_a = nb::tuple())
       .def(
           "quick_benchmark",
           [](apps::Trainer &self, Model model, const Batches &batches, std::int64_t first,
              std::int64_t last) {
-            return overPasses(model, batches, [&](Own passes) {
-              return self.quick_benchmark(model, passes, first, last);
-            });
+            Iterable own(model.program, batches);
+            return asRole([&] { return self.quick_benchmark(model, own.data(), first, last); });
           },
           "model"_a, "dataloader"_a, "start_step"_a = 20, "end_step"_a = 200);
   bindTrainer<apps::CPUTrainer>(m, "CPUTrainer");

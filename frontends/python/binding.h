@@ -86,6 +86,7 @@ void loading(const std::function<void()> &load);
 
 void bindPrograms(nb::module_ &m);
 void bindExecutors(nb::module_ &m);
+void bindLoop(nb::module_ &m);
 void bindLayers(nb::module_ m);
 void bindOptimizers(nb::module_ m);
 void bindStrategies(nb::module_ m);

@@ -159,20 +159,23 @@ void bindPass(nb::class_<Executor> &type, const char *name,
       name,
       [pass](Executor &self, const Maybe<Program> &program, const DatasetBase *dataset, int thread,
              bool debug, const Maybe<std::vector<Named>> &fetches,
-             const Maybe<std::vector<std::string>> &titles, int period) {
+             const Maybe<std::vector<std::string>> &titles, int period, TrainingLoop *loop,
+             const DatasetBase *tests) {
         if (dataset == nullptr) throw Error("a pass needs a dataset");
         const PassOptions options{thread,
                                   debug,
                                   toFetches(fetches.value_or(std::vector<Named>())),
                                   titles.value_or(std::vector<std::string>()),
                                   period,
-                                  [](const std::vector<Tensor> &) { checkSignals(); }};
+                                  [](const std::vector<Tensor> &) { checkSignals(); },
+                                  loop,
+                                  tests};
         const Released released;
         return (self.*pass)(program.value_or(default_main_program()), *dataset, options);
       },
       "program"_a = nb::none(), "dataset"_a = nb::none(), nb::kw_only(), "thread"_a = 0,
       "debug"_a = false, "fetch_list"_a = nb::none(), "fetch_info"_a = nb::none(),
-      "print_period"_a = 100);
+      "print_period"_a = 100, "loop"_a = nb::none(), "test_dataset"_a = nb::none());
 }
 
 void bindModels(nb::module_ &m) {
@@ -259,16 +262,19 @@ void bindExecutors(nb::module_ &m) {
       .def(
           "__init__",
           [](Executor *self, const Maybe<Place> &place, const Maybe<Scope> &scope, bool tf32,
-             bool checks) {
+             bool checks, const Maybe<Path> &dumps, const Maybe<Path> &profile) {
             const ExecutorOptions options{.scope = scope.value_or(global_scope()),
                                           .allow_tf32 = tf32,
-                                          .check_nan_inf = checks};
+                                          .check_nan_inf = checks,
+                                          .dump_ir = dumps.value_or(""),
+                                          .profile = profile.value_or("")};
             const Place usual =
                 !place && get_cuda_device_count() > 0 ? Place(CUDAPlace()) : CPUPlace();
             std::visit([&](auto own) { new (self) Executor(own, options); }, place.value_or(usual));
           },
           "place"_a = nb::none(), nb::kw_only(), "scope"_a = nb::none(), "allow_tf32"_a = false,
-          "check_nan_inf"_a = false)
+          "check_nan_inf"_a = false, "dump_ir"_a = nb::none(), "profile"_a = nb::none())
+      .def("write_profile", &Executor::write_profile, nb::call_guard<Turn>())
       .def("run", run, "program"_a = nb::none(), "feed"_a = nb::none(), "fetch_list"_a = nb::none(),
            nb::kw_only(), "return_numpy"_a = true, "use_program_cache"_a = true,
            "A compiled program is always kept for the next run.");

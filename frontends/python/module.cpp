@@ -136,6 +136,7 @@ NB_MODULE(_core, m) {
   python::bindErrors(m);
   python::bindPrograms(m);
   python::bindExecutors(m);
+  python::bindLoop(m);
   python::bindOptimizers(m.def_submodule("optimizers"));
   python::bindLayers(m.def_submodule("layers"));
   python::bindStrategies(m.def_submodule("strategies"));

@@ -176,9 +176,23 @@ void bindPrograms(nb::module_ &m) {
              if (defaultSeed) self->set_random_seed(*defaultSeed);
            })
       .def_static("load", &Program::load, "file"_a, "startup"_a)
+      .def("save", &Program::save, "file"_a, nb::call_guard<Turn>())
       .def("clone", &Program::clone, "for_test"_a = false)
       .def_prop_rw("random_seed", &Program::random_seed, &Program::set_random_seed)
       .def("set_loss_count", &Program::set_loss_count, "count"_a, nb::call_guard<Turn>())
+      .def(
+          "add_measure",
+          [](const Program &self, const std::string &name, const std::string &kind,
+             const std::vector<Variable> &from) { self.add_measure({name, kind, from}); },
+          "name"_a, "kind"_a, "variables"_a, nb::call_guard<Turn>())
+      .def("set_output", &Program::set_output, "output"_a, nb::call_guard<Turn>())
+      .def(
+          "set_reader",
+          [](const Program &self, const std::string &format, std::int64_t length, std::int64_t cut,
+             std::int64_t vocabulary,
+             std::int64_t tokens) { self.set_reader(format, {length, cut, vocabulary, tokens}); },
+          "format"_a, nb::kw_only(), "seq_len"_a = 0, "max_length"_a = 0, "vocab_size"_a = 0,
+          "batch_tokens"_a = 0, nb::call_guard<Turn>())
       .def("freeze", &Program::freeze, "prefix"_a, nb::call_guard<Turn>())
       .def("var", &Program::var, "name"_a)
       .def(
@@ -191,7 +205,14 @@ void bindPrograms(nb::module_ &m) {
                all.push_back({name, shape});
              return all;
            })
-      .def("__str__", &Program::to_string);
+      .def(
+          "to_string",
+          [](const Program &self, bool /*throws*/, bool details) {
+            return self.to_string(details);
+          },
+          "throw_on_error"_a = true, "with_details"_a = false,
+          "With details, each op has the line that made it. An error is always raised.")
+      .def("__str__", [](const Program &self) { return self.to_string(); });
   nb::class_<DefaultPrograms>(m, "program_guard")
       .def(nb::init<Program, Maybe<Program>>(), "main_program"_a, "startup_program"_a = nb::none())
       .def("__enter__",

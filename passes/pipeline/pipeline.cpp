@@ -124,10 +124,12 @@ void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &optio
   if (!options.withoutCode) pm.addPass(options.gpu ? createMapKernels() : createVectorizeKernels());
 }
 
-std::string printProgram(Operation *op) {
+std::string printProgram(Operation *op, bool withLocations) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  op->print(stream, mlir::OpPrintingFlags().enableDebugInfo(isa<ModuleOp>(op)).useLocalScope());
+  op->print(
+      stream,
+      mlir::OpPrintingFlags().enableDebugInfo(withLocations && isa<ModuleOp>(op)).useLocalScope());
   // An op that has no source line gets that of this text when it is read again.
   return llvm::join(llvm::split(text, " loc(unknown)"), "") + "\n";
 }

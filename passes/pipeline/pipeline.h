@@ -50,8 +50,8 @@ class Dumper {
   int count_ = 0;
 };
 
-/// The text of a program, with its source lines.
-std::string printProgram(Operation *op);
+/// The text of a program, by default with its source lines.
+std::string printProgram(Operation *op, bool withLocations = true);
 
 /// Which function to compile, and what it should hand back.
 struct Entry {

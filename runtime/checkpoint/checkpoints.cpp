@@ -265,7 +265,7 @@ void Checkpoints::resume() {
                                       /*weightsOnly=*/false);
   last_ = manifest.step();
   Position at = positionOf(manifest, holder_);
-  const bool countsSteps = at.counts_steps() || at.batches_per_pass() > 0;
+  const bool countsSteps = at.counts_steps() || at.batches_per_pass() > 0 || at.has_epoch();
   repeated_ = countsSteps ? std::min(loaded.droppedSteps, at.step()) : 0;
   // A scheduler in the script has counted those steps, and cannot be told to go back.
   const bool hasScheduler = std::ranges::any_of(holder_.all, [](const plan::Holding &each) {

@@ -137,7 +137,7 @@ Action CpuExecutable::bindStep(const Placed &placed) {
   lendsThreads_ = lendsThreads_ || needsThreads(step);
   Action action = bindAction(bound, binding);
   if (track_ != nullptr) {
-    action = [this, item = track_->itemOf(step, bound.sizes),
+    action = [this, item = track_->itemOf(step, function_, bound.sizes),
               timed = std::move(action)](const Peers &peers) {
       const profile::Track::Span span(track_, item);
       timed(peers);

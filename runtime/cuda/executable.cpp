@@ -290,8 +290,9 @@ class GpuExecutable final : public Executable {
     bindings_.push_back(
         {sizes,
          {peers.batches.begin(), peers.batches.end()},
-         StepSequence({*gpu_, graphs_, hostScratch_, scope(), placement, peers, link, track_},
-                      function_.steps().begin() + hostChecks_, function_.steps().end()),
+         StepSequence(
+             {*gpu_, graphs_, hostScratch_, scope(), placement, peers, link, function_, track_},
+             function_.steps().begin() + hostChecks_, function_.steps().end()),
          std::move(fetches)});
     return bindings_.back();
   }

@@ -56,8 +56,9 @@ StepSequence::Command StepSequence::bindHostStep(const Context &context, const P
 }
 
 StepSequence::Command StepSequence::bindBranch(const Context &context, const PlacedStep &placed) {
-  const Context inner{context.gpu,       context.graphs, context.hostScratch, context.scope,
-                      *placed.placement, context.peers,  context.link,        context.track};
+  const Context inner{context.gpu,   context.graphs,    context.hostScratch,
+                      context.scope, *placed.placement, context.peers,
+                      context.link,  context.function,  context.track};
   const auto bindAll = [&](const Steps &steps) {
     return StepSequence(inner, steps.begin(), steps.end());
   };
@@ -103,7 +104,8 @@ StepSequence::StepSequence(const Context &context, Steps::const_iterator begin,
     const plan::Step &step = *next.step;
     if (step.has_await()) continue;
     const PlacedStep placed(next);
-    if (context.track != nullptr) item = context.track->itemOf(step, placed.sizes);
+    if (context.track != nullptr)
+      item = context.track->itemOf(step, context.function, placed.sizes);
     const Footprint footprint = placed.footprint();
     const auto isNeeded = [&](const Footprint &other) { return other.conflicts(footprint); };
     // A graph waits as a whole, so the steps before this one make a graph of their own.

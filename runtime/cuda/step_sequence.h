@@ -23,6 +23,7 @@ class StepSequence {
     const Placement &placement;
     const Peers &peers;
     NcclLink *link;  ///< Null if the function has no collective.
+    const plan::Function &function;
     /// The profiler's track. If it is not null, each step is issued and awaited on its own.
     profile::Track *track;
   };

@@ -71,7 +71,8 @@ std::string Architecture::to_json() const try {
   fail("an architecture's config and settings must be JSON: {}", error.what());
 }
 
-void Architecture::require_agreement(const fs::path &model, bool any_vocabulary) const {
+void Architecture::require_agreement(const fs::path &model, bool any_vocabulary,
+                                     const std::string &shown_name) const {
   const std::optional<fs::path> file = settings.empty() ? std::nullopt : find_config(model);
   if (!file) return;
   const OrderedJson saved = readConfig(*file);
@@ -86,7 +87,8 @@ void Architecture::require_agreement(const fs::path &model, bool any_vocabulary)
     fail(
         "{} has {}, but the model has {}; build the model from that config, with nothing that "
         "contradicts it{}",
-        file->string(), describe(value), describe(values.empty() ? OrderedJson() : values.front()),
+        shown_name.empty() ? file->string() : shown_name, describe(value),
+        describe(values.empty() ? OrderedJson() : values.front()),
         key == "vocab_size" ? ", or have the embeddings start fresh" : "");
   }
 }

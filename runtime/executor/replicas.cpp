@@ -73,9 +73,10 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
   devices_->threads().forEach(std::cref(work));
 }
 
-void Replicas::runAlone(std::span<const Tensor *const> feeds) {
+std::int64_t Replicas::runAlone(std::span<const Tensor *const> feeds) {
   const std::int64_t batch = first().check(feeds);
   run(feeds, {&batch, 1}, 0, {}, devices_->links());
+  return batch;
 }
 
 Tensor Replicas::fetch(int index) const {

@@ -24,8 +24,8 @@ class Replicas {
   /// this one is number `process`. `job` has the process's own cluster, group and post, if any.
   void run(std::span<const Tensor *const> feeds, std::span<const std::int64_t> batches, int process,
            const Peers &job, DeviceLinks &links);
-  /// Checks the feeds, and runs in a process that is in no job.
-  void runAlone(std::span<const Tensor *const> feeds);
+  /// Checks the feeds, and runs in a process that is in no job. Returns the number of samples.
+  std::int64_t runAlone(std::span<const Tensor *const> feeds);
 
   /// A result of the last step: all devices' samples, or else the first device's value.
   [[nodiscard]] Tensor fetch(int index) const;

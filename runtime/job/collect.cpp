@@ -6,8 +6,6 @@
 namespace fleet::profile {
 namespace {
 
-/// Of all devices of a job. A trace of them takes about 15 MB.
-constexpr std::int64_t kTracedCalls = 1 << 17;
 constexpr int kClockRounds = 8;
 
 /// What can be added to another clock to get ours. Each message narrows it down, as none arrives

@@ -1,7 +1,5 @@
 #include "runtime/profile/profiler.h"
 
-#include <set>
-
 #include "runtime/base/files.h"
 #include "runtime/tables/hash_table.h"
 #include "runtime/tables/steps.h"
@@ -27,53 +25,79 @@ std::int64_t tableBytes(Scope &scope) {
 
 }  // namespace
 
-Profiler::Profiler(const plan::Plan &plan, runtime::ProcessId self,
-                   std::span<const std::unique_ptr<runtime::Executable>> devices,
-                   std::int64_t skipped)
-    : plan_(plan), self_(self), first_(*devices.front()), skipped_(skipped) {
-  const bool hasRemoteTables =
-      !self.server && plan.job().servers() > 0 && plan.job().async().geo_steps() == 0;
-  for (const auto &device : devices)
-    device->reportTo(tracks_.emplace_back(device->function(), hasRemoteTables));
+Profiler::Profiler(runtime::ProcessId self, std::int64_t skipped)
+    : self_(self), tracks_(1), skipped_(skipped) {}
+
+void Profiler::watch(std::span<const std::unique_ptr<runtime::Executable>> devices,
+                     const plan::Job &job, const plan::Holdings &holdings) {
+  while (tracks_.size() < devices.size()) tracks_.emplace_back();
+  for (std::size_t device = 0; device < devices.size(); ++device) {
+    tracks_[device].setRemoteTables(!self_.server && job.servers() > 0 &&
+                                    job.async().geo_steps() == 0);
+    devices[device]->reportTo(tracks_[device]);
+  }
+  functions_.push_back(devices.front().get());
+  for (const plan::Holding &holding : holdings) {
+    if (holding.kind() == plan::Holding::PARAMETER)
+      parameters_.insert({holding.name(), holding.local()});
+  }
+}
+
+void Profiler::forget(runtime::Executable &first) {
+  forgotten_ = memory();
+  std::erase(functions_, &first);
+}
+
+Track *Profiler::trackOf(Profiler *profiler) {
+  const bool records = profiler != nullptr && profiler->stepper_ == std::this_thread::get_id();
+  return records ? &profiler->tracks_.front() : nullptr;
 }
 
 Track::Span Profiler::beginStep(Profiler *profiler) {
   if (profiler != nullptr) {
+    profiler->stepper_ = std::this_thread::get_id();
+    profiler->script_.reset();
     const bool restarts = profiler->steps_++ == profiler->skipped_;
     for (Track &track : profiler->tracks_) {
       if (restarts) track.restart();
-      track.countStep();
+      track.countSteps(1);
     }
   }
   return {trackOf(profiler), "step", COMPUTE};
 }
+
+void Profiler::dropStep() {
+  --steps_;
+  for (Track &track : tracks_) track.countSteps(-1);
+}
+
+void Profiler::awaitScript() { script_.emplace(trackOf(this), "script", DATA); }
 
 void Profiler::stop() {
   for (Track &track : tracks_) track.stop();
 }
 
 Memory Profiler::memory() const {
-  std::set<std::string_view> parameters;
-  for (const plan::Holding &holding : plan_.holdings()) {
-    if (holding.kind() == plan::Holding::PARAMETER)
-      parameters.insert({holding.name(), holding.local()});
-  }
-  Memory memory;
-  for (const plan::Buffer &buffer : first_.function().buffers()) {
-    if (!buffer.has_variable()) continue;
-    const std::int64_t bytes = runtime::Sizes().of(buffer.bytes());
-    if (parameters.contains(buffer.variable().name())) {
-      memory.set_parameters(memory.parameters() + bytes);
-    } else {
-      memory.set_state(memory.state() + bytes);
+  Memory most = forgotten_;
+  for (runtime::Executable *function : functions_) {
+    const auto [arena, scratch] = function->workspace();
+    if (std::cmp_less(arena, most.activations())) continue;
+    most.Clear();
+    for (const plan::Buffer &buffer : function->function().buffers()) {
+      if (!buffer.has_variable()) continue;
+      const std::int64_t bytes = runtime::Sizes().of(buffer.bytes());
+      if (parameters_.contains(buffer.variable().name())) {
+        most.set_parameters(most.parameters() + bytes);
+      } else {
+        most.set_state(most.state() + bytes);
+      }
     }
+    most.set_activations(static_cast<std::int64_t>(arena));
+    most.set_scratch(static_cast<std::int64_t>(scratch));
+    most.set_tables(tableBytes(function->scope()));
   }
-  const auto [arena, scratch] = first_.workspace();
-  memory.set_activations(static_cast<std::int64_t>(arena));
-  memory.set_scratch(static_cast<std::int64_t>(scratch));
-  memory.set_tables(tableBytes(first_.scope()));
-  memory.set_resident(peakResidentBytes());
-  return memory;
+  most.set_resident(peakResidentBytes());
+  return most;
 }
 
 Recording Profiler::record(std::size_t mostCalls) const {

@@ -1,44 +1,63 @@
 #pragma once
 
-#include <list>
+#include <deque>
+#include <optional>
+#include <set>
+#include <thread>
 
 #include "runtime/core/executable.h"
 #include "runtime/distributed/roles/process_id.h"
+#include "runtime/plan/holding.h"
 #include "runtime/profile/track.h"
 
 namespace fleet::profile {
 
-/// Records one process of a job, with a track for each device.
+/// Records the steps of one process, with a track for each device.
 class Profiler {
  public:
-  /// Watches executables that have not run yet, and must outlive their steps. The first `skipped`
-  /// steps count only if there are no more.
-  Profiler(const plan::Plan &plan, runtime::ProcessId self,
-           std::span<const std::unique_ptr<runtime::Executable>> devices, std::int64_t skipped);
+  /// The first `skipped` steps count only if there are no more.
+  Profiler(runtime::ProcessId self, std::int64_t skipped);
 
-  /// That of the first device, which runs on the process's own thread. Null without a profiler.
-  [[nodiscard]] static Track *trackOf(Profiler *profiler) {
-    return profiler != nullptr ? &profiler->tracks_.front() : nullptr;
-  }
+  /// Times a function that has not run yet, with an executable for each device.
+  void watch(std::span<const std::unique_ptr<runtime::Executable>> devices, const plan::Job &job,
+             const plan::Holdings &holdings);
+  /// Must be called if the first of such executables is destroyed before the last record().
+  void forget(runtime::Executable &first);
+
+  /// The track of the first device. It is null without a profiler, and on any thread but that of
+  /// the last step.
+  [[nodiscard]] static Track *trackOf(Profiler *profiler);
 
   [[nodiscard]] int devices() const { return static_cast<int>(tracks_.size()); }
+  [[nodiscard]] std::int64_t steps() const { return steps_; }
 
   /// The step lasts as long as the span. It does nothing without a profiler.
   [[nodiscard]] static Track::Span beginStep(Profiler *profiler);
+  /// Takes back a step that has begun, but has found no batch.
+  void dropStep();
+  /// Counts the time until the next step as waiting for data. A script makes its batch then.
+  void awaitScript();
   void stop();
-  /// With the last `mostCalls` of each device.
+  /// The recording holds the last `mostCalls` of each device.
   [[nodiscard]] Recording record(std::size_t mostCalls) const;
 
  private:
+  /// The memory of the function that needs most of it.
   [[nodiscard]] Memory memory() const;
 
-  const plan::Plan &plan_;
   runtime::ProcessId self_;
-  runtime::Executable &first_;
-  std::list<Track> tracks_;
+  std::deque<Track> tracks_;
+  std::vector<runtime::Executable *> functions_;  ///< On the first device.
+  std::set<std::string, std::less<>> parameters_;
+  Memory forgotten_;
+  std::atomic<std::thread::id> stepper_;
+  std::optional<Track::Span> script_;
   std::int64_t skipped_;
   std::int64_t steps_ = 0;
 };
+
+/// The calls that a trace holds for all devices of a job. They take about 15 MB.
+constexpr std::int64_t kTracedCalls = 1 << 17;
 
 /// A server's reply to protocol::kProfile. Without a profiler, or `ids`, it has only the time.
 [[nodiscard]] std::string answer(const Profiler *profiler, std::span<const std::int64_t> ids);

@@ -23,7 +23,7 @@ Track::Span::Span(Track *track, const Item &item)
 }
 
 Track::Span::~Span() {
-  if (track_ == nullptr) return;
+  if (track_ == nullptr || track_->isStopped_) return;
   const std::int64_t nanos = now() - begin_;
   Row &row = track_->rows_[item_.row];
   row.set_calls(row.calls() + 1);
@@ -48,10 +48,11 @@ std::uint32_t Track::rowOf(std::string_view name, std::string_view shape, std::s
   return entry->second;
 }
 
-Track::Item Track::itemOf(const plan::Step &step, const runtime::Sizes &sizes) {
+Track::Item Track::itemOf(const plan::Step &step, const plan::Function &function,
+                          const runtime::Sizes &sizes) {
   const bool waits = (runtime::communicates(step) && !step.has_branch()) || step.has_await() ||
                      (step.has_lookup() && hasRemoteTables_);
-  return {rowOf(nameOf(step, function_), shapeOf(step), step.source(), waits ? PEERS : COMPUTE),
+  return {rowOf(nameOf(step, function), shapeOf(step), step.source(), waits ? PEERS : COMPUTE),
           flopsOf(step, sizes), bytesOf(step, sizes)};
 }
 

@@ -37,16 +37,16 @@ class Track {
     std::int64_t begin_ = 0, outerNanos_ = 0;
   };
 
-  /// With `hasRemoteTables`, a lookup counts as waiting for peers.
-  Track(const plan::Function &function, bool hasRemoteTables)
-      : function_(function), hasRemoteTables_(hasRemoteTables) {}
+  /// With tables on servers, a lookup counts as waiting for peers.
+  void setRemoteTables(bool areRemote) { hasRemoteTables_ = areRemote; }
 
-  [[nodiscard]] Item itemOf(const plan::Step &step, const runtime::Sizes &sizes);
+  [[nodiscard]] Item itemOf(const plan::Step &step, const plan::Function &function,
+                            const runtime::Sizes &sizes);
 
-  void countStep() { ++steps_; }
+  void countSteps(int change) { steps_ += change; }
   /// Forgets the steps so far.
   void restart();
-  /// Ignores all later calls.
+  /// Ignores all calls that end later.
   void stop() { isStopped_ = true; }
   [[nodiscard]] Timeline timeline(std::size_t mostCalls) const;
 
@@ -59,8 +59,7 @@ class Track {
   std::uint32_t rowOf(std::string_view name, std::string_view shape, std::string_view source,
                       Kind kind);
 
-  const plan::Function &function_;
-  bool hasRemoteTables_;
+  bool hasRemoteTables_ = false;
   bool isStopped_ = false;
   std::int64_t steps_ = 0;
   std::int64_t innerNanos_ = 0;  ///< Of the spans that have ended inside the innermost open one.

@@ -149,7 +149,7 @@ def test_a_plan_resumes_a_job(flags):
 def test_another_batch_size_goes_on_at_the_same_sample(flags):
     fit([*flags, *SAVING], 10)
     output = succeed(TRAIN, *flags, *SAVING, "--batch_size", 8, "--pass_num", 2)
-    assert "pass 2 goes on after batch 4" in output
+    assert "epoch 2 goes on after batch 4" in output
     assert "21 steps, 240 examples" in output
 
 

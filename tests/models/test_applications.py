@@ -29,7 +29,7 @@ def test_a_trainer_computes_what_fleet_train_does(mode):
 
 def test_a_function_serves_as_a_data_set():
     output = succeed(APPLICATION, "-", "--lr", 0.3, "--batch_size", 6, "--epoch", 30)
-    assert "epoch 30: loss " in output
+    assert "epoch 30, step 300: loss " in output
     assert reported(output)["val accuracy"] == 1
 
 

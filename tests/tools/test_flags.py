@@ -245,7 +245,7 @@ def test_skipped_steps_are_left_out_of_the_rate(mnist):
 def test_only_the_first_trainer_reports(mnist):
     flags = ["--pass_num", 2, "--with_test", "--threads", 1]
     output = succeed(*launcher(SERVERS), TRAIN, *mnist, *flags)
-    passes = re.findall(r"^pass (\d), step (\d): loss .* test accuracy ", output, re.MULTILINE)
+    passes = re.findall(r"^epoch (\d), step (\d): loss .* test accuracy ", output, re.MULTILINE)
     assert passes == [("1", "2"), ("2", "4")]
     assert "\033" not in output
     assert "step" not in read("log/workerlog.1") + read("log/serverlog.0")
@@ -264,4 +264,4 @@ def test_a_terminal_gets_a_progress_bar(mode):
         assert process.wait(PATIENCE) == 0
     os.close(ours)
     assert re.match(rb"\[={6} {18}\] step 1/4  loss \d\.\d+  \d+:\d\d left\r\033\[K", shown)
-    assert shown.rsplit(b"\033[K", 1)[1].startswith(b"pass 1, step 4:")
+    assert shown.rsplit(b"\033[K", 1)[1].startswith(b"epoch 1, step 4:")

@@ -1,3 +1,3 @@
-add_executable(fleet-plan main.cpp measure.cpp page.cpp)
-target_link_libraries(fleet-plan PRIVATE fleet_internal fleet_cluster_proto fleet_compiling
-                                         nlohmann_json::nlohmann_json)
+add_executable(fleet-plan main.cpp)
+target_link_libraries(fleet-plan
+  PRIVATE fleet_internal fleet_planner_measure fleet_planner_page fleet_program_flags)

@@ -2,16 +2,16 @@
 
 #include <google/protobuf/text_format.h>
 
-#include "fleet/data_loader.h"
+#include "frontends/api/measures.h"
+#include "frontends/planner/measure/measure.h"
+#include "frontends/planner/measure/workload.h"
+#include "frontends/planner/page/page.h"
 #include "runtime/base/fail.h"
 #include "runtime/base/files.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/cuda/gpus.h"
-#include "tools/fleet-plan/measure.h"
-#include "tools/fleet-plan/page.h"
-#include "tools/fleet-train/compile.h"
-#include "tools/fleet-train/program.h"
-#include "tools/training/data.h"
+#include "tools/support/compiling.h"
+#include "tools/support/program.h"
 
 namespace fleet::planner {
 namespace {
@@ -20,7 +20,7 @@ constexpr std::size_t kShownCandidates = 8;
 
 struct PlanFlags {
   training::ProgramFlags program;
-  training::RunFlags run;
+  RunOptions run;
   std::string cluster, measure, output, report, trace;
   std::optional<double> examplesPerSecond;
   bool predict = false, allowLossy = false;
@@ -30,9 +30,9 @@ struct PlanFlags {
     command.section("Planning");
     command.text("cluster", cluster,
                  "The file that describes it (default: one host of common CPUs)");
-    command.integer("batch_size", run.batchSize, 1, 1 << 24, "Samples per device (default: 32)");
-    command.integer("seq_len", run.seqLen, 1, runtime::kLongest, "The length of all sequences");
-    command.text("tree_path", run.treePath, "The folder of tdm's tree");
+    command.integer("batch_size", run.batch_size, 1, 1 << 24, "Samples per device (default: 32)");
+    command.integer("seq_len", run.seq_len, 1, runtime::kLongest, "The length of all sequences");
+    command.text("tree_path", run.tree_path, "The folder of tdm's tree");
     command.number("examples_per_s", examplesPerSecond,
                    "What one device alone achieves; it scales the device's rates");
     command.flag("allow_lossy", allowLossy,
@@ -44,7 +44,7 @@ struct PlanFlags {
     command.section("Measuring");
     command.text("measure", measure,
                  "Describe the job's processes and links in this file, and exit");
-    command.text("device", run.device, "Default: the GPU if there is one", {"CPU", "GPU"});
+    command.choice("device", run.device, "Default: the GPU if there is one", {"CPU", "GPU"});
     command.integer("threads", run.threads, 1, runtime::kMostThreads,
                     "Default: a share of the cores");
   }
@@ -53,57 +53,11 @@ struct PlanFlags {
 void measure(const PlanFlags &flags) {
   const bool onGpu =
       flags.run.device.empty() ? runtime::countGpus() > 0 : flags.run.device == "GPU";
-  const std::optional<proto::Cluster> cluster =
-      measureCluster(flags.run.role(), onGpu, static_cast<int>(flags.run.threads.value_or(0)));
+  const std::optional<proto::Cluster> cluster = measureCluster(
+      training::roleOf(flags.run), onGpu, static_cast<int>(flags.run.threads.value_or(0)));
   std::string text;
   if (cluster && google::protobuf::TextFormat::PrintToString(*cluster, &text))
     writeFile(flags.measure, text);
-}
-
-/// Makes the device as fast as it has been measured on this program.
-void calibrate(const frontend::Graph &graph, const Request &request, double examplesPerSecond,
-               proto::Cluster &cluster) {
-  if (!std::isfinite(examplesPerSecond) || examplesPerSecond <= 0)
-    fail("--examples_per_s must be a positive number");
-  proto::Cluster alone = cluster;
-  alone.set_trainers(1);
-  const DistributedStrategy &base = request.base;
-  const DistributedStrategy strategy{.amp = base.amp, .amp_configs = base.amp_configs};
-  const double factor = forecast(graph, {strategy, {}}, alone, request.workload).stepSeconds *
-                        examplesPerSecond / static_cast<double>(request.workload.batchSize);
-  proto::Device &device = *cluster.mutable_trainer();
-  device.set_product_gflops(device.product_gflops() * factor);
-  device.set_attention_gflops(device.attention_gflops() * factor);
-  device.set_memory_gb_per_s(device.memory_gb_per_s() * factor);
-  device.set_launch_us(device.launch_us() / factor);
-  if (device.has_half_product_gflops())
-    device.set_half_product_gflops(device.half_product_gflops() * factor);
-  if (device.has_winograd_gflops()) device.set_winograd_gflops(device.winograd_gflops() * factor);
-}
-
-/// The lengths are those of the reader's generated samples, of which some are shorter than
-/// --seq_len.
-Workload workloadOf(const frontend::Graph &graph, const training::RunFlags &flags) {
-  Workload workload{.batchSize = flags.batchSize.value_or(AutoConfig().batch_size)};
-  const plan::Function function =
-      graph.clone(/*forTest=*/true)
-          ->compile({.fetches = {training::textOf(graph, ir::kLossAttr)}}, {.withoutCode = true});
-  std::vector<Tensor> batch;
-  for (int feed = 0; feed < function.feeds_size(); ++feed) {
-    for (int length = 0; length < std::ssize(workload.lengths); ++length) {
-      if (!runtime::uses(function.feeds(feed).operand(),
-                         static_cast<plan::Dim>(plan::LENGTH0 + length)))
-        continue;
-      if (batch.empty()) {
-        const plan::Run run = training::generatedRun(graph, flags);
-        batch = DataLoader(training::Data(run, function, 1, 1).reader().open_fake(1, 0),
-                           {.batch_size = 1})
-                    .batch(0);
-      }
-      workload.lengths.at(length) = batch[feed].shape()[1];
-    }
-  }
-  return workload;
 }
 
 void show(const Ranking &ranking, double examples) {
@@ -129,7 +83,7 @@ void choose(const PlanFlags &flags) {
   const std::shared_ptr<frontend::Graph> graph = training::loadGraph(flags.program, flags.run);
   if (ir::stageOf(graph->source()) != ir::Stage::Forward)
     fail("planning needs a program that has not been differentiated");
-  training::nameLoss(*graph);
+  frontend::nameLoss(*graph);
   proto::Cluster cluster = readCluster(flags.cluster);
   cluster.set_trainers(static_cast<int>(flags.program.workerNum.value_or(cluster.trainers())));
   cluster.set_servers(static_cast<int>(flags.program.serverNum.value_or(cluster.servers())));

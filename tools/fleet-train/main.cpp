@@ -1,31 +1,29 @@
 // fleet-train: compiles a model or a program for this process's role, and trains it.
 
-#include "fleet/models.h"
-#include "runtime/base/files.h"
-#include "runtime/plan/plan_file.h"
-#include "tools/fleet-train/compile.h"
-#include "tools/training/train.h"
+#include "runtime/train/run_plan.h"
+#include "tools/support/compiling.h"
+#include "tools/support/program.h"
 
 namespace fleet::training {
 namespace {
 
-int run(const Command &command, const ProgramFlags &program, const RunFlags &flags) {
+int run(const Command &command, const ProgramFlags &program, const RunOptions &flags) {
   if (program.emitPlan.empty()) {
     command.refuse({"worker_num", "server_num"}, "without --emit_plan; fleetrun starts a job");
   }
   if (program.errorClipMethod.empty())
     command.refuse({"error_clip"}, "without --error_clip_method");
-  if (!models::by_name().contains(program.model)) {
+  if (program.model.empty()) {
     command.refuse({"model_size", "model_config", "data_set", "task", "class_num", "vocab_size",
                     "image_size", "beam_size", "dropout"},
-                   program.model.empty() ? "without --model" : "on --model " + program.model);
+                   "without --model");
   }
   if (!program.program.empty()) {
     command.refuse({"model_size", "model_config", "class_num", "vocab_size", "image_size",
                     "beam_size", "dropout"},
                    "with --program");
   }
-  if (flags.inferOnly) {
+  if (flags.infer_only) {
     command.refuse({"optimizer", "learning_rate", "learning_rate_decay_method", "momentum",
                     "freeze", "fresh", "gradient_merge", "weight_decay_regularizer_method",
                     "gradient_clip_method", "error_clip_method", "no_random", "skip_batch_num"},
@@ -35,7 +33,7 @@ int run(const Command &command, const ProgramFlags &program, const RunFlags &fla
       "threads",          "save_dir",         "metrics",        "skip_batch_num",
       "predictions",      "unlabelled",       "checkpoint_dir", "checkpoint_minutes",
       "checkpoint_steps", "keep_checkpoints", "warm_start",     "profile",
-      "profile_path",     "tensorboard"};
+      "profile_path",     "tensorboard",      "quiet"};
   if (!program.emitProgram.empty()) {
     constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
     command.refuse({"dump_ir", "emit_plan"}, kWhen);
@@ -51,16 +49,16 @@ int run(const Command &command, const ProgramFlags &program, const RunFlags &fla
         kWhen);
     command.warn(ofOneRun, kWhen);
     command.warn({"init_from"}, "with --emit_program, beyond that of --model_config");
-    writeFile(program.emitProgram, programText(program, flags));
+    frontend::programOf(loadGraph(program, flags)).save(program.emitProgram);
     return EXIT_SUCCESS;
   }
-  const RoleMaker role = flags.role();
-  const auto compile = [&] { return compilePlan(program, flags, role); };
-  if (program.emitPlan.empty()) return runPlan(role, flags, compile);
+  const RoleMaker role = roleOf(flags);
+  const auto compile = [&] { return compileByFlags(program, flags, role); };
+  if (program.emitPlan.empty()) return exitStatusOf(runPlan(role, flags, compile));
   command.refuse({"save_dir", "checkpoint_dir", "warm_start"},
                  "with --emit_plan; give it to fleet-exec");
   command.warn(ofOneRun, "with --emit_plan; give it to fleet-exec");
-  runtime::savePlan(compile(), program.emitPlan);
+  compile().save(program.emitPlan);
   return EXIT_SUCCESS;
 }
 
@@ -69,11 +67,11 @@ int run(const Command &command, const ProgramFlags &program, const RunFlags &fla
 
 int main(int argc, char **argv) {
   namespace training = fleet::training;
-  training::RunFlags flags;
+  fleet::RunOptions flags;
   training::ProgramFlags program;
   training::Command command("fleet-train",
                             "Trains a model, in the role that the environment gives");
   program.declare(command);
-  flags.declare(command);
+  training::describe(flags, command);
   return command.run(argc, argv, [&] { return training::run(command, program, flags); });
 }

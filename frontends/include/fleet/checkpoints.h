@@ -7,6 +7,10 @@
 
 namespace fleet {
 
+namespace frontend {
+class JobCheckpoints;
+}  // namespace frontend
+
 struct CheckpointOptions {
   int keep = 3;
   /// While the folder holds no checkpoint, take the weights of this one, or of the newest in this
@@ -46,8 +50,7 @@ class Checkpoints {
   [[nodiscard]] bool interrupted() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<frontend::JobCheckpoints> job_;
 };
 
 }  // namespace fleet

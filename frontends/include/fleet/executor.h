@@ -18,6 +18,7 @@ class Engine;
 
 class CompiledProgram;
 class DatasetBase;
+class TrainingLoop;
 
 struct CPUPlace {
   int threads = 0;  ///< Zero means this process's share of the cores.
@@ -51,6 +52,12 @@ struct ExecutorOptions {
   /// Makes a step throw if a result, a parameter or a gradient for a server is not finite, and name
   /// the op that this comes from. Steps take several times as long. Only on the CPU.
   bool check_nan_inf = false;
+  /// A folder for each program after each pass, which the first trainer writes. By default, that of
+  /// FLEET_DUMP_IR.
+  std::filesystem::path dump_ir;
+  /// A file for the trace of the steps. By default, that of FLEET_PROFILE. stop_worker() writes it
+  /// for the whole job; otherwise write_profile() or the process's exit does.
+  std::filesystem::path profile;
 };
 
 /// Tensors by the names that `layers::data` gave the inputs.
@@ -73,10 +80,13 @@ struct PassOptions {
   bool debug = false;  ///< At the end, print how long each thread read and computed.
   std::vector<Fetch> fetch_list;
   std::vector<std::string>
-      fetch_info;          ///< What to call those when printing. By default, their names.
+      fetch_info;          ///< What to call the fetches when printing. By default, their names.
   int print_period = 100;  ///< The steps between two lines. Zero prints nothing.
   /// Gets the fetches of every step, from one thread at a time.
   std::function<void(const std::vector<Tensor> &)> fetch_handler;
+  /// Makes this the next epoch of that loop, with its checkpoints, metrics and progress bar.
+  TrainingLoop *loop = nullptr;
+  const DatasetBase *test_dataset = nullptr;  ///< What the loop tests on.
 };
 
 /// Runs programs. It compiles each one the first time that it runs with a list of fetches.
@@ -98,7 +108,7 @@ class Executor {
   std::vector<Tensor> run(const Program &program, const Feed &feed = {},
                           const std::vector<Fetch> &fetch_list = {});
 
-  /// Runs it on its devices. A result with a batch dimension has the samples of all of them.
+  /// Runs a program on its devices. A result with a batch dimension has the samples of all of them.
   std::vector<Tensor> run(const CompiledProgram &program, const Feed &feed = {},
                           const std::vector<Fetch> &fetch_list = {});
 
@@ -107,10 +117,13 @@ class Executor {
   /// row, or if a loss is not finite.
   std::int64_t train_from_dataset(const Program &program, const DatasetBase &dataset,
                                   const PassOptions &options = {});
-  /// The same for the forward pass in test mode. It changes nothing, and waits for no other
+  /// Runs the forward pass in test mode on each batch. It changes nothing, and waits for no other
   /// trainer.
   std::int64_t infer_from_dataset(const Program &program, const DatasetBase &dataset,
                                   const PassOptions &options = {});
+
+  /// Writes the profile of this process's steps so far, and prints its tables on standard error.
+  void write_profile() const;
 
  private:
   friend frontend::Access;

@@ -6,6 +6,7 @@
 #include "fleet/auc.h"
 #include "fleet/block.h"
 #include "fleet/checkpoints.h"
+#include "fleet/compile.h"
 #include "fleet/composite_layers.h"
 #include "fleet/data_loader.h"
 #include "fleet/detection_layers.h"
@@ -26,6 +27,7 @@
 #include "fleet/sequence_layers.h"
 #include "fleet/strategy.h"
 #include "fleet/summary_writer.h"
+#include "fleet/training_loop.h"
 #include "fleet/transpiler.h"
 #include "fleet/tree.h"
 

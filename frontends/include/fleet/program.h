@@ -6,6 +6,7 @@
 #include <optional>
 #include <source_location>
 #include <string>
+#include <vector>
 
 #include "fleet/tensor.h"
 
@@ -62,15 +63,35 @@ class Variable {
   std::string name_;
 };
 
+/// Something that a test reports. `metrics::Evaluation` lists the kinds. A loss that is a sum of
+/// means with different divisors has a measure named "loss" for each, and a test adds them up.
+struct Measure {
+  std::string name;
+  std::string kind;
+  std::vector<Variable> from;
+};
+
+/// The defaults of a reader of sequences. Zero leaves one unset.
+struct ReaderDefaults {
+  std::int64_t seq_len = 0;     ///< The longest sequence.
+  std::int64_t max_length = 0;  ///< Sentences are cut to this, and not to `seq_len`.
+  std::int64_t vocab_size = 0;
+  std::int64_t batch_tokens = 0;  ///< For a model that is batched by tokens.
+};
+
 /// A main program, which takes one step, or a startup program, which initialises the variables of
 /// the main programs built with it. Copies of a Program are the same program.
 class Program {
  public:
   Program();
 
-  /// Reads the text that to_string(), `fleet-opt` or `fleet-train` wrote, and makes `startup` its
-  /// startup program.
+  /// Reads the text that save(), to_string(), `fleet-opt` or `fleet-train` wrote, and makes
+  /// `startup` its startup program.
   [[nodiscard]] static Program load(const std::filesystem::path &file, const Program &startup);
+  /// Writes this main program and its startup program as they were built, with their `minimize`,
+  /// whether or not they have run. Every command takes the file. It holds no strategy and no
+  /// variable's value.
+  void save(const std::filesystem::path &file) const;
 
   /// A separate copy. With `for_test`, it runs only the forward pass, in one process: it changes
   /// no variable, and batch norm and dropout are in test mode.
@@ -86,6 +107,14 @@ class Program {
   void set_loss_count(const Variable &count) const;
   [[nodiscard]] std::optional<Variable> loss_count() const;
 
+  /// Has every test report a measure beside the loss, as in `{"accuracy", "mean", {accuracy}}`.
+  void add_measure(const Measure &measure) const;
+  /// Names what the model predicts for each sample, for `--predictions` and for exports.
+  void set_output(const Variable &output) const;
+  /// Names the format of the files that a Plan and the commands feed it from: one of `Reader`'s,
+  /// "ngrams", or a format of rows such as "values". A sample's slots go to the inputs in order.
+  void set_reader(const std::string &format, const ReaderDefaults &defaults = {}) const;
+
   /// Stops training the parameters whose names begin with `prefix`, and returns their number. It
   /// must come before `minimize`, and throws if no name begins so.
   std::int64_t freeze(const std::string &prefix) const;  // NOLINT(modernize-use-nodiscard)
@@ -96,8 +125,9 @@ class Program {
   /// Its ops, to inspect or to edit.
   [[nodiscard]] Block global_block() const;
 
-  /// The MLIR text of both programs. After `minimize`, it has those of every role.
-  [[nodiscard]] std::string to_string() const;
+  /// The MLIR text of both programs. After `minimize`, it has those of every role. With
+  /// `locations`, each op has the line that made it.
+  [[nodiscard]] std::string to_string(bool locations = false) const;
 
  private:
   friend frontend::Access;

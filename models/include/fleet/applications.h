@@ -90,40 +90,31 @@ struct TrainerOptions {
   std::filesystem::path init_from;    ///< For fleet::init_from().
   std::filesystem::path tensorboard;  ///< A folder for the first trainer's losses and measures.
   std::vector<std::string> fresh;     ///< For fleet::init_from().
+  LoopOptions loop;                   ///< Checkpoints, metrics and the like, for fit().
 };
 
-/// Begins a pass over one's own batches. The function that it returns gives the next, and nothing
-/// after the last.
-using Passes = std::function<std::function<std::optional<Feed>()>()>;
+using fleet::Passes;
 
 /// Making one runs the startup program, so it follows fleet::init() and a distributed `minimize`.
 /// The first trainer prints. On a server, fit() and quick_benchmark() serve until the trainers have
 /// left.
 class Trainer {
  public:
-  /// Trains for `epoch` passes, and returns the last one's mean loss. The speed that it prints
-  /// leaves out the steps before `start_step`.
-  double fit(const Application &model, DataLoader &loader, std::int64_t epoch,
-             std::int64_t start_step = 10);
+  /// Trains for `epoch` epochs with a TrainingLoop, and returns the last one's mean loss, or NaN if
+  /// a checkpoint was past them all. Timings leave out the steps before `start_step`. With
+  /// `val_data`, the first trainer tests after each epoch.
+  double fit(const Application &model, const LoopData &data, std::int64_t epoch,
+             std::int64_t start_step = 10, const std::optional<LoopData> &val_data = {});
   /// The loss and the model's measures by name, and the mean of each of `target_list` under its
   /// own.
-  std::map<std::string, double> val(const Application &model, DataLoader &loader,
+  std::map<std::string, double> val(const Application &model, const LoopData &data,
                                     const std::vector<Variable> &target_list = {});
   /// Trains up to `end_step`, and returns the steps per second from `start_step` on.
-  double quick_benchmark(const Application &model, DataLoader &loader, std::int64_t start_step = 20,
-                         std::int64_t end_step = 200);
-
-  /// Throws if the trainers' loaders each take a part of different data. fit() begins with this.
-  static void require_same_data(const DataLoader &loader);
-
-  /// fit(), val() and quick_benchmark() for one's own batches, of which the trainers may have
-  /// different numbers.
-  double fit(const Application &model, const Passes &passes, std::int64_t epoch,
-             std::int64_t start_step = 10);
-  std::map<std::string, double> val(const Application &model, const Passes &passes,
-                                    const std::vector<Variable> &target_list = {});
-  double quick_benchmark(const Application &model, const Passes &passes,
+  double quick_benchmark(const Application &model, const LoopData &data,
                          std::int64_t start_step = 20, std::int64_t end_step = 200);
+
+  /// Is called after each step of fit() and quick_benchmark().
+  std::function<void(std::int64_t step)> after_step;
 
   /// save_persistables(), and beside those files the model's config.json and its vocabulary or
   /// classes. Every process may call it.
@@ -137,13 +128,9 @@ class Trainer {
  private:
   /// Returns whether this process is a server.
   bool serve();
-  /// With `resumes`, each pass has the steps that follow this trainer's last.
-  [[nodiscard]] Passes passes_of(const Application &model, DataLoader &loader, bool resumes) const;
-  float step(const Application &model, const Feed &feed);
 
   Executor executor_;
-  std::shared_ptr<SummaryWriter> events_;
-  std::int64_t steps_ = 0;
+  TrainingLoop loop_;
   bool has_served_ = false;
 };
 

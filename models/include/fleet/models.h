@@ -10,18 +10,12 @@
 
 namespace fleet::models {
 
-/// Something that testing reports. `metrics::Evaluation` lists the kinds. A loss that is a sum of
-/// means with different divisors has a measure named "loss" for each, and a test adds them up.
-struct Measure {
-  std::string name;
-  std::string kind;
-  std::vector<Variable> from;
-};
+using fleet::Measure;
 
 struct Model {
   Variable loss;
   std::optional<Variable> accuracy;
-  Optimizer optimizer;                 ///< The one that the model is usually trained with.
+  Optimizer optimizer;                 ///< The optimizer that the model is usually trained with.
   std::string reader;                  ///< The format of its data, as `Reader` names it.
   std::optional<Variable> prediction;  ///< The probabilities, if the model is judged by their AUC.
   std::optional<Variable> logits;
@@ -32,7 +26,7 @@ struct Model {
   std::int64_t seq_len = 0;
   std::int64_t vocab_size = 0;
   std::int64_t batch_tokens = 0;  ///< If it is batched by tokens.
-  std::filesystem::path config;   ///< That of its Options.
+  std::filesystem::path config;   ///< The `config` of its Options.
   /// For a model of sentences, what they are cut to: the `seq_len` of its options or its config, or
   /// else its positions.
   std::optional<std::int64_t> max_length;
@@ -83,6 +77,11 @@ struct Options {
   /// A saved model, or its config.json. It gives the architecture and the other options' defaults,
   /// but no weights: those are for `init_from`.
   std::filesystem::path config;
+  // For the recommenders, when they are made by name:
+  bool is_distributed = false;  ///< The table takes any 64-bit id.
+  std::optional<std::string>
+      text_format;  ///< Of ctr's rows. All but "criteo" have an input for each slot.
+  std::filesystem::path tree_path;  ///< The folder of tdm's tree.
 };
 
 /// ResNet-50 with the stride on the 3 × 3 convolutions, under Hugging Face's names; for CIFAR-10,
@@ -100,7 +99,16 @@ struct Options {
 [[nodiscard]] Model bert(const Options &options = {});
 [[nodiscard]] Model gpt2(const Options &options = {});
 
-/// Those of the functions above that take Options.
-[[nodiscard]] const std::map<std::string, Model (*)(const Options &)> &by_name();
+/// Gives the model's program its reader, its measures and its output, for tests and saved programs.
+void describe(const Model &model);
+
+using MakeModel = Model (*)(const Options &);
+
+/// Adds a model to by_name(), and so to `--model`. Each model's file has one at namespace scope.
+struct Registration {
+  Registration(const char *name, MakeModel make) noexcept;
+};
+
+[[nodiscard]] const std::map<std::string, MakeModel> &by_name();
 
 }  // namespace fleet::models

@@ -133,6 +133,8 @@ DataLoader::State &DataLoader::state() const {
   return *state_;
 }
 
+const std::vector<Slot> &DataLoader::slots() const { return state().slots; }
+
 std::int64_t DataLoader::steps_per_pass() const { return state().order.stepsPerEpoch(); }
 
 std::int64_t DataLoader::global_batch_size(std::int64_t step) const {

@@ -50,6 +50,8 @@ class DataLoader {
   DataLoader &operator=(DataLoader &&) noexcept;
   ~DataLoader();
 
+  [[nodiscard]] const std::vector<Slot> &slots() const;
+
   /// The number of steps in an epoch. It is the same on every trainer and in every epoch.
   [[nodiscard]] std::int64_t steps_per_pass() const;
 

@@ -29,8 +29,9 @@ struct Architecture {
   [[nodiscard]] std::string to_json() const;
 
   /// Throws if the model has a config.json that contradicts `settings`. With `any_vocabulary`, its
-  /// vocab_size may differ.
-  void require_agreement(const std::filesystem::path &model, bool any_vocabulary) const;
+  /// vocab_size may differ. The error calls the file `shown_name`, or else by its path.
+  void require_agreement(const std::filesystem::path &model, bool any_vocabulary,
+                         const std::string &shown_name = {}) const;
   /// Throws if save() would replace a config.json that describes no model.
   void require_savable(const std::filesystem::path &folder) const;
   /// Writes `config` to `folder` as config.json, unless it is empty, adding the class names that

@@ -134,7 +134,7 @@ def test_loaders_that_are_forked_in_training_do_no_harm(mode):
             trainer.fit(model, Batches(), 1)
     """
     output = succeed(*launcher(mode) or [sys.executable], script(text)) + read("log/workerlog.0")
-    assert "epoch 3: " in output
+    assert "epoch 3, step 12: " in output
     assert "a process that was forked" in output
 
 
