@@ -10,14 +10,12 @@
 #include "runtime/checkpoint/restore.h"
 #include "runtime/checkpoint/snapshot.h"
 #include "runtime/plan/names.h"
-#include "runtime/server/protocol.h"
 
 namespace fleet::checkpoint {
 namespace {
 
 using runtime::Audience;
 using runtime::Share;
-namespace protocol = runtime::protocol;
 
 std::string newJobName() {
   return fmt::format("{:08x}, with pid {} on {}", std::random_device()(), getpid(),
@@ -50,28 +48,35 @@ Position positionOf(const Manifest &manifest, const Holder &holder) {
 
 }  // namespace
 
-Checkpoints::Checkpoints(Options options, runtime::Session &session, plan::Holdings holdings,
-                         std::vector<Scope> scopes, runtime::Session::Main main)
+Checkpoints::Checkpoints(Options options, runtime::JobMembership &membership,
+                         plan::Holdings holdings, std::vector<Scope> scopes)
     : options_(std::move(options)),
-      session_(session),
-      main_(std::move(main)),
-      holder_{session.job(), std::move(holdings), session.self(), std::move(scopes)} {
+      membership_(membership),
+      holder_{membership.job(), std::move(holdings), membership.self(), std::move(scopes)} {
   if (options_.keep < 1) fail("at least one checkpoint must be kept, not {}", options_.keep);
   if (holder_.all.empty()) fail("the plan does not say what a checkpoint holds; emit it again");
-  session_.setSideline(this);
+  membership_.setCheckpoints(this);
+}
+
+Checkpoints::Checkpoints(Options options, runtime::TrainerSession &session, plan::Holdings holdings,
+                         std::vector<Scope> scopes, runtime::MainFunction main)
+    : Checkpoints(std::move(options), session.membership(), std::move(holdings),
+                  std::move(scopes)) {
+  session_ = &session;
+  main_ = std::move(main);
 }
 
 Checkpoints::~Checkpoints() {
   if (writing_.valid()) writing_.wait();
-  session_.setSideline(nullptr);
+  membership_.setCheckpoints(nullptr);
 }
 
 Checkpoints::Restored Checkpoints::restore() {
-  session_.meet(main_);
-  session_.withEveryone([&] {
+  session_->meet(main_);
+  membership_.withEveryone([&] {
     wait();
-    give(Order::Kind::Restore);
-    if (!restored_.summary.empty()) session_.takeServersValues(holder_.scopes[0]);
+    issue(Order::RESTORE);
+    if (!restored_.summary.empty()) session_->pullParameters(holder_.scopes[0]);
   });
   savedAt_ = std::chrono::steady_clock::now();
   return std::exchange(restored_, {});
@@ -81,16 +86,16 @@ Checkpoints::Next Checkpoints::save(const Position &position, bool isDone) {
   if (position.step() < 0) fail("cannot save step {}", position.step());
   Next next = Next::End;
   savedAt_ = std::chrono::steady_clock::now();
-  session_.meet(main_, [&](runtime::Group & /*trainers*/) {
+  session_->meet(main_, [&](runtime::Group & /*trainers*/) {
     wait();
-    if (!store_) give(Order::Kind::Open);
+    if (!store_) issue(Order::OPEN);
     struct Vote {
       std::int64_t step;
       std::int32_t isDone, isInterrupted;
     };
-    const Vote own{position.step(), isDone ? 1 : 0, session_.cluster().isInterrupted() ? 1 : 0};
+    const Vote own{position.step(), isDone ? 1 : 0, membership_.cluster().isInterrupted() ? 1 : 0};
     Vote all = own;
-    for (const Vote &vote : session_.poll(own))
+    for (const Vote &vote : membership_.poll(own))
       all = {std::min(all.step, vote.step), all.isDone & vote.isDone,
              all.isInterrupted | vote.isInterrupted};
     if (all.isDone == 0) next = all.isInterrupted != 0 ? Next::Stop : Next::GoOn;
@@ -104,8 +109,8 @@ Checkpoints::Next Checkpoints::save(const Position &position, bool isDone) {
     if (all.step > last_.value_or(0)) repeated_ = 0;
     position_ = position;
     // While steps are taken again, the checkpoint that they lead to is there already.
-    give(next == Next::Stop ? Order::Kind::SaveAndStop : Order::Kind::Save,
-         std::max(all.step, last_.value_or(0)));
+    issue(next == Next::Stop ? Order::SAVE_AND_STOP : Order::SAVE,
+          std::max(all.step, last_.value_or(0)));
   });
   savedAt_ = std::chrono::steady_clock::now();
   return next;
@@ -125,37 +130,40 @@ void Checkpoints::wait() {
   if (writing_.valid()) writing_.get();
 }
 
-void Checkpoints::give(Order::Kind kind, std::int64_t step) {
-  const Order order{kind, step, orders_ + 1};
+void Checkpoints::issue(Order::Kind kind, std::int64_t step) {
+  runtime::MessageView message;
+  Order &order = *message.header.mutable_checkpoint();
+  order.set_kind(kind);
+  order.set_step(step);
+  order.set_number(orders_ + 1);
   // An asynchronous server must have the order before any trainer's next gradient.
   const bool tells = holder_.self.index == 0 || holder_.job.has_async();
   for (int server = 0; tells && server < holder_.job.servers(); ++server)
-    session_.cluster().send(server, protocol::kOrder, std::array{protocol::bytesOf(order)});
-  follow(order);
+    membership_.cluster().send(server, message);
+  carryOut(order);
 }
 
-void Checkpoints::obey(const runtime::Message &message) {
-  const auto order = protocol::valueOf<Order>(message, 0);
-  if (order.number <= orders_) return;
+void Checkpoints::handleOrder(const Order &order) {
+  if (order.number() <= orders_) return;
   wait();
-  follow(order);
+  carryOut(order);
 }
 
-void Checkpoints::follow(const Order &order) {
-  orders_ = order.number;
-  if (order.kind == Order::Kind::Restore) return load();
+void Checkpoints::carryOut(const Order &order) {
+  orders_ = order.number();
+  if (order.kind() == Order::RESTORE) return load();
   if (options_.folder.empty())
     fail("the job saves checkpoints, but this process has no folder for them");
   if (!store_) open();
-  if (order.kind == Order::Kind::Open) return;
-  if (order.kind == Order::Kind::SaveAndStop) session_.noteSaveToStop();
-  if (last_ != order.step) beginSave(order.step);
+  if (order.kind() == Order::OPEN) return;
+  if (order.kind() == Order::SAVE_AND_STOP) membership_.noteSaveToStop();
+  if (last_ != order.step()) beginSave(order.step());
 }
 
 std::unique_ptr<Store> Checkpoints::storeAt(std::string folder) {
   if (!isUri(folder)) return openLocalStore(std::move(folder));
   const bool leads = holder_.self == runtime::ProcessId{.server = holder_.job.servers() > 0};
-  return openHadoopStore(std::move(folder), leads, [this] { session_.cluster().check(); });
+  return openHadoopStore(std::move(folder), leads, [this] { membership_.cluster().check(); });
 }
 
 std::optional<Manifest> Checkpoints::find(Store &store, std::optional<std::int64_t> step) {
@@ -182,7 +190,7 @@ std::optional<Manifest> Checkpoints::find(Store &store, std::optional<std::int64
     runtime::ProcessId from;
   };
   Offer best{-1, {}};
-  runtime::Cluster &cluster = session_.cluster();
+  runtime::Cluster &cluster = membership_.cluster();
   for (const Share &share : cluster.share("checkpoint/newest", Audience::Everyone,
                                           own.empty() ? "-1" : std::to_string(*step))) {
     if (const std::int64_t offered = std::strtoll(share.value.c_str(), nullptr, 10);
@@ -198,7 +206,7 @@ std::optional<Manifest> Checkpoints::find(Store &store, std::optional<std::int64
 }
 
 void Checkpoints::open() {
-  runtime::Cluster &cluster = session_.cluster();
+  runtime::Cluster &cluster = membership_.cluster();
   std::unique_ptr<Store> store = storeAt(options_.folder);
   job_ = cluster.share("checkpoint/job", Audience::Everyone, newJobName())[0].value;
   // Servers go first: a job can outlive a trainer that hangs with the folder's lock.
@@ -216,11 +224,11 @@ void Checkpoints::open() {
   }
   cluster.share("checkpoint/open", Audience::Everyone, "");
   store_ = std::move(store);
-  sigterm_.emplace();
+  sigterm_.emplace(membership_.options().statusFilePrefix);
 }
 
 void Checkpoints::load() {
-  runtime::Cluster &cluster = session_.cluster();
+  runtime::Cluster &cluster = membership_.cluster();
   for (const Share &share :
        cluster.share("checkpoint/options", Audience::Everyone, describe(options_))) {
     if (share.value != describe(options_))
@@ -260,9 +268,9 @@ void Checkpoints::resume() {
   const Manifest manifest = *std::exchange(found_, {});
   const std::string place = store_->locate(manifest.step());
   holder_.fresh = {};
-  Loaded loaded = checkpoint::restore(manifest, *store_, holder_,
-                                      holder_.self.server ? nullptr : &session_.cluster().group(),
-                                      /*weightsOnly=*/false);
+  Loaded loaded = checkpoint::restore(
+      manifest, *store_, holder_, holder_.self.server ? nullptr : &membership_.cluster().group(),
+      /*weightsOnly=*/false);
   last_ = manifest.step();
   Position at = positionOf(manifest, holder_);
   const bool countsSteps = at.counts_steps() || at.batches_per_pass() > 0;
@@ -291,7 +299,7 @@ void Checkpoints::resume() {
 }
 
 void Checkpoints::beginSave(std::int64_t step) {
-  runtime::Cluster &cluster = session_.cluster();
+  runtime::Cluster &cluster = membership_.cluster();
   auto saving = std::make_unique<runtime::SaveInProgress>();
   auto write = [this, step, &cluster, before = last_, position = position_,
                 saving = std::move(saving), snapshot = Snapshot(holder_, cluster)]() mutable {
@@ -310,8 +318,8 @@ void Checkpoints::beginSave(std::int64_t step) {
       const std::string reason =
           fmt::format("cannot save {}: {}", store_->locate(step), error.what());
       // A process that is alone can go on, and try again.
-      if (!session_.isAlone()) cluster.abort(reason);
-      if (session_.isAlone() && isWriting) store_->remove(step);
+      if (!membership_.isAlone()) cluster.abort(reason);
+      if (membership_.isAlone() && isWriting) store_->remove(step);
       throw Error(reason);
     }
   };
@@ -321,8 +329,8 @@ void Checkpoints::beginSave(std::int64_t step) {
 
 void Checkpoints::complete(std::int64_t step, const Shard &own) {
   const auto share = [&](std::string_view topic, std::string value) {
-    return session_.cluster().share(topic, Audience::Everyone, std::move(value),
-                                    /*inBackground=*/true);
+    return membership_.cluster().share(topic, Audience::Everyone, std::move(value),
+                                       /*inBackground=*/true);
   };
   Manifest manifest;
   manifest.set_step(step);
@@ -342,7 +350,7 @@ void Checkpoints::complete(std::int64_t step, const Shard &own) {
     store_->requireClaimedBy(job_, /*renews=*/false);
     const std::string text = printManifest(manifest);
     store_->write(step, kManifestFile,
-                  [&](const ByteSink &sink) { sink(protocol::bytesOf(text)); });
+                  [&](const ByteSink &sink) { sink(std::as_bytes(std::span(text))); });
     try {
       prune();
     } catch (const Error &error) {

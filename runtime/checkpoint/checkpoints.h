@@ -4,8 +4,8 @@
 
 #include "runtime/checkpoint/manifest.h"
 #include "runtime/checkpoint/store.h"
-#include "runtime/job/launcher.h"
-#include "runtime/job/session.h"
+#include "runtime/job/saves_on_sigterm.h"
+#include "runtime/job/trainer_session.h"
 
 namespace fleet::checkpoint {
 
@@ -13,11 +13,11 @@ namespace fleet::checkpoint {
 ///
 /// All trainers make the same calls, and tell the servers when to do their parts. Only the step
 /// travels: each process has its own options.
-class Checkpoints final : public runtime::Session::Sideline {
+class Checkpoints final : public runtime::CheckpointHook {
  public:
   struct Options {
     std::string folder;     ///< A path or a URI of Hadoop's. Empty if nothing is to be saved.
-    std::string warmStart;  ///< Such a folder, or one checkpoint in it.
+    std::string warmStart;  ///< A folder of checkpoints, or one checkpoint in a folder.
     int keep = 3;
     /// How long after a save the next one is due. Zero means never.
     std::chrono::duration<double> interval{0};
@@ -35,9 +35,12 @@ class Checkpoints final : public runtime::Session::Sideline {
     ModelFiles files;
   };
 
-  /// `scopes` are those of the process's devices. `main` is for trainers.
-  Checkpoints(Options options, runtime::Session &session, plan::Holdings holdings,
-              std::vector<Scope> scopes, runtime::Session::Main main = {});
+  /// For a server, which only carries out the trainers' orders.
+  Checkpoints(Options options, runtime::JobMembership &membership, plan::Holdings holdings,
+              std::vector<Scope> scopes);
+  /// For a trainer. `scopes` are those of its devices.
+  Checkpoints(Options options, runtime::TrainerSession &session, plan::Holdings holdings,
+              std::vector<Scope> scopes, runtime::MainFunction main);
   /// Lets a save come to its end.
   ~Checkpoints() override;
 
@@ -47,7 +50,7 @@ class Checkpoints final : public runtime::Session::Sideline {
     holder_.scopes = std::move(scopes);
   }
 
-  /// Later checkpoints hold these too.
+  /// Later checkpoints hold these files too.
   void setFiles(ModelFiles files) { holder_.files = std::move(files); }
 
   /// After the startup program, loads the newest checkpoint or, if there is none, the warm start.
@@ -58,23 +61,17 @@ class Checkpoints final : public runtime::Session::Sideline {
 
   /// Throws if a save has failed.
   void check();
-  /// The same, after waiting for it.
+  /// Waits for the save that is being written, and throws if it fails.
   void wait() override;
   [[nodiscard]] bool isDue() const override;
 
  private:
-  struct Order {
-    enum class Kind : std::int64_t { Open, Restore, Save, SaveAndStop };
+  using Order = protocol::CheckpointOrder;
 
-    Kind kind;
-    std::int64_t step = 0;
-    std::int64_t number = 0;  ///< A server may get an order from several trainers.
-  };
-
-  void obey(const runtime::Message &message) override;
-  /// Has the servers follow the order, and does so here.
-  void give(Order::Kind kind, std::int64_t step = 0);
-  void follow(const Order &order);
+  void handleOrder(const Order &order) override;
+  /// Sends the servers an order, and carries it out here.
+  void issue(Order::Kind kind, std::int64_t step = 0);
+  void carryOut(const Order &order);
 
   [[nodiscard]] std::unique_ptr<Store> storeAt(std::string folder);
   /// The newest checkpoint that any process finds, or that of `step`.
@@ -87,8 +84,9 @@ class Checkpoints final : public runtime::Session::Sideline {
   void prune();
 
   Options options_;
-  runtime::Session &session_;
-  runtime::Session::Main main_;
+  runtime::JobMembership &membership_;
+  runtime::TrainerSession *session_ = nullptr;  ///< Null on a server.
+  runtime::MainFunction main_;
   Holder holder_;
   std::unique_ptr<Store> store_;
   std::string job_;                   ///< Tells this job from others, once the folder is open.

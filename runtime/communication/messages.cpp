@@ -4,7 +4,7 @@
 
 #include "runtime/communication/communication.h"
 #include "runtime/core/device_group.h"
-#include "runtime/core/post.h"
+#include "runtime/core/messenger.h"
 #include "runtime/core/reduction.h"
 #include "runtime/tables/row_merger.h"
 #include "runtime/tables/shards.h"
@@ -14,28 +14,28 @@ namespace {
 
 using Bytes = std::span<std::byte>;
 
-/// Two of these for one operand are joined if its size depends on `dim`.
-Part::Merge mergeOf(const plan::Operand &operand, plan::Dim dim) {
-  if (uses(operand, dim)) return Part::Merge::Join;
-  return operand.dtype() == plan::FLOAT32 ? Part::Merge::Sum : Part::Merge::KeepFirst;
+/// How two messages' parts for `operand` become one: they are joined if its size depends on `dim`.
+MessagePart::Merge mergeOf(const plan::Operand &operand, plan::Dim dim) {
+  if (uses(operand, dim)) return MessagePart::Merge::Join;
+  return operand.dtype() == plan::FLOAT32 ? MessagePart::Merge::Sum : MessagePart::Merge::KeepFirst;
 }
 
-/// Leaves of a sparse gradient what one server needs.
+/// Reduces a sparse gradient to the rows that one server needs.
 class Router {
  public:
   explicit Router(const plan::Sparse &sparse) : sparse_(sparse) {}
 
-  void route(const plan::Job &job, int server, std::span<Part> parts) {
+  void route(const plan::Job &job, int server, std::span<MessagePart> parts) {
     if (!shards_ && !sparse_.table().empty()) shards_.emplace(job, sparse_.table());
     const auto isWanted = [&](std::int64_t id) {
       return shards_ ? shards_->isOn(server, id) : id != kNoId;
     };
-    Part &rows = parts[sparse_.rows()];
-    Part &values = parts[sparse_.rows() + 1];
+    MessagePart &rows = parts[sparse_.rows()];
+    MessagePart &values = parts[sparse_.rows() + 1];
     const Ids ids(reinterpret_cast<const std::int64_t *>(rows.bytes.data()),
                   rows.bytes.size() / sizeof(std::int64_t));
     if (ids.empty()) return;
-    if (rows.merge != Part::Merge::Join) {
+    if (rows.merge != MessagePart::Merge::Join) {
       // The receiver adds the trainers' values entry by entry, so all keep their places.
       masked_.assign(ids.begin(), ids.end());
       std::ranges::replace_if(masked_, std::not_fn(isWanted), kNoId);
@@ -72,11 +72,11 @@ class Send {
       combinePart(peers, index);
     if (peers.devices && peers.devices->rank() > 0) return;
     const plan::Exchange &send = bound_.step.send();
-    Post &post = require(peers.post);
+    Messenger &messenger = require(peers.messenger);
     for (int peer = send.begin(); peer < send.end(); ++peer) {
       parts_ = whole_;
-      for (Router &router : routers_) router.route(post.job(), peer, parts_);
-      post.send(peer, send.tag(), parts_, bound_.sizes.globalBatch);
+      for (Router &router : routers_) router.route(messenger.job(), peer, parts_);
+      messenger.send(peer, send.tag(), parts_, bound_.sizes.globalBatch);
     }
   }
 
@@ -85,21 +85,21 @@ class Send {
     const plan::Operand &operand = bound_.step.inputs(static_cast<int>(index));
     const Bytes own = bound_.inputs[index].bytes;
     std::vector<std::byte> &part = combined_[index];
-    if (whole_[index].merge == Part::Merge::Join) {
+    if (whole_[index].merge == MessagePart::Merge::Join) {
       std::size_t perSample = elementBytes(operand.dtype());
       for (const plan::Extent &extent : operand.shape()) perSample *= Sizes{.batch = 1}.of(extent);
       part.resize(perSample * std::reduce(peers.deviceBatches.begin(), peers.deviceBatches.end()));
       gatherSamples(*peers.devices, peers.deviceBatches, perSample, sizes_, own, part);
     } else {
       part.assign(own.begin(), own.end());
-      if (whole_[index].merge == Part::Merge::Sum)
+      if (whole_[index].merge == MessagePart::Merge::Sum)
         peers.devices->allReduce(View{part}.as<float>(), Reduction::Sum);
     }
     whole_[index].bytes = part;
   }
 
   BoundStep bound_;
-  std::vector<Part> whole_, parts_;
+  std::vector<MessagePart> whole_, parts_;
   std::vector<std::vector<std::byte>> combined_;
   std::vector<Router> routers_;
   std::vector<std::size_t> sizes_;
@@ -128,7 +128,9 @@ class Receive {
  private:
   void receive(const Peers &peers) {
     for (Target &target : targets_) target.filled = 0;
-    require(peers.post).receive(recv_, [this](int peer, Message &message) { take(peer, message); });
+    require(peers.messenger).receive(recv_, [this](int peer, Message &message) {
+      take(peer, message);
+    });
     for (const Target &target : targets_) {
       if (target.filled == target.bytes.size()) continue;
       if (!target.padding) fail("'{}' arrived incomplete", recv_.tag());
@@ -137,11 +139,13 @@ class Receive {
   }
 
   void take(int peer, Message &message) {
-    if (message.tag != recv_.tag() || message.parts.size() != targets_.size()) {
+    const protocol::Header &header = message.header;
+    if (!header.has_operands() || header.operands().tag() != recv_.tag() ||
+        message.parts.size() != targets_.size()) {
       fail(
-          "expected '{}' from peer {}, but it sent '{}'; every process must run its startup "
+          "expected '{}' from peer {}, but it sent {}; every process must run its startup "
           "program once, and then its main program",
-          recv_.tag(), peer, message.tag);
+          recv_.tag(), peer, describe(header));
     }
     for (std::size_t index = 0; index < targets_.size(); ++index) {
       if (!targets_[index].take(std::as_writable_bytes(std::span(message.parts[index]))))
@@ -151,17 +155,17 @@ class Receive {
 
   struct Target {
     Bytes bytes;
-    Part::Merge merge = Part::Merge::Sum;
+    MessagePart::Merge merge = MessagePart::Merge::Sum;
     std::optional<std::byte> padding;  ///< Makes the unused entries of a sparse gradient.
     std::size_t filled = 0;
 
     bool take(Bytes part) {
-      const bool joins = merge == Part::Merge::Join;
+      const bool joins = merge == MessagePart::Merge::Join;
       if (joins ? part.size() > bytes.size() - filled : part.size() != bytes.size()) return false;
       if (joins || filled == 0) {
         std::ranges::copy(part, bytes.data() + filled);
         filled += part.size();
-      } else if (merge == Part::Merge::Sum) {
+      } else if (merge == MessagePart::Merge::Sum) {
         combine(plan::SUM, View{bytes}.as<float>(), View{part}.as<float>().data());
       }
       return true;

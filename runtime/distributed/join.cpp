@@ -41,8 +41,7 @@ class LocalCluster final : public Cluster {
   [[nodiscard]] Ring *ring(unsigned /*number*/) override { return nullptr; }
   [[nodiscard]] std::int64_t collectiveBytes() const override { return 0; }
 
-  void send(int peer, std::string_view /*tag*/,
-            std::span<const std::span<const std::byte>> /*parts*/) override {
+  void send(int peer, const MessageView & /*message*/) override {
     fail("the job has no server {}", peer);
   }
 
@@ -62,7 +61,7 @@ class LocalCluster final : public Cluster {
     return shares;
   }
 
-  void dispense(bool /*isAllowed*/) override { check(); }
+  void tolerateLoss(bool /*isAllowed*/) override { check(); }
   void retire() override { check(); }
 
   bool isInterrupted() override {
@@ -186,10 +185,7 @@ class NetworkCluster final : public Cluster {
     return bytes;
   }
 
-  void send(int peer, std::string_view tag,
-            std::span<const std::span<const std::byte>> parts) override {
-    links_->send(peer, tag, parts);
-  }
+  void send(int peer, const MessageView &message) override { links_->send(peer, message); }
 
   std::optional<int> poll(const Wanted &wanted, Message &message) override {
     if (!order_) return links_->poll(wanted, message);
@@ -209,7 +205,7 @@ class NetworkCluster final : public Cluster {
     return control_->share(topic, audience, std::move(value), inBackground);
   }
 
-  void dispense(bool isAllowed) override { control_->dispense(isAllowed); }
+  void tolerateLoss(bool isAllowed) override { control_->dispense(isAllowed); }
   void retire() override { control_->retire(); }
   bool isInterrupted() override { return control_->isInterrupted(); }
   void check() override { control_->monitor().check(); }
@@ -370,6 +366,7 @@ ClusterOptions clusterOptionsFromEnvironment(const Environment &environment) {
     fail("FLEET_RECORD_ORDER contradicts FLEET_REPLAY_ORDER");
   if (const Variable fixed(environment, "FLEET_FIXED_ORDER"); fixed)
     options.fixedOrder = fixed.integer(0, 1) == 1;
+  options.statusFilePrefix = Variable(environment, "FLEET_NOTES").value();
   options.access = accessFromEnvironment(environment);
   options.restartCount = readRestartCount(environment);
   return options;

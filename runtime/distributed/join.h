@@ -20,8 +20,8 @@ namespace fleet::runtime {
 void declineCluster(const RoleMaker &role, std::string_view reason) noexcept;
 
 /// The default options, without shared memory if FLEET_SHARED_MEMORY is 0, and with
-/// FLEET_MAX_MESSAGE_MB, FLEET_RESTART_COUNT and the variables of settings.h and access.h. Throws
-/// an Error that names a malformed one.
+/// FLEET_MAX_MESSAGE_MB, FLEET_RESTART_COUNT, FLEET_NOTES and the variables of settings.h and
+/// access.h. Throws an Error that names a malformed one.
 [[nodiscard]] ClusterOptions clusterOptionsFromEnvironment();
 [[nodiscard]] ClusterOptions clusterOptionsFromEnvironment(const Environment &environment);
 

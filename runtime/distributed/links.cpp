@@ -23,18 +23,20 @@ constexpr std::size_t kMaxSpares = 4;
 /// What a message, and each of its parts, costs at most beyond its bytes.
 constexpr std::size_t kMessageOverhead = 128;
 constexpr std::size_t kPartOverhead = 80;
+/// The memory of a parsed header, for each of its bytes on the wire. Two bytes can be a submessage.
+constexpr std::size_t kHeaderGrowth = 32;
 
 std::size_t weigh(const Message &message) {
-  std::size_t bytes =
-      sizeof message + message.tag.capacity() + (message.parts.capacity() * sizeof(std::string));
+  std::size_t bytes = sizeof message + (kHeaderGrowth * message.header.ByteSizeLong()) +
+                      (message.parts.capacity() * sizeof(std::string));
   for (const std::string &part : message.parts) bytes += part.capacity();
   return bytes;
 }
 
-/// At least the weight of the message that `header` announces, or else more than `limit`.
-std::size_t estimate(const wire::Envelope::Header &header, std::size_t limit) {
-  std::size_t bytes = kMessageOverhead + header.tag().size();
-  for (const std::uint64_t size : header.part_sizes()) {
+/// At least the weight of the message that `start` announces, or else more than `limit`.
+std::size_t estimate(const wire::Envelope::Start &start, std::size_t limit) {
+  std::size_t bytes = kMessageOverhead + (kHeaderGrowth * start.header().ByteSizeLong());
+  for (const std::uint64_t size : start.part_sizes()) {
     if (size > limit || bytes > limit) return limit + 1;
     bytes += size + kPartOverhead;
   }
@@ -76,24 +78,25 @@ class Links::Link {
     monitor_.await([&] { return stream_ != nullptr; }, [&] { return peer_.str() + " to connect"; });
   }
 
-  void send(std::string_view tag, std::span<const std::span<const std::byte>> parts) {
+  void send(const MessageView &message) {
     const auto [lost, finished] = monitor_.locked([&] { return std::pair(lost_, peerFinished_); });
     if (lost) return;
     if (finished) {
-      fail("{} has finished, but {} still sends it '{}'", peer_.str(), control_.self().str(), tag);
+      fail("{} has finished, but {} still sends it {}", peer_.str(), control_.self().str(),
+           describe(message.header));
     }
     wire::Envelope envelope;
-    envelope.mutable_header()->set_tag(std::string(tag));
+    *envelope.mutable_start()->mutable_header() = message.header;
     std::size_t unsent = 0;
-    for (const std::span<const std::byte> part : parts) {
-      envelope.mutable_header()->add_part_sizes(part.size());
+    for (const std::span<const std::byte> part : message.parts) {
+      envelope.mutable_start()->add_part_sizes(part.size());
       unsent += part.size();
     }
 
     const std::scoped_lock lock(sending_);
     std::size_t room = std::min(unsent, kChunkSize);
     std::string frame = seal(envelope, room);
-    for (std::span<const std::byte> part : parts) {
+    for (std::span<const std::byte> part : message.parts) {
       while (!part.empty()) {
         if (room == 0) {
           stream_->write(std::exchange(frame, {}));
@@ -143,7 +146,7 @@ class Links::Link {
   void lose() {
     arriving_ = {};
     monitor_.update([&] {
-      if (!peerFinished_) inbox_.push_back({.tag = std::string(kLostTag)});
+      if (!peerFinished_) inbox_.emplace_back().header.mutable_lost();
       lost_ = peerFinished_ = closed_ = true;
       trim();
     });
@@ -160,15 +163,17 @@ class Links::Link {
         stream_->close();
         return;
       }
-      if (!envelope.has_header()) fail("an envelope is of no known kind");
-      beginMessage(envelope.header());
+      const protocol::Header &header = envelope.start().header();
+      if (header.kind_case() == protocol::Header::KIND_NOT_SET || header.has_lost())
+        fail("an envelope is of no known kind");
+      beginMessage(envelope.start());
     }
     for (; nextPart_ < partSizes_.size(); ++nextPart_) {
       std::string &part = arriving_.parts[nextPart_];
       frame.appendTo(part, partSizes_[nextPart_] - part.size());
       if (part.size() < partSizes_[nextPart_]) return;
     }
-    if (!frame.empty()) fail("message '{:.64}' is longer than announced", arriving_.tag);
+    if (!frame.empty()) fail("{} is longer than announced", describe(arriving_.header));
     monitor_.update([&] { inbox_.push_back(std::exchange(arriving_, {})); });
   }
 
@@ -177,14 +182,14 @@ class Links::Link {
     monitor_.update([&] { closed_ = true; });
   }
 
-  void beginMessage(const wire::Envelope::Header &header) {
-    const std::size_t needed = estimate(header, maxBytes_);
+  void beginMessage(const wire::Envelope::Start &start) {
+    const std::size_t needed = estimate(start, maxBytes_);
     std::size_t reused = 0;
     monitor_.locked([&] {
       if (held_ + needed > maxBytes_) trim();
       if (held_ + needed > maxBytes_) {
-        fail("with '{:.64}', its messages that wait here exceed FLEET_MAX_MESSAGE_MB={}",
-             header.tag(), maxBytes_ >> 20);
+        fail("with {}, its messages that wait here exceed FLEET_MAX_MESSAGE_MB={}",
+             describe(start.header()), maxBytes_ >> 20);
       }
       held_ += needed;
       if (spares_.empty()) return;
@@ -192,10 +197,10 @@ class Links::Link {
       arriving_ = std::move(spares_.back());
       spares_.pop_back();
     });
-    partSizes_.assign(header.part_sizes().begin(), header.part_sizes().end());
+    partSizes_.assign(start.part_sizes().begin(), start.part_sizes().end());
     nextPart_ = 0;
-    prepare(arriving_.tag, header.tag().size());
-    arriving_.tag = header.tag();
+    // A new copy has no more memory than its fields need, which weigh() relies on.
+    arriving_.header = protocol::Header(start.header());
     arriving_.parts.reserve(partSizes_.size());
     arriving_.parts.resize(partSizes_.size());
     for (std::size_t i = 0; i < partSizes_.size(); ++i) prepare(arriving_.parts[i], partSizes_[i]);
@@ -207,7 +212,6 @@ class Links::Link {
     spares_.clear();
     held_ = 0;
     for (Message &message : inbox_) {
-      message.tag.shrink_to_fit();
       message.parts.shrink_to_fit();
       for (std::string &part : message.parts) part.shrink_to_fit();
       held_ += weigh(message);
@@ -229,7 +233,7 @@ class Links::Link {
   std::shared_ptr<Stream> stream_;
   std::list<Message> inbox_;  // Moving a message within a deque could change its weight.
   std::vector<Message> spares_;
-  std::size_t held_ = 0;  // The weight of those, and of the arriving message.
+  std::size_t held_ = 0;  // The weight of the inbox, the spares and the arriving message.
   bool finished_ = false;
   bool peerFinished_ = false;
   bool lost_ = false;
@@ -263,10 +267,9 @@ void Links::awaitAll() {
   for (const auto &link : links_) link->awaitAttached();
 }
 
-void Links::send(int peer, std::string_view tag,
-                 std::span<const std::span<const std::byte>> parts) {
+void Links::send(int peer, const MessageView &message) {
   control_.monitor().check();
-  at(peer).send(tag, parts);
+  at(peer).send(message);
 }
 
 std::optional<int> Links::take(const Wanted &wanted, Message &message) {

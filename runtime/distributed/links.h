@@ -2,11 +2,10 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
-#include <string_view>
 #include <vector>
 
 #include "runtime/distributed/cluster/cluster.h"
+#include "runtime/distributed/cluster/message.h"
 #include "runtime/distributed/connections/switchboard.h"
 #include "runtime/distributed/control/control_client.h"
 
@@ -31,7 +30,7 @@ class Links {
   void awaitAll();
 
   /// As in Cluster.
-  void send(int peer, std::string_view tag, std::span<const std::span<const std::byte>> parts);
+  void send(int peer, const MessageView &message);
   std::optional<int> poll(const Wanted &wanted, Message &message);
   std::optional<int> await(const Wanted &wanted, std::optional<int> needed, Message &message);
 

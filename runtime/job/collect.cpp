@@ -6,12 +6,12 @@
 namespace fleet::profile {
 namespace {
 
-/// Of all devices of a job. A trace of them takes about 15 MB.
+/// The calls that are kept, of all devices of a job. Their trace takes about 15 MB.
 constexpr std::int64_t kTracedCalls = 1 << 17;
 constexpr int kClockRounds = 8;
 
-/// What can be added to another clock to get ours. Each message narrows it down, as none arrives
-/// before it is sent.
+/// What can be added to another clock to get ours. Each message narrows the offset down, as none
+/// arrives before it is sent.
 class ClockOffset {
  public:
   void theirsCameFirst(std::int64_t theirs, std::int64_t ours) {
@@ -31,7 +31,7 @@ class ClockOffset {
   std::int64_t most_ = std::numeric_limits<std::int64_t>::max();
 };
 
-Recording parseRecording(const std::string &bytes, runtime::ProcessId from) {
+Recording parseRecording(std::string_view bytes, runtime::ProcessId from) {
   Recording recording;
   const auto isWhole = [](const Timeline &device) {
     const auto isRow = [&](std::uint32_t row) { return std::cmp_less(row, device.rows_size()); };
@@ -41,7 +41,8 @@ Recording parseRecording(const std::string &bytes, runtime::ProcessId from) {
            std::ranges::all_of(device.call_rows(), isRow) &&
            std::ranges::all_of(device.rows(), hasKind);
   };
-  if (!recording.ParseFromString(bytes) || !std::ranges::all_of(recording.devices(), isWhole))
+  if (!recording.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+      !std::ranges::all_of(recording.devices(), isWhole))
     fail("{} has sent a damaged profile", from.str());
   recording.set_server(from.server);
   recording.set_index(from.index);
@@ -76,20 +77,24 @@ std::vector<Recording> fromTrainers(runtime::Cluster &cluster, const Recording &
   return all;
 }
 
-Recording fromServer(runtime::Client &client, int server, std::int64_t mostCalls) {
-  const auto ask = [&](std::span<const std::int64_t> ids) {
-    runtime::Message reply;
-    client.awaitReply(server, client.ask(server, runtime::protocol::kProfile, {}, ids), reply);
-    return parseRecording(reply.parts.back(), {.server = true, .index = server});
+Recording fromServer(runtime::ServerClient &client, int server, std::int64_t mostCalls) {
+  const auto ask = [&](std::optional<std::int64_t> calls) {
+    runtime::MessageView request;
+    protocol::ProfileRequest &fields = *request.header.mutable_request()->mutable_profile();
+    if (calls) fields.set_most_calls(*calls);
+    const runtime::Message reply = client.call(server, request);
+    const std::span bytes =
+        runtime::arrayOf<char>(reply, reply.header.reply().recording_part(), "recording");
+    return parseRecording({bytes.data(), bytes.size()}, {.server = true, .index = server});
   };
   ClockOffset offset;
   for (int round = 0; round < kClockRounds; ++round) {
     const std::int64_t sent = now();
-    const std::int64_t theirs = ask({}).now();
+    const std::int64_t theirs = ask(std::nullopt).now();
     offset.oursCameFirst(sent, theirs);
     offset.theirsCameFirst(theirs, now());
   }
-  Recording recording = ask({&mostCalls, 1});
+  Recording recording = ask(mostCalls);
   recording.set_offset(offset.best());
   return recording;
 }
@@ -97,7 +102,7 @@ Recording fromServer(runtime::Client &client, int server, std::int64_t mostCalls
 }  // namespace
 
 std::vector<Recording> collect(const Profiler &profiler, const plan::Job &job,
-                               runtime::Cluster &cluster, runtime::Client *client) {
+                               runtime::Cluster &cluster, runtime::ServerClient *client) {
   const std::int64_t mostCalls =
       kTracedCalls / (job.trainers() * profiler.devices() + job.servers());
   const Recording own = profiler.record(mostCalls);

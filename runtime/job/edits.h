@@ -19,13 +19,13 @@ class Edits {
   /// The time of the last edit of a parameter or a buffer.
   [[nodiscard]] std::uint64_t lastOfModel() const;
   /// Runs a closing step, whose update belongs to the time before the parameters that have been
-  /// set since noteStep(). Those keep their values, as new edits.
+  /// set since noteStep(). Those parameters keep their values, as new edits.
   void keepThrough(const std::function<void()> &closingStep);
   void noteStep();
   /// The names of the edited variables, which then count as unedited.
   std::vector<std::string> take();
   /// Gives each edited variable's value to all trainers that hold it, and returns the names. All
-  /// trainers call it at once. Throws if two have given one variable different values.
+  /// trainers call this at once. Throws if two trainers have given one variable different values.
   std::vector<std::string> share(Group &trainers);
 
  private:

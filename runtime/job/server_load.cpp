@@ -22,13 +22,13 @@ void offerLoadedVariables(const plan::Holdings &holdings, Scope scope) { flagsIn
 
 void loadOnServer(const SavedFiles &files, const plan::Holdings &holdings, int server,
                   Scope scope) {
-  Shelf shelf;
-  WholeState own(holdings, {.server = true, .index = server}, scope, shelf, nullptr);
+  VariableStore store;
+  WholeState own(holdings, {.server = true, .index = server}, scope, store, nullptr);
   loadSaved(files, own);
   if (server != 0) return;
 
   Scope trainer;
-  WholeState kept(holdings, {}, trainer, shelf, nullptr);
+  WholeState kept(holdings, {}, trainer, store, nullptr);
   for (const plan::Holding &variable : kept.variables()) {
     if (isHashed(variable)) {
       fail(
@@ -51,14 +51,14 @@ void loadOnServer(const SavedFiles &files, const plan::Holdings &holdings, int s
   }
 }
 
-bool takeLoadedOnServer(Session &session, const plan::Holdings &holdings, Scope scope) {
+bool takeLoadedOnServer(JobVariables &variables, const plan::Holdings &holdings, Scope scope) {
   const auto fetch = [&](const std::string &name, const Tensor &value) {
     plan::Holding kept;
     kept.set_name(name);
     kept.set_local(name);
     kept.set_server(0);
     kept.set_count(value.numel());
-    session.wholeState({kept}, scope, /*reachesServers=*/true).read(name, 0, value);
+    variables.wholeState({kept}, scope, /*reachesServers=*/true).read(name, 0, value);
   };
   const Tensor flags(DType::Int32, {std::ssize(holdings) + 1});
   fetch(kForTrainers, flags);

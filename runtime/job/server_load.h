@@ -2,7 +2,7 @@
 
 // Loading a saved model on the servers, for trainers that need not see its files.
 
-#include "runtime/job/session.h"
+#include "runtime/job/job_variables.h"
 #include "runtime/saving/state_file.h"
 
 namespace fleet::runtime {
@@ -15,7 +15,7 @@ void loadOnServer(const SavedFiles &files, const plan::Holdings &holdings, int s
 void offerLoadedVariables(const plan::Holdings &holdings, Scope scope);
 
 /// Gives a trainer's variables the values that the first server keeps for them. Returns whether
-/// that has loaded a model.
-bool takeLoadedOnServer(Session &session, const plan::Holdings &holdings, Scope scope);
+/// that server has loaded a model.
+bool takeLoadedOnServer(JobVariables &variables, const plan::Holdings &holdings, Scope scope);
 
 }  // namespace fleet::runtime

@@ -16,10 +16,11 @@ bool isDivided(const plan::Holding &holding) {
 
 }  // namespace
 
-WholeModel::WholeModel(Session &session, const Session::Main &main, const plan::Holdings &holdings,
-                       Scope own, Contents contents, bool keep, Scope whole)
-    : job_(session.job()),
-      rank_(session.self().index),
+WholeModel::WholeModel(TrainerSession &session, const MainFunction &main,
+                       const plan::Holdings &holdings, Scope own, Contents contents, bool keep,
+                       Scope whole)
+    : job_(session.membership().job()),
+      rank_(session.membership().self().index),
       own_(std::move(own)),
       whole_(std::move(whole)) {
   choose(holdings, contents);

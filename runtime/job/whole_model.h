@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/job/session.h"
+#include "runtime/job/trainer_session.h"
 
 namespace fleet::runtime {
 
@@ -8,18 +8,18 @@ namespace fleet::runtime {
 /// loading. What no trainer divides is shared with the trainer's own scope.
 class WholeModel {
  public:
-  using Contents = Session::Contents;
+  using Contents = JobVariables::Contents;
 
-  /// All trainers make theirs at once, after their steps with `main`. Only those that `keep` the
-  /// variables need the memory for more than one.
-  WholeModel(Session &session, const Session::Main &main, const plan::Holdings &holdings, Scope own,
-             Contents contents, bool keep, Scope whole = {});
-  /// The same for trainers that have met already.
+  /// All trainers make their WholeModel at once, after their steps with `main`. Only trainers that
+  /// `keep` the result need the memory for more than one variable.
+  WholeModel(TrainerSession &session, const MainFunction &main, const plan::Holdings &holdings,
+             Scope own, Contents contents, bool keep, Scope whole = {});
+  /// For trainers that have met already.
   WholeModel(const plan::Job &job, Group &trainers, const plan::Holdings &holdings, Scope own,
              Contents contents, bool keep);
 
   [[nodiscard]] const Scope &scope() const { return whole_; }
-  /// As a process alone would have them.
+  /// The holdings as a process alone would have them.
   [[nodiscard]] plan::Holdings holdings() const;
 
   /// Gives this trainer its parts of what scope() has now.

@@ -1,5 +1,7 @@
 #include "runtime/server/geo_table.h"
 
+#include "runtime/server/geo.h"
+
 namespace fleet::runtime {
 namespace {
 
@@ -7,7 +9,7 @@ constexpr std::string_view kOld = "@OLD@";
 
 }  // namespace
 
-GeoTable::GeoTable(std::shared_ptr<Client> client, const plan::Job &job,
+GeoTable::GeoTable(std::shared_ptr<ServerClient> client, const plan::Job &job,
                    const plan::MakeTable &spec)
     : remote_(std::move(client), job, spec.name()),
       spec_(spec),
@@ -40,7 +42,7 @@ void GeoTable::catchUp(std::span<const Read> reads) {
   std::vector<float> served(stale.size() * width());
   remote_.read(std::array{Read{{}, stale, served}}, Use::Update);
   revise(stale, [&](std::span<float> rows, std::span<float> old) {
-    for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = served[i] + (rows[i] - old[i]);
+    geo::rebase(rows, old, served, rows);
     std::ranges::copy(served, old.begin());
   });
 }
@@ -51,7 +53,7 @@ void GeoTable::peek(std::span<const Read> reads, Use use) {
     std::vector<float> rows(served.size());
     std::vector<float> old(served.size());
     own_->read(std::array{Read{{}, ids, rows}, Read{kOld, ids, old}}, Use::Gradient);
-    for (std::size_t i = 0; i < served.size(); ++i) served[i] += rows[i] - old[i];
+    geo::rebase(rows, old, served, served);
   }
 }
 
@@ -82,8 +84,9 @@ std::vector<GeoTable::Deltas> GeoTable::takeDeltas() {
       if (block == shards.blocks().size()) continue;
       Deltas &own = deltas[shards.blocks()[block].server()];
       own.ids.push_back(ids[row]);
-      for (std::size_t i = row * count; i < (row + 1) * count; ++i)
-        old[i] += own.rows.emplace_back((rows[i] - old[i]) / static_cast<float>(trainers_));
+      own.rows.resize(own.rows.size() + count);
+      geo::takeDelta(rows.subspan(row * count, count), old.subspan(row * count, count), trainers_,
+                     std::span(own.rows).last(count));
     }
   });
   updated_.clear();
@@ -92,7 +95,7 @@ std::vector<GeoTable::Deltas> GeoTable::takeDeltas() {
   return deltas;
 }
 
-void GeoTable::adopt() {
+void GeoTable::dropUnsent() {
   const std::scoped_lock lock(mutex_);
   revise(own_->ids(),
          [](std::span<float> rows, std::span<float> old) { std::ranges::copy(old, rows.begin()); });

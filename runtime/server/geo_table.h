@@ -9,7 +9,7 @@ namespace fleet::runtime {
 /// values as the servers last had them. A row catches up at its first use after an exchange.
 class GeoTable final : public RowStore {
  public:
-  GeoTable(std::shared_ptr<Client> client, const plan::Job &job, const plan::MakeTable &spec);
+  GeoTable(std::shared_ptr<ServerClient> client, const plan::Job &job, const plan::MakeTable &spec);
 
   [[nodiscard]] std::int64_t width() const override { return remote_.width(); }
   [[nodiscard]] std::vector<std::int64_t> ids() override { return remote_.ids(); }
@@ -22,21 +22,20 @@ class GeoTable final : public RowStore {
   /// The table as the servers have it.
   [[nodiscard]] RemoteTable &remote() { return remote_; }
 
-  /// The trainer's copy. While no step runs, it can be frozen or filled.
+  /// The trainer's copy of the rows. While no step runs, the copy can be frozen or filled.
   [[nodiscard]] HashTable *ownRows() override { return &*own_; }
 
-  /// Says that steps have begun or ended. Outside those, a read keeps no row.
+  /// Says that steps have begun or ended. Outside steps, a read keeps no row.
   void countSteps(int change) { steps_ += change; }
 
   struct Deltas {
     std::vector<std::int64_t> ids;
     std::vector<float> rows;
   };
-  /// By server: this trainer's share of how the rows that it has updated since the last call
-  /// differ.
+  /// This trainer's share of its changes since the last call, by server.
   [[nodiscard]] std::vector<Deltas> takeDeltas();
   /// Drops what the trainer has not sent, so that its rows become those of the servers.
-  void adopt();
+  void dropUnsent();
 
  private:
   void peek(std::span<const Read> reads, Use use);
@@ -45,7 +44,7 @@ class GeoTable final : public RowStore {
   void revise(Ids ids, const std::function<void(std::span<float>, std::span<float>)> &change);
 
   RemoteTable remote_;
-  plan::MakeTable spec_;  ///< Of the copy.
+  plan::MakeTable spec_;  ///< Of the trainer's copy.
   std::size_t mostBytes_;
   int trainers_, servers_;
   std::atomic<int> steps_ = 0;

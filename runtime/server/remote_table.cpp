@@ -1,29 +1,46 @@
 #include "runtime/server/remote_table.h"
 
-#include <numeric>
-
 namespace fleet::runtime {
+namespace {
 
-std::vector<std::int64_t> RemoteTable::askAll(std::string_view tag) {
-  std::vector<std::int64_t> all;
-  Message reply;
-  for (const plan::Block &block : shards_.blocks()) {
-    client_->awaitReply(block.server(), client_->ask(block.server(), tag, name_), reply);
-    const Ids answer = protocol::partOf<std::int64_t>(reply, 1);
-    all.insert(all.end(), answer.begin(), answer.end());
-  }
-  return all;
+protocol::TableRequest &tableRequestOf(MessageView &message) {
+  return *message.header.mutable_request()->mutable_table();
+}
+
+protocol::TableRequest::Lookup::Use wireUseOf(RowStore::Use use) {
+  using Lookup = protocol::TableRequest::Lookup;
+  if (use == RowStore::Use::Prediction) return Lookup::PREDICTION;
+  return use == RowStore::Use::Gradient ? Lookup::GRADIENT : Lookup::UPDATE;
+}
+
+}  // namespace
+
+MessageView RemoteTable::makeRequest() const {
+  MessageView message;
+  tableRequestOf(message).set_table(name_);
+  return message;
 }
 
 std::vector<std::int64_t> RemoteTable::ids() {
-  std::vector<std::int64_t> all = askAll(protocol::kIds);
+  MessageView request = makeRequest();
+  tableRequestOf(request).mutable_list_ids();
+  std::vector<std::int64_t> all;
+  for (const plan::Block &block : shards_.blocks()) {
+    const Message reply = client_->call(block.server(), request);
+    const Ids ids = arrayOf<std::int64_t>(reply, reply.header.reply().ids_part(), "ids");
+    all.insert(all.end(), ids.begin(), ids.end());
+  }
   std::ranges::sort(all);
   return all;
 }
 
 std::int64_t RemoteTable::size() {
-  const std::vector<std::int64_t> sizes = askAll(protocol::kSize);
-  return std::reduce(sizes.begin(), sizes.end());
+  MessageView request = makeRequest();
+  tableRequestOf(request).mutable_count_rows();
+  std::int64_t rows = 0;
+  for (const plan::Block &block : shards_.blocks())
+    rows += client_->call(block.server(), request).header.reply().row_count();
+  return rows;
 }
 
 void RemoteTable::write(Ids /*ids*/, std::span<const Write> /*writes*/, bool /*counts*/) {
@@ -60,7 +77,7 @@ RemoteTable::Held RemoteTable::prefetched(std::span<const Read> reads) {
   return held;
 }
 
-void RemoteTable::start(Pull &pull, std::string_view tag) {
+void RemoteTable::start(Pull &pull, Use use) {
   pull.distinct.reset(pull.listed.size());
   pull.numbers.resize(pull.listed.size());
   std::ranges::transform(pull.listed, pull.numbers.begin(),
@@ -74,8 +91,12 @@ void RemoteTable::start(Pull &pull, std::string_view tag) {
   }
   for (std::size_t block = 0; block < blocks; ++block) {
     Pull::Request &request = pull.requests[block];
-    if (!request.ids.empty())
-      request.ticket = client_->ask(shards_.blocks()[block].server(), tag, name_, request.ids);
+    if (request.ids.empty()) continue;
+    MessageView message = makeRequest();
+    protocol::TableRequest::Lookup &lookup = *tableRequestOf(message).mutable_lookup();
+    lookup.set_ids_part(message.attach(request.ids));
+    lookup.set_use(wireUseOf(use));
+    request.ticket = client_->send(shards_.blocks()[block].server(), message);
   }
 }
 
@@ -85,7 +106,9 @@ void RemoteTable::finish(Pull &pull) {
     auto &[ids, ticket, reply] = pull.requests[block];
     if (ids.empty()) continue;
     client_->awaitReply(shards_.blocks()[block].server(), ticket, reply);
-    const float *next = protocol::partOf<float>(reply, 1, ids.size() * width()).data();
+    const float *next =
+        arrayOf<float>(reply, reply.header.reply().values_part(), "values", ids.size() * width())
+            .data();
     for (const std::int64_t id : ids)
       pull.rows[pull.distinct.numberOf(id)] = std::exchange(next, next + width());
   }
@@ -95,7 +118,7 @@ void RemoteTable::prefetch(std::span<const Ids> lists) {
   Held held = spare();
   Pull &pull = held.front();
   for (const Ids ids : lists) pull.listed.insert(pull.listed.end(), ids.begin(), ids.end());
-  start(pull, protocol::kRows[static_cast<int>(Use::Gradient)]);
+  start(pull, Use::Gradient);
   const std::scoped_lock lock(mutex_);
   started_.splice(started_.end(), held);
 }
@@ -107,7 +130,7 @@ void RemoteTable::read(std::span<const Read> reads, Use use) {
     held = spare();
     std::vector<std::int64_t> &listed = held.front().listed;
     for (const Read &read : reads) listed.insert(listed.end(), read.ids.begin(), read.ids.end());
-    start(held.front(), protocol::kRows[static_cast<int>(use)]);
+    start(held.front(), use);
   }
   Pull &pull = held.front();
   finish(pull);

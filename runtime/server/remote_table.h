@@ -3,16 +3,16 @@
 #include <list>
 #include <mutex>
 
-#include "runtime/server/client.h"
+#include "runtime/server/server_client.h"
 #include "runtime/tables/distinct.h"
 #include "runtime/tables/shards.h"
 
 namespace fleet::runtime {
 
-/// A table on the servers. A read asks each of them once, for each id once.
+/// A table on the servers. A read asks each server once, for each id once.
 class RemoteTable final : public RowStore {
  public:
-  RemoteTable(std::shared_ptr<Client> client, const plan::Job &job, const std::string &name)
+  RemoteTable(std::shared_ptr<ServerClient> client, const plan::Job &job, const std::string &name)
       : client_(std::move(client)), shards_(job, name), name_(name) {}
 
   [[nodiscard]] const Shards &shards() const { return shards_; }
@@ -26,7 +26,7 @@ class RemoteTable final : public RowStore {
   void prefetch(std::span<const Ids> lists) override;
 
  private:
-  /// The requests for some lists of ids. Its memory serves again.
+  /// The requests for some lists of ids. Later lookups reuse the memory.
   struct Pull {
     struct Request {
       std::vector<std::int64_t> ids;
@@ -35,22 +35,22 @@ class RemoteTable final : public RowStore {
     };
 
     std::vector<std::int64_t> listed;
-    std::vector<std::uint32_t> numbers;  ///< Of those, among the distinct ones.
+    std::vector<std::uint32_t> numbers;  ///< Of each listed id, among the distinct ids.
     Distinct distinct;
     std::vector<Request> requests;    ///< By block.
     std::vector<const float *> rows;  ///< By number. Null for an id that no block has.
   };
-  /// A list of one, so that it moves among the others without allocating.
+  /// A list of one Pull, which can be spliced into another list without allocating.
   using Held = std::list<Pull>;
 
   [[nodiscard]] Held spare();
   [[nodiscard]] Held prefetched(std::span<const Read> reads);
-  void start(Pull &pull, std::string_view tag);
+  void start(Pull &pull, Use use);
   void finish(Pull &pull);
-  /// The answers of all blocks, one after another.
-  [[nodiscard]] std::vector<std::int64_t> askAll(std::string_view tag);
+  /// A request for this table, of no kind yet.
+  [[nodiscard]] MessageView makeRequest() const;
 
-  std::shared_ptr<Client> client_;
+  std::shared_ptr<ServerClient> client_;
   Shards shards_;
   std::string name_;
   std::mutex mutex_;

@@ -18,7 +18,7 @@ class Admission {
     if (threshold > 1) buckets_.resize(std::max<std::size_t>(bytes / sizeof(Bucket), 1));
   }
 
-  /// Counts `id` so many times more. On reaching the threshold it is forgotten.
+  /// Counts `id` so many times more. An id that reaches the threshold is forgotten.
   bool admits(std::int64_t id, std::uint16_t times = 1) {
     if (buckets_.empty()) return true;
     auto &[ids, counts] = buckets_[scramble(id) % buckets_.size()];

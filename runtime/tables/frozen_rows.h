@@ -12,8 +12,8 @@ namespace fleet::runtime {
 
 /// A table's rows as they were at one moment, for another thread to read while the table changes.
 ///
-/// It shares the table's chunks, and keeps a copy of each row that changes. Copying whole chunks
-/// instead would copy nearly all of them in the first step, as ids are spread evenly.
+/// The object shares the table's chunks, and keeps a copy of each row that changes. Copying whole
+/// chunks instead would copy nearly all of them in the first step, as ids are spread evenly.
 class FrozenRows {
  public:
   FrozenRows(std::vector<Tensor> chunks, unsigned chunkBits, std::size_t rowBytes, std::size_t rows)

@@ -30,7 +30,7 @@ class HashTable final : public RowStore {
   void read(std::span<const Read> reads, Use use) override;
   void write(Ids ids, std::span<const Write> writes, bool counts) override;
 
-  /// What decides which ids get a row, and which lose theirs.
+  /// What decides which ids get a row, and which ids lose their rows.
   struct Usage {
     std::vector<std::int64_t> waiting;  ///< As from Admission.
     std::vector<bool> isRecent;
@@ -47,7 +47,7 @@ class HashTable final : public RowStore {
   [[nodiscard]] std::size_t offsetOf(std::string_view column) const {
     return sizeof(std::int64_t) + columnNamed(column) * width() * sizeof(float);
   }
-  /// Adds the counts. The rest is taken only if it has an entry for each row.
+  /// Adds the counts. The rest of `usage` is taken only if it has an entry for each row.
   void adopt(Usage usage);
 
   /// Drops all rows and counts.
@@ -99,7 +99,7 @@ class HashTable final : public RowStore {
 
   std::shared_mutex mutex_;
   std::vector<Tensor> chunks_;
-  std::vector<std::byte *> starts_;  ///< Of those.
+  std::vector<std::byte *> starts_;  ///< Where each chunk begins.
   absl::flat_hash_set<Row, ById, ById> index_{0, ById{this}, ById{this}};
   std::vector<bool> isRecent_;  ///< Whether each row was updated since the hand last passed it.
   std::size_t hand_ = 0;

@@ -30,14 +30,14 @@ class RowMerger {
 
   struct Row {
     std::uint32_t terms;
-    std::uint32_t number;  ///< Among the frequent ones, once it has had a whole run.
+    std::uint32_t number;  ///< Among the frequent rows, once this row has had a whole run.
   };
 
   std::span<float> addToPlaces(std::span<const float> values, std::span<float> sums);
   /// Uses the code for exactly `width` if that is at most `kWidth`, and otherwise that for any.
   template <std::size_t kWidth>
   void addRows(const float *terms, float *sums, std::size_t width);
-  /// Where the runs of a row that has just had a whole one add up.
+  /// Where the runs of a row that has just had a whole run add up.
   double *totalsOf(std::uint32_t place, std::size_t width);
 
   Distinct distinct_;

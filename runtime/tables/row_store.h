@@ -27,11 +27,11 @@ class RowStore : public Table {
     std::span<const float> rows;
   };
 
-  /// What rows are read for. That decides what an id without a row gives.
+  /// What rows are read for. The use decides what an id without a row gives.
   enum class Use : std::uint8_t {
     Prediction,  ///< Zeros.
     Gradient,    ///< The values that its row will start with, unless it must wait for admission.
-    Update,      ///< Those values in any case.
+    Update,      ///< The values that its row will start with, in any case.
   };
 
   virtual void read(std::span<const Read> reads, Use use) = 0;
@@ -48,7 +48,7 @@ class RowStore : public Table {
   void set(Ids ids, const Tensor &rows) override;
 
   /// Of the arguments of set() since this was last cleared. Trainers that each have a copy of a
-  /// table compare theirs.
+  /// table compare their digests.
   std::uint64_t digestOfSets = 0;
 };
 

@@ -26,7 +26,7 @@ class Shards {
   [[nodiscard]] const std::vector<plan::Block> &blocks() const { return blocks_; }
   [[nodiscard]] bool isHashed() const { return isHashed_; }
 
-  /// The number of blocks if none has it.
+  /// The index of the block that has `id`, or the number of blocks if none has it.
   [[nodiscard]] std::size_t blockOf(std::int64_t id) const {
     const auto bits = static_cast<std::uint64_t>(id);
     if (isHashed_) return id == kNoId ? ends_.size() : bits % ends_.size();

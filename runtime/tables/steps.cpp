@@ -1,7 +1,7 @@
 #include "runtime/tables/steps.h"
 
 #include "runtime/core/device_group.h"
-#include "runtime/core/post.h"
+#include "runtime/core/messenger.h"
 #include "runtime/tables/hash_table.h"
 
 namespace fleet::runtime {
@@ -28,7 +28,7 @@ HashTable &ownRowsIn(Scope &scope, std::string_view name) {
 
 Action bindMakeTable(const BoundStep &bound) {
   return [&spec = bound.step.make_table(), &scope = *bound.scope](const Peers &peers) {
-    scope.set_table(spec.name(), spec.remote() ? require(peers.post).openTable(spec)
+    scope.set_table(spec.name(), spec.remote() ? require(peers.messenger).openTable(spec)
                                                : std::make_shared<HashTable>(spec));
   };
 }

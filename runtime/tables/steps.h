@@ -8,7 +8,7 @@ namespace fleet::runtime {
 /// Throws if the scope has no such table.
 [[nodiscard]] RowStore &tableIn(Scope &scope, std::string_view name);
 
-/// The same for the rows that this process holds itself, which under geo are a copy.
+/// The rows of a table that this process holds itself, which under geo are a copy.
 [[nodiscard]] HashTable &ownRowsIn(Scope &scope, std::string_view name);
 
 [[nodiscard]] Action bindMakeTable(const BoundStep &bound);

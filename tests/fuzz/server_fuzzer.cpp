@@ -10,16 +10,9 @@
 namespace fleet::fuzz {
 namespace {
 
-namespace protocol = runtime::protocol;
-using Verb = runtime::Shelf::Verb;
-
 constexpr int kTrainers = 2;
 constexpr std::size_t kMostBytes = 4 << 10;
 constexpr std::string_view kGradients = "gradients";
-constexpr std::array kTags{
-    kGradients,         protocol::kStep,   protocol::kRows[1], protocol::kIds,    protocol::kSize,
-    protocol::kRows[2], protocol::kShelf,  protocol::kOrder,   protocol::kDeltas, protocol::kClock,
-    protocol::kReply,   runtime::kLostTag, protocol::kProfile, protocol::kRows[0]};
 
 /// Takes a dense and a sparse gradient, stores the latter's rows, and sends those and the former.
 plan::Function makeMain(bool isAsync) {
@@ -48,20 +41,40 @@ plan::Function makeMain(bool isAsync) {
   return parse<plan::Function>(text);
 }
 
-/// Runs `main` as a CpuExecutable would, without the time that that takes to start.
-void update(const plan::Function &main, std::int64_t samples, Scope &scope, runtime::Post &post) {
-  runtime::Placement placement{{.globalBatch = samples}};
-  // Each buffer is a block of its own, for the sanitizer to guard.
-  std::vector<std::vector<std::byte>> buffers;
-  for (const plan::Buffer &buffer : main.buffers())
-    placement.buffers.push_back(buffers.emplace_back(placement.sizes.of(buffer.bytes())).data());
-  runtime::Scratch scratch;
-  for (const plan::Step &step : main.steps()) {
-    runtime::bindOnHost({step, placement.sizes, placement.viewsOf(step.inputs()),
-                         placement.viewsOf(step.outputs()), scratch, nullptr,
-                         &scope})({.post = &post});
+/// Runs a function as a CpuExecutable would, without the time that a CpuExecutable takes to start.
+class Interpreter final : public runtime::Executable {
+ public:
+  Interpreter(plan::Function function, Scope scope)
+      : Executable(std::move(function), std::move(scope)) {}
+
+  void load(std::span<const Tensor *const> /*feeds*/, const runtime::Sizes &sizes,
+            std::int64_t /*firstSample*/) override {
+    require(runtime::layOutArena(function_, sizes).bytes <= 2 * kMostBytes,
+            "a step keeps to the limit");
+    sizes_ = sizes;
   }
-}
+
+  void run(const runtime::Peers &peers) override {
+    runtime::Placement placement{sizes_};
+    // Each buffer is a block of its own, for the sanitizer to guard.
+    std::vector<std::vector<std::byte>> buffers;
+    for (const plan::Buffer &buffer : function_.buffers())
+      placement.buffers.push_back(buffers.emplace_back(sizes_.of(buffer.bytes())).data());
+    runtime::Scratch scratch;
+    for (const plan::Step &step : function_.steps()) {
+      runtime::bindOnHost({step, placement.sizes, placement.viewsOf(step.inputs()),
+                           placement.viewsOf(step.outputs()), scratch, nullptr, &scope()})(peers);
+    }
+  }
+
+  [[nodiscard]] Tensor fetch(int /*index*/) override { return {}; }
+  [[nodiscard]] Workspace workspace() const override { return {}; }
+
+ private:
+  void attachVariables() override {}
+
+  runtime::Sizes sizes_;
+};
 
 Scope makeScope() {
   static const auto kTable = parse<plan::MakeTable>(
@@ -81,18 +94,25 @@ std::uint8_t takeByte(std::string_view &bytes) {
   return std::exchange(bytes, bytes.substr(1))[0];
 }
 
-/// A message is a byte each for its trainer, tag and number of parts. A part is its size and bytes.
+/// Takes a size of one byte, and then so many bytes.
+std::string takeSized(std::string_view &bytes) {
+  const std::size_t size = takeByte(bytes);
+  std::string taken(bytes.substr(0, size));
+  bytes.remove_prefix(taken.size());
+  return taken;
+}
+
+/// A message is a byte each for its trainer and its number of parts, and then its header and its
+/// parts, each after its size. A header that cannot be parsed never gets past the network layer.
 void fill(FakeCluster &cluster, std::string_view bytes) {
   cluster.inbox.resize(kTrainers);
   while (!bytes.empty()) {
-    runtime::Message &message = cluster.inbox[takeByte(bytes) % kTrainers].emplace_back();
-    message.tag = kTags[takeByte(bytes) % kTags.size()];
+    const int trainer = takeByte(bytes) % kTrainers;
+    runtime::Message message;
     message.parts.resize(takeByte(bytes) % 8);
-    for (std::string &part : message.parts) {
-      const std::size_t size = takeByte(bytes);
-      part = bytes.substr(0, size);
-      bytes.remove_prefix(part.size());
-    }
+    const bool isParsed = message.header.ParseFromString(takeSized(bytes));
+    for (std::string &part : message.parts) part = takeSized(bytes);
+    if (isParsed) cluster.inbox[trainer].push_back(std::move(message));
   }
 }
 
@@ -109,16 +129,11 @@ void serve(std::string_view bytes) {
       MaxStaleness < 0 ? "" : fmt::format("async {{ max_staleness: {} }}", MaxStaleness)));
   FakeCluster cluster;
   fill(cluster, bytes);
-  Scope scope = makeScope();
-  runtime::Server server(cluster, kJob, /*rank=*/0, kMostBytes);
-  server.serve(
-      kMain, scope,
-      [&](std::int64_t samples, std::span<const Tensor *const> /*feeds*/) {
-        require(runtime::layOutArena(kMain, {.globalBatch = samples}).bytes <= 2 * kMostBytes,
-                "a step keeps to the limit");
-        update(kMain, samples, scope, server);
-      },
-      [](const runtime::Message & /*order*/) {});
+  Interpreter main(kMain, makeScope());
+  runtime::Server server(cluster, kJob, /*rank=*/0, main.scope(),
+                         {.mostBytes = kMostBytes,
+                          .onCheckpointOrder = [](const protocol::CheckpointOrder & /*order*/) {}});
+  server.serve(main, /*profiler=*/nullptr);
 }
 
 template <typename T = std::int64_t>
@@ -126,46 +141,64 @@ std::string pack(const std::vector<T> &values) {
   return {reinterpret_cast<const char *>(values.data()), values.size() * sizeof(T)};
 }
 
-std::string message(char trainer, std::string_view tag, const std::vector<std::string> &parts) {
-  std::string bytes{trainer, static_cast<char>(std::ranges::find(kTags, tag) - kTags.begin()),
-                    static_cast<char>(parts.size())};
+/// `header` is in protobuf's text format.
+std::string message(char trainer, const std::string &header, std::vector<std::string> parts = {}) {
+  std::string bytes{trainer, static_cast<char>(parts.size())};
+  parts.insert(parts.begin(), parse<protocol::Header>(header).SerializeAsString());
   for (const std::string &part : parts) bytes += static_cast<char>(part.size()) + part;
   return bytes;
+}
+
+std::string tableRequest(char trainer, std::string_view table, std::string_view kind,
+                         std::vector<std::string> parts = {}) {
+  return message(trainer,
+                 fmt::format("request {{ ticket: 1 table {{ table: '{}' {} }} }}", table, kind),
+                 std::move(parts));
+}
+
+std::string variableRequest(std::string_view name, std::string_view table, std::string_view kind,
+                            std::vector<std::string> parts = {}) {
+  return message(
+      1, fmt::format("request {{ variable {{ name: '{}' table: '{}' {} }} }}", name, table, kind),
+      std::move(parts));
 }
 
 std::vector<Case> makeCases() {
   const std::string two = pack<float>({1, 2});
   const std::string four = two + two;
-  const std::string ticket = pack({1});
-  const auto shelf = [&](Verb verb, const char *name, const char *table, const std::string &ids,
-                         const std::string &data = "") {
-    return message(1, protocol::kShelf, {ticket, name, ids, pack<Verb>({verb}), table, data});
-  };
+  const std::string_view writeRows = "write_rows { values_part: 1 }";
   const std::vector<std::string> requests{
-      message(0, protocol::kRows[1], {ticket, "e", pack({4, 6})}) +
-          message(1, protocol::kRows[2], {ticket, "t", pack({5, -1})}),
-      message(0, protocol::kIds, {ticket, "t", ""}) +
-          message(0, protocol::kIds, {ticket, "e", ""}) +
-          message(1, protocol::kSize, {ticket, "t", ""}) + message(0, protocol::kOrder, {ticket}),
-      shelf(Verb::ReadElements, "w", "", pack({0, 2})) +
-          shelf(Verb::WriteElements, "n", "", pack({0}), ticket),
-      shelf(Verb::ReadRows, "e.block1", "", pack({2})) +
-          shelf(Verb::WriteRows, "e.block1", "", pack({0}), two) +
-          shelf(Verb::ListChanged, "e.block1", "", ""),
-      shelf(Verb::WriteRows, "t", "t", pack({1, 2, 3, 4, 6, 7}), four + four + four) +
-          shelf(Verb::ReadRows, "m", "t", pack({2, 9})) + shelf(Verb::ListChanged, "t", "t", "") +
-          shelf(Verb::MarkExported, "t", "t", "") + shelf(Verb::ListChanged, "t", "t", "") +
-          shelf(Verb::ListRows, "t", "t", "") + shelf(Verb::Clear, "t", "t", "")};
+      tableRequest(0, "e", "lookup { use: GRADIENT }", {pack({4, 6})}) +
+          tableRequest(1, "t", "lookup { use: UPDATE }", {pack({5, -1})}),
+      tableRequest(0, "t", "list_ids {}") + tableRequest(0, "e", "list_ids {}") +
+          tableRequest(1, "t", "count_rows {}") +
+          message(0, "checkpoint { kind: SAVE number: 1 }") +
+          message(0, "request { profile { most_calls: 1 } }"),
+      variableRequest("w", "", "read_elements { count: 2 }") +
+          variableRequest("n", "", "write_elements {}", {pack({1})}) +
+          variableRequest("w", "", "assign { trainer: 1 }", {two}),
+      variableRequest("e.block1", "", "read_rows {}", {pack({2})}) +
+          variableRequest("e.block1", "", writeRows, {pack({0}), two}) +
+          variableRequest("e.block1", "", "list_changed {}"),
+      variableRequest("t", "t", writeRows, {pack({1, 2, 3, 4, 6, 7}), four + four + four}) +
+          variableRequest("m", "t", "read_rows {}", {pack({2, 9})}) +
+          variableRequest("t", "t", "list_changed {}") +
+          variableRequest("t", "t", "mark_exported {}") +
+          variableRequest("t", "t", "list_changed {}") + variableRequest("t", "t", "list_rows {}") +
+          variableRequest("t", "t", "clear {}")};
 
-  const std::string step = message(0, protocol::kStep, {pack({4})}) +
-                           message(0, kGradients, {two, pack({5, 8}), four}) +
-                           message(1, kGradients, {two, pack({5}), two});
-  const std::string stop = message(0, protocol::kStep, {pack({protocol::kStopped})});
+  const std::string gradients = fmt::format("operands {{ tag: '{}' }}", kGradients);
+  const std::string step = message(0, "step { samples: 4 }") +
+                           message(0, gradients, {two, pack({5, 8}), four}) +
+                           message(1, gradients, {two, pack({5}), two});
+  const std::string stop = message(0, "end_of_steps {}");
   const std::string pushes =
-      message(0, kGradients, {two, pack({5, 8}), four, pack({2, 1, 1})}) +
-      message(1, protocol::kDeltas, {two, pack({4}), two, pack({5}), two, pack({1, 1, 2})}) +
-      message(0, protocol::kClock, {pack({0, 0, protocol::kPhase})}) +
-      message(1, runtime::kLostTag, {});
+      message(0, gradients + "stamp { samples: 2 steps: 1 clock: 1 }", {two, pack({5, 8}), four}) +
+      message(1,
+              "deltas { blocks {} blocks { block: 2 ids_part: 1 values_part: 2 }"
+              "blocks { block: 3 ids_part: 3 values_part: 4 } } stamp { steps: 1 clock: 2 }",
+              {two, pack({4}), two, pack({5}), two}) +
+      message(0, "clock {} stamp { clock: 0x1000000000 }") + message(1, "lost {}");
   std::vector<Case> cases{{serve<-1>, {}}, {serve<0>, {}}, {serve<2>, {}}};
   for (const std::string &request : requests) {
     cases[0].seeds.push_back(fmt::format("{0}{1}{0}{2}{1}", step, request, stop));

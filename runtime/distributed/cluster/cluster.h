@@ -45,7 +45,7 @@ class Group {
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int size() const = 0;
 
-  /// The same for all members.
+  /// All members have the same transport.
   [[nodiscard]] virtual Transport transport() const = 0;
 
   /// The payload that this member has handed to collectives so far, whatever the transport: the
@@ -69,14 +69,9 @@ class Group {
                          std::span<std::byte> all) = 0;
 };
 
-/// What a trainer and a server say to each other in one phase of a step.
-struct Message {
-  std::string tag;
-  std::vector<std::string> parts;
-};
-
-/// The last message from a trainer that the job has lost. It has no parts.
-constexpr std::string_view kLostTag = "@@lost";
+// These two are in message.h.
+struct Message;
+struct MessageView;
 
 /// One process's part in Cluster::share.
 struct Share {
@@ -86,8 +81,8 @@ struct Share {
 
 enum class Audience : std::uint8_t { Trainers, Everyone };
 
-/// Says whether to take a message, which has `position` others of its peer before it. It runs under
-/// a lock.
+/// Says whether to take a message, which has `position` others of its peer before it. The function
+/// runs under a lock.
 using Wanted = std::function<bool(int peer, std::size_t position, const Message &)>;
 
 /// One process's connection to its job. Destroying it without finish() fails the job.
@@ -107,17 +102,16 @@ class Cluster {
   [[nodiscard]] virtual std::int64_t collectiveBytes() const = 0;
 
   /// Sends to a process of the other kind: `peer` is a server for a trainer, and a trainer for a
-  /// server. Messages arrive in order. This copies `parts` and does not wait for the peer.
+  /// server. Messages arrive in order. This copies the parts and does not wait for the peer.
   /// Throws if the job has failed, or if the peer is known to have finished. What is sent to a lost
   /// trainer is dropped.
-  virtual void send(int peer, std::string_view tag,
-                    std::span<const std::span<const std::byte>> parts) = 0;
+  virtual void send(int peer, const MessageView &message) = 0;
 
   /// Moves a wanted message that has arrived into `message`, whose memory is reused, and returns
   /// its peer. The peers take turns. Throws if the job has failed. Any thread may call this.
   virtual std::optional<int> poll(const Wanted &wanted, Message &message) = 0;
-  /// The same, but waits for one. If none can come, because `needed` has finished, it throws;
-  /// without `needed`, it returns nothing once all peers have.
+  /// As poll(), but waits for a message. Throws if none can come because the peer `needed` has
+  /// finished. Without `needed`, returns nothing once all peers have finished.
   virtual std::optional<int> await(const Wanted &wanted, std::optional<int> needed,
                                    Message &message) = 0;
   /// Waits for the next message from `peer`.
@@ -134,10 +128,10 @@ class Cluster {
 
   /// Says whether this trainer can do without other trainers. At first it cannot, and it must not
   /// during a collective. The job fails if a trainer is or gets lost while another one cannot.
-  virtual void dispense(bool isAllowed) = 0;
+  virtual void tolerateLoss(bool isAllowed) = 0;
 
   /// Says that this trainer has ended its steps, and stays only to ask the servers for values.
-  /// From then on, if it dies or gets stuck, they end in good order.
+  /// From then on, if this trainer dies or gets stuck, the servers end in good order.
   virtual void retire() = 0;
 
   /// Whether `ClusterOptions::interrupt` has been set in any process. Any thread may call this.
@@ -174,9 +168,10 @@ struct ClusterOptions {
   /// Members with the same name count as one host. If empty, the system is asked.
   std::string host;
   /// The job goes on without this many trainers that die, fall silent or get stuck, unless it loses
-  /// them all or one is needed: see Cluster::dispense. Only the control service's value counts.
+  /// them all or one is needed: see Cluster::tolerateLoss. Only the control service's value counts.
   int maxLostTrainers = 0;
-  /// A flag, such as a signal handler sets, for Cluster::isInterrupted. It outlives the cluster.
+  /// A flag, such as a signal handler sets, for Cluster::isInterrupted. The flag outlives the
+  /// cluster.
   const std::atomic<bool> *interrupt = nullptr;
   /// How much a process holds of one peer's messages, and the control service of its shared values.
   std::size_t maxMessageBytes = std::size_t{4} << 30;
@@ -187,8 +182,16 @@ struct ClusterOptions {
   bool fixedOrder = false;
   /// How often the launcher has started this process again.
   int restartCount = 0;
+  /// How the paths of the files begin by which this process tells its launcher about itself. Empty
+  /// without a launcher.
+  std::string statusFilePrefix;
   /// For some of the job's endpoints, the proxy through which this process reaches them.
   std::map<std::string, std::string> proxies;
+
+  /// Whether the order of messages is fixed, recorded or replayed.
+  [[nodiscard]] bool keepsOrder() const {
+    return fixedOrder || !recordOrder.empty() || !replayOrder.empty();
+  }
 };
 
 }  // namespace fleet::runtime

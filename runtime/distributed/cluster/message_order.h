@@ -9,7 +9,7 @@
 namespace fleet::runtime {
 
 /// Whose message a process took, or that none had come, each time that depended on timing. Nothing
-/// else does in an asynchronous job, so one that follows such a record repeats bit for bit.
+/// else does in an asynchronous job, so a job that follows such a record repeats bit for bit.
 class MessageOrder {
  public:
   using Take = std::function<std::optional<int>()>;

@@ -1,15 +1,11 @@
-#include "runtime/job/launcher.h"
+#include "runtime/job/saves_on_sigterm.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <cstdlib>
-#include <fstream>
-
 #include "runtime/base/progress.h"
+#include "runtime/distributed/cluster/watchdog.h"
 
 namespace fleet::runtime {
 namespace {
@@ -27,20 +23,10 @@ void onSigterm(int /*signal*/) {
 
 }  // namespace
 
-Note::Note(std::string_view topic) {
-  const char *prefix = std::getenv("FLEET_NOTES");
-  if (prefix == nullptr || *prefix == '\0') return;
-  file_ = fmt::format("{}.{}", prefix, topic);
-  std::ofstream(file_).close();
-}
-
-Note::~Note() {
-  if (!file_.empty()) std::remove(file_.c_str());
-}
-
-SavesOnSigterm::SavesOnSigterm() {
-  // fleetrun waits for a process for as long as its note keeps changing.
-  startStopWatchdog([file = note_.file()] { utimensat(AT_FDCWD, file.c_str(), nullptr, 0); });
+SavesOnSigterm::SavesOnSigterm(const std::string &statusFilePrefix)
+    : status_(statusFilePrefix, "saves") {
+  // fleetrun waits for a process for as long as its status file keeps changing.
+  startStopWatchdog([file = status_.path()] { utimensat(AT_FDCWD, file.c_str(), nullptr, 0); });
   savingProcess = getpid();
   struct sigaction action{};
   action.sa_handler = onSigterm;

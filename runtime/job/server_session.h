@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/core/executable.h"
+#include "runtime/job/job_membership.h"
+#include "runtime/profile/profiler.h"
+
+namespace fleet::runtime {
+
+class Server;
+
+/// A parameter server's work in its job. An error fails the whole job, with its message.
+class ServerSession {
+ public:
+  /// `membership` must outlive the session.
+  explicit ServerSession(JobMembership &membership);
+  ~ServerSession();
+  ServerSession(const ServerSession &) = delete;
+  ServerSession &operator=(const ServerSession &) = delete;
+
+  /// Joins the job, and runs a startup function that has been loaded, or the rest of it.
+  void start(Executable &startup);
+  /// Serves until the trainers have left, and then leaves the job. `main` has the scope of the
+  /// startup function.
+  void serve(Executable &main, profile::Profiler *profiler = nullptr);
+
+ private:
+  JobMembership &membership_;
+  std::unique_ptr<Server> server_;
+};
+
+}  // namespace fleet::runtime
