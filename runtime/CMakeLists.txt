@@ -29,7 +29,7 @@ add_subdirectory(cuda)
 fleet_library(fleet_executor FOLDER executor PUBLIC fleet_cpu fleet_cuda)
 
 fleet_library(fleet_server FOLDER server
-  OPTIMIZED communicator.cpp geo_table.cpp remote_table.cpp server.cpp
+  OPTIMIZED geo_table.cpp remote_table.cpp trainer_blocks.cpp
   PUBLIC fleet_profile)
 fleet_library(fleet_saving FOLDER saving PUBLIC fleet_data fleet_server PRIVATE PkgConfig::XXHASH)
 fleet_library(fleet_job FOLDER job PUBLIC fleet_distributed fleet_executor fleet_saving)

@@ -62,7 +62,7 @@ std::int64_t Checkpoints::restore() {
 bool Checkpoints::save(std::int64_t step) {
   checkpoint::Position position;
   position.set_step(step);
-  position.set_counts_steps(step == state_->member->session().steps());
+  position.set_counts_steps(step == state_->member->session().pace().steps());
   return state_->forTrainer("save").save(position, /*isDone=*/false) ==
          checkpoint::Checkpoints::Next::GoOn;
 }
@@ -70,7 +70,8 @@ bool Checkpoints::save(std::int64_t step) {
 void Checkpoints::wait() { state_->all.wait(); }
 
 bool Checkpoints::interrupted() const {
-  return state_->member->session().hasSavedToStop() || state_->member->session().isInterrupted();
+  return state_->member->membership().hasSavedToStop() ||
+         state_->member->session().pace().isInterrupted();
 }
 
 }  // namespace fleet

@@ -9,6 +9,7 @@
 #include "frontends/job/member.h"
 #include "runtime/base/fail.h"
 #include "runtime/data/tabular/row_parser.h"
+#include "runtime/distributed/cluster/exchange.h"
 #include "runtime/job/loss_watch.h"
 
 namespace fleet {
@@ -104,8 +105,9 @@ class Pass {
     const int threads = engine_->isOnGpu()   ? 1
                         : options.thread > 0 ? options.thread
                                              : dataset.threads;
-    const bool areFree = member_ == nullptr || member_->session().allowsHogwild();
-    if (areFree && threads > 1 && member_ != nullptr && member_->session().keepsOrder())
+    const bool areFree = member_ == nullptr || member_->session().pace().allowsHogwild();
+    if (areFree && threads > 1 && member_ != nullptr &&
+        member_->membership().options().keepsOrder())
       fail("the order of Hogwild threads cannot be fixed, recorded or replayed; use one thread");
     Replicas &main = engine_->prepare(graph_, entry, areFree ? 1 : threads);
     if (member_ != nullptr) member_->use(engine_, main.count());
@@ -120,7 +122,7 @@ class Pass {
     } else {
       member_->keepSaves();
       member_->meet([&](runtime::Group &trainers) { dataset_.requireOwnFiles(trainers); });
-      member_->session().asMember([&] { runWorkers(*source); });
+      member_->membership().asMember([&] { runWorkers(*source); });
       frontend::leaveJobAtExit();
     }
     if (options_.debug) printTimes();
@@ -201,9 +203,9 @@ class Pass {
 
   void step(Replicas &main, const Batch &batch) {
     if (member_ == nullptr) return main.runAlone(batch.feeds());
-    runtime::Session &session = member_->session();
-    if (session.job().has_async()) {
-      session.stepFreely(main, batch.feeds(), main.first().check(batch.feeds()));
+    runtime::TrainerSession &session = member_->session();
+    if (session.membership().job().has_async()) {
+      session.stepConcurrently(main, batch.feeds());
     } else {
       session.step(main, batch.feeds());
     }

@@ -35,7 +35,7 @@ const RoleMaker &role() {
 plan::Place placeInJob() {
   plan::Job job;
   job.set_trainers(role().worker_num());
-  if (process().graph && process().graph->isDivided()) job = process().member->session().job();
+  if (process().graph && process().graph->isDivided()) job = process().member->membership().job();
   return {job, role().is_server() ? 0 : role().worker_index()};
 }
 
@@ -160,7 +160,7 @@ void barrier_worker() { frontend::meetTrainers("barrier_worker", {}); }
 std::vector<std::int64_t> gather_from_workers(std::int64_t value) {
   std::vector all = {value};
   frontend::meetTrainers("gather_from_workers",
-                         [&](runtime::Group &) { all = jobMember()->session().poll(value); });
+                         [&](runtime::Group &) { all = jobMember()->membership().poll(value); });
   return all;
 }
 
@@ -187,8 +187,9 @@ Executor on_whole_model(const Executor &executor) {
 }
 
 Staleness get_staleness() {
-  const auto [mean, most] = memberAs(Role::Worker, "get_staleness").session().staleness();
-  return {mean, most};
+  const runtime::Staleness staleness =
+      memberAs(Role::Worker, "get_staleness").session().pace().staleness();
+  return {staleness.mean(), staleness.most};
 }
 
 std::vector<std::filesystem::path> split_files(const std::vector<std::filesystem::path> &files) {

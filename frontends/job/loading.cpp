@@ -59,8 +59,8 @@ void io::load_persistables(const Executor &executor, const fs::path &dirname,
     return memberAs(Role::Worker, "load_persistables")
         .load(scope, SavedFiles::at(dirname), frontend::variablesOf(graph.source()));
   }
-  runtime::Shelf shelf;
-  runtime::WholeState state(passes::describeHoldings(graph.runnable()), {}, scope, shelf, nullptr);
+  runtime::VariableStore store;
+  runtime::WholeState state(passes::describeHoldings(graph.runnable()), {}, scope, store, nullptr);
   runtime::loadSaved(SavedFiles::at(dirname), state);
 }
 
@@ -95,7 +95,7 @@ void init_from(const fs::path &model, const Executor &executor,
   const RoleMaker &role = member.role();
   const runtime::PretrainedOptions options{get_architecture(main_program()), fresh};
   if (role.is_server()) {
-    return runtime::loadPretrainedBlocks(model, global_scope(), member.session().job(),
+    return runtime::loadPretrainedBlocks(model, global_scope(), member.membership().job(),
                                          role.server_index(), options);
   }
   runtime::PretrainedLoad loaded{};

@@ -22,12 +22,17 @@ plan::Holdings commonOf(plan::Holdings holdings, ir::ModuleOp program) {
 
 }  // namespace
 
-runtime::Session &Member::session() {
-  if (!session_) {
+runtime::JobMembership &Member::membership() {
+  if (!membership_) {
     const plan::Job job = passes::describeJob(graph_.lock()->runnable());
     fingerprint_ = job.fingerprint();
-    session_.emplace(role_, job);
+    membership_.emplace(role_, job, runtime::clusterOptionsFromEnvironment());
   }
+  return *membership_;
+}
+
+runtime::TrainerSession &Member::session() {
+  if (!session_) session_.emplace(membership());
   return *session_;
 }
 
@@ -51,7 +56,7 @@ void Member::requireSameProgram(Graph &graph) {
   if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
   const std::pair<const Graph *, std::int64_t> revision(&graph, graph.revision());
   if (checked_ == revision) return;
-  session();
+  membership();
   if (passes::describeJob(graph.runnable()).fingerprint() != fingerprint_) {
     fail(
         "the program has changed since its job started; add layers before running the startup "
@@ -73,20 +78,22 @@ void Member::start(const std::shared_ptr<Engine> &engine) {
   }
   session().start(startup);
   joinedFrom_ = engine->scope();
-  session().setJoiner([this](runtime::Group &trainers, auto contents, bool keep) {
-    runtime::WholeModel whole(session().job(), trainers, holdings(), joinedFrom_, contents, keep);
+  session().variables().setJoiner([this](runtime::Group &trainers, auto contents, bool keep) {
+    runtime::WholeModel whole(membership().job(), trainers, holdings(), joinedFrom_, contents,
+                              keep);
     if (keep) joined_.emplace(std::move(whole));
   });
   leaveJobAtExit();
 }
 
 void Member::finishStart() {
-  session().asMember([&] {
+  membership().asMember([&] {
     if (role_.server_num() > 0 &&
-        runtime::takeLoadedOnServer(session(), holdings(), engine_->scope()))
+        runtime::takeLoadedOnServer(session().variables(), holdings(), engine_->scope()))
       noteLoad({});
   });
-  session().watchEdits(commonOf(holdings(), graph_.lock()->runnable()), engine_->scope());
+  session().variables().watchEdits(commonOf(holdings(), graph_.lock()->runnable()),
+                                   engine_->scope());
 }
 
 void Member::use(const std::shared_ptr<Engine> &engine, int devices) {
@@ -102,7 +109,7 @@ void Member::step(Graph &graph, runtime::Replicas &main, std::span<const Tensor 
   if (isFirst) leaveJobAtExit();
 }
 
-runtime::Session::Main Member::main() {
+runtime::MainFunction Member::main() {
   return [this]() -> runtime::Replicas & { return prepare(kMain, devices_); };
 }
 
@@ -129,35 +136,35 @@ void Member::changeModel(const Scope &own, const std::function<void(const Scope 
     whole.giveBack();
   } else {
     change(own);
-    if (isActive()) session().takeServersValues(own);
+    if (isActive() && role_.is_worker()) session().pullParameters(own);
   }
-  session().forgetEdits();
+  session().variables().forgetEdits();
 }
 
 void Member::write(const Save &save) {
-  if (!session().leads() && (!save.anyTrainer || graph_.lock()->isDivided())) return;
+  if (!membership().leads() && (!save.anyTrainer || graph_.lock()->isDivided())) return;
   // No file is replaced unless the servers are there for all.
-  if (session().isRetired() && session().isActive() && role_.server_num() > 0)
-    session().cluster().check();
+  if (membership().isRetired() && membership().isActive() && role_.server_num() > 0)
+    membership().cluster().check();
   std::optional<runtime::WholeModel> whole;
   if (graph_.lock()->isDivided()) whole.emplace(joinModel(save.own, save.contents));
-  const Scope scope = whole ? whole->scope() : session().withServersValues(save.own);
-  runtime::WholeState state =
-      session().wholeState(whole ? whole->holdings() : holdings(), scope, session().leads());
+  const Scope scope = whole ? whole->scope() : session().withServerValues(save.own);
+  runtime::WholeState state = session().variables().wholeState(
+      whole ? whole->holdings() : holdings(), scope, membership().leads());
   save.write(scope, state);
 }
 
 void Member::save(const std::filesystem::path &place, const Scope &own,
                   runtime::WholeModel::Contents contents, Writer write, bool anyTrainer) {
   Save save{std::filesystem::absolute(place), own, contents, std::move(write), anyTrainer};
-  if (graph_.lock()->isDivided() && !session().leads()) session().offerJoin();
+  if (graph_.lock()->isDivided() && !membership().leads()) session().offerJoin();
   this->write(save);
   if (!isActive()) return;
-  if (saves_.empty() || session().lastEdit() > editsAtSave_) {
+  if (saves_.empty() || session().variables().lastEdit() > editsAtSave_) {
     saves_.clear();
-    changesAtSave_ = session().changes();
+    changesAtSave_ = session().pace().changes();
   }
-  editsAtSave_ = session().lastEdit();
+  editsAtSave_ = session().variables().lastEdit();
   saves_.push_back(std::move(save));
 }
 
@@ -170,7 +177,7 @@ void Member::load(const Scope &own, const runtime::SavedFiles &files,
     std::erase_if(wanted, [&](const plan::Holding &holding) {
       return only && !llvm::is_contained(*only, holding.name());
     });
-    return session().wholeState(wanted, scope, reachesServers);
+    return session().variables().wholeState(wanted, scope, reachesServers);
   };
   // A script may catch these errors, and go on.
   runtime::requireLoadable(files, stateOf(holdings(), own, isActive()));
@@ -189,17 +196,17 @@ void Member::load(const Scope &own, const runtime::SavedFiles &files,
   std::optional<runtime::WholeModel> whole;
   if (isDivided)
     whole.emplace(joinModel(own, files.state.empty() ? Contents::Model : Contents::ModelAndState));
-  session().asMember([&] {
+  membership().asMember([&] {
     runtime::WholeState state = stateOf(whole ? whole->holdings() : holdings(),
-                                        whole ? whole->scope() : own, session().leads());
+                                        whole ? whole->scope() : own, membership().leads());
     const std::uint64_t digest = runtime::loadSaved(files, state).digest;
     if (whole) whole->giveBack();
-    if (!llvm::all_equal(session().poll(digest)))
+    if (!llvm::all_equal(membership().poll(digest)))
       fail("the trainers have loaded different values; give all the same {}",
            files.weights.string());
-    session().takeServersValues(own);
-    session().forgetEdits();
-    session().poll(true);
+    session().pullParameters(own);
+    session().variables().forgetEdits();
+    membership().poll(true);
   });
 }
 
@@ -207,20 +214,22 @@ void Member::serve() {
   runtime::Executable &main = prepare(kMain).first();
   runtime::CpuExecutable &startup = prepareStartup();
   startup.refresh();
-  session().start(startup);
-  session().serve(main);
+  if (!server_) server_.emplace(membership());
+  server_->start(startup);
+  server_->serve(main);
 }
 
 void Member::stop() {
   // Values that were set after a save are no part of it.
-  if (!saves_.empty() && session().lastEdit() > editsAtSave_) keepSaves();
+  if (!saves_.empty() && session().variables().lastEdit() > editsAtSave_) keepSaves();
   session().drain(main());
   // The last steps are those of other trainers, and the closing step.
-  const bool hasChanged = session().job().has_async() || session().changes() != changesAtSave_;
-  session().asMember([&] {
+  const bool hasChanged =
+      membership().job().has_async() || session().pace().changes() != changesAtSave_;
+  membership().asMember([&] {
     for (const Save &save : std::exchange(saves_, {})) {
       if (!hasChanged) break;
-      if (session().leads() && !std::filesystem::exists(save.place)) {
+      if (membership().leads() && !std::filesystem::exists(save.place)) {
         fmt::print(
             stderr,
             "warning: {} has been moved since it was saved, but only now gets the final weights; "
@@ -234,19 +243,19 @@ void Member::stop() {
 }
 
 void Member::release() {
-  if (session_ && session_->isActive()) session_->finish();
+  if (membership_ && membership_->isActive()) session().finish();
 }
 
 void Member::leave(int exitStatus) noexcept {
   try {
     const std::string reason = fmt::format("it exited with status {}", exitStatus);
-    const bool stops = session_ && session_->hasSavedToStop();
+    const bool stops = membership_ && membership_->hasSavedToStop();
     if (exitStatus == 0 || (stops && exitStatus == runtime::kStoppedStatus) ||
-        (session_ && session_->isRetired())) {
+        (membership_ && membership_->isRetired())) {
       if (isActive()) stop();
       release();
-    } else if (session_) {
-      session_->abort(reason);
+    } else if (membership_) {
+      membership_->abort(reason);
     } else {
       runtime::declineCluster(role_, reason);
     }

@@ -2,6 +2,7 @@
 
 #include "frontends/job/engine.h"
 #include "runtime/cpu/executable.h"
+#include "runtime/job/server_session.h"
 #include "runtime/job/whole_model.h"
 #include "runtime/saving/state_file.h"
 
@@ -18,7 +19,8 @@ class Member {
   /// Whether this process has joined its job, and has not stopped. One that is alone and only
   /// keeps checkpoints has no job to be in.
   [[nodiscard]] bool isActive() const {
-    return (engine_ || hasJoined_) && session_ && session_->isActive() && !session_->isRetired();
+    return (engine_ || hasJoined_) && membership_ && membership_->isActive() &&
+           !membership_->isRetired();
   }
   /// Whether its steps use the variables of that scope.
   [[nodiscard]] bool trainsIn(const Scope &scope) const {
@@ -26,7 +28,7 @@ class Member {
   }
   [[nodiscard]] const plan::Holdings &holdings();
   void join() {
-    session().join();
+    membership().join();
     hasJoined_ = true;
   }
   /// Runs the startup program. A server sends its values when it begins to serve.
@@ -42,7 +44,7 @@ class Member {
   /// Waits for all trainers, who then run `together`.
   void meet(const std::function<void(runtime::Group &)> &together = {});
   /// For the steps that this trainer takes while it waits.
-  [[nodiscard]] runtime::Session::Main main();
+  [[nodiscard]] runtime::MainFunction main();
   /// For a job with a mesh.
   runtime::WholeModel joinModel(const Scope &own, runtime::WholeModel::Contents contents);
   /// Has `change` work on the whole model, and gives `own` its parts of the result. Every process
@@ -73,7 +75,8 @@ class Member {
   /// For an error that could not be thrown.
   void failAtExit() { hasFailed_ = true; }
 
-  runtime::Session &session();
+  runtime::JobMembership &membership();
+  runtime::TrainerSession &session();
   /// Throws unless a step of `graph` is one of this job.
   void requireSameProgram(Graph &graph);
 
@@ -94,7 +97,9 @@ class Member {
   std::weak_ptr<Graph> graph_;
   std::shared_ptr<Engine> engine_;  ///< The one that last ran the program.
   int devices_ = 1;
-  std::optional<runtime::Session> session_;
+  std::optional<runtime::JobMembership> membership_;
+  std::optional<runtime::TrainerSession> session_;
+  std::optional<runtime::ServerSession> server_;
   std::optional<plan::Holdings> holdings_;
   std::optional<runtime::WholeModel> joined_;  ///< For joinModel() to take.
   Scope joinedFrom_;

@@ -92,8 +92,8 @@ void io::save_persistables(const Executor &executor, const fs::path &dirname,
     if (holding.kind() != plan::Holding::STATE) names.push_back(holding.name());
   }
   runtime::saveModel(dirname, scope, names);
-  runtime::Shelf shelf;
-  WholeState state(holdings, {}, scope, shelf, nullptr);
+  runtime::VariableStore store;
+  WholeState state(holdings, {}, scope, store, nullptr);
   runtime::saveOptimizer(dirname / runtime::kOptimizerFile, state);
 }
 

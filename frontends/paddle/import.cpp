@@ -264,7 +264,7 @@ void loadWeights(const std::map<std::string, Tensor> &weights, const Graph &grap
   const std::string file(path);
   save_safetensors(file, weights);
   if (graph.member && graph.member->role().is_server()) {
-    return runtime::loadBlocks(file, scope, graph.member->session().job(),
+    return runtime::loadBlocks(file, scope, graph.member->membership().job(),
                                graph.member->role().server_index(), /*pretrained=*/true);
   }
   const auto names = llvm::to_vector_of<std::string>(llvm::make_first_range(weights));

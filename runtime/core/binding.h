@@ -124,7 +124,7 @@ struct BoundStep {
 class Cluster;
 class DeviceGroup;
 class Group;
-class Post;
+class Messenger;
 
 /// A device's own connections to the job's other devices, which all its functions share.
 class DeviceLink {
@@ -144,7 +144,7 @@ using DeviceLinks = std::vector<std::unique_ptr<DeviceLink>>;
 struct Peers {
   Cluster *cluster = nullptr;
   Group *group = nullptr;                 ///< For collectives.
-  Post *post = nullptr;                   ///< For messages.
+  Messenger *messenger = nullptr;         ///< For messages.
   DeviceGroup *devices = nullptr;         ///< Those of this process, if it has several.
   std::span<const std::int64_t> batches;  ///< Each trainer's samples. Servers do not know them.
   std::span<const std::int64_t> deviceBatches;  ///< Those of this process.

@@ -119,6 +119,8 @@ void NcclLink::watch() {
   std::unique_lock lock(mutex_);
   try {
     while (!closing_.wait_for(lock, kWatchPeriod, [&] { return isClosing_; })) inspect();
+  } catch (const PeerError &error) {
+    failure_->fail(error.what(), /*isPeerError=*/true);
   } catch (const Error &error) {
     failure_->fail(error.what());
   }

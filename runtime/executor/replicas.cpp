@@ -64,7 +64,7 @@ void Replicas::run(std::span<const Tensor *const> feeds, std::span<const std::in
     DeviceGroup here(devices_->threads(), device, nullptr);
     executable.run({.cluster = job.cluster,
                     .group = count() > 1 ? &everyone : job.group,
-                    .post = job.post,
+                    .messenger = job.messenger,
                     .devices = count() > 1 ? &here : nullptr,
                     .batches = batches_,
                     .deviceBatches = std::span(batches_).subspan(process * count(), count()),

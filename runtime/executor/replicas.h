@@ -21,7 +21,8 @@ class Replicas {
   [[nodiscard]] std::span<const std::unique_ptr<Executable>> all() const { return executables_; }
 
   /// Runs on feeds that the first has checked. `batches` are the samples of each process, of which
-  /// this one is number `process`. `job` has the process's own cluster, group and post, if any.
+  /// this one is number `process`. `job` has the process's own cluster, group and messenger, if
+  /// any.
   void run(std::span<const Tensor *const> feeds, std::span<const std::int64_t> batches, int process,
            const Peers &job, DeviceLinks &links);
   /// Checks the feeds, and runs in a process that is in no job.

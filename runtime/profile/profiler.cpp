@@ -85,11 +85,4 @@ Recording Profiler::record(std::size_t mostCalls) const {
   return recording;
 }
 
-std::string answer(const Profiler *profiler, std::span<const std::int64_t> ids) {
-  Recording recording =
-      profiler != nullptr && !ids.empty() ? profiler->record(ids[0]) : Recording();
-  recording.set_now(now());
-  return recording.SerializeAsString();
-}
-
 }  // namespace fleet::profile

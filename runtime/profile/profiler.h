@@ -40,7 +40,4 @@ class Profiler {
   std::int64_t steps_ = 0;
 };
 
-/// A server's reply to protocol::kProfile. Without a profiler, or `ids`, it has only the time.
-[[nodiscard]] std::string answer(const Profiler *profiler, std::span<const std::int64_t> ids);
-
 }  // namespace fleet::profile

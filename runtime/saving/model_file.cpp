@@ -44,7 +44,7 @@ void addTable(const std::string &name, RowStore &table, std::vector<StreamedTens
   if (!table.isHashed()) return;
   tensors.push_back(
       {name + kIdsSuffix, DType::Int64, {std::ssize(*ids)}, [ids](const ByteSink &sink) {
-         sink(protocol::bytesOf(*ids));
+         sink(std::as_bytes(std::span(*ids)));
        }});
 }
 

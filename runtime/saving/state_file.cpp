@@ -15,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using plan::Holding;
-using Verb = Shelf::Verb;
 using Entry = SafetensorsReader::Entry;
 
 /// After an embedding's name in a delta: the ids of its rows.
@@ -85,9 +84,9 @@ StreamedTensor rowsOf(const Holding &variable, const Tensor &ids, WholeState &st
 
 Tensor tensorOf(const std::vector<std::int64_t> &ids) { return {{std::ssize(ids)}, ids}; }
 
-void tellEmbeddings(WholeState &state, Verb verb) {
+void forEmbeddings(WholeState &state, const auto &call) {
   for (const Holding &variable : state.variables()) {
-    if (hasRows(variable)) state.tell(variable.name(), verb);
+    if (hasRows(variable)) std::invoke(call, state, variable.name());
   }
 }
 
@@ -143,8 +142,7 @@ void load(const Source &source, SafetensorsReader &reader, WholeState &state,
       state.write(variable.name(), first, page);
     });
   }
-  if (!source.isDelta && variable.kind() != Holding::STATE)
-    state.tell(variable.name(), Verb::Clear);
+  if (!source.isDelta && variable.kind() != Holding::STATE) state.clear(variable.name());
   const std::int64_t width = widthOf(variable);
   forPages(DType::Float32, source.values->shape[0], width,
            [&](std::int64_t first, const Tensor &rows) {
@@ -209,7 +207,7 @@ void saveOptimizer(const fs::path &file, WholeState &state) {
       tensors.push_back(streamed(variable.name() + kDeclaredSuffix,
                                  Tensor({}, std::vector{variable.declared()})));
     if (isHashed(variable) && !ids.contains(variable.table())) {
-      ids[variable.table()] = tensorOf(state.tell(variable.name(), Verb::ListRows));
+      ids[variable.table()] = tensorOf(state.listRows(variable.name()));
       tensors.push_back(streamed(variable.table() + plan::kIdsSuffix, ids[variable.table()]));
     }
     tensors.push_back(isHashed(variable) ? rowsOf(variable, ids[variable.table()], state)
@@ -227,9 +225,9 @@ std::string nextExportIn(const fs::path &folder, std::string_view kind) {
 }
 
 void exportBase(WholeState &state, const std::function<void()> &save) {
-  tellEmbeddings(state, Verb::ListChanged);
+  forEmbeddings(state, &WholeState::listChanged);
   save();
-  tellEmbeddings(state, Verb::MarkExported);
+  forEmbeddings(state, &WholeState::markExported);
 }
 
 void requireInOrder(const fs::path &file, const std::optional<std::string> &last) {
@@ -255,7 +253,7 @@ void exportDelta(const fs::path &file, WholeState &state, const std::string &fol
   for (const Holding &variable : state.variables()) {
     if (hasRows(variable)) {
       const std::string listed = variable.name() + kChangedSuffix;
-      std::vector<std::int64_t> changed = state.tell(variable.name(), Verb::ListChanged);
+      std::vector<std::int64_t> changed = state.listChanged(variable.name());
       if (earlier) {
         std::vector<std::int64_t> before(earlier->entries().at(listed).shape.at(0));
         earlier->read(listed, DType::Int64, 0, std::as_writable_bytes(std::span(before)));
@@ -268,7 +266,7 @@ void exportDelta(const fs::path &file, WholeState &state, const std::string &fol
     }
   }
   writeSafetensors(file, std::move(tensors));
-  tellEmbeddings(state, Verb::MarkExported);
+  forEmbeddings(state, &WholeState::markExported);
 }
 
 SavedFiles SavedFiles::at(const fs::path &path) {

@@ -6,6 +6,7 @@
 
 #include "runtime/base/fail.h"
 #include "runtime/distributed/cluster/cluster.h"
+#include "runtime/distributed/cluster/message.h"
 #include "tests/fuzz/messages.h"
 
 namespace fleet::fuzz {
@@ -17,11 +18,10 @@ class FakeCluster final : public runtime::Cluster, private runtime::Group {
 
   Group &group() override { return *this; }
 
-  void send(int peer, std::string_view /*tag*/,
-            std::span<const std::span<const std::byte>> parts) override {
+  void send(int peer, const runtime::MessageView &message) override {
     require(peer >= 0 && peer < std::ssize(inbox), "a message is for a peer");
     // The copy lets the sanitizer see a part that is out of bounds.
-    for (const auto part : parts) sent_.assign(part.begin(), part.end());
+    for (const auto part : message.parts) sent_.assign(part.begin(), part.end());
   }
 
   std::optional<int> poll(const runtime::Wanted &wanted, Message &message) override {
@@ -51,7 +51,7 @@ class FakeCluster final : public runtime::Cluster, private runtime::Group {
   void openRing(unsigned /*number*/, std::vector<int> /*ranks*/) override {}
   runtime::Ring *ring(unsigned /*number*/) override { return nullptr; }
   [[nodiscard]] std::int64_t collectiveBytes() const override { return 0; }
-  void dispense(bool /*isAllowed*/) override {}
+  void tolerateLoss(bool /*isAllowed*/) override {}
   void retire() override {}
   bool isInterrupted() override { return false; }
   void check() override {}

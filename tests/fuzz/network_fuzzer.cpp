@@ -170,13 +170,10 @@ class Scene {
   void answer() {
     const auto peer = links_.poll([](int, std::size_t, const Message &) { return true; }, message_);
     if (!peer) return;
-    std::vector<std::span<const std::byte>> parts;
     std::size_t size = 0;
-    for (const std::string &part : message_.parts) {
-      size += parts.emplace_back(std::as_bytes(std::span(part))).size();
-    }
+    for (const std::string &part : message_.parts) size += part.size();
     require(size <= kMaxBytes, "a message is within the limit");
-    links_.send(*peer, message_.tag, parts);
+    links_.send(*peer, viewOf(message_));
     ++answers_;
   }
 
@@ -235,9 +232,9 @@ std::string opening() {
 /// A message whose connection drops halfway.
 std::string messages() {
   wire::Envelope header;
-  header.mutable_header()->set_tag("step");
-  header.mutable_header()->add_part_sizes(3);
-  header.mutable_header()->add_part_sizes(4);
+  header.mutable_start()->mutable_header()->mutable_operands()->set_tag("step");
+  header.mutable_start()->add_part_sizes(3);
+  header.mutable_start()->add_part_sizes(4);
   wire::Envelope goodbye;
   goodbye.mutable_goodbye();
   return join({opening(), step(Action::Frame, 1, seal(header) + "ab"), step(Action::Drop, 1),

@@ -8,6 +8,7 @@
 #include "runtime/base/descriptor.h"
 #include "runtime/base/fail.h"
 #include "runtime/cpu/executable.h"
+#include "runtime/distributed/join.h"
 #include "runtime/job/whole_model.h"
 #include "runtime/plan/mesh.h"
 #include "runtime/plan/names.h"
@@ -19,7 +20,7 @@
 namespace fleet::checking {
 namespace {
 
-using runtime::Session;
+using runtime::TrainerSession;
 
 /// A port on loopback that the job can listen on, and that the system gives to nobody else.
 class Port {
@@ -48,8 +49,7 @@ State readAll(runtime::WholeState whole) {
     if (variable.name().find(plan::kMergedMark) != std::string::npos) continue;
     Tensor tensor;
     if (isHashed(variable)) {
-      tensor = whole.readRows(variable.name(),
-                              whole.tell(variable.name(), runtime::Shelf::Verb::ListRows));
+      tensor = whole.readRows(variable.name(), whole.listRows(variable.name()));
     } else {
       tensor = Tensor(runtime::toDType(variable.dtype()),
                       {variable.shape().begin(), variable.shape().end()});
@@ -96,23 +96,28 @@ class Troupe {
 
  private:
   void act(const RoleMaker &role, const plan::Role &functions) {
-    Session session(role, job_);
+    runtime::JobMembership membership(role, job_, runtime::clusterOptionsFromEnvironment());
     const Scope scope;
-    session.asMember([&] {
-      training::runStartup(session, functions.startup(), scope, 1);
-      if (role.is_worker()) return train(session, functions.main(), scope);
+    membership.asMember([&] {
+      if (role.is_worker()) {
+        TrainerSession session(membership);
+        training::runStartup(session, functions.startup(), scope, 1);
+        return train(session, functions.main(), scope);
+      }
+      runtime::ServerSession session(membership);
+      training::runStartup(membership, session, functions.startup(), scope, 1);
       runtime::CpuExecutable main(functions.main(), scope, 1);
       session.serve(main);
     });
   }
 
-  void train(Session &session, const plan::Function &function, const Scope &scope) {
+  void train(TrainerSession &session, const plan::Function &function, const Scope &scope) {
     const plan::Run &run = rehearsal_.run;
-    const int rank = session.self().index;
+    const int rank = session.membership().self().index;
     const plan::Place place(job_, rank);
     runtime::Replicas main(function, std::make_shared<runtime::Devices>(scope, rehearsal_.devices),
                            1);
-    const Session::Main idle = [&]() -> runtime::Replicas & { return main; };
+    const runtime::MainFunction idle = [&]() -> runtime::Replicas & { return main; };
     training::setTree(run, scope);
     const std::int64_t samples = run.iterations() * run.batch_size() - run.batch_size() / 2;
     training::Batches batches(
@@ -126,12 +131,13 @@ class Troupe {
         const runtime::WholeModel model(session, idle, holdings_, scope,
                                         runtime::WholeModel::Contents::ModelAndState,
                                         /*keep=*/true);
-        state =
-            readAll(session.wholeState(model.holdings(), model.scope(), /*reachesServers=*/false));
+        state = readAll(session.variables().wholeState(model.holdings(), model.scope(),
+                                                       /*reachesServers=*/false));
         return;
       }
       session.meet(idle, [&](runtime::Group &) {
-        state = readAll(session.wholeState(holdings_, scope, /*reachesServers=*/rank == 0));
+        state =
+            readAll(session.variables().wholeState(holdings_, scope, /*reachesServers=*/rank == 0));
       });
       session.meet(idle);
     };

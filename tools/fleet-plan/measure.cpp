@@ -9,6 +9,7 @@
 #include "runtime/base/host_name.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/distributed/cluster/exchange.h"
+#include "runtime/distributed/cluster/message.h"
 #include "runtime/distributed/join.h"
 #include "runtime/kernels/kernel.h"
 #include "runtime/profile/track.h"
@@ -148,7 +149,7 @@ std::optional<proto::Cluster> measureCluster(const RoleMaker &role, bool onGpu, 
     job->share("servers", runtime::Audience::Everyone, own);
     const auto any = [](int, std::size_t, const runtime::Message &) { return true; };
     while (const std::optional<int> trainer = job->await(any, std::nullopt, message))
-      job->send(*trainer, message.tag, std::array{std::as_bytes(std::span(message.parts.at(0)))});
+      job->send(*trainer, runtime::viewOf(message));
     job->finish();
     return std::nullopt;
   }
@@ -157,8 +158,9 @@ std::optional<proto::Cluster> measureCluster(const RoleMaker &role, bool onGpu, 
         job->share("servers", runtime::Audience::Everyone, "").back().value);
     *cluster.mutable_to_servers() =
         timeLink(role.worker_num(), [&](std::span<const std::byte> bytes) {
-          for (int server = 0; server < role.server_num(); ++server)
-            job->send(server, "echo", std::array{bytes});
+          runtime::MessageView echo = runtime::operandsMessage("echo");
+          echo.attach(bytes);
+          for (int server = 0; server < role.server_num(); ++server) job->send(server, echo);
           for (int server = 0; server < role.server_num(); ++server) job->receive(server, message);
         });
   }

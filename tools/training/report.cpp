@@ -120,8 +120,8 @@ void Report::addTest(const TestResult &test) {
   plot(test);
 }
 
-void Report::finish(std::int64_t collectiveBytes,
-                    const std::optional<runtime::Session::Totals> &totals, std::int64_t badLines) {
+void Report::finish(std::int64_t collectiveBytes, const std::optional<runtime::AsyncTotals> &totals,
+                    std::int64_t badLines) {
   const std::int64_t own = std::exchange(samples_, totals ? totals->samples : samples_);
   nlohmann::ordered_json summary = {{"steps", steps_}, {"examples", samplesBefore_ + samples_}};
   if (firstStepSeconds_) {
@@ -138,10 +138,10 @@ void Report::finish(std::int64_t collectiveBytes,
                               steps_, samplesBefore_ + samples_, milliseconds, rate));
   }
   if (totals) {
-    summary["mean_staleness"] = totals->meanStaleness;
-    summary["max_staleness"] = totals->maxStaleness;
+    summary["mean_staleness"] = totals->staleness.mean();
+    summary["max_staleness"] = totals->staleness.most;
     progress_.say(fmt::format("staleness: {:.2f} steps on average, {} at most",
-                              totals->meanStaleness, totals->maxStaleness));
+                              totals->staleness.mean(), totals->staleness.most));
   }
   if (badLines > 0) {
     summary["bad_lines"] = badLines;

@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "fleet/summary_writer.h"
-#include "runtime/job/session.h"
+#include "runtime/job/trainer_session.h"
 #include "tools/training/progress.h"
 #include "tools/training/tester.h"
 
@@ -31,7 +31,7 @@ class Report {
   void addTest(const TestResult &test);
   void say(std::string_view line) { progress_.say(line); }
   /// With `totals`, the steps were those of one trainer among others that did not wait for it.
-  void finish(std::int64_t collectiveBytes, const std::optional<runtime::Session::Totals> &totals,
+  void finish(std::int64_t collectiveBytes, const std::optional<runtime::AsyncTotals> &totals,
               std::int64_t badLines);
 
  private:

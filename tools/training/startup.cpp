@@ -26,11 +26,20 @@ std::shared_ptr<runtime::Devices> devicesFor(const plan::Function &function, int
       scope, count, function.has_gpu() ? runtime::selectedGpus(count) : std::vector<int>());
 }
 
-void runStartup(runtime::Session &session, plan::Function function, const Scope &scope, int threads,
+void runStartup(runtime::TrainerSession &session, plan::Function function, const Scope &scope,
+                int threads) {
+  runtime::CpuExecutable startup(std::move(function), scope, threads);
+  startup.check({});
+  startup.load({}, {.rank = session.membership().self().index}, 0);
+  session.start(startup);
+}
+
+void runStartup(runtime::JobMembership &membership, runtime::ServerSession &session,
+                plan::Function function, const Scope &scope, int threads,
                 const std::function<void()> &change) {
   runtime::CpuExecutable startup(std::move(function), scope, threads);
   startup.check({});
-  startup.load({}, {.rank = session.self().index}, 0);
+  startup.load({}, {.rank = membership.self().index}, 0);
   if (change) {
     startup.runAlone();
     change();
@@ -55,16 +64,29 @@ void loadServerWeights(const plan::Plan &plan, const Scope &scope, int server) {
                                 pretrainedOptionsOf(plan));
 }
 
-void openCheckpoints(std::optional<checkpoint::Checkpoints> &checkpoints, const plan::Plan &plan,
-                     const RunFlags &flags, runtime::Session &session, std::vector<Scope> scopes,
-                     runtime::Session::Main main) {
-  if (flags.checkpointDir.empty() && flags.warmStart.empty()) return;
+static checkpoint::Checkpoints::Options checkpointOptionsOf(const plan::Plan &plan,
+                                                            const RunFlags &flags) {
   checkpoint::Checkpoints::Options options{flags.checkpointDir, flags.warmStart};
   const runtime::PretrainedOptions pretrained = pretrainedOptionsOf(plan);
   options.fresh = {pretrained.fresh, pretrained.architecture.head};
   options.interval = flags.checkpointInterval();
   if (flags.keepCheckpoints) options.keep = static_cast<int>(*flags.keepCheckpoints);
-  checkpoints.emplace(std::move(options), session,
+  return options;
+}
+
+void openCheckpoints(std::optional<checkpoint::Checkpoints> &checkpoints, const plan::Plan &plan,
+                     const RunFlags &flags, runtime::JobMembership &server, const Scope &scope) {
+  if (flags.checkpointDir.empty() && flags.warmStart.empty()) return;
+  checkpoints.emplace(checkpointOptionsOf(plan, flags), server,
+                      plan::Holdings(plan.holdings().begin(), plan.holdings().end()),
+                      std::vector{scope});
+}
+
+void openCheckpoints(std::optional<checkpoint::Checkpoints> &checkpoints, const plan::Plan &plan,
+                     const RunFlags &flags, runtime::TrainerSession &session,
+                     std::vector<Scope> scopes, runtime::MainFunction main) {
+  if (flags.checkpointDir.empty() && flags.warmStart.empty()) return;
+  checkpoints.emplace(checkpointOptionsOf(plan, flags), session,
                       plan::Holdings(plan.holdings().begin(), plan.holdings().end()),
                       std::move(scopes), std::move(main));
 }

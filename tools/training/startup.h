@@ -3,6 +3,7 @@
 // What trainers, servers and a run that only tests do alike before their first step.
 
 #include "runtime/checkpoint/checkpoints.h"
+#include "runtime/job/server_session.h"
 #include "tools/training/command.h"
 
 namespace fleet::training {
@@ -13,8 +14,11 @@ namespace fleet::training {
                                                            const Scope &scope);
 
 /// `change` sees the variables before any has left the process.
-void runStartup(runtime::Session &session, plan::Function function, const Scope &scope, int threads,
+void runStartup(runtime::JobMembership &membership, runtime::ServerSession &session,
+                plan::Function function, const Scope &scope, int threads,
                 const std::function<void()> &change = {});
+void runStartup(runtime::TrainerSession &session, plan::Function function, const Scope &scope,
+                int threads);
 
 /// Loads a trainer's part of --init_from, and says what that was. Empty without the flag.
 std::string loadWeights(const plan::Plan &plan, const Scope &scope);
@@ -23,7 +27,9 @@ void loadServerWeights(const plan::Plan &plan, const Scope &scope, int server);
 
 /// Leaves `checkpoints` empty unless a flag asks for them.
 void openCheckpoints(std::optional<checkpoint::Checkpoints> &checkpoints, const plan::Plan &plan,
-                     const RunFlags &flags, runtime::Session &session, std::vector<Scope> scopes,
-                     runtime::Session::Main main = {});
+                     const RunFlags &flags, runtime::TrainerSession &session,
+                     std::vector<Scope> scopes, runtime::MainFunction main);
+void openCheckpoints(std::optional<checkpoint::Checkpoints> &checkpoints, const plan::Plan &plan,
+                     const RunFlags &flags, runtime::JobMembership &server, const Scope &scope);
 
 }  // namespace fleet::training

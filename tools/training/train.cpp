@@ -12,9 +12,9 @@
 namespace fleet::training {
 namespace {
 
-using runtime::Session;
+using runtime::TrainerSession;
 
-void infer(plan::Plan &plan, const RunFlags &flags, Session &session, int threads) {
+void infer(plan::Plan &plan, const RunFlags &flags, TrainerSession &session, int threads) {
   const Scope scope;
   const auto devices = devicesFor(plan.test(), 1, flags, scope);
   Data data(plan.run(), plan.test(), 1, threads, flags.unlabelled);
@@ -30,28 +30,30 @@ void infer(plan::Plan &plan, const RunFlags &flags, Session &session, int thread
 }
 
 /// Returns false if the job has stopped early.
-bool serve(plan::Plan &plan, const RunFlags &flags, int server, Session &session, int threads) {
+bool serve(plan::Plan &plan, const RunFlags &flags, int server, runtime::JobMembership &membership,
+           int threads) {
   const Scope scope;
   plan::Role &functions = *plan.mutable_servers(server);
   const std::unique_ptr<runtime::Executable> main = std::make_unique<runtime::CpuExecutable>(
       std::move(*functions.mutable_main()), scope, threads);
   std::optional<profile::Profiler> profiler;
   if (flags.profile)
-    session.setProfiler(
-        &profiler.emplace(plan, session.self(), std::span(&main, 1), flags.skippedSteps()));
+    profiler.emplace(plan, membership.self(), std::span(&main, 1), flags.skippedSteps());
   std::optional<checkpoint::Checkpoints> checkpoints;
-  openCheckpoints(checkpoints, plan, flags, session, {scope});
-  runStartup(session, std::move(*functions.mutable_startup()), scope, threads,
+  openCheckpoints(checkpoints, plan, flags, membership, scope);
+  runtime::ServerSession session(membership);
+  runStartup(membership, session, std::move(*functions.mutable_startup()), scope, threads,
              [&] { loadServerWeights(plan, scope, server); });
-  session.serve(*main);
-  return !session.hasSavedToStop();
+  session.serve(*main, profiler ? &*profiler : nullptr);
+  return !membership.hasSavedToStop();
 }
 
 }  // namespace
 
 int runPlan(const RoleMaker &role, const RunFlags &flags,
             const std::function<plan::Plan()> &makePlan) {
-  std::optional<Session> session;
+  std::optional<runtime::JobMembership> membership;
+  std::optional<TrainerSession> session;
   try {
     if (!flags.saveDir.empty() && role.is_first_worker()) runtime::requireSavable(flags.saveDir);
     if (flags.profile && role.is_first_worker()) requireTraceable(flags.traceFile());
@@ -59,13 +61,14 @@ int runPlan(const RoleMaker &role, const RunFlags &flags,
     flags.requireEffect(plan);
     if (!flags.saveDir.empty() && role.is_first_worker())
       Architecture::from_json(plan.architecture()).require_savable(flags.saveDir);
-    session.emplace(role, plan.job());
+    membership.emplace(role, plan.job(), runtime::clusterOptionsFromEnvironment());
+    if (role.is_worker()) session.emplace(*membership);
     std::optional<runtime::StepWatchdog> watchdog;
-    if (session->isAlone()) watchdog.emplace();
+    if (membership->isAlone()) watchdog.emplace();
     const auto threads = static_cast<int>(flags.threads.value_or(runtime::threadShare(role)));
     bool isComplete = true;
     if (role.is_server()) {
-      isComplete = serve(plan, flags, role.server_index(), *session, threads);
+      isComplete = serve(plan, flags, role.server_index(), *membership, threads);
     } else if (plan.run().infer_only()) {
       infer(plan, flags, *session, threads);
     } else {
@@ -75,8 +78,8 @@ int runPlan(const RoleMaker &role, const RunFlags &flags,
     }
     return isComplete ? EXIT_SUCCESS : runtime::kStoppedStatus;
   } catch (const std::exception &error) {
-    if (session) {
-      session->abort(error.what());
+    if (membership) {
+      membership->abort(error.what());
     } else {
       runtime::declineCluster(role, error.what());
     }

@@ -22,15 +22,15 @@ namespace fs = std::filesystem;
 constexpr const char *kConfigFile = "config.json";
 
 /// Each trainer cuts its own part out of the global batches, and all save at once.
-void requireCommon(runtime::Session &session, std::string_view what, std::uint64_t mine) {
-  const std::uint64_t first = session.agreeOn(mine);
+void requireCommon(runtime::TrainerSession &session, std::string_view what, std::uint64_t mine) {
+  const std::uint64_t first = session.membership().agreeOn(mine);
   if (mine != first) fail("{} is {} here, but {} on trainer 0", what, mine, first);
 }
 
 }  // namespace
 
 Trainer::Trainer(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags,
-                 runtime::Session &session, int threads)
+                 runtime::TrainerSession &session, int threads)
     : plan_(plan),
       run_(*plan.mutable_run()),
       role_(role),
@@ -61,11 +61,11 @@ void Trainer::openData() {
         plan_.job().has_mesh() ? devicesFor(plan_.test(), 1, flags_, model_) : devices_;
     tester_.emplace(plan_, devices->load(0, plan_.test(), threads_), *source_, flags_.predictions);
   }
-  if (const std::uint64_t seed = session_.agreeOn(run_.seed()); seed != run_.seed()) {
+  if (const std::uint64_t seed = session_.membership().agreeOn(run_.seed()); seed != run_.seed()) {
     run_.set_seed(seed);
     data_ = findData().open(Split::Train);
   }
-  const bool prefetches = session_.prefetches(main_);
+  const bool prefetches = session_.pace().prefetches(main_);
   const plan::Place place(plan_.job(), role_.worker_index());
   const int devices = plan_.devices() * role_.worker_num() / place.replicas;  // Of one replica.
   const DataLoaderOptions options{
@@ -92,7 +92,8 @@ void Trainer::start() {
   if (role_.is_first_worker()) report_.emplace(flags_);
   openCheckpoints(checkpoints_, plan_, flags_, session_, devices_->scopes(), idle_);
   requireCommon(session_, "the use of --checkpoint_dir or --warm_start", checkpoints_ ? 1 : 0);
-  if (plan_.job().has_async() && session_.keepsOrder() && flags_.checkpointInterval().count() > 0 &&
+  if (plan_.job().has_async() && session_.membership().options().keepsOrder() &&
+      flags_.checkpointInterval().count() > 0 &&
       (flags_.checkpointMinutes || !flags_.checkpointSteps))
     fail(
         "saves by time would change the order of this job; give --checkpoint_steps, or "
@@ -106,8 +107,8 @@ void Trainer::start() {
   }
   requireCommon(session_, "the use of --profile", flags_.profile ? 1 : 0);
   if (flags_.profile) {
-    profiler_ = std::make_unique<profile::Profiler>(plan_, session_.self(), main_.all(),
-                                                    flags_.skippedSteps());
+    profiler_ = std::make_unique<profile::Profiler>(plan_, session_.membership().self(),
+                                                    main_.all(), flags_.skippedSteps());
     session_.setProfiler(profiler_.get());
   }
   requireCommon(session_, "--checkpoint_minutes",
@@ -135,9 +136,9 @@ void Trainer::start() {
   setDecaySteps();
   std::vector samples = {at_.samples()};
   if (checkpoints_ && plan_.job().has_async())
-    session_.asMember([&] { samples = session_.poll(at_.samples()); });
+    session_.membership().asMember([&] { samples = session_.membership().poll(at_.samples()); });
   if (report_) report_->begin(at_.step(), std::reduce(samples.begin(), samples.end()), lastStep_);
-  bytesAtStart_ = session_.collectiveBytes();
+  bytesAtStart_ = session_.pace().collectiveBytes();
 }
 
 void Trainer::restore() {
@@ -192,7 +193,7 @@ void Trainer::keepIds(checkpoint::ModelFiles files, bool resumes) {
     fs::create_directories(file.parent_path());
     writeFile(file, text);
   }
-  session_.withEveryone([&] { openData(); });
+  session_.membership().withEveryone([&] { openData(); });
   if (isGiven && source_->vocabulary() != present) {
     fail("the checkpoint in {} was trained with another vocabulary than that of --vocab_path",
          origin.string());
@@ -210,13 +211,14 @@ void Trainer::setDecaySteps() {
   };
   if (Tensor *own = scope_.find_var(plan::kDecaySteps)) own->set(stepsOf(1));
   if (std::ranges::none_of(holdings, &plan::Holding::has_server)) return;
-  session_.asMember([&] {
+  session_.membership().asMember([&] {
     // An asynchronous server counts the steps of all trainers.
     if (role_.is_first_worker()) {
-      session_.wholeState(holdings, scope_, /*reachesServers=*/true)
+      session_.variables()
+          .wholeState(holdings, scope_, /*reachesServers=*/true)
           .write(holdings[0].name(), 0, stepsOf(plan_.job().has_async() ? role_.worker_num() : 1));
     }
-    session_.poll(true);
+    session_.membership().poll(true);
   });
 }
 
@@ -249,7 +251,7 @@ Feeds Trainer::nextBatch() {
   Feeds feeds = batches_->of(at_.batches());
   at_.set_batches(at_.batches() + 1);
   at_.set_step(at_.step() + 1);
-  if (session_.prefetches(main_) && at_.step() < lastStep_)
+  if (session_.pace().prefetches(main_) && at_.step() < lastStep_)
     session_.prefetch(main_, batches_->of(at_.batches()));
   return feeds;
 }
@@ -297,7 +299,7 @@ void Trainer::refreshModel() {
 const TestResult &Trainer::test() {
   const profile::Track::Span span(track(), "test", profile::ASIDE);
   flush();
-  session_.settle();
+  session_.synchronize();
   if (tested_.first != at_.step()) tested_ = {at_.step(), tester_->run()};
   return tested_.second;
 }
@@ -321,13 +323,14 @@ Trainer::Next Trainer::saveIfDue() {
   checkpoints_->check();
   if (at_.step() >= lastStep_) return save(/*isDone=*/true);
   const bool isDue = flags_.checkpointSteps && at_.step() % *flags_.checkpointSteps == 0;
-  return isDue || session_.isSaveDue() || session_.isInterrupted() ? save(/*isDone=*/false)
-                                                                   : Next::GoOn;
+  return isDue || session_.pace().isSaveDue() || session_.pace().isInterrupted()
+             ? save(/*isDone=*/false)
+             : Next::GoOn;
 }
 
 void Trainer::end() {
   if (!flags_.saveDir.empty()) refreshModel();
-  session_.onOneTrainer([&] {
+  session_.membership().onOneTrainer([&] {
     if (flags_.saveDir.empty()) return;
     const std::vector names(plan_.model_variables().begin(), plan_.model_variables().end());
     runtime::saveModel(flags_.saveDir, model_, names);
@@ -339,7 +342,7 @@ void Trainer::end() {
   });
   endPass();
   if (report_)
-    report_->finish(session_.collectiveBytes() - bytesAtStart_, session_.totals(),
+    report_->finish(session_.pace().collectiveBytes() - bytesAtStart_, session_.pace().totals(),
                     source_->badLines());
 }
 

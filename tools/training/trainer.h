@@ -11,8 +11,8 @@ namespace fleet::training {
 /// A trainer's run of a plan, from opening its data to leaving the job.
 class Trainer {
  public:
-  Trainer(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags, runtime::Session &session,
-          int threads);
+  Trainer(plan::Plan &plan, const RoleMaker &role, const RunFlags &flags,
+          runtime::TrainerSession &session, int threads);
 
   /// Returns false if it has saved and stopped early, on SIGTERM.
   [[nodiscard]] bool run();
@@ -57,13 +57,13 @@ class Trainer {
   plan::Run &run_;
   const RoleMaker &role_;
   const RunFlags &flags_;
-  runtime::Session &session_;
+  runtime::TrainerSession &session_;
   int threads_;
   Scope scope_;
   Scope model_;  ///< The one to test and save: `scope_`, unless the trainers divide that.
   std::shared_ptr<runtime::Devices> devices_;
   runtime::Replicas main_;
-  runtime::Session::Main idle_ = [this]() -> runtime::Replicas & { return main_; };
+  runtime::MainFunction idle_ = [this]() -> runtime::Replicas & { return main_; };
   std::unique_ptr<profile::Profiler> profiler_;
   std::optional<ScratchFolder> saved_;
   std::optional<Data> source_;

@@ -182,7 +182,8 @@ void ControlClient::handle(Frame &frame) {
   if (!notice.has_heartbeat() && !notice.has_remark() && !notice.has_saving()) monitor_.advance();
   switch (notice.kind_case()) {
     case wire::Notice::kFailure:
-      failAndClose(notice.failure());
+      monitor_.fail(notice.failure(), notice.is_peer_error());
+      close();
       break;
     case wire::Notice::kHeartbeat:
       absent_ = notice.heartbeat();

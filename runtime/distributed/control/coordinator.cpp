@@ -106,7 +106,8 @@ void Coordinator::handle(Session &session, Frame &frame) {
       finish(session);
       break;
     case wire::Request::kAbort:
-      failJob(fmt::format("{} failed: {}", session.id.str(), request.abort()));
+      failJob(fmt::format("{} failed: {}", session.id.str(), request.abort()),
+              /*isPeerError=*/true);
       break;
     case wire::Request::kShare:
       share(session, request.share(), frame);
@@ -490,12 +491,14 @@ void Coordinator::checkIdle() {
   if ((allCame && allLeft) || farewell_.expired()) monitor_.update([&] { idle_ = true; });
 }
 
-void Coordinator::failJob(const std::string &reason) {
+void Coordinator::failJob(const std::string &reason, bool isPeerError) {
   if (failure_) return;
   failure_ = reason;
-  broadcast(failureNotice(reason));
+  wire::Notice notice = failureNotice(reason);
+  notice.set_is_peer_error(isPeerError);
+  broadcast(notice);
   // The host may have finished, and closed its own stream.
-  monitor_.fail(reason);
+  monitor_.fail(reason, isPeerError);
 }
 
 void Coordinator::broadcast(const wire::Notice &notice) {

@@ -87,7 +87,7 @@ class Coordinator {
   void checkActivity();
   void checkStepTimeout(const std::vector<Session *> &waiting, std::vector<Session *> busy);
   void checkIdle();
-  void failJob(const std::string &reason);
+  void failJob(const std::string &reason, bool isPeerError = false);
   void broadcast(const wire::Notice &notice);
 
   [[nodiscard]] int processCount() const;

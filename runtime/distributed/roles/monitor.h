@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "fleet/error.h"
+#include "runtime/distributed/roles/peer_error.h"
 
 namespace fleet::runtime {
 
@@ -64,7 +64,7 @@ class Monitor {
     const Wait wait(*this, awaited);
     std::unique_lock lock(mutex_);
     while (!done()) {
-      if (failure_) throw Error(*failure_);
+      if (failure_) throwFailure();
       changed_.wait(lock);
     }
   }
@@ -87,23 +87,31 @@ class Monitor {
   void advance() { progress_.fetch_add(1, std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t progress() const { return progress_; }
 
-  /// Records why the job failed. The first reason stands.
-  void fail(std::string reason) {
+  /// Records why the job failed. The first reason stands. `isPeerError` makes it a PeerError.
+  void fail(std::string reason, bool isPeerError = false) {
     update([&] {
-      if (!failure_) failure_ = std::move(reason);
+      if (failure_) return;
+      failure_ = std::move(reason);
+      isPeerError_ = isPeerError;
     });
   }
 
   /// Throws an Error if the job has failed.
   void check() {
     const std::scoped_lock lock(mutex_);
-    if (failure_) throw Error(*failure_);
+    if (failure_) throwFailure();
   }
 
  private:
+  [[noreturn]] void throwFailure() const {
+    if (isPeerError_) throw PeerError(*failure_);
+    throw Error(*failure_);
+  }
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<std::string> failure_;
+  bool isPeerError_ = false;
   std::vector<const Awaited *> waits_;
   std::atomic<std::uint64_t> progress_ = 0;
 };

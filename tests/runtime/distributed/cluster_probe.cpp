@@ -15,6 +15,7 @@
 #include <string>
 
 #include "runtime/base/fail.h"
+#include "runtime/distributed/cluster/message.h"
 #include "runtime/distributed/join.h"
 
 namespace fleet::runtime {
@@ -32,7 +33,9 @@ void pushAndPull(Cluster &cluster, const RoleMaker &role, std::span<const std::b
   for (const bool serversSend : {false, true}) {
     for (int peer = 0; peer < peers; ++peer) {
       if (serversSend == role.is_server()) {
-        cluster.send(peer, "step", {&payload, 1});
+        MessageView sent = operandsMessage("step");
+        sent.attach(payload);
+        cluster.send(peer, sent);
       } else {
         cluster.receive(peer, message);
       }

@@ -52,7 +52,7 @@ TEST(Cluster, MessagesArriveWholeAndInOrder) {
     for (int peer = 0; peer < 2; ++peer) {
       for (const auto &parts : partsOf((10 * peer) + role.worker_index())) {
         cluster.receive(peer, message);
-        EXPECT_EQ(message.tag, std::to_string(parts.size()));
+        EXPECT_EQ(message.header.operands().tag(), std::to_string(parts.size()));
         EXPECT_TRUE(message.parts == parts);
       }
     }
@@ -72,7 +72,7 @@ TEST(Cluster, MessagesOutliveTheirSender) {
       EXPECT_TRUE(message.parts.at(0) == pattern(1, 5'000'000));
       EXPECT_THAT([&] { cluster.receive(0, message); },
                   ThrowsMessage<Error>(HasSubstr("0 has finished")));
-      EXPECT_THAT([&] { cluster.send(0, "late", {}); },
+      EXPECT_THAT([&] { sendParts(cluster, 0, "late", {}); },
                   ThrowsMessage<Error>(HasSubstr("0 has finished")));
     };
     EXPECT_THAT(TestJob(1, 1).run(body), Each(""));
@@ -116,7 +116,7 @@ TEST_P(Groups, RunAgainOnTheSamePorts) {
 
 TEST(Cluster, RefusesAnUnknownPeer) {
   const auto body = [](Cluster &cluster, const RoleMaker &) {
-    EXPECT_THAT([&] { cluster.send(1, "", {}); },
+    EXPECT_THAT([&] { sendParts(cluster, 1, "", {}); },
                 ThrowsMessage<Error>(HasSubstr("the job has no")));
   };
   EXPECT_THAT(TestJob(1, 1).run(body), Each(""));

@@ -34,7 +34,7 @@ TEST(Drop, EachMessageArrivesOnceAndInOrder) {
     Message message;
     for (int i = 0; i < kCount; ++i) {
       cluster.receive(0, message);
-      EXPECT_EQ(message.tag, std::to_string(i));
+      EXPECT_EQ(message.header.operands().tag(), std::to_string(i));
       EXPECT_TRUE(message.parts == std::vector{partOf(i)});
     }
     cluster.share("done", Audience::Everyone, "");
@@ -94,8 +94,8 @@ class LostTrainer : public testing::Test {
     if (role.is_worker()) proxy.redirect("");
     Message message;
     cluster.receive(role.is_server() ? 1 : 0, message);
-    EXPECT_EQ(message.tag, kLostTag);
-    cluster.send(1, "dropped", {});
+    EXPECT_TRUE(message.header.has_lost());
+    sendParts(cluster, 1, "dropped", {});
   }
 
   TestJob job{1, 2};
@@ -105,7 +105,7 @@ class LostTrainer : public testing::Test {
 
 TEST_F(LostTrainer, IsLeftOut) {
   const auto body = [&](Cluster &cluster, const RoleMaker &role) {
-    if (role.is_worker()) cluster.dispense(true);
+    if (role.is_worker()) cluster.tolerateLoss(true);
     lose(cluster, role);
     EXPECT_EQ(cluster.share("rest", Audience::Everyone, "").size(), 2);
   };
@@ -123,10 +123,10 @@ TEST_F(LostTrainer, FailsAJobThatNeedsIt) {
 
 TEST_F(LostTrainer, FailsAJobThatComesToNeedIt) {
   const auto body = [&](Cluster &cluster, const RoleMaker &role) {
-    if (role.is_worker()) cluster.dispense(true);
+    if (role.is_worker()) cluster.tolerateLoss(true);
     lose(cluster, role);
     cluster.share("rest", Audience::Everyone, "");
-    if (role.is_worker()) cluster.dispense(false);
+    if (role.is_worker()) cluster.tolerateLoss(false);
   };
   EXPECT_THAT(job.run(body),
               ElementsAre(isCutOff("trainer 1"), isCutOff("trainer 1"), isCutOff("server 0")));

@@ -7,7 +7,6 @@
 #include <thread>
 
 #include "runtime/base/fail.h"
-#include "tests/runtime/distributed/test_bytes.h"
 
 namespace fleet::runtime {
 
@@ -18,10 +17,9 @@ void PrintTo(Transport transport, std::ostream *out) {
 
 void sendParts(Cluster &cluster, int peer, std::string_view tag,
                const std::vector<std::string> &parts) {
-  std::vector<std::span<const std::byte>> spans;
-  spans.reserve(parts.size());
-  for (const std::string &part : parts) spans.push_back(bytesOf(part));
-  cluster.send(peer, tag, spans);
+  MessageView message = operandsMessage(tag);
+  for (const std::string &part : parts) message.attach(part);
+  cluster.send(peer, message);
 }
 
 TestJob::TestJob(int servers, int trainers, Transport transport) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/distributed/cluster/message.h"
 #include "runtime/distributed/join.h"
 
 namespace fleet::runtime {
