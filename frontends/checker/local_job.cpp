@@ -9,6 +9,8 @@
 #include "runtime/base/descriptor.h"
 #include "runtime/base/fail.h"
 #include "runtime/cpu/executable.h"
+#include "runtime/distributed/join.h"
+#include "runtime/job/server_session.h"
 #include "runtime/job/whole_model.h"
 #include "runtime/plan/mesh.h"
 #include "runtime/plan/names.h"
@@ -18,8 +20,6 @@
 
 namespace fleet::checking {
 namespace {
-
-using runtime::Session;
 
 /// A port on loopback that the job can listen on, and that the system gives to nobody else.
 class Port {
@@ -49,7 +49,7 @@ State readAll(runtime::WholeState whole) {
     Tensor tensor;
     if (isHashed(variable)) {
       tensor = whole.readRows(variable.name(),
-                              whole.tell(variable.name(), runtime::Shelf::Verb::ListRows));
+                              whole.listRows(variable.name()));
     } else {
       tensor = Tensor(runtime::toDType(variable.dtype()),
                       {variable.shape().begin(), variable.shape().end()});
@@ -96,22 +96,28 @@ class LocalJob {
 
  private:
   void runMember(const RoleMaker &role, const plan::Role &functions) {
-    Session session(role, job_);
+    runtime::JobMembership membership(role, job_, runtime::clusterOptionsFromEnvironment());
     const Scope scope;
-    session.asMember([&] {
-      training::runStartup(session, functions.startup(), scope, 1);
-      if (role.is_worker()) return train(session, functions.main(), scope);
+    membership.asMember([&] {
+      const auto startup = training::loadStartup(functions.startup(), scope, role.worker_index(), 1);
+      if (role.is_worker()) {
+        runtime::TrainerSession session(membership);
+        session.start(*startup);
+        return train(session, functions.main(), scope);
+      }
+      runtime::ServerSession session(membership);
+      session.start(*startup);
       runtime::CpuExecutable main(functions.main(), scope, 1);
       session.serve(main);
     });
   }
 
-  void train(Session &session, const plan::Function &function, const Scope &scope) {
+  void train(runtime::TrainerSession &session, const plan::Function &function, const Scope &scope) {
     const plan::Run &run = local_.run;
-    const int rank = session.self().index;
+    const int rank = session.membership().self().index;
     const plan::Place place(job_, rank);
     runtime::Replicas main(function, std::make_shared<runtime::Devices>(scope, local_.devices), 1);
-    const Session::Main idle = [&]() -> runtime::Replicas & { return main; };
+    const runtime::MainFunction idle = [&]() -> runtime::Replicas & { return main; };
     training::setTree(run, scope);
     const std::int64_t samples = run.iterations() * run.batch_size() - run.batch_size() / 2;
     DataLoader loader(training::Data(run, function, 1, 1).reader().open_fake(samples, run.seed()),
@@ -125,11 +131,11 @@ class LocalJob {
                                         runtime::WholeModel::Contents::ModelAndState,
                                         /*keep=*/true);
         state =
-            readAll(session.wholeState(model.holdings(), model.scope(), /*reachesServers=*/false));
+            readAll(session.variables().wholeState(model.holdings(), model.scope(), /*reachesServers=*/false));
         return;
       }
       session.meet(idle, [&](runtime::Group &) {
-        state = readAll(session.wholeState(holdings_, scope, /*reachesServers=*/rank == 0));
+        state = readAll(session.variables().wholeState(holdings_, scope, /*reachesServers=*/rank == 0));
       });
       session.meet(idle);
     };

@@ -7,9 +7,16 @@
 namespace fleet {
 namespace frontend {
 
-JobCheckpoints::JobCheckpoints(checkpoint::Checkpoints::Options options)
-    : all_(std::move(options), member_->session(), passes::describeHoldings(graph_->runnable()),
-           {global_scope()}, member_->main()) {
+JobCheckpoints::JobCheckpoints(checkpoint::Checkpoints::Options options) {
+  plan::Holdings holdings = passes::describeHoldings(graph_->runnable());
+  const std::vector scopes = {global_scope()};
+  if (member_->role().is_server()) {
+    all_ = std::make_unique<checkpoint::Checkpoints>(std::move(options), member_->membership(),
+                                                     std::move(holdings), scopes);
+  } else {
+    all_ = std::make_unique<checkpoint::Checkpoints>(std::move(options), member_->session(),
+                                                     std::move(holdings), scopes, member_->main());
+  }
   leaveJobAtExit();
 }
 
@@ -27,8 +34,8 @@ checkpoint::Checkpoints &JobCheckpoints::forTrainer(std::string_view call) {
     fail("these checkpoints' job has been replaced by a later minimize");
   std::vector<Scope> scopes = scopesOf(*graph_);
   const ir::ModuleOp program = graph_->onDevices(static_cast<int>(scopes.size())).runnable();
-  all_.setDevices(passes::describeHoldings(program), std::move(scopes));
-  return all_;
+  all_->setDevices(passes::describeHoldings(program), std::move(scopes));
+  return *all_;
 }
 
 checkpoint::Checkpoints::Restored JobCheckpoints::restore() {
@@ -64,7 +71,7 @@ std::int64_t Checkpoints::restore() {
 bool Checkpoints::save(std::int64_t step) {
   checkpoint::Position position;
   position.set_step(step);
-  position.set_counts_steps(step == job_->member().session().steps());
+  position.set_counts_steps(step == job_->member().session().pace().steps());
   return job_->forTrainer("save").save(position, /*isDone=*/false) ==
          checkpoint::Checkpoints::Next::GoOn;
 }
@@ -72,8 +79,9 @@ bool Checkpoints::save(std::int64_t step) {
 void Checkpoints::wait() { job_->wait(); }
 
 bool Checkpoints::interrupted() const {
-  const runtime::Session &session = job_->member().session();
-  return session.hasSavedToStop() || session.isInterrupted();
+  frontend::Member &member = job_->member();
+  return member.membership().hasSavedToStop() ||
+         (member.role().is_worker() && member.session().pace().isInterrupted());
 }
 
 }  // namespace fleet

@@ -133,8 +133,8 @@ class DatasetEpoch {
     const int threads = engine_->isOnGpu()   ? 1
                         : options.thread > 0 ? options.thread
                                              : dataset.threads;
-    const bool areFree = member_ == nullptr || member_->session().allowsHogwild();
-    if (areFree && threads > 1 && member_ != nullptr && member_->session().keepsOrder())
+    const bool areFree = member_ == nullptr || member_->session().pace().allowsHogwild();
+    if (areFree && threads > 1 && member_ != nullptr && member_->membership().options().keepsOrder())
       fail("the order of Hogwild threads cannot be fixed, recorded or replayed; use one thread");
     main_ = engine_->share(graph_, entry, areFree ? 1 : threads);
     if (member_ != nullptr) member_->use(engine_, main_->count());
@@ -179,7 +179,7 @@ class DatasetEpoch {
       loop.run(run, {});
     } else {
       member_->meet([&](runtime::Group &trainers) { dataset_.requireOwnFiles(trainers); });
-      member_->session().asMember([&] { loop.run(run, {}); });
+      member_->membership().asMember([&] { loop.run(run, {}); });
     }
     if (options_.debug) printTimes(loop.loop());
     if (batches.source() != nullptr) requireRows(batches);

@@ -43,7 +43,7 @@ void Engine::startProfile() {
 void Engine::watch(runtime::Replicas &function, Graph &graph, bool trains) {
   if (!profile_) return;
   profiler(trains)->watch(function.all(),
-                          graph.member ? graph.member->session().job() : plan::Job(),
+                          graph.member ? graph.member->membership().job() : plan::Job(),
                           passes::describeHoldings(graph.runnable()));
 }
 

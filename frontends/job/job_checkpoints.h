@@ -20,12 +20,12 @@ class JobCheckpoints {
   /// Gets ready for the trainer's `call`, on the devices that it now uses.
   checkpoint::Checkpoints &forTrainer(std::string_view call);
   checkpoint::Checkpoints::Restored restore();
-  void wait() { all_.wait(); }
+  void wait() { all_->wait(); }
 
  private:
   std::shared_ptr<Graph> graph_ = jobGraph();
   std::shared_ptr<Member> member_ = jobMember();
-  checkpoint::Checkpoints all_;
+  std::unique_ptr<checkpoint::Checkpoints> all_;
 };
 
 }  // namespace fleet::frontend

@@ -81,7 +81,7 @@ std::optional<training::TestResult> testProgram(const Executor &executor,
                                                 std::span<const Measure> measures, bool evaluates) {
   const Executor whole = graph->isDivided() ? on_whole_model(executor) : executor;
   if (!evaluates) return std::nullopt;
-  if (graph->member && graph->member->isActive()) graph->member->session().settle();
+  if (graph->member && graph->member->isActive()) graph->member->session().synchronize();
   const TestFetches test = testFetchesOf(*graph, measures);
   const std::shared_ptr<runtime::Replicas> forward =
       Access::engine(whole)->share(graph, {.fetches = test.names, .test = true});
@@ -105,7 +105,7 @@ std::optional<int> fetchLoss(Graph &graph, std::vector<std::string> &fetches) {
 
 ScriptLoop::ScriptLoop(const LoopOptions &options)
     : loop_(validated(options), currentRole().is_first_worker()) {
-  if (auto own = training::checkpointOptionsOf(options, {})) {
+  if (auto own = training::checkpointOptionsOf(options, checkpoint::FreshVariables())) {
     own->fresh.head = get_architecture(main_program()).head;
     checkpoints_.emplace(*std::move(own));
   }
@@ -157,27 +157,27 @@ std::optional<RunResult> ScriptLoop::run(const ScriptRun &run, const FitOptions 
   prepareCheckpoints(run, options);
 
   // The steps of a process alone need no session, but its checkpoints do.
-  std::optional<runtime::Session> alone;
+  std::optional<runtime::JobMembership> ownJob;
+  std::optional<runtime::TrainerSession> alone;
   if (member == nullptr && !checkpoints_) {
     plan::Job job;
     job.set_trainers(1);
-    alone.emplace(RoleMaker(), job);
+    alone.emplace(ownJob.emplace(RoleMaker(), job, runtime::ClusterOptions()));
   }
-  runtime::Session &session = alone               ? *alone
+  runtime::TrainerSession &session = alone               ? *alone
                               : member != nullptr ? member->session()
                                                   : checkpoints_->member().session();
   training::Trainer trainer{.session = session,
-                            .idle = member != nullptr ? member->main() : runtime::Session::Main(),
+                            .idle = member != nullptr ? member->main() : runtime::MainFunction(),
                             .threads = run.threads,
                             .step =
                                 [&](runtime::Replicas &main, Feeds feeds) {
                                   if (member == nullptr) return main.runAlone(feeds);
                                   if (run.threads.size() == 1)
                                     return member->step(*run.graph, main, feeds);
-                                  const std::int64_t samples = main.first().check(feeds);
-                                  session.stepFreely(main, feeds, samples);
-                                  return samples;
-                                },
+                                  session.stepConcurrently(main, feeds);
+            return main.first().check(feeds);
+          },
                             .lossFetch = run.lossFetch,
                             .afterStep = run.afterStep,
                             .profiler = engine->profiler(run.trains)};

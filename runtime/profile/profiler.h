@@ -59,7 +59,4 @@ class Profiler {
 /// The calls that a trace holds for all devices of a job. They take about 15 MB.
 constexpr std::int64_t kTracedCalls = 1 << 17;
 
-/// A server's reply to protocol::kProfile. Without a profiler, or `ids`, it has only the time.
-[[nodiscard]] std::string answer(const Profiler *profiler, std::span<const std::int64_t> ids);
-
 }  // namespace fleet::profile

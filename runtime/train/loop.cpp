@@ -28,8 +28,8 @@ bool Loop::seek(const checkpoint::Position &saved) {
   const std::int64_t batch = length > 0 ? read % length : read;
   std::vector<int> arePast = {lastEpoch_ && (epoch + (batch > 0 ? 1 : 0) > *lastEpoch_) ? 1 : 0};
   // Asynchronous trainers each have a position of their own, but leave out the same runs.
-  if (runtime::Session &session = trainer_->session; session.job().has_async())
-    session.asMember([&] { arePast = session.poll(arePast[0]); });
+  if (runtime::TrainerSession &session = trainer_->session; session.membership().job().has_async())
+    session.membership().asMember([&] { arePast = session.membership().poll(arePast[0]); });
   if (std::ranges::max(arePast) != 0) {
     epoch_ = lastEpoch_.value_or(epoch);
     return false;
@@ -55,19 +55,19 @@ bool Loop::seek(const checkpoint::Position &saved) {
 }
 
 void Loop::requireCommonOptions() const {
-  runtime::Session &session = trainer_->session;
-  if (checkpoints_ == nullptr || session.isAlone()) return;
+  runtime::TrainerSession &session = trainer_->session;
+  if (checkpoints_ == nullptr || session.membership().isAlone()) return;
   const double seconds = checkpointInterval(options_).count();
-  if (session.job().has_async() && session.keepsOrder() && seconds > 0 &&
+  if (session.membership().job().has_async() && session.membership().options().keepsOrder() && seconds > 0 &&
       (options_.checkpoint_minutes || !options_.checkpoint_steps))
     fail(
         "saves by time would change the order of this job; give --checkpoint_steps, or "
         "--checkpoint_minutes 0");
   const auto requireEqual = [&](std::string_view what, std::int64_t mine) {
-    const std::int64_t first = session.poll(mine).front();
+    const std::int64_t first = session.membership().poll(mine).front();
     if (mine != first) fail("{} is {} here, but {} on trainer 0", what, mine, first);
   };
-  session.asMember([&] {
+  session.membership().asMember([&] {
     requireEqual("--checkpoint_steps", options_.checkpoint_steps.value_or(0));
     requireEqual("--checkpoint_minutes", std::llround(seconds));
   });
@@ -95,14 +95,14 @@ bool Loop::begin(Trainer &trainer, Batches &batches, const Length &length,
   isInEpoch_ = isSaveDue_ = false;
   unread_.reset();
   tested_.reset();
-  runtime::Session &session = trainer.session;
+  runtime::TrainerSession &session = trainer.session;
   std::vector samples = {samples_};
-  if (checkpoints_ != nullptr && session.job().has_async())
-    session.asMember([&] { samples = session.poll(samples_); });
+  if (checkpoints_ != nullptr && session.membership().job().has_async())
+    session.membership().asMember([&] { samples = session.membership().poll(samples_); });
   report_.begin(step_, std::reduce(samples.begin(), samples.end()),
                 options_.skip_batch_num.value_or(untimedSteps.value_or(kUntimedSteps)));
   report_.expect(lastStep_);
-  bytesAtStart_ = session.isActive() ? session.collectiveBytes() : 0;
+  bytesAtStart_ = session.membership().isActive() ? session.pace().collectiveBytes() : 0;
   return isReached;
 }
 
@@ -126,9 +126,8 @@ bool Loop::run() {
       takeSteps();
     }
     const Agenda agenda = agreeOnAgenda();
-    isTestDue_ = agenda.tests != 0;
-    if (isInEpoch_ && agenda.hasData == 0) {
-      if (agenda.batch == 0 && !batches_->mayBeEmpty())
+    if (isInEpoch_ && !agenda.hasData) {
+      if (!agenda.hadData && !batches_->mayBeEmpty())
         fail("epoch {}: the loader has no batch", epoch_ + 1);
       ++epoch_;
       if (!lastStep_) report_.expect(step_ + (*lastEpoch_ - epoch_) * batch_);
@@ -138,7 +137,7 @@ bool Loop::run() {
     }
     if (checkpoints_ == nullptr && isDone()) return true;
     // An asynchronous trainer that is done goes on saving with the others.
-    if (agenda.saves == 0 && !isDone()) continue;
+    if (!agenda.saves && !isDone()) continue;
     if (const Next next = save(); next != Next::GoOn) return next == Next::End;
   }
 }
@@ -164,7 +163,7 @@ std::optional<Feeds> Loop::nextBatch(int index) {
   Thread &thread = threads_[index];
   const std::optional<Feeds> feeds =
       thread.ahead ? std::exchange(thread.ahead, std::nullopt) : batches_->next(index);
-  if (!feeds || !trainer_->session.prefetches(*thread.main)) return feeds;
+  if (!feeds || !trainer_->session.pace().prefetches(*thread.main)) return feeds;
   if (lastStep_ && step_ + 1 >= *lastStep_) return feeds;
 
   // Reading the next batch overwrites this one.
@@ -203,16 +202,17 @@ bool Loop::takeStep(int index) {
   }
   // Only trainers that step together need a step for an empty part of a batch.
   std::optional<std::int64_t> samples;
-  if (!trainer_->session.job().has_async() || thread.main->first().check(*feeds) > 0)
+  if (!trainer_->session.membership().job().has_async() || thread.main->first().check(*feeds) > 0)
     samples = trainer_->step(*thread.main, *feeds);
+  const std::scoped_lock lock(mutex_);
   countStep(*thread.main, samples);
+  if (samples && trainer_->afterStep) trainer_->afterStep(*thread.main, step_);
   ++thread.times.steps;
   thread.times.computing += Clock::now() - read;
   return true;
 }
 
 void Loop::countStep(runtime::Replicas &main, std::optional<std::int64_t> samples) {
-  const std::scoped_lock lock(mutex_);
   ++step_;
   ++batch_;
   if (samples) {
@@ -221,7 +221,6 @@ void Loop::countStep(runtime::Replicas &main, std::optional<std::int64_t> sample
     if (trainer_->lossFetch)
       unread_ = {step_, *samples, main.first().fetchLater(*trainer_->lossFetch)};
     if (!main.first().function().has_gpu()) readLoss();
-    if (trainer_->afterStep) trainer_->afterStep(main, step_);
   }
   const auto isEvery = [&](std::optional<std::int64_t> steps) {
     return steps && step_ % *steps == 0;
@@ -229,12 +228,12 @@ void Loop::countStep(runtime::Replicas &main, std::optional<std::int64_t> sample
   isTestDue_ = isTestDue_ || (trainer_->test && isEvery(options_.eval_steps));
   if (checkpoints_ != nullptr) {
     checkpoints_->check();
-    const runtime::Session &session = trainer_->session;
-    const bool isTime = session.isAlone() ? checkpoints_->isDue() : session.isSaveDue();
+    const runtime::TrainerSession &session = trainer_->session;
+    const bool isTime = session.membership().isAlone() ? checkpoints_->isDue() : session.pace().isSaveDue();
     isSaveDue_ =
-        isSaveDue_ || isEvery(options_.checkpoint_steps) || isTime || session.isInterrupted();
+        isSaveDue_ || isEvery(options_.checkpoint_steps) || isTime || session.pace().isInterrupted();
   }
-  if (isTestDue_ || isSaveDue_ || step_ == lastStep_ || batch_ == perEpoch_) pauses_ = true;
+  if (isTestDue_ || isSaveDue_ || step_.load() == lastStep_ || batch_ == perEpoch_) pauses_ = true;
 }
 
 void Loop::readLoss() {
@@ -244,9 +243,9 @@ void Loop::readLoss() {
   if (std::isfinite(loss) || unread.samples == 0)
     return report_.addStep(unread.step, loss, unread.samples);
   // All trainers get this loss, but only one of them can name the op.
-  runtime::Session &session = trainer_->session;
-  if (threads_[0].main->first().function().has_nan_check() && !session.job().has_async() &&
-      !session.isAlone())
+  runtime::TrainerSession &session = trainer_->session;
+  if (threads_[0].main->first().function().has_nan_check() && !session.membership().job().has_async() &&
+      !session.membership().isAlone())
     session.meet(trainer_->idle);
   fail("step {}: the loss is {}; check_nan_inf names the op that this comes from", unread.step,
        std::isnan(loss) ? "NaN" : "infinite");
@@ -255,38 +254,30 @@ void Loop::readLoss() {
 Loop::Agenda Loop::agreeOnAgenda() {
   const bool hasData =
       perEpoch_ ? batch_ < *perEpoch_ : !std::ranges::all_of(threads_, &Thread::hasRunOut);
-  Agenda all{step_,
-             batch_,
-             samples_,
-             std::exchange(isSaveDue_, false) ? 1 : 0,
-             isTestDue_ ? 1 : 0,
-             hasData ? 1 : 0};
-  runtime::Session &session = trainer_->session;
+  Agenda all{.saves = isSaveDue_, .hasData = hasData, .hadData = batch_ > 0};
+  runtime::JobMembership &job = trainer_->session.membership();
   // Trainers whose epochs are equally long reach every point together. Others must meet, because
-  // one that has run out of data does not count the steps that go on without it.
-  const bool onlyTestsAlone = hasData && all.saves == 0 && !session.job().has_mesh();
-  if (perEpoch_ || session.isAlone() || onlyTestsAlone) return all;
-  session.meet(trainer_->idle, [&](runtime::Group & /*trainers*/) {
-    for (const Agenda &each : session.poll(all)) {
-      all = {std::max(all.step, each.step),
-             std::max(all.batch, each.batch),
-             std::max(all.samples, each.samples),
-             all.saves | each.saves,
-             all.tests | (session.job().has_mesh() ? each.tests : 0),
-             all.hasData | each.hasData};
-    }
-  });
-  if (!session.job().has_async()) {
-    report_.skipTo(all.step, all.samples - samples_);
-    std::tie(step_, batch_, samples_) = std::tuple(all.step, all.batch, all.samples);
+  // one that has run out of data waits for the rest. In an asynchronous job, a test needs no other.
+  const bool onlyTests = hasData && !all.saves && job.job().has_async();
+  if (!perEpoch_ && !job.isAlone() && !onlyTests) {
+    runtime::Replicas &main = *threads_[0].main;
+    trainer_->session.meet(
+        [&]() -> runtime::Replicas & { return main; },
+        [&](runtime::Group & /*trainers*/) {
+          for (const Agenda &each : job.poll(all))
+            all = {all.saves || each.saves, all.hasData || each.hasData, all.hadData || each.hadData};
+        },
+        [&](std::int64_t samples) { countStep(main, samples); });
+    readLoss();
   }
+  isSaveDue_ = false;
   return all;
 }
 
 std::optional<TestResult> Loop::test() {
   if (!trainer_->test) return std::nullopt;
   const profile::Track::Span span(track(), "test", profile::ASIDE);
-  if (!tested_ || tested_->first != step_) tested_.emplace(step_, trainer_->test());
+  if (!tested_ || tested_->first != step_) tested_.emplace(step_.load(), trainer_->test());
   return tested_->second;
 }
 
@@ -310,9 +301,9 @@ Loop::Next Loop::save() {
 RunResult Loop::finish(Report::Extras extras) {
   tested_.reset();  // The closing step may have changed the model.
   reportEpoch();
-  runtime::Session &session = trainer_->session;
-  if (session.isActive()) extras.collectiveBytes = session.collectiveBytes() - bytesAtStart_;
-  extras.totals = session.totals();
+  runtime::TrainerSession &session = trainer_->session;
+  if (session.membership().isActive()) extras.collectiveBytes = session.pace().collectiveBytes() - bytesAtStart_;
+  extras.totals = session.pace().totals();
   return report_.finish(extras);
 }
 

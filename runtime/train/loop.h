@@ -12,9 +12,9 @@ namespace fleet::training {
 
 /// A trainer whose startup program has run, as the loop uses it.
 struct Trainer {
-  runtime::Session &session;
+  runtime::TrainerSession &session;
   /// For the empty steps that this trainer takes while it waits for others.
-  runtime::Session::Main idle;
+  runtime::MainFunction idle;
   /// The main function of each thread. There are several only under Hogwild.
   std::vector<runtime::Replicas *> threads;
   /// Takes a step, and returns the samples of all trainers that took it together.
@@ -79,10 +79,9 @@ class Loop {
     std::vector<Tensor> copies;
     std::vector<const Tensor *> copied;
   };
-  /// What a trainer wants to do between two steps, and how far it has come.
+  /// What is true of any of the trainers, between two steps.
   struct Agenda {
-    std::int64_t step, batch, samples;
-    std::int64_t saves, tests, hasData;
+    bool saves, hasData, hadData;
   };
   /// A step whose loss has not been read. A GPU gets its next step before the host waits for that.
   struct Unread {
@@ -101,7 +100,7 @@ class Loop {
   /// Returns false if there was no batch.
   bool takeStep(int index);
   [[nodiscard]] std::optional<Feeds> nextBatch(int index);
-  /// Counts a step, which took no samples and did not run if `samples` is empty.
+  /// Counts a step, and notes what is due after it. Without `samples`, the step has been left out.
   void countStep(runtime::Replicas &main, std::optional<std::int64_t> samples);
   void readLoss();
 
@@ -118,7 +117,7 @@ class Loop {
   checkpoint::Checkpoints *checkpoints_ = nullptr;
   std::optional<checkpoint::Position> resumed_;  ///< Until a run reaches it.
 
-  std::int64_t step_ = 0;
+  std::atomic<std::int64_t> step_ = 0;
   std::int64_t samples_ = 0;
   std::int64_t epoch_ = 0;  ///< The epochs that are over.
   std::int64_t batch_ = 0;  ///< The steps since then.

@@ -14,8 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Each trainer cuts its own part out of the global batches, and all save at once.
-void requireCommon(runtime::Session &session, std::string_view what, std::uint64_t mine) {
-  const std::uint64_t first = session.agreeOn(mine);
+void requireCommon(runtime::TrainerSession &session, std::string_view what, std::uint64_t mine) {
+  const std::uint64_t first = session.membership().agreeOn(mine);
   if (mine != first) fail("{} is {} here, but {} on trainer 0", what, mine, first);
 }
 
@@ -29,7 +29,7 @@ LoopOptions loopOptionsOf(const RunOptions &options, const plan::Run &run) {
 }  // namespace
 
 PlanTrainer::PlanTrainer(plan::Plan &plan, const RoleMaker &role, const RunOptions &options,
-                         runtime::Session &session, int threads)
+                         runtime::TrainerSession &session, int threads)
     : plan_(plan),
       run_(*plan.mutable_run()),
       role_(role),
@@ -59,7 +59,7 @@ void PlanTrainer::openData() {
     tester_.emplace(plan_, devices->load(0, plan_.test(), threads_), *source_,
                     options_.predictions);
   }
-  if (const std::uint64_t seed = session_.agreeOn(run_.seed()); seed != run_.seed()) {
+  if (const std::uint64_t seed = session_.membership().agreeOn(run_.seed()); seed != run_.seed()) {
     run_.set_seed(seed);
     data_ = findData().open(Split::Train);
   }
@@ -104,15 +104,17 @@ void PlanTrainer::requireCommonOptions() {
 }
 
 void PlanTrainer::start() {
-  openCheckpoints(checkpoints_, plan_, options_.loop, session_, devices_->scopes(), idle_);
+  const plan::Holdings holdings(plan_.holdings().begin(), plan_.holdings().end());
+  if (auto options = checkpointOptionsOf(options_.loop, plan_))
+    checkpoints_.emplace(*std::move(options), session_, holdings, devices_->scopes(), idle_);
   requireCommonOptions();
   if (options_.profile) {
     profiler_ = std::make_unique<profile::Profiler>(
-        session_.self(), options_.loop.skip_batch_num.value_or(kUntimedSteps));
-    profiler_->watch(main_.all(), plan_.job(), {plan_.holdings().begin(), plan_.holdings().end()});
+        session_.membership().self(), options_.loop.skip_batch_num.value_or(kUntimedSteps));
+    profiler_->watch(main_.all(), plan_.job(), holdings);
     session_.setProfiler(profiler_.get());
   }
-  runStartup(session_, std::move(*plan_.mutable_trainer()->mutable_startup()), scope_, threads_);
+  session_.start(*loadStartup(std::move(*plan_.mutable_trainer()->mutable_startup()), scope_, role_.worker_index(), threads_));
   if (plan_.job().has_mesh() && !run_.init_from().empty()) {
     runtime::WholeModel whole = joinModel(/*keep=*/true, {});
     say(loadWeights(plan_, whole.scope()));
@@ -169,7 +171,7 @@ void PlanTrainer::keepIds(checkpoint::ModelFiles files, bool resumes) {
     fs::create_directories(file.parent_path());
     writeFile(file, text);
   }
-  session_.withEveryone([&] { openData(); });
+  session_.membership().withEveryone([&] { openData(); });
   if (isGiven && source_->vocabulary() != present) {
     fail("the checkpoint in {} was trained with another vocabulary than that of --vocab_path",
          origin.string());
@@ -187,13 +189,13 @@ void PlanTrainer::setDecaySteps(std::int64_t lastStep) {
   };
   if (Tensor *own = scope_.find_var(plan::kDecaySteps)) own->set(stepsOf(1));
   if (std::ranges::none_of(holdings, &plan::Holding::has_server)) return;
-  session_.asMember([&] {
+  session_.membership().asMember([&] {
     // An asynchronous server counts the steps of all trainers.
     if (role_.is_first_worker()) {
-      session_.wholeState(holdings, scope_, /*reachesServers=*/true)
+      session_.variables().wholeState(holdings, scope_, /*reachesServers=*/true)
           .write(holdings[0].name(), 0, stepsOf(plan_.job().has_async() ? role_.worker_num() : 1));
     }
-    session_.poll(true);
+    session_.membership().poll(true);
   });
 }
 
@@ -214,13 +216,13 @@ void PlanTrainer::refreshModel() {
 std::optional<TestResult> PlanTrainer::test() {
   refreshModel();
   if (!tester_) return std::nullopt;
-  session_.settle();
+  session_.synchronize();
   return tester_->run();
 }
 
 void PlanTrainer::saveModel() {
   if (!options_.save_dir.empty()) refreshModel();
-  session_.onOneTrainer([&] {
+  session_.membership().onOneTrainer([&] {
     if (options_.save_dir.empty()) return;
     const std::vector names(plan_.model_variables().begin(), plan_.model_variables().end());
     runtime::saveModel(options_.save_dir, model_, names);

@@ -12,7 +12,7 @@ namespace fleet::training {
 class PlanTrainer {
  public:
   PlanTrainer(plan::Plan &plan, const RoleMaker &role, const RunOptions &options,
-              runtime::Session &session, int threads);
+              runtime::TrainerSession &session, int threads);
 
   [[nodiscard]] RunResult run();
 
@@ -39,13 +39,13 @@ class PlanTrainer {
   plan::Run &run_;
   const RoleMaker &role_;
   const RunOptions &options_;
-  runtime::Session &session_;
+  runtime::TrainerSession &session_;
   int threads_;
   Scope scope_;
   Scope model_;  ///< The scope to test and save: `scope_`, unless the trainers divide that.
   std::shared_ptr<runtime::Devices> devices_;
   runtime::Replicas main_;
-  runtime::Session::Main idle_ = [this]() -> runtime::Replicas & { return main_; };
+  runtime::MainFunction idle_ = [this]() -> runtime::Replicas & { return main_; };
   std::unique_ptr<profile::Profiler> profiler_;
   std::optional<ScratchFolder> saved_;
   std::optional<Data> source_;

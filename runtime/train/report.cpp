@@ -104,11 +104,6 @@ void Report::addStep(std::int64_t step, float loss, std::int64_t samples) {
   progress_.update(step, loss);
 }
 
-void Report::skipTo(std::int64_t step, std::int64_t samples) {
-  step_ = step;
-  tally_.samples += samples;
-}
-
 void Report::endEpoch(std::int64_t epoch, const std::optional<TestResult> &test) {
   std::string line = fmt::format("epoch {}, step {}:", epoch, step_);
   if (tally_.epochSamples > 0) {
@@ -150,10 +145,10 @@ RunResult Report::finish(const Extras &extras) {
                               result.steps, result.examples, milliseconds, rate));
   }
   if (const auto &totals = extras.totals) {
-    summary["mean_staleness"] = totals->meanStaleness;
-    summary["max_staleness"] = totals->maxStaleness;
+    summary["mean_staleness"] = totals->staleness.mean();
+    summary["max_staleness"] = totals->staleness.most;
     progress_.say(fmt::format("staleness: {:.2f} steps on average, {} at most",
-                              totals->meanStaleness, totals->maxStaleness));
+                              totals->staleness.mean(), totals->staleness.most));
   }
   if (extras.badLines > 0) {
     summary["bad_lines"] = extras.badLines;

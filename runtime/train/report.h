@@ -4,7 +4,7 @@
 
 #include "fleet/run_options.h"
 #include "fleet/summary_writer.h"
-#include "runtime/job/session.h"
+#include "runtime/job/trainer_session.h"
 #include "runtime/train/evaluator.h"
 #include "runtime/train/progress.h"
 
@@ -18,7 +18,7 @@ class Report {
   struct Extras {
     std::int64_t collectiveBytes = 0;
     /// Set if the steps were those of one trainer among others that did not wait for it.
-    std::optional<runtime::Session::Totals> totals;
+    std::optional<runtime::AsyncTotals> totals;
     std::int64_t badLines = 0;
   };
 
@@ -34,8 +34,6 @@ class Report {
   /// The next step's time counts from now, and not from the step before.
   void restartClock() { begin_ = Clock::now(); }
   void addStep(std::int64_t step, float loss, std::int64_t samples);
-  /// Counts steps that other trainers took while this one had no data.
-  void skipTo(std::int64_t step, std::int64_t samples);
   /// Ends an epoch, counted from 1, or as much of it as was run.
   void endEpoch(std::int64_t epoch, const std::optional<TestResult> &test);
   /// Reports a test that does not end an epoch.

@@ -3,6 +3,7 @@
 #include "runtime/cpu/executable.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/distributed/join.h"
+#include "runtime/job/server_session.h"
 #include "runtime/plan/mesh.h"
 #include "runtime/plan/plan_file.h"
 #include "runtime/profile/trace.h"
@@ -14,16 +15,14 @@ namespace fleet {
 namespace training {
 namespace {
 
-using runtime::Session;
-
-RunResult infer(plan::Plan &plan, const RunOptions &options, Session &session, int threads) {
+RunResult infer(plan::Plan &plan, const RunOptions &options, runtime::TrainerSession &session, int threads) {
   const Scope scope;
   const auto devices = devicesFor(plan.test(), 1, options, scope);
   Data data(plan.run(), plan.test(), 1, threads, options.unlabelled);
   data.use(options.data, options.test_data);
   PlanTester tester(plan, devices->load(0, plan.test(), threads), data, options.predictions);
   Report report(options.loop, /*isFirstTrainer=*/true);
-  runStartup(session, std::move(*plan.mutable_trainer()->mutable_startup()), scope, threads);
+  session.start(*loadStartup(std::move(*plan.mutable_trainer()->mutable_startup()), scope, 0, threads));
   report.say(loadWeights(plan, scope));
   setTree(plan.run(), scope);
   report.begin(0, 0, 0);
@@ -33,24 +32,30 @@ RunResult infer(plan::Plan &plan, const RunOptions &options, Session &session, i
   return result;
 }
 
-RunResult serve(plan::Plan &plan, const RunOptions &options, Session &session, int threads) {
+RunResult serve(plan::Plan &plan, const RunOptions &options, runtime::JobMembership &membership,
+                int threads) {
   const Scope scope;
-  const int server = session.self().index;
+  const int server = membership.self().index;
+  const plan::Holdings holdings(plan.holdings().begin(), plan.holdings().end());
   plan::Role &functions = *plan.mutable_servers(server);
   const std::unique_ptr<runtime::Executable> main = std::make_unique<runtime::CpuExecutable>(
       std::move(*functions.mutable_main()), scope, threads);
   std::optional<profile::Profiler> profiler;
   if (options.profile) {
-    profiler.emplace(session.self(), options.loop.skip_batch_num.value_or(kUntimedSteps));
-    profiler->watch({&main, 1}, plan.job(), {plan.holdings().begin(), plan.holdings().end()});
-    session.setProfiler(&*profiler);
+    profiler.emplace(membership.self(), options.loop.skip_batch_num.value_or(kUntimedSteps));
+    profiler->watch({&main, 1}, plan.job(), holdings);
   }
   std::optional<checkpoint::Checkpoints> checkpoints;
-  openCheckpoints(checkpoints, plan, options.loop, session, {scope});
-  runStartup(session, std::move(*functions.mutable_startup()), scope, threads,
-             [&] { loadServerWeights(plan, scope, server); });
-  session.serve(*main);
-  return {.stopped = session.hasSavedToStop()};
+  if (auto own = checkpointOptionsOf(options.loop, plan))
+    checkpoints.emplace(*std::move(own), membership, holdings, std::vector{scope});
+  runtime::ServerSession session(membership);
+  auto startup = loadStartup(std::move(*functions.mutable_startup()), scope, server, threads);
+  // The weights are loaded before any value has left the process.
+  startup->runAlone();
+  loadServerWeights(plan, scope, server);
+  session.start(*std::exchange(startup, nullptr));
+  session.serve(*main, profiler ? &*profiler : nullptr);
+  return {.stopped = membership.hasSavedToStop()};
 }
 
 /// Gives the trace its file. FLEET_PROFILE asks for a profile of any run that trains.
@@ -66,7 +71,8 @@ void chooseTraceFile(RunOptions &options, const plan::Plan &plan) {
 
 RunResult runPlan(const RoleMaker &role, RunOptions options,
                   const std::function<Plan()> &makePlan) {
-  std::optional<Session> session;
+  std::optional<runtime::JobMembership> membership;
+  std::optional<runtime::TrainerSession> session;
   try {
     const bool saves = !options.save_dir.empty() && role.is_first_worker();
     if (saves) runtime::requireSavable(options.save_dir);
@@ -79,11 +85,12 @@ RunResult runPlan(const RoleMaker &role, RunOptions options,
     chooseTraceFile(options, plan);
     if (options.profile && role.is_first_worker()) profile::requireTraceable(options.profile_path);
     if (saves) Architecture::from_json(plan.architecture()).require_savable(options.save_dir);
-    session.emplace(role, plan.job());
+    membership.emplace(role, plan.job(), runtime::clusterOptionsFromEnvironment());
     std::optional<runtime::StepWatchdog> watchdog;
-    if (session->isAlone()) watchdog.emplace();
+    if (membership->isAlone()) watchdog.emplace();
     const auto threads = static_cast<int>(options.threads.value_or(runtime::threadShare(role)));
-    if (role.is_server()) return serve(plan, options, *session, threads);
+    if (role.is_server()) return serve(plan, options, *membership, threads);
+    session.emplace(*membership);
     if (plan.run().with_test() && role.is_first_worker() && !plan.has_test())
       fail("the plan was compiled for one process, and without its test");
     if (plan.run().infer_only()) return infer(plan, options, *session, threads);
@@ -91,8 +98,8 @@ RunResult runPlan(const RoleMaker &role, RunOptions options,
       plan.mutable_trainer()->Swap(plan.mutable_later_stages(stage - 1));
     return PlanTrainer(plan, role, options, *session, threads).run();
   } catch (const std::exception &error) {
-    if (session) {
-      session->abort(error.what());
+    if (membership) {
+      membership->abort(error.what());
     } else {
       runtime::declineCluster(role, error.what());
     }

@@ -1,7 +1,6 @@
 #include "runtime/train/startup.h"
 
 #include "runtime/base/fail.h"
-#include "runtime/cpu/executable.h"
 #include "runtime/cuda/gpus.h"
 #include "runtime/saving/model_file.h"
 
@@ -28,16 +27,12 @@ std::shared_ptr<runtime::Devices> devicesFor(const plan::Function &function, int
       scope, count, function.has_gpu() ? runtime::selectedGpus(count) : std::vector<int>());
 }
 
-void runStartup(runtime::Session &session, plan::Function function, const Scope &scope, int threads,
-                const std::function<void()> &change) {
-  runtime::CpuExecutable startup(std::move(function), scope, threads);
-  startup.check({});
-  startup.load({}, {.rank = session.self().index}, 0);
-  if (change) {
-    startup.runAlone();
-    change();
-  }
-  session.start(startup);
+std::unique_ptr<runtime::CpuExecutable> loadStartup(plan::Function function, const Scope &scope,
+                                                    int rank, int threads) {
+  auto startup = std::make_unique<runtime::CpuExecutable>(std::move(function), scope, threads);
+  startup->check({});
+  startup->load({}, {.rank = rank}, 0);
+  return startup;
 }
 
 std::string loadWeights(const plan::Plan &plan, const Scope &scope) {
@@ -58,25 +53,20 @@ void loadServerWeights(const plan::Plan &plan, const Scope &scope, int server) {
 }
 
 std::optional<checkpoint::Checkpoints::Options> checkpointOptionsOf(
-    const LoopOptions &options, checkpoint::FreshVariables fresh) {
+    const LoopOptions &options, const checkpoint::FreshVariables &fresh) {
   if (options.checkpoint_dir.empty() && options.warm_start.empty()) return std::nullopt;
   checkpoint::Checkpoints::Options own{.folder = options.checkpoint_dir,
                                        .warmStart = options.warm_start,
                                        .interval = checkpointInterval(options),
-                                       .fresh = std::move(fresh)};
+                                       .fresh = fresh};
   if (options.keep_checkpoints) own.keep = static_cast<int>(*options.keep_checkpoints);
   return own;
 }
 
-void openCheckpoints(std::optional<checkpoint::Checkpoints> &checkpoints, const plan::Plan &plan,
-                     const LoopOptions &options, runtime::Session &session,
-                     std::vector<Scope> scopes, runtime::Session::Main main) {
+std::optional<checkpoint::Checkpoints::Options> checkpointOptionsOf(const LoopOptions &options,
+                                                                    const plan::Plan &plan) {
   const runtime::PretrainedOptions pretrained = pretrainedOptionsOf(plan);
-  if (auto own = checkpointOptionsOf(options, {pretrained.fresh, pretrained.architecture.head})) {
-    checkpoints.emplace(*std::move(own), session,
-                        plan::Holdings(plan.holdings().begin(), plan.holdings().end()),
-                        std::move(scopes), std::move(main));
-  }
+  return checkpointOptionsOf(options, {pretrained.fresh, pretrained.architecture.head});
 }
 
 void addArchitecture(const Architecture &architecture, checkpoint::ModelFiles &files) {

@@ -4,6 +4,7 @@
 
 #include "fleet/model_folder.h"
 #include "runtime/checkpoint/checkpoints.h"
+#include "runtime/cpu/executable.h"
 #include "runtime/train/options.h"
 
 namespace fleet::training {
@@ -13,22 +14,21 @@ namespace fleet::training {
                                                            int count, const RunOptions &options,
                                                            const Scope &scope);
 
-/// `change` sees the variables before any has left the process.
-void runStartup(runtime::Session &session, plan::Function function, const Scope &scope, int threads,
-                const std::function<void()> &change = {});
+/// A startup function that is ready to run.
+[[nodiscard]] std::unique_ptr<runtime::CpuExecutable> loadStartup(plan::Function function,
+                                                                  const Scope &scope, int rank,
+                                                                  int threads);
 
 /// Loads a trainer's part of --init_from, and says what that was. Empty without the flag.
 std::string loadWeights(const plan::Plan &plan, const Scope &scope);
 /// Loads a server's part.
 void loadServerWeights(const plan::Plan &plan, const Scope &scope, int server);
 
-/// Empty unless `options` ask for checkpoints or a warm start. That leaves `fresh` as it is.
+/// Empty unless `options` ask for checkpoints or a warm start. A warm start does not load `fresh`.
+[[nodiscard]] std::optional<checkpoint::Checkpoints::Options> checkpointOptionsOf(const LoopOptions &options, const checkpoint::FreshVariables &fresh);
+/// Those options for the run of a plan.
 [[nodiscard]] std::optional<checkpoint::Checkpoints::Options> checkpointOptionsOf(
-    const LoopOptions &options, checkpoint::FreshVariables fresh);
-/// Leaves `checkpoints` empty unless `options` ask for them.
-void openCheckpoints(std::optional<checkpoint::Checkpoints> &checkpoints, const plan::Plan &plan,
-                     const LoopOptions &options, runtime::Session &session,
-                     std::vector<Scope> scopes, runtime::Session::Main main = {});
+    const LoopOptions &options, const plan::Plan &plan);
 
 /// Adds the model's config.json to the files of its checkpoints.
 void addArchitecture(const Architecture &architecture, checkpoint::ModelFiles &files);

@@ -89,7 +89,7 @@ class Coordinator {
   void checkProgress();
   void checkStepTimeout(const std::vector<Client *> &waiting, std::vector<Client *> busy);
   void checkIdle();
-  void failJob(const std::string &reason);
+  void failJob(const std::string &reason, bool isPeerError = false);
   void broadcast(const wire::Notice &notice);
 
   [[nodiscard]] int processCount() const;
