@@ -1,6 +1,11 @@
-foreach(part dialect typedef attrdef enum op-interface)
+foreach(part dialect typedef op-interface)
   fleet_tablegen(generated base.td ${part}.h.inc -gen-${part}-decls)
   fleet_tablegen(generated base.td ${part}.cpp.inc -gen-${part}-defs)
+endforeach()
+# facts.td includes base.td, so these have the attributes and enums of both.
+foreach(part attrdef enum)
+  fleet_tablegen(generated facts.td ${part}.h.inc -gen-${part}-decls)
+  fleet_tablegen(generated facts.td ${part}.cpp.inc -gen-${part}-defs)
 endforeach()
 foreach(family program math tensor network update distributed table sequence mesh)
   fleet_tablegen(generated ${family}_ops.td ${family}_ops.h.inc -gen-op-decls)

@@ -1,10 +1,12 @@
+#include "ir/builder.h"
 #include "ir/inference.h"
+#include "ir/payload.h"
 
 namespace fleet::ir {
 namespace {
 
-LogicalResult verifyNames(Operation *op, mlir::ArrayAttr names, size_t values) {
-  if (values > 0 && names.size() == values) return success();
+LogicalResult verifyPayloads(Operation *op, mlir::ArrayAttr payloads, size_t values) {
+  if (values > 0 && payloads.size() == values) return success();
   return op->emitOpError("needs at least one value, and a name for each");
 }
 
@@ -17,7 +19,7 @@ LogicalResult verifyGroup(Op op) {
 template <typename Op>
 LogicalResult verifyCollective(Op op) {
   if (failed(verifyGroup(op))) return failure();
-  return verifyNames(op, op.getNames(), op.getInputs().size());
+  return verifyPayloads(op, op.getPayloads(), op.getInputs().size());
 }
 
 template <typename Op>
@@ -30,7 +32,38 @@ LogicalResult verifySameOnAllRanks(Op op) {
   return verifyCollective(op);
 }
 
+template <typename Op>
+LogicalResult verifyJoinable(Op op) {
+  for (const Type type : op.getInputs().getTypes()) {
+    const auto sparse = dyn_cast<SparseType>(type);
+    const Extents shape = shapeOf(sparse ? sparse.getValuesType() : type);
+    const std::optional<Extent> perSample = product(shape).divide(Dim::Batch);
+    if (!perSample || !perSample->isStatic() || shape[0].isStatic()) {
+      return op.emitOpError("needs the batch in the first dimension of ") << type;
+    }
+  }
+  return verifyCollective(op);
+}
+
 }  // namespace
+
+LogicalResult SumTermsOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op, Types &types) {
+  for (const Type type : op.getInputs().getTypes())
+    types.push_back(isa<SparseType>(type) ? joinedType(type) : type);
+  return success();
+}
+
+LogicalResult SumTermsOp::verify() {
+  if (getInputs().size() != 1) return emitOpError("needs exactly one value");
+  return isa<SparseType>(getTerm().getType()) ? verifyJoinable(*this) : verifySameOnAllRanks(*this);
+}
+
+SmallVector<Value> SumTermsOp::decompose(Builder &b) {
+  // Entries of a sparse gradient for the same row add up, so joining the lists sums the gradients.
+  if (isa<SparseType>(getTerm().getType()))
+    return {b.apply<AllGatherOp>(getGroup(), getPayloads(), getInputs())};
+  return {b.apply<AllReduceOp>(Reduction::Sum, getGroup(), getPayloads(), getInputs())};
+}
 
 LogicalResult AllReduceOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op,
                                             Types &types) {
@@ -95,17 +128,7 @@ LogicalResult AllGatherOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Ad
   return success();
 }
 
-LogicalResult AllGatherOp::verify() {
-  for (const Type type : getInputs().getTypes()) {
-    const auto sparse = dyn_cast<SparseType>(type);
-    const Extents shape = shapeOf(sparse ? sparse.getValuesType() : type);
-    const std::optional<Extent> perSample = product(shape).divide(Dim::Batch);
-    if (!perSample || !perSample->isStatic() || shape[0].isStatic()) {
-      return emitOpError("needs the batch in the first dimension of ") << type;
-    }
-  }
-  return verifyCollective(*this);
-}
+LogicalResult AllGatherOp::verify() { return verifyJoinable(*this); }
 
 LogicalResult AllStackOp::verify() {
   if (failed(verifyCollective(*this))) return failure();
@@ -120,9 +143,9 @@ LogicalResult AllStackOp::verify() {
   return emitOpError("needs static values, and results with a first dimension of ") << ranks;
 }
 
-LogicalResult SendOp::verify() { return verifyNames(*this, getNames(), getNumOperands()); }
+LogicalResult SendOp::verify() { return verifyPayloads(*this, getPayloads(), getNumOperands()); }
 
-LogicalResult RecvOp::verify() { return verifyNames(*this, getNames(), getNumResults()); }
+LogicalResult RecvOp::verify() { return verifyPayloads(*this, getPayloads(), getNumResults()); }
 
 void FleetDialect::addDistributedOps() {
   addOperations<

@@ -1,11 +1,42 @@
-// Communication. Each value has a name, by which `fleet-verify-roles` matches the two ends.
+// Communication. Each value has a payload, by which `fleet-verify-roles` matches the two ends.
 
-include "ir/base.td"
+include "ir/facts.td"
 
 class Fleet_CommunicationOp<string mnemonic, list<Trait> traits = []>
     : Fleet_Op<mnemonic, traits # [Fleet_Communicates]> {
-  string payload = " custom<Payload>($names, $inputs, type($inputs))";
+  string payload = " custom<Payload>($payloads, $inputs, type($inputs))";
   let hasVerifier = 1;
+}
+
+def Fleet_SumTermsOp : Fleet_CommunicationOp<"sum_terms", [Inferred, Composite]> {
+  let summary = "The sum of a value of which each rank holds one term";
+  let description = [{
+    The op says that a whole value is needed, and leaves open where and how it is added up. The
+    strategy lowers it:
+
+    | Strategy | The terms go into |
+    |---|---|
+    | Parameter servers | A `fleet.send` to the servers that update the parameter |
+    | Sharding | A `fleet.reduce_scatter` |
+    | DGC, LocalSGD | The trainer's own update |
+    | Any other, and a sum that the trainers need themselves | A `fleet.all_reduce`, or for a sparse gradient a `fleet.all_gather` |
+
+    ```mlir
+    // Two ranks hold [1, 2] and [10, 20]; the sum is [11, 22].
+    %sum = fleet.sum_terms over @trainers ("w@GRAD" = %g : tensor<2xf32> as gradient of @w)
+    ```
+
+    - (C1) The group is declared, and there is one value.
+    - (C2) A tensor meets the constraints of `fleet.all_reduce`, and a sparse gradient those of
+      `fleet.all_gather`.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$group, Fleet_Payloads:$payloads,
+                       Variadic<AnyTypeOf<[Fleet_Numbers, Fleet_SparseType]>>:$inputs);
+  let results = (outs Variadic<AnyTypeOf<[Fleet_Numbers, Fleet_SparseType]>>:$outputs);
+  let format = "`over` $group" # payload;
+  let extraClassDeclaration = [{
+    ::mlir::Value getTerm() { return getInputs().front(); }
+  }];
 }
 
 def Fleet_AllReduceOp : Fleet_CommunicationOp<"all_reduce", [Inferred]> {
@@ -17,7 +48,7 @@ def Fleet_AllReduceOp : Fleet_CommunicationOp<"all_reduce", [Inferred]> {
 
     ```mlir
     // Two ranks hold [1, 2] and [10, 20]; both receive [11, 22].
-    %sum = fleet.all_reduce sum over @trainers ("w@GRAD" = %g : tensor<2xf32>)
+    %sum = fleet.all_reduce sum over @trainers ("w@GRAD" = %g : tensor<2xf32> as gradient of @w)
     ```
 
     - (C1) The group is declared.
@@ -25,7 +56,7 @@ def Fleet_AllReduceOp : Fleet_CommunicationOp<"all_reduce", [Inferred]> {
       is `@tensor`, whose ranks have the same samples.
     - (C3) Only a sum of floats may be `half`.
   }];
-  let arguments = (ins Fleet_Reduction:$kind, FlatSymbolRefAttr:$group, StrArrayAttr:$names,
+  let arguments = (ins Fleet_Reduction:$kind, FlatSymbolRefAttr:$group, Fleet_Payloads:$payloads,
                        Variadic<Fleet_Numbers>:$inputs,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$ring, UnitAttr:$half);
   let results = (outs Variadic<Fleet_Numbers>:$outputs);
@@ -66,7 +97,7 @@ def Fleet_ReduceScatterOp : Fleet_CommunicationOp<"reduce_scatter"> {
     - (C1) The group is declared.
     - (C2) Each value has a static shape, which is its result's with as many rows for each rank.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$group, StrArrayAttr:$names, Variadic<Fleet_Floats>:$inputs);
+  let arguments = (ins FlatSymbolRefAttr:$group, Fleet_Payloads:$payloads, Variadic<Fleet_Floats>:$inputs);
   let results = (outs Variadic<Fleet_Floats>:$outputs);
   let format = "`over` $group" # payload # " `->` type($outputs)";
 }
@@ -74,7 +105,7 @@ def Fleet_ReduceScatterOp : Fleet_CommunicationOp<"reduce_scatter"> {
 def Fleet_BroadcastOp : Fleet_CommunicationOp<"broadcast", [Inferred]> {
   let summary = "Gives every rank of a group the tensors of rank 0";
   let description = "The constraints are those of `fleet.all_reduce`.";
-  let arguments = (ins FlatSymbolRefAttr:$group, StrArrayAttr:$names, Variadic<Fleet_Tensor>:$inputs);
+  let arguments = (ins FlatSymbolRefAttr:$group, Fleet_Payloads:$payloads, Variadic<Fleet_Tensor>:$inputs);
   let results = (outs Variadic<Fleet_Tensor>:$outputs);
   let format = "`over` $group" # payload;
 }
@@ -87,7 +118,7 @@ def Fleet_AllGatherOp : Fleet_CommunicationOp<"all_gather", [Inferred]> {
     - (C1) The group is declared.
     - (C2) Each value's first dimension or capacity, and no other, is a multiple of `batch`.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$group, StrArrayAttr:$names, Variadic<Fleet_Value>:$inputs);
+  let arguments = (ins FlatSymbolRefAttr:$group, Fleet_Payloads:$payloads, Variadic<Fleet_Value>:$inputs);
   let results = (outs Variadic<Fleet_Value>:$outputs);
   let format = "`over` $group" # payload;
 }
@@ -105,7 +136,7 @@ def Fleet_AllStackOp : Fleet_CommunicationOp<"all_stack"> {
     - (C1) The group is declared.
     - (C2) Each value has a static shape, and its result has one of them for each rank.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$group, StrArrayAttr:$names, Variadic<Fleet_Tensor>:$inputs);
+  let arguments = (ins FlatSymbolRefAttr:$group, Fleet_Payloads:$payloads, Variadic<Fleet_Tensor>:$inputs);
   let results = (outs Variadic<Fleet_Tensor>:$outputs);
   let format = "`over` $group" # payload # " `->` type($outputs)";
 }
@@ -117,12 +148,12 @@ def Fleet_SendOp : Fleet_CommunicationOp<"send"> {
     place in it.
 
     ```mlir
-    fleet.send to @server0 ("w@GRAD.block0" = %g : tensor<334x64xf32>)
+    fleet.send to @server0 ("w@GRAD.block0" = %g : tensor<334x64xf32> as gradient of @w block 0)
     ```
 
     - (C1) There is a name for each value.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$peer, StrArrayAttr:$names, Variadic<Fleet_Value>:$inputs);
+  let arguments = (ins FlatSymbolRefAttr:$peer, Fleet_Payloads:$payloads, Variadic<Fleet_Value>:$inputs);
   let format = "`to` $peer" # payload;
 }
 
@@ -133,12 +164,12 @@ def Fleet_RecvOp : Fleet_CommunicationOp<"recv"> {
     rank order. From another role of trainers there is one message, which is taken as it is.
 
     ```mlir
-    %g = fleet.recv from @trainer ("w@GRAD.block0" : tensor<334x64xf32>)
+    %g = fleet.recv from @trainer ("w@GRAD.block0" : tensor<334x64xf32> as gradient of @w block 0)
     ```
 
     - (C1) There is a name for each value.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$peer, StrArrayAttr:$names);
+  let arguments = (ins FlatSymbolRefAttr:$peer, Fleet_Payloads:$payloads);
   let results = (outs Variadic<Fleet_Value>:$outputs);
-  let format = "`from` $peer custom<Expected>($names, type($outputs))";
+  let format = "`from` $peer custom<Expected>($payloads, type($outputs))";
 }

@@ -1,13 +1,13 @@
 #pragma once
 
-// Finding one's way in a program: its functions, roles, variables and tags.
+// Queries on a program: its functions, roles, variables and tags.
 
 #include "ir/ops.h"
 
 namespace fleet::ir {
 
 /// The version of the text that this build reads and writes, in the attribute `fleet.version`.
-constexpr int64_t kTextVersion = 1;
+constexpr int64_t kTextVersion = 2;
 
 constexpr llvm::StringLiteral kVersionAttr = "fleet.version";
 constexpr llvm::StringLiteral kSeedAttr = "fleet.seed";
@@ -102,13 +102,8 @@ NameOp findName(Value value);
 
 /// The variable that a `fleet.read` or a `fleet.write` names. Empty for any other op.
 StringRef accessedVar(Operation *op);
-/// The name of the gradient of `parameter`.
+/// The name under which users fetch the gradient of `parameter`.
 inline std::string gradientName(StringRef parameter) { return (parameter + "@GRAD").str(); }
-inline bool isGradientName(StringRef name) { return name.ends_with("@GRAD"); }
-/// The parameter in the name of its gradient, or of a part of that. Empty for any other name.
-inline StringRef parameterOfGradient(StringRef name) {
-  return name.contains("@GRAD") ? name.substr(0, name.rfind("@GRAD")) : StringRef();
-}
 
 /// A sparse gradient's table, or the tensor type itself.
 RankedTensorType denseType(Type type);

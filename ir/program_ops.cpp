@@ -31,6 +31,10 @@ LogicalResult VarOp::verify() {
   }
   if (getTable() && (getType().getRank() != 2 || !getType().getElementType().isF32()))
     return emitOpError("declares a table that is not a matrix of f32");
+  if (getPurpose() && getKind() != VarKind::State)
+    return emitOpError("has a purpose, which only state can have");
+  if (getBlockNumber().has_value() != getBlockOf().has_value())
+    return emitOpError("needs both the number of its block and the name of the whole");
   return success();
 }
 
@@ -46,6 +50,9 @@ LogicalResult FuncOp::verify() {
 }
 
 LogicalResult GroupOp::verify() {
+  if (getLockstep() && (getName() != kTrainers || getSize() % getLockstepSize() != 0))
+    return emitOpError(
+        "can have a lockstep only if it is @trainers and the lockstep divides its size");
   if ((getName() == kTrainers || getName() == kServers) != getStride().has_value())
     return success();
   return emitOpError("must be named @trainers or @servers, or else have a stride");

@@ -1,6 +1,6 @@
 // The structure of a program: variables, functions, names, control flow and compiled kernels.
 
-include "ir/base.td"
+include "ir/facts.td"
 
 def Fleet_VarOp : Fleet_Op<"var", [Symbol, ParentOneOf<["::mlir::ModuleOp", "RoleOp"]>]> {
   let summary = "Declares a variable, which keeps its value between steps";
@@ -12,23 +12,56 @@ def Fleet_VarOp : Fleet_Op<"var", [Symbol, ParentOneOf<["::mlir::ModuleOp", "Rol
 
     ```mlir
     fleet.var parameter @fc_0.w_0 : tensor<800x10xf32> rate 0.5
+    fleet.var state @learning_rate_0 : tensor<f32> purpose learning_rate
+    fleet.var parameter @fc_0.w_0.block1 : tensor<400x10xf32> block 1 of "fc_0.w_0"
     ```
+
+    When servers divide a parameter, each server's copy of the parameter and of its optimizer's
+    state says which `block` of which variable it is. State that passes or checkpoints treat
+    specially has a `purpose`:
+
+    | Purpose | The variable holds |
+    |---|---|
+    | `learning_rate` | A learning rate, constant or scheduled |
+    | `step_counter` | The steps that a schedule has counted |
+    | `epoch_counter` | The epochs that a scheduler outside the program has counted |
+    | `window_sum` | A sum over the steps of gradient merge's open window |
+    | `window_steps` | The number of those steps |
+    | `micro_batch_sum` | A sum over the micro-batches of one step, which no later step needs |
 
     - (C1) The shape is static.
     - (C2) A parameter holds f32.
     - (C3) A column of a `table` is a matrix of f32.
+    - (C4) Only state has a `purpose`.
+    - (C5) A block has both its number and the name of the whole.
   }];
   let arguments = (ins Fleet_VarKind:$kind, SymbolNameAttr:$sym_name,
                        TypeAttrOf<Fleet_Tensor>:$type, OptionalAttr<Fleet_Number>:$rate,
                        OptionalAttr<DictionaryAttr>:$regularizer,
-                       OptionalAttr<Fleet_TableAttr>:$table);
+                       OptionalAttr<Fleet_TableAttr>:$table, OptionalAttr<Fleet_Purpose>:$purpose,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$block_number,
+                       OptionalAttr<StrAttr>:$block_of);
   let builders = [OpBuilder<(ins "VarKind":$kind, "::llvm::StringRef":$name,
                                  "::mlir::RankedTensorType":$type, "::mlir::FloatAttr":$rate,
-                                 "::mlir::DictionaryAttr":$regularizer),
-      [{ build($_builder, $_state, kind, name, type, rate, regularizer, TableAttr()); }]>];
+                                 "::mlir::DictionaryAttr":$regularizer,
+                                 CArg<"TableAttr", "{}">:$table),
+      [{ build($_builder, $_state, kind, name, type, rate, regularizer, table, PurposeAttr(),
+               ::mlir::IntegerAttr(), ::mlir::StringAttr()); }]>];
   let format = [{
     $kind $sym_name `:` $type (`rate` custom<Number>($rate)^)? (`regularizer` $regularizer^)?
-    (`table` $table^)?
+    (`table` $table^)? (`purpose` $purpose^)? (`block` $block_number^ `of` $block_of)?
+  }];
+  let extraClassDeclaration = [{
+    /// The name of the variable of which this one is a block, or else this one's own name.
+    ::llvm::StringRef getWholeName() { return getBlockOf().value_or(getName()); }
+    void makeBlockOf(::llvm::StringRef whole, uint64_t number) {
+      setBlockOf(whole);
+      setBlockNumber(number);
+    }
+    /// Whether gradient merge keeps its open window in this variable.
+    bool isOfWindow() {
+      return getPurpose() == Purpose::WindowSum || getPurpose() == Purpose::WindowSteps;
+    }
   }];
   let hasVerifier = 1;
 }
@@ -80,13 +113,27 @@ def Fleet_GroupOp : Fleet_Op<"group", [Symbol, HasParent<"::mlir::ModuleOp">]> {
     fleet.group @sharding size 2 stride 2  // Ranks 0 and 2, 1 and 3, 4 and 6, and 5 and 7.
     ```
 
+    In an asynchronous job, only the devices of one trainer share a batch and step together.
+    `lockstep` is their number, and a collective over the group covers only those ranks.
+
+    ```mlir
+    fleet.group @trainers size 6 lockstep 2  // Three trainers with two devices each.
+    ```
+
     - (C1) The name is `trainers` or `servers` unless there is a stride.
+    - (C2) Only `@trainers` has a `lockstep`, which divides its size.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, ConfinedAttr<I64Attr, [IntPositive]>:$size,
-                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$stride);
-  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "uint64_t":$size),
-      [{ build($_builder, $_state, name, size, ::mlir::IntegerAttr()); }]>];
-  let format = "$sym_name `size` $size (`stride` $stride^)?";
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$stride,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$lockstep);
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "uint64_t":$size,
+                                 CArg<"::mlir::IntegerAttr", "{}">:$stride),
+      [{ build($_builder, $_state, name, size, stride, ::mlir::IntegerAttr()); }]>];
+  let format = "$sym_name `size` $size (`stride` $stride^)? (`lockstep` $lockstep^)?";
+  let extraClassDeclaration = [{
+    /// The number of ranks that share a batch.
+    uint64_t getLockstepSize() { return getLockstep().value_or(getSize()); }
+  }];
   let hasVerifier = 1;
 }
 
@@ -132,18 +179,27 @@ def Fleet_NameOp : Fleet_Op<"name"> {
   let description = [{
     With `stop_gradient`, no gradient flows back through the value. With `clip_error`, its
     gradient is clamped first. Compiling keeps only the names that the caller fetches.
+    `gradient_of` marks the finished gradient of a parameter. `part_of` marks this trainer's part of
+    a value that tensor parallelism divides, and gives the name that the whole had.
 
     ```mlir
     fleet.name "fc_0.tmp_1" = %4 : tensor<?x10xf32> clip_error [-0.1, 0.1]
+    fleet.name "w@GRAD" = %9 : tensor<4xf32> gradient_of @w
     ```
 
     - (C1) `clip_error` is a minimum and a maximum, in that order.
   }];
   let arguments = (ins StrAttr:$label, Fleet_Value:$value, UnitAttr:$stop_gradient,
-                       OptionalAttr<DenseF64ArrayAttr>:$clip_error);
+                       OptionalAttr<DenseF64ArrayAttr>:$clip_error,
+                       OptionalAttr<FlatSymbolRefAttr>:$gradient_of, OptionalAttr<StrAttr>:$part_of);
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$label, "::mlir::Value":$value,
+                                 CArg<"bool", "false">:$stopGradient,
+                                 CArg<"::mlir::DenseF64ArrayAttr", "{}">:$clipError),
+      [{ build($_builder, $_state, label, value, stopGradient, clipError,
+               ::mlir::FlatSymbolRefAttr(), ::mlir::StringAttr()); }]>];
   let format = [{
     $label `=` $value `:` type($value) (`stop_gradient` $stop_gradient^)?
-    (`clip_error` $clip_error^)?
+    (`clip_error` $clip_error^)? (`gradient_of` $gradient_of^)? (`part_of` $part_of^)?
   }];
   let hasVerifier = 1;
 }

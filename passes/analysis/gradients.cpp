@@ -1,5 +1,7 @@
 #include "passes/analysis/gradients.h"
 
+#include "passes/analysis/sums.h"
+
 namespace fleet::passes {
 namespace {
 
@@ -60,17 +62,6 @@ llvm::SetVector<Value> gradientsOf(Block &main, StringRef parameter) {
   return gradients;
 }
 
-Value termOf(Builder &b, Value whole) {
-  Operation *producer = whole.getDefiningOp();
-  auto total = dyn_cast<AllReduceOp>(producer);
-  if (isa<AllGatherOp>(producer) || (total && total.getKind() == Reduction::Sum)) {
-    return producer->getOperand(cast<mlir::OpResult>(whole).getResultNumber());
-  }
-  const auto trainers = static_cast<double>(findGroup(producer, kTrainers).getSize());
-  if (trainers == 1) return whole;
-  return changeElements(b, whole, [&](const Expr &elements) { return elements / trainers; });
-}
-
 void useLocalGradients(Block &main, StringRef parameter,
                        llvm::function_ref<Value(const Expr &)> local) {
   for (Value gradient : gradientsOf(main, parameter)) {
@@ -83,10 +74,7 @@ void useLocalGradients(Block &main, StringRef parameter,
         });
     const Value own = local(b(termOf(b, gradient)));
     for (mlir::OpOperand *use : uses) use->set(own);
-    if (!isa<AllReduceOp>(producer) || !llvm::all_of(producer->getUsers(), llvm::IsaPred<NameOp>))
-      continue;
-    for (Operation *name : llvm::to_vector(producer->getUsers())) name->erase();
-    producer->erase();
+    if (auto sum = dyn_cast<SumTermsOp>(producer)) eraseIfOnlyNamed(sum);
   }
 }
 

@@ -26,11 +26,8 @@ FailureOr<FuncOp> mainAt(ModuleOp module, Stage stage, StringRef pass);
 /// The values that the update of `parameter` takes from the backward pass.
 llvm::SetVector<Value> gradientsOf(Block &main, StringRef parameter);
 
-/// This trainer's term of a value that all trainers hold whole: the terms add up to it.
-Value termOf(Builder &b, Value whole);
-
 /// Makes the update of `parameter` take `local` of this trainer's term of each gradient, and drops
-/// the collectives and names that then serve nothing.
+/// the sums and names that then serve nothing.
 void useLocalGradients(Block &main, StringRef parameter,
                        llvm::function_ref<Value(const Expr &term)> local);
 

@@ -1,3 +1,4 @@
+#include "ir/payload.h"
 #include "passes/passes.h"
 
 namespace fleet::passes {
@@ -11,7 +12,7 @@ constexpr int kMostRings = 16;
 
 bool carriesGradient(AllReduceOp op) {
   return op.getRing() == 0 && op.getGroup() == kTrainers &&
-         llvm::any_of(op.getNames().getAsValueRange<mlir::StringAttr>(), isGradientName);
+         llvm::any_of(op.getPayloads(), isGradient);
 }
 
 /// Whether some of the backward pass runs before anything needs a result of `op`.

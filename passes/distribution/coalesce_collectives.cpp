@@ -1,3 +1,4 @@
+#include "passes/analysis/sums.h"
 #include "passes/distribution/collectives.h"
 
 namespace fleet::passes {
@@ -15,15 +16,15 @@ bool isMergeable(Operation *op, StringRef group) {
 /// Replaces collectives of one kind with a single one at `b`.
 void merge(Builder &b, ArrayRef<Operation *> ops) {
   SmallVector<Value> inputs;
-  SmallVector<Attribute> names;
+  SmallVector<Attribute> payloads;
   for (Operation *op : ops) {
     llvm::append_range(inputs, op->getOperands());
-    llvm::append_range(names, op->getAttrOfType<mlir::ArrayAttr>("names"));
+    llvm::append_range(payloads, payloadsOf(op));
   }
   Operation *last = ops.back();
   mlir::OperationState state(last->getLoc(), last->getName(), inputs, ValueRange(inputs).getTypes(),
                              last->getAttrs());
-  state.attributes.set("names", b.getArrayAttr(names));
+  state.attributes.set(kPayloadsAttr, b.getArrayAttr(payloads));
   Operation *merged = b.create(state);
   if (ops.size() > 1) Tags{.role = Tags::of(last).role}.applyTo(merged);
 
@@ -54,7 +55,7 @@ struct Delayed {
   }
 
   void flush(Block &block, Block::iterator position) {
-    // Those of the update stay apart from the others, since gradient merge defers only them.
+    // The update's collectives stay apart from the others, since gradient merge defers only them.
     using Kind = std::tuple<mlir::OperationName, Attribute, int>;
     llvm::MapVector<Kind, SmallVector<Operation *>> kinds;
     for (Operation *op : collectives)
@@ -77,8 +78,10 @@ struct CoalesceCollectives : impl::CoalesceCollectivesBase<CoalesceCollectives> 
       mlir::emitError(getOperation().getLoc(), "fuse_grad_size_in_MB must be 1 or more");
       return signalPassFailure();
     }
+    lowerSumsToCollectives(getOperation());
     getOperation().walk([&](Block *block) {
-      // Those over @stages must be the same in all roles, and so were merged before the split.
+      // Collectives over @stages must be the same in all roles, and so were merged before the
+      // split.
       for (const StringRef group :
            {kTrainers, kReplicasAxis, kDataAxis, kShardingAxis, kTensorAxis})
         coalesceCollectives(*block, group, int64_t{bucketMegabytes} << 20);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/payload.h"
 #include "passes/passes.h"
 
 namespace fleet::passes {
@@ -7,7 +8,7 @@ namespace fleet::passes {
 /// All that a communication op says beyond its payload and its tags.
 inline Attribute settingsOf(Operation *op) {
   mlir::NamedAttrList settings = cast<mlir::DictionaryAttr>(op->getPropertiesAsAttribute());
-  settings.erase("names");
+  settings.erase(kPayloadsAttr);
   if (auto total = dyn_cast<AllReduceOp>(op); total && total.getRing() == 0) settings.erase("ring");
   return settings.getDictionary(op->getContext());
 }

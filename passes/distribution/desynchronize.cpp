@@ -1,3 +1,4 @@
+#include "ir/payload.h"
 #include "passes/distribution/server.h"
 #include "passes/training/update.h"
 #include "runtime/plan/names.h"
@@ -17,7 +18,7 @@ class AsyncServer {
   /// A merged message stands for several steps.
   void countSteps() {
     for (ReadOp read : llvm::to_vector(main_.getOps<ReadOp>())) {
-      if (!read.getVar().starts_with(kCounterVar)) continue;
+      if (findVar(read, read.getVar()).getPurpose() != Purpose::StepCounter) continue;
       for (Operation *user : read->getUsers()) {
         if (auto next = dyn_cast<AddOp>(user)) next.getRhsMutable().set(feed(plan::kStepsFeed, {}));
       }
@@ -28,12 +29,11 @@ class AsyncServer {
   void compensateDelay(int64_t trainers) {
     Value sender;
     for (RecvOp recv : llvm::to_vector(main_.getOps<RecvOp>())) {
-      for (auto [name, gradient] : llvm::zip_equal(
-               recv.getNames().getAsValueRange<mlir::StringAttr>(), recv.getOutputs())) {
-        const StringRef whole = parameterOfGradient(name);
-        const StringRef suffix = name.substr(gradientName(whole).size());
-        VarOp parameter = whole.empty() ? nullptr : findVar(role_, (whole + suffix).str());
-        if (!parameter || gradient.getType() != parameter.getType() || isRemote(whole)) continue;
+      for (auto [payload, gradient] : llvm::zip_equal(recv.getPayloads(), recv.getOutputs())) {
+        VarOp parameter = isGradient(payload) ? findParameter(cast<PayloadAttr>(payload)) : nullptr;
+        if (!parameter || gradient.getType() != parameter.getType() ||
+            isRemote(parameter.getWholeName()))
+          continue;
         if (!sender) sender = feed(plan::kSenderFeed, Extent(1));
         compensate(gradient, parameter, sender, trainers);
       }
@@ -41,6 +41,16 @@ class AsyncServer {
   }
 
  private:
+  /// This server's copy of the parameter, or of the block, whose gradient the payload is.
+  VarOp findParameter(PayloadAttr gradient) {
+    for (VarOp var : role_.getOps<VarOp>()) {
+      if (var.getWholeName() == gradient.getVariable() &&
+          var.getBlockNumber() == gradient.getBlock())
+        return var;
+    }
+    return nullptr;
+  }
+
   bool isRemote(StringRef parameter) {
     auto trainer = role_->getParentOfType<ModuleOp>().lookupSymbol<RoleOp>(kTrainerRole);
     VarOp var = findVar(trainer, parameter);
@@ -77,14 +87,12 @@ struct Desynchronize : impl::DesynchronizeBase<Desynchronize> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    auto trainer = module.lookupSymbol<RoleOp>(kTrainerRole);
-    if (!trainer || !findGroup(module, kServers) || trainers < 1) {
+    if (!module.lookupSymbol<RoleOp>(kTrainerRole) || !findGroup(module, kServers)) {
       mlir::emitError(module.getLoc(), "expected the result of fleet-split-roles, with servers");
       return signalPassFailure();
     }
     GroupOp group = findGroup(module, kTrainers);
-    group.setSize(group.getSize() * trainers);
-    trainer.setEnd(group.getSize());
+    const auto trainers = static_cast<int64_t>(group.getSize() / group.getLockstepSize());
     for (RoleOp role : module.getOps<RoleOp>()) {
       if (role.getGroup() != kServers) continue;
       AsyncServer server(role);

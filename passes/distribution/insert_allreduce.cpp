@@ -1,3 +1,4 @@
+#include "ir/payload.h"
 #include "passes/analysis/samples.h"
 
 namespace fleet::passes {
@@ -59,7 +60,7 @@ class PartialValues {
       return success();
     }
     for (mlir::OpOperand &operand : op->getOpOperands()) complete(operand);
-    if (auto merge = dyn_cast<SparseMergeOp>(op)) gatherEntries(merge);
+    if (auto merge = dyn_cast<SparseMergeOp>(op)) sumEntries(merge);
     if (op->hasTrait<Communicates>() || llvm::none_of(op->getOperands(), perSample)) {
       return success();
     }
@@ -156,8 +157,9 @@ class PartialValues {
         complete(term);
       }
     }
-    const auto check = [](AllReduceOp total) -> mlir::WalkResult {
-      return refuse(total.getOperand(0).getDefiningOp());
+    const auto check = [](Operation *op) -> mlir::WalkResult {
+      return isa<SumTermsOp, AllReduceOp>(op) ? refuse(op->getOperand(0).getDefiningOp())
+                                              : success();
     };
     return failure(scan.walk(check).wasInterrupted());
   }
@@ -170,23 +172,33 @@ class PartialValues {
     Value &result = whole_[value];
     if (result) return result;
     NameOp name = findName(value);
-    const std::string label =
-        name ? name.getLabel().str() : "partial_" + std::to_string(unnamed_++);
     Builder b(value.getDefiningOp());
     // One op can give the gradients of several parameters.
     if (name && Tags::of(name).serves) b.tags.serves = Tags::of(name).serves;
     b.setInsertionPointAfterValue(value);
-    result = b.apply<AllReduceOp>(partial_.at(value), kTrainers, b.getStrArrayAttr({label}), value);
+    const mlir::ArrayAttr payload = b.getArrayAttr(payloadFor(b, name));
+    const Reduction kind = partial_.at(value);
+    result = kind == Reduction::Sum ? b.apply<SumTermsOp>(kTrainers, payload, value)
+                                    : b.apply<AllReduceOp>(kind, kTrainers, payload, value);
     return result;
   }
 
-  static void gatherEntries(SparseMergeOp merge) {
+  /// The payload of a value with this name, which may be null.
+  Attribute payloadFor(Builder &b, NameOp name) {
+    if (!name) return b.getStringAttr("partial_" + llvm::Twine(unnamed_++));
+    if (const std::optional<StringRef> parameter = name.getGradientOf())
+      return gradientPayload(b.getContext(), *parameter);
+    return name.getLabelAttr();
+  }
+
+  static void sumEntries(SparseMergeOp merge) {
     if (!perSample(merge.getInput())) return;
     Builder b(merge);
     b.tags.role = OpRole::Backward;
-    const std::string label = b.tags.serves ? gradientName(b.tags.serves.getValue()) : "sparse";
+    Attribute payload = b.getStringAttr("sparse");
+    if (b.tags.serves) payload = gradientPayload(b.getContext(), b.tags.serves.getValue());
     merge.getInputMutable().set(
-        b.apply<AllGatherOp>(kTrainers, b.getStrArrayAttr({label}), merge.getInput()));
+        b.apply<SumTermsOp>(kTrainers, b.getArrayAttr(payload), merge.getInput()));
   }
 
   SampleLayout layout_;
@@ -195,35 +207,13 @@ class PartialValues {
   int unnamed_ = 0;
 };
 
-/// Writes come last, so that nothing keeps the broadcasts from merging.
-void broadcastModel(ModuleOp module, FuncOp startup) {
-  Builder b(startup.getBody(), startup.getLoc());
-  SmallVector<std::pair<VarOp, Value>> received;
-  const auto select = [&](VarOp var) {
-    b.loc = var.getLoc();
-    b.tags = {OpRole::Rpc, mlir::FlatSymbolRefAttr::get(var.getSymNameAttr())};
-  };
-  for (VarOp var : module.getOps<VarOp>()) {
-    if (var.getKind() == VarKind::State || var.getTable()) continue;
-    select(var);
-    const Value own = b.read(var);
-    received.emplace_back(var,
-                          b.apply<BroadcastOp>(kTrainers, b.getStrArrayAttr({var.getName()}), own));
-  }
-  for (auto [var, value] : received) {
-    select(var);
-    b.write(var, value);
-  }
-}
-
 struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
   using InsertAllReduceBase::InsertAllReduceBase;
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    FuncOp startup = findFunc(module, kStartup);
     FuncOp main = findFunc(module, kMain);
-    if (!startup || !main || findGroup(module, kTrainers) || trainers < 1) {
+    if (!findFunc(module, kStartup) || !main || findGroup(module, kTrainers) || trainers < 1) {
       mlir::emitError(module.getLoc(),
                       "expected at least one trainer, and a program for one process");
       return signalPassFailure();
@@ -232,13 +222,17 @@ struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
       (*pending.begin()).emitOpError("has no update yet; run fleet-apply-optimizer first");
       return signalPassFailure();
     }
+    if (lockstep < 0 || (lockstep > 0 && trainers % lockstep != 0)) {
+      mlir::emitError(module.getLoc(), "lockstep must be 0, or divide the number of trainers");
+      return signalPassFailure();
+    }
     Builder b(module.getBody(), module.getLoc());
     b.setInsertionPointToStart(module.getBody());
-    b.make<GroupOp>(kTrainers, trainers);
+    auto group = b.make<GroupOp>(kTrainers, trainers);
+    if (lockstep > 0 && lockstep < trainers) group.setLockstep(lockstep.getValue());
     if (hierarchical) module->setAttr(kHierarchicalAttr, b.getUnitAttr());
-    if (trainers == 1) return;
+    if (group.getLockstepSize() == 1) return;
 
-    broadcastModel(module, startup);
     SmallVector<Operation *> ops;
     main.walk([&](Operation *op) { ops.push_back(op); });
     PartialValues values;

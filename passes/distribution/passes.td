@@ -2,16 +2,17 @@ def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
   let summary = "Makes N trainers with parts of a batch compute what one does with all of it";
   let description = [{
     A reduction over the batch leaves each trainer with a partial result. That stays partial
-    through linear ops and conditionals, and is all-reduced where something needs the whole. So
-    gradients and the reported loss are summed, while a term of the loss that depends on no sample
-    counts once. Sparse gradients are gathered. `@startup` ends by broadcasting rank 0's model.
+    through linear ops and conditionals, and gets a `fleet.sum_terms` where something needs the
+    whole. So gradients and the reported loss are summed, while a term of the loss that depends on
+    no sample counts once. A strategy's pass may lower a sum in its own way, and
+    `fleet-split-roles` makes all-reduces of the sums that are left. A maximum is all-reduced here.
 
     ```mlir
     // Before
     %g = fleet.reduce sum %dy dims [0] : tensor<?x4xf32> -> tensor<4xf32>
     %new = fleet.sgd %w, %g, %rate : ...
     // After
-    %whole = fleet.all_reduce sum over @trainers ("w@GRAD" = %g : tensor<4xf32>)
+    %whole = fleet.sum_terms over @trainers ("w@GRAD" = %g : tensor<4xf32> as gradient of @w)
     %new = fleet.sgd %w, %whole, %rate : ...
     ```
 
@@ -22,6 +23,7 @@ def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
   }];
   let options = [
     Option<"trainers", "trainers", "int", "1", "Number of trainers">,
+    Option<"lockstep", "lockstep", "int", "0", "For an asynchronous job, the devices of each trainer, which share a batch; 0 means that all ranks do">,
     Option<"hierarchical", "hierarchical", "bool", "false", "Sum inside each host first">,
   ];
 }
@@ -34,6 +36,27 @@ def SplitRoles : Fleet_Pass<"split-roles"> {
     blocks, whatever they are, and a reduction over it becomes an all-reduce among the servers.
     Trainers send their partial gradients and receive the new values. A server that gets no block
     still takes part in the all-reduces.
+
+    ```mlir
+    // Before
+    %whole = fleet.sum_terms over @trainers ("w@GRAD" = %g : tensor<4xf32> as gradient of @w)
+    %new = fleet.sgd %w, %whole, %rate : ... {optimize @w}
+    fleet.write @w, %new : tensor<4xf32> {optimize @w}
+    // After, in @trainer
+    fleet.send to @server0 ("w@GRAD" = %g : tensor<4xf32> as gradient of @w)
+    %new = fleet.recv from @server0 ("w" : tensor<4xf32> as value of @w)
+    fleet.write @w, %new : tensor<4xf32>
+    // After, in @server0
+    %whole = fleet.recv from @trainer ("w@GRAD" : tensor<4xf32> as gradient of @w)
+    %new = fleet.sgd %w, %whole, %rate : ...
+    fleet.write @w, %new : tensor<4xf32>
+    %sent = fleet.read @w : tensor<4xf32>
+    fleet.send to @trainer ("w" = %sent : tensor<4xf32> as value of @w)
+    ```
+
+    Each `fleet.sum_terms` that the trainers still need becomes an all-reduce, or for a sparse
+    gradient an all-gather. Their `@startup` broadcasts rank 0's values of the parameters and buffers
+    that no server holds, unless a mesh divides the model.
 
     The pass refuses an op that needs all rows of a parameter that is cut, a reduction over one
     that is in `@startup` or a conditional, and a variable other than a parameter that both sides
@@ -61,8 +84,8 @@ def SplitRoles : Fleet_Pass<"split-roles"> {
 def Desynchronize : Fleet_Pass<"desynchronize"> {
   let summary = "Lets each trainer exchange with the servers at its own pace";
   let description = [{
-    Runs after `fleet-split-roles` in mode `async` or `geo`, on a program for the devices of one
-    trainer, and makes it one for `trainers` of those. The module's `fleet.async` takes the options
+    Runs after `fleet-split-roles` in mode `async` or `geo`, on a program whose `@trainers` have the
+    `lockstep` that `fleet-insert-allreduce` was given. The module's `fleet.async` takes the options
     to the runtime, which brings the trainers new parameters between their steps.
 
     A server's `@main` then runs once for each message, and its schedule advances by the feed
@@ -70,7 +93,6 @@ def Desynchronize : Fleet_Pass<"desynchronize"> {
     `pulled` is the parameter as the feed `"sender"` last got it.
   }];
   let options = [
-    Option<"trainers", "trainers", "int", "1", "Number of trainers">,
     Option<"geoSteps", "geo-steps", "int64_t", "0", "Steps between geo's exchanges, or 0">,
     Option<"maxStaleness", "max-staleness", "int64_t", "0", "The bound on staleness, or 0">,
     Option<"queue", "queue", "int64_t", "16", "The most steps that may wait to be sent">,
@@ -85,6 +107,7 @@ def CoalesceCollectives : Fleet_Pass<"coalesce-collectives"> {
   let description = [{
     Each all-reduce and broadcast sinks to just before the first op that needs the result of any
     that are waiting, or to the end of its block. Those of one kind then become one op.
+    Before the split, the pass first lowers each `fleet.sum_terms` to a collective.
 
     ```mlir
     // Before
@@ -121,8 +144,8 @@ def VerifyRoles : Fleet_Pass<"verify-roles"> {
       process must find the same condition: one that follows in the same way from constants,
       `global_batch` and variables that follow from those alone. Under `fleet.async`, a server takes
       messages as they come, and any condition will do.
-    - (R4) The roles of a group run the same collectives, by kind, name and type, in one order.
-    - (R5) Each `fleet.recv` expects the names and types of the next message from its peer.
+    - (R4) The roles of a group run the same collectives, by kind, payload and type, in one order.
+    - (R5) Each `fleet.recv` expects the payloads and types of the next message from its peer.
     - (R6) Every message is received, and no role waits for ever.
     - (R7) A role opens each ring that it uses, once.
   }];

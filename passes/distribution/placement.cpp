@@ -4,6 +4,17 @@
 
 namespace fleet::passes {
 
+std::string Shard::name(const llvm::Twine &whole) const {
+  return block ? (whole + ".block" + llvm::Twine(*block)).str() : whole.str();
+}
+
+PayloadAttr Shard::payload(PayloadKind kind) const {
+  VarOp var = parameter;
+  const std::string whole =
+      kind == PayloadKind::Value ? var.getName().str() : gradientName(var.getName());
+  return PayloadAttr::get(var.getContext(), name(whole), kind, var.getName(), block);
+}
+
 RankedTensorType Shard::cut(RankedTensorType type) const {
   Extents shape = shapeOf(type);
   if (isWhole() || shape != shapeOf(VarOp(parameter).getType())) return type;
@@ -23,7 +34,7 @@ Placement place(ArrayRef<VarOp> parameters, const PlacementOptions &options) {
     auto &shards = placement[parameter.getName()];
     if (parameter.getTable() && most > 1) {
       for (int each = 0; each < servers; ++each)
-        shards.push_back({parameter, 0, rows, each, ".block" + std::to_string(each)});
+        shards.push_back({parameter, 0, rows, each, shards.size()});
       continue;
     }
     if (options.hashNames)
@@ -32,8 +43,8 @@ Placement place(ArrayRef<VarOp> parameters, const PlacementOptions &options) {
     const int64_t blockRows =
         llvm::divideCeilSigned(llvm::divideCeilSigned(elements, blocks), elements / rows);
     for (int64_t begin = 0; begin < rows; begin += blockRows) {
-      const std::string suffix = blockRows >= rows ? "" : ".block" + std::to_string(shards.size());
-      shards.push_back({parameter, begin, std::min(rows, begin + blockRows), server, suffix});
+      const auto block = blockRows >= rows ? std::nullopt : std::optional<uint64_t>(shards.size());
+      shards.push_back({parameter, begin, std::min(rows, begin + blockRows), server, block});
       server = (server + 1) % servers;
     }
   }

@@ -12,12 +12,14 @@ struct Shard {
   int64_t begin = 0;
   int64_t end = 0;
   int server = 0;
-  /// ".block0", or empty if the shard is the whole parameter.
-  std::string suffix;
+  /// The shard's number among the parameter's, unless it is the whole parameter.
+  std::optional<uint64_t> block;
 
-  bool isWhole() const { return suffix.empty(); }
-  /// The name of this shard's part of `whole`.
-  std::string name(const llvm::Twine &whole) const { return (whole + suffix).str(); }
+  bool isWhole() const { return !block; }
+  /// The name of this shard's part of `whole`, such as "w.block0".
+  std::string name(const llvm::Twine &whole) const;
+  /// The payload of this shard's part of the parameter's value or gradient.
+  PayloadAttr payload(PayloadKind kind) const;
   /// This shard's part of a tensor of the parameter's shape. Other types are returned as they are.
   RankedTensorType cut(RankedTensorType type) const;
 };

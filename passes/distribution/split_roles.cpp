@@ -1,4 +1,5 @@
 #include "passes/analysis/gradients.h"
+#include "passes/analysis/sums.h"
 #include "passes/analysis/tables.h"
 #include "passes/distribution/collectives.h"
 #include "passes/distribution/server.h"
@@ -31,6 +32,31 @@ RoleOp addRole(ModuleOp module, StringRef name, StringRef group, uint64_t begin,
   auto role = Builder(module.getBody(), module.getLoc()).make<RoleOp>(name, group, begin, end);
   role.getRegion().emplaceBlock();
   return role;
+}
+
+/// Gives all trainers rank 0's values of the parameters and buffers that no server holds. Writes
+/// come last, so that nothing keeps the broadcasts from merging.
+void broadcastModel(ModuleOp module, const Placement &onServers) {
+  // In a mesh, each trainer draws its own parts from the seed, which the job's fingerprint covers.
+  if (findGroup(module, kTrainers).getLockstepSize() == 1 || module->hasAttr(kMeshAttr)) return;
+  Builder b(findFunc(module, kStartup).getBody(), module.getLoc());
+  SmallVector<std::pair<VarOp, Value>> received;
+  const auto select = [&](VarOp var) {
+    b.loc = var.getLoc();
+    b.tags = {OpRole::Rpc, mlir::FlatSymbolRefAttr::get(var.getSymNameAttr())};
+  };
+  for (VarOp var : module.getOps<VarOp>()) {
+    if (var.getKind() == VarKind::State || var.getTable() || onServers.contains(var.getName()))
+      continue;
+    select(var);
+    const Value own = b.read(var);
+    received.emplace_back(var,
+                          b.apply<BroadcastOp>(kTrainers, b.getStrArrayAttr({var.getName()}), own));
+  }
+  for (auto [var, value] : received) {
+    select(var);
+    b.write(var, value);
+  }
 }
 
 enum class Mode : std::uint8_t { Sync, Hybrid, Async, Geo };
@@ -84,9 +110,6 @@ class ServerSplit {
                              "their own rows before any server has counted them");
     }
     if (mode_ != Mode::Geo && failed(findSharedVars())) return failure();
-    eraseFromStartup([&](Operation *op) {
-      return Tags::of(op).role == OpRole::Rpc && work_.placement.contains(servedBy(op));
-    });
     if (mode_ != Mode::Async) shareReductions();
     if (failed(findUploads())) return failure();
     for (int index = 0; index < servers_; ++index) {
@@ -96,6 +119,7 @@ class ServerSplit {
         b.make<FuncOp>(name).getRegion().emplaceBlock();
       if (failed(buildServer(work_, role, index))) return failure();
     }
+    broadcastModel(module_, work_.placement);
     return rewriteTrainer();
   }
 
@@ -130,12 +154,6 @@ class ServerSplit {
         const auto [entry, isNew] = work_.owners.try_emplace(findVar(&op, name), servedBy(&op));
         if (!isNew && entry->second != servedBy(&op)) entry->second = "";
       });
-    }
-  }
-
-  void eraseFromStartup(llvm::function_ref<bool(Operation *)> condition) {
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*work_.startup.getBody()))) {
-      if (op.use_empty() && condition(&op)) op.erase();
     }
   }
 
@@ -203,8 +221,7 @@ class ServerSplit {
         b.setInsertionPointAfterValue(value);
         b.tags = {.role = OpRole::Rpc};
         auto own = b.make<mlir::UnrealizedConversionCastOp>(value.getType(), value);
-        work_.uploads.push_back({own.getResult(0), parameter,
-                                 parameter.empty() ? "@COMMON@" : gradientName(parameter)});
+        work_.uploads.push_back({own.getResult(0), parameter});
         Value(value).replaceUsesWithIf(own.getResult(0), [&](mlir::OpOperand &use) {
           Operation *user = main_.findAncestorOpInBlock(*use.getOwner());
           return user != own && moves(*user) && servedBy(user) == parameter;
@@ -215,50 +232,52 @@ class ServerSplit {
     return success();
   }
 
+  /// Lowers the sums that the update takes: each trainer sends its term, and the servers add them.
   void sendUploads(Builder &b) {
-    SmallVector<SmallVector<Attribute>> names(servers_);
+    SmallVector<SmallVector<Attribute>> payloads(servers_);
     SmallVector<SmallVector<Value>> values(servers_);
+    llvm::SetVector<SumTermsOp> sent;
     for (const Upload &upload : work_.uploads) {
       Operation *copy = upload.value.getDefiningOp();
       const Value term = termOf(b, copy->getOperand(0));
-      Operation *producer = copy->getOperand(0).getDefiningOp();
-      if (producer->hasTrait<Communicates>()) bypassed_.insert(producer);
+      if (auto sum = copy->getOperand(0).getDefiningOp<SumTermsOp>()) sent.insert(sum);
       copy->erase();
       if (upload.parameter.empty()) {
-        for (auto &list : names) list.push_back(b.getStringAttr(upload.name));
+        for (auto &list : payloads) list.push_back(b.getStringAttr(kCommonUpload));
         for (auto &list : values) list.push_back(term);
         continue;
       }
       for (const Shard &shard : work_.placement[upload.parameter]) {
         const auto dense = dyn_cast<RankedTensorType>(term.getType());
         const bool isCut = dense && shard.cut(dense) != dense;
-        names[shard.server].push_back(b.getStringAttr(shard.name(upload.name)));
+        payloads[shard.server].push_back(shard.payload(PayloadKind::Gradient));
         values[shard.server].push_back(
             isCut ? b.apply<SliceOp>(term, uint64_t{0}, shard.begin, shard.end) : term);
       }
     }
     for (int server = 0; server < servers_; ++server) {
       if (values[server].empty()) continue;
-      b.make<SendOp>(serverName(server), b.getArrayAttr(names[server]), values[server]);
+      b.make<SendOp>(serverName(server), b.getArrayAttr(payloads[server]), values[server]);
     }
+    for (const SumTermsOp sum : sent) eraseIfOnlyNamed(sum);
   }
 
   void receiveParameters(Builder &b) {
     DenseMap<const Shard *, Value> received;
     for (int server = 0; server < servers_; ++server) {
       SmallVector<const Shard *> shards;
-      SmallVector<Attribute> names;
+      SmallVector<Attribute> payloads;
       SmallVector<Type> types;
       for (const auto &[parameter, all] : work_.placement) {
         for (const Shard &shard : all) {
           if (shard.server != server || work_.tables.contains(parameter)) continue;
           shards.push_back(&shard);
-          names.push_back(b.getStringAttr(shard.name(parameter)));
+          payloads.push_back(shard.payload(PayloadKind::Value));
           types.push_back(shard.cut(VarOp(shard.parameter).getType()));
         }
       }
       if (shards.empty()) continue;
-      auto recv = b.make<RecvOp>(types, serverName(server), b.getArrayAttr(names));
+      auto recv = b.make<RecvOp>(types, serverName(server), b.getArrayAttr(payloads));
       for (auto [shard, value] : llvm::zip_equal(shards, recv.getOutputs()))
         received[shard] = value;
     }
@@ -280,15 +299,6 @@ class ServerSplit {
     Builder b(&main_, module_.getLoc(), {.role = OpRole::Rpc});
     sendUploads(b);
     if (work_.sendsEachStep) receiveParameters(b);
-    // Only the servers have the whole gradients now, so their names go too.
-    for (Operation *collective : bypassed_) {
-      if (collective->getNumResults() > 1 ||
-          !llvm::all_of(collective->getUsers(), llvm::IsaPred<NameOp>)) {
-        continue;
-      }
-      for (Operation *name : llvm::to_vector(collective->getUsers())) name->erase();
-      collective->erase();
-    }
 
     dropServersVars();
     for (const StringRef name : work_.tables) {
@@ -326,8 +336,7 @@ class ServerSplit {
   ServerWork work_;
   DenseSet<Operation *> kept_;
   DenseSet<StringRef> updated_;  ///< The variables that the update writes.
-  DenseSet<StringRef> shared_;   ///< Those that trainers need to initialise for themselves.
-  llvm::SetVector<Operation *> bypassed_;
+  DenseSet<StringRef> shared_;   ///< The variables that trainers need to initialise for themselves.
 };
 
 struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
@@ -354,6 +363,12 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
                           .Case("geo", Mode::Geo)
                           .Default(std::nullopt);
     if (!kind) return mlir::emitError(module.getLoc(), "mode must be sync, hybrid, async or geo");
+    const bool isAsync = servers > 0 && (kind == Mode::Async || kind == Mode::Geo);
+    if (trainers.getLockstepSize() != trainers.getSize() && !isAsync) {
+      return mlir::emitError(module.getLoc(),
+                             "the trainers are not in lockstep, so the program needs servers and "
+                             "the mode async or geo");
+    }
     if (Operation *taken = module.lookupSymbol(kServers)) {
       return taken->emitOpError("takes the name @servers, which fleet-split-roles declares");
     }
@@ -367,12 +382,15 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
                                       .sliceVars = sliceVars,
                                       .minBlockSize = minBlockSize};
       if (failed(ServerSplit(module, *kind, options).run())) return failure();
-      if (kind == Mode::Async || kind == Mode::Geo) {
+      if (isAsync) {
         const mlir::NamedAttribute period("geo_steps",
                                           b.getI64IntegerAttr(kind == Mode::Geo ? 1 : 0));
         module->setAttr(kAsyncAttr, b.getDictionaryAttr(period));
       }
+    } else {
+      broadcastModel(module, Placement());
     }
+    lowerSumsToCollectives(module);
     for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
       if (isa<VarOp, FuncOp>(op)) op.moveBefore(role.getBody(), role.getBody()->end());
     }

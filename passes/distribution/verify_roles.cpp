@@ -25,21 +25,22 @@ bool isHandOver(Operation *op) {
          findGroup(op, kStagesAxis);
 }
 
-/// Each value's name, with the type that its receiver sees.
-SmallVector<std::string> payloadOf(Operation *op) {
+/// The text of each payload, with the type that its receiver sees.
+SmallVector<std::string> describePayloads(Operation *op) {
   SmallVector<std::string> entries;
-  if (!op->hasAttr("names")) return entries;
-  for (const auto [index, name] : llvm::enumerate(op->getAttrOfType<mlir::ArrayAttr>("names"))) {
+  for (const auto [index, payload] : llvm::enumerate(payloadsOf(op))) {
     Type type = (isa<SendOp>(op) ? op->getOperand(index) : Value(op->getResult(index))).getType();
     if (isa<SendOp>(op) && !isHandOver(op)) type = joinedType(type);
-    llvm::raw_string_ostream(entries.emplace_back()) << name << " : " << type;
+    llvm::raw_string_ostream(entries.emplace_back())
+        << mlir::StringAttr::get(op->getContext(), payloadName(payload)) << " : " << type
+        << describeRelation(payload);
   }
   return entries;
 }
 
 /// `@server0 receives "w" : tensor<4xf32> from @trainer`, for the value numbered `index`.
 std::string describe(Operation *op, size_t index = 0) {
-  const SmallVector<std::string> payload = payloadOf(op);
+  const SmallVector<std::string> payload = describePayloads(op);
   const std::string what = index < payload.size() ? payload[index] : "nothing more";
   const std::string who = "@" + op->getParentOfType<RoleOp>().getName().str();
   if (isa<SendOp>(op)) return who + " sends " + what + " to @" + symbolOf(op, "peer").str();
@@ -69,8 +70,8 @@ LogicalResult match(Operation *op, Operation *other) {
     error.attachNote(other->getLoc()) << "but under another condition, " << describe(other);
     return error;
   }
-  const SmallVector<std::string> mine = payloadOf(op);
-  const SmallVector<std::string> theirs = payloadOf(other);
+  const SmallVector<std::string> mine = describePayloads(op);
+  const SmallVector<std::string> theirs = describePayloads(other);
   const bool sameKind =
       isa<RecvOp>(op) || (op->getName() == other->getName() && settingsOf(op) == settingsOf(other));
   if (sameKind && mine == theirs) return success();
@@ -80,129 +81,128 @@ LogicalResult match(Operation *op, Operation *other) {
   return error;
 }
 
-/// One function of every role, played until all have ended or none can go on.
-class Rehearsal {
+/// One function of every role, simulated until all have ended or none can go on.
+class Simulation {
  public:
-  Rehearsal(ModuleOp module, StringRef function) : function_(function) {
-    for (RoleOp role : module.getOps<RoleOp>()) players_[role.getName()].role = role;
+  Simulation(ModuleOp module, StringRef function) : function_(function) {
+    for (RoleOp role : module.getOps<RoleOp>()) roles_[role.getName()].role = role;
   }
 
   LogicalResult run() {
-    for (auto &[name, player] : players_) {
-      if (failed(learnPart(player))) return failure();
+    for (auto &[name, state] : roles_) {
+      if (failed(listCommunication(state))) return failure();
     }
     for (bool moved = true; std::exchange(moved, false);) {
-      for (auto &[name, player] : players_) {
-        const size_t before = player.todo.size();
-        if (before > 0 && failed(advance(player))) return failure();
-        moved |= player.todo.size() < before;
+      for (auto &[name, state] : roles_) {
+        const size_t before = state.pending.size();
+        if (before > 0 && failed(advance(state))) return failure();
+        moved |= state.pending.size() < before;
       }
     }
     return reportLeftovers();
   }
 
  private:
-  struct Player {
+  struct RoleState {
     RoleOp role;
-    std::deque<Operation *> todo;
+    std::deque<Operation *> pending;
     llvm::MapVector<StringRef, std::deque<Operation *>> inbox;  ///< By sender.
   };
 
-  /// The players that take part in a collective of this one.
-  SmallVector<Player *> groupOf(Player &player, Operation *op) {
+  /// The roles that take part in `op`, a collective of this role.
+  SmallVector<RoleState *> groupOf(RoleState &state, Operation *op) {
     GroupOp group = isa<SendOp, RecvOp>(op) ? nullptr : findGroup(op, symbolOf(op, "group"));
-    if (group && group.getStride() && group.getName() != kStagesAxis) return {&player};
-    SmallVector<Player *> members;
-    for (auto &[name, other] : players_) {
-      if (other.role.getGroup() == player.role.getGroup()) members.push_back(&other);
+    if (group && group.getStride() && group.getName() != kStagesAxis) return {&state};
+    SmallVector<RoleState *> members;
+    for (auto &[name, other] : roles_) {
+      if (other.role.getGroup() == state.role.getGroup()) members.push_back(&other);
     }
     return members;
   }
 
-  LogicalResult learnPart(Player &player) {
-    const auto learn = [&](Operation *op) -> mlir::WalkResult {
+  LogicalResult listCommunication(RoleState &state) {
+    const auto list = [&](Operation *op) -> mlir::WalkResult {
       if (!op->hasTrait<Communicates>()) return success();
       const bool isMessage = isa<SendOp, RecvOp>(op);
-      auto *peer = players_.find(symbolOf(op, "peer"));
+      auto *peer = roles_.find(symbolOf(op, "peer"));
       if (isMessage && !isHandOver(op) &&
-          (peer == players_.end() || peer->second.role.getGroup() == player.role.getGroup())) {
+          (peer == roles_.end() || peer->second.role.getGroup() == state.role.getGroup())) {
         return op->emitOpError("needs a role of another group as its peer");
       }
       const StringRef group = symbolOf(op, "group");
       const bool isAxis = !isMessage && findGroup(op, group).getStride();
-      if (!isMessage && (isAxis ? StringRef(kTrainers) : group) != player.role.getGroup()) {
-        return op->emitOpError("runs over a group that @") << player.role.getName() << " is not in";
+      if (!isMessage && (isAxis ? StringRef(kTrainers) : group) != state.role.getGroup()) {
+        return op->emitOpError("runs over a group that @") << state.role.getName() << " is not in";
       }
-      if ((isMessage || groupOf(player, op).size() > 1) && !isAsync(op) && !conditionOf(op)) {
+      if ((isMessage || groupOf(state, op).size() > 1) && !isAsync(op) && !conditionOf(op)) {
         return op->emitOpError("is conditional, so another role could wait for it in vain");
       }
-      player.todo.push_back(op);
+      state.pending.push_back(op);
       return success();
     };
-    return failure(findFunc(player.role, function_).walk(learn).wasInterrupted());
+    return failure(findFunc(state.role, function_).walk(list).wasInterrupted());
   }
 
-  /// Plays the player's next op, if nothing holds it up.
-  LogicalResult advance(Player &player) {
-    Operation *op = player.todo.front();
+  /// Runs the role's next op, unless the op must wait.
+  LogicalResult advance(RoleState &state) {
+    Operation *op = state.pending.front();
     if (auto send = dyn_cast<SendOp>(op)) {
-      players_[send.getPeer()].inbox[player.role.getName()].push_back(op);
-      player.todo.pop_front();
+      roles_[send.getPeer()].inbox[state.role.getName()].push_back(op);
+      state.pending.pop_front();
     } else if (auto recv = dyn_cast<RecvOp>(op)) {
-      std::deque<Operation *> &messages = player.inbox[recv.getPeer()];
+      std::deque<Operation *> &messages = state.inbox[recv.getPeer()];
       if (messages.empty()) return success();
       if (failed(match(op, messages.front()))) return failure();
       messages.pop_front();
-      player.todo.pop_front();
-    } else if (!absentee(player)) {
-      for (Player *member : groupOf(player, op)) {
-        if (failed(match(op, member->todo.front()))) return failure();
-        member->todo.pop_front();
+      state.pending.pop_front();
+    } else if (!lateMember(state)) {
+      for (RoleState *member : groupOf(state, op)) {
+        if (failed(match(op, member->pending.front()))) return failure();
+        member->pending.pop_front();
       }
     }
     return success();
   }
 
-  /// A member of the player's group that has not reached a collective.
-  Player *absentee(Player &player) {
-    for (Player *member : groupOf(player, player.todo.front())) {
-      if (member->todo.empty() || isa<SendOp, RecvOp>(member->todo.front()) ||
-          !llvm::is_contained(groupOf(*member, member->todo.front()), &player))
+  /// A member of the role's group that has not reached a collective.
+  RoleState *lateMember(RoleState &state) {
+    for (RoleState *member : groupOf(state, state.pending.front())) {
+      if (member->pending.empty() || isa<SendOp, RecvOp>(member->pending.front()) ||
+          !llvm::is_contained(groupOf(*member, member->pending.front()), &state))
         return member;
     }
     return nullptr;
   }
 
-  LogicalResult blame(Operation *op, StringRef problem, Player &culprit) {
+  LogicalResult blame(Operation *op, StringRef problem, RoleState &culprit) {
     auto error = mlir::emitError(op->getLoc()) << problem << ": " << describe(op);
-    if (culprit.todo.empty()) {
+    if (culprit.pending.empty()) {
       error.attachNote(findFunc(culprit.role, function_).getLoc())
           << "but @" << function_ << " of @" << culprit.role.getName() << " ends without its match";
     } else {
-      error.attachNote(culprit.todo.front()->getLoc())
-          << "but first " << describe(culprit.todo.front());
+      error.attachNote(culprit.pending.front()->getLoc())
+          << "but first " << describe(culprit.pending.front());
     }
     return error;
   }
 
   LogicalResult reportLeftovers() {
-    for (auto &[name, player] : players_) {
-      if (player.todo.empty()) continue;
-      auto recv = dyn_cast<RecvOp>(player.todo.front());
-      return blame(player.todo.front(), "the job would hang",
-                   recv ? players_[recv.getPeer()] : *absentee(player));
+    for (auto &[name, state] : roles_) {
+      if (state.pending.empty()) continue;
+      auto recv = dyn_cast<RecvOp>(state.pending.front());
+      return blame(state.pending.front(), "the job would hang",
+                   recv ? roles_[recv.getPeer()] : *lateMember(state));
     }
-    for (auto &[name, player] : players_) {
-      for (const auto &[sender, messages] : player.inbox) {
-        if (!messages.empty())
-          return blame(messages.front(), "a message is never received", player);
+    for (auto &[name, state] : roles_) {
+      for (const auto &[sender, messages] : state.inbox) {
+        if (!messages.empty()) return blame(messages.front(), "a message is never received", state);
       }
     }
     return success();
   }
 
   StringRef function_;
-  llvm::MapVector<StringRef, Player> players_;
+  llvm::MapVector<StringRef, RoleState> roles_;
 };
 
 LogicalResult verifyCoverage(ModuleOp module, GroupOp group) {
@@ -290,7 +290,7 @@ struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
       if (failed(verifyRings(role))) return signalPassFailure();
     }
     for (const StringRef function : {kStartup, kMain}) {
-      if (failed(Rehearsal(module, function).run())) return signalPassFailure();
+      if (failed(Simulation(module, function).run())) return signalPassFailure();
     }
   }
 };

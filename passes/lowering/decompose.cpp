@@ -1,3 +1,4 @@
+#include "ir/payload.h"
 #include "passes/passes.h"
 
 namespace fleet::passes {
@@ -13,27 +14,36 @@ bool carriesSparse(Operation *op) {
           llvm::any_of(op->getResultTypes(), llvm::IsaPred<SparseType>));
 }
 
+/// The payload of the rows or of the values of a sparse gradient.
+Attribute halfOf(Attribute payload, PayloadKind half) {
+  const std::string name =
+      (payloadName(payload) + (half == PayloadKind::GradientRows ? ".rows" : ".values")).str();
+  const auto gradient = dyn_cast<PayloadAttr>(payload);
+  if (!gradient) return mlir::StringAttr::get(payload.getContext(), name);
+  return PayloadAttr::get(payload.getContext(), name, half, gradient.getVariable(),
+                          gradient.getBlock());
+}
+
 /// Makes a communication op carry the rows and the values of each sparse gradient as two tensors.
 SmallVector<Value> splitPayload(Builder &b, Operation *op) {
   mlir::OperationState state(op->getLoc(), op->getName(), {}, {}, op->getAttrs());
-  SmallVector<Attribute> names;
-  for (const auto [index, name] : llvm::enumerate(op->getAttrOfType<mlir::ArrayAttr>("names"))) {
+  SmallVector<Attribute> payloads;
+  for (const auto [index, payload] : llvm::enumerate(payloadsOf(op))) {
     const Value input = isa<RecvOp>(op) ? Value() : op->getOperand(index);
     const Value output = isa<SendOp>(op) ? Value() : op->getResult(index);
     const auto sparse = dyn_cast<SparseType>((output ? output : input).getType());
     if (!sparse) {
-      names.push_back(name);
+      payloads.push_back(payload);
       if (input) state.addOperands(input);
       if (output) state.addTypes(output.getType());
       continue;
     }
-    for (const StringRef half : {".rows", ".values"}) {
-      names.push_back(b.getStringAttr(cast<mlir::StringAttr>(name).getValue() + half));
-    }
+    payloads.push_back(halfOf(payload, PayloadKind::GradientRows));
+    payloads.push_back(halfOf(payload, PayloadKind::GradientValues));
     if (input) state.addOperands(input.getDefiningOp()->getOperands());
     if (output) state.addTypes({sparse.getRowsType(), sparse.getValuesType()});
   }
-  state.attributes.set("names", b.getArrayAttr(names));
+  state.attributes.set(kPayloadsAttr, b.getArrayAttr(payloads));
 
   ValueRange rest = b.create(state)->getResults();
   SmallVector<Value> results;

@@ -1,5 +1,6 @@
 // Deep gradient compression (Lin et al., 2018).
 
+#include "ir/payload.h"
 #include "passes/analysis/gradients.h"
 #include "passes/training/update.h"
 
@@ -28,7 +29,7 @@ class Compressor {
       : b_(b),
         op_(op),
         residue_(residue),
-        name_(gradientName(b.tags.serves.getValue())),
+        gradient_(gradientPayload(b.getContext(), b.tags.serves.getValue())),
         trainers_(static_cast<int64_t>(findGroup(op, kTrainers).getSize())) {}
 
   Values build(const Expr &step, ArrayRef<Phase> phases) {
@@ -45,8 +46,8 @@ class Compressor {
 
  private:
   Values plain() {
-    const Expr sum = b_.apply<AllReduceOp>(Reduction::Sum, kTrainers, b_.getStrArrayAttr({name_}),
-                                           op_.getGrad());
+    const Expr sum =
+        b_.apply<AllReduceOp>(Reduction::Sum, kTrainers, b_.getArrayAttr(gradient_), op_.getGrad());
     const Value mean = sum / static_cast<double>(trainers_);
     auto copy = cast<MomentumOp>(b_.clone(*op_));
     copy.getGradMutable().set(mean);
@@ -68,9 +69,9 @@ class Compressor {
     const auto stacked = [&](Value part) {
       return tensorType({trainers_, count}, typeOf(part).getElementType());
     };
-    auto all =
-        b_.make<AllStackOp>(mlir::TypeRange{stacked(own[0]), stacked(own[1])}, kTrainers,
-                            b_.getStrArrayAttr({name_ + ".indices", name_ + ".values"}), own);
+    const std::string name = gradient_.getName().str();
+    auto all = b_.make<AllStackOp>(mlir::TypeRange{stacked(own[0]), stacked(own[1])}, kTrainers,
+                                   b_.getStrArrayAttr({name + ".indices", name + ".values"}), own);
     const Extent entries = trainers_ * count;
     const Expr rows = b_.convert(b_.reshape(all.getResult(0), entries), b_.getI64Type());
     const Expr sum = b_.dense(b_.apply<SparseOp>(SparseType::get(typeOf(residue), entries), rows,
@@ -89,7 +90,7 @@ class Compressor {
   Builder &b_;
   MomentumOp op_;
   Value residue_;
-  std::string name_;
+  PayloadAttr gradient_;
   int64_t trainers_;
 };
 

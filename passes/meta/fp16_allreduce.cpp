@@ -1,3 +1,5 @@
+#include "ir/payload.h"
+#include "passes/analysis/sums.h"
 #include "passes/passes.h"
 
 namespace fleet::passes {
@@ -9,9 +11,9 @@ namespace {
 
 struct Fp16AllReduce : impl::Fp16AllReduceBase<Fp16AllReduce> {
   void runOnOperation() override {
+    lowerSumsToCollectives(getOperation());
     getOperation().walk([](AllReduceOp op) {
-      if (op.getKind() == Reduction::Sum &&
-          llvm::all_of(op.getNames().getAsValueRange<mlir::StringAttr>(), isGradientName)) {
+      if (op.getKind() == Reduction::Sum && llvm::all_of(op.getPayloads(), isGradient)) {
         op.setHalf(true);
       }
     });

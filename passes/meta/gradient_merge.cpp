@@ -1,4 +1,4 @@
-#
+#include "ir/payload.h"
 #include "passes/analysis/gradients.h"
 #include "passes/training/means.h"
 #include "passes/training/update.h"
@@ -16,7 +16,8 @@ bool belongsToUpdate(Operation &op) {
   return tags.isUpdate() || tags.role == OpRole::Rpc;
 }
 
-/// The same for any number of trainers and devices, which take over each other's windows.
+/// The name is the same for any number of trainers and devices, so that a job of another size can
+/// take over an open window.
 std::string nameOfGradient(Value value) {
   Operation *source = value.getDefiningOp();
   mlir::FlatSymbolRefAttr serves = Tags::of(source).serves;
@@ -25,8 +26,8 @@ std::string nameOfGradient(Value value) {
   if (source->getNumRegions() == 0) return gradientName(serves.getValue());
   for (mlir::OpOperand &use : value.getUses()) {
     Operation *user = use.getOwner();
-    if (const auto names = user->getAttrOfType<mlir::ArrayAttr>("names"))
-      return cast<mlir::StringAttr>(names[use.getOperandNumber()]).str();
+    if (const ArrayRef<Attribute> payloads = payloadsOf(user); !payloads.empty())
+      return payloadName(payloads[use.getOperandNumber()]).str();
     if (const auto own = Tags::of(user).serves) serves = own;
   }
   return gradientName(serves.getValue());
@@ -50,7 +51,8 @@ class Merge {
 
     b_.setInsertionPointAfter(deferred_.back());
     const Expr hasSamples = compare(b_.extent(Dim::GlobalBatch), Predicate::Gt, 0.0);
-    const VarOp taken = accumulate(plan::kMergedSteps, b_.select(hasSamples, 1.0, 0.0));
+    const VarOp taken =
+        accumulate("@MERGED_STEPS@", b_.select(hasSamples, 1.0, 0.0), Purpose::WindowSteps);
     if (failed(accumulateInputs(hasSamples))) return failure();
 
     // A step without samples closes the window early.
@@ -118,8 +120,9 @@ class Merge {
     return success();
   }
 
-  VarOp accumulate(StringRef name, const Expr &term) {
-    const VarOp var = declareState(b_, name, term.getType(), 0);
+  VarOp accumulate(StringRef name, const Expr &term, Purpose purpose = Purpose::WindowSum) {
+    VarOp var = declareState(b_, name, term.getType(), 0);
+    var.setPurpose(purpose);
     b_.write(var, b_.read(var) + term);
     return accumulators_.emplace_back(var);
   }

@@ -30,8 +30,8 @@ struct LocalSgd : impl::LocalSgdBase<LocalSgd> {
     NameOp loss = lossName ? findLabel(main, lossName) : nullptr;
     if (adaptive && (!loss || !rateIn(module))) {
       return mlir::emitError(module.getLoc(),
-                             "adaptive_localsgd needs the loss that fleet.loss names, and @")
-             << kRatePrefix << 0;
+                             "adaptive_localsgd needs the loss that fleet.loss names, and a "
+                             "variable with the purpose learning_rate");
     }
 
     const auto parameters = llvm::filter_to_vector(module.getOps<VarOp>(), [&](VarOp var) {
@@ -97,8 +97,10 @@ struct LocalSgd : impl::LocalSgdBase<LocalSgd> {
   }
 
   static VarOp rateIn(ModuleOp module) {
-    const auto rates = llvm::filter_to_vector(module.getOps<VarOp>(), isRate);
-    return rates.empty() ? nullptr : rates[0];
+    for (VarOp var : module.getOps<VarOp>()) {
+      if (var.getPurpose() == Purpose::LearningRate) return var;
+    }
+    return nullptr;
   }
 
   /// Wang and Joshi's AdaComm: the period shrinks with the square root of loss / rate.

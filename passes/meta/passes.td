@@ -79,6 +79,15 @@ def Dgc : Fleet_Pass<"dgc"> {
   let description = [{
     Runs after `fleet-insert-allreduce`, on each `fleet.momentum` of 16384 elements or more whose
     gradient is dense. Each sparsity of the ramp is a branch with messages of its own size.
+
+    ```mlir
+    // Before
+    %whole = fleet.sum_terms over @trainers ("w@GRAD" = %g : tensor<16384xf32> as gradient of @w)
+    %new:2 = fleet.momentum %w, %whole, ...
+    // After: %residue adds up what this trainer's own %g has contributed and not yet sent.
+    %top:2 = fleet.top_k %residue k 16 : tensor<16384xf32>
+    %all:2 = fleet.all_stack over @trainers ("w@GRAD.indices" = ..., "w@GRAD.values" = ...)
+    ```
   }];
   let options = [
     Option<"rampupBegin", "rampup-begin-step", "int64_t", "0", "Updates of plain Momentum">,
@@ -89,7 +98,21 @@ def Dgc : Fleet_Pass<"dgc"> {
 
 def LocalSgd : Fleet_Pass<"localsgd"> {
   let summary = "Lets each trainer update alone, and averages the parameters now and then";
-  let description = "Runs after `fleet-insert-allreduce`. The job's closing step averages too.";
+  let description = [{
+    Runs after `fleet-insert-allreduce`. The job's closing step averages too.
+
+    ```mlir
+    // Before
+    %whole = fleet.sum_terms over @trainers ("w@GRAD" = %g : tensor<4xf32> as gradient of @w)
+    %new = fleet.sgd %w, %whole, %rate : ...
+    // After: %own is %g, scaled to the mean over this trainer's samples.
+    %new = fleet.sgd %w, %own, %rate : ...
+    fleet.if %due {
+      %sum = fleet.all_reduce sum over @trainers ("w" = %current : tensor<4xf32>)
+      ...
+    }
+    ```
+  }];
   let options = [
     Option<"steps", "k-steps", "int64_t", "1", "Updates between averages">,
     Option<"beginStep", "begin-step", "int64_t", "1", "Average after every update up to this one">,
@@ -99,7 +122,10 @@ def LocalSgd : Fleet_Pass<"localsgd"> {
 
 def Fp16AllReduce : Fleet_Pass<"fp16-allreduce"> {
   let summary = "Makes the all-reduces of gradients `half`";
-  let description = "Runs before `fleet-coalesce-collectives`, so that the loss stays in f32.";
+  let description = [{
+    Runs before `fleet-coalesce-collectives`, so that the loss stays in f32. Before the split, the
+    pass first lowers each `fleet.sum_terms` to a collective.
+  }];
 }
 
 def GradientMerge : Fleet_Pass<"gradient-merge"> {

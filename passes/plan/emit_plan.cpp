@@ -1,5 +1,6 @@
 #include "passes/plan/emit_plan.h"
 
+#include "ir/payload.h"
 #include "passes/codegen/kernel_table.h"
 #include "passes/lowering/op_kinds.h"
 #include "passes/plan/buffers.h"
@@ -74,7 +75,7 @@ class PlanEmitter {
     return success();
   }
 
-  /// Waits for those of the running collectives that are `due`. Their memory stays alive till then.
+  /// Waits for the running collectives that are `due`. Their memory stays alive till then.
   void await(SmallVector<Operation *> &running, Steps &steps,
              llvm::function_ref<bool(Operation *)> due) {
     llvm::erase_if(running, [&](Operation *op) {
@@ -295,10 +296,10 @@ class PlanEmitter {
   static void describeExchange(Op op, plan::Exchange &exchange) {
     auto peer =
         op->template getParentOfType<ModuleOp>().template lookupSymbol<RoleOp>(op.getPeer());
-    exchange.set_tag(cast<mlir::StringAttr>(op.getNames()[0]).str());
+    exchange.set_tag(payloadName(op.getPayloads()[0]).str());
     exchange.set_begin(static_cast<int>(peer.getBegin()));
     exchange.set_end(static_cast<int>(peer.getEnd()));
-    describeSparse(op, op.getNames(), exchange);
+    describeSparse(op, exchange);
   }
 
   /// Sets the action for an op that the runtime itself carries out.

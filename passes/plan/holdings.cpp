@@ -3,7 +3,6 @@
 #include "passes/analysis/tables.h"
 #include "passes/plan/buffers.h"
 #include "passes/plan/job.h"
-#include "passes/training/update.h"
 #include "runtime/plan/names.h"
 
 namespace fleet::passes {
@@ -35,16 +34,43 @@ std::optional<float> declaredRate(VarOp var) {
   return rate;
 }
 
-/// Whether each step computes it anew.
-bool isScheduled(VarOp var) { return isRate(var) && !declaredRate(var); }
+bool isRate(VarOp var) { return var.getPurpose() == Purpose::LearningRate; }
 
-plan::Holding wholeOf(VarOp var) {
+/// Whether each step computes the variable anew, so that no checkpoint needs it.
+bool isTransient(VarOp var) {
+  return var.getPurpose() == Purpose::MicroBatchSum || (isRate(var) && !declaredRate(var));
+}
+
+plan::Holding::Purpose purposeOf(VarOp var) {
+  if (var.getPurpose() == Purpose::EpochCounter) return plan::Holding::EPOCH_COUNTER;
+  if (var.getPurpose() == Purpose::WindowSteps) return plan::Holding::WINDOW_STEPS;
+  return var.getPurpose() == Purpose::WindowSum ? plan::Holding::WINDOW_SUM : plan::Holding::OTHER;
+}
+
+/// The parameter whose update uses each variable of a role, or of a program without roles.
+llvm::StringMap<StringRef> ownersIn(Operation *program) {
+  llvm::StringMap<StringRef> owners;
+  for (VarOp var : program->getRegion(0).getOps<VarOp>()) {
+    if (var.getTable()) owners[var.getName()] = var.getTableAttr().getOf();
+  }
+  program->walk([&](Operation *access) {
+    const mlir::FlatSymbolRefAttr serves = Tags::of(access).serves;
+    if (serves && !accessedVar(access).empty())
+      owners.try_emplace(accessedVar(access), serves.getValue());
+  });
+  return owners;
+}
+
+plan::Holding wholeOf(VarOp var, const llvm::StringMap<StringRef> &owners) {
   plan::Holding holding;
   holding.set_name(var.getName().str());
   holding.set_local(holding.name());
   if (var.getKind() != VarKind::State)
     holding.set_kind(var.getKind() == VarKind::Parameter ? plan::Holding::PARAMETER
                                                          : plan::Holding::BUFFER);
+  holding.set_purpose(purposeOf(var));
+  if (var.getKind() == VarKind::State && !var.getPurpose())
+    holding.set_parameter(owners.lookup(var.getName()).str());
   holding.set_dtype(dtypeOf(var.getType()));
   if (isRate(var)) holding.set_declared(declaredRate(var).value_or(0));
   const auto whole = var->getAttrOfType<mlir::TypeAttr>(kWholeAttr);
@@ -62,13 +88,12 @@ plan::Holding wholeOf(VarOp var) {
 plan::Holdings holdingsOfMesh(ModuleOp program) {
   plan::Holdings holdings;
   for (RoleOp role : program.getOps<RoleOp>()) {
+    const llvm::StringMap<StringRef> owners = ownersIn(role);
     for (VarOp var : role.getOps<VarOp>()) {
       // Each stage merges its own gradients.
-      const bool isOfStage = var->hasAttr(kStageAttr) || var.getName().contains(plan::kMergedMark);
-      if (isScheduled(var) || var.getName().contains(plan::kSummedMark) ||
-          (!isOfStage && role.getBegin() != 0))
-        continue;
-      plan::Holding &holding = holdings.emplace_back(wholeOf(var));
+      const bool isOfStage = var->hasAttr(kStageAttr) || var.isOfWindow();
+      if (isTransient(var) || (!isOfStage && role.getBegin() != 0)) continue;
+      plan::Holding &holding = holdings.emplace_back(wholeOf(var, owners));
       if (isOfStage) holding.set_stage(numberOfStage(role));
       const auto cuts = var->getAttrOfType<mlir::ArrayAttr>(kCutsAttr);
       for (const Attribute entry : cuts ? cuts.getValue() : ArrayRef<Attribute>()) {
@@ -85,28 +110,14 @@ plan::Holdings holdingsOfMesh(ModuleOp program) {
   return holdings;
 }
 
-/// The parameter whose update uses each variable of a server.
-llvm::StringMap<StringRef> ownersIn(RoleOp server) {
-  llvm::StringMap<StringRef> owners;
-  for (VarOp var : server.getOps<VarOp>()) {
-    if (var.getTable()) owners[var.getName()] = var.getTableAttr().getOf();
-  }
-  server.walk([&](Operation *access) {
-    const mlir::FlatSymbolRefAttr serves = Tags::of(access).serves;
-    if (serves && !accessedVar(access).empty())
-      owners.try_emplace(accessedVar(access), serves.getValue());
-  });
-  return owners;
-}
-
 /// Makes a server's variable a part of its whole, if it belongs to a parameter of these blocks.
 void placeIn(ArrayRef<plan::Block> blocks, VarOp var, plan::Holding &holding) {
   const auto *own = llvm::find_if(
       blocks, [&](const plan::Block &block) { return block.server() == holding.server(); });
   if (own == blocks.end()) return;
-  StringRef name = var.getName();
-  if (!name.consume_back(StringRef(own->name()).drop_front(own->variable().size()))) return;
-  holding.set_name(name.str());
+  // State that a pass added after the split, such as a window's sum, is no block of anything.
+  if (findVar(var, own->name()).getBlockNumber() != var.getBlockNumber()) return;
+  holding.set_name(var.getWholeName().str());
   holding.set_embedding(own->kind() != plan::Block::DENSE && var.getKind() == VarKind::Parameter);
   if (isHashed(holding)) {
     holding.set_part(static_cast<int>(std::distance(blocks.begin(), own)));
@@ -121,8 +132,7 @@ void placeIn(ArrayRef<plan::Block> blocks, VarOp var, plan::Holding &holding) {
 
 bool isTerm(VarOp var) {
   auto role = dyn_cast<RoleOp>(var->getParentOp());
-  if (!role || role.getGroup() != kTrainers || !var.getName().contains(plan::kMergedMark))
-    return false;
+  if (!role || role.getGroup() != kTrainers || !var.isOfWindow()) return false;
   const auto sums = [&](ReadOp read) {
     return read.getVar() == var.getName() && isSummed(read) ? mlir::WalkResult::interrupt()
                                                             : mlir::WalkResult::advance();
@@ -134,16 +144,13 @@ plan::Holdings describeHoldings(ModuleOp program) {
   if (program->hasAttr(kMeshAttr)) return holdingsOfMesh(program);
   if (program.getOps<RoleOp>().empty()) {
     plan::Holdings holdings;
-    for (VarOp var : program.getOps<VarOp>()) holdings.push_back(wholeOf(var));
+    const llvm::StringMap<StringRef> owners = ownersIn(program);
+    for (VarOp var : program.getOps<VarOp>()) holdings.push_back(wholeOf(var, owners));
     return holdings;
   }
   Blocks blocks;
-  llvm::StringMap<StringRef> parameterOfBlock;
   const plan::Job job = describeJob(program);
-  for (const plan::Block &block : job.blocks()) {
-    blocks[block.variable()].push_back(block);
-    parameterOfBlock[block.name()] = block.variable();
-  }
+  for (const plan::Block &block : job.blocks()) blocks[block.variable()].push_back(block);
   plan::Holdings holdings;
   for (RoleOp role : program.getOps<RoleOp>()) {
     const bool isServer = role.getGroup() == kServers;
@@ -152,15 +159,14 @@ plan::Holdings describeHoldings(ModuleOp program) {
     const llvm::StringSet<> lookedUp = lookedUpIn(role);
     for (VarOp var : role.getOps<VarOp>()) {
       const StringRef name = var.getName();
-      if (isScheduled(var) || name.ends_with(plan::kBackupSuffix) ||
+      if (isTransient(var) || name.ends_with(plan::kBackupSuffix) ||
           (!isServer && blocks.contains(name)))
         continue;
-      plan::Holding &holding = holdings.emplace_back(wholeOf(var));
+      plan::Holding &holding = holdings.emplace_back(wholeOf(var, owners));
       if (isServer) {
         holding.set_server(static_cast<int>(role.getBegin()));
-        placeIn(blocks.lookup(parameterOfBlock.contains(name) ? parameterOfBlock[name]
-                                                              : owners.lookup(name)),
-                var, holding);
+        const StringRef whole = var.getWholeName();
+        placeIn(blocks.lookup(blocks.contains(whole) ? whole : owners.lookup(name)), var, holding);
       } else {
         holding.set_term(isTerm(var));
         holding.set_embedding(lookedUp.contains(name));

@@ -47,29 +47,40 @@ void describeAsync(mlir::DictionaryAttr settings, plan::Async &async) {
   async.set_waits(number("waits", 0) != 0);
 }
 
-/// Finds the servers' blocks of one of the trainers' parameters, by their names.
-void describeBlocks(VarOp parameter, ArrayRef<RoleOp> servers, plan::Job &job) {
+/// The servers' copies of each parameter, or its blocks in order, by the parameter's name.
+llvm::StringMap<SmallVector<VarOp>> blocksOnServers(ModuleOp program) {
+  llvm::StringMap<SmallVector<VarOp>> blocks;
+  for (RoleOp role : program.getOps<RoleOp>()) {
+    if (role.getGroup() != kServers) continue;
+    for (VarOp var : role.getOps<VarOp>()) {
+      if (var.getKind() != VarKind::Parameter) continue;
+      // Every server has a copy of a parameter that several updates read. The first one counts.
+      SmallVector<VarOp> &parts = blocks[var.getWholeName()];
+      if (parts.empty() || var.getBlockNumber()) parts.push_back(var);
+    }
+  }
+  for (auto &entry : blocks) {
+    llvm::stable_sort(entry.second, [](VarOp lhs, VarOp rhs) {
+      return lhs.getBlockNumber() < rhs.getBlockNumber();
+    });
+  }
+  return blocks;
+}
+
+void describeBlocks(VarOp parameter, ArrayRef<VarOp> parts, plan::Job &job) {
   const ArrayRef<int64_t> shape = parameter.getType().getShape();
   int64_t begin = 0;
-  const auto add = [&](const std::string &name) {
-    for (RoleOp role : servers) {
-      VarOp part = findVar(role, name);
-      if (!part || part.getKind() != VarKind::Parameter) continue;
-      plan::Block &block = *job.add_blocks();
-      block.set_variable(parameter.getName().str());
-      block.set_name(name);
-      block.set_server(static_cast<int>(role.getBegin()));
-      block.set_width(shape.empty() ? 1 : parameter.getType().getNumElements() / shape[0]);
-      block.set_begin(begin);
-      block.set_end(begin += part.getType().getNumElements() / block.width());
-      const auto kind = parameter.getTable() ? plan::Block::ROWS : plan::Block::DENSE;
-      block.set_kind(part.getTable() ? plan::Block::HASHED : kind);
-      return true;
-    }
-    return false;
-  };
-  if (add(parameter.getName().str())) return;
-  for (int number = 0; add(fmt::format("{}.block{}", parameter.getName().str(), number));) ++number;
+  for (VarOp part : parts) {
+    plan::Block &block = *job.add_blocks();
+    block.set_variable(parameter.getName().str());
+    block.set_name(part.getName().str());
+    block.set_server(static_cast<int>(part->getParentOfType<RoleOp>().getBegin()));
+    block.set_width(shape.empty() ? 1 : parameter.getType().getNumElements() / shape[0]);
+    block.set_begin(begin);
+    block.set_end(begin += part.getType().getNumElements() / block.width());
+    const auto kind = parameter.getTable() ? plan::Block::ROWS : plan::Block::DENSE;
+    block.set_kind(part.getTable() ? plan::Block::HASHED : kind);
+  }
 }
 
 void describeMesh(ModuleOp program, const Mesh &degrees, plan::Mesh &mesh) {
@@ -133,12 +144,12 @@ plan::Job describeJob(ModuleOp program) {
   if (const std::optional<Mesh> mesh = Mesh::of(program))
     describeMesh(program, *mesh, *job.mutable_mesh());
 
-  const auto servers = llvm::filter_to_vector(
-      program.getOps<RoleOp>(), [](RoleOp role) { return role.getGroup() == kServers; });
+  const llvm::StringMap<SmallVector<VarOp>> blocks = blocksOnServers(program);
   for (RoleOp role : program.getOps<RoleOp>()) {
     if (role.getGroup() != kTrainers || role.getBegin() != 0) continue;
     for (VarOp var : role.getOps<VarOp>()) {
-      if (var.getKind() == VarKind::Parameter) describeBlocks(var, servers, job);
+      if (var.getKind() == VarKind::Parameter)
+        describeBlocks(var, blocks.lookup(var.getName()), job);
     }
   }
   job.set_fingerprint(fingerprintOf(program, job));

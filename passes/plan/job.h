@@ -6,13 +6,13 @@
 namespace fleet::passes {
 
 /// The size and the mode of the program's job, where its parameters are, and a hash of all that its
-/// processes must agree on. The seed and the model's initial values are left out of that, since
-/// those of rank 0 or of the servers win.
+/// processes must agree on. The seed and the model's initial values are left out of the hash,
+/// since rank 0 or the servers supply those values.
 plan::Job describeJob(ModuleOp program);
 
-/// Of a role of a pipeline.
+/// The number of the pipeline stage that `role` runs.
 int numberOfStage(RoleOp role);
-/// That of a group that is an axis, or of a collective over one.
+/// The axis that a group declares, or that a collective runs over. Null for any other op.
 std::optional<plan::Axis> axisOf(Operation *op);
 /// Null unless `op` sends or receives between two stages.
 std::optional<plan::HandOver> handOverOf(Operation *op);

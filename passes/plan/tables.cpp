@@ -1,5 +1,6 @@
 #include "passes/plan/tables.h"
 
+#include "ir/payload.h"
 #include "llvm/Support/xxhash.h"
 
 namespace fleet::passes {
@@ -28,14 +29,16 @@ std::optional<unsigned> feedOf(Value ids) {
   return std::count_if(op->getBlock()->begin(), op->getIterator(), llvm::IsaPred<FeedOp>);
 }
 
-/// Whether a function updates a table, or sends its gradient to those who do.
+/// Whether a function updates a table, or sends its gradient to the servers that do.
 bool trains(Operation *function, StringRef table) {
   const auto changesTable = [&](Operation *op) {
     if (auto store = dyn_cast<StoreOp>(op))
       return describeAccess<plan::Store>(store).table() == table;
-    auto send = dyn_cast<SendOp>(op);
-    return send && llvm::any_of(send.getNames().getAsValueRange<mlir::StringAttr>(),
-                                [&](StringRef name) { return parameterOfGradient(name) == table; });
+    return isa<SendOp>(op) && llvm::any_of(payloadsOf(op), [&](Attribute entry) {
+             const auto payload = dyn_cast<PayloadAttr>(entry);
+             return payload && payload.getKind() != PayloadKind::Value &&
+                    payload.getVariable() == table;
+           });
   };
   return function->walk([&](Operation *op) { return mlir::WalkResult(failure(changesTable(op))); })
       .wasInterrupted();
@@ -83,10 +86,11 @@ plan::Lookup toPlan(LookupOp op) {
 
 plan::Store toPlan(StoreOp op) { return describeAccess<plan::Store>(op); }
 
-void describeSparse(Operation *op, mlir::ArrayAttr names, plan::Exchange &exchange) {
-  for (const auto [index, name] : llvm::enumerate(names.getAsValueRange<mlir::StringAttr>())) {
-    const StringRef parameter = parameterOfGradient(name);
-    if (parameter.empty() || !name.ends_with(".rows")) continue;
+void describeSparse(Operation *op, plan::Exchange &exchange) {
+  for (const auto [index, entry] : llvm::enumerate(payloadsOf(op))) {
+    const auto payload = dyn_cast<PayloadAttr>(entry);
+    if (!payload || payload.getKind() != PayloadKind::GradientRows) continue;
+    const StringRef parameter = payload.getVariable();
     plan::Sparse &sparse = *exchange.add_sparse();
     sparse.set_rows(index);
     VarOp var = findVar(op, parameter);

@@ -14,7 +14,7 @@ plan::MakeTable toPlan(MakeTableOp op);
 plan::Lookup toPlan(LookupOp op);
 plan::Store toPlan(StoreOp op);
 
-/// Lists the sparse gradients of a send or a receive, whose halves fleet-decompose has named.
-void describeSparse(Operation *op, mlir::ArrayAttr names, plan::Exchange &exchange);
+/// Lists the sparse gradients of a send or a receive, which fleet-decompose has divided in two.
+void describeSparse(Operation *op, plan::Exchange &exchange);
 
 }  // namespace fleet::passes

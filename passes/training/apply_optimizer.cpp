@@ -56,7 +56,9 @@ SmallVector<Gradient> takeGradients(Block &main) {
     gradients.push_back(
         {vars.find(op, op.getVar()), op.getValue(), lookedUp.contains(op.getVar())});
     if (!isa<SparseType>(op.getValue().getType())) {
-      Builder(op).make<NameOp>(gradientName(op.getVar()), op.getValue(), false, nullptr);
+      Builder(op)
+          .make<NameOp>(gradientName(op.getVar()), op.getValue())
+          .setGradientOfAttr(op.getVarAttr());
     }
     op.erase();
   }
@@ -69,7 +71,7 @@ SmallVector<Gradient> takeGradients(Block &main) {
 bool clipsByNorm(MinimizeOp minimize) {
   const auto clip = minimize.getSettings().getAs<mlir::DictionaryAttr>("clip");
   const auto kind = clip ? clip.getAs<mlir::StringAttr>("kind") : nullptr;
-  return kind && kind.getValue().ends_with("norm");
+  return kind && (kind.getValue() == "norm" || kind.getValue() == "global_norm");
 }
 
 void buildStep(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> gradients,

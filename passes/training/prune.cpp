@@ -25,7 +25,9 @@ void keepForward(ModuleOp module) {
   if (FuncOp startup = findFunc(module, kStartup)) startup.getBody()->clear();
   module.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation *op) {
     if (!op->getParentOfType<FuncOp>()) return;
-    if (isa<AllReduceOp>(op)) op->replaceAllUsesWith(op->getOperands());
+    if (isa<SumTermsOp, AllReduceOp>(op) &&
+        llvm::equal(op->getOperandTypes(), op->getResultTypes()))
+      op->replaceAllUsesWith(op->getOperands());
     if (auto layer = dyn_cast<HasTestMode>(op)) layer.setIsTest(true);
     const bool isTraining = Tags::of(op).role != OpRole::Forward || op->hasTrait<Communicates>() ||
                             isa<WriteOp, MinimizeOp, GradOp>(op);

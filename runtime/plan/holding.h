@@ -14,7 +14,11 @@ using Holdings = std::vector<Holding>;
 constexpr const char *kIdsSuffix = "@IDS";
 
 inline bool isHashed(const Holding &holding) { return !holding.table().empty(); }
-/// Whether it is a geo trainer's optimizer state for rows that the servers hold.
+/// Whether gradient merge keeps its open window in the variable.
+inline bool isOfWindow(const Holding &holding) {
+  return holding.purpose() == Holding::WINDOW_SUM || holding.purpose() == Holding::WINDOW_STEPS;
+}
+/// Whether the variable is a geo trainer's optimizer state for rows that the servers hold.
 inline bool isGeoState(const Holding &holding) { return isHashed(holding) && holding.parts() == 0; }
 
 /// The elements in a row of the whole.

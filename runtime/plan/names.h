@@ -19,15 +19,4 @@ constexpr std::string_view kDecaySteps = "@LR_DECAY_STEPS@";
 /// After the name of a learning rate: how many epochs the scheduler that sets it has counted.
 constexpr const char *kEpochSuffix = "@EPOCH";
 
-/// In the names of the variables in which gradient merge adds up a window.
-constexpr std::string_view kMergedMark = "@MERGED";
-inline bool isOfWindow(std::string_view name) {
-  return name.find(kMergedMark) != std::string_view::npos;
-}
-/// The one of them that counts the window's steps.
-constexpr std::string_view kMergedSteps = "@MERGED_STEPS@";
-
-/// In the names of those in which a pipeline adds up the micro-batches of one step.
-constexpr std::string_view kSummedMark = "@SUMMED";
-
 }  // namespace fleet::plan

@@ -65,13 +65,13 @@ fleet.group @trainers size 2
 // send (C1)
 %g = fleet.empty : tensor<4xf32>
 // expected-error @below {{needs at least one value, and a name for each}}
-"fleet.send"(%g) <{names = [], peer = @server0}> : (tensor<4xf32>) -> ()
+"fleet.send"(%g) <{payloads = [], peer = @server0}> : (tensor<4xf32>) -> ()
 
 // -----
 
 // recv (C1)
 // expected-error @below {{needs at least one value, and a name for each}}
-%y = "fleet.recv"() <{names = ["a", "b"], peer = @server0}> : () -> tensor<4xf32>
+%y = "fleet.recv"() <{payloads = ["a", "b"], peer = @server0}> : () -> tensor<4xf32>
 
 // -----
 
@@ -86,3 +86,25 @@ fleet.group @trainers size 2
 %x = fleet.constant 1.0 : tensor<3xi64>
 // expected-error @below {{can be half only for a sum of floats}}
 %y = fleet.all_reduce sum half over @trainers ("x" = %x : tensor<3xi64>)
+
+// -----
+
+// sum_terms (C1)
+fleet.group @trainers size 2
+%x = fleet.empty : tensor<4xf32>
+// expected-error @below {{needs exactly one value}}
+%y:2 = fleet.sum_terms over @trainers ("a" = %x : tensor<4xf32>, "b" = %x : tensor<4xf32>)
+
+// -----
+
+// sum_terms (C2)
+fleet.group @trainers size 2
+%x = fleet.empty : tensor<?x4xf32>
+// expected-error @below {{needs the same shape on every rank, but got [batch, 4]}}
+%y = fleet.sum_terms over @trainers ("x" = %x : tensor<?x4xf32>)
+
+// -----
+
+// A payload has a known kind.
+// expected-error @below {{relation of a payload to its variable}}
+%y = fleet.recv from @server0 ("w" : tensor<4xf32> as velocity of @w)

@@ -1,8 +1,8 @@
 // RUN: fleet-opt %s | fleet-opt | FileCheck %s
 // RUN: fleet-opt %s -mlir-print-op-generic | fleet-opt | FileCheck %s
 
-// CHECK: module attributes {fleet.loss = "loss", fleet.reader = "idx", fleet.seed = 7 : i64, fleet.version = 1 : i64} {
-module attributes {fleet.loss = "loss", fleet.reader = "idx", fleet.seed = 7 : i64, fleet.version = 1 : i64} {
+// CHECK: module attributes {fleet.loss = "loss", fleet.reader = "idx", fleet.seed = 7 : i64, fleet.version = 2 : i64} {
+module attributes {fleet.loss = "loss", fleet.reader = "idx", fleet.seed = 7 : i64, fleet.version = 2 : i64} {
   // CHECK: fleet.var parameter @fc_0.w_0 : tensor<4x2xf32> rate 0.5 regularizer {coeff = 1 : i64, kind = "l2"}
   fleet.var parameter @fc_0.w_0 : tensor<4x2xf32> rate 0.5 regularizer {coeff = 1 : i64, kind = "l2"}
   // CHECK: fleet.var buffer @mean : tensor<f32>

@@ -208,3 +208,21 @@ fleet.var buffer @v : tensor<f32>
 // launch (C1): a word is a reduction.
 // expected-error @below {{needs a valid entry in 'stores' for each result}}
 %y = fleet.launch @kernels::@k() sizes [] range "1" work "1" stores ["min"] : () -> tensor<f32>
+
+// -----
+
+// var (C4)
+// expected-error @below {{has a purpose, which only state can have}}
+fleet.var parameter @w : tensor<f32> purpose learning_rate
+
+// -----
+
+// var (C5)
+// expected-error @below {{needs both the number of its block and the name of the whole}}
+"fleet.var"() <{kind = 0 : i32, sym_name = "w", type = tensor<f32>, block_number = 0}> : () -> ()
+
+// -----
+
+// group (C2)
+// expected-error @below {{the lockstep divides its size}}
+fleet.group @trainers size 3 lockstep 2

@@ -102,9 +102,9 @@
 
 // -----
 
-// A program's version is this build's.
-// expected-error @below {{the program has version 2, but this Fleet reads version 1}}
-module attributes {fleet.version = 2} {}
+// A program's version is this build's or an earlier one's.
+// expected-error @below {{the program has version 3, but this Fleet reads versions 1 to 2}}
+module attributes {fleet.version = 3} {}
 
 // -----
 

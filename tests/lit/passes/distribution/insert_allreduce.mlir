@@ -5,29 +5,32 @@
 // RUN:   | FileCheck %s --check-prefix=ALONE --implicit-check-not="over @trainers"
 // ALONE: fleet.group @trainers size 1
 
-// Trainers start from rank 0's model. Each makes the training's state for itself.
+// Neither does an asynchronous trainer with one device.
+// RUN: fleet-opt %s -split-input-file -fleet-insert-allreduce="trainers=3 lockstep=1" | %reparse \
+// RUN:   | FileCheck %s --check-prefix=APART --implicit-check-not="over @trainers"
+// APART: fleet.group @trainers size 3 lockstep 1
+
+// RUN: not fleet-opt %s -split-input-file -fleet-insert-allreduce="trainers=3 lockstep=2" 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=UNEVEN
+// UNEVEN: lockstep must be 0, or divide the number of trainers
+
+// The pass leaves the first values to fleet-split-roles, which knows who holds them.
 // CHECK:      fleet.group @trainers size 2
-// CHECK:      %[[W:.*]] = fleet.broadcast over @trainers ("w" = %0 : tensor<f32>) {rpc @w}
-// CHECK-NEXT: fleet.read @mean
-// CHECK-NEXT: %[[MEAN:.*]] = fleet.broadcast over @trainers ("mean" =
-// CHECK-NEXT: fleet.write @w, %[[W]]
-// CHECK-NEXT: fleet.write @mean, %[[MEAN]]
-// CHECK-NOT:  @velocity
+// CHECK:      fleet.func @startup {
+// CHECK-NEXT: }
 fleet.var parameter @w : tensor<f32>
-fleet.var buffer @mean : tensor<f32>
-fleet.var state @velocity : tensor<f32>
 fleet.func @startup {}
 fleet.func @main {}
 
 // -----
 
-// Linear ops work on each trainer's term, so there is one all-reduce. The mean is over all samples.
+// Linear ops work on each trainer's term, so there is one sum. The mean is over all samples.
 // CHECK-LABEL: "average"
 // CHECK-NEXT: fleet.reduce
 // CHECK-NEXT: fleet.add
 // CHECK-NEXT: fleet.extent "global_batch"
 // CHECK-NEXT: %[[TERM:.*]] = fleet.div
-// CHECK-NEXT: %[[LOSS:.*]] = fleet.all_reduce sum over @trainers ("loss" = %[[TERM]] : tensor<f32>)
+// CHECK-NEXT: %[[LOSS:.*]] = fleet.sum_terms over @trainers ("loss" = %[[TERM]] : tensor<f32>)
 // CHECK-NEXT: fleet.name "loss" = %[[LOSS]]
 fleet.func @startup {}
 fleet.func @main {
@@ -43,7 +46,7 @@ fleet.func @main {
 
 // A term that depends on no sample counts once, and a completed sum is not completed again.
 // CHECK-LABEL: "penalty"
-// CHECK:      %[[WHOLE:.*]] = fleet.all_reduce sum over @trainers ("partial_0" =
+// CHECK:      %[[WHOLE:.*]] = fleet.sum_terms over @trainers ("partial_0" =
 // CHECK-NEXT: %[[PENALTY:.*]] = fleet.constant
 // CHECK-NEXT: fleet.add %[[WHOLE]], %[[PENALTY]]
 // CHECK-NEXT: %[[SCALED:.*]] = fleet.mul %[[WHOLE]], %[[PENALTY]]
@@ -74,7 +77,7 @@ fleet.func @main {
 
 // The update gets whole values, even for a linear op.
 // CHECK-LABEL: "update"
-// CHECK:      %[[WHOLE:.*]] = fleet.all_reduce
+// CHECK:      %[[WHOLE:.*]] = fleet.sum_terms
 // CHECK-NEXT: fleet.add %[[WHOLE]], %[[WHOLE]]
 fleet.func @startup {}
 fleet.func @main {
@@ -85,13 +88,13 @@ fleet.func @main {
 
 // -----
 
-// Sparse entries are gathered before they are merged. A dense copy is summed.
+// Sparse entries are summed before they are merged. A dense copy is summed.
 // CHECK-LABEL: "sparse"
 // CHECK:      %[[G:.*]] = fleet.sparse %
-// CHECK-NEXT: %[[ALL:.*]] = fleet.all_gather over @trainers ("table@GRAD" = %[[G]] {{.*}} {backward @table}
+// CHECK-NEXT: %[[ALL:.*]] = fleet.sum_terms over @trainers ("table@GRAD" = %[[G]] {{.*}} as gradient of @table) {backward @table}
 // CHECK-NEXT: fleet.sparse_merge %[[ALL]] : !fleet.sparse<tensor<8xf32>, "global_batch">
 // CHECK-NEXT: %[[DENSE:.*]] = fleet.densify %[[G]]
-// CHECK-NEXT: fleet.all_reduce sum over @trainers ("dense" = %[[DENSE]]
+// CHECK-NEXT: fleet.sum_terms over @trainers ("dense" = %[[DENSE]]
 fleet.func @startup {}
 fleet.func @main {
   %x = fleet.feed "sparse" : tensor<?xf32>
@@ -108,9 +111,9 @@ fleet.func @main {
 // CHECK-LABEL: "conditional"
 // CHECK:      %[[Y:.*]]:2 = fleet.if
 // CHECK-NEXT:   %[[TERM:.*]] = fleet.reduce
-// CHECK-NEXT:   %[[WHOLE:.*]] = fleet.all_reduce sum over @trainers ("partial_0" = %[[TERM]]
+// CHECK-NEXT:   %[[WHOLE:.*]] = fleet.sum_terms over @trainers ("partial_0" = %[[TERM]]
 // CHECK-NEXT:   fleet.yield %[[TERM]], %[[WHOLE]]
-// CHECK:      fleet.all_reduce sum over @trainers ("or_zero" = %[[Y]]#0
+// CHECK:      fleet.sum_terms over @trainers ("or_zero" = %[[Y]]#0
 // CHECK:      fleet.name "or_one" = %[[Y]]#1
 fleet.func @startup {}
 fleet.func @main {
@@ -132,9 +135,9 @@ fleet.func @main {
 
 // Batch norm's statistics stay each trainer's own, but its gradients are summed.
 // CHECK-LABEL: "batch_norm"
-// CHECK-NOT: fleet.all_reduce
+// CHECK-NOT: fleet.sum_terms
 // CHECK:     fleet.name "mean"
-// CHECK:     fleet.all_reduce sum over @trainers ("scale@GRAD" = %scale_grad
+// CHECK:     fleet.sum_terms over @trainers ("scale@GRAD" = %scale_grad
 fleet.func @startup {}
 fleet.func @main {
   %x = fleet.feed "batch_norm" : tensor<?x2xf32>

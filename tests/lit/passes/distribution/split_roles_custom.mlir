@@ -37,7 +37,7 @@ fleet.func @main {
 // CHECK-LABEL: fleet.role @server0
 // CHECK:       %[[LIMIT:.*]] = fleet.constant 3.0
 // CHECK-NEXT:  fleet.write @limit, %[[LIMIT]]
-// CHECK:       %[[G:.*]] = fleet.recv from @trainer ("w@GRAD.block0" : tensor<2xf32>)
+// CHECK:       %[[G:.*]] = fleet.recv from @trainer ("w@GRAD.block0" : tensor<2xf32> as gradient of @w block 0)
 // CHECK:       %[[LARGEST:.*]] = fleet.all_reduce max over @servers ("w.reduce_0"
 // CHECK:       fleet.if
 // CHECK-NEXT:    %[[NEW:.*]] = fleet.sgd %{{.*}}, %[[G]], %[[LARGEST]] : tensor<2xf32>
