@@ -7,6 +7,7 @@
 
 #include "runtime/base/fail.h"
 #include "runtime/base/sealed.h"
+#include "runtime/checkpoint/migrate.h"
 #include "runtime/executor/devices.h"
 
 namespace fleet::checkpoint {
@@ -14,7 +15,8 @@ namespace {
 
 namespace pb = google::protobuf;
 
-constexpr runtime::Seal kSeal{"checkpoint", 1, "'s manifest"};
+constexpr runtime::Seal kSeal{"checkpoint", 2, "'s manifest"};
+constexpr runtime::Seal kFirstSeal{kSeal.kind, 1, kSeal.hint};
 /// Sums and products of a few such numbers cannot overflow.
 constexpr std::int64_t kLargest = std::int64_t{1} << 56;
 
@@ -78,13 +80,15 @@ Manifest parseManifest(std::string_view text, const std::string &name) {
   Silence silence;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&silence);
+  const bool isFirstVersion = text.starts_with("fleet checkpoint 1\n");
+  const std::string body((isFirstVersion ? kFirstSeal : kSeal).open(text, name));
   Manifest manifest;
-  if (!parser.ParseFromString(std::string(kSeal.open(text, name)), &manifest) ||
-      !isCount(manifest.step()) || manifest.shards().empty() || manifest.shards(0).server() ||
-      !hasValidLayout(manifest) ||
+  if (!parser.ParseFromString(body, &manifest) || !isCount(manifest.step()) ||
+      manifest.shards().empty() || manifest.shards(0).server() || !hasValidLayout(manifest) ||
       !std::ranges::all_of(manifest.shards(), [](const Shard &shard) { return isValid(shard); })) {
     fail("{} is damaged: it does not describe a checkpoint", name);
   }
+  if (isFirstVersion) migrate(manifest);
   return manifest;
 }
 

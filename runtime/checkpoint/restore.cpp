@@ -6,7 +6,6 @@
 
 #include "runtime/checkpoint/checksum.h"
 #include "runtime/data/files/safetensors_stream.h"
-#include "runtime/plan/names.h"
 #include "runtime/saving/model_file.h"
 #include "runtime/tables/hash_table.h"
 #include "runtime/tables/shards.h"
@@ -96,7 +95,6 @@ class Loader {
         isSameJob_(
             !weightsOnly && manifest.fingerprint() == holder.job.fingerprint() &&
             (holder.self.server || manifest.shards(0).devices() == std::ssize(holder.scopes))) {
-    renameNumberedSums();
     keepsWindow_ = !weightsOnly && takesOverWindow();
     for (const Shard &shard : manifest.shards()) {
       trainers_ += shard.server() ? 0 : 1;
@@ -104,13 +102,13 @@ class Loader {
       for (const Piece &piece : shard.pieces()) {
         const Holding &holding = piece.holding();
         const Saved saved{&shard, piece.device(), &holding};
-        if (plan::isOfWindow(holding.name()) && !keepsWindow_) {
-          if (holding.name() == plan::kMergedSteps && !shard.server())
+        if (isOfWindow(holding) && !keepsWindow_) {
+          if (holding.purpose() == Holding::WINDOW_STEPS && !shard.server())
             droppedWindows_.push_back(saved);
         } else if (isGeoState(holding) && !isSameJob_) {
           ignored_.insert(holding.name());
         } else if ((isOfModel(holding) || !weightsOnly) && !isReplacedRate(holding)) {
-          saved_[nameOf(holding)].push_back(saved);
+          saved_[holding.name()].push_back(saved);
         }
       }
     }
@@ -147,58 +145,23 @@ class Loader {
   }
 
  private:
-  /// A checkpoint may number the sums of a loop's gradients after one of its parameters, as in
-  /// `lstm.bias@GRAD@MERGED2`. A job of the same size declares its own sums in the same order.
-  void renameNumberedSums() {
-    std::vector<const Holding *> saved;
-    std::vector<const Holding *> own;
-    const auto has = [](const auto &sums, const Holding &holding) {
-      return std::ranges::any_of(sums, [&](auto *sum) { return sum->name() == holding.name(); });
-    };
-    const auto note = [&](auto &sums, const Holding &holding) {
-      const bool isOfParameter = holding.name().find("@GRAD@MERGED", 1) != std::string::npos;
-      if (isOfParameter && !has(sums, holding)) sums.push_back(&holding);
-    };
-    for (const Shard &shard : manifest_.shards()) {
-      for (const Piece &piece : shard.pieces()) note(saved, piece.holding());
-    }
-    for (const Holding &holding : holder_.all) note(own, holding);
-    const auto isRenamed = [&](const Holding *sum) {
-      return sum->name().ends_with("@MERGED1") && !has(own, *sum);
-    };
-    const auto fits = [](const Holding *one, const Holding *other) {
-      return typeOf(*one) == typeOf(*other);
-    };
-    if (manifest_.shards_size() != holder_.job.trainers() + holder_.job.servers() ||
-        std::ranges::none_of(saved, isRenamed) || !std::ranges::equal(saved, own, fits))
-      return;
-    for (std::size_t sum = 0; sum < saved.size(); ++sum)
-      renamed_[saved[sum]->name()] = own[sum]->name();
-  }
-
-  [[nodiscard]] const std::string &nameOf(const Holding &saved) const {
-    const auto found = renamed_.find(saved.name());
-    return found == renamed_.end() ? saved.name() : found->second;
-  }
-
   /// Whether this job adds up a window of gradient merge in the variables that the saved one did.
   [[nodiscard]] bool takesOverWindow() const {
     if (manifest_.has_mesh() || holder_.job.has_mesh()) return isSameJob_;
     std::map<std::string, std::string> saved;
     std::map<std::string, std::string> own;
-    const auto note = [](auto &types, const std::string &name, const Holding &holding) {
-      if (plan::isOfWindow(name)) types[name] = typeOf(holding);
+    const auto note = [](auto &types, const Holding &holding) {
+      if (isOfWindow(holding)) types[holding.name()] = typeOf(holding);
     };
     for (const Shard &shard : manifest_.shards()) {
-      for (const Piece &piece : shard.pieces())
-        note(saved, nameOf(piece.holding()), piece.holding());
+      for (const Piece &piece : shard.pieces()) note(saved, piece.holding());
     }
-    for (const Holding &holding : holder_.all) note(own, holding.name(), holding);
+    for (const Holding &holding : holder_.all) note(own, holding);
     return saved == own;
   }
 
-  /// Whether it is a learning rate for which this job declares another value than the saved one
-  /// did.
+  /// Whether `saved` is a learning rate for which this job declares another value than the saved
+  /// one did.
   [[nodiscard]] bool isReplacedRate(const Holding &saved) const {
     return saved.has_declared() && std::ranges::none_of(holder_.all, [&](const Holding &own) {
              return own.name() == saved.name() && own.declared() == saved.declared();
@@ -248,8 +211,7 @@ class Loader {
                           ? "is not in it"
                           : fmt::format("is {} there, but {} here",
                                         typeOf(*found->second[0].holding), typeOf(holding)));
-      if (!holding.has_declared() && !plan::isOfWindow(holding.name()))
-        fresh.insert(holding.name());
+      if (!holding.has_declared() && !isOfWindow(holding)) fresh.insert(holding.name());
     }
     for (const auto &[name, pieces] : std::exchange(saved_, std::move(usable))) {
       refuse(*pieces[0].holding, "is only there");
@@ -496,13 +458,12 @@ class Loader {
   Holder &holder_;
   runtime::Group *group_;
   bool weightsOnly_;
-  bool isSameJob_;  ///< Then each device gets back exactly what it had.
+  bool isSameJob_;  ///< If so, each device gets back exactly what it had.
   bool keepsWindow_ = false;
-  std::vector<Saved> droppedWindows_;  ///< The counts of their steps.
+  std::vector<Saved> droppedWindows_;  ///< The step counters of the windows not taken over.
   int trainers_ = 0;
-  int devices_ = 0;  ///< Of all those.
+  int devices_ = 0;  ///< The devices of all those trainers.
   std::map<std::string, std::vector<Saved>> saved_;
-  std::map<std::string, std::string> renamed_;
   std::set<std::string> ignored_;
 };
 

@@ -7,7 +7,6 @@
 
 #include "runtime/core/binding.h"
 #include "runtime/data/files/safetensors_stream.h"
-#include "runtime/plan/names.h"
 #include "runtime/saving/model_file.h"
 
 namespace fleet::runtime {
@@ -39,7 +38,7 @@ Shape shapeOf(const Holding &variable) {
 }
 
 bool isSaved(const Holding &variable, bool isState) {
-  return (variable.kind() == Holding::STATE) == isState && !plan::isOfWindow(variable.name());
+  return (variable.kind() == Holding::STATE) == isState && !isOfWindow(variable);
 }
 
 bool hasRows(const Holding &variable) {
