@@ -1,6 +1,7 @@
 """Files that earlier releases wrote. README.md says where each comes from."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 from harness import (
     ALL_REDUCE,
     ALONE,
+    OPT,
+    SERVERS,
     STORED,
     TOLERANCE,
     distance,
@@ -16,9 +19,11 @@ from harness import (
     metrics,
     read,
     run,
+    strategy,
     succeed,
     train,
 )
+from safetensors.numpy import load_file
 from servers import (
     PROBE,
     SAMPLES,
@@ -33,6 +38,8 @@ from servers import (
 
 SHARDING = "sharding: true sharding_configs { sharding_degree: 2 stage: 3 }"
 LANGUAGE_MODEL = STORED / "language-model"
+STAGES = STORED / "stages"
+SMALL_BLOCKS = "min_block_size: 4 "
 
 
 def resumed(folder, text, setup, calls, trainers=1):
@@ -127,3 +134,60 @@ def test_an_lstms_open_window_of_version_1_is_taken_over():
     went_on = train(*flags, "--checkpoint_dir", "c", mode=ALL_REDUCE, batch=4, steps=4)
     assert len(metrics()[0]) == 1
     assert distance(went_on, whole) < TOLERANCE
+
+
+def distance_after_six_steps(program, weights, mode, *flags):
+    """How far a program ends from the weights that version 1 got."""
+    flags = ["--program", program, "--use_fake_data", *flags]
+    trained = train(*flags, mode=mode, batch=2 * mode[0], steps=6)
+    return distance(trained, load_file(STAGES / "weights" / f"{weights}.safetensors"))
+
+
+@pytest.mark.parametrize(
+    ("stage", "weights", "mode", "text"),
+    [
+        ("autodiff", "plain", SERVERS, SMALL_BLOCKS),
+        ("all-reduce", "plain", ALL_REDUCE, ""),
+        ("all-reduce", "plain", SERVERS, SMALL_BLOCKS),
+        ("servers", "plain", SERVERS, ""),
+        ("merge", "merge", SERVERS, ""),
+        ("async", "async", (1, 2), ""),
+    ],
+)
+def test_text_of_version_1_trains_to_its_weights(stage, weights, mode, text):
+    flags = strategy(text) if text else []
+    assert distance_after_six_steps(STAGES / f"{stage}.mlir", weights, mode, *flags) < TOLERANCE
+
+
+def test_text_without_a_version_is_read_like_version_1():
+    text = read(STAGES / "merge.mlir").replace(", fleet.version = 1 : i64", "")
+    assert "fleet.version" not in text
+    Path("program.mlir").write_text(text)
+    assert distance_after_six_steps("program.mlir", "merge", SERVERS) < TOLERANCE
+
+
+def test_migrated_roles_state_the_facts_that_the_passes_do():
+    def facts(text):
+        return sorted(re.findall(r"purpose \w+|block \d+ of \S+| as \w+ of @[^,)]+", text))
+
+    minimize = f"--fleet-minimize=strategy={strategy(SMALL_BLOCKS + merge(2))[1]}"
+    compiled = facts(succeed(OPT, STAGES / "model.mlir", f"{minimize} trainers=2 servers=2"))
+    assert {"purpose window_sum", " as gradient of @table block 1"} < set(compiled)
+    assert facts(succeed(OPT, STAGES / "merge.mlir")) == compiled
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "text"),
+    [
+        ("merge", SERVERS, SMALL_BLOCKS + merge(2)),
+        ("sharding", ALL_REDUCE, SHARDING.replace("stage: 3", "stage: 2") + merge(2)),
+        ("localsgd", ALL_REDUCE, "localsgd: true localsgd_configs { k_steps: 4 }"),
+    ],
+    ids=["merge", "sharding", "localsgd"],
+)
+def test_each_process_of_version_1_gets_back_what_it_had(name, mode, text):
+    shutil.copytree(STAGES / "checkpoints" / name, "c")
+    flags = [*strategy(text), "--checkpoint_dir", "c"]
+    assert distance_after_six_steps(STAGES / "model.mlir", name, mode, *flags) < TOLERANCE
+    # A dropped window would make the job take its step again.
+    assert len(metrics()[0]) == 3
