@@ -8,23 +8,6 @@
 #include "ir/program.h"
 
 namespace fleet::ir {
-namespace {
-
-ParseResult parseNamedList(OpAsmParser &parser, mlir::ArrayAttr &names,
-                           llvm::SmallVectorImpl<Type> &types,
-                           llvm::function_ref<ParseResult()> parseValue) {
-  SmallVector<Attribute> parsed;
-  const ParseResult result = parser.parseCommaSeparatedList(OpAsmParser::Delimiter::Paren, [&] {
-    std::string name;
-    if (parser.parseString(&name) || parseValue()) return failure();
-    parsed.push_back(parser.getBuilder().getStringAttr(name));
-    return static_cast<LogicalResult>(parser.parseColonType(types.emplace_back()));
-  });
-  names = parser.getBuilder().getArrayAttr(parsed);
-  return result;
-}
-
-}  // namespace
 
 ParseResult parseTags(OpAsmParser &parser, mlir::NamedAttrList &attributes) {
   if (succeeded(parser.parseOptionalLBrace())) {
@@ -92,39 +75,6 @@ ParseResult parseBody(OpAsmParser &parser, mlir::Region &region) {
 
 void printBody(OpAsmPrinter &printer, Operation * /*op*/, mlir::Region &region) {
   printer.printRegion(region);
-}
-
-ParseResult parsePayload(OpAsmParser &parser, mlir::ArrayAttr &names,
-                         llvm::SmallVectorImpl<OpAsmParser::UnresolvedOperand> &values,
-                         llvm::SmallVectorImpl<Type> &types) {
-  return parseNamedList(parser, names, types, [&] {
-    return failure(parser.parseEqual() || parser.parseOperand(values.emplace_back()));
-  });
-}
-
-void printPayload(OpAsmPrinter &printer, Operation * /*op*/, mlir::ArrayAttr names,
-                  ValueRange values, mlir::TypeRange types) {
-  printer << "(";
-  printer.increaseIndent();
-  for (const auto [index, name] : llvm::enumerate(names)) {
-    if (index > 0) printer << ",";
-    if (names.size() > 1) printer.printNewline();
-    printer << name;
-    if (!values.empty()) printer << " = " << values[index];
-    printer << " : " << types[index];
-  }
-  printer.decreaseIndent();
-  printer << ")";
-}
-
-ParseResult parseExpected(OpAsmParser &parser, mlir::ArrayAttr &names,
-                          llvm::SmallVectorImpl<Type> &types) {
-  return parseNamedList(parser, names, types, [] { return success(); });
-}
-
-void printExpected(OpAsmPrinter &printer, Operation *op, mlir::ArrayAttr names,
-                   mlir::TypeRange types) {
-  printPayload(printer, op, names, {}, types);
 }
 
 }  // namespace fleet::ir

@@ -26,17 +26,4 @@ void printTypePair(OpAsmPrinter &printer, Operation *op, Type first, Type second
 ParseResult parseBody(OpAsmParser &parser, mlir::Region &region);
 void printBody(OpAsmPrinter &printer, Operation *op, mlir::Region &region);
 
-/// `("name" = %value : type, ...)`, with a line for each if there are several.
-ParseResult parsePayload(OpAsmParser &parser, mlir::ArrayAttr &names,
-                         llvm::SmallVectorImpl<OpAsmParser::UnresolvedOperand> &values,
-                         llvm::SmallVectorImpl<Type> &types);
-void printPayload(OpAsmPrinter &printer, Operation *op, mlir::ArrayAttr names, ValueRange values,
-                  mlir::TypeRange types);
-
-/// `("name" : type, ...)`, likewise.
-ParseResult parseExpected(OpAsmParser &parser, mlir::ArrayAttr &names,
-                          llvm::SmallVectorImpl<Type> &types);
-void printExpected(OpAsmPrinter &printer, Operation *op, mlir::ArrayAttr names,
-                   mlir::TypeRange types);
-
 }  // namespace fleet::ir

@@ -54,7 +54,7 @@ def Fleet_Dialect : Dialect {
 
     | Attribute | Meaning |
     |---|---|
-    | `fleet.version` | The version of the text, which must be 1 |
+    | `fleet.version` | The version of the text, which is 2. Text of version 1 is migrated as it is read |
     | `fleet.seed` | The seed of every `fleet.random_key` |
     | `fleet.loss` | The name of the loss |
     | `fleet.accuracy` | The name of a mean over the samples that testing reports |
@@ -79,8 +79,8 @@ def Fleet_Dialect : Dialect {
     | `custom<Number>` | A number with a decimal point, or the bits of an f64 in hexadecimal |
     | `custom<TypePair>` | Two types, or one if they are equal |
     | `custom<Body>` | Ops in braces |
-    | `custom<Payload>` | `("name" = %value : type, ...)` |
-    | `custom<Expected>` | `("name" : type, ...)` |
+    | `custom<Payload>` | `("name" = %value : type, ...)`. A `#fleet.payload` may follow each type, as in `as gradient of @w block 0` |
+    | `custom<Expected>` | `("name" : type, ...)`, likewise |
   }];
   let cppNamespace = "::fleet::ir";
   let useDefaultTypePrinterParser = 1;

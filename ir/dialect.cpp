@@ -79,7 +79,7 @@ bool arePositive(Attribute value, size_t count) {
 
 void FleetDialect::initialize() {
   addTypes<SparseType>();
-  addAttributes<CutAttr, TableAttr, WindowAttr>();
+  addAttributes<CutAttr, PayloadAttr, TableAttr, WindowAttr>();
   addProgramOps();
   addMathOps();
   addTensorOps();
@@ -97,9 +97,9 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
   const auto text = dyn_cast<mlir::StringAttr>(attribute.getValue());
   const auto number = dyn_cast<mlir::IntegerAttr>(attribute.getValue());
   const bool isI64 = number && number.getType().isSignlessInteger(64);
-  if (name == kVersionAttr && isI64 && number.getInt() != kTextVersion) {
+  if (name == kVersionAttr && isI64 && (number.getInt() < 1 || number.getInt() > kTextVersion)) {
     return mlir::emitError(op->getLoc()) << "the program has version " << number.getInt()
-                                         << ", but this Fleet reads version " << kTextVersion;
+                                         << ", but this Fleet reads versions 1 to " << kTextVersion;
   }
   const bool valid =
       llvm::StringSwitch<bool>(name)

@@ -1,6 +1,7 @@
 #include "fleet/block.h"
 
 #include "frontends/api/graph.h"
+#include "ir/payload.h"
 #include "mlir/IR/Verifier.h"
 #include "runtime/base/fail.h"
 
@@ -142,8 +143,8 @@ class Appender {
     };
     if (takes("group"))
       state.attributes.set("group", mlir::FlatSymbolRefAttr::get(b_.getContext(), kTrainers));
-    if (takes("names"))
-      state.attributes.set("names",
+    if (takes(kPayloadsAttr))
+      state.attributes.set(kPayloadsAttr,
                            b_.getStrArrayAttr(SmallVector<StringRef>(ArrayRef(desc_.inputs))));
     for (const auto &[key, value] : desc_.attrs) {
       if (!takes(key))

@@ -6,6 +6,7 @@
 #include "fleet/error.h"
 #include "frontends/api/stated_sizes.h"
 #include "ir/mesh.h"
+#include "ir/migrate.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/Parser/Parser.h"
@@ -63,6 +64,7 @@ Graph::Graph(const std::filesystem::path &file) : context_(makeContext()) {
     source_ = mlir::parseSourceString<ModuleOp>(text, context_.get(), file.string());
     return success(static_cast<bool>(source_));
   });
+  migrate(source());
   const bool isWhole = findFunc(source(), kStartup) && findFunc(source(), kMain);
   if (!isWhole && source().getOps<RoleOp>().empty()) {
     throw CompileError(file.string() + " is not a program: it has no @startup and @main");
@@ -230,14 +232,18 @@ void Graph::requireUndivided(const std::string &fetch) {
   NameOp given = findName(fetch);
   if (!given || !isa<FuncOp>(given->getParentOp())) return;
   llvm::StringSet<> kept;
-  runnable().walk([&](NameOp name) { kept.insert(name.getLabel()); });
+  StringRef part;
+  runnable().walk([&](NameOp name) {
+    kept.insert(name.getLabel());
+    if (name.getPartOf() == StringRef(fetch)) part = name.getLabel();
+  });
   if (kept.contains(fetch)) return;
 
   const Value value = given.getValue();
   const bool isFloatScalar = shapeOf(value).empty() && dtypeOf(value) == DType::Float32;
   std::string cause = "it needs the whole of a tensor that tensor_parallel divides";
-  if (kept.contains(fetch + "@PART")) {
-    cause = fmt::format("tensor_parallel divides it, and this trainer has only '{}@PART'", fetch);
+  if (!part.empty()) {
+    cause = fmt::format("tensor_parallel divides it, and this trainer has only '{}'", part.str());
   } else if (!isFloatScalar && ir::Mesh::of(runnable()).value_or(ir::Mesh()).pipeline > 1) {
     cause = fmt::format("a pipeline gives only float32 scalars, and it is {} {}",
                         to_string(dtypeOf(value)), ir::describe(shapeOf(value)));

@@ -62,6 +62,7 @@ class ServerBuilder {
       if (!holds(owner)) continue;
       auto copy = cast<VarOp>(b_.clone(*var));
       if (const Shard *shard = shards_.lookup(owner)) {
+        if (shard->block) copy.makeBlockOf(copy.getName(), *shard->block);
         copy.setName(shard->name(copy.getName()));
         copy.setType(shard->cut(copy.getType()));
         if (const TableAttr table = copy.getTableAttr()) {
@@ -77,7 +78,6 @@ class ServerBuilder {
     for (WriteOp write : FuncOp(work_.startup).getOps<WriteOp>()) {
       const auto owner = owners_.find(write.getVar());
       if (owner == owners_.end() || !holds(owner->second)) continue;
-      if (Tags::of(write).role == OpRole::Rpc) continue;
       copies_.clear();
       if (failed(copyWithOperands(write, shards_.lookup(owner->second)))) return failure();
     }
@@ -126,19 +126,20 @@ class ServerBuilder {
 
   void receiveUploads() {
     SmallVector<const Upload *> uploads;
-    SmallVector<Attribute> names;
+    SmallVector<Attribute> payloads;
     SmallVector<Type> types;
     for (const Upload &upload : work_.uploads) {
       const Shard *shard = shards_.lookup(upload.parameter);
       if (!holds(upload.parameter)) continue;
       const auto dense = dyn_cast<RankedTensorType>(upload.value.getType());
       uploads.push_back(&upload);
-      names.push_back(b_.getStringAttr(shard ? shard->name(upload.name) : upload.name));
+      payloads.push_back(shard ? Attribute(shard->payload(PayloadKind::Gradient))
+                               : b_.getStringAttr(kCommonUpload));
       types.push_back(shard && dense ? shard->cut(dense) : joinedType(upload.value.getType()));
     }
     if (uploads.empty()) return;
     b_.tags = {.role = OpRole::Rpc};
-    auto recv = b_.make<RecvOp>(types, kTrainerRole, b_.getArrayAttr(names));
+    auto recv = b_.make<RecvOp>(types, kTrainerRole, b_.getArrayAttr(payloads));
     for (auto [upload, received] : llvm::zip_equal(uploads, recv.getOutputs())) {
       const Shard *shard = shards_.lookup(upload->parameter);
       Value own = received;
@@ -176,15 +177,14 @@ class ServerBuilder {
 
   void sendParameters() {
     b_.tags = {.role = OpRole::Rpc};
-    SmallVector<Attribute> names;
+    SmallVector<Attribute> payloads;
     SmallVector<Value> values;
     for (const auto &[parameter, shard] : shards_) {
       if (work_.tables.contains(parameter)) continue;
-      const std::string name = shard->name(parameter);
-      names.push_back(b_.getStringAttr(name));
-      values.push_back(b_.read(findVar(role_, name)));
+      payloads.push_back(shard->payload(PayloadKind::Value));
+      values.push_back(b_.read(findVar(role_, shard->name(parameter))));
     }
-    if (!values.empty()) b_.make<SendOp>(kTrainerRole, b_.getArrayAttr(names), values);
+    if (!values.empty()) b_.make<SendOp>(kTrainerRole, b_.getArrayAttr(payloads), values);
   }
 
   const ServerWork &work_;

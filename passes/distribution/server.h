@@ -10,8 +10,10 @@ namespace fleet::passes {
 struct Upload {
   Value value;          ///< As the update uses it.
   StringRef parameter;  ///< Empty for a number that every server needs.
-  std::string name;
 };
+
+/// The name under which such a number travels.
+constexpr llvm::StringLiteral kCommonUpload = "@COMMON@";
 
 /// What the servers take over.
 struct ServerWork {

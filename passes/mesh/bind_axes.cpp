@@ -11,7 +11,7 @@ namespace {
 /// Only trainers with other samples add theirs up.
 void bindReplicas(FuncOp main, const Mesh &mesh) {
   main.walk([&](Operation *op) {
-    if (!isa<AllReduceOp, AllGatherOp>(op) || mesh.replicas() == mesh.trainers) return;
+    if (!isa<SumTermsOp, AllReduceOp, AllGatherOp>(op) || mesh.replicas() == mesh.trainers) return;
     if (mesh.replicas() > 1)
       return op->setAttr("group", mlir::FlatSymbolRefAttr::get(op->getContext(), kReplicasAxis));
     op->replaceAllUsesWith(op->getOperands());
@@ -66,18 +66,12 @@ LogicalResult bindUpdate(FuncOp main) {
   return success();
 }
 
-/// Each trainer draws its own parts from the seed, which the job's fingerprint covers.
-void dropBroadcasts(FuncOp startup) {
-  for (const BroadcastOp op : llvm::to_vector(startup.getOps<BroadcastOp>())) eraseWithUsers(op);
-}
-
 struct BindAxes : impl::BindAxesBase<BindAxes> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     const auto found = meshAndMainAt(module, Stage::Replicated, getArgument());
     if (failed(found)) return signalPassFailure();
     auto [mesh, main] = *found;
-    dropBroadcasts(findFunc(module, kStartup));
     bindReplicas(main, mesh);
     eraseDeadOps(module);
     bindMarks(main);

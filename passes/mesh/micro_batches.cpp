@@ -1,7 +1,6 @@
 #include "passes/mesh/micro_batches.h"
 
 #include "passes/training/update.h"
-#include "runtime/plan/names.h"
 
 namespace fleet::passes {
 namespace {
@@ -139,9 +138,10 @@ class MicroBatchLoop {
     if (!isSumOverSamples(sum) || !typeOf(sum).hasStaticShape()) return refuse(op);
     Builder b(op);
     b.setInsertionPoint(loop);
-    const VarOp var = declareState(
-        b, StringRef(plan::kSummedMark) + llvm::Twine(number),
+    VarOp var = declareState(
+        b, "@SUMMED" + llvm::Twine(number),
         tensorType(shapeOf(sum), isHalf(sum) ? b.getF32Type() : typeOf(sum).getElementType()), 0);
+    var.setPurpose(Purpose::MicroBatchSum);
     b.write(var, b.constant(0, VarOp(var).getType()));
     b.setInsertionPointAfter(op);
     const Expr term = isHalf(sum) ? b.toFloats(sum) : b(sum);

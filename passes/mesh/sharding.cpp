@@ -1,4 +1,6 @@
+#include "ir/payload.h"
 #include "passes/analysis/gradients.h"
+#include "passes/analysis/sums.h"
 #include "passes/mesh/gathers.h"
 
 namespace fleet::passes {
@@ -41,9 +43,7 @@ class UpdateShard {
           use.set(shardOfGradient(use.get()));
       }
     }
-    for (AllReduceOp total : replaced_) {
-      if (llvm::all_of(total->getUsers(), llvm::IsaPred<NameOp>)) eraseWithUsers(total);
-    }
+    for (const SumTermsOp sum : replaced_) eraseIfOnlyNamed(sum);
     int sums = 0;
     llvm::SetVector<VarOp> held;
     for (Operation *op : ops_) {
@@ -94,14 +94,13 @@ class UpdateShard {
       b.setInsertionPointAfterValue(gradient);
       b.tags.role = OpRole::Backward;
     }
-    auto total = gradient.getDefiningOp<AllReduceOp>();
-    if (!total || total.getKind() != Reduction::Sum || total.getGroup() == kTensorAxis ||
-        total.getNumResults() > 1)
-      return shard = partOf(b, gradient, cut_, part());
+    auto total = gradient.getDefiningOp<SumTermsOp>();
+    if (!total) return shard = partOf(b, gradient, cut_, part());
     replaced_.insert(total);
-    const Expr padded = padForCut(b, total.getOperand(0), cut_);
+    const Expr padded = padForCut(b, total.getTerm(), cut_);
     const Value terms = b.reshape(padded, product(padded.shape()));
-    const mlir::ArrayAttr name = b.getStrArrayAttr({gradientName(parameter_.getName())});
+    const mlir::ArrayAttr name =
+        b.getArrayAttr(gradientPayload(b.getContext(), parameter_.getName()));
     shard =
         b.apply<ReduceScatterOp>(tensorType(part(), b.getF32Type()), kShardingAxis, name, terms);
     if (findGroup(parameter_, kDataAxis))
@@ -115,7 +114,7 @@ class UpdateShard {
   int stage_;
   CutAttr cut_;
   DenseMap<Value, Value> shards_;
-  llvm::SetVector<AllReduceOp> replaced_;
+  llvm::SetVector<SumTermsOp> replaced_;
 };
 
 struct Sharding : impl::ShardingBase<Sharding> {

@@ -1,7 +1,6 @@
 #include "passes/distribution/collectives.h"
 #include "passes/distribution/server.h"
 #include "passes/mesh/micro_batches.h"
-#include "runtime/plan/names.h"
 
 namespace fleet::passes {
 
@@ -30,7 +29,7 @@ class StagePlacement {
     if (failed(place(main_))) return failure();
     // The variables that add up micro-batches have their stages only now.
     main_.walk([&](Operation *access) {
-      if (accessedVar(access).contains(plan::kSummedMark))
+      if (isa<ReadOp, WriteOp>(access) && varOf(access).getPurpose() == Purpose::MicroBatchSum)
         stages_[access] = holderOf(varOf(access));
     });
     coalesceCollectives(main_, kStagesAxis);
@@ -82,7 +81,7 @@ class StagePlacement {
 
     const bool isInLoop = op->getBlock() != &main_;
     const bool writesCommon = isa<WriteOp>(op) && holderOf(varOf(op)) == kEveryStage;
-    if (writesCommon && accessedVar(op).contains(plan::kSummedMark)) {
+    if (writesCommon && varOf(op).getPurpose() == Purpose::MicroBatchSum) {
       varOf(op)->setAttr(kStageAttr, Builder(op).getI64IntegerAttr(stages[0]));
     } else if (auto name = dyn_cast<NameOp>(op); name && !isFloatScalar(name.getValue())) {
       name.erase();

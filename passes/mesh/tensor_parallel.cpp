@@ -58,8 +58,10 @@ class PartRewriter {
  private:
   void rewrite(Operation *op) {
     Builder b(op);
-    if (auto name = dyn_cast<NameOp>(op); name && parts_.contains(name.getValue()))
+    if (auto name = dyn_cast<NameOp>(op); name && parts_.contains(name.getValue())) {
+      name.setPartOfAttr(name.getLabelAttr());
       name.setLabel((name.getLabel() + "@PART").str());
+    }
     if (op->getNumResults() == 0) return;
     const Part first = op->getNumOperands() > 0 ? parts_.lookup(op->getOperand(0)) : Part();
     if (first && isa<SoftmaxOp, SoftmaxCrossEntropyOp, InTopKOp>(op)) {

@@ -248,9 +248,8 @@ std::string modeOf(const Strategy &strategy, int servers) {
   return strategy.a_sync_configs().k_steps() > 0 ? "geo" : "async";
 }
 
-DesynchronizeOptions optionsOf(const proto::AsyncConfig &config, int trainers) {
-  return {.trainers = trainers,
-          .geoSteps = std::max(config.k_steps(), 0),
+DesynchronizeOptions optionsOf(const proto::AsyncConfig &config) {
+  return {.geoSteps = std::max(config.k_steps(), 0),
           .maxStaleness = config.max_staleness(),
           .queue = config.send_queue_size(),
           .merge = config.max_merge_var_num(),
@@ -397,7 +396,8 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     pm.addPass(createApplyOptimizer({.localNorms = mode == "async" || mode == "hybrid"}));
   if (from < Stage::Replicated) {
     addOwn(own.after_optimizer());
-    pm.addPass(createInsertAllReduce({.trainers = size.devices * (isAsync ? 1 : size.trainers),
+    pm.addPass(createInsertAllReduce({.trainers = size.devices * size.trainers,
+                                      .lockstep = isAsync ? size.devices : 0,
                                       .hierarchical = strategy.use_hierarchical_allreduce()}));
     if (mesh->dividesModel()) pm.addPass(createBindAxes());
     addExchangePasses(pm, strategy);
@@ -415,8 +415,7 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     if (const proto::PipelineConfig &stages = strategy.pipeline_configs(); mesh->pipeline > 1)
       pm.addPass(createSplitStages({stages.accumulate_steps(), stages.schedule_mode() != "1F1B",
                                     stages.micro_batch_size()}));
-    if (isAsync)
-      pm.addPass(createDesynchronize(optionsOf(strategy.a_sync_configs(), size.trainers)));
+    if (isAsync) pm.addPass(createDesynchronize(optionsOf(strategy.a_sync_configs())));
     if (strategy.gradient_merge())
       pm.addPass(createGradientMerge({.steps = merge.k_steps(), .average = merge.avg()}));
     if (strategy.fp16_allreduce()) pm.addPass(createFp16AllReduce());

@@ -115,15 +115,21 @@ Expr buildLearningRate(Builder &b, Settings &schedule) {
   if (kindOf(schedule) == "constant") {
     if (schedule.has("epoch")) {
       declareState(b, own + plan::kEpochSuffix, tensorType({}, b.getI64Type()),
-                   schedule.number("epoch", {-1, 1e15, "a count"}));
+                   schedule.number("epoch", {-1, 1e15, "a count"}))
+          .setPurpose(Purpose::EpochCounter);
     }
-    return b.read(declareState(b, own, scalar, schedule.number("rate", Settings::kNonNegative)));
+    VarOp rate = declareState(b, own, scalar, schedule.number("rate", Settings::kNonNegative));
+    rate.setPurpose(Purpose::LearningRate);
+    return b.read(rate);
   }
   const std::string counterName = kCounterVar.str() + (number > 0 ? std::to_string(number) : "");
-  const VarOp counter = declareState(b, counterName, tensorType({}, b.getI64Type()), 0);
+  VarOp counter = declareState(b, counterName, tensorType({}, b.getI64Type()), 0);
+  counter.setPurpose(Purpose::StepCounter);
   const Expr step = b.read(counter);
   const Expr rate = evaluate(schedule, step);
-  b.write(declareState(b, own, scalar, 0), rate);
+  VarOp current = declareState(b, own, scalar, 0);
+  current.setPurpose(Purpose::LearningRate);
+  b.write(current, rate);
   b.write(counter, step + 1.0);
   return rate;
 }

@@ -10,13 +10,6 @@ namespace fleet::passes {
 constexpr StringRef kRatePrefix = "learning_rate_";
 constexpr StringRef kCounterVar = "@LR_DECAY_COUNTER@";
 
-inline bool isRate(VarOp var) {
-  StringRef rest = var.getName();
-  unsigned number = 0;
-  return var.getKind() == VarKind::State && rest.consume_front(kRatePrefix) &&
-         !rest.getAsInteger(10, number);
-}
-
 /// A parameter and its gradient so far. A sparse gradient lists each row once.
 struct Gradient {
   VarOp parameter;

@@ -7,9 +7,9 @@
 
 #include "runtime/base/host_name.h"
 #include "runtime/base/progress.h"
+#include "runtime/checkpoint/migrate.h"
 #include "runtime/checkpoint/restore.h"
 #include "runtime/checkpoint/snapshot.h"
-#include "runtime/plan/names.h"
 #include "runtime/server/protocol.h"
 
 namespace fleet::checkpoint {
@@ -257,7 +257,8 @@ void Checkpoints::load() {
 }
 
 void Checkpoints::resume() {
-  const Manifest manifest = *std::exchange(found_, {});
+  Manifest manifest = *std::exchange(found_, {});
+  matchToJob(manifest, holder_);
   const std::string place = store_->locate(manifest.step());
   holder_.fresh = {};
   Loaded loaded = checkpoint::restore(manifest, *store_, holder_,
@@ -269,7 +270,7 @@ void Checkpoints::resume() {
   repeated_ = countsSteps ? std::min(loaded.droppedSteps, at.step()) : 0;
   // A scheduler in the script has counted those steps, and cannot be told to go back.
   const bool hasScheduler = std::ranges::any_of(holder_.all, [](const plan::Holding &each) {
-    return each.name().ends_with(plan::kEpochSuffix);
+    return each.purpose() == plan::Holding::EPOCH_COUNTER;
   });
   if (loaded.droppedSteps > 0 && at.has_counts_steps() && (!countsSteps || hasScheduler)) {
     fail(

@@ -9,7 +9,6 @@
 #include "runtime/core/binding.h"
 #include "runtime/distributed/cluster/exchange.h"
 #include "runtime/plan/mesh.h"
-#include "runtime/plan/names.h"
 #include "runtime/tables/row_store.h"
 
 namespace fleet::runtime {
@@ -20,7 +19,7 @@ Edits::Edits(const plan::Job &job, int rank, plan::Holdings holdings, Scope scop
   for (std::size_t index = 0; index < holdings_.size(); ++index) {
     const plan::Holding &holding = holdings_[index];
     // Each trainer has sums of its own for a window of gradient merge.
-    if (plan::isOfWindow(holding.name()) || !seen.insert(holding.name()).second) continue;
+    if (isOfWindow(holding) || !seen.insert(holding.name()).second) continue;
     Tensor *variable = scope_.find_var(holding.name());
     Table *table = isHashed(holding) && !holding.has_server() && !isGeoState(holding)
                        ? scope_.find_table(holding.name())

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "runtime/plan/mesh.h"
-#include "runtime/plan/names.h"
 #include "runtime/tables/shards.h"
 #include "runtime/tables/steps.h"
 
@@ -37,9 +36,8 @@ WholeModel::WholeModel(const plan::Job &job, Group &trainers, const plan::Holdin
 
 void WholeModel::choose(const plan::Holdings &holdings, Contents contents) {
   std::ranges::copy_if(holdings, std::back_inserter(parts_), [&](const plan::Holding &holding) {
-    return !plan::isOfWindow(holding.name()) &&
-           (holding.kind() != plan::Holding::STATE || !isDivided(holding) ||
-            contents == Contents::ModelAndState);
+    return !isOfWindow(holding) && (holding.kind() != plan::Holding::STATE || !isDivided(holding) ||
+                                    contents == Contents::ModelAndState);
   });
 }
 

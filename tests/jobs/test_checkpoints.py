@@ -237,7 +237,7 @@ def alter(data):
         ("server1.safetensors", alter, "is damaged: its checksum"),
         ("server1.safetensors", None, "is missing here: server 1 wrote it"),
         ("manifest", alter, "is damaged"),
-        ("manifest", lambda data: data.replace(b"checkpoint 1", b"checkpoint 9"), "9"),
+        ("manifest", lambda data: data.replace(b"checkpoint 2", b"checkpoint 9"), "9"),
     ],
 )
 def test_damage_is_named_and_the_checkpoint_before_still_works(flags, name, damage, cause):

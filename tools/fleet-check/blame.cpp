@@ -81,11 +81,10 @@ std::string firstChange(mlir::ModuleOp faultyProgram, mlir::ModuleOp soundProgra
 std::string writerOf(mlir::ModuleOp program, llvm::StringRef variable, bool atStartup) {
   Operation *writer = nullptr;
   program.walk([&](ir::WriteOp write) {
-    llvm::StringRef rest = write.getVar();
     Operation *source = write.getValue().getDefiningOp();
     const bool isDue =
         (write->getParentOfType<ir::FuncOp>().getName() == ir::kStartup) == atStartup;
-    if (isDue && rest.consume_front(variable) && (rest.empty() || rest.starts_with(".block")) &&
+    if (isDue && ir::findVar(write, write.getVar()).getWholeName() == variable &&
         (writer == nullptr || llvm::isa<ir::RecvOp, ir::ConcatOp>(writer)))
       writer = source;
   });

@@ -71,9 +71,7 @@ void markNoise(const std::string &name, const Tensor &parameter, const State &st
   std::vector<bool> quiet(numbersOf(parameter).size(), true);
   bool hasState = false;
   for (const auto &[other, value] : state) {
-    if (value.isParameter || !other.starts_with(name + "_") ||
-        value.tensor.shape() != parameter.shape())
-      continue;
+    if (value.parameter != name || value.tensor.shape() != parameter.shape()) continue;
     hasState = true;
     const double allowed = allowance(value.tensor, absolute, slack);
     for (std::size_t at = 0; const double number : numbersOf(value.tensor)) {

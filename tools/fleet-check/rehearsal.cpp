@@ -10,7 +10,6 @@
 #include "runtime/cpu/executable.h"
 #include "runtime/job/whole_model.h"
 #include "runtime/plan/mesh.h"
-#include "runtime/plan/names.h"
 #include "tools/fleet-train/compile.h"
 #include "tools/training/batches.h"
 #include "tools/training/data.h"
@@ -45,7 +44,7 @@ class Port {
 State readAll(runtime::WholeState whole) {
   State state;
   for (const plan::Holding &variable : whole.variables()) {
-    if (variable.name().find(plan::kMergedMark) != std::string::npos) continue;
+    if (isOfWindow(variable)) continue;
     Tensor tensor;
     if (isHashed(variable)) {
       tensor = whole.readRows(variable.name(),
@@ -55,7 +54,8 @@ State readAll(runtime::WholeState whole) {
                       {variable.shape().begin(), variable.shape().end()});
       whole.read(variable.name(), 0, tensor);
     }
-    state.emplace_back(variable.name(), Value{tensor, variable.kind() == plan::Holding::PARAMETER});
+    state.emplace_back(variable.name(), Value{tensor, variable.kind() == plan::Holding::PARAMETER,
+                                              variable.parameter()});
   }
   return state;
 }

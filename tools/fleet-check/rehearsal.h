@@ -9,6 +9,7 @@ namespace fleet::checking {
 struct Value {
   Tensor tensor;
   bool isParameter = false;
+  std::string parameter;  ///< For an optimizer's state, the parameter whose update uses it.
 };
 
 /// One trainer's view of the job's variables, whole and in the program's order.
