@@ -70,6 +70,8 @@ def Fleet_MergeRowsOp : Fleet_PureOp<"merge_rows"> {
 
 // An update takes a parameter, its gradient, the learning rate and the optimizer's state. It
 // returns the new parameter and the new state. `slots` counts the state of the parameter's shape.
+// Each op's arithmetic is in its optimizer's file in ir/optimizers. An optimizer needs no op of its
+// own: it may build its update from plain arithmetic.
 class Fleet_UpdateOp<string mnemonic, string what, dag state, int slots, string settings>
     : Fleet_PureOp<mnemonic, [Fleet_Pointwise, Composite, Inferred]> {
   let summary = what;

@@ -1,6 +1,9 @@
 // Optimizers, schedules and clipping, with the keywords of both of Paddle's generations.
 
+#include <fmt/format.h>
+
 #include "frontends/python/binding.h"
+#include "ir/optimizers/definition.h"
 
 namespace fleet::python {
 namespace {
@@ -13,7 +16,8 @@ LearningRate rateOf(const Fixed &rate) {
   return std::visit([](const auto &own) { return LearningRate(own); }, rate);
 }
 
-/// Each optimizer has a variable of its own for its rate, which a scheduler learns to set.
+/// Gives an optimizer a variable of its own for its rate, and tells a scheduler to set that
+/// variable.
 LearningRate ownRate(const Rate &given) {
   const nb::object kind = nb::module_::import_("fleet.optimizer.lr").attr("LRScheduler");
   const bool isScheduler = nb::isinstance(given, kind);
@@ -29,25 +33,55 @@ LearningRate ownRate(const Rate &given) {
   return own;
 }
 
-/// `make` takes the rate and then `Args`, whose keywords are `names`.
-template <typename... Args>
-void defineOptimizer(nb::module_ &m, const char *name, auto make, const auto &...names) {
-  m.def(
-      name,
-      [make](const Rate &rate, Args... args, const Penalty &decay,
-             const Maybe<Regularizer> &regularization, const Maybe<GradientClip> &clip) {
-        if (decay && regularization)
-          throw nb::value_error("give weight_decay or regularization, not both");
-        Optimizer optimizer = make(ownRate(rate), args...);
-        optimizer.regularization = regularization;
-        if (decay)
-          optimizer.regularization =
-              decay->index() == 0 ? std::get<0>(*decay) : regularizer::L2Decay(std::get<1>(*decay));
-        optimizer.grad_clip = clip;
-        return optimizer;
-      },
-      "learning_rate"_a = 0.001, names..., nb::kw_only(), "weight_decay"_a = nb::none(),
-      "regularization"_a = nb::none(), "grad_clip"_a = nb::none());
+bool isFlag(const ir::OptimizerSetting &setting) {
+  return setting.type == ir::OptimizerSetting::Type::Flag;
+}
+
+/// The defaults of an optimizer's settings, in the order of its arguments.
+using Defaults = nb::typed<nb::dict, nb::str, nb::any>;
+
+/// The name, the kind and the defaults of each optimizer that `fleet.optimizer` offers.
+std::vector<std::tuple<std::string, std::string, Defaults>> listOptimizers() {
+  std::vector<std::tuple<std::string, std::string, Defaults>> list;
+  for (const auto &[kind, optimizer] : ir::optimizers()) {
+    if (optimizer.apiName.empty()) continue;
+    nb::dict defaults;
+    for (const ir::OptimizerSetting &setting : optimizer.settings)
+      defaults[setting.name.c_str()] =
+          isFlag(setting) ? nb::cast(false) : nb::cast(setting.byDefault);
+    list.emplace_back(optimizer.apiName, kind, nb::borrow<Defaults>(defaults));
+  }
+  return list;
+}
+
+template <typename T>
+T castSetting(const std::string &name, nb::handle value, const char *expected) {
+  if (T cast{}; nb::try_cast(value, cast)) return cast;
+  throw nb::type_error(
+      fmt::format("{} must be {}, not {}", name, expected, nb::repr(value).c_str()).c_str());
+}
+
+/// `settings` has a value for each setting of the optimizer.
+Optimizer makeOptimizer(const std::string &kind, const Defaults &settings, const Rate &rate,
+                        const Penalty &decay, Maybe<Regularizer> regularization,
+                        const Maybe<GradientClip> &clip) {
+  if (decay && regularization)
+    throw nb::value_error("give weight_decay or regularization, not both");
+  if (decay) {
+    regularization =
+        decay->index() == 0 ? std::get<0>(*decay) : regularizer::L2Decay(std::get<1>(*decay));
+  }
+  Rule rule = {kind, {}};
+  for (const ir::OptimizerSetting &setting : ir::optimizers().at(kind).settings) {
+    const std::string &name = setting.name;
+    const nb::object value = settings[name.c_str()];
+    if (isFlag(setting)) {
+      rule.settings.emplace_back(name, castSetting<bool>(name, value, "a bool"));
+    } else {
+      rule.settings.emplace_back(name, castSetting<double>(name, value, "a number"));
+    }
+  }
+  return {std::move(rule), ownRate(rate), regularization, clip};
 }
 
 void bindSchedules(nb::module_ m) {
@@ -92,41 +126,10 @@ void bindOptimizers(nb::module_ m) {
         },
         "loss"_a, "startup_program"_a = nb::none(), nb::call_guard<Turn>());
   }
-
-  using R = const LearningRate &;
-  defineOptimizer<>(m, "SGD", [](R rate) { return optimizer::SGD(rate); });
-  defineOptimizer<double, bool>(
-      m, "Momentum",
-      [](R rate, double momentum, bool nesterov) {
-        return optimizer::Momentum(rate, momentum, {nesterov});
-      },
-      "momentum"_a = 0.9, "use_nesterov"_a = false);
-  defineOptimizer<double, double, double, bool>(
-      m, "Adam",
-      [](R rate, double beta1, double beta2, double epsilon, bool lazy) {
-        return optimizer::Adam(rate, {beta1, beta2, epsilon, lazy});
-      },
-      "beta1"_a = 0.9, "beta2"_a = 0.999, "epsilon"_a = 1e-8, "lazy_mode"_a = false);
-  defineOptimizer<double, double>(
-      m, "Adagrad",
-      [](R rate, double epsilon, double first) {
-        return optimizer::Adagrad(rate, {epsilon, first});
-      },
-      "epsilon"_a = 1e-6, "initial_accumulator_value"_a = 0.0);
-  defineOptimizer<double, double, double, bool>(
-      m, "RMSProp",
-      [](R rate, double rho, double epsilon, double momentum, bool centered) {
-        return optimizer::RMSProp(rate, {rho, epsilon, momentum, centered});
-      },
-      "rho"_a = 0.95, "epsilon"_a = 1e-6, "momentum"_a = 0.0, "centered"_a = false);
-  m.def(
-      "AdamW",
-      [](const Rate &rate, double beta1, double beta2, double epsilon, double decay, bool lazy,
-         const Maybe<GradientClip> &clip) {
-        return optimizer::AdamW(ownRate(rate), decay, {beta1, beta2, epsilon, lazy, {}, clip});
-      },
-      "learning_rate"_a = 0.001, "beta1"_a = 0.9, "beta2"_a = 0.999, "epsilon"_a = 1e-8,
-      nb::kw_only(), "weight_decay"_a = 0.01, "lazy_mode"_a = false, "grad_clip"_a = nb::none());
+  m.def("list_optimizers", listOptimizers)
+      .def("make_optimizer", makeOptimizer, "kind"_a, "settings"_a, "learning_rate"_a,
+           "weight_decay"_a = nb::none(), "regularization"_a = nb::none(),
+           "grad_clip"_a = nb::none());
 }
 
 }  // namespace fleet::python

@@ -1,5 +1,6 @@
 // LARS and LAMB, which each replace an optimizer with its layer-wise form.
 
+#include "ir/optimizers/definition.h"
 #include "passes/analysis/loss.h"
 
 namespace fleet::passes {
@@ -10,24 +11,26 @@ namespace fleet::passes {
 
 namespace {
 
-/// Fails if an entry exempts no parameter: LAMB's must end a name, and LARS's be a part of one.
-LogicalResult checkExcluded(MinimizeOp minimize, StringRef optimizer,
+/// Fails if an entry of the list that exempts parameters from weight decay selects none.
+LogicalResult checkExcluded(MinimizeOp minimize, const OptimizerDefinition &optimizer,
                             ArrayRef<std::string> entries) {
-  const bool mustEnd = optimizer == "lamb";
+  const OptimizerSetting &list = *optimizer.findSetting(kExcludeFromDecay);
+  const bool mustEnd = list.type == OptimizerSetting::Type::NameEnds;
   for (const StringRef entry : entries) {
     const auto matches = [&](VarOp var) {
-      return var.getKind() != VarKind::State &&
-             (mustEnd ? var.getName().ends_with(entry) : var.getName().contains(entry));
+      return var.getKind() != VarKind::State && list.selects(entry, var.getName());
     };
     if (llvm::any_of(minimize->getParentOfType<ModuleOp>().getOps<VarOp>(), matches)) continue;
     return mlir::emitError(minimize.getLoc())
-           << optimizer << "'s exclude_from_weight_decay has '" << entry
+           << optimizer.kind << "'s " << list.name << " has '" << entry
            << "', but no parameter's name " << (mustEnd ? "ends in" : "contains")
            << " that; correct or remove the entry";
   }
   return success();
 }
 
+/// Changes the optimizer of `fleet.minimize` from the kind `from` to the kind `to`, which inherits
+/// the settings that both have.
 LogicalResult replaceOptimizer(ModuleOp module, StringRef from, StringRef to,
                                ArrayRef<std::pair<StringRef, double>> numbers,
                                ArrayRef<std::string> excluded) {
@@ -45,15 +48,19 @@ LogicalResult replaceOptimizer(ModuleOp module, StringRef from, StringRef to,
     return mlir::emitError(b.loc) << to << " cannot be combined with optimizer "
                                   << optimizer.get("kind") << ": it replaces " << from;
   }
-  for (const StringRef flag : {"use_nesterov", "lazy_mode"}) {
-    if (optimizer.erase(flag) == b.getBoolAttr(true)) {
-      return mlir::emitError(b.loc) << to << " cannot be combined with " << flag;
+  const OptimizerDefinition &replacement = *findOptimizer(to);
+  for (const OptimizerSetting &setting : findOptimizer(from)->settings) {
+    if (!replacement.findSetting(setting.name)) {
+      if (optimizer.erase(setting.name) == b.getBoolAttr(true))
+        return mlir::emitError(b.loc) << to << " cannot be combined with " << setting.name;
+    } else if (!optimizer.get(setting.name) && setting.byDefault) {
+      optimizer.set(setting.name, b.getF64FloatAttr(*setting.byDefault));
     }
   }
-  if (failed(checkExcluded(minimize, to, excluded))) return failure();
+  if (failed(checkExcluded(minimize, replacement, excluded))) return failure();
   optimizer.set("kind", b.getStringAttr(to));
   for (const auto &[key, number] : numbers) optimizer.set(key, b.getF64FloatAttr(number));
-  optimizer.set("exclude_from_weight_decay", b.getStrArrayAttr(SmallVector<StringRef>(excluded)));
+  optimizer.set(kExcludeFromDecay, b.getStrArrayAttr(SmallVector<StringRef>(excluded)));
   settings.set("optimizer", optimizer.getDictionary(b.getContext()));
   minimize.setSettingsAttr(settings.getDictionary(b.getContext()));
   return success();

@@ -36,14 +36,9 @@ def ApplyOptimizer : Fleet_Pass<"apply-optimizer"> {
 
     | Setting | `kind` | Keys |
     |---|---|---|
-    | `optimizer` | `sgd` | |
-    | | `momentum` | `momentum`, `use_nesterov` = false |
-    | | `adam` | `beta1` = 0.9, `beta2` = 0.999, `epsilon` = 1e-8, `lazy_mode` = false |
-    | | `adamw` | Those of `adam`, `weight_decay` = 0.01 |
-    | | `adagrad` | `epsilon` = 1e-6, `initial_accumulator_value` = 0 |
+    | `optimizer` | The name of an optimizer of the API in lower case, such as `sgd` or `adamw` | The optimizer's own arguments, such as `beta1`, with their names and defaults in Python |
     | | `lars` | `momentum`, `lars_coeff`, `weight_decay`, `epsilon`, `exclude_from_weight_decay` |
     | | `lamb` | `adam`'s betas and `epsilon`, `weight_decay`, `exclude_from_weight_decay` |
-    | | `rmsprop` | `rho` = 0.95, `epsilon` = 1e-6, `momentum` = 0, `centered` = false |
     | `schedule` | `constant` | `rate`; `epoch` (optional) starts a count `@learning_rate_N@EPOCH` for a scheduler outside the program |
     | | `exponential`, `natural_exp`, `inverse_time` | `rate`, `decay_steps`, `decay_rate`, `staircase` = false |
     | | `polynomial` | `rate`, `decay_steps`, `end_rate` = 1e-4, `power` = 1, `cycle` = false |
@@ -56,9 +51,13 @@ def ApplyOptimizer : Fleet_Pass<"apply-optimizer"> {
     | | `norm`, `global_norm` | `clip_norm` |
     | `regularizer` (optional) | `l1`, `l2` | `coeff` |
 
-    SGD, Adagrad and lazy Adam update only the rows that a sparse gradient has. Other rules, and
-    regularizers, make it dense. For a variable that is a `table`, all of them touch only those
-    rows.
+    SGD, Adagrad and lazy Adam update only the rows that a sparse gradient has. Other optimizers,
+    and regularizers, make the gradient dense. For a variable that is a `table`, every optimizer
+    and regularizer touches only the gradient's rows.
+
+    Each optimizer is defined by one file in `ir/optimizers`. Its update is an op such as
+    `fleet.adam`, or else plain arithmetic, and then the `fleet.write` of the parameter has the
+    optimizer's kind as its attribute `optimizer`.
   }];
   let options = [Option<"localNorms", "local-norms", "bool", "false",
                         "Tag clipping by norm as `rpc`, so that it stays with the trainers">];

@@ -35,9 +35,9 @@ Expr piecewise(const Expr &step, ArrayRef<double> boundaries, ArrayRef<double> v
 
 Expr decay(Settings &s, StringRef kind, const Expr &t) {
   Builder &b = t.builder();
-  const double rate = s.number("rate", Settings::kNonNegative);
-  const double decayRate = s.number("decay_rate", Settings::kNonNegative);
-  Expr progress = t / s.number("decay_steps", Settings::kPositive);
+  const double rate = s.number("rate", kNonNegative);
+  const double decayRate = s.number("decay_rate", kNonNegative);
+  Expr progress = t / s.number("decay_steps", kPositive);
   if (s.flag("staircase")) progress = b.floor(progress);
   if (kind == "exponential") return rate * power(decayRate, progress);
   if (kind == "natural_exp") return rate * b.exp(-decayRate * progress);
@@ -46,31 +46,31 @@ Expr decay(Settings &s, StringRef kind, const Expr &t) {
 
 Expr polynomial(Settings &s, const Expr &t) {
   Builder &b = t.builder();
-  const double rate = s.number("rate", Settings::kNonNegative);
-  const double end = s.number("end_rate", Settings::kNonNegative, 1e-4);
-  Expr period = b.scalar(s.number("decay_steps", Settings::kPositive));
+  const double rate = s.number("rate", kNonNegative);
+  const double end = s.number("end_rate", kNonNegative, 1e-4);
+  Expr period = b.scalar(s.number("decay_steps", kPositive));
   if (s.flag("cycle")) period = period * maximum(-b.floor(-t / period), 1.0);
   const Expr left = 1.0 - minimum(t, period) / period;
-  return (rate - end) * power(left, s.number("power", Settings::kPositive, 1)) + end;
+  return (rate - end) * power(left, s.number("power", kPositive, 1)) + end;
 }
 
 Expr annealing(Settings &s, const Expr &t) {
   Builder &b = t.builder();
   const Expr period =
       s.has("decay_steps")
-          ? b.scalar(s.number("decay_steps", Settings::kPositive))
+          ? b.scalar(s.number("decay_steps", kPositive))
           : b.read(declareState(b, StringRef(plan::kDecaySteps), t.getType(), 1000));
   const Expr angle = minimum(t / period, 1.0) * std::numbers::pi;
-  return (b.apply<CosOp>(angle) + 1.0) * (s.number("rate", Settings::kNonNegative) / 2);
+  return (b.apply<CosOp>(angle) + 1.0) * (s.number("rate", kNonNegative) / 2);
 }
 
 Expr evaluate(Settings &s, const Expr &step) {
   Builder &b = step.builder();
   const StringRef kind = kindOf(s);
-  if (kind == "constant") return b.scalar(s.number("rate", Settings::kNonNegative));
+  if (kind == "constant") return b.scalar(s.number("rate", kNonNegative));
   if (kind == "piecewise") {
-    const SmallVector<double> boundaries = s.numbers("boundaries", Settings::kNonNegative);
-    const SmallVector<double> values = s.numbers("values", Settings::kNonNegative);
+    const SmallVector<double> boundaries = s.numbers("boundaries", kNonNegative);
+    const SmallVector<double> values = s.numbers("values", kNonNegative);
     if (values.size() == boundaries.size() + 1 && llvm::is_sorted(boundaries)) {
       return piecewise(step, boundaries, values);
     }
@@ -81,22 +81,22 @@ Expr evaluate(Settings &s, const Expr &step) {
   if (kind == "polynomial") return polynomial(s, t);
   if (kind == "annealing") return annealing(s, t);
   if (kind == "cosine") {
-    const Expr epoch = b.floor(t / s.number("steps_per_epoch", Settings::kPositive));
-    const Expr angle = epoch * (std::numbers::pi / s.number("epochs", Settings::kPositive));
-    return (b.apply<CosOp>(angle) + 1.0) * (s.number("rate", Settings::kNonNegative) / 2);
+    const Expr epoch = b.floor(t / s.number("steps_per_epoch", kPositive));
+    const Expr angle = epoch * (std::numbers::pi / s.number("epochs", kPositive));
+    return (b.apply<CosOp>(angle) + 1.0) * (s.number("rate", kNonNegative) / 2);
   }
   if (kind == "noam") {
-    const double rate = s.number("rate", Settings::kNonNegative, 1);
-    const double scale = rate / std::sqrt(s.number("d_model", Settings::kPositive));
-    const double slope = std::pow(s.number("warmup_steps", Settings::kPositive), -1.5);
+    const double rate = s.number("rate", kNonNegative, 1);
+    const double scale = rate / std::sqrt(s.number("d_model", kPositive));
+    const double slope = std::pow(s.number("warmup_steps", kPositive), -1.5);
     const Expr count = t + 1.0;
     const Expr rising = count * slope;
     return scale * minimum(1.0 / b.sqrt(count), rising);
   }
   if (kind == "warmup") {
-    const double steps = s.number("steps", Settings::kPositive);
-    const double start = s.number("start_rate", Settings::kNonNegative);
-    const double end = s.number("end_rate", Settings::kNonNegative);
+    const double steps = s.number("steps", kPositive);
+    const double start = s.number("start_rate", kNonNegative);
+    const double end = s.number("end_rate", kNonNegative);
     Settings then = s.child("then");
     return choose(
         step, steps, [&] { return start + t * ((end - start) / steps); },
@@ -117,7 +117,7 @@ Expr buildLearningRate(Builder &b, Settings &schedule) {
       declareState(b, own + plan::kEpochSuffix, tensorType({}, b.getI64Type()),
                    schedule.number("epoch", {-1, 1e15, "a count"}));
     }
-    return b.read(declareState(b, own, scalar, schedule.number("rate", Settings::kNonNegative)));
+    return b.read(declareState(b, own, scalar, schedule.number("rate", kNonNegative)));
   }
   const std::string counterName = kCounterVar.str() + (number > 0 ? std::to_string(number) : "");
   const VarOp counter = declareState(b, counterName, tensorType({}, b.getI64Type()), 0);

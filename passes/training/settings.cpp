@@ -30,7 +30,7 @@ StringRef Settings::kind(ArrayRef<StringRef> known) {
   return known.front();
 }
 
-double Settings::check(StringRef key, Attribute value, Range range) {
+double Settings::check(StringRef key, Attribute value, NumberRange range) {
   std::optional<double> number;
   if (const auto real = llvm::dyn_cast_if_present<mlir::FloatAttr>(value)) {
     number = real.getValueAsDouble();
@@ -44,12 +44,12 @@ double Settings::check(StringRef key, Attribute value, Range range) {
   return range.most;
 }
 
-double Settings::number(StringRef key, Range range, std::optional<double> fallback) {
+double Settings::number(StringRef key, NumberRange range, std::optional<double> fallback) {
   const Attribute value = take(key);
   return !value && fallback ? *fallback : check(key, value, range);
 }
 
-SmallVector<double> Settings::numbers(StringRef key, Range range) {
+SmallVector<double> Settings::numbers(StringRef key, NumberRange range) {
   const auto list = llvm::dyn_cast_if_present<mlir::ArrayAttr>(take(key));
   if (!list) {
     reject("needs '" + key + "' to be a list of numbers");

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <limits>
-
+#include "ir/optimizers/number_range.h"
 #include "llvm/ADT/StringSet.h"
 #include "passes/passes.h"
 
@@ -9,21 +8,9 @@ namespace fleet::passes {
 
 /// Reads one dictionary of `fleet.minimize`'s settings. The first mistake is reported at `loc` and
 /// sets `status`; reading goes on with harmless values, so callers check once, at the end.
-/// A key that nobody has asked for when the reader is destroyed is a mistake too.
+/// A key that has not been read when the reader is destroyed is a mistake too.
 class Settings {
  public:
-  /// The values that a number may take.
-  struct Range {
-    double least, most;
-    const char *text;
-  };
-  static constexpr double kLargest = std::numeric_limits<float>::max();
-  static constexpr Range kAny{-kLargest, kLargest, "a finite number"};
-  static constexpr Range kNonNegative{0, kLargest, "a number that is not negative"};
-  static constexpr Range kPositive{std::numeric_limits<float>::min(), kLargest,
-                                   "a positive number"};
-  static constexpr Range kFraction{0, 1 - 1e-7, "a number from 0 up to, but not including, 1"};
-
   Settings(mlir::DictionaryAttr entries, StringRef what, Location loc, LogicalResult &status)
       : entries_(entries), what_(what), loc_(loc), status_(status) {}
   Settings(const Settings &) = delete;
@@ -31,10 +18,10 @@ class Settings {
   ~Settings();
 
   bool has(StringRef key) const { return entries_ && entries_.contains(key); }
-  /// One of `known`.
+  /// The value of the key `kind`, which must be one of `known`.
   StringRef kind(ArrayRef<StringRef> known);
-  double number(StringRef key, Range range, std::optional<double> fallback = std::nullopt);
-  SmallVector<double> numbers(StringRef key, Range range);
+  double number(StringRef key, NumberRange range, std::optional<double> fallback = std::nullopt);
+  SmallVector<double> numbers(StringRef key, NumberRange range);
   SmallVector<StringRef> texts(StringRef key);
   bool flag(StringRef key);
   Settings child(StringRef key);
@@ -49,7 +36,7 @@ class Settings {
 
  private:
   Attribute take(StringRef key);
-  double check(StringRef key, Attribute value, Range range);
+  double check(StringRef key, Attribute value, NumberRange range);
 
   mlir::DictionaryAttr entries_;
   StringRef what_;

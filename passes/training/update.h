@@ -6,7 +6,8 @@
 
 namespace fleet::passes {
 
-/// A schedule's number follows these, but for the counter of number 0.
+/// The variables of a schedule: each name is followed by the schedule's number, except that the
+/// counter of schedule 0 has none.
 constexpr StringRef kRatePrefix = "learning_rate_";
 constexpr StringRef kCounterVar = "@LR_DECAY_COUNTER@";
 
@@ -41,13 +42,15 @@ Expr buildLearningRate(Builder &b, Settings &schedule);
 void mergeRows(Builder &b, Gradient &gradient);
 
 void clipByValue(Builder &b, Settings &clip, llvm::MutableArrayRef<Gradient> gradients);
-/// The ops have this `role`. Outside the update, the gradients need not have been merged.
+/// Tags the ops that it builds with `role`. If that role is not the update's, a sparse gradient may
+/// still list a row more than once.
 void clipByNorm(Builder &b, Settings &clip, bool isGlobal,
                 llvm::MutableArrayRef<Gradient> gradients, OpRole role);
 
 void buildRegularizer(Builder &b, Settings &regularizer, Gradient &gradient);
 
-/// Writes the new values of the parameter and of the optimizer's state for it.
+/// Writes the new values of the parameter and of its state, as the definition of the optimizer
+/// computes them.
 void buildUpdate(Builder &b, Settings &optimizer, Gradient &gradient, Value rate);
 
 }  // namespace fleet::passes

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/optimizers/definition.h"
 #include "tests/support/fixture.h"
 
 namespace fleet {
@@ -81,6 +82,24 @@ TEST(Optimizer, EqualsEveryRecordedCase) {
     }
     EXPECT_TRUE(isClose(fixture.var("w"), recorded.at("w_out")));
     EXPECT_TRUE(isClose(fixture.var("b"), recorded.at("b_out")));
+  }
+}
+
+TEST(Optimizer, TheHeaderHasEachDefinitionsSettingsAndDefaults) {
+  for (const auto &[kind, definition] : ir::optimizers()) {
+    if (definition.apiName.empty()) continue;
+    ASSERT_TRUE(kOptimizers.contains(kind)) << kind << " is defined, but not tested";
+    std::vector<std::pair<std::string, Rule::Setting>> defaults;
+    for (const ir::OptimizerSetting &setting : definition.settings) {
+      if (setting.byDefault) {
+        defaults.emplace_back(setting.name, *setting.byDefault);
+      } else {
+        defaults.emplace_back(setting.name, false);
+      }
+    }
+    EXPECT_EQ(kOptimizers.at(kind).rule.kind, kind);
+    EXPECT_THAT(kOptimizers.at(kind).rule.settings, testing::UnorderedElementsAreArray(defaults))
+        << kind;
   }
 }
 

@@ -1,5 +1,10 @@
 #include "tools/fleet-train/settings.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "ir/optimizers/definition.h"
 #include "runtime/base/fail.h"
 
 namespace fleet::training {
@@ -36,14 +41,33 @@ GradientClip clipOf(const std::string &method, double limit) {
 
 }  // namespace
 
+std::vector<std::string> optimizerKinds(std::string_view setting) {
+  std::vector<std::string> kinds;
+  for (const auto &[kind, optimizer] : ir::optimizers()) {
+    if (!optimizer.apiName.empty() && (setting.empty() || optimizer.findSetting(setting)))
+      kinds.push_back(kind);
+  }
+  return kinds;
+}
+
+std::string momentumHelp() {
+  std::vector<std::string> uses;
+  for (const std::string &kind : optimizerKinds("momentum")) {
+    const ir::OptimizerSetting &momentum = *ir::findOptimizer(kind)->findSetting("momentum");
+    uses.push_back(fmt::format("{} (default: {})", kind, *momentum.byDefault));
+  }
+  return fmt::format("For {}", fmt::join(uses, " and "));
+}
+
 std::map<std::string, Rule> overridesOf(const OptimizerFlags &flags, const std::string &kind,
                                         std::optional<double> rate) {
   const std::string &optimizer = flags.optimizer.empty() ? kind : flags.optimizer;
   const std::string &decay = flags.decayMethod;
   constexpr std::string_view kDecay = "a --learning_rate_decay_method that uses it";
+  const std::vector<std::string> withMomentum = optimizerKinds("momentum");
   requireEffect(flags.momentum.has_value(), "momentum",
-                optimizer == "momentum" || optimizer == "rmsprop",
-                "--optimizer momentum or rmsprop");
+                std::ranges::count(withMomentum, optimizer) > 0,
+                fmt::format("--optimizer {}", fmt::join(withMomentum, " or ")));
   requireEffect(flags.decaySteps.has_value(), "decay_steps", !decay.empty() && decay != "piecewise",
                 kDecay);
   requireEffect(flags.decayRate.has_value(), "decay_rate",
@@ -57,9 +81,7 @@ std::map<std::string, Rule> overridesOf(const OptimizerFlags &flags, const std::
   std::map<std::string, Rule> rules;
   if (!flags.optimizer.empty() || flags.momentum) {
     Rule &rule = rules["optimizer"] = {optimizer, {}};
-    if (optimizer == "momentum" || flags.momentum) {
-      rule.settings.emplace_back("momentum", flags.momentum.value_or(0.9));
-    }
+    if (flags.momentum) rule.settings.emplace_back("momentum", *flags.momentum);
   }
   if (flags.learningRate) rate = flags.learningRate;
   if (flags.learningRate || !decay.empty()) {

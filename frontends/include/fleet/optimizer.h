@@ -28,7 +28,8 @@ struct LearningRate {
   LearningRate(double rate) : rule{"constant", {{"rate", rate}}} {}
   explicit LearningRate(Rule rule) : rule(std::move(rule)) {}
 
-  /// The same as `learning_rate_N`, for one of several optimizers whose programs share a scope.
+  /// This rate in the variable `learning_rate_N`, for one of several optimizers whose programs
+  /// share a scope.
   [[nodiscard]] LearningRate numbered(int number) const;
 
   Rule rule;
@@ -79,13 +80,13 @@ GradientClip GradientClipByGlobalNorm(double clip_norm);
 
 }  // namespace clip
 
-/// The functions in `optimizer` make one.
+/// An optimizer with its settings, as the functions of the namespace `optimizer` return it.
 struct Optimizer {
   /// Makes the loss's program train it: each run of that main program then takes a step. `loss` has
   /// one element. Throws a CompileError, and changes nothing, if that cannot be done, or if `init`
   /// has put this process in a job of several trainers: those need `distributed_optimizer`.
   void minimize(const Variable &loss, Where where = Where::current()) const;
-  /// The same in any job, for a model that each process is meant to train for itself.
+  /// Does what `minimize` does, in any job, for a model that each process trains for itself.
   void minimize_locally(const Variable &loss, Where where = Where::current()) const;
 
   Rule rule;

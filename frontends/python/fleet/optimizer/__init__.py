@@ -1,9 +1,12 @@
-from fleet._core import optimizers as _own
-from fleet._core.optimizers import Optimizer
-from fleet._keywords import settled as _settled
-from fleet.optimizer import lr
+"""The optimizers, such as `SGD` and `Adam`, and in `lr` the schedulers of their rates."""
 
-SGD, Momentum, Adagrad, RMSProp = map(
-    _settled, (_own.SGD, _own.Momentum, _own.Adagrad, _own.RMSProp)
-)
-Adam, AdamW = map(_settled, (_own.Adam, _own.AdamW))
+import typing as _typing
+
+from fleet._core.optimizers import Optimizer
+from fleet.optimizer import _constructors, lr
+
+globals().update(_constructors.CONSTRUCTORS)
+
+if _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _constructors.Constructor: ...
