@@ -22,7 +22,8 @@ set_target_properties(fleet_shared PROPERTIES
 set(configuration ${CMAKE_INSTALL_LIBDIR}/cmake/Fleet)
 install(TARGETS ${FLEET_COMMANDS})
 install(TARGETS fleet_shared EXPORT Fleet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY frontends/include/ models/include/ runtime/include/ TYPE INCLUDE)
+install(DIRECTORY frontends/include/ models/include/ runtime/include/
+                  ${PROJECT_BINARY_DIR}/generated/include/ TYPE INCLUDE)
 install(DIRECTORY docs TYPE DOC)
 install(FILES README.md TYPE DOC)
 install(EXPORT Fleet NAMESPACE fleet:: FILE FleetTargets.cmake DESTINATION ${configuration})

@@ -7,7 +7,8 @@
 namespace fleet {
 namespace {
 
-std::string modeOf(const DistributeTranspilerConfig &config) {
+/// The mode that Paddle 1's flags choose. Throws if they contradict each other.
+JobMode modeOf(const DistributeTranspilerConfig &config) {
   if (config.sync_mode && config.runtime_split_send_recv)
     fail("runtime_split_send_recv cannot be combined with sync_mode, which is on by default");
   std::vector<std::string_view> given;
@@ -16,24 +17,24 @@ std::string modeOf(const DistributeTranspilerConfig &config) {
   if (config.half_async) given.emplace_back("half_async");
   if (config.geo_sgd_mode) given.emplace_back("geo_sgd_mode");
   if (given.size() > 1) fail("a job has one mode, but {} are set", fmt::join(given, " and "));
-  if (config.sync_mode || config.completely_not_async) return "sync";
-  if (config.geo_sgd_mode) return "geo";
-  return config.half_async || !config.runtime_split_send_recv ? "half_async" : "async";
+  if (config.sync_mode || config.completely_not_async) return JobMode::Sync;
+  if (config.geo_sgd_mode) return JobMode::Geo;
+  return config.half_async || !config.runtime_split_send_recv ? JobMode::HalfAsync : JobMode::Async;
 }
 
 }  // namespace
 
 DistributeTranspilerConfig::operator DistributedStrategy() const {
-  const std::string mode = modeOf(*this);
+  const JobMode mode = modeOf(*this);
   if (geo_sgd_need_push_nums < 1)
     fail("geo_sgd_need_push_nums must be 1 or more, not {}", geo_sgd_need_push_nums);
-  if (mode != "geo" &&
+  if (mode != JobMode::Geo &&
       geo_sgd_need_push_nums != DistributeTranspilerConfig().geo_sgd_need_push_nums)
-    fail("geo_sgd_need_push_nums is set, but the mode is {}", mode);
-  if (mode == "sync" && enable_dc_asgd) fail("enable_dc_asgd is set, but the mode is sync");
-  return {.a_sync = mode != "sync",
-          .a_sync_configs = {.k_steps = mode == "geo" ? geo_sgd_need_push_nums : 0,
-                             .half_async = mode == "half_async",
+    fail("geo_sgd_need_push_nums is set, but the mode is {}", to_string(mode));
+  if (mode == JobMode::Sync && enable_dc_asgd) fail("enable_dc_asgd is set, but the mode is sync");
+  return {.a_sync = mode != JobMode::Sync,
+          .a_sync_configs = {.k_steps = mode == JobMode::Geo ? geo_sgd_need_push_nums : 0,
+                             .half_async = mode == JobMode::HalfAsync,
                              .enable_dc_asgd = enable_dc_asgd,
                              .launch_barrier = wait_port},
           .use_hierarchical_allreduce = use_hierarchical_allreduce,
@@ -50,8 +51,9 @@ TranspilerStrategy::TranspilerStrategy(DistributeTranspilerConfig program)
 }
 
 TranspilerStrategy::operator DistributedStrategy() const {
-  if (const std::string mode = modeOf(program_); mode != mode_)
-    fail("the strategy was created for {}, but its program config says {}", mode_, mode);
+  if (const JobMode mode = modeOf(program_); mode != mode_)
+    fail("the strategy was created for {}, but its program config says {}", to_string(mode_),
+         to_string(mode));
   DistributedStrategy strategy = program_;
   strategy.a_sync_configs.max_merge_var_num = runtime_.communicator_max_merge_var_num;
   strategy.a_sync_configs.send_queue_size = runtime_.communicator_send_queue_size;

@@ -191,7 +191,8 @@ void bindStrategies(nb::module_ m) {
           [](Message &self, const std::string &name, nb::handle value) {
             Message changed = self;
             setField(changed, fieldOf(self, name), value);
-            std::ignore = frontend::fromProto(changed);
+            if (llvm::Error error = passes::checkSupport(changed))
+              throw Error(llvm::toString(std::move(error)));
             self = changed;
           },
           "name"_a, "value"_a.none())

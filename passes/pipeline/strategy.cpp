@@ -15,31 +15,6 @@ namespace {
 namespace pb = google::protobuf;
 using Strategy = proto::DistributedStrategy;
 
-/// The fields, or whole messages, that must keep their defaults. Every other one works, or asks for
-/// something that Fleet does anyway; docs/strategies.md lists those.
-constexpr auto kUnsupported =
-    std::to_array<StringRef>({"a_sync_configs.heter_worker_device_guard",
-                              "a_sync_configs.lr_decay_steps",
-                              "a_sync_configs.use_ps_gpu",
-                              "adam_d2sum",
-                              "amp_configs.use_optimizer_fp16",
-                              "amp_configs.use_pure_fp16",
-                              "asp",
-                              "auto_search",
-                              "elastic",
-                              "execution_strategy.num_iteration_per_run",
-                              "gradient_scale_configs",
-                              "heter_ccl_mode",
-                              "recompute_configs.checkpoint_shape",
-                              "recompute_configs.enable_offload",
-                              "semi_auto",
-                              "sharding_configs._dp_as_optimizer_sharding",
-                              "sharding_configs.gradient_merge_acc_step",
-                              "sharding_configs.optimize_cast",
-                              "sharding_configs.optimize_offload",
-                              "sharding_configs.segment_anchors",
-                              "sharding_configs.sharding_segment_strategy"});
-
 constexpr StringRef kWithServers = "parameter servers";
 
 struct Conflict {
@@ -97,7 +72,8 @@ llvm::Error checkFields(const pb::Message &message, const std::string &prefix = 
   reflection.ListFields(message, &given);
   for (const pb::FieldDescriptor *field : given) {
     const std::string name = prefix + field->name();
-    const bool mustStay = unsupported || llvm::is_contained(kUnsupported, name);
+    const bool mustStay =
+        unsupported || field->options().GetExtension(proto::support) == proto::REFUSED;
     if (field->message_type() != nullptr) {
       if (llvm::Error error =
               checkFields(reflection.GetMessage(message, field), name + ".", mustStay))
@@ -120,7 +96,7 @@ bool isOn(const Strategy &strategy, StringRef flag) {
          Strategy::GetReflection()->GetBool(strategy, field);
 }
 
-/// Refuses the settings of a strategy that is off. checkAsync() does so for `a_sync_configs`.
+/// Refuses the settings of a strategy that is off. `a_sync_configs` is left to checkAsync().
 llvm::Error checkSwitches(const Strategy &strategy, const Mesh &mesh) {
   for (const auto &[flag, degree] :
        std::initializer_list<std::pair<std::string, int64_t>>{{"amp", 1},
@@ -202,9 +178,14 @@ llvm::Error checkMesh(const Strategy &strategy, const Mesh &mesh, JobSize size, 
   return llvm::Error::success();
 }
 
+JobMode asyncModeOf(const proto::AsyncConfig &config) {
+  if (config.k_steps() > 0) return JobMode::Geo;
+  return config.half_async() ? JobMode::HalfAsync : JobMode::Async;
+}
+
 llvm::Error checkAsync(const Strategy &strategy, JobSize size, Stage from) {
   const proto::AsyncConfig &config = strategy.a_sync_configs();
-  const bool isGeo = config.k_steps() > 0;
+  const bool isGeo = asyncModeOf(config) == JobMode::Geo;
   const bool merges = config.max_merge_var_num() > 1;
   if (config.k_steps() < -1 || config.max_staleness() < 0 || config.max_merge_var_num() < 1 ||
       config.send_queue_size() < config.max_merge_var_num()) {
@@ -212,7 +193,7 @@ llvm::Error checkAsync(const Strategy &strategy, JobSize size, Stage from) {
         "a_sync_configs needs a k_steps and a max_staleness of 0 or more, and a max_merge_var_num "
         "from 1 to send_queue_size");
   }
-  // Each of these but the last makes a trainer wait, so that it never has gradients to merge.
+  // Each setting but the last makes a trainer wait, so that the trainer has no gradients to merge.
   const std::array<std::pair<bool, std::string_view>, 5> settings = {
       {{isGeo, "k_steps (geo)"},
        {config.half_async(), "half_async"},
@@ -241,11 +222,11 @@ llvm::Error checkAsync(const Strategy &strategy, JobSize size, Stage from) {
   return llvm::Error::success();
 }
 
-/// The mode of fleet-split-roles. A process alone has nobody to be out of step with.
-std::string modeOf(const Strategy &strategy, int servers) {
-  if (servers == 0 || !strategy.a_sync())
-    return servers > 0 && strategy.hybrid() ? "hybrid" : "sync";
-  return strategy.a_sync_configs().k_steps() > 0 ? "geo" : "async";
+/// The option `mode` of fleet-split-roles, which splits a half-asynchronous job like any
+/// asynchronous one.
+std::string splitOf(JobMode mode, bool isHybrid) {
+  if (isHybrid) return "hybrid";
+  return std::string(to_string(mode == JobMode::HalfAsync ? JobMode::Async : mode));
 }
 
 DesynchronizeOptions optionsOf(const proto::AsyncConfig &config, int trainers) {
@@ -327,6 +308,10 @@ void addExchangePasses(mlir::OpPassManager &pm, const Strategy &strategy) {
 
 }  // namespace
 
+JobMode modeOf(const Strategy &strategy) {
+  return strategy.a_sync() ? asyncModeOf(strategy.a_sync_configs()) : JobMode::Sync;
+}
+
 llvm::Error checkSupport(const Strategy &strategy) { return checkFields(strategy); }
 
 llvm::Error readText(const std::filesystem::path &file, pb::Message &message) {
@@ -365,8 +350,10 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
   if (llvm::Error error = checkMesh(strategy, *mesh, size, from)) return error;
   if (strategy.split_method() != "RoundRobin" && strategy.split_method() != "HashName")
     return refuse("split_method must be RoundRobin or HashName, not '{}'", strategy.split_method());
-  const std::string mode = modeOf(strategy, size.servers);
-  const bool isAsync = mode == "async" || mode == "geo";
+  // A process without servers has nobody to be out of step with.
+  const JobMode mode = size.servers > 0 ? modeOf(strategy) : JobMode::Sync;
+  const bool isAsync = mode != JobMode::Sync;
+  const bool isHybrid = size.servers > 0 && strategy.hybrid();
   const bool syncsBatchNorm =
       strategy.sync_batch_norm() && size.devices * (isAsync ? 1 : mesh->replicas()) > 1;
   const proto::GradientMergeConfig &merge = strategy.gradient_merge_configs();
@@ -394,7 +381,7 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     pm.addPass(createSyncBatchNorm());
   }
   if (from < Stage::Optimized)
-    pm.addPass(createApplyOptimizer({.localNorms = mode == "async" || mode == "hybrid"}));
+    pm.addPass(createApplyOptimizer({.localNorms = isHybrid || (isAsync && mode != JobMode::Geo)}));
   if (from < Stage::Replicated) {
     addOwn(own.after_optimizer());
     pm.addPass(createInsertAllReduce({.trainers = size.devices * (isAsync ? 1 : size.trainers),
@@ -407,7 +394,7 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     if (strategy.amp() || from != Stage::Forward) pm.addPass(createSkipOverflow());
     if (const proto::ShardingConfig &shards = strategy.sharding_configs(); mesh->sharding > 1)
       pm.addPass(createSharding({shards.stage(), shards.segment_broadcast_mb()}));
-    pm.addPass(createSplitRoles({.mode = mode,
+    pm.addPass(createSplitRoles({.mode = splitOf(mode, isHybrid),
                                  .hashNames = strategy.split_method() == "HashName",
                                  .servers = size.servers,
                                  .sliceVars = strategy.slice_var_up(),

@@ -73,14 +73,14 @@ def test_a_pair_composes_as_the_table_says(pair):
 def fields(message="DistributedStrategy", prefix=""):
     """Each field's path, with a value that is not its default."""
     proto = read(ROOT / "passes" / "pipeline" / "strategy.proto")
-    body = re.search(rf"message {message} {{(.*?)\n}}", proto, re.DOTALL)[1]
-    found = re.findall(r"(?:optional|repeated) (\w+) (\w+) = \d+(?: \[default = (.*)\])?;", body)
+    body = re.sub("//.*", "", re.search(rf"message {message} {{(.*?)\n}}", proto, re.DOTALL)[1])
+    found = re.findall(r"(?:optional|repeated) (\w+) (\w+) = \d+\s*(?:\[(.*)\])?;", body)
     assert len(found) == body.count(";")
-    for kind, name, default in found:
+    for kind, name, options in found:
         if f"message {kind} " in proto:
             yield from fields(kind, f"{prefix}{name}.")
         else:
-            flipped = "false" if default == "true" else "true"
+            flipped = "false" if "default = true" in options else "true"
             others = {"bool": flipped, "string": "'other'", "Mode": "PS", "double": "0.25"}
             yield prefix + name, others.get(kind, "7")
 

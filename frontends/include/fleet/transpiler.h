@@ -1,43 +1,45 @@
 #pragma once
 
-// Paddle 1.x's ways to choose a parameter-server mode. Each converts to a DistributedStrategy, and
-// throws then if its settings contradict each other.
+// Paddle 1.x's ways to choose a parameter-server mode. Each converts to a DistributedStrategy,
+// whose defaults it shares. The conversion throws if the settings contradict each other.
 
+#include "fleet/job_mode.h"
 #include "fleet/strategy.h"
 
 namespace fleet {
 
 struct DistributeTranspilerConfig {
-  bool slice_var_up = true;
-  std::string split_method = "RoundRobin";  ///< Or "HashName".
-  std::int64_t min_block_size = 8192;
-  bool enable_dc_asgd = false;
-  bool wait_port = true;  ///< As `AsyncConfig::launch_barrier`.
+  bool slice_var_up = DistributedStrategy().slice_var_up;
+  std::string split_method = DistributedStrategy().split_method;
+  std::int64_t min_block_size = DistributedStrategy().min_block_size;
+  bool enable_dc_asgd = AsyncConfig().enable_dc_asgd;
+  bool wait_port = AsyncConfig().launch_barrier;
   /// With none of the modes below, the job is async if `runtime_split_send_recv` is set, and
-  /// otherwise half_async. That flag cannot be set beside this one.
+  /// otherwise half_async. `runtime_split_send_recv` cannot be set beside `sync_mode`.
   bool sync_mode = true;
   bool runtime_split_send_recv = false;
-  bool completely_not_async = false;  ///< The same as `sync_mode`, but allows that flag.
+  /// Means what `sync_mode` does, but allows `runtime_split_send_recv`.
+  bool completely_not_async = false;
   bool half_async = false;
   bool geo_sgd_mode = false;
   int geo_sgd_need_push_nums = 100;  ///< The steps between two of geo's exchanges.
-  bool use_hierarchical_allreduce = false;
+  bool use_hierarchical_allreduce = DistributedStrategy().use_hierarchical_allreduce;
 
   operator DistributedStrategy() const;
 };
 
-/// The communicator's settings. AsyncConfig describes them.
+/// The communicator's settings, as AsyncConfig describes them.
 struct TrainerRuntimeConfig {
-  int communicator_max_merge_var_num = 1;
-  int communicator_send_queue_size = 16;
-  int max_staleness = 0;
+  int communicator_max_merge_var_num = AsyncConfig().max_merge_var_num;
+  int communicator_send_queue_size = AsyncConfig().send_queue_size;
+  int max_staleness = AsyncConfig().max_staleness;
 };
 
-/// DistributedStrategy describes these.
+/// These settings mean what the fields of DistributedStrategy with their names do.
 struct BuildStrategy {
-  bool fuse_all_reduce_ops = true;
+  bool fuse_all_reduce_ops = DistributedStrategy().fuse_all_reduce_ops;
   std::optional<bool> sync_batch_norm;
-  int nccl_comm_num = 1;
+  int nccl_comm_num = DistributedStrategy().nccl_comm_num;
 };
 
 /// A mode and its settings.
@@ -54,7 +56,7 @@ class TranspilerStrategy {
   [[nodiscard]] BuildStrategy &get_build_strategy() { return build_; }
   void set_build_strategy(const BuildStrategy &strategy) { build_ = strategy; }
 
-  /// Throws if the program's configuration no longer has the mode that this was created with.
+  /// Throws if the program's configuration has another mode than the strategy was created with.
   operator DistributedStrategy() const;
 
  private:
@@ -62,7 +64,7 @@ class TranspilerStrategy {
   explicit TranspilerStrategy(DistributeTranspilerConfig program);
 
   DistributeTranspilerConfig program_;
-  std::string mode_;
+  JobMode mode_;
   TrainerRuntimeConfig runtime_;
   BuildStrategy build_;
 };
