@@ -121,6 +121,11 @@ Optimizer Adagrad(LearningRate learning_rate, const AdagradOptions &options) {
                        std::move(learning_rate), options);
 }
 
+Optimizer Adadelta(LearningRate learning_rate, const AdadeltaOptions &options) {
+  return makeOptimizer({"adadelta", {{"epsilon", options.epsilon}, {"rho", options.rho}}},
+                       std::move(learning_rate), options);
+}
+
 Optimizer RMSProp(LearningRate learning_rate, const RMSPropOptions &options) {
   return makeOptimizer({"rmsprop",
                         {{"rho", options.rho},

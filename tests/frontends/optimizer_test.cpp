@@ -24,6 +24,8 @@ const std::map<std::string, Optimizer> kOptimizers = {
     {"adam", Adam(kRate)},
     {"adamw", AdamW(kRate)},
     {"adagrad", Adagrad(kRate)},
+    {"adadelta", Adadelta(kRate)},
+    {"adadelta_settings", Adadelta(kRate, {.epsilon = 0.1, .rho = 0.5})},
     {"rmsprop", RMSProp(kRate)},
     {"rmsprop_momentum", RMSProp(kRate, {.momentum = 0.9})},
     {"rmsprop_centered", RMSProp(kRate, {.centered = true})},

@@ -226,6 +226,16 @@ TEST(HashedTable, RegularizesTheRowsOfAStep) {
   EXPECT_FLOAT_EQ(counting.row(3), 7);
 }
 
+TEST(HashedTable, KeepsAdadeltasAveragesForEachRow) {
+  Counting counting({}, optimizer::Adadelta(2, {.epsilon = 0.5, .rho = 0.5}));
+  for (const std::int64_t id : {3, 4, 3}) counting.step({id});
+  // The averages of the squares of gradients and steps are 0.5 and 0.25 after a row's first step.
+  const double first = std::sqrt((0 + 0.5) / (0.5 + 0.5));
+  const double second = std::sqrt((0.25 + 0.5) / (0.75 + 0.5));
+  EXPECT_FLOAT_EQ(counting.row(4), 10 - 2 * first);
+  EXPECT_FLOAT_EQ(counting.row(3), 10 - 2 * (first + second));
+}
+
 TEST(HashedTable, AdmitsAnIdAtItsNthUpdate) {
   Counting counting({.admit_after = 3}, optimizer::SGD(1));
   counting.step({7, 7, 7, 8});

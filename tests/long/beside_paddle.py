@@ -129,6 +129,7 @@ RULES = {
     "adamw": optimizer("AdamW", 0.001, weight_decay=0.5),
     "adagrad": optimizer("Adagrad", 0.002),
     "adagrad from 0.1": optimizer("Adagrad", 0.01, initial_accumulator_value=0.1),
+    "adadelta": optimizer("Adadelta", 0.1),
     "rmsprop": optimizer("RMSProp", 0.0003),
     "centered rmsprop": optimizer("RMSProp", 0.0001, momentum=0.5, centered=True),
     "lars": lars,

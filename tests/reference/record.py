@@ -317,6 +317,8 @@ OPTIMIZERS = {
     "adam": optimizer(torch_rule(optim.Adam)),
     "adamw": optimizer(torch_rule(optim.AdamW, weight_decay=0.01)),
     "adagrad": optimizer(torch_rule(optim.Adagrad, eps=1e-6)),
+    "adadelta": optimizer(torch_rule(optim.Adadelta, rho=0.95)),
+    "adadelta_settings": optimizer(torch_rule(optim.Adadelta, rho=0.5, eps=0.1)),
     "rmsprop": optimizer(rmsprop()),
     "rmsprop_momentum": optimizer(rmsprop(momentum=0.9)),
     "rmsprop_centered": optimizer(rmsprop(centered=True)),

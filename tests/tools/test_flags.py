@@ -49,7 +49,7 @@ def assert_all_differ(base, variants):
 
 
 def test_optimizer_flags():
-    kinds = ["momentum", "adam", "adamw", "adagrad", "rmsprop"]
+    kinds = ["momentum", "adam", "adamw", "adagrad", "adadelta", "rmsprop"]
     variants = [f"--optimizer {kind}" for kind in kinds]
     variants += [f"--optimizer {kind} --momentum 0.5" for kind in ("momentum", "rmsprop")]
     assert_all_differ(SMALL, ["", "--learning_rate 0.02", "--seed 1", *variants])

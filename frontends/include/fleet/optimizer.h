@@ -124,6 +124,13 @@ struct AdagradOptions {
   std::optional<GradientClip> grad_clip;
 };
 
+struct AdadeltaOptions {
+  double epsilon = 1e-6;
+  double rho = 0.95;
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
 struct RMSPropOptions {
   double rho = 0.95;
   double epsilon = 1e-6;
@@ -140,6 +147,7 @@ Optimizer Adam(LearningRate learning_rate = 0.001, const AdamOptions &options = 
 Optimizer AdamW(LearningRate learning_rate = 0.001, double weight_decay = 0.01,
                 const AdamOptions &options = {});
 Optimizer Adagrad(LearningRate learning_rate, const AdagradOptions &options = {});
+Optimizer Adadelta(LearningRate learning_rate = 0.001, const AdadeltaOptions &options = {});
 Optimizer RMSProp(LearningRate learning_rate, const RMSPropOptions &options = {});
 
 }  // namespace optimizer

@@ -15,6 +15,7 @@ ARGUMENTS = {
     "Adam": f"{ADAM}, lazy_mode=False, {REST}",
     "AdamW": f"{ADAM}, *, weight_decay=0.01, lazy_mode=False, grad_clip=None",
     "Adagrad": f"epsilon=1e-06, initial_accumulator_value=0.0, {REST}",
+    "Adadelta": f"epsilon=1e-06, rho=0.95, {REST}",
     "RMSProp": f"rho=0.95, epsilon=1e-06, momentum=0.0, centered=False, {REST}",
 }
 
