@@ -10,7 +10,7 @@ endforeach()
 
 fleet_library(fleet
   SOURCES ${sources}
-  PUBLIC fleet_base fleet_data fleet_roles fleet_tensorboard
+  PUBLIC fleet_base fleet_data fleet_roles fleet_strategy_header fleet_tensorboard
   PRIVATE fleet_cluster_proto fleet_paddle_files fleet_passes fleet_runtime fleet::onnx)
 target_include_directories(fleet PUBLIC include)
 set_target_properties(fleet PROPERTIES UNITY_BUILD_MODE GROUP)

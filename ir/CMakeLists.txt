@@ -12,5 +12,6 @@ add_custom_target(fleet_ir_generated DEPENDS ${generated})
 fleet_library(fleet_ir
   PUBLIC fleet::MLIR)
 add_dependencies(fleet_ir fleet_ir_generated)
+add_subdirectory(optimizers)
 # g++ 12 cannot see that the generated parsers test an optional before they read it.
 set_source_files_properties(dialect.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)

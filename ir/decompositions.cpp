@@ -162,46 +162,4 @@ Values SparseSliceOp::decompose(Builder &b) {
   return {b.apply<SparseOp>(getType(), own, input.getValues())};
 }
 
-//===-- Updates -----------------------------------------------------------------------------===//
-
-Values SgdOp::decompose(Builder &b) { return {b(getParam()) - b(getRate()) * b(getGrad())}; }
-
-Values MomentumOp::decompose(Builder &b) {
-  const Expr g = b(getGrad());
-  const Expr velocity = getMomentum() * b(getVelocity()) + g;
-  const Expr direction = getNesterov() ? g + getMomentum() * velocity : velocity;
-  return {b(getParam()) - b(getRate()) * direction, velocity};
-}
-
-Values AdamOp::decompose(Builder &b) {
-  const Expr g = b(getGrad());
-  const Expr correction = b.sqrt(1.0 - b(getBeta2Pow()));
-  const Expr step = b(getRate()) * correction / (1.0 - b(getBeta1Pow()));
-  const Expr epsilon = getEpsilon() * correction;
-  const Expr p =
-      getDecay() == 0 ? b(getParam()) : b(getParam()) * (1.0 - b(getRate()) * getDecay());
-  const Expr m = getBeta1() * b(getMoment1()) + (1 - getBeta1()) * g;
-  const Expr v = getBeta2() * b(getMoment2()) + (1 - getBeta2()) * g * g;
-  return {p - step * m / (b.sqrt(v) + epsilon), m, v};
-}
-
-Values AdagradOp::decompose(Builder &b) {
-  const Expr g = b(getGrad());
-  const Expr h = b(getMoment()) + g * g;
-  return {b(getParam()) - b(getRate()) * g / (b.sqrt(h) + getEpsilon()), h};
-}
-
-Values RmsPropOp::decompose(Builder &b) {
-  const Expr g = b(getGrad());
-  const auto blend = [&](Value old, const Expr &now) {
-    return getRho() * b(old) + (1 - getRho()) * now;
-  };
-  const Expr square = blend(getMeanSquare(), g * g);
-  const Expr mean = getCentered() ? blend(getMeanGrad(), g) : b(getMeanGrad());
-  const Expr spread = getCentered() ? square - mean * mean : square;
-  const Expr velocity =
-      getMomentum() * b(getVelocity()) + b(getRate()) * g / b.sqrt(spread + getEpsilon());
-  return {b(getParam()) - velocity, velocity, square, mean};
-}
-
 }  // namespace fleet::ir

@@ -1,7 +1,9 @@
-fleet_tablegen(generated passes.td passes.h.inc -gen-pass-decls -name Fleet)
-fleet_tablegen(generated passes.td passes.md -gen-pass-doc)
+include(Strategy)
+
+fleet_tablegen(generated passes.td passes.h.inc -gen-pass-decls -name Fleet -I${PROJECT_BINARY_DIR}/generated)
+fleet_tablegen(generated passes.td passes.md -gen-pass-doc -I${PROJECT_BINARY_DIR}/generated)
 add_custom_target(fleet_passes_generated DEPENDS ${generated})
-add_dependencies(fleet_passes_generated fleet_ir_generated)
+add_dependencies(fleet_passes_generated fleet_ir_generated fleet_strategy_generated)
 
 # For every pass, in this tree or outside it, which includes "passes/passes.h".
 add_library(fleet_pass_headers INTERFACE)
@@ -21,7 +23,6 @@ fleet_library(fleet_codegen FOLDER codegen PUBLIC fleet_lowering_passes PRIVATE 
 set_target_properties(fleet_codegen PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 fleet_library(fleet_plan_emitter FOLDER plan PUBLIC fleet_codegen fleet_training_passes)
 
-fleet_proto_library(fleet_strategy_proto pipeline/strategy.proto)
 fleet_library(fleet_passes FOLDER pipeline
   PUBLIC fleet_mesh_passes fleet_meta_passes fleet_plan_emitter fleet_strategy_proto
   PRIVATE fleet_kernels)

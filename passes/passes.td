@@ -1,4 +1,6 @@
 include "mlir/Pass/PassBase.td"
+// An option that a field of the strategy sets has that field's default, as in `AmpConfig.dtype`.
+include "passes/pipeline/strategy_defaults.td"
 
 class Fleet_Pass<string flag> : Pass<"fleet-" # flag, "::mlir::ModuleOp">;
 

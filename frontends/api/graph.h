@@ -177,6 +177,6 @@ void minimize(const Optimizer &optimizer, const Variable &loss, const Distributi
 [[nodiscard]] Rule toRule(const Regularizer &regularizer);
 [[nodiscard]] proto::DistributedStrategy toProto(const DistributedStrategy &strategy);
 /// Throws if it has a field that Fleet does not support.
-[[nodiscard]] DistributedStrategy fromProto(proto::DistributedStrategy top);
+[[nodiscard]] DistributedStrategy fromProto(const proto::DistributedStrategy &message);
 
 }  // namespace fleet::frontend

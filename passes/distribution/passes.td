@@ -22,7 +22,7 @@ def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
   }];
   let options = [
     Option<"trainers", "trainers", "int", "1", "Number of trainers">,
-    Option<"hierarchical", "hierarchical", "bool", "false", "Sum inside each host first">,
+    Option<"hierarchical", "hierarchical", "bool", DistributedStrategy.use_hierarchical_allreduce, "Sum inside each host first">,
   ];
 }
 
@@ -53,8 +53,8 @@ def SplitRoles : Fleet_Pass<"split-roles"> {
     Option<"mode", "mode", "std::string", [{"sync"}], "sync, hybrid, async or geo">,
     Option<"hashNames", "hash-names", "bool", "false", "Start each parameter's blocks at the server that its name gives">,
     Option<"servers", "servers", "int", "0", "Number of parameter servers">,
-    Option<"sliceVars", "slice-var-up", "bool", "true", "Cut large parameters into blocks">,
-    Option<"minBlockSize", "min-block-size", "int64_t", "8192", "Fewest elements worth a block">,
+    Option<"sliceVars", "slice-var-up", "bool", DistributedStrategy.slice_var_up, "Cut large parameters into blocks">,
+    Option<"minBlockSize", "min-block-size", "int64_t", DistributedStrategy.min_block_size, "Fewest elements worth a block">,
   ];
 }
 
@@ -72,11 +72,11 @@ def Desynchronize : Fleet_Pass<"desynchronize"> {
   let options = [
     Option<"trainers", "trainers", "int", "1", "Number of trainers">,
     Option<"geoSteps", "geo-steps", "int64_t", "0", "Steps between geo's exchanges, or 0">,
-    Option<"maxStaleness", "max-staleness", "int64_t", "0", "The bound on staleness, or 0">,
-    Option<"queue", "queue", "int64_t", "16", "The most steps that may wait to be sent">,
-    Option<"merge", "merge", "int64_t", "1", "The most steps to sum into one message">,
-    Option<"waits", "waits", "bool", "false", "A trainer waits for its own update">,
-    Option<"dcAsgd", "dc-asgd", "bool", "false", "Compensate for delay">,
+    Option<"maxStaleness", "max-staleness", "int64_t", AsyncConfig.max_staleness, "The bound on staleness, or 0">,
+    Option<"queue", "queue", "int64_t", AsyncConfig.send_queue_size, "The most steps that may wait to be sent">,
+    Option<"merge", "merge", "int64_t", AsyncConfig.max_merge_var_num, "The most steps to sum into one message">,
+    Option<"waits", "waits", "bool", AsyncConfig.half_async, "A trainer waits for its own update">,
+    Option<"dcAsgd", "dc-asgd", "bool", AsyncConfig.enable_dc_asgd, "Compensate for delay">,
   ];
 }
 
@@ -94,7 +94,7 @@ def CoalesceCollectives : Fleet_Pass<"coalesce-collectives"> {
     %a, %b = fleet.all_reduce sum over @trainers ("a" = %x : tensor<4xf32>, "b" = %y : tensor<2xf32>)
     ```
   }];
-  let options = [Option<"bucketMegabytes", "bucket-megabytes", "int", "32",
+  let options = [Option<"bucketMegabytes", "bucket-megabytes", "int", DistributedStrategy.fuse_grad_size_in_MB,
                         "The waiting collectives go once they hold this much">];
 }
 
@@ -104,7 +104,7 @@ def AssignRings : Fleet_Pass<"assign-rings"> {
     Runs after `fleet-coalesce-collectives`. Buckets take the rings in turn, and `@startup` opens
     those. With one ring, a bucket that is needed at once stays where it is.
   }];
-  let options = [Option<"rings", "rings", "int", "1", "How many rings to use at most">];
+  let options = [Option<"rings", "rings", "int", DistributedStrategy.nccl_comm_num, "How many rings to use at most">];
 }
 
 def VerifyRoles : Fleet_Pass<"verify-roles"> {

@@ -58,8 +58,8 @@ def Sharding : Fleet_Pass<"sharding"> {
     the parameter shrinks too, and each pass gathers it. A sparse update stays whole.
   }];
   let options = [
-    Option<"stage", "stage", "int", "1", "1 divides the state, 2 also gradients, 3 also parameters">,
-    Option<"segmentMegabytes", "segment-mb", "double", "32", "How much stage 3 gathers at once">,
+    Option<"stage", "stage", "int", ShardingConfig.stage, "1 divides the state, 2 also gradients, 3 also parameters">,
+    Option<"segmentMegabytes", "segment-mb", "double", ShardingConfig.segment_broadcast_MB, "How much stage 3 gathers at once">,
   ];
 }
 
@@ -71,8 +71,8 @@ def SplitStages : Fleet_Pass<"split-stages"> {
     all, after an all-reduce over `@stages`. Only the names of scalars stay.
   }];
   let options = [
-    Option<"microBatches", "micro-batches", "int64_t", "1", "The parts of a step's batch">,
+    Option<"microBatches", "micro-batches", "int64_t", PipelineConfig.accumulate_steps, "The parts of a step's batch">,
     Option<"forwardFirst", "forward-first", "bool", "false", "All forward passes come first">,
-    Option<"largest", "largest", "int64_t", "0", "If positive, the most samples of a part">,
+    Option<"largest", "largest", "int64_t", PipelineConfig.micro_batch_size, "If positive, the most samples of a part">,
   ];
 }

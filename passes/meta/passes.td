@@ -17,13 +17,13 @@ def Amp : Fleet_Pass<"amp"> {
     one of them is not finite; `fleet-skip-overflow` acts on it.
   }];
   let options = [
-    Option<"dtype", "dtype", "std::string", [{"bfloat16"}], "bfloat16 or float16">,
-    Option<"initialScale", "init-loss-scaling", "double", "32768", "The first scale">,
-    Option<"dynamicScale", "dynamic", "bool", "true", "Adapt the scale">,
-    Option<"incrEvery", "incr-every", "int", "1000", "Finite steps in a row that raise it">,
-    Option<"decrEvery", "decr-every", "int", "2", "Overflows in a row that lower it">,
-    Option<"incrRatio", "incr-ratio", "double", "2", "The factor that raises it">,
-    Option<"decrRatio", "decr-ratio", "double", "0.8", "The factor that lowers it">,
+    Option<"dtype", "dtype", "std::string", AmpConfig.dtype, "bfloat16 or float16">,
+    Option<"initialScale", "init-loss-scaling", "double", AmpConfig.init_loss_scaling, "The first scale">,
+    Option<"dynamicScale", "dynamic", "bool", AmpConfig.use_dynamic_loss_scaling, "Adapt the scale">,
+    Option<"incrEvery", "incr-every", "int", AmpConfig.incr_every_n_steps, "Finite steps in a row that raise it">,
+    Option<"decrEvery", "decr-every", "int", AmpConfig.decr_every_n_nan_or_inf, "Overflows in a row that lower it">,
+    Option<"incrRatio", "incr-ratio", "double", AmpConfig.incr_ratio, "The factor that raises it">,
+    Option<"decrRatio", "decr-ratio", "double", AmpConfig.decr_ratio, "The factor that lowers it">,
     ListOption<"white", "white", "std::string", "More ops whose results are rounded">,
     ListOption<"black", "black", "std::string", "More ops that stay in f32">,
     ListOption<"blackNames", "black-names", "std::string", "Variables whose ops stay in f32">,
@@ -59,9 +59,9 @@ def Recompute : Fleet_Pass<"recompute"> {
 def Lars : Fleet_Pass<"lars"> {
   let summary = "Replaces Momentum with LARS in the settings of `fleet.minimize`";
   let options = [
-    Option<"coefficient", "coefficient", "double", "0.001", "Scales the trust ratio">,
-    Option<"weightDecay", "weight-decay", "double", "0.0005", "The weight decay">,
-    Option<"epsilon", "epsilon", "double", "0", "Added to the ratio's denominator">,
+    Option<"coefficient", "coefficient", "double", LarsConfig.lars_coeff, "Scales the trust ratio">,
+    Option<"weightDecay", "weight-decay", "double", LarsConfig.lars_weight_decay, "The weight decay">,
+    Option<"epsilon", "epsilon", "double", LarsConfig.epsilon, "Added to the ratio's denominator">,
     ListOption<"exclude", "exclude", "std::string", "No decay for names that contain one of these">,
   ];
 }
@@ -69,7 +69,7 @@ def Lars : Fleet_Pass<"lars"> {
 def Lamb : Fleet_Pass<"lamb"> {
   let summary = "Replaces Adam with LAMB in the settings of `fleet.minimize`";
   let options = [
-    Option<"weightDecay", "weight-decay", "double", "0.01", "The weight decay">,
+    Option<"weightDecay", "weight-decay", "double", LambConfig.lamb_weight_decay, "The weight decay">,
     ListOption<"exclude", "exclude", "std::string", "No decay for names that end in one of these">,
   ];
 }
@@ -81,8 +81,8 @@ def Dgc : Fleet_Pass<"dgc"> {
     gradient is dense. Each sparsity of the ramp is a branch with messages of its own size.
   }];
   let options = [
-    Option<"rampupBegin", "rampup-begin-step", "int64_t", "0", "Updates of plain Momentum">,
-    Option<"rampupSteps", "rampup-step", "int64_t", "1", "Updates over which the ramp runs">,
+    Option<"rampupBegin", "rampup-begin-step", "int64_t", DgcConfig.rampup_begin_step, "Updates of plain Momentum">,
+    Option<"rampupSteps", "rampup-step", "int64_t", DgcConfig.rampup_step, "Updates over which the ramp runs">,
     ListOption<"sparsity", "sparsity", "double", "The ramp (default: 0.999)">,
   ];
 }
@@ -91,8 +91,8 @@ def LocalSgd : Fleet_Pass<"localsgd"> {
   let summary = "Lets each trainer update alone, and averages the parameters now and then";
   let description = "Runs after `fleet-insert-allreduce`. The job's closing step averages too.";
   let options = [
-    Option<"steps", "k-steps", "int64_t", "1", "Updates between averages">,
-    Option<"beginStep", "begin-step", "int64_t", "1", "Average after every update up to this one">,
+    Option<"steps", "k-steps", "int64_t", LocalSgdConfig.k_steps, "Updates between averages">,
+    Option<"beginStep", "begin-step", "int64_t", LocalSgdConfig.begin_step, "Average after every update up to this one">,
     Option<"adaptive", "adaptive", "bool", "false", "Adapt the period to the loss and the rate">,
   ];
 }
@@ -111,7 +111,7 @@ def GradientMerge : Fleet_Pass<"gradient-merge"> {
     `fleet-find-means` has found, or else by `fleet.count`, or else by their samples.
   }];
   let options = [
-    Option<"steps", "k-steps", "int64_t", "1", "Steps in a window">,
-    Option<"average", "avg", "bool", "true", "Give the gradient of one large batch, not the steps' sum">,
+    Option<"steps", "k-steps", "int64_t", GradientMergeConfig.k_steps, "Steps in a window">,
+    Option<"average", "avg", "bool", GradientMergeConfig.avg, "Give the gradient of one large batch, not the steps' sum">,
   ];
 }

@@ -1,6 +1,7 @@
 // fleet-check: runs every role of a job in this process, beside the program for one process.
 
 #include "frontends/planner/search.h"
+#include "ir/optimizers/parameter_update.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
 #include "runtime/base/fail.h"
 #include "runtime/core/binding.h"
@@ -124,11 +125,10 @@ class Check {
 
   [[nodiscard]] bool dividesByGradient() const {
     const auto stop = [](mlir::Operation *op) {
-      return mlir::WalkResult(
-          mlir::failure(llvm::isa<ir::AdamOp, ir::AdagradOp, ir::RmsPropOp>(op)));
+      const ir::OptimizerDefinition *optimizer = ir::optimizerOf(op);
+      return mlir::WalkResult(mlir::failure(optimizer && optimizer->dividesByGradient));
     };
-    return strategy_.lamb ||
-           distribute(forOneProcess(strategy_), {})->runnable().walk(stop).wasInterrupted();
+    return distribute(forOneProcess(strategy_), {})->runnable().walk(stop).wasInterrupted();
   }
 
   [[nodiscard]] GraphPointer distribute(const DistributedStrategy &strategy,

@@ -20,9 +20,7 @@ constexpr std::int64_t kDefaultBatchSize = 32;
 constexpr std::int64_t kDefaultPasses = 100;
 
 std::string_view modeOf(const DistributedStrategy &strategy) {
-  if (!strategy.a_sync) return "sync";
-  if (strategy.a_sync_configs.k_steps > 0) return "geo";
-  return strategy.a_sync_configs.half_async ? "half_async" : "async";
+  return to_string(passes::modeOf(toProto(strategy)));
 }
 
 /// A strategy that is asynchronous already must be so in the same way.

@@ -4,6 +4,7 @@
 
 #include "fleet/models.h"
 #include "runtime/executor/devices.h"
+#include "tools/fleet-train/settings.h"
 
 namespace fleet::training {
 namespace {
@@ -17,10 +18,9 @@ constexpr std::int64_t kWidestBeam = 64;
 
 void OptimizerFlags::declare(Command &command) {
   command.section("Optimizer (default: the model's or the program's own)");
-  command.text("optimizer", optimizer, "",
-               {"sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop"});
+  command.text("optimizer", optimizer, "", optimizerKinds());
   command.number("learning_rate", learningRate, "The rate, or the first rate of a decay");
-  command.number("momentum", momentum, "For momentum (default: 0.9) and rmsprop (default: 0)");
+  command.number("momentum", momentum, momentumHelp());
   command.text("learning_rate_decay_method", decayMethod, "",
                {"exponential", "natural_exp", "inverse_time", "polynomial", "piecewise", "cosine"});
   command.number("decay_steps", decaySteps,
