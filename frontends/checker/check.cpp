@@ -5,6 +5,7 @@
 #include "frontends/checker/compare.h"
 #include "frontends/job/compile.h"
 #include "frontends/planner/search.h"
+#include "ir/optimizers/parameter_update.h"
 #include "runtime/base/fail.h"
 
 namespace fleet::checking {
@@ -93,11 +94,10 @@ class Check {
 
   [[nodiscard]] bool dividesByGradient() const {
     const auto stop = [](mlir::Operation *op) {
-      return mlir::WalkResult(
-          mlir::failure(llvm::isa<ir::AdamOp, ir::AdagradOp, ir::RmsPropOp>(op)));
+      const ir::OptimizerDefinition *optimizer = ir::optimizerOf(op);
+      return mlir::WalkResult(mlir::failure(optimizer && optimizer->dividesByGradient));
     };
-    return strategy_.lamb ||
-           distribute(forOneProcess(strategy_), {})->runnable().walk(stop).wasInterrupted();
+    return distribute(forOneProcess(strategy_), {})->runnable().walk(stop).wasInterrupted();
   }
 
   [[nodiscard]] GraphPointer distribute(const DistributedStrategy &strategy,

@@ -13,9 +13,7 @@ namespace {
 using namespace frontend;  // NOLINT(google-build-using-namespace)
 
 std::string_view modeOf(const DistributedStrategy &strategy) {
-  if (!strategy.a_sync) return "sync";
-  if (strategy.a_sync_configs.k_steps > 0) return "geo";
-  return strategy.a_sync_configs.half_async ? "half_async" : "async";
+  return to_string(passes::modeOf(toProto(strategy)));
 }
 
 /// A strategy that is asynchronous already must be so in the same way.

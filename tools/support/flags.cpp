@@ -4,6 +4,7 @@
 
 #include "fleet/models.h"
 #include "runtime/core/device_group.h"
+#include "tools/support/settings.h"
 
 namespace fleet::training {
 namespace {
@@ -17,13 +18,11 @@ constexpr std::int64_t kWidestBeam = 64;
 
 void OptimizerFlags::declare(Command &command) {
   command.section("Optimizer (default: the model's or the program's own)");
-  command.choice("optimizer", optimizer, "",
-                 {"sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop"});
+  command.choice("optimizer", optimizer, "", optimizerKinds());
   command.number("learning_rate", learningRate, "The rate, or the first rate of a decay");
-  command.number("momentum", momentum, "For momentum (default: 0.9) and rmsprop (default: 0)");
-  command.choice(
-      "learning_rate_decay_method", decayMethod, "",
-      {"exponential", "natural_exp", "inverse_time", "polynomial", "piecewise", "cosine"});
+  command.number("momentum", momentum, momentumHelp());
+  command.choice("learning_rate_decay_method", decayMethod, "",
+               {"exponential", "natural_exp", "inverse_time", "polynomial", "piecewise", "cosine"});
   command.number("decay_steps", decaySteps,
                  "The period of a decay (default: 1000; for cosine, the run's length)");
   command.number("decay_rate", decayRate,
