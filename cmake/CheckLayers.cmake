@@ -1,5 +1,6 @@
 # Fails if a folder includes from one that it may not depend on, or if folders include from each
-# other in a circle. Run as a script, with ROOT set.
+# other in a circle, or if code for x86 stands in the runtime outside its folder. Run as a script,
+# with ROOT set.
 
 cmake_minimum_required(VERSION 3.25)
 
@@ -16,7 +17,7 @@ endfunction()
 
 set(above_passes "frontends/|models/|tools/")
 file(GLOB run_time RELATIVE ${ROOT}/runtime ${ROOT}/runtime/*)
-list(REMOVE_ITEM run_time base kernels plan)
+list(REMOVE_ITEM run_time base kernels plan x86)
 list(JOIN run_time "|" run_time)
 set(internal "ir/|passes/|runtime/|${above_passes}|mlir/|llvm/|google/|grpc|oneapi/|cuda")
 
@@ -25,6 +26,20 @@ forbid("runtime/(${run_time})/|${above_passes}" passes/*.h passes/*.cpp)
 forbid("mlir/|ir/|passes/|${above_passes}" runtime/*.h runtime/*.cpp)
 forbid("models/|tools/" frontends/*.h frontends/*.cpp)
 forbid("${internal}" runtime/include/*.h frontends/include/*.h models/*.h models/*.cpp)
+
+# Intrinsics and their headers and types, assembly, and attributes or tests of instruction sets.
+set(x86_code "intrin\\.h|cpuid\\.h|_mm(256|512)?_[a-z]|_MM_[A-Z]|__m(64|128|256|512|mask)"
+             "__builtin_(ia32|cpu)_|(gnu::|\\(\\( *)_*target|target_clones|GCC target|FLEET_CLONES"
+             "(^|[^a-z])asm_* *(volatile|__volatile|\\()|__(x86_64|SSE[0-9_]*|AVX[0-9A-Z]*|FMA)__")
+list(JOIN x86_code "|" x86_code)
+file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/runtime/*.h ${ROOT}/runtime/*.cpp)
+list(FILTER files EXCLUDE REGEX "^runtime/x86/")
+foreach(file ${files})
+  file(STRINGS ${ROOT}/${file} line REGEX "${x86_code}" LIMIT_COUNT 1)
+  if(line)
+    message(SEND_ERROR "${file} has code for x86, which belongs in runtime/x86:\n${line}")
+  endif()
+endforeach()
 
 # Sets uses_FOLDER to the other folders from which each folder includes.
 set(tops ir passes runtime frontends models tools)

@@ -3,6 +3,10 @@
 fleet_library(fleet_base FOLDER base PRIVATE absl::strings PkgConfig::XXHASH)
 target_include_directories(fleet_base PUBLIC include)
 
+# All code that is particular to x86. Its instructions.h and clones.h need no linking.
+fleet_library(fleet_x86 FOLDER x86 OPTIMIZED packed_kernel.cpp sparse_kernel.cpp
+  PUBLIC fleet_base PRIVATE fleet::LLVM)
+
 add_subdirectory(distributed)
 add_subdirectory(data)
 add_subdirectory(download)
@@ -10,9 +14,9 @@ add_subdirectory(download)
 fleet_proto_library(fleet_event_proto tensorboard/event.proto)
 fleet_library(fleet_tensorboard FOLDER tensorboard PUBLIC fleet_base PRIVATE fleet_event_proto)
 
-# The compiler uses these two as well.
+# The compiler uses these two, and fleet_x86.
 fleet_proto_library(fleet_plan_proto plan/plan.proto)
-fleet_library(fleet_plan FOLDER plan PUBLIC fleet_base fleet_plan_proto)
+fleet_library(fleet_plan FOLDER plan PUBLIC fleet_base fleet_plan_proto absl::strings)
 fleet_library(fleet_kernels FOLDER kernels PRIVATE fleet_base fleet::LLVM ${CMAKE_DL_LIBS})
 
 fleet_library(fleet_core FOLDER core OPTIMIZED reduction.cpp

@@ -10,8 +10,7 @@
 #include "runtime/base/random.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/steps.h"
-
-#include "runtime/base/clones.h"
+#include "runtime/x86/clones.h"
 
 namespace fleet::runtime {
 namespace {
@@ -22,8 +21,6 @@ constexpr int64_t kTileQueries = 64;
 /// The lanes of a vector share this many terms of a row's sum in f32, and those sums add up in f64.
 constexpr int64_t kKeysPerRun = 512;
 constexpr float kNothing = -std::numeric_limits<float>::infinity();
-
-#define FLEET_VECTORIZED FLEET_CLONES("arch=x86-64-v4", "arch=x86-64-v3")
 
 /// e^x for x up to about 0, to within 2 ulp, and zero where that would be denormal.
 [[gnu::always_inline]] inline float exponential(float x) {

@@ -1,6 +1,5 @@
 #include "runtime/cpu/executable.h"
 
-#include <fmt/ranges.h>
 #include <oneapi/dnnl/dnnl.h>
 
 #include <cstring>
@@ -11,20 +10,10 @@
 #include "runtime/cpu/steps.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/profile/track.h"
+#include "runtime/x86/processor.h"
 
 namespace fleet::runtime {
 namespace {
-
-void requireFeatures(const plan::Function &function) {
-  std::map<std::string, bool> present = hostFeatures();
-  std::vector<std::string> missing;
-  for (const std::string &feature : function.cpu_features()) {
-    if (!present[feature]) missing.push_back(feature);
-  }
-  if (missing.empty()) return;
-  fail("the plan was compiled for a processor with {}, which this one lacks; emit it again here",
-       fmt::join(missing, ", "));
-}
 
 /// The build has checked oneDNN's headers, but the loader may have found another copy of it.
 void requireOpenMpInOneDnn() {
@@ -39,7 +28,8 @@ bool needsThreads(const plan::Step &step) {
   return step.has_convolution() || (step.has_matmul() && step.inputs(0).dtype() != plan::FLOAT32);
 }
 
-/// Other steps do that, or may wait for a peer.
+/// Whether a step can run inside the team's parallel region: it neither lets oneDNN use the threads
+/// nor waits for a peer.
 bool staysInTeam(const plan::Step &step) {
   return step.has_launch() || step.has_copy() || step.has_attention() || step.has_check_indices() ||
          step.has_merge_rows() || step.has_top_k() || step.has_tree_sample() ||
@@ -57,7 +47,8 @@ CpuExecutable::CpuExecutable(plan::Function function, Scope scope, int threads)
       threads_(threads),
       team_(threads),
       attachments_(function_.buffers_size()) {
-  requireFeatures(function_);
+  x86::requireHostRuns(
+      {function_.cpu(), {function_.cpu_features().begin(), function_.cpu_features().end()}});
   requireOpenMpInOneDnn();
   if (function_.has_nan_check()) nanCheck_.emplace(function_);
   for (const plan::Kernel &kernel : function_.kernels()) {
@@ -115,10 +106,10 @@ std::vector<Action> CpuExecutable::bindSteps(Steps::const_iterator first,
       actions.push_back(bindStep(*next++));
       continue;
     }
-    std::vector<Action> stretch;
-    while (next != steps.end() && staysInTeam(*next->step)) stretch.push_back(bindStep(*next++));
-    actions.emplace_back([this, stretch = std::move(stretch)](const Peers &peers) {
-      team_.lead([&] { runAll(stretch, peers); });
+    std::vector<Action> together;
+    while (next != steps.end() && staysInTeam(*next->step)) together.push_back(bindStep(*next++));
+    actions.emplace_back([this, together = std::move(together)](const Peers &peers) {
+      team_.lead([&] { runAll(together, peers); });
     });
   }
   return actions;
@@ -156,9 +147,8 @@ Action CpuExecutable::bindAction(const BoundStep &bound, const Placement &placem
     case plan::Step::kLaunch:
       return bindLaunch(bound, kernels_.at(step.launch().kernel()));
     case plan::Step::kMatmul:
-      return bindMatmul(bound);
     case plan::Step::kConvolution:
-      return bindConvolution(bound);
+      return bindProduct(bound);
     case plan::Step::kAttention:
       return bindAttention(bound);
     case plan::Step::kCopy:

@@ -1,5 +1,7 @@
 // Spreads a generated kernel, which is a serial function over a range, over the threads.
 
+#include <optional>
+
 #include "runtime/cpu/steps.h"
 
 namespace fleet::runtime {

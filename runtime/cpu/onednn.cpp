@@ -1,24 +1,15 @@
-// Matrix products and convolutions.
+// oneDNN's convolutions, and its products of bfloat16.
 
 #include "runtime/cpu/onednn.h"
 
-#include <optional>
-
 #include "runtime/base/fail.h"
-#include "runtime/cpu/steps.h"
+#include "runtime/cpu/algorithms.h"
 
 namespace fleet::runtime {
 namespace {
 
 using dnnl::memory;
 using Format = memory::format_tag;
-
-/// oneDNN refuses some empty tensors. A sum of no terms is zero.
-std::optional<Action> bindIfEmpty(const BoundStep &bound) {
-  if (!bound.inputs[0].bytes.empty() && !bound.inputs[1].bytes.empty()) return std::nullopt;
-  return
-      [output = bound.outputs[0].bytes](const Peers &) { std::ranges::fill(output, std::byte{0}); };
-}
 
 memory::data_type typeOf(const plan::Operand &operand) {
   return operand.dtype() == plan::BFLOAT16 ? memory::data_type::bf16 : memory::data_type::f32;
@@ -156,15 +147,9 @@ class Convolution {
 
 }  // namespace
 
-Action bindMatmul(const BoundStep &bound) {
-  if (std::optional<Action> fill = bindIfEmpty(bound)) return *std::move(fill);
-  if (bound.step.inputs(0).dtype() == plan::BFLOAT16) return HalfMatmul(bound);
-  return bindFloatProduct(bound);
-}
+Action bindHalfMatmul(const BoundStep &bound) { return HalfMatmul(bound); }
 
-Action bindConvolution(const BoundStep &bound) {
-  if (std::optional<Action> fill = bindIfEmpty(bound)) return *std::move(fill);
-  if (std::optional<Action> packed = bindPackedConvolution(bound)) return *std::move(packed);
+Action bindOneDnnConvolution(const BoundStep &bound) {
   try {
     return Convolution(bound);
   } catch (const dnnl::error &error) {

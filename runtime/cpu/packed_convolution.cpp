@@ -1,7 +1,7 @@
 // A convolution and its gradients as packed products of windows.
 
+#include "runtime/cpu/algorithms.h"
 #include "runtime/cpu/packed_product.h"
-#include "runtime/cpu/steps.h"
 
 namespace fleet::runtime {
 namespace {
@@ -160,17 +160,6 @@ class PackedConvolution {
 
 }  // namespace
 
-std::optional<Action> bindPackedConvolution(const BoundStep &bound) {
-  const plan::Convolution &window = bound.step.convolution();
-  const bool toInput = window.kind() == plan::Convolution::GRAD_INPUT;
-  const View &images = toInput ? bound.outputs[0] : bound.inputs[0];
-  const View &filter =
-      window.kind() == plan::Convolution::GRAD_FILTER ? bound.outputs[0] : bound.inputs[1];
-  if (!PackedProduct::isPreferred() || bound.step.inputs(0).dtype() != plan::FLOAT32 ||
-      images.shape[3] != filter.shape[1] || window.dilations(0) > 1 || window.dilations(1) > 1) {
-    return std::nullopt;
-  }
-  return PackedConvolution(bound);
-}
+Action bindPackedConvolution(const BoundStep &bound) { return PackedConvolution(bound); }
 
 }  // namespace fleet::runtime

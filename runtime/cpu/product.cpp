@@ -1,19 +1,19 @@
 // Matrix products of floats: how threads share one, and which code computes each share.
 
 #include "runtime/base/fail.h"
+#include "runtime/cpu/algorithms.h"
 #include "runtime/cpu/onednn.h"
 #include "runtime/cpu/packed_product.h"
 #include "runtime/cpu/sparse_product.h"
-#include "runtime/cpu/steps.h"
 
 namespace fleet::runtime {
 namespace {
 
+using x86::kLineFloats;
+
 /// Weights up to this size stay in each core's own cache.
 constexpr std::int64_t kSmallWeights = 1 << 18;
 constexpr std::int64_t kLeastShare = 192;
-/// A narrower result does not pay for packing.
-constexpr std::int64_t kLeastPacked = 12;
 
 /// The fewest multiplications that pay for another thread.
 constexpr std::int64_t kProductsPerPart = 128 << 10;
@@ -35,21 +35,17 @@ bool multiplyBlock(const Matrix &lhs, const Matrix &rhs, float *result, Stretch 
                      rhs.columns) == dnnl::status::success;
 }
 
-bool multiply(const Matrix &lhs, const Matrix &rhs, float *result) {
-  return multiplyIfSparse(lhs, rhs, result) ||
-         multiplyBlock(lhs, rhs, result, {0, lhs.rows}, {0, rhs.columns});
-}
-
 /// With small weights and many samples, each thread keeps the samples that it has in the kernels
-/// before and after. Moving those between cores would cost more than moving the weights.
-/// Otherwise, each computes a block of the result.
+/// before and after. Moving the samples between cores would cost more than moving the weights.
+/// Otherwise, each thread computes a block of the result.
 class Product {
  public:
-  explicit Product(const BoundStep &bound)
+  Product(const BoundStep &bound, bool skipsZeros)
       : lhs_(matrixOf(bound.inputs[0], bound.step.matmul().transpose_lhs())),
         rhs_(matrixOf(bound.inputs[1], bound.step.matmul().transpose_rhs())),
         result_(bound.outputs[0].as<float>()),
         samples_(bound.inputs[0].shape[0]),
+        skipsZeros_(skipsZeros),
         scratch_(bound.scratch),
         team_(*bound.team),
         source_(bound.step.source()) {
@@ -64,7 +60,7 @@ class Product {
   }
 
   void operator()(const Peers & /*peers*/) const {
-    if (!bySamples_ && multiplyIfSparse(lhs_, rhs_, result_.data(), &team_)) return;
+    if (skipsZeros_ && !bySamples_ && multiplyIfSparse(lhs_, rhs_, result_.data(), &team_)) return;
     std::atomic<bool> succeeded = true;
     team_.share(bySamples_ ? team_.size() : down_ * across_, [&](std::int64_t part) {
       if (!(bySamples_ ? multiplySamples(part) : multiplyBlockAt(part))) succeeded = false;
@@ -79,7 +75,7 @@ class Product {
     return {view.as<float>().data(), view.shape[flips ? 1 : 0], view.shape[flips ? 0 : 1], flips};
   }
 
-  /// The smallest blocks, and of those the ones whose threads read least.
+  /// Chooses the smallest blocks, and among equal ones those whose threads read least.
   void chooseBlocks() {
     const std::int64_t threads = std::clamp<std::int64_t>(
         std::ssize(result_) * lhs_.columns / kProductsPerPart, 1, team_.size());
@@ -113,6 +109,11 @@ class Product {
                      : reinterpret_cast<float *>(scratch_.data()) + (part - 1) * result_.size();
   }
 
+  [[nodiscard]] bool multiply(const Matrix &lhs, const Matrix &rhs, float *result) const {
+    return (skipsZeros_ && multiplyIfSparse(lhs, rhs, result)) ||
+           multiplyBlock(lhs, rhs, result, {0, lhs.rows}, {0, rhs.columns});
+  }
+
   [[nodiscard]] bool multiplySamples(std::int64_t part) const {
     const std::int64_t first = startOfPart(samples_, part, team_.size());
     const std::int64_t count = startOfPart(samples_, part + 1, team_.size()) - first;
@@ -135,7 +136,7 @@ class Product {
   Matrix lhs_, rhs_;
   std::span<float> result_;
   std::int64_t samples_;
-  bool bySamples_;
+  bool skipsZeros_, bySamples_;
   std::int64_t down_ = 1, across_ = 1;
   Scratch &scratch_;
   ThreadTeam &team_;
@@ -144,16 +145,17 @@ class Product {
 
 }  // namespace
 
-Action bindFloatProduct(const BoundStep &bound) {
+Action bindFloatMatmul(const BoundStep &bound, bool skipsZeros) {
+  return Product(bound, skipsZeros);
+}
+
+Action bindPackedMatmul(const BoundStep &bound) {
   const auto matrixOf = [](const View &view) {
     return Windows::of(view.as<float>().data(), view.shape[0], view.shape[1]);
   };
-  const Windows result = matrixOf(bound.outputs[0]);
-  if (!PackedProduct::isPreferred() || std::min(result.rows(), result.columns()) < kLeastPacked)
-    return Product(bound);
   const PackedProduct product({matrixOf(bound.inputs[0]), bound.step.matmul().transpose_lhs()},
                               {matrixOf(bound.inputs[1]), bound.step.matmul().transpose_rhs()},
-                              result, *bound.team);
+                              matrixOf(bound.outputs[0]), *bound.team);
   bound.scratch.reserve(product.scratchBytes());
   return [product, &scratch = bound.scratch](const Peers &) { product.run(scratch.data()); };
 }

@@ -1,21 +1,17 @@
 #pragma once
 
 // Matrix products that skip an operand's zeros, such as those that ReLU and dropout leave in
-// activations and in their gradients. No zero is skipped that would meet an infinity or a NaN.
+// activations and in their gradients.
 
 #include "runtime/cpu/thread_team.h"
+#include "runtime/x86/sparse_kernel.h"
 
 namespace fleet::runtime {
 
-/// An operand as the product sees it. Its memory is row-major, or that of its transpose.
-struct Matrix {
-  const float *data;
-  std::int64_t rows, columns;
-  bool isTransposed;
-};
+using x86::sparse::Matrix;
 
-/// Computes the row-major `result`, if a sample of the operands shows that skipping zeros is faster
-/// on this processor. Otherwise it returns false. Without a team, it uses the calling thread.
+/// Computes the row-major `result`, if a sample of the operands shows that skipping zeros is
+/// faster, and otherwise returns false. Without a team, the calling thread does all the work.
 [[nodiscard]] bool multiplyIfSparse(const Matrix &lhs, const Matrix &rhs, float *result,
                                     ThreadTeam *team = nullptr);
 

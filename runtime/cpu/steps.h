@@ -2,8 +2,6 @@
 
 // The steps of a plan that compute, on the CPU.
 
-#include <optional>
-
 #include "runtime/core/binding.h"
 #include "runtime/core/reduction.h"
 #include "runtime/cpu/thread_team.h"
@@ -11,15 +9,9 @@
 
 namespace fleet::runtime {
 
-constexpr std::int64_t kLineFloats = 16;  ///< Of a cache line.
-
 [[nodiscard]] Action bindLaunch(const BoundStep &bound, KernelFunction kernel);
-[[nodiscard]] Action bindMatmul(const BoundStep &bound);
-/// The same for floats, if no operand is empty.
-[[nodiscard]] Action bindFloatProduct(const BoundStep &bound);
-[[nodiscard]] Action bindConvolution(const BoundStep &bound);
-/// The same with Fleet's packed product, if that suits it and no operand is empty.
-[[nodiscard]] std::optional<Action> bindPackedConvolution(const BoundStep &bound);
+/// Binds a matrix product or a convolution to the algorithm that its step names.
+[[nodiscard]] Action bindProduct(const BoundStep &bound);
 [[nodiscard]] Action bindAttention(const BoundStep &bound);
 /// Binds a step that communicates, or whose work depends on the values of indices. A GPU hands
 /// some of these to the host too.

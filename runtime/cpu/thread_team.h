@@ -17,9 +17,9 @@ class ThreadTeam {
   /// Must not throw.
   using Part = absl::FunctionRef<void(std::int64_t part)>;
 
-  explicit ThreadTeam(int threads) : seats_(threads) {}
+  explicit ThreadTeam(int threads) : slots_(threads) {}
 
-  [[nodiscard]] std::int64_t size() const { return std::ssize(seats_); }
+  [[nodiscard]] std::int64_t size() const { return std::ssize(slots_); }
 
   /// Runs `work` while the other threads stand by for its calls of share(). There, oneDNN uses only
   /// the thread that calls it.
@@ -31,8 +31,8 @@ class ThreadTeam {
  private:
   enum class State : std::uint8_t { Idle, Offered, Taken, Dismissed };
 
-  /// Each has a cache line to itself.
-  struct alignas(64) Seat {
+  /// Where the leader offers a part to one thread. Each slot has a cache line to itself.
+  struct alignas(64) Slot {
     std::atomic<State> state = State::Idle;
     const Part *run = nullptr;
   };
@@ -40,7 +40,7 @@ class ThreadTeam {
   void standBy(std::int64_t part);
   void runIfOffered(std::int64_t part);
 
-  std::vector<Seat> seats_;
+  std::vector<Slot> slots_;
   bool isLeading_ = false;
 };
 

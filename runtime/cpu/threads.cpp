@@ -1,13 +1,14 @@
 #include "runtime/cpu/threads.h"
 
 #include <omp.h>
-#include <pmmintrin.h>
 
 #include <algorithm>
 #include <cmath>
 #include <csignal>
 #include <fstream>
 #include <vector>
+
+#include "runtime/x86/instructions.h"
 
 namespace fleet::runtime {
 namespace {
@@ -50,7 +51,7 @@ class SignalStack {
 
 void setMode(unsigned mode) {
   thread_local const SignalStack stack;
-  _mm_setcsr(mode);
+  x86::setFloatMode(mode);
 }
 
 void setModeOfTeam(unsigned mode) {
@@ -69,8 +70,8 @@ int threadShare(const RoleMaker &role) {
   return std::max(cores / sharers, 1);
 }
 
-ComputeMode::ComputeMode() : previous_(_mm_getcsr()) {
-  setMode(previous_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+ComputeMode::ComputeMode() : previous_(x86::floatMode()) {
+  setMode(previous_ | x86::kFlushDenormals);
 }
 
 ComputeMode::~ComputeMode() { setMode(previous_); }
@@ -78,7 +79,7 @@ ComputeMode::~ComputeMode() { setMode(previous_); }
 ComputeThreads::ComputeThreads(int count, bool forLibrary)
     : previousCount_(omp_get_max_threads()), forLibrary_(forLibrary) {
   omp_set_num_threads(count);
-  if (forLibrary_) setModeOfTeam(_mm_getcsr());
+  if (forLibrary_) setModeOfTeam(x86::floatMode());
 }
 
 ComputeThreads::~ComputeThreads() {

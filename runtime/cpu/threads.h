@@ -10,8 +10,8 @@ constexpr int kMostThreads = 1024;
 /// divide them among themselves: a synchronous server works while they wait.
 [[nodiscard]] int threadShare(const RoleMaker &role);
 
-/// While it lives, the calling thread treats denormal numbers as zero. Gradients and moments decay
-/// into that range, where arithmetic is many times slower.
+/// A guard under which the calling thread treats denormal numbers as zero. Gradients and moments
+/// decay into that range, where arithmetic is many times slower.
 class ComputeMode {
  public:
   ComputeMode();
@@ -25,7 +25,7 @@ class ComputeMode {
   unsigned previous_;
 };
 
-/// While it lives, the calling thread is in that mode, and its OpenMP team has this size.
+/// A guard that holds a ComputeMode, and gives the calling thread's OpenMP team `count` threads.
 class ComputeThreads {
  public:
   /// `forLibrary` puts the whole team in the mode, which takes two barriers.

@@ -2,10 +2,8 @@
 
 #include <dlfcn.h>
 
-#include "llvm/ADT/StringMap.h"
 #include "llvm/ExecutionEngine/JITLink/JITLink.h"
 #include "llvm/Support/Process.h"
-#include "llvm/TargetParser/Host.h"
 #include "runtime/base/fail.h"
 
 namespace fleet::runtime {
@@ -64,26 +62,13 @@ class KernelLinkContext final : public jitlink::JITLinkContext {
 }  // namespace
 
 struct KernelLoader::Memory {
-  /// It maps one block for each object. So the constants and the table of external addresses are
-  /// within a 32-bit offset of the code, wherever the block lies.
+  /// The manager maps one block for each object. So the constants and the table of external
+  /// addresses are within a 32-bit offset of the code, wherever the block lies.
   jitlink::InProcessMemoryManager manager{llvm::sys::Process::getPageSizeEstimate()};
   std::vector<Allocation> allocations;
   std::shared_ptr<llvm::orc::SymbolStringPool> names =
       std::make_shared<llvm::orc::SymbolStringPool>();
 };
-
-std::map<std::string, bool> hostFeatures() {
-  const char *limit = std::getenv("FLEET_NO_AVX512");
-  const bool narrow = limit != nullptr && std::string_view(limit) == "1";
-  std::map<std::string, bool> features;
-  for (const auto &feature : llvm::sys::getHostCPUFeatures()) {
-    const llvm::StringRef name = feature.getKey();
-    const bool isWide =
-        name.starts_with("avx512") || name.starts_with("avx10") || name.starts_with("amx");
-    features[name.str()] = feature.getValue() && !(narrow && isWide);
-  }
-  return features;
-}
 
 KernelLoader::KernelLoader() : memory_(std::make_unique<Memory>()) {}
 

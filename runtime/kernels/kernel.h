@@ -3,7 +3,6 @@
 // What generated CPU code and the runtime agree on.
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,11 +15,7 @@ using KernelFunction = void (*)(void *const *buffers, const std::int64_t *sizes,
 
 constexpr std::string_view kKernelSymbol = "fleet_kernel";
 
-/// Whether this processor has each feature that LLVM knows. With FLEET_NO_AVX512=1 in the
-/// environment, it counts as having none beyond AVX2.
-std::map<std::string, bool> hostFeatures();
-
-/// Links object files into this process. Their functions live as long as it does.
+/// Links object files into this process. Their functions live as long as the loader.
 class KernelLoader {
  public:
   KernelLoader();

@@ -8,12 +8,14 @@ namespace fleet::profile {
 
 /// A generated kernel has the names of its first ops, such as "add_relu".
 [[nodiscard]] std::string nameOf(const plan::Step &step, const plan::Function &function);
-/// That of its first result, such as "Bx10". A product's has the summed size too: "Bx10 over 800".
+/// The shape of the step's first result, such as "Bx10". A product adds the size that it sums over:
+/// "Bx10 over 800".
 [[nodiscard]] std::string shapeOf(const plan::Step &step);
 
-/// As the textbook's method needs them, however many the kernel leaves out.
+/// The operations that the textbook's method needs, however many the step's algorithm leaves out.
 [[nodiscard]] double flopsOf(const plan::Step &step, const runtime::Sizes &sizes);
-/// Each operand counts once, and a table only as far as a kernel can reach it.
+/// The bytes that the step moves. Each operand counts once, and a table only as far as a kernel can
+/// reach it.
 [[nodiscard]] double bytesOf(const plan::Step &step, const runtime::Sizes &sizes);
 
 }  // namespace fleet::profile

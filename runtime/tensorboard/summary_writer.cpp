@@ -1,6 +1,5 @@
 #include "fleet/summary_writer.h"
 
-#include <nmmintrin.h>
 #include <unistd.h>
 
 #include <bit>
@@ -11,6 +10,7 @@
 #include "runtime/base/files.h"
 #include "runtime/base/host_name.h"
 #include "runtime/tensorboard/event.pb.h"
+#include "runtime/x86/instructions.h"
 
 namespace fleet {
 namespace {
@@ -31,10 +31,8 @@ std::string bytesOf(Number number) {
 }
 
 /// The bytes, and then their CRC-32C as TFRecord masks it.
-[[gnu::target("sse4.2")]] std::string checked(const std::string &bytes) {
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) crc = _mm_crc32_u8(crc, byte);
-  return bytes + bytesOf(std::rotr(~crc, 15) + 0xa282ead8U);
+std::string checked(const std::string &bytes) {
+  return bytes + bytesOf(std::rotr(runtime::x86::crc32c(bytes), 15) + 0xa282ead8U);
 }
 
 }  // namespace
