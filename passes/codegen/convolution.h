@@ -23,9 +23,21 @@ struct Geometry {
         rowPadding(window.getPadding()[0]),
         columnPadding(window.getPadding()[1]) {}
 
+  /// The geometry of a convolution or of one of its gradients. Empty unless the images are
+  /// channels-last, and the window is neither dilated nor grouped.
+  static std::optional<Geometry> of(Operation *op) {
+    const auto window = op->getAttrOfType<WindowAttr>("window");
+    if (!window.getChannelsLast() || window.getGroups() != 1 ||
+        window.getDilations().asArrayRef() != ArrayRef<int64_t>{1, 1})
+      return std::nullopt;
+    const Value result = op->getResult(0);
+    return Geometry(window, typeOf(isa<Conv2dGradInputOp>(op) ? result : op->getOperand(0)),
+                    typeOf(isa<Conv2dGradFilterOp>(op) ? result : op->getOperand(1)));
+  }
+
   int64_t filterSize() const { return windowRows * windowColumns * channels * outputs; }
 
-  Type element;  ///< Of the images and the outputs.
+  Type element;  ///< The element type of the images and the outputs.
   int64_t height, width, channels, outputs, outHeight, outWidth;
   int64_t windowRows, windowColumns, rowStride, columnStride, rowPadding, columnPadding;
 };
@@ -52,13 +64,13 @@ namespace winograd {
 /// A transformed tile or filter has a value at each of these points.
 constexpr int64_t kPoints = 36;
 
-/// Whether this method applies, and saves enough products to pay for its transforms.
+/// Whether Winograd's method applies, and saves enough products to pay for its transforms.
 bool covers(const Geometry &g);
 
 /// [window row, window column, pair] -> [point, pair], where a pair is a channel and an output in
 /// either order. The range is one of these kernels' only iteration.
 void transformFilter(TileBuilder &b, const Geometry &g);
-/// The gradient of that.
+/// The gradient of transformFilter().
 void transformFilterGrad(TileBuilder &b, const Geometry &g);
 
 /// The filter is [point, channel, output].

@@ -1,5 +1,6 @@
 #include "passes/codegen/convolution.h"
 #include "passes/codegen/kernel_table.h"
+#include "passes/lowering/algorithms.h"
 #include "passes/lowering/halves.h"
 
 namespace fleet::passes {
@@ -9,21 +10,18 @@ namespace fleet::passes {
 
 namespace {
 
-/// Up to here, bf16's double rate gains more than Winograd's method, whose products need f32.
-constexpr int64_t kMostPairedChannels = 16;
-
 using Generator = void (*)(TileBuilder &, const Geometry &);
 
 /// Generates each kernel once, since a network repeats a few geometries many times.
 class Kernels {
  public:
-  explicit Kernels(ModuleOp program) : table_(program) {}
+  Kernels(ModuleOp program, Registers registers) : table_(program), registers_(registers) {}
 
   mlir::SymbolRefAttr of(Generator generate, StringRef name, WindowAttr window, const Geometry &g) {
     mlir::SymbolRefAttr &symbol =
         known_[{name, window, g.element, g.height, g.width, g.channels, g.outputs}];
     if (!symbol) {
-      TileBuilder kernel(window.getContext(), Registers::ofHost());
+      TileBuilder kernel(window.getContext(), registers_);
       generate(kernel, g);
       symbol = table_.add(kernel.function(), name);
     }
@@ -32,6 +30,7 @@ class Kernels {
 
  private:
   KernelTable table_;
+  Registers registers_;
   DenseMap<std::tuple<StringRef, Attribute, Type, int64_t, int64_t, int64_t, int64_t>,
            mlir::SymbolRefAttr>
       known_;
@@ -98,12 +97,15 @@ class Launcher {
     return launch(generate, name, input, type, 1, b_.getArrayAttr({})).getResult(0);
   }
 
-  /// A launch over the samples. It counts the operations of the direct method, as libraries do.
+  /// A launch over the samples, whose flops are those of the direct method, as libraries count
+  /// them.
   Value overSamples(Generator generate, StringRef name, ValueRange inputs, Type type,
                     Attribute store) {
     const Extent samples = shapeOf(inputs[0])[0];
     const Extent flops = samples * (2 * g_.outHeight * g_.outWidth * g_.filterSize());
-    return withFlops(launch(generate, name, inputs, type, samples, store), flops).getResult(0);
+    const LaunchOp product = launch(generate, name, inputs, type, samples, store);
+    setAlgorithm(product, algorithmOf(op_));
+    return withFlops(product, flops).getResult(0);
   }
 
   Value convolve(Generator generate, StringRef name, Value filter) {
@@ -121,34 +123,48 @@ class Launcher {
   Builder b_;
 };
 
-void replaceWithLaunches(Operation *op, Kernels &kernels) {
-  const auto window = op->getAttrOfType<WindowAttr>("window");
-  if (!window.getChannelsLast() || window.getGroups() != 1 ||
-      window.getDilations().asArrayRef() != ArrayRef<int64_t>{1, 1})
-    return;
-  const Value result = op->getResult(0);
-  Geometry g(window, typeOf(isa<Conv2dGradInputOp>(op) ? result : op->getOperand(0)),
-             typeOf(isa<Conv2dGradFilterOp>(op) ? result : op->getOperand(1)));
-  if (!winograd::covers(g) && !direct::covers(g)) return;
-  const bool pairs = direct::multipliesPairs(g, Registers::ofHost());
-  const bool transforms =
-      winograd::covers(g) && !(pairs && std::min(g.channels, g.outputs) <= kMostPairedChannels);
-  if (!transforms && !pairs) {
+bool hasGeneratedKernel(Algorithm algorithm) {
+  return llvm::is_contained({plan::Step::DIRECT, plan::Step::DIRECT_BF16, plan::Step::WINOGRAD},
+                            algorithm);
+}
+
+bool covers(Algorithm algorithm, const Geometry &g, const Registers &registers) {
+  if (algorithm == plan::Step::WINOGRAD) return winograd::covers(g);
+  return algorithm == plan::Step::DIRECT ? direct::covers(g)
+                                         : direct::multipliesPairs(g, registers);
+}
+
+void replaceWithLaunches(Operation *op, Geometry g, Kernels &kernels) {
+  const Algorithm algorithm = algorithmOf(op);
+  if (algorithm == plan::Step::DIRECT) {
     widenProduct(op);
     g.element = mlir::Float32Type::get(op->getContext());
   }
   Launcher launcher(op, g, kernels);
-  op->replaceAllUsesWith(ValueRange(transforms ? launcher.winograd() : launcher.direct()));
+  const Value result = algorithm == plan::Step::WINOGRAD ? launcher.winograd() : launcher.direct();
+  op->replaceAllUsesWith(ValueRange(result));
   op->erase();
+  hoistAround(result.getDefiningOp());
 }
 
 struct GenerateConvolutions : impl::GenerateConvolutionsBase<GenerateConvolutions> {
   void runOnOperation() override {
-    Kernels kernels(getOperation());
+    const FailureOr<Target> target = targetOf(getOperation());
+    if (failed(target)) return signalPassFailure();
+    const Registers registers = Registers::of(*target);
+    SmallVector<Operation *> generated;
     getOperation().walk([&](Operation *op) {
-      if (isa<Conv2dOp, Conv2dGradInputOp, Conv2dGradFilterOp>(op))
-        replaceWithLaunches(op, kernels);
+      if (isConvolution(op) && hasGeneratedKernel(algorithmOf(op))) generated.push_back(op);
     });
+    Kernels kernels(getOperation(), registers);
+    for (Operation *op : generated) {
+      const std::optional<Geometry> g = Geometry::of(op);
+      if (!g || !covers(algorithmOf(op), *g, registers)) {
+        std::ignore = refuseAlgorithm(op);
+        return signalPassFailure();
+      }
+      replaceWithLaunches(op, *g, kernels);
+    }
   }
 };
 

@@ -1,5 +1,6 @@
 #include "passes/codegen/kernel_table.h"
 #include "passes/codegen/tiled_product.h"
+#include "passes/lowering/algorithms.h"
 
 namespace fleet::passes {
 
@@ -41,18 +42,12 @@ void generate(TileBuilder &b, const Registers &registers, int64_t inner, int64_t
   });
 }
 
-void replaceWithLaunch(MatmulOp op, ScanOp scan, KernelTable &table) {
-  const Registers registers = Registers::ofHost();
+void replaceWithLaunch(MatmulOp op, const Registers &registers, KernelTable &table) {
   const int64_t width = kPanelRegisters * registers.lanes;
   const RankedTensorType weights = op.getRhs().getType();
-  if (op.getTransposeLhs() || isHalf(op) || !weights.hasStaticShape() ||
-      scan.getRegion().isAncestor(op.getRhs().getParentRegion()) ||
-      op.getType().getDimSize(1) % width != 0) {
-    return;
-  }
   const int64_t inner = op.getLhs().getType().getDimSize(1);
   const int64_t panels = op.getType().getDimSize(1) / width;
-  Builder outside(scan);
+  Builder outside(op->getParentOfType<ScanOp>());
   const Value packed =
       op.getTransposeRhs()
           ? outside.transpose(outside.reshape(op.getRhs(), {panels, width, inner}), {0, 2, 1})
@@ -67,18 +62,34 @@ void replaceWithLaunch(MatmulOp op, ScanOp scan, KernelTable &table) {
                                  ValueRange{op.getLhs(), packed}, b.getStrArrayAttr({rows.str()}),
                                  std::to_string(panels), work.str(),
                                  b.getArrayAttr({Attribute(b.getArrayAttr({}))}));
+  setAlgorithm(launch, algorithmOf(op));
   op->replaceAllUsesWith(withFlops(launch, rows * (2 * weights.getNumElements())));
   op.erase();
 }
 
 struct GenerateProducts : impl::GenerateProductsBase<GenerateProducts> {
   void runOnOperation() override {
+    const FailureOr<Target> target = targetOf(getOperation());
+    if (failed(target)) return signalPassFailure();
+    const Registers registers = Registers::of(*target);
     KernelTable table(getOperation());
-    getOperation().walk([&](MatmulOp op) {
-      if (auto scan = op->getParentOfType<ScanOp>()) replaceWithLaunch(op, scan, table);
+    const mlir::WalkResult result = getOperation().walk([&](MatmulOp op) -> mlir::WalkResult {
+      if (algorithmOf(op) != plan::Step::PREPACKED) return success();
+      if (isHalf(op) || !canPrepack(op, registers)) return refuseAlgorithm(op);
+      replaceWithLaunch(op, registers, table);
+      return success();
     });
+    if (result.wasInterrupted()) signalPassFailure();
   }
 };
 
 }  // namespace
+
+bool canPrepack(MatmulOp product, const Registers &registers) {
+  auto scan = product->getParentOfType<ScanOp>();
+  return scan && !product.getTransposeLhs() && product.getRhs().getType().hasStaticShape() &&
+         !scan.getRegion().isAncestor(product.getRhs().getParentRegion()) &&
+         product.getType().getDimSize(1) % (kPanelRegisters * registers.lanes) == 0;
+}
+
 }  // namespace fleet::passes

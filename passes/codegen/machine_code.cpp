@@ -7,7 +7,6 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm/TargetParser/Host.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
@@ -30,30 +29,38 @@ namespace fleet::passes {
 namespace {
 
 /// What LLVM needs to know about a device.
-struct Target {
+struct BackEnd {
   std::string triple, processor, features;
+  std::string tuning;  ///< If set, the processor to schedule instructions for.
   /// Kernels arrive vectorised and tiled, so they need only cleaning up.
   StringRef pipeline;
   llvm::CodeGenFileType output;
   bool roundsToBf16;
 };
 
-Target hostTarget() {
-  [[maybe_unused]] static const bool initialized =
-      llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
+/// The code has only x86-64's instructions and the processor's listed features, which are all that
+/// a plan demands.
+BackEnd cpuBackEnd(const runtime::x86::Processor &cpu) {
+  [[maybe_unused]] static const bool initialized = [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    return true;
+  }();
   std::vector<std::string> features;
-  for (const auto &[name, present] : runtime::hostFeatures())
-    features.push_back((present ? "+" : "-") + name);
-  return {llvm::sys::getProcessTriple(),
-          llvm::sys::getHostCPUName().str(),
+  for (const std::string &feature : cpu.features) features.push_back("+" + feature);
+  return {"x86_64-pc-linux-gnu",
+          "x86-64",
           llvm::join(features, ","),
+          cpu.name,
           "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
           "loop-mssa(loop-rotate,licm),simplifycfg)",
           llvm::CodeGenFileType::ObjectFile,
-          llvm::is_contained(features, "+avx512bf16")};
+          /*roundsToBf16=*/cpu.has("avx512bf16")};
 }
 
-Target gpuTarget() {
+BackEnd gpuBackEnd() {
   [[maybe_unused]] static const bool initialized = [] {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
@@ -64,6 +71,7 @@ Target gpuTarget() {
   return {"nvptx64-nvidia-cuda",
           "sm_" + std::to_string(runtime::cuda::kOldestCapability),
           "+ptx81",  // The first that allows over 4 KiB of arguments.
+          /*tuning=*/"",
           "function(nvvm-intr-range,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
           "early-cse<memssa>,loop-mssa(loop-rotate,licm),instcombine<no-verify-fixpoint>,"
           "simplifycfg)",
@@ -89,7 +97,8 @@ void spellOutRounding(Operation *kernel) {
 
 class KernelCompiler {
  public:
-  explicit KernelCompiler(mlir::MLIRContext *context) : types_(context) {
+  KernelCompiler(mlir::MLIRContext *context, const Target &target)
+      : types_(context), backEnd_(target.gpu ? gpuBackEnd() : cpuBackEnd(target.cpu)) {
     context->loadDialect<mlir::cf::ControlFlowDialect, arith::ArithDialect, math::MathDialect,
                          vector::VectorDialect, LLVM::LLVMDialect>();
     mlir::RewritePatternSet polynomials(context);
@@ -109,33 +118,33 @@ class KernelCompiler {
     LLVM::LLVMFuncOp copy = function.clone();
     copy.setName(runtime::kKernelSymbol);
     module.get().push_back(copy);
-    const Target &target = copy.getCConv() == LLVM::CConv::PTX_Kernel ? gpu_ : host_;
     for (LLVM::GlobalOp global : function->getBlock()->getOps<LLVM::GlobalOp>())
       module.get().push_back(global.clone());
     mlir::walkAndApplyPatterns(copy, polynomials_);
-    if (!target.roundsToBf16) spellOutRounding(copy);
+    if (!backEnd_.roundsToBf16) spellOutRounding(copy);
 
     std::string source;
     llvm::raw_string_ostream stream(source);
-    stream << LLVM_VERSION_STRING << target.pipeline << target.processor << target.features;
+    stream << LLVM_VERSION_STRING << backEnd_.pipeline << backEnd_.processor << backEnd_.features
+           << backEnd_.tuning;
     copy->print(stream, mlir::OpPrintingFlags().printGenericOpForm().useLocalScope());
     if (std::optional<std::string> code = cache.find(source)) return *std::move(code);
 
     const mlir::LLVMConversionTarget lowered(*copy.getContext());
     if (failed(mlir::applyFullConversion(copy, lowered, toLlvm_))) return failure();
-    FailureOr<std::string> code = emitObject(*module, target);
+    FailureOr<std::string> code = emitObject(*module);
     if (succeeded(code)) cache.store(source, *code);
     return code;
   }
 
  private:
-  static FailureOr<std::string> emitObject(ModuleOp module, const Target &target) {
-    const llvm::Triple triple(target.triple);
+  FailureOr<std::string> emitObject(ModuleOp module) const {
+    const llvm::Triple triple(backEnd_.triple);
     std::string problem;
     const llvm::Target *kind = llvm::TargetRegistry::lookupTarget(triple, problem);
     if (!kind) return module.emitError("cannot generate code for this device: ") << problem;
     const std::unique_ptr<llvm::TargetMachine> machine(kind->createTargetMachine(
-        triple, target.processor, target.features, {}, llvm::Reloc::PIC_));
+        triple, backEnd_.processor, backEnd_.features, {}, llvm::Reloc::PIC_));
 
     llvm::LLVMContext context;
     const std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(module, context);
@@ -144,17 +153,18 @@ class KernelCompiler {
     code->setDataLayout(machine->createDataLayout());
     llvm::Function &kernel = *code->getFunction(runtime::kKernelSymbol);
     kernel.setDoesNotThrow();
+    if (!backEnd_.tuning.empty()) kernel.addFnAttr("tune-cpu", backEnd_.tuning);
     if (triple.isNVPTX())
       kernel.addFnAttr("nvvm.reqntid", std::to_string(runtime::cuda::kThreadsPerBlock));
-    optimize(*code, *machine, target.pipeline);
+    optimize(*code, *machine, backEnd_.pipeline);
 
     llvm::SmallString<0> object;
     llvm::raw_svector_ostream stream(object);
-    llvm::legacy::PassManager backEnd;
-    if (machine->addPassesToEmitFile(backEnd, stream, nullptr, target.output)) {
+    llvm::legacy::PassManager emitter;
+    if (machine->addPassesToEmitFile(emitter, stream, nullptr, backEnd_.output)) {
       return module.emitError("cannot write code for this device");
     }
-    backEnd.run(*code);
+    emitter.run(*code);
     return std::string(object);
   }
 
@@ -177,8 +187,7 @@ class KernelCompiler {
   mlir::LLVMTypeConverter types_;
   mlir::FrozenRewritePatternSet polynomials_;
   mlir::FrozenRewritePatternSet toLlvm_;
-  Target host_ = hostTarget();
-  Target gpu_ = gpuTarget();
+  BackEnd backEnd_;
 };
 
 }  // namespace
@@ -190,14 +199,15 @@ void registerMachineCodeDialects(mlir::DialectRegistry &registry) {
   mlir::registerLLVMDialectTranslation(registry);
 }
 
-FailureOr<llvm::StringMap<std::string>> compileKernels(ModuleOp program, const KernelCache &cache) {
+FailureOr<llvm::StringMap<std::string>> compileKernels(ModuleOp program, const Target &target,
+                                                       const KernelCache &cache) {
   llvm::StringMap<std::string> objects;
   auto kernels = program.lookupSymbol<ModuleOp>(kKernels);
   if (!kernels) return objects;
   const auto functions = llvm::to_vector(kernels.getOps<LLVM::LLVMFuncOp>());
   for (LLVM::LLVMFuncOp function : functions) objects[function.getName()];
 
-  const KernelCompiler compiler(program.getContext());
+  const KernelCompiler compiler(program.getContext(), target);
   const auto compile = [&](LLVM::LLVMFuncOp function) -> LogicalResult {
     FailureOr<std::string> object = compiler.compile(function, cache);
     if (succeeded(object)) objects.find(function.getName())->second = *object;

@@ -39,20 +39,60 @@ def MapKernels : Fleet_Pass<"map-kernels"> {
   let dependentDialects = MachineDialects;
 }
 
+def ChooseAlgorithms : Fleet_Pass<"choose-algorithms"> {
+  let summary = "Records on each product and convolution the algorithm that will compute it";
+  let description = [{
+    Runs after `fleet-set-target`, `fleet-choose-layout` and `fleet-lower-scans`, and replaces any
+    earlier choice. Later passes and the runtime obey the attribute, and the profile shows it.
+
+    ```mlir
+    %y = fleet.matmul %x, %w : tensor<?x784xf32>, tensor<784x64xf32> -> tensor<?x64xf32>
+        attributes {algorithm = "skip_zeros_or_onednn"}
+    ```
+
+    A matrix product gets the first algorithm that applies:
+
+    | Algorithm | Applies to | Computed by |
+    |---|---|---|
+    | `cublaslt` | A GPU | cuBLASLt |
+    | `prepacked` | Floats in a scan, with the same weights at each step and whole panels of columns, from AVX2 on | A generated kernel, on weights that are packed before the scan |
+    | `skip_zeros_or_onednn` | Floats on AVX-512, if no static size is under 64 | At each call, a kernel that skips zeros if a sample of an operand has over about 40% of them and no size is under 64, and otherwise oneDNN |
+    | `packed` | Floats on AVX2 without AVX-512, with a static result of at least 12 rows and columns | Fleet's packed product |
+    | `packed_or_onednn` | The same with a dynamic result | The packed product if the step's result has at least 12 rows and columns, and otherwise oneDNN |
+    | `onednn` | The rest | oneDNN |
+
+    So does a convolution, or one of its gradients. All but the first and the last algorithm need a
+    window that is neither dilated nor grouped.
+
+    | Algorithm | Applies to | Computed by |
+    |---|---|---|
+    | `cudnn` | A GPU | cuDNN, which picks its engine for the step's sizes |
+    | `winograd` | Windows of 3 x 3 and 5 x 5 with a stride of 1, where the method halves the products. It yields to `direct_bf16` up to 16 channels | A generated kernel |
+    | `direct_bf16` | bf16 with channels in sixteens, if the target multiplies bf16 and `direct` applies | A generated kernel of dot products |
+    | `direct` | A filter and an image that each fit 384 KiB | A generated kernel |
+    | `packed` | Floats on AVX2 without AVX-512 | Fleet's packed product, which gathers patches as it packs |
+    | `onednn` | The rest | oneDNN |
+
+    Half floats that `fleet-widen-products` will widen count as floats.
+  }];
+  let options = [Option<"convolutions", "convolutions", "std::string", [{"auto"}],
+                        "generated or library; auto generates convolutions from AVX2 on">];
+}
+
 def GenerateProducts : Fleet_Pass<"generate-products"> {
   let summary = "Packs the fixed matrix of a product in a scan once, and generates a kernel for it";
-  let description = "A library would pack it again at every step. Products of half floats are skipped.";
+  let description = [{
+    Replaces each product whose algorithm is `prepacked`. A library would pack the matrix again at
+    every step.
+  }];
   let dependentDialects = MachineDialects;
 }
 
 def GenerateConvolutions : Fleet_Pass<"generate-convolutions"> {
-  let summary = "Generates direct convolutions for the CPU, specialised to their shapes";
+  let summary = "Generates convolutions for the CPU, specialised to their shapes";
   let description = [{
-    Runs after `fleet-choose-layout`, and covers a convolution and both its gradients. The register
-    tiles are sized for this processor. Windows of 3 x 3 and 5 x 5 with a stride of 1 use Winograd's
-    method where that pays, and bf16 images use the processor's dot products where those do. Any
-    other convolution that is dilated, or whose filter or image does not fit the second-level cache,
-    is left to oneDNN.
+    Replaces each convolution, or gradient of one, whose algorithm is `direct`, `direct_bf16` or
+    `winograd`. The register tiles are sized for the target.
   }];
   let dependentDialects = MachineDialects;
 }

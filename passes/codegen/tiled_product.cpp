@@ -1,12 +1,9 @@
 #include "passes/codegen/tiled_product.h"
 
-#include "runtime/kernels/kernel.h"
-
 namespace fleet::passes {
 
-Registers Registers::ofHost() {
-  auto features = runtime::hostFeatures();
-  return features["avx512f"] ? Registers{16, 32, features["avx512bf16"]} : Registers{8, 16};
+Registers Registers::of(const Target &target) {
+  return target.cpu.has("avx512f") ? Registers{16, 32, target.multipliesBf16()} : Registers{8, 16};
 }
 
 SmallVector<Run, 3> cutEvenly(int64_t total, int64_t unit, int64_t largest) {

@@ -3,17 +3,21 @@
 // The inner loop of every generated convolution: a small matrix product, held in registers.
 
 #include "passes/codegen/cpu_builder.h"
+#include "passes/lowering/target.h"
 
 namespace fleet::passes {
 
-/// The processor's vector registers.
+/// A processor's vector registers.
 struct Registers {
-  static Registers ofHost();
+  static Registers of(const Target &target);
 
-  int64_t lanes;  ///< Floats in each.
+  int64_t lanes;  ///< The floats in a register.
   int64_t count;
   bool multipliesPairs = false;  ///< One instruction adds two products of bf16 to each float.
 };
+
+/// Whether `fleet-generate-products` can replace `product`, once its operands are floats.
+bool canPrepack(MatmulOp product, const Registers &registers);
 
 /// An array of floats seen through the loops of a product. `stride` is along the result's rows.
 struct View {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/passes.h"
+#include "passes/analysis/invariants.h"
 
 namespace fleet::passes {
 
@@ -17,6 +17,13 @@ inline void widenProduct(Operation *op) {
   b.setInsertionPointAfter(op);
   const Value narrow = b.convert(result, half);
   result.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
+}
+
+/// Moves out of each scan around `op` what no step changes, such as the casts and the packing of
+/// weights that a pass has put before `op`.
+inline void hoistAround(Operation *op) {
+  for (auto scan = op->getParentOfType<ScanOp>(); scan; scan = scan->getParentOfType<ScanOp>())
+    hoistInvariants(scan, [](Operation *) { return true; });
 }
 
 }  // namespace fleet::passes

@@ -47,7 +47,7 @@ class ScanLowering {
  private:
   bool isInvariant(Value value) const { return value.getParentBlock() != &body_; }
 
-  /// Null unless `value` is a position of a sequence.
+  /// The sequence of which `value` is a position, or null.
   Value sequenceOf(Value value) const {
     const auto argument = dyn_cast<mlir::BlockArgument>(value);
     if (!argument || isInvariant(value) || argument.getArgNumber() < loop_.initial.size())
@@ -67,7 +67,7 @@ class ScanLowering {
     return b.reshape(all, shapeOf(stackedType(product.getType(), loop_.steps)));
   }
 
-  /// All steps' values, if they are known before the first. Otherwise null.
+  /// The stack of `value` over all steps if that is known before the scan, and otherwise null.
   Value stackBefore(Value value) {
     auto cast = value.getDefiningOp<CastOp>();
     if (!cast) return sequenceOf(value);
@@ -84,8 +84,8 @@ class ScanLowering {
     }
   }
 
-  /// Stands for a result of the new scan, until there is one.
-  Value promise(Type type) { return promises_.emplace_back(after_.make<EmptyOp>(type)); }
+  /// A value that stands for a result of the new scan, until that scan is built.
+  Value placeholder(Type type) { return placeholders_.emplace_back(after_.make<EmptyOp>(type)); }
 
   Value stackAfter(Value value) {
     if (const Value sequence = sequenceOf(value)) return sequence;
@@ -96,7 +96,7 @@ class ScanLowering {
     if (auto product = value.getDefiningOp<MatmulOp>(); isBatchable(product) && value.hasOneUse())
       return multiplyAll(after_, product, stackAfter(product.getLhs()));
     Value &stack = stacks_[value];
-    if (!stack) stack = promise(stackedType(value.getType(), loop_.steps));
+    if (!stack) stack = placeholder(stackedType(value.getType(), loop_.steps));
     return stack;
   }
 
@@ -130,7 +130,7 @@ class ScanLowering {
     const Value carried = body_.insertArgument(number, type, op_.getLoc());
     loop_.initial.push_back(before_.constant(0, type));
     next_.emplace_back();
-    finals_.push_back(promise(type));
+    finals_.push_back(placeholder(type));
     const Value yielded = next(carried);
     next_[number] = yielded;
     return finals_[number];
@@ -154,7 +154,7 @@ class ScanLowering {
     });
   }
 
-  /// What the results that are in use depend on.
+  /// The values on which the results that are in use depend.
   llvm::SetVector<Value> findNeeded() const {
     llvm::SetVector<Value> needed;
     needed.insert_range(llvm::make_first_range(stacks_));
@@ -199,7 +199,7 @@ class ScanLowering {
     for (auto [old, result] : llvm::zip_equal(replaced, lowered->getResults()))
       old.replaceAllUsesWith(result);
     op_.erase();
-    for (EmptyOp kept : promises_) kept.erase();
+    for (EmptyOp kept : placeholders_) kept.erase();
   }
 
   ScanOp op_;
@@ -208,7 +208,7 @@ class ScanLowering {
   /// For each carried value: what a step yields, and what stands for the last of those.
   SmallVector<Value> next_, finals_;
   llvm::MapVector<Value, Value> stacks_;
-  SmallVector<EmptyOp> promises_;
+  SmallVector<EmptyOp> placeholders_;
   Builder before_, after_;
 };
 

@@ -1,3 +1,20 @@
+def SetTarget : Fleet_Pass<"set-target"> {
+  let summary = "Records what the program is lowered for";
+  let description = [{
+    Later passes read the target from the module, and never ask the machine that compiles. The
+    features are those of the processor that Fleet's code uses. A program that already has another
+    target is refused.
+
+    ```mlir
+    // After -fleet-set-target=cpu=x86-64-v2
+    module attributes {fleet.target = {cpu = "x86-64-v2", features = "popcnt,sse3,sse4.1,sse4.2,ssse3"}} {}
+    ```
+  }];
+  let options = [Option<"cpu", "cpu", "std::string", [{"native"}],
+                        "The processor, by LLVM's name; native is this machine's">,
+                 Option<"gpu", "gpu", "bool", "false", "The target is a GPU">];
+}
+
 def Decompose : Fleet_Pass<"decompose"> {
   let summary = "Replaces composite ops with primitives, and sparse gradients with their two halves";
   let description = "It also drops the ops' tags, so that equal ops can be shared, and checks fed indices before anything changes.";
@@ -33,8 +50,8 @@ def LowerScans : Fleet_Pass<"lower-scans"> {
 }
 
 def WidenProducts : Fleet_Pass<"widen-products"> {
-  let summary = "Makes products of half floats that the processor lacks work on f32, and says so";
-  let options = [Option<"keepBf16", "keep-bf16", "bool", "false", "The processor multiplies bf16">];
+  let summary = "Makes products of half floats that the target lacks work on f32, and says so";
+  let description = "Runs after `fleet-set-target`. The casts of a scan's weights move out of the scan.";
 }
 
 def UseGpuLibraries : Fleet_Pass<"use-gpu-libraries"> {

@@ -1,3 +1,4 @@
+#include "passes/lowering/algorithms.h"
 #include "passes/lowering/layout.h"
 
 namespace fleet::passes {
@@ -58,8 +59,7 @@ struct UseGpuLibraries : impl::UseGpuLibrariesBase<UseGpuLibraries> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) {
       if (auto product = dyn_cast<MatmulOp>(op)) takeInEpilogue(product);
-      if (isa<Conv2dOp, Conv2dGradInputOp, Conv2dGradFilterOp>(op))
-        op->getResult(0).replaceAllUsesWith(callCudnn(op));
+      if (isConvolution(op)) op->getResult(0).replaceAllUsesWith(callCudnn(op));
     });
     eraseDeadOps(getOperation());
   }

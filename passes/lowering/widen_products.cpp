@@ -1,4 +1,6 @@
+#include "passes/lowering/algorithms.h"
 #include "passes/lowering/halves.h"
+#include "passes/lowering/target.h"
 
 namespace fleet::passes {
 
@@ -8,21 +10,24 @@ namespace fleet::passes {
 namespace {
 
 struct WidenProducts : impl::WidenProductsBase<WidenProducts> {
-  using WidenProductsBase::WidenProductsBase;
-
   void runOnOperation() override {
-    Type emulated;
+    const FailureOr<Target> target = targetOf(getOperation());
+    if (failed(target)) return signalPassFailure();
+    const auto elementOf = [](Operation *op) { return typeOf(op->getOperand(0)).getElementType(); };
+    SmallVector<Operation *> narrow;
     getOperation().walk([&](Operation *op) {
-      if (!isa<MatmulOp, Conv2dOp, Conv2dGradInputOp, Conv2dGradFilterOp>(op)) return;
-      const Type element = typeOf(op->getOperand(0)).getElementType();
-      if (element.isF32() || (element.isBF16() && keepBf16)) return;
-      emulated = element;
-      widenProduct(op);
+      if ((isa<MatmulOp>(op) || isConvolution(op)) && !target->multiplies(elementOf(op)))
+        narrow.push_back(op);
     });
-    if (!emulated) return;
+    if (narrow.empty()) return;
     mlir::emitWarning(getOperation().getLoc())
-        << "this processor cannot multiply " << emulated
+        << "the code is for " << target->cpu.name << ", and this processor cannot multiply "
+        << elementOf(narrow.back())
         << ": values are rounded to it but multiplied as f32, which is no faster than f32";
+    for (Operation *op : narrow) {
+      widenProduct(op);
+      hoistAround(op);
+    }
   }
 };
 

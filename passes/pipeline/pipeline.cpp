@@ -9,7 +9,6 @@
 #include "passes/codegen/machine_code.h"
 #include "passes/plan/emit_plan.h"
 #include "runtime/base/files.h"
-#include "runtime/kernels/kernel.h"
 
 namespace fleet::passes {
 namespace {
@@ -34,20 +33,29 @@ LogicalResult parseMinimize(mlir::OpPassManager &pm, StringRef text,
   return error ? report(llvm::toString(std::move(error))) : success();
 }
 
-/// The generated convolutions and products are tiled for AVX2 and AVX-512.
-bool hasWideVectors() {
-  auto features = runtime::hostFeatures();
-  return features["avx2"] && features["fma"];
+struct LowerFlags : mlir::PassPipelineOptions<LowerFlags> {
+  Option<std::string> targetCpu{*this, "target-cpu",
+                                llvm::cl::desc("The processor, such as znver3 or x86-64-v3"),
+                                llvm::cl::init("native")};
+};
+
+LogicalResult parseLower(mlir::OpPassManager &pm, StringRef text,
+                         llvm::function_ref<LogicalResult(const llvm::Twine &)> report) {
+  LowerFlags flags;
+  if (failed(flags.parseFromString(text))) return failure();
+  llvm::Expected<Target> target = Target::named(flags.targetCpu);
+  if (!target) return report(llvm::toString(target.takeError()));
+  buildLoweringPipeline(pm, {.target = *target});
+  return success();
 }
 
-void describeDevice(plan::Function &function, const LoweringOptions &options) {
-  if (options.gpu) {
-    *function.mutable_gpu() = *options.gpu;
+void describeTarget(plan::Function &function, const Target &target) {
+  if (target.gpu) {
+    *function.mutable_gpu() = *target.gpu;
     return;
   }
-  for (const auto &[name, present] : runtime::hostFeatures()) {
-    if (present) function.add_cpu_features(name);
-  }
+  function.set_cpu(target.cpu.name);
+  for (const std::string &feature : target.cpu.features) function.add_cpu_features(feature);
 }
 
 /// `source` is the function before it was lowered.
@@ -96,32 +104,35 @@ void registerPipelines() {
       parseMinimize, [](llvm::function_ref<void(const mlir::detail::PassOptions &)> show) {
         show(MinimizeFlags());
       });
-  mlir::PassPipelineRegistration<>("fleet-lower", "Lowers a program to kernels for this processor",
-                                   [](mlir::OpPassManager &pm) { buildLoweringPipeline(pm, {}); });
+  mlir::registerPassPipeline(
+      "fleet-lower", "Lowers a program to kernels for a processor", parseLower,
+      [](llvm::function_ref<void(const mlir::detail::PassOptions &)> show) { show(LowerFlags()); });
   mlir::PassPipelineRegistration<>(
       "fleet-lower-gpu", "Lowers a program to kernels for a GPU",
-      [](mlir::OpPassManager &pm) { buildLoweringPipeline(pm, {.gpu = plan::Gpu()}); });
+      [](mlir::OpPassManager &pm) { buildLoweringPipeline(pm, {.target = {.gpu = plan::Gpu()}}); });
 }
 
 void buildLoweringPipeline(mlir::OpPassManager &pm, const LoweringOptions &options) {
+  const bool onGpu = options.target.gpu.has_value();
+  ChooseAlgorithmsOptions algorithms;
+  if (options.generateConvolutions)
+    algorithms.convolutions = *options.generateConvolutions ? "generated" : "library";
+  pm.addPass(createSetTargetTo(options.target));
   pm.addPass(createDecompose());
   pm.addPass(createChooseLayout());
-  if (options.gpu) {
-    pm.addPass(createLowerScans());
-    pm.addPass(createUseGpuLibraries());
-  } else {
-    if (options.generateConvolutions.value_or(hasWideVectors()))
-      pm.addPass(createGenerateConvolutions());
-    pm.addPass(createWidenProducts({.keepBf16 = runtime::hostFeatures()["avx512bf16"]}));
-    pm.addPass(createLowerScans());
-    if (hasWideVectors()) pm.addPass(createGenerateProducts());
+  pm.addPass(createLowerScans());
+  if (onGpu) pm.addPass(createUseGpuLibraries());
+  pm.addPass(createChooseAlgorithms(algorithms));
+  if (!onGpu) {
+    pm.addPass(createGenerateConvolutions());
+    pm.addPass(createWidenProducts());
+    pm.addPass(createGenerateProducts());
   }
   pm.addPass(createMergeEqualOps());
   pm.addPass(createLowerTables({.tables = llvm::to_vector(options.tables)}));
-  pm.addPass(createFuse(
-      {.enabled = options.fuse && !options.checkNanInf, .gpu = options.gpu.has_value()}));
+  pm.addPass(createFuse({.enabled = options.fuse && !options.checkNanInf, .gpu = onGpu}));
   pm.addPass(createGenerateKernels());
-  if (!options.withoutCode) pm.addPass(options.gpu ? createMapKernels() : createVectorizeKernels());
+  if (!options.withoutCode) pm.addPass(onGpu ? createMapKernels() : createVectorizeKernels());
 }
 
 std::string printProgram(Operation *op) {
@@ -171,7 +182,7 @@ void Dumper::watch(mlir::PassManager &pm, std::string prefix) {
 
 FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
                                           const LoweringOptions &options, Dumper &dumper) {
-  if (options.checkNanInf && options.gpu) {
+  if (options.checkNanInf && options.target.gpu) {
     return mlir::emitError(program.getLoc(),
                            "check_nan_inf works only on the CPU; repeat the step there");
   }
@@ -197,12 +208,12 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
     function.walk(
         [&](LaunchOp launch) { objects->try_emplace(launch.getKernel().getLeafReference()); });
   } else {
-    objects = compileKernels(*module, KernelCache(defaultCacheDirectory()));
+    objects = compileKernels(*module, options.target, KernelCache(defaultCacheDirectory()));
   }
   if (failed(objects)) return failure();
   FailureOr<plan::Function> result = emitPlan(function, entry.fetches, *objects);
   if (failed(result)) return failure();
-  describeDevice(*result, options);
+  describeTarget(*result, options.target);
   describeVariables(*result, findEntry(program, entry), options);
   return result;
 }

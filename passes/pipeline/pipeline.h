@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "passes/lowering/target.h"
 #include "passes/pipeline/strategy.h"
 #include "passes/plan/holdings.h"
 #include "passes/plan/job.h"
@@ -17,10 +18,10 @@ mlir::DialectRegistry makeRegistry();
 void registerPipelines();
 
 struct LoweringOptions {
+  Target target;
   bool fuse = true;
   /// Generate convolutions rather than call oneDNN. By default, where that is faster.
   std::optional<bool> generateConvolutions;
-  std::optional<plan::Gpu> gpu;  ///< If set, the code is for a GPU.
   /// Variables that the scope holds as tables, though the program may not say so.
   std::vector<std::string> tables;
   bool checkNanInf = false;  ///< Leaves each op a step of its own, for the runtime to watch.
@@ -63,7 +64,7 @@ struct Entry {
   bool operator==(const Entry &) const = default;
 };
 
-/// Compiles one function for this processor or a GPU. `program` is not changed.
+/// Compiles one function for the target of `options`. `program` is not changed.
 FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
                                           const LoweringOptions &options, Dumper &dumper);
 

@@ -1,6 +1,6 @@
 // RUN: fleet-opt %s -split-input-file -fleet-lower-scans | %reparse | FileCheck %s
-// RUN: fleet-opt %s -split-input-file -fleet-lower-scans -fleet-generate-products | %reparse \
-// RUN:   | FileCheck %s --check-prefix=PACKED
+// RUN: fleet-opt %s -split-input-file -fleet-set-target=cpu=x86-64-v3 -fleet-lower-scans \
+// RUN:   -fleet-choose-algorithms -fleet-generate-products | %reparse | FileCheck %s --check-prefix=PACKED
 
 !rows = tensor<?x32xf32>
 !all = tensor<?x?x32xf32, "length0, batch">
@@ -19,10 +19,10 @@
 
 // Its weights are packed before the loop.
 // PACKED-LABEL: @main
-// PACKED:      %[[PANELS:[0-9]+]] = fleet.transpose {{.*}} -> tensor<{{[12]}}x32x{{16|32}}xf32>
+// PACKED:      %[[PANELS:[0-9]+]] = fleet.transpose {{.*}} -> tensor<2x32x16xf32>
 // PACKED-NEXT: fleet.scan
 // PACKED-NEXT: ^bb0(%[[H:[^:]*]]:
-// PACKED-NEXT:   fleet.launch @kernels::@product_0(%[[H]], %[[PANELS]])
+// PACKED-NEXT:   fleet.launch @kernels::@product_0(%[[H]], %[[PANELS]]){{.*}}algorithm = "prepacked"
 fleet.func @main {
   %x = fleet.feed "x" : tensor<?x?x32xf32, "batch, length0">
   %first = fleet.feed "first" : !rows

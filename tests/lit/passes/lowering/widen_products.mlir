@@ -1,8 +1,10 @@
-// RUN: fleet-opt %s -fleet-widen-products 2>%t | %reparse | FileCheck %s --check-prefixes CHECK,WIDE
+// RUN: fleet-opt %s -fleet-set-target=cpu=znver3 -fleet-widen-products 2>%t | %reparse \
+// RUN:   | FileCheck %s --check-prefixes CHECK,WIDE
 // RUN: FileCheck %s --check-prefix WARNING < %t
-// RUN: fleet-opt %s -fleet-widen-products=keep-bf16=true | %reparse | FileCheck %s --check-prefixes CHECK,KEPT
+// RUN: fleet-opt %s -fleet-set-target=cpu=znver4 -fleet-widen-products | %reparse \
+// RUN:   | FileCheck %s --check-prefixes CHECK,KEPT
 
-// WARNING: warning: this processor cannot multiply 'f16': values are rounded to it but multiplied as f32
+// WARNING: warning: the code is for znver3, and this processor cannot multiply 'f16': values are rounded to it but multiplied as f32
 
 fleet.func @main {
   %x = fleet.feed "x" : tensor<4x4xf32>
