@@ -113,6 +113,7 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
           .Case(kReadingAttr, isReading(attribute.getValue()))
           .Case(kMeshAttr, name == kMeshAttr && Mesh::from(attribute.getValue()).has_value())
           .Case(kCutsAttr, name == kCutsAttr && areCuts(op, attribute.getValue()))
+          .Case(kTargetAttr, isa<mlir::DictionaryAttr>(attribute.getValue()))
           .Case(kWholeAttr, op->hasAttr(kCutsAttr))
           .Case(kStageAttr, isI64 && number.getInt() >= 0)
           .Case(kHeadsAttr, arePositive(attribute.getValue(), 2))

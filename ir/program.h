@@ -11,6 +11,8 @@ constexpr int64_t kTextVersion = 1;
 
 constexpr llvm::StringLiteral kVersionAttr = "fleet.version";
 constexpr llvm::StringLiteral kSeedAttr = "fleet.seed";
+/// What a program is being lowered for: `{cpu, features}` or `{gpu}`.
+constexpr llvm::StringLiteral kTargetAttr = "fleet.target";
 /// The name of the loss.
 constexpr llvm::StringLiteral kLossAttr = "fleet.loss";
 /// The name of a mean over the samples that testing reports, such as an accuracy.

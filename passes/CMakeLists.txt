@@ -15,7 +15,7 @@ fleet_library(fleet_training_passes FOLDER training PUBLIC fleet_analysis fleet_
 fleet_library(fleet_meta_passes FOLDER meta PUBLIC fleet_training_passes)
 fleet_library(fleet_distribution_passes FOLDER distribution PUBLIC fleet_training_passes)
 fleet_library(fleet_mesh_passes FOLDER mesh PUBLIC fleet_distribution_passes)
-fleet_library(fleet_lowering_passes FOLDER lowering PUBLIC fleet_analysis)
+fleet_library(fleet_lowering_passes FOLDER lowering PUBLIC fleet_analysis fleet_plan fleet_x86)
 # Only this one pays for the headers of the upstream dialects.
 fleet_library(fleet_codegen FOLDER codegen PUBLIC fleet_lowering_passes PRIVATE fleet_kernels fleet_plan)
 set_target_properties(fleet_codegen PROPERTIES UNITY_BUILD_BATCH_SIZE 20)

@@ -291,10 +291,10 @@ plan::Function Graph::compile(passes::Entry entry, passes::LoweringOptions optio
   // The process may have learnt of its job since `minimize`.
   if (!entry.test && distribution_ && !distribution_->plainPlace.empty())
     requireLoneTrainer(distribution_->plainPlace);
-  if (options.gpu) {
+  if (options.target.gpu) {
     const DistributedStrategy strategy = distribution_.value_or(Distribution()).strategy;
-    options.gpu->set_exhaustive_search(strategy.cudnn_exhaustive_search);
-    options.gpu->set_workspace_mib(strategy.conv_workspace_size_limit);
+    options.target.gpu->set_exhaustive_search(strategy.cudnn_exhaustive_search);
+    options.target.gpu->set_workspace_mib(strategy.conv_workspace_size_limit);
   }
   plan::Function function;
   check([&]() -> LogicalResult {

@@ -93,7 +93,7 @@ runtime::Replicas &Engine::prepare(const std::shared_ptr<Graph> &graph, passes::
     lowering.generateConvolutions = options_.convolutions == Convolutions::Generated;
   }
   if (gpu_ && entry.function != kStartup && !role.is_server())
-    lowering.gpu.emplace().set_tf32(options_.allow_tf32);
+    lowering.target.gpu.emplace().set_tf32(options_.allow_tf32);
   entry.role = graph->roleOf(role.is_server() ? kServers : kTrainers, role.worker_index());
   wanted.replicas = std::make_unique<runtime::Replicas>(
       graph->onDevices(devices).compile(entry, lowering), devicesFor(devices), threads());

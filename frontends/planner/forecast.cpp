@@ -261,7 +261,7 @@ Forecast forecast(const frontend::Graph &source, const frontend::Distribution &d
                               size_of(frontend::dtypeOf(var.getType())));
     }
     passes::LoweringOptions lowering{.withoutCode = true};
-    if (device.gpu() && !role.isServer) lowering.gpu.emplace();
+    if (device.gpu() && !role.isServer) lowering.target.gpu.emplace();
     const plan::Function function = graph->compile({.role = role.name}, lowering);
     sizes.batch = role.isServer ? 0 : sizes.globalBatch / plan::Place(job, 0).replicas;
     const int merged = strategy.gradient_merge ? strategy.gradient_merge_configs.k_steps : 1;

@@ -1,6 +1,7 @@
 #include "passes/plan/emit_plan.h"
 
 #include "passes/codegen/kernel_table.h"
+#include "passes/lowering/algorithms.h"
 #include "passes/lowering/op_kinds.h"
 #include "passes/plan/buffers.h"
 #include "passes/plan/job.h"
@@ -110,6 +111,7 @@ class PlanEmitter {
         buffers_.assignResult(result, own);
       }
     }
+    step.set_algorithm(algorithmOf(op));
     step.set_source(sourceOf(op));
     for (const Value input : op->getOperands()) *step.add_inputs() = buffers_.operandOf(input);
     for (const Value output : op->getResults()) *step.add_outputs() = buffers_.operandOf(output);

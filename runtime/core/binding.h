@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fleet/scope.h"
+#include "runtime/base/divide_up.h"
 #include "runtime/base/fail.h"
 #include "runtime/core/attention.h"
 #include "runtime/plan/plan.pb.h"
@@ -33,10 +34,6 @@ struct Sizes {
 
 /// Random numbers are drawn as if every sequence were this long.
 constexpr std::int64_t kLongest = std::int64_t{1} << 20;
-
-[[nodiscard]] constexpr std::int64_t divideUp(std::int64_t count, std::int64_t size) {
-  return (count + size - 1) / size;
-}
 
 /// For any but a half float.
 [[nodiscard]] DType toDType(plan::DType dtype);

@@ -5,9 +5,9 @@
 #include <limits>
 #include <utility>
 
-#include "runtime/base/clones.h"
 #include "runtime/base/fail.h"
 #include "runtime/core/binding.h"
+#include "runtime/x86/clones.h"
 
 namespace fleet::runtime {
 namespace {
@@ -58,12 +58,12 @@ void fillWithIdentity(plan::Reduction reduction, plan::DType dtype, std::span<st
   });
 }
 
-FLEET_CLONES("arch=x86-64-v4", "arch=x86-64-v3")
+FLEET_VECTORIZED
 void moveRunToTotals(std::span<float> run, double *totals) {
   for (std::size_t i = 0; i < run.size(); ++i) totals[i] += std::exchange(run[i], 0.0F);
 }
 
-FLEET_CLONES("arch=x86-64-v4", "arch=x86-64-v3")
+FLEET_VECTORIZED
 void addTotalsToRun(std::span<float> run, double *totals) {
   for (std::size_t i = 0; i < run.size(); ++i) run[i] = static_cast<float>(totals[i] + run[i]);
 }

@@ -71,29 +71,30 @@ std::string tableOfOps(const Recording &process) {
     rows.back() = rest;
   }
   double total = 0;
-  std::size_t nameWidth = 2, shapeWidth = 6;
+  std::size_t nameWidth = 2, shapeWidth = 6, algorithmWidth = 9;
   for (const Row &row : rows) {
     total += millisecondsPerStep(row, device);
     nameWidth = std::max(nameWidth, row.name().size());
     shapeWidth = std::max(shapeWidth, row.shape().size());
+    algorithmWidth = std::max(algorithmWidth, row.algorithm().size());
   }
 
   std::string table =
       fmt::format("profile of {}, over {} steps:\n", nameOf(process), device.steps());
-  const auto add = [&](const std::array<std::string, 8> &cells) {
-    table += fmt::format("{:>9} {:>6} {:>6} {:>8} {:>7}  {:<{}}  {:<{}}  {}", cells[0], cells[1],
-                         cells[2], cells[3], cells[4], cells[5], nameWidth, cells[6], shapeWidth,
-                         cells[7]);
+  const auto add = [&](const std::array<std::string, 9> &cells) {
+    table += fmt::format("{:>9} {:>6} {:>6} {:>8} {:>7}  {:<{}}  {:<{}}  {:<{}}  {}", cells[0],
+                         cells[1], cells[2], cells[3], cells[4], cells[5], nameWidth, cells[6],
+                         shapeWidth, cells[7], algorithmWidth, cells[8]);
     table.replace(table.find_last_not_of(' ') + 1, std::string::npos, "\n");
   };
-  add({"ms/step", "share", "calls", "GFLOP/s", "GB/s", "op", "result", "source"});
+  add({"ms/step", "share", "calls", "GFLOP/s", "GB/s", "op", "result", "algorithm", "source"});
   for (const Row &row : rows) {
     const double time = millisecondsPerStep(row, device);
     const double calls = static_cast<double>(row.calls()) /
                          static_cast<double>(std::max<std::int64_t>(device.steps(), 1));
     add({fmt::format("{:.3f}", time), fmt::format("{:.1f}%", 100 * time / total),
          fmt::format("{:.4g}", calls), rateOf(row.flops(), row), rateOf(row.bytes(), row),
-         row.name(), row.shape(), row.source()});
+         row.name(), row.shape(), row.algorithm(), row.source()});
   }
   return table;
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "runtime/plan/algorithm.h"
 #include "runtime/profile/steps.h"
 
 namespace fleet::profile {
@@ -35,14 +36,16 @@ Track::Span::~Span() {
 }
 
 std::uint32_t Track::rowOf(std::string_view name, std::string_view shape, std::string_view source,
-                           Kind kind) {
+                           Kind kind, std::string_view algorithm) {
   const auto [entry, isNew] = numbers_.try_emplace(
-      {std::string(name), std::string(shape), std::string(source)}, rows_.size());
+      {std::string(name), std::string(shape), std::string(source), std::string(algorithm)},
+      rows_.size());
   if (isNew) {
     Row &row = rows_.emplace_back();
     row.set_name(entry->first[0]);
     row.set_shape(entry->first[1]);
     row.set_source(entry->first[2]);
+    row.set_algorithm(entry->first[3]);
     row.set_kind(kind);
   }
   return entry->second;
@@ -51,7 +54,8 @@ std::uint32_t Track::rowOf(std::string_view name, std::string_view shape, std::s
 Track::Item Track::itemOf(const plan::Step &step, const runtime::Sizes &sizes) {
   const bool waits = (runtime::communicates(step) && !step.has_branch()) || step.has_await() ||
                      (step.has_lookup() && hasRemoteTables_);
-  return {rowOf(nameOf(step, function_), shapeOf(step), step.source(), waits ? PEERS : COMPUTE),
+  return {rowOf(nameOf(step, function_), shapeOf(step), step.source(), waits ? PEERS : COMPUTE,
+                plan::nameOf(step.algorithm())),
           flopsOf(step, sizes), bytesOf(step, sizes)};
 }
 

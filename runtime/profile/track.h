@@ -57,7 +57,7 @@ class Track {
   };
 
   std::uint32_t rowOf(std::string_view name, std::string_view shape, std::string_view source,
-                      Kind kind);
+                      Kind kind, std::string_view algorithm = {});
 
   const plan::Function &function_;
   bool hasRemoteTables_;
@@ -65,7 +65,7 @@ class Track {
   std::int64_t steps_ = 0;
   std::int64_t innerNanos_ = 0;  ///< Of the spans that have ended inside the innermost open one.
   std::vector<Row> rows_;
-  std::map<std::array<std::string, 3>, std::uint32_t> numbers_;
+  std::map<std::array<std::string, 4>, std::uint32_t> numbers_;
   std::deque<Call> calls_;
 };
 

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <utility>
 
-#include "runtime/base/clones.h"
 #include "runtime/core/reduction.h"
 #include "runtime/kernels/runs.h"
+#include "runtime/x86/clones.h"
 
 namespace fleet::runtime {
 namespace {
@@ -61,7 +61,7 @@ template <std::size_t kWidth>
   }
 }
 
-FLEET_CLONES("arch=x86-64-v4", "arch=x86-64-v3")
+FLEET_VECTORIZED
 std::span<float> RowMerger::addToPlaces(std::span<const float> values, std::span<float> sums) {
   const std::size_t width = values.size() / places_.size();
   sums = sums.first(ids().size() * width);

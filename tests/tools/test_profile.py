@@ -59,7 +59,7 @@ def test_a_product_has_its_line_its_operations_and_its_bytes():
     assert product["calls"] == 3  # The first five steps are left out.
     assert product["flops"] == 3 * 2 * 6 * 784 * 64
     assert product["bytes"] == 3 * 4 * (6 * 784 + 784 * 64 + 6 * 64)
-    assert re.search(rf"% +1 +[\d.]+ +[\d.]+ +matmul +Bx64 over 784 +\S+:{line}\n", output)
+    assert re.search(rf"% +1 +[\d.]+ +[\d.]+ +matmul +Bx64 over 784 +\w+ +\S+:{line}\n", output)
 
 
 @on_cpu_and_gpu

@@ -10,7 +10,6 @@
 #include "runtime/cpu/threads.h"
 #include "runtime/distributed/cluster/exchange.h"
 #include "runtime/distributed/join.h"
-#include "runtime/kernels/kernel.h"
 #include "runtime/profile/track.h"
 
 namespace fleet::planner {
@@ -112,7 +111,7 @@ proto::Device timeDevice(runtime::Group &peers, bool onGpu, int threads) {
   device.set_attention_gflops(rateOf(floats, Work::Attention));
   device.set_memory_gb_per_s(rateOf(floats, Work::Memory));
   if (floats.contains(Work::Winograd)) device.set_winograd_gflops(rateOf(floats, Work::Winograd));
-  if (onGpu || runtime::hostFeatures()["avx512bf16"])
+  if (onGpu || passes::Target().multipliesBf16())
     device.set_half_product_gflops(
         rateOf(timeSampler(peers, onGpu, threads, /*amp=*/true), Work::Product));
   return device;

@@ -43,11 +43,17 @@ void setMode(const ProgramFlags &flags, DistributedStrategy &strategy) {
          modeOf(strategy));
 }
 
+passes::Target cpuOf(const ProgramFlags &flags) {
+  llvm::Expected<passes::Target> target = passes::Target::named(flags.targetCpu);
+  if (!target) fail("--target_cpu: {}", llvm::toString(target.takeError()));
+  return *target;
+}
+
 /// How the trainers' steps are compiled.
 passes::LoweringOptions loweringOf(const ProgramFlags &flags, const RunFlags &runFlags) {
-  passes::LoweringOptions lowering{.checkNanInf = flags.checkNanInf};
+  passes::LoweringOptions lowering{.target = cpuOf(flags), .checkNanInf = flags.checkNanInf};
   if (runFlags.device.empty() ? runtime::countGpus() > 0 : runFlags.device == "GPU") {
-    lowering.gpu.emplace().set_tf32(flags.tf32);
+    lowering.target.gpu.emplace().set_tf32(flags.tf32);
   } else if (flags.tf32) {
     fail("--tf32 has no effect on the CPU");
   }
@@ -162,7 +168,8 @@ plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
                        const std::vector<std::string> &fetches,
                        const passes::LoweringOptions &lowering) {
   plan::Role functions;
-  *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()});
+  *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()},
+                                               {.target = {.cpu = lowering.target.cpu}});
   *functions.mutable_main() = main.compile({.role = role, .fetches = fetches}, lowering);
   return functions;
 }
@@ -188,7 +195,7 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   plan.set_architecture(architectureOf(graph).to_json());
   const passes::LoweringOptions lowering =
       everyRole || role.is_worker() ? loweringOf(flags, runFlags) : passes::LoweringOptions();
-  plan.set_devices(devicesOf(flags, runFlags, role, lowering.gpu.has_value()));
+  plan.set_devices(devicesOf(flags, runFlags, role, lowering.target.gpu.has_value()));
 
   const std::string loss = nameLoss(*graph);
   const std::vector<std::string> tested =
@@ -234,7 +241,7 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
     for (const std::string &name : graph->modelVariables(rank)) plan.add_model_variables(name);
     if (run.infer_only() && !everyRole) {
       *plan.mutable_trainer()->mutable_startup() =
-          graph->compile({.role = own, .function = kStartup.str()});
+          graph->compile({.role = own, .function = kStartup.str()}, {.target = cpuOf(flags)});
     } else {
       for (int first = 0; first < plan.job().trainers(); first += stageSize) {
         plan::Role &stage = first == 0 ? *plan.mutable_trainer() : *plan.add_later_stages();
@@ -249,9 +256,10 @@ plan::Plan compilePlan(const ProgramFlags &flags, const RunFlags &runFlags, cons
   }
   for (int server = 0; server < plan.job().servers(); ++server) {
     const bool isNeeded = everyRole || (role.is_server() && role.server_index() == server);
-    *plan.add_servers() = isNeeded ? compileRole(*graph, *graph, graph->roleOf(kServers, server),
-                                                 {}, {.checkNanInf = flags.checkNanInf})
-                                   : plan::Role();
+    *plan.add_servers() =
+        isNeeded ? compileRole(*graph, *graph, graph->roleOf(kServers, server), {},
+                               {.target = cpuOf(flags), .checkNanInf = flags.checkNanInf})
+                 : plan::Role();
   }
   return plan;
 }

@@ -87,6 +87,8 @@ void ProgramFlags::declare(Command &command) {
   command.section("Compiling");
   command.flag("check_nan_inf", checkNanInf,
                "Name the op that a NaN or an infinity comes from; slow, and only on the CPU");
+  command.text("target_cpu", targetCpu,
+               "The processor to compile for, such as znver3 or x86-64-v3 (default: native)");
   command.text("dump_ir", dumpIr,
                "Write the program after each pass, and each role's, to this folder");
   command.text("emit_program", emitProgram, "Write the program before minimize, and exit");

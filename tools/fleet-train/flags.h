@@ -20,6 +20,7 @@ struct ProgramFlags {
   std::optional<std::int64_t> seed, gradientMerge, gpus, parallel, maxStaleness, workerNum,
       serverNum;
   std::string modelSize, modelConfig, task, freeze;
+  std::string targetCpu = "native";
   std::optional<std::int64_t> classNum, imageSize, vocabSize, beamSize;
   std::optional<double> dropout;
   std::string errorClipMethod;

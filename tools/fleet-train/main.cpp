@@ -38,7 +38,7 @@ int run(const Command &command, const ProgramFlags &program, const RunFlags &fla
       "profile_path",     "tensorboard"};
   if (!program.emitProgram.empty()) {
     constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
-    command.refuse({"dump_ir", "emit_plan"}, kWhen);
+    command.refuse({"dump_ir", "emit_plan", "target_cpu"}, kWhen);
     // The flags of a training command may stay when --emit_program is added to it.
     command.warn(
         {"strategy",       "amp",           "tf32",          "device",        "gradient_merge",

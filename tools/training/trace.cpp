@@ -22,6 +22,7 @@ Json opsOf(const profile::Timeline &device) {
     if (row.calls() == 0) continue;
     ops.push_back({{"op", row.name()},
                    {"result", row.shape()},
+                   {"algorithm", row.algorithm()},
                    {"source", row.source()},
                    {"kind", kKinds.at(row.kind())},
                    {"calls", row.calls()},

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/base/clones.h"
+#include "runtime/x86/clones.h"
 
 namespace fleet::runtime {
 namespace {
@@ -44,7 +44,7 @@ Filter makeFilter(double start, double length, std::int64_t inputs, std::int64_t
 }
 
 /// Both versions give the same bits, since neither fuses a product with a sum.
-FLEET_CLONES("avx2")
+FLEET_VECTORIZED_UNFUSED
 void addRow(const std::uint8_t *__restrict row, float weight, float *__restrict sum,
             std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) sum[i] += weight * static_cast<float>(row[i]);

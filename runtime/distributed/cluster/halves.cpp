@@ -2,10 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/base/clones.h"
-
-// Without the processor's conversions, each element would be a call.
-#define FLEET_WITH_F16C FLEET_CLONES("arch=x86-64-v3")
+#include "runtime/x86/clones.h"
 
 namespace fleet::runtime {
 namespace {
@@ -21,15 +18,16 @@ namespace {
   std::memcpy(half, &narrow, kHalfBytes);
 }
 
-FLEET_WITH_F16C void narrow(std::span<const float> values, std::byte *halves) {
+FLEET_CONVERTS_HALVES void narrow(std::span<const float> values, std::byte *halves) {
   for (std::size_t i = 0; i < values.size(); ++i) store(values[i], halves + i * kHalfBytes);
 }
 
-FLEET_WITH_F16C void widen(const std::byte *halves, std::span<float> values) {
+FLEET_CONVERTS_HALVES void widen(const std::byte *halves, std::span<float> values) {
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = load(halves + i * kHalfBytes);
 }
 
-FLEET_WITH_F16C void add(const std::byte *lhs, const std::byte *rhs, std::span<std::byte> sums) {
+FLEET_CONVERTS_HALVES void add(const std::byte *lhs, const std::byte *rhs,
+                               std::span<std::byte> sums) {
   for (std::size_t at = 0; at < sums.size(); at += kHalfBytes)
     store(load(lhs + at) + load(rhs + at), &sums[at]);
 }

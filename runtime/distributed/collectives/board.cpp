@@ -10,6 +10,8 @@
 #include <climits>
 #include <utility>
 
+#include "runtime/x86/instructions.h"
+
 namespace fleet::runtime {
 namespace {
 
@@ -36,12 +38,6 @@ void napWhileEqual(Word &word, std::uint32_t value) {
 }
 
 void wakeAll(Word &word) { syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0); }
-
-void relax() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#endif
-}
 
 }  // namespace
 
@@ -129,7 +125,7 @@ void Board::awaitOthers() {
   while (!allHaveCome(header().arrivals)) {
     const auto now = Clock::now();
     if (spin && now - start < kSpinTime) {
-      relax();
+      x86::spinHint();
     } else if (now - start < kYieldTime && now >= noYieldsUntil_) {
       sched_yield();
       if (const auto back = Clock::now(); back - now > kSlowYield)
