@@ -38,8 +38,11 @@ class PlanCompiler {
     if (options.devices < 1 || options.devices > runtime::kMostDevices)
       fail("a trainer has from 1 to {} devices, not {}", runtime::kMostDevices, options.devices);
     if (options.allow_tf32 && !options.gpu) fail("--tf32 has no effect on the CPU");
+    llvm::Expected<passes::Target> target = passes::Target::named(options.target_cpu);
+    if (!target) fail("--target_cpu: {}", llvm::toString(target.takeError()));
+    lowering_.target = *target;
     lowering_.checkNanInf = options.check_nan_inf;
-    if (options.gpu) lowering_.gpu.emplace().set_tf32(options.allow_tf32);
+    if (options.gpu) lowering_.target.gpu.emplace().set_tf32(options.allow_tf32);
   }
 
   plan::Plan compile() && {
@@ -89,7 +92,8 @@ class PlanCompiler {
     for (const std::string &name : graph_->modelVariables(rank)) plan_.add_model_variables(name);
     if (role_ && plan_.run().infer_only()) {
       *plan_.mutable_trainer()->mutable_startup() =
-          graph_->compile({.role = graph_->roleOf(kTrainers, rank), .function = kStartup.str()});
+          graph_->compile({.role = graph_->roleOf(kTrainers, rank), .function = kStartup.str()},
+                          {.target = {.cpu = lowering_.target.cpu}});
       return;
     }
     for (int first = 0; first < plan_.job().trainers(); first += stageSize) {
@@ -113,7 +117,7 @@ class PlanCompiler {
 
   void compileServers() {
     passes::LoweringOptions onCpu = lowering_;
-    onCpu.gpu.reset();
+    onCpu.target.gpu.reset();
     for (int server = 0; server < plan_.job().servers(); ++server) {
       plan::Role &functions = *plan_.add_servers();
       if (!role_ || (role_->is_server() && role_->server_index() == server))
@@ -134,7 +138,8 @@ plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
                        const std::vector<std::string> &fetches,
                        const passes::LoweringOptions &lowering) {
   plan::Role functions;
-  *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()});
+  *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()},
+                                               {.target = {.cpu = lowering.target.cpu}});
   *functions.mutable_main() = main.compile({.role = role, .fetches = fetches}, lowering);
   return functions;
 }

@@ -10,6 +10,7 @@
 #include "runtime/base/fail.h"
 #include "runtime/base/progress.h"
 #include "runtime/data/tabular/row_parser.h"
+#include "runtime/distributed/cluster/exchange.h"
 
 namespace fleet {
 namespace {
@@ -134,7 +135,8 @@ class DatasetEpoch {
                         : options.thread > 0 ? options.thread
                                              : dataset.threads;
     const bool areFree = member_ == nullptr || member_->session().pace().allowsHogwild();
-    if (areFree && threads > 1 && member_ != nullptr && member_->membership().options().keepsOrder())
+    if (areFree && threads > 1 && member_ != nullptr &&
+        member_->membership().options().keepsOrder())
       fail("the order of Hogwild threads cannot be fixed, recorded or replayed; use one thread");
     main_ = engine_->share(graph_, entry, areFree ? 1 : threads);
     if (member_ != nullptr) member_->use(engine_, main_->count());

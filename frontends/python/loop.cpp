@@ -80,12 +80,13 @@ void bindPlans(nb::module_ &m) {
   m.def(
       "compile",
       [](const Maybe<Program> &program, nb::handle strategy, Maybe<int> trainers,
-         Maybe<int> servers, int devices, bool gpu, bool tf32, bool checks,
+         Maybe<int> servers, int devices, const std::string &cpu, bool gpu, bool tf32, bool checks,
          const Maybe<Path> &dumps, const nb::kwargs &defaults) {
         const CompileOptions options{.strategy = toStrategy(strategy),
                                      .trainers = trainers,
                                      .servers = servers,
                                      .devices = devices,
+                                     .target_cpu = cpu,
                                      .gpu = gpu,
                                      .allow_tf32 = tf32,
                                      .check_nan_inf = checks,
@@ -96,8 +97,8 @@ void bindPlans(nb::module_ &m) {
         return compile(source, options);
       },
       "program"_a = nb::none(), "strategy"_a = nb::none(), nb::kw_only(), "trainers"_a = nb::none(),
-      "servers"_a = nb::none(), "devices"_a = 1, "gpu"_a = false, "allow_tf32"_a = false,
-      "check_nan_inf"_a = false, "dump_ir"_a = nb::none(), "defaults"_a);
+      "servers"_a = nb::none(), "devices"_a = 1, "target_cpu"_a = "native", "gpu"_a = false,
+      "allow_tf32"_a = false, "check_nan_inf"_a = false, "dump_ir"_a = nb::none(), "defaults"_a);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace fleet::runtime {
 namespace {
 
-constexpr Seal kSeal{"plan", 2};
+constexpr Seal kSeal{"plan", 3};
 
 /// Whether a function has the buffers, kernels and dimensions that it refers to.
 class References {

@@ -58,8 +58,9 @@ int main(int argc, char **argv) {
                                    "Checks that a job computes what one process does");
   flags.declare(command);
   return command.run(argc, argv, [&] {
-    command.refuse({"emit_program", "emit_plan", "dump_ir", "check_nan_inf", "tf32", "parallel"},
-                   "on a check");
+    command.refuse(
+        {"emit_program", "emit_plan", "dump_ir", "target_cpu", "check_nan_inf", "tf32", "parallel"},
+        "on a check");
     if (!flags.job.empty())
       command.refuse({"worker_num", "server_num"}, "with --job, which has its own");
     fleet::passes::registerPipelines();

@@ -126,9 +126,9 @@ int main(int argc, char **argv) {
                                    "Predicts a job's time and memory, and chooses its strategy");
   flags.declare(command);
   return command.run(argc, argv, [&] {
-    command.refuse(
-        {"emit_program", "emit_plan", "dump_ir", "check_nan_inf", "tf32", "parallel", "gpus"},
-        "on a plan");
+    command.refuse({"emit_program", "emit_plan", "dump_ir", "target_cpu", "check_nan_inf", "tf32",
+                    "parallel", "gpus"},
+                   "on a plan");
     if (flags.report.empty()) command.refuse({"trace"}, "without --report");
     if (flags.predict) command.refuse({"allow_lossy", "output"}, "with --predict");
     if (flags.measure.empty()) {

@@ -69,6 +69,7 @@ Plan compileByFlags(const ProgramFlags &flags, const RunOptions &run, const Role
   const std::shared_ptr<Graph> graph = loadGraph(flags, run);
   const bool everyRole = !flags.emitPlan.empty();
   CompileOptions options{.strategy = strategyOf(flags, *graph),
+                         .target_cpu = flags.targetCpu,
                          .check_nan_inf = flags.checkNanInf,
                          .dump_ir = flags.dumpIr,
                          .defaults = run};

@@ -21,8 +21,9 @@ void OptimizerFlags::declare(Command &command) {
   command.choice("optimizer", optimizer, "", optimizerKinds());
   command.number("learning_rate", learningRate, "The rate, or the first rate of a decay");
   command.number("momentum", momentum, momentumHelp());
-  command.choice("learning_rate_decay_method", decayMethod, "",
-               {"exponential", "natural_exp", "inverse_time", "polynomial", "piecewise", "cosine"});
+  command.choice(
+      "learning_rate_decay_method", decayMethod, "",
+      {"exponential", "natural_exp", "inverse_time", "polynomial", "piecewise", "cosine"});
   command.number("decay_steps", decaySteps,
                  "The period of a decay (default: 1000; for cosine, the run's length)");
   command.number("decay_rate", decayRate,
@@ -87,6 +88,8 @@ void ProgramFlags::declare(Command &command) {
   command.section("Compiling");
   command.flag("check_nan_inf", checkNanInf,
                "Name the op that a NaN or an infinity comes from; slow, and only on the CPU");
+  command.text("target_cpu", targetCpu,
+               "The processor to compile for, such as znver3 or x86-64-v3 (default: native)");
   command.text("dump_ir", dumpIr,
                "Write the program after each pass, and each role's, to this folder");
   command.text("emit_program", emitProgram, "Write the program before minimize, and exit");

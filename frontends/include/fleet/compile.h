@@ -12,6 +12,8 @@ struct CompileOptions {
   std::optional<int> trainers, servers;
   int devices = 1;  ///< Of each trainer.
 
+  /// The processor to compile for, by its name in LLVM, such as "znver3" or "x86-64-v3".
+  std::string target_cpu = "native";
   bool gpu = false;
   bool allow_tf32 = false;     ///< As in ExecutorOptions.
   bool check_nan_inf = false;  ///< As in ExecutorOptions.

@@ -4,7 +4,8 @@
 
 namespace fleet {
 
-/// How the trainers of a job keep pace with each other. docs/servers.md gives each mode's rule.
+/// How the trainers of a job keep pace with each other. docs/reference/servers.md gives each mode's
+/// rule.
 enum class JobMode {
   Sync,       ///< All trainers take each step together.
   HalfAsync,  ///< A trainer waits for the servers to apply its own gradients, but not for its
