@@ -47,6 +47,19 @@ def test_the_guides_cpp_is_quoted_from_examples_that_the_build_compiles():
     assert [quote for quote in quotes if not any(quote in each for each in examples)] == []
 
 
+def test_the_guides_ir_is_what_its_commands_print():
+    """Each line of a block of IR is in the output of the commands before it, up to any `...`."""
+    printed = ""
+    for language, text in blocks_of("guide/compiler.md", "python|sh|mlir"):
+        if language == "python" and text.startswith("# line.py"):
+            Path("line.py").write_text(text)
+        elif language == "sh" and "fleet-opt" in text:
+            printed = succeed("sh", "-ec", text)
+        elif language == "mlir":
+            pieces = [piece.strip() for piece in re.split(r"\n|\.\.\.", text)]
+            assert re.search(".*".join(map(re.escape, filter(None, pieces))), printed, re.S), text
+
+
 def test_the_architectures_program_gets_an_all_reduce():
     ((_, text),) = blocks_of("internals/architecture.md", "mlir")
     Path("linear.mlir").write_text(text)
