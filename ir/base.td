@@ -68,7 +68,7 @@ def Fleet_Dialect : Dialect {
     | `fleet.async` | The trainers do not wait for each other. `fleet-desynchronize` describes it |
     | `fleet.closing_step` | When all trainers have stopped, the job takes one more step, with no samples |
     | `fleet.hierarchical` | All-reduces sum inside each host first |
-    | `fleet.mesh` | The degrees of `pipeline`, `sharding` and `tensor` parallelism, and the `trainers` that they divide |
+    | `fleet.mesh` | A `#fleet.mesh`: the named axes along which the trainers divide the model |
     | `fleet.reader` | The format of the files that the program trains on, such as `"idx"` |
 
     **Reading the syntax below.** C1, C2 and so on are the constraints that an op's verifier checks.
@@ -263,6 +263,39 @@ def Fleet_TableAttr : AttrDef<Fleet_Dialect, "Table"> {
   }];
 }
 
+def Fleet_MeshAxisAttr : AttrDef<Fleet_Dialect, "MeshAxis"> {
+  let mnemonic = "axis";
+  let summary = "the name and the size of an axis of a mesh";
+  let parameters = (ins StringRefParameter<>:$name, "int64_t":$size);
+  let assemblyFormat = "`` $name `=` $size";
+}
+
+def Fleet_MeshAttr : AttrDef<Fleet_Dialect, "Mesh"> {
+  let mnemonic = "mesh";
+  let summary = "the trainers as a grid with named axes";
+  let description = [{
+    Ranks count through the last axis first. An axis that is not listed has size 1.
+
+    | Axis | The trainers along the axis have |
+    |---|---|
+    | `stages` | Different layers of the model |
+    | `data` | Different samples |
+    | `sharding` | Different samples, and different parts of each update |
+    | `tensor` | Different parts of each product |
+
+    ```mlir
+    // Ranks 0 to 5 are the first stage. Ranks 0 and 1 divide the products of the same samples.
+    #fleet.mesh<"stages" = 2, "data" = 3, "tensor" = 2>
+    ```
+
+    - (C1) The axes are among those of the table, and in its order.
+    - (C2) The sizes are positive, and their product is at most 4096.
+  }];
+  let parameters = (ins ArrayRefParameter<"MeshAxisAttr">:$axes);
+  let assemblyFormat = "`<` $axes `>`";
+  let genVerifyDecl = 1;
+}
+
 def Fleet_CutAttr : AttrDef<Fleet_Dialect, "Cut"> {
   let mnemonic = "cut";
   let summary = "how the ranks of an axis divide a variable";
@@ -295,9 +328,72 @@ def Fleet_Windowed : NativeOpTrait<"Windowed"> { let cppNamespace = "::fleet::ir
 // The op exchanges data with other processes.
 def Fleet_Communicates : NativeOpTrait<"Communicates"> { let cppNamespace = "::fleet::ir"; }
 
+// The op is linear in all its operands together, as a sum is. `LinearInSome` covers other cases.
+def Fleet_Linear : NativeOpTrait<"IsLinear"> { let cppNamespace = "::fleet::ir"; }
+
+// The result holds all the elements of the one operand, and no others.
+def Fleet_Rearranges : NativeOpTrait<"Rearranges"> { let cppNamespace = "::fleet::ir"; }
+
+// The op is a matrix product or a convolution. AMP gives it operands of half floats, and tensor
+// parallelism divides the parameters that it multiplies.
+def Fleet_Product : NativeOpTrait<"IsProduct"> { let cppNamespace = "::fleet::ir"; }
+
+// AMP may store the op's results as half floats, if an operand has that precision already.
+def Fleet_HalfSafe : NativeOpTrait<"HalfSafe"> { let cppNamespace = "::fleet::ir"; }
+
+// An element takes about one instruction, so a kernel rather computes it again than loads it.
+def Fleet_Cheap : NativeOpTrait<"IsCheap"> { let cppNamespace = "::fleet::ir"; }
+
+// The op's results without samples are statistics of the samples at hand. No pass adds them up
+// over trainers or micro-batches.
+def Fleet_LocalStatistics : NativeOpTrait<"LocalStatistics"> { let cppNamespace = "::fleet::ir"; }
+
+def Fleet_ShardingRuleInterface : OpInterface<"HasShardingRule"> {
+  let cppNamespace = "::fleet::ir";
+  let description = [{
+    An op that says how the dimensions of its operands and results relate; see
+    `ir/sharding_rule.h`. A pointwise op has a rule without this interface.
+  }];
+  let methods = [InterfaceMethod<"Adds the op's factors to an empty rule.", "void", "addFactors",
+                                 (ins "::fleet::ir::ShardingRule &":$rule)>];
+}
+
+def Fleet_NarrowableInterface : OpInterface<"Narrowable"> {
+  let cppNamespace = "::fleet::ir";
+  let description = "An op that can be changed to work on a part of a factor that is not `Plain`.";
+  let methods = [InterfaceMethod<"Changes the op, whose types are those of the part already.",
+                                 "void", "narrow",
+                                 (ins "::fleet::ir::Builder &":$b,
+                                      "const ::fleet::ir::FactorPart &":$part)>];
+}
+
+def Fleet_LinearInSomeInterface : OpInterface<"LinearInSome"> {
+  let cppNamespace = "::fleet::ir";
+  let description = "An op that is linear in some operands while the others are fixed.";
+  let methods = [InterfaceMethod<"Each group of operands in which the op is linear.",
+                                 "::fleet::ir::OperandGroups", "getLinearOperands">];
+}
+
+def Fleet_CostInterface : OpInterface<"HasCost"> {
+  let cppNamespace = "::fleet::ir";
+  let description = "An op that does not take one multiplication for each element of its result.";
+  let methods = [InterfaceMethod<"The multiplications for each element of the first result.",
+                                 "::fleet::ir::Extent", "getCostPerElement">];
+}
+
+def Fleet_GradientInterface : OpInterface<"GradientOfOp"> {
+  let cppNamespace = "::fleet::ir";
+  let description = "An op that computes gradients of another op, whose settings apply to both.";
+  let methods = [InterfaceMethod<"The name of the other op.", "::llvm::StringRef",
+                                 "getForwardName">];
+}
+
 def Fleet_DifferentiableInterface : OpInterface<"Differentiable"> {
   let cppNamespace = "::fleet::ir";
-  let description = "An op with a reverse-mode derivative.";
+  let description = [{
+    An op with a reverse-mode derivative. A pointwise composite op needs none: `fleet-autodiff`
+    then differentiates its decomposition.
+  }];
   let methods = [InterfaceMethod<"Gives the operands their share of the results' gradients.",
                                  "void", "differentiate", (ins "::fleet::ir::Pullback &":$pullback)>];
 }
@@ -318,6 +414,11 @@ def Fleet_TestModeInterface : OpInterface<"HasTestMode"> {
 
 defvar Differentiable = DeclareOpInterfaceMethods<Fleet_DifferentiableInterface>;
 defvar Composite = DeclareOpInterfaceMethods<Fleet_CompositeInterface>;
+defvar Sharded = DeclareOpInterfaceMethods<Fleet_ShardingRuleInterface>;
+defvar Narrowable = DeclareOpInterfaceMethods<Fleet_NarrowableInterface>;
+defvar LinearInSome = DeclareOpInterfaceMethods<Fleet_LinearInSomeInterface>;
+defvar Costed = DeclareOpInterfaceMethods<Fleet_CostInterface>;
+defvar GradientOfOp = DeclareOpInterfaceMethods<Fleet_GradientInterface>;
 defvar Inferred = InferTypeOpAdaptor;
 
 //===-- Base classes ------------------------------------------------------------------------===//

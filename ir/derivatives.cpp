@@ -279,4 +279,13 @@ void SoftmaxCrossEntropyOp::differentiate(Pullback &p) {
   p.add(getInput(), (p.b.apply<SoftmaxOp>(getInput()) - target) * p.b.perClass(weight, shape));
 }
 
+//===-- The ops whose gradients other ops compute -------------------------------------------===//
+
+StringRef AttentionGradOp::getForwardName() { return AttentionOp::getOperationName(); }
+StringRef AvgPoolGradOp::getForwardName() { return AvgPoolOp::getOperationName(); }
+StringRef BatchNormGradOp::getForwardName() { return BatchNormOp::getOperationName(); }
+StringRef Conv2dGradFilterOp::getForwardName() { return Conv2dOp::getOperationName(); }
+StringRef Conv2dGradInputOp::getForwardName() { return Conv2dOp::getOperationName(); }
+StringRef MaxPoolGradOp::getForwardName() { return MaxPoolOp::getOperationName(); }
+
 }  // namespace fleet::ir

@@ -79,7 +79,7 @@ bool arePositive(Attribute value, size_t count) {
 
 void FleetDialect::initialize() {
   addTypes<SparseType>();
-  addAttributes<CutAttr, TableAttr, WindowAttr>();
+  addAttributes<CutAttr, MeshAttr, MeshAxisAttr, TableAttr, WindowAttr>();
   addProgramOps();
   addMathOps();
   addTensorOps();
@@ -111,7 +111,8 @@ LogicalResult FleetDialect::verifyOperationAttribute(Operation *op,
           .Cases({kFeedsAttr, kFetchesAttr}, areTexts(attribute.getValue()))
           .Case(kMeasuresAttr, areMeasures(attribute.getValue()))
           .Case(kReadingAttr, isReading(attribute.getValue()))
-          .Case(kMeshAttr, name == kMeshAttr && Mesh::from(attribute.getValue()).has_value())
+          .Case(kMeshAttr,
+                isa<MeshAttr>(attribute.getValue()) || meshOfVersion1(attribute.getValue()))
           .Case(kCutsAttr, name == kCutsAttr && areCuts(op, attribute.getValue()))
           .Case(kWholeAttr, op->hasAttr(kCutsAttr))
           .Case(kStageAttr, isI64 && number.getInt() >= 0)

@@ -2,17 +2,21 @@
 
 include "ir/base.td"
 
-class Fleet_UnaryOp<string mnemonic, string what, list<Trait> traits = []>
-    : Fleet_PureOp<mnemonic, traits # [Fleet_Pointwise, Differentiable,
-                                       AllTypesMatch<["input", "result"]>]> {
+class Fleet_UnaryOp<string mnemonic, string what, list<Trait> traits = [Differentiable]>
+    : Fleet_PureOp<mnemonic, traits # [Fleet_Pointwise, AllTypesMatch<["input", "result"]>]> {
   let summary = what;
   let arguments = (ins Fleet_Floats:$input);
   let results = (outs Fleet_Floats:$result);
   let format = "$input `:` type($input)";
 }
 
-class Fleet_BinaryOp<string mnemonic, string what, Type operand = Fleet_Numbers>
-    : Fleet_PureOp<mnemonic, [Fleet_Pointwise, Differentiable, Inferred]> {
+// An activation that ir/decompositions.cpp defines. Unless it is `Differentiable`, its derivative
+// is that of the decomposition.
+class Fleet_ActivationOp<string mnemonic, string what, list<Trait> traits = []>
+    : Fleet_UnaryOp<mnemonic, what, traits # [Composite, Fleet_HalfSafe]>;
+
+class Fleet_BinaryOp<string mnemonic, string what, list<Trait> traits, Type operand = Fleet_Numbers>
+    : Fleet_PureOp<mnemonic, traits # [Fleet_Pointwise, Differentiable, Inferred]> {
   let summary = what;
   let description = "- (C1) The operands have one element type and, unless of rank 0, one shape.";
   let arguments = (ins operand:$lhs, operand:$rhs);
@@ -27,32 +31,35 @@ class Fleet_BinaryOp<string mnemonic, string what, Type operand = Fleet_Numbers>
   }];
 }
 
-def Fleet_AddOp : Fleet_BinaryOp<"add", "`lhs + rhs`">;
-def Fleet_SubOp : Fleet_BinaryOp<"sub", "`lhs - rhs`">;
-def Fleet_MulOp : Fleet_BinaryOp<"mul", "`lhs * rhs`">;
-def Fleet_DivOp : Fleet_BinaryOp<"div", "`lhs / rhs`", Fleet_Floats>;
-def Fleet_PowOp : Fleet_BinaryOp<"pow", "`lhs` to the power of `rhs`", Fleet_Floats>;
-def Fleet_MaxOp : Fleet_BinaryOp<"max", "`lhs`, or `rhs` if that is larger">;
-def Fleet_MinOp : Fleet_BinaryOp<"min", "`lhs`, or `rhs` if that is smaller">;
+def Fleet_AddOp : Fleet_BinaryOp<"add", "`lhs + rhs`", [Fleet_Linear, Fleet_HalfSafe, Fleet_Cheap]>;
+def Fleet_SubOp : Fleet_BinaryOp<"sub", "`lhs - rhs`", [Fleet_Linear, Fleet_HalfSafe, Fleet_Cheap]>;
+def Fleet_MulOp : Fleet_BinaryOp<"mul", "`lhs * rhs`", [LinearInSome, Fleet_HalfSafe, Fleet_Cheap]>;
+def Fleet_DivOp : Fleet_BinaryOp<"div", "`lhs / rhs`", [LinearInSome, Fleet_HalfSafe], Fleet_Floats>;
+def Fleet_PowOp : Fleet_BinaryOp<"pow", "`lhs` to the power of `rhs`", [], Fleet_Floats>;
+def Fleet_MaxOp : Fleet_BinaryOp<"max", "`lhs`, or `rhs` if that is larger",
+                                 [Fleet_HalfSafe, Fleet_Cheap]>;
+def Fleet_MinOp : Fleet_BinaryOp<"min", "`lhs`, or `rhs` if that is smaller",
+                                 [Fleet_HalfSafe, Fleet_Cheap]>;
 
 def Fleet_ExpOp : Fleet_UnaryOp<"exp", "Exponential">;
 def Fleet_LogOp : Fleet_UnaryOp<"log", "Natural logarithm">;
 def Fleet_SqrtOp : Fleet_UnaryOp<"sqrt", "Square root">;
-def Fleet_TanhOp : Fleet_UnaryOp<"tanh", "Hyperbolic tangent">;
+def Fleet_TanhOp : Fleet_UnaryOp<"tanh", "Hyperbolic tangent", [Differentiable, Fleet_HalfSafe]>;
 def Fleet_ErfOp : Fleet_UnaryOp<"erf", "Gauss's error function">;
 def Fleet_CosOp : Fleet_UnaryOp<"cos", "Cosine">;
 def Fleet_FloorOp : Fleet_UnaryOp<"floor", "Rounds down">;
-def Fleet_SignOp : Fleet_UnaryOp<"sign", "-1, 0 or 1", [Composite]>;
-def Fleet_ReluOp : Fleet_UnaryOp<"relu", "`max(input, 0)`", [Composite]>;
-def Fleet_SigmoidOp : Fleet_UnaryOp<"sigmoid", "`1 / (1 + exp(-input))`", [Composite]>;
+def Fleet_SignOp : Fleet_UnaryOp<"sign", "-1, 0 or 1", [Differentiable, Composite]>;
+def Fleet_ReluOp : Fleet_ActivationOp<"relu", "`max(input, 0)`", [Differentiable]>;
+def Fleet_SigmoidOp : Fleet_ActivationOp<"sigmoid", "`1 / (1 + exp(-input))`", [Differentiable]>;
 
-def Fleet_GeluOp : Fleet_UnaryOp<"gelu", "`input` times its normal distribution function", [Composite]> {
+def Fleet_GeluOp : Fleet_ActivationOp<"gelu", "`input` times its normal distribution function",
+                                      [Differentiable]> {
   let description = "With `approximate`, that function is Hendrycks and Gimpel's hyperbolic tangent.";
   let arguments = (ins Fleet_Floats:$input, UnitAttr:$approximate);
   let format = "$input (`approximate` $approximate^)? `:` type($input)";
 }
 
-def Fleet_CompareOp : Fleet_PureOp<"compare", [Fleet_Pointwise, Inferred]> {
+def Fleet_CompareOp : Fleet_PureOp<"compare", [Fleet_Pointwise, Fleet_Cheap, Inferred]> {
   let summary = "Compares elements";
   let description = "- (C1) The operands have one element type and, unless of rank 0, one shape.";
   let arguments = (ins Fleet_Predicate:$predicate, Fleet_Numbers:$lhs, Fleet_Numbers:$rhs);
@@ -61,7 +68,8 @@ def Fleet_CompareOp : Fleet_PureOp<"compare", [Fleet_Pointwise, Inferred]> {
       "$predicate $lhs `,` $rhs `:` custom<TypePair>(type($lhs), type($rhs))";
 }
 
-def Fleet_SelectOp : Fleet_PureOp<"select", [Fleet_Pointwise, Differentiable, Inferred]> {
+def Fleet_SelectOp : Fleet_PureOp<"select",
+    [Fleet_Pointwise, Differentiable, LinearInSome, Fleet_HalfSafe, Fleet_Cheap, Inferred]> {
   let summary = "`condition ? lhs : rhs`";
   let description = [{
     - (C1) `lhs` and `rhs` have one element type. Operands not of rank 0 have one shape.
@@ -73,7 +81,7 @@ def Fleet_SelectOp : Fleet_PureOp<"select", [Fleet_Pointwise, Differentiable, In
   }];
 }
 
-def Fleet_CastOp : Fleet_PureOp<"cast", [Fleet_Pointwise, Differentiable]> {
+def Fleet_CastOp : Fleet_PureOp<"cast", [Fleet_Pointwise, Differentiable, LinearInSome, Fleet_Cheap]> {
   let summary = "Converts elements to another type";
   let description = [{
     Floats round toward zero to integers, and to the nearest half float.

@@ -4,25 +4,44 @@
 
 namespace fleet::ir {
 
-/// How the trainers divide a model. Ranks count through `tensor` first, then `sharding`, then the
-/// copies of each shard, and last through the stages of `pipeline`.
+/// The trainers as a grid with named axes, like JAX's `Mesh`. `#fleet.mesh` describes the axes.
 struct Mesh {
-  int64_t trainers = 1;
-  int64_t pipeline = 1;
-  int64_t sharding = 1;
-  int64_t tensor = 1;
+  struct Axis {
+    StringRef name;
+    int64_t size;
+  };
+  /// Ranks count through the last axis first.
+  SmallVector<Axis, 4> axes;
 
-  /// Null unless it is a valid `fleet.mesh`.
-  static std::optional<Mesh> from(Attribute attribute);
-  /// Null if the program has none.
-  static std::optional<Mesh> of(ModuleOp program) { return from(program->getAttr(kMeshAttr)); }
-  /// Sets the attribute, and declares the axes.
+  /// The mesh whose `data` axis has the trainers that the other degrees leave. Null unless the
+  /// degrees are positive and divide the trainers.
+  static std::optional<Mesh> withDegrees(int64_t trainers, int64_t pipeline, int64_t sharding,
+                                         int64_t tensor);
+  /// Null if the program has no mesh.
+  static std::optional<Mesh> of(ModuleOp program);
+  [[nodiscard]] MeshAttr toAttribute(mlir::MLIRContext *context) const;
+  /// Sets the program's attribute, and declares the groups over which collectives run.
   void declareIn(ModuleOp program) const;
 
+  /// Whether the mesh meets the constraints of `#fleet.mesh`.
   [[nodiscard]] bool isValid() const;
-  [[nodiscard]] bool dividesModel() const { return pipeline * sharding * tensor > 1; }
+  /// An axis that is not listed has size 1.
+  [[nodiscard]] int64_t sizeOf(StringRef axis) const;
+  /// How many ranks apart two neighbours along the axis are.
+  [[nodiscard]] int64_t strideOf(StringRef axis) const;
+
+  [[nodiscard]] int64_t trainers() const;
+  [[nodiscard]] int64_t pipeline() const { return sizeOf(kStagesAxis); }
+  [[nodiscard]] int64_t sharding() const { return sizeOf(kShardingAxis); }
+  [[nodiscard]] int64_t tensor() const { return sizeOf(kTensorAxis); }
+  [[nodiscard]] bool dividesModel() const { return trainers() > sizeOf(kDataAxis); }
   /// How many parts a global batch has.
-  [[nodiscard]] int64_t replicas() const { return trainers / pipeline / tensor; }
+  [[nodiscard]] int64_t replicas() const { return sizeOf(kDataAxis) * sharding(); }
 };
+
+/// The mesh that text of version 1 gives as a dictionary of degrees. Null for any other attribute.
+std::optional<Mesh> meshOfVersion1(Attribute attribute);
+/// Replaces such a dictionary in `program` with a `#fleet.mesh`.
+void migrateMesh(ModuleOp program);
 
 }  // namespace fleet::ir

@@ -10,8 +10,8 @@ class Fleet_MarkOp<string mnemonic, Type type>
 def Fleet_CombineOp : Fleet_MarkOp<"combine", Fleet_Floats> {
   let summary = "The sum or the maximum of the terms that the ranks of `@tensor` have";
   let description = [{
-    All ranks then do the same with it, so a sum's gradient is each term's. A maximum passes none
-    on. `fleet-bind-axes` makes this an all-reduce.
+    All ranks compute the same from the result, so each term gets the gradient of a sum. A maximum
+    passes no gradient on. `fleet-bind-axes` makes the op an all-reduce.
   }];
   let arguments = (ins Fleet_Reduction:$kind, Fleet_Floats:$input);
   let format = "$kind $input `:` type($input)";
@@ -19,7 +19,7 @@ def Fleet_CombineOp : Fleet_MarkOp<"combine", Fleet_Floats> {
 
 def Fleet_FanOutOp : Fleet_MarkOp<"fan_out", Fleet_Floats> {
   let summary = "A value that the ranks of `@tensor` all have, for each to use on its own part";
-  let description = "Its gradient is the `fleet.combine` of theirs.";
+  let description = "The input's gradient is the `fleet.combine` of the ranks' gradients.";
   let arguments = (ins Fleet_Floats:$input);
   let format = "$input `:` type($input)";
 }
@@ -27,7 +27,7 @@ def Fleet_FanOutOp : Fleet_MarkOp<"fan_out", Fleet_Floats> {
 def Fleet_HandOverOp : Fleet_MarkOp<"hand_over", Fleet_Tensor> {
   let summary = "A value of one stage of a pipeline, in another";
   let description = [{
-    Its gradient goes the other way. `fleet-split-stages` makes this a send and a receive.
+    The gradient goes the other way. `fleet-split-stages` makes the op a send and a receive.
 
     ```mlir
     %y = fleet.hand_over %x from 0 to 1 : tensor<?x768xf32>

@@ -7,7 +7,8 @@ class Fleet_WindowedOp<string mnemonic, list<Trait> traits = []>
   let format = "operands `window` $window" # signature;
 }
 
-def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d", [Differentiable, Inferred]> {
+def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d",
+    [Differentiable, Sharded, Costed, Fleet_Product, Inferred]> {
   let summary = "Two-dimensional convolution";
   let description = [{
     `filter` is [outputs, channels of a group, height, width] in either layout of the images.
@@ -21,7 +22,8 @@ def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d", [Differentiable, Inferred]> {
   let results = (outs Fleet_Reals:$result);
 }
 
-def Fleet_Conv2dGradInputOp : Fleet_WindowedOp<"conv2d_grad_input"> {
+def Fleet_Conv2dGradInputOp : Fleet_WindowedOp<"conv2d_grad_input",
+    [GradientOfOp, Sharded, Fleet_Product]> {
   let summary = "The gradient of a convolution's input";
   let description = "- (C1) Convolving the result with `filter` gives the type of `gradient`.";
   let arguments = (ins Fleet_Reals:$gradient, Fleet_Reals:$filter, Fleet_WindowAttr:$window);
@@ -29,7 +31,8 @@ def Fleet_Conv2dGradInputOp : Fleet_WindowedOp<"conv2d_grad_input"> {
   let hasVerifier = 1;
 }
 
-def Fleet_Conv2dGradFilterOp : Fleet_WindowedOp<"conv2d_grad_filter"> {
+def Fleet_Conv2dGradFilterOp : Fleet_WindowedOp<"conv2d_grad_filter",
+    [GradientOfOp, Sharded, Fleet_Product]> {
   let summary = "The gradient of a convolution's filter";
   let description = "- (C1) Convolving `input` with the result gives the type of `gradient`.";
   let arguments = (ins Fleet_Reals:$input, Fleet_Reals:$gradient, Fleet_WindowAttr:$window);
@@ -62,7 +65,7 @@ def Fleet_CublasLinearOp : Fleet_PureOp<"cublas_linear"> {
   let hasVerifier = 1;
 }
 
-def Fleet_MaxPoolOp : Fleet_WindowedOp<"max_pool", [Differentiable, Inferred]> {
+def Fleet_MaxPoolOp : Fleet_WindowedOp<"max_pool", [Differentiable, Fleet_HalfSafe, Inferred]> {
   let summary = "The largest element of each window, and its first position there";
   let description = [{
     - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
@@ -72,7 +75,7 @@ def Fleet_MaxPoolOp : Fleet_WindowedOp<"max_pool", [Differentiable, Inferred]> {
   let results = (outs Fleet_Floats:$output, Fleet_Positions:$positions);
 }
 
-def Fleet_MaxPoolGradOp : Fleet_WindowedOp<"max_pool_grad"> {
+def Fleet_MaxPoolGradOp : Fleet_WindowedOp<"max_pool_grad", [GradientOfOp, Fleet_HalfSafe]> {
   let summary = "Returns each window's gradient to the position of its maximum";
   let description = "- (C1) Pooling the result gives the shape of both operands.";
   let arguments = (ins Fleet_Floats:$gradient, Fleet_Positions:$positions,
@@ -81,7 +84,7 @@ def Fleet_MaxPoolGradOp : Fleet_WindowedOp<"max_pool_grad"> {
   let hasVerifier = 1;
 }
 
-def Fleet_AvgPoolOp : Fleet_WindowedOp<"avg_pool", [Differentiable, Inferred]> {
+def Fleet_AvgPoolOp : Fleet_WindowedOp<"avg_pool", [Differentiable, Fleet_HalfSafe, Inferred]> {
   let summary = "The mean of each window";
   let description = [{
     With `inclusive`, padding counts as zeros. The constraints are those of `fleet.max_pool`.
@@ -91,7 +94,7 @@ def Fleet_AvgPoolOp : Fleet_WindowedOp<"avg_pool", [Differentiable, Inferred]> {
   let format = "$input `window` $window (`inclusive` $inclusive^)?" # signature;
 }
 
-def Fleet_AvgPoolGradOp : Fleet_WindowedOp<"avg_pool_grad"> {
+def Fleet_AvgPoolGradOp : Fleet_WindowedOp<"avg_pool_grad", [GradientOfOp, Fleet_HalfSafe]> {
   let summary = "Spreads each window's gradient over its elements";
   let description = "- (C1) Pooling the result gives the shape of `gradient`.";
   let arguments = (ins Fleet_Floats:$gradient, Fleet_WindowAttr:$window, UnitAttr:$inclusive);
@@ -101,7 +104,8 @@ def Fleet_AvgPoolGradOp : Fleet_WindowedOp<"avg_pool_grad"> {
 }
 
 def Fleet_BatchNormOp : Fleet_PureOp<"batch_norm",
-    [Differentiable, Composite, Inferred, Fleet_TestModeInterface]> {
+    [Differentiable, Composite, Inferred, Fleet_TestModeInterface, Fleet_LocalStatistics,
+     Fleet_HalfSafe]> {
   let summary = "Normalises each channel, and returns the new running mean and variance";
   let description = [{
     Training uses the mean and the biased variance of this trainer's samples. With `is_test`, the
@@ -119,7 +123,8 @@ def Fleet_BatchNormOp : Fleet_PureOp<"batch_norm",
   }];
 }
 
-def Fleet_BatchNormGradOp : Fleet_PureOp<"batch_norm_grad", [Composite, Inferred]> {
+def Fleet_BatchNormGradOp : Fleet_PureOp<"batch_norm_grad",
+    [GradientOfOp, Composite, Sharded, Fleet_HalfSafe, Inferred]> {
   let summary = "The gradients of a training batch norm's input, scale and bias";
   let description = "- (C1) `gradient` has `input`'s type, and `scale` a value for each channel.";
   let arguments = (ins Fleet_Floats:$input, Fleet_Floats:$scale, Fleet_Floats:$gradient,
@@ -128,7 +133,7 @@ def Fleet_BatchNormGradOp : Fleet_PureOp<"batch_norm_grad", [Composite, Inferred
   let format = "operands `epsilon` custom<Number>($epsilon) `:` type(operands)";
 }
 
-def Fleet_LayerNormOp : Fleet_PureOp<"layer_norm", [Differentiable, Composite,
+def Fleet_LayerNormOp : Fleet_PureOp<"layer_norm", [Differentiable, Composite, Sharded,
                                                     AllTypesMatch<["input", "result"]>]> {
   let summary = "Normalises along the last dimension, by its mean and biased variance";
   let description = "- (C1) That dimension is static, and `scale` and `bias` are vectors of its size.";
@@ -140,7 +145,8 @@ def Fleet_LayerNormOp : Fleet_PureOp<"layer_norm", [Differentiable, Composite,
 }
 
 def Fleet_DropoutOp : Fleet_PureOp<"dropout",
-    [Differentiable, Composite, Fleet_TestModeInterface, AllTypesMatch<["input", "result"]>]> {
+    [Differentiable, Composite, Fleet_TestModeInterface, Fleet_HalfSafe,
+     AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes each element with probability `rate`";
   let description = [{
     The mask depends on `key` and on the element's place in the global batch, not on the padding. With `upscale`,
@@ -160,7 +166,8 @@ def Fleet_DropoutOp : Fleet_PureOp<"dropout",
 }
 
 class Fleet_SoftmaxBase<string mnemonic, string what>
-    : Fleet_PureOp<mnemonic, [Differentiable, Composite, AllTypesMatch<["input", "result"]>]> {
+    : Fleet_PureOp<mnemonic,
+                   [Differentiable, Composite, Sharded, AllTypesMatch<["input", "result"]>]> {
   let summary = what # " along the last dimension";
   let description = "- (C1) There is a last dimension, and it is static or a length.";
   let arguments = (ins Fleet_Floats:$input);
@@ -173,7 +180,7 @@ def Fleet_SoftmaxOp : Fleet_SoftmaxBase<"softmax", "Softmax">;
 def Fleet_LogSoftmaxOp : Fleet_SoftmaxBase<"log_softmax", "The logarithm of the softmax">;
 
 class Fleet_LabelledOp<string mnemonic, list<Trait> traits = []>
-    : Fleet_PureOp<mnemonic, traits # [Composite, Differentiable, Inferred]> {
+    : Fleet_PureOp<mnemonic, traits # [Composite, Differentiable, Sharded, Inferred]> {
   let description = [{
     The result has the shape of `label`. A sample whose label is -1 gets 0.
 

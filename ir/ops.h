@@ -44,6 +44,11 @@ using mlir::ValueRange;
 class Builder;
 class Pullback;
 class ScanOp;
+class ShardingRule;
+struct FactorPart;
+
+/// Groups of an op's operands, by their numbers.
+using OperandGroups = SmallVector<SmallVector<unsigned, 2>, 2>;
 
 /// What a step of a scan yields, or the results that come of it.
 struct ScanValues {
@@ -74,6 +79,18 @@ template <typename Op>
 class Windowed : public mlir::OpTrait::TraitBase<Op, Windowed> {};
 template <typename Op>
 class Communicates : public mlir::OpTrait::TraitBase<Op, Communicates> {};
+template <typename Op>
+class IsLinear : public mlir::OpTrait::TraitBase<Op, IsLinear> {};
+template <typename Op>
+class Rearranges : public mlir::OpTrait::TraitBase<Op, Rearranges> {};
+template <typename Op>
+class IsProduct : public mlir::OpTrait::TraitBase<Op, IsProduct> {};
+template <typename Op>
+class HalfSafe : public mlir::OpTrait::TraitBase<Op, HalfSafe> {};
+template <typename Op>
+class IsCheap : public mlir::OpTrait::TraitBase<Op, IsCheap> {};
+template <typename Op>
+class LocalStatistics : public mlir::OpTrait::TraitBase<Op, LocalStatistics> {};
 
 }  // namespace fleet::ir
 

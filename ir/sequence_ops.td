@@ -68,8 +68,8 @@ class Fleet_AttentionBase<string mnemonic, list<Trait> traits> : Fleet_PureOp<mn
   }];
 }
 
-def Fleet_AttentionOp : Fleet_AttentionBase<"attention", [Differentiable, Inferred,
-                                                          Fleet_TestModeInterface]> {
+def Fleet_AttentionOp : Fleet_AttentionBase<"attention",
+    [Differentiable, Sharded, Narrowable, Costed, Inferred, Fleet_TestModeInterface]> {
   let summary = "Scaled dot-product attention, which stores no weight for each pair of positions";
   let description = [{
     Queries, keys and values are [batch, positions, features], and each of the `heads` has a run of
@@ -91,7 +91,7 @@ def Fleet_AttentionOp : Fleet_AttentionBase<"attention", [Differentiable, Inferr
   }];
 }
 
-def Fleet_AttentionGradOp : Fleet_AttentionBase<"attention_grad", [Inferred]> {
+def Fleet_AttentionGradOp : Fleet_AttentionBase<"attention_grad", [GradientOfOp, Inferred]> {
   let summary = "The gradients of an attention's queries, keys and values";
   let description = [{
     - (C1) The first five operands are those of a `fleet.attention`, and the next two its results.

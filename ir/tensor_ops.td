@@ -2,7 +2,7 @@
 
 include "ir/base.td"
 
-def Fleet_ConstantOp : Fleet_PureOp<"constant"> {
+def Fleet_ConstantOp : Fleet_PureOp<"constant", [Sharded]> {
   let summary = "A tensor filled with one number";
   let arguments = (ins Fleet_Number:$value);
   let results = (outs Fleet_Tensor:$result);
@@ -27,7 +27,7 @@ def Fleet_ExtentOp : Fleet_PureOp<"extent"> {
   let format = "$extent `:` type($result)";
 }
 
-def Fleet_IotaOp : Fleet_PureOp<"iota"> {
+def Fleet_IotaOp : Fleet_PureOp<"iota", [Sharded, Narrowable]> {
   let summary = "Each element is its own index along `dim`";
   let description = "- (C1) `dim` is a dimension of the result.";
   let arguments = (ins I64Attr:$dim);
@@ -56,7 +56,8 @@ def Fleet_RandomOp : Fleet_PureOp<"random"> {
   let format = "$key `from` $first `:` type($result)";
 }
 
-def Fleet_ExpandOp : Fleet_PureOp<"expand", [Differentiable]> {
+def Fleet_ExpandOp : Fleet_PureOp<"expand",
+    [Differentiable, Sharded, Costed, Fleet_Linear, Fleet_Rearranges]> {
   let summary = "Repeats a tensor along new dimensions";
   let description = [{
     Dimension `i` of `input` becomes dimension `dims[i]` of the result.
@@ -74,7 +75,8 @@ def Fleet_ExpandOp : Fleet_PureOp<"expand", [Differentiable]> {
   let hasVerifier = 1;
 }
 
-def Fleet_ReshapeOp : Fleet_PureOp<"reshape", [Differentiable]> {
+def Fleet_ReshapeOp : Fleet_PureOp<"reshape",
+    [Differentiable, Sharded, Costed, Fleet_Linear, Fleet_Rearranges, Fleet_HalfSafe]> {
   let summary = "The same elements, in row-major order, under another shape";
   let description = "- (C1) The number and the type of the elements do not change.";
   let arguments = (ins Fleet_Stored:$input);
@@ -83,7 +85,8 @@ def Fleet_ReshapeOp : Fleet_PureOp<"reshape", [Differentiable]> {
   let hasVerifier = 1;
 }
 
-def Fleet_TransposeOp : Fleet_PureOp<"transpose", [Differentiable, Inferred]> {
+def Fleet_TransposeOp : Fleet_PureOp<"transpose",
+    [Differentiable, Sharded, Fleet_Linear, Fleet_Rearranges, Fleet_HalfSafe, Inferred]> {
   let summary = "Reorders dimensions";
   let description = [{
     Dimension `i` of the result is dimension `order[i]` of `input`.
@@ -95,7 +98,8 @@ def Fleet_TransposeOp : Fleet_PureOp<"transpose", [Differentiable, Inferred]> {
   let format = "$input `order` $order" # signature;
 }
 
-def Fleet_SliceOp : Fleet_PureOp<"slice", [Differentiable, Inferred]> {
+def Fleet_SliceOp : Fleet_PureOp<"slice",
+    [Differentiable, Sharded, Narrowable, Fleet_Linear, Fleet_HalfSafe, Inferred]> {
   let summary = "Positions `begin` up to, but not including, `end` along `dim`";
   let description = "- (C1) `dim` is a static dimension of `input` that has these positions.";
   let arguments = (ins Fleet_Tensor:$input, I64Attr:$dim, I64Attr:$begin, I64Attr:$end);
@@ -103,7 +107,8 @@ def Fleet_SliceOp : Fleet_PureOp<"slice", [Differentiable, Inferred]> {
   let format = "$input `dim` $dim `from` $begin `to` $end" # signature;
 }
 
-def Fleet_ConcatOp : Fleet_PureOp<"concat", [Differentiable, Composite, Inferred]> {
+def Fleet_ConcatOp : Fleet_PureOp<"concat",
+    [Differentiable, Composite, Sharded, Narrowable, Fleet_Linear, Fleet_HalfSafe, Inferred]> {
   let summary = "Joins tensors along `dim`";
   let description = "- (C1) There is an input, and the inputs differ only in their extent of `dim`.";
   let arguments = (ins Variadic<Fleet_Tensor>:$inputs, I64Attr:$dim);
@@ -122,7 +127,7 @@ def Fleet_InsertOp : Fleet_PureOp<"insert", [AllTypesMatch<["target", "result"]>
   let hasVerifier = 1;
 }
 
-def Fleet_ReduceOp : Fleet_PureOp<"reduce", [Differentiable, Inferred]> {
+def Fleet_ReduceOp : Fleet_PureOp<"reduce", [Differentiable, Sharded, LinearInSome, Inferred]> {
   let summary = "Combines the elements along some dimensions, and drops those";
   let description = [{
     A sum of floats errs by about 1e-6 of the sum of its terms' magnitudes at most, however many
@@ -140,7 +145,8 @@ def Fleet_ReduceOp : Fleet_PureOp<"reduce", [Differentiable, Inferred]> {
   let format = "$kind $input `dims` $dims" # signature;
 }
 
-def Fleet_MatmulOp : Fleet_PureOp<"matmul", [Differentiable, Inferred]> {
+def Fleet_MatmulOp : Fleet_PureOp<"matmul",
+    [Differentiable, Sharded, LinearInSome, Costed, Fleet_Product, Inferred]> {
   let summary = "The product of two matrices, either of which may be transposed first";
   let description = [{
     ```mlir
@@ -172,7 +178,8 @@ def Fleet_CheckIndicesOp : Fleet_PureOp<"check_indices", [AllTypesMatch<["input"
   let format = "$what $input `below` $limit (`ignore` $ignore^)? `:` type($input)";
 }
 
-def Fleet_GatherOp : Fleet_PureOp<"gather", [Differentiable, Inferred]> {
+def Fleet_GatherOp : Fleet_PureOp<"gather",
+    [Differentiable, Sharded, Narrowable, LinearInSome, Inferred]> {
   let summary = "Looks up rows of a table";
   let description = [{
     A row number outside the table gives zeros. With `sparse`, the table's gradient stays sparse.
@@ -184,7 +191,7 @@ def Fleet_GatherOp : Fleet_PureOp<"gather", [Differentiable, Inferred]> {
   let format = "$table `[` $rows `]` (`sparse` $sparse^)?" # signature;
 }
 
-def Fleet_TakeOp : Fleet_PureOp<"take", [Differentiable, Inferred]> {
+def Fleet_TakeOp : Fleet_PureOp<"take", [Differentiable, Sharded, Inferred]> {
   let summary = "Picks positions along dimension 1, other ones for each sample";
   let description = [{
     `result[i, j, ...]` is `input[i, positions[i, j], ...]`, or zero if there is no such position.
@@ -196,7 +203,7 @@ def Fleet_TakeOp : Fleet_PureOp<"take", [Differentiable, Inferred]> {
   let format = "$input `[` $positions `]`" # signature;
 }
 
-def Fleet_ScatterOp : Fleet_PureOp<"scatter", [AllTypesMatch<["target", "result"]>]> {
+def Fleet_ScatterOp : Fleet_PureOp<"scatter", [Sharded, AllTypesMatch<["target", "result"]>]> {
   let summary = "`target` with some of its rows replaced by those of `part`";
   let description = [{
     No row may be listed twice. Row numbers outside the table are skipped.
@@ -225,7 +232,7 @@ def Fleet_TopKOp : Fleet_PureOp<"top_k", [Inferred]> {
 
 def Fleet_RecallOp : Fleet_PureOp<"recall", [Fleet_Pointwise, AllTypesMatch<["input", "result"]>]> {
   let summary = "`input` itself, as a value of its own";
-  let description = "What is computed again from it is not merged with the first computation.";
+  let description = "Ops that are computed again from the result are not merged with their first copies.";
   let arguments = (ins Fleet_Stored:$input);
   let results = (outs Fleet_Stored:$result);
   let format = "$input `:` type($input)";

@@ -1,5 +1,7 @@
 #include "passes/analysis/samples.h"
 
+#include "ir/sharding_rule.h"
+
 namespace fleet::passes {
 namespace {
 
@@ -19,7 +21,37 @@ bool dividesBySample(Type type) {
   return !elements.uses(Dim::Batch) || (each && !each->uses(Dim::Batch));
 }
 
+/// Whether the sharding rule of `op` lets it work on some of the samples as it does on all.
+bool takesSamplesApart(Operation *op) {
+  const ShardingRule rule(op);
+  return llvm::all_of(allDimensionsOf(op), [&](const OpDimension &dimension) {
+    // Trainers exchange the entries of a sparse gradient where an op needs them all.
+    if (isa<SparseType>(dimension.valueIn(op).getType()) || !dimension.sizeIn(op).uses(Dim::Batch))
+      return true;
+    const Factor *factor = rule.factorOf(dimension);
+    return factor != nullptr && factor->kind == Factor::Kind::Plain;
+  });
+}
+
 }  // namespace
+
+std::optional<Reduction> reductionOverSamples(Value result) {
+  Operation *op = result.getDefiningOp();
+  if (auto scan = dyn_cast<ScanOp>(op)) {
+    if (llvm::is_contained(scan.getGathered().summed, result)) return Reduction::Sum;
+    return std::nullopt;
+  }
+  const ShardingRule rule(op);
+  std::optional<Reduction> common;
+  for (const OpDimension &dimension : allDimensionsOf(op)) {
+    if (dimension.isResult || !dimension.sizeIn(op).uses(Dim::Batch)) continue;
+    const Factor *factor = rule.factorOf(dimension);
+    if (factor == nullptr || !factor->reduction || (common && common != factor->reduction))
+      return std::nullopt;
+    common = factor->reduction;
+  }
+  return common;
+}
 
 std::optional<Extent> SampleLayout::knownRounds(Value value) const {
   if (const auto argument = dyn_cast<mlir::BlockArgument>(value))
@@ -30,7 +62,6 @@ std::optional<Extent> SampleLayout::knownRounds(Value value) const {
 
 bool SampleLayout::follow(Operation *op) {
   if (!llvm::all_of(op->getResultTypes(), dividesBySample)) return false;
-  if (auto iota = dyn_cast<IotaOp>(op)) return !shapeOf(iota)[iota.getDim()].uses(Dim::Batch);
   if (isa<FeedOp, RandomOp>(op) && hasBatchDim(op->getResult(0))) rounds_[op->getResult(0)] = 1;
   if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && hasBatchDim(reshape))
     return followReshape(reshape);
@@ -40,6 +71,8 @@ bool SampleLayout::follow(Operation *op) {
     return true;
   }
   if (isa<YieldOp>(op)) return true;
+  // An op without a rule is judged by its types alone.
+  if (isa<HasShardingRule>(op) && !takesSamplesApart(op)) return false;
   if (op->getNumRegions() == 0) return inherit(op->getOperands(), op->getResults());
   return llvm::all_of(op->getResults(), [&](mlir::OpResult result) {
     const auto yielded = llvm::map_to_vector(op->getRegions(), [&](mlir::Region &region) {

@@ -4,6 +4,10 @@
 
 namespace fleet::passes {
 
+/// How the results of parts of the batch make up `result`, which has no samples although its op
+/// takes some. Null if the op needs all the samples at once.
+std::optional<Reduction> reductionOverSamples(Value result);
+
 /// Follows where the samples lie in each value, through ops that are shown to it in order.
 ///
 /// A dimension that depends on the batch may run through the samples several times. Flattening
@@ -14,7 +18,7 @@ class SampleLayout {
   /// The ops in a region come before the op that holds them.
   [[nodiscard]] bool follow(Operation *op);
 
-  /// How often the value's batch dimension runs through the samples. It is 0 if that is irregular.
+  /// How often the value's batch dimension runs through the samples. 0 stands for irregular.
   [[nodiscard]] Extent roundsOf(Value value) const { return knownRounds(value).value_or(1); }
 
  private:

@@ -1,5 +1,6 @@
 #include "passes/distribution/server.h"
 
+#include "ir/sharding_rule.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace fleet::passes {
@@ -12,15 +13,32 @@ bool isSharedReduction(Operation *op) {
 
 /// Whether a block of rows of the results needs only the same rows of the operands.
 bool worksByRow(Operation *op) {
-  if (auto reduce = dyn_cast<ReduceOp>(op)) return !llvm::is_contained(reduce.getDims(), 0);
-  if (auto expand = dyn_cast<ExpandOp>(op)) {
-    return expand.getDims().empty() ||
-           (expand.getDims().front() == 0 && expand.getInput().getDefiningOp<ReduceOp>());
-  }
-  return op->hasTrait<Pointwise>() ||
-         isa<ReadOp, WriteOp, ConstantOp, ExtentOp, RandomKeyOp, RandomOp, GatherOp, ScatterOp,
-             SparseMergeOp, SparseRowsOp, SparseValuesOp, SparseReplaceOp, DensifyOp, IfOp, YieldOp,
-             NameOp>(op);
+  // These ops only carry values. ServerBuilder gives a random op its block's own numbers.
+  if (!accessedVar(op).empty() || isa<IfOp, YieldOp, NameOp, RandomOp>(op)) return true;
+  // A block of a sparse gradient has the entries of its own rows.
+  const auto countsRows = [&](const OpDimension &dimension) {
+    const Type type = dimension.valueIn(op).getType();
+    return dimension.unit == 1 &&
+           (dimension.dim == 0 || dimension.dim == denseType(type).getRank());
+  };
+  const ShardingRule rule(op);
+  return llvm::all_of(allDimensionsOf(op), [&](const OpDimension &dimension) {
+    if (dimension.dim != 0) return true;
+    const Factor *factor = rule.factorOf(dimension);
+    return factor != nullptr && llvm::all_of(factor->dims, countsRows) &&
+           (factor->kind == Factor::Kind::Indexed ||
+            (factor->kind == Factor::Kind::Plain && !factor->reduction));
+  });
+}
+
+/// The type of `result` on a server, where the operands of its op are cut already.
+RankedTensorType typeOnServer(mlir::OpResult result, const ShardingRule &rule, const Shard &shard) {
+  Operation *op = result.getOwner();
+  const Factor *rows = rule.factorOf(resultDim(result.getResultNumber(), 0));
+  if (rows == nullptr || rows->dims.front().isResult) return shard.cut(typeOf(result));
+  Extents shape = shapeOf(result);
+  shape[0] = rows->dims.front().sizeIn(op);
+  return tensorType(shape, typeOf(result).getElementType());
 }
 
 class ServerBuilder {
@@ -96,20 +114,22 @@ class ServerBuilder {
 
   /// Copies `op` so that it computes only `shard`, which may be null.
   LogicalResult copy(Operation *op, const Shard *shard) {
-    Operation *root = b_.clone(*op, copies_);
+    b_.clone(*op, copies_);
     if (!shard || shard->isWhole() || isSharedReduction(op)) return success();
-    return failure(
-        root->walk([&](Operation *inner) -> mlir::WalkResult { return narrow(inner, *shard); })
-            .wasInterrupted());
+    if (Operation *obstacle = findOpThatMixesRows(op)) {
+      return obstacle->emitOpError("needs all of @")
+             << VarOp(shard->parameter).getName()
+             << ", which is cut into blocks; set slice_var_up to false";
+    }
+    // The originals have the rules, since the types of a copy disagree until it is narrowed.
+    const auto narrowCopy = [&](Operation *original) -> mlir::WalkResult {
+      return narrow(copies_.lookup(original), ShardingRule(original), *shard);
+    };
+    return failure(op->walk(narrowCopy).wasInterrupted());
   }
 
-  LogicalResult narrow(Operation *op, const Shard &shard) {
+  LogicalResult narrow(Operation *op, const ShardingRule &rule, const Shard &shard) {
     VarOp parameter = shard.parameter;
-    if (!worksByRow(op)) {
-      return op->emitOpError("needs all of @")
-             << parameter.getName() << ", which is cut into blocks; "
-             << "set slice_var_up to false";
-    }
     if (const auto var = op->getAttrOfType<mlir::FlatSymbolRefAttr>("var");
         var && owners_.lookup(var.getValue()) == parameter.getName()) {
       op->setAttr("var",
@@ -120,7 +140,8 @@ class ServerBuilder {
       random.setFirst((Extent::of(random.getFirst()) + shard.begin * rowSize).str());
     }
     if (isa<mlir::InferTypeOpInterface>(op)) return reinferTypes(op);
-    for (Value result : op->getResults()) result.setType(shard.cut(typeOf(result)));
+    for (mlir::OpResult result : op->getResults())
+      result.setType(typeOnServer(result, rule, shard));
     return success();
   }
 
@@ -196,6 +217,14 @@ class ServerBuilder {
 };
 
 }  // namespace
+
+Operation *findOpThatMixesRows(Operation *root) {
+  Operation *found = nullptr;
+  root->walk([&](Operation *op) {
+    if (found == nullptr && !worksByRow(op)) found = op;
+  });
+  return found;
+}
 
 LogicalResult buildServer(const ServerWork &work, RoleOp role, int index) {
   return ServerBuilder(work, role, index).build();

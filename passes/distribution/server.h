@@ -28,6 +28,10 @@ struct ServerWork {
 
 constexpr llvm::StringLiteral kTrainerRole = "trainer";
 
+/// The first op in `root`, or `root` itself, that cannot work on a block of a parameter's rows.
+/// Null if all can.
+Operation *findOpThatMixesRows(Operation *root);
+
 /// Fills the empty `role` of server `index`.
 LogicalResult buildServer(const ServerWork &work, RoleOp role, int index);
 

@@ -15,13 +15,9 @@ constexpr int kMaxRecomputedDepth = 6;
 /// The most values that a kernel reads to compute one that it broadcasts.
 constexpr size_t kMaxBroadcastInputs = 8;
 
-bool isCheap(Operation *op) {
-  return isa<AddOp, SubOp, MulOp, MaxOp, MinOp, CompareOp, SelectOp, CastOp>(op);
-}
-
 enum class Access : std::uint8_t {
   Aligned,   ///< Each iteration of the user's loops reads the element at its own index.
-  Remapped,  ///< It reads some other element.
+  Remapped,  ///< An iteration reads some other element.
   Memory,    ///< The user needs the value in a buffer.
 };
 
@@ -79,7 +75,7 @@ class BlockFusion {
   /// Finds the arithmetic on scalars and vectors whose results are spread over larger tensors.
   void findBroadcasts() {
     for (Operation &op : llvm::reverse(block_)) {
-      if (!isCheap(&op) && !isa<DivOp, SqrtOp>(op)) continue;
+      if (!op.hasTrait<IsCheap>() && !isa<DivOp, SqrtOp>(op)) continue;
       const size_t rank = loopsOf(&op).size();
       const auto spreads = [&](Operation *user) {
         return isa<ExpandOp>(user) || broadcast_.contains(user) ||
@@ -134,10 +130,10 @@ class BlockFusion {
       recomputed_[op] = depth;
       return true;
     }
-    const bool recompute = isFree(op) ? allUses(Access::Remapped)
-                                      : enabled_ && isCheap(op) && depth <= kMaxRecomputedDepth &&
-                                            allUses(Access::Aligned) &&
-                                            llvm::count_if(inputsOf(op), isLarge) <= 1;
+    const bool recompute =
+        isFree(op) ? allUses(Access::Remapped)
+                   : enabled_ && op->hasTrait<IsCheap>() && depth <= kMaxRecomputedDepth &&
+                         allUses(Access::Aligned) && llvm::count_if(inputsOf(op), isLarge) <= 1;
     if (recompute) recomputed_[op] = depth;
     return recompute;
   }

@@ -1,3 +1,4 @@
+#include "ir/sharding_rule.h"
 #include "passes/analysis/gradients.h"
 #include "passes/mesh/cuts.h"
 
@@ -8,10 +9,10 @@ namespace fleet::passes {
 
 namespace {
 
-/// Only trainers with other samples add theirs up.
+/// Makes each sum over samples cover only the trainers whose samples differ.
 void bindReplicas(FuncOp main, const Mesh &mesh) {
   main.walk([&](Operation *op) {
-    if (!isa<AllReduceOp, AllGatherOp>(op) || mesh.replicas() == mesh.trainers) return;
+    if (!isa<AllReduceOp, AllGatherOp>(op) || mesh.replicas() == mesh.trainers()) return;
     if (mesh.replicas() > 1)
       return op->setAttr("group", mlir::FlatSymbolRefAttr::get(op->getContext(), kReplicasAxis));
     op->replaceAllUsesWith(op->getOperands());
@@ -49,17 +50,24 @@ LogicalResult bindUpdate(FuncOp main) {
       for (const StringRef name : {kCutsAttr, kWholeAttr})
         state->setAttr(name, parameter->getAttr(name));
     }
+    const auto refuse = [&] {
+      return op->emitOpError("needs all of @")
+             << parameter.getName() << ", which tensor_parallel divides";
+    };
     auto reduce = dyn_cast<ReduceOp>(op);
-    if (!reduce) continue;
+    if (!reduce) {
+      if (isa<HasShardingRule>(op) && !treatsElementsAlike(op) &&
+          llvm::is_contained(op->getOperandTypes(), parameter.getType()))
+        return refuse();
+      continue;
+    }
     if (reduce.getType().getRank() == 0) {
       completeOver(kTensorAxis, reduce.getKind(), reduce,
                    parameter.getName() + ".reduce_" + llvm::Twine(counts[parameter.getName()]++));
       continue;
     }
     const auto cut = cast<CutAttr>(parameter->getAttrOfType<mlir::ArrayAttr>(kCutsAttr)[0]);
-    if (cut.getOuter() > 1 || llvm::is_contained(reduce.getDims(), 0))
-      return op->emitOpError("needs all of @")
-             << parameter.getName() << ", which tensor_parallel divides";
+    if (cut.getOuter() > 1 || llvm::is_contained(reduce.getDims(), 0)) return refuse();
   }
   if (NameOp overflow = findLabel(*main.getBody(), kOverflow))
     completeOver(kTensorAxis, Reduction::Sum, overflow.getValue(), kOverflow);
@@ -81,7 +89,7 @@ struct BindAxes : impl::BindAxesBase<BindAxes> {
     bindReplicas(main, mesh);
     eraseDeadOps(module);
     bindMarks(main);
-    if (mesh.tensor > 1 && failed(bindUpdate(main))) signalPassFailure();
+    if (mesh.tensor() > 1 && failed(bindUpdate(main))) signalPassFailure();
   }
 };
 

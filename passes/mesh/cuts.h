@@ -30,10 +30,10 @@ Expr partOf(Builder &b, Value whole, CutAttr cut, ArrayRef<Extent> shape);
 /// accesses in @main.
 void cutVariable(VarOp var, CutAttr cut, ArrayRef<Extent> shape);
 
-/// The ops of `main` that an effect or the name of a scalar depends on, and those ops.
+/// The ops of `main` that have an effect or name a scalar, and the ops on which they depend.
 DenseSet<Operation *> findNeeded(Block &main);
 
-/// Erases `op`, after all that use its results.
+/// Erases `op` and every op that depends on its results.
 void eraseWithUsers(Operation *op);
 
 /// Whether an op takes or gives a value with a part for each sample.

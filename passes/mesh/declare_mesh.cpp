@@ -24,12 +24,12 @@ struct DeclareMesh : impl::DeclareMeshBase<DeclareMesh> {
              << "sharding, pipeline and tensor_parallel cannot be combined with is_distributed: "
              << "servers divide a table such as @" << var.getName();
     }
-    const Mesh mesh{trainers, pipeline, sharding, tensor};
-    if (!mesh.isValid()) {
+    const std::optional<Mesh> mesh = Mesh::withDegrees(trainers, pipeline, sharding, tensor);
+    if (!mesh || !mesh->isValid()) {
       return mlir::emitError(module.getLoc(),
                              "a mesh has up to 4096 trainers, which its degrees must divide");
     }
-    mesh.declareIn(module);
+    mesh->declareIn(module);
     return success();
   }
 };

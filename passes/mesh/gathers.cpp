@@ -3,7 +3,13 @@
 namespace fleet::passes {
 namespace {
 
-/// The gathers of one pass over the model.
+/// Whether the result of `op` is its operand in another shape or type.
+bool isOtherForm(Operation *op) {
+  return isa<CastOp>(op) || (op->hasTrait<Rearranges>() && product(shapeOf(op->getOperand(0))) ==
+                                                               product(shapeOf(op->getResult(0))));
+}
+
+/// The gathers of the forward pass, or of the backward pass.
 class Gathers {
  public:
   /// `origins` has the read behind each value that is only another form of a parameter.
@@ -104,7 +110,7 @@ void gatherParameters(Block &main, ArrayRef<ReadOp> reads, int64_t segmentBytes,
   Gathers forward(origins);
   Gathers backward(origins);
   for (Operation &op : main) {
-    if (isa<ReshapeOp, TransposeOp, CastOp>(op) && origins.contains(op.getOperand(0))) {
+    if (isOtherForm(&op) && origins.contains(op.getOperand(0))) {
       const ReadOp read = origins.lookup(op.getOperand(0));
       origins[op.getResult(0)] = read;
     } else if (!isa<NameOp>(op)) {

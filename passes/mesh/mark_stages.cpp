@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "ir/op_properties.h"
 #include "passes/analysis/gradients.h"
 #include "passes/mesh/cuts.h"
 
@@ -32,14 +33,8 @@ double multiplicationsOf(Operation *op) {
     for (Operation &inner : region.front()) cost += multiplicationsOf(&inner);
   }
   if (auto scan = dyn_cast<ScanOp>(op)) return cost * forOneSample(Extent::of(scan.getSteps()));
-  if (op->getNumResults() == 0 || isa<ReshapeOp, ExpandOp>(op)) return cost;
-  const Extent depth =
-      llvm::TypeSwitch<Operation *, Extent>(op)
-          .Case([](MatmulOp x) { return shapeOf(x.getLhs())[x.getTransposeLhs() ? 0 : 1]; })
-          .Case([](Conv2dOp x) { return product(ArrayRef(shapeOf(x.getFilter())).drop_front()); })
-          .Case([](AttentionOp x) { return shapeOf(x.getKeys())[1] * 2; })
-          .Default([](Operation *) { return Extent(1); });
-  return cost + elementsPerSample(op->getResult(0)) * forOneSample(depth);
+  if (op->getNumResults() == 0) return cost;
+  return cost + elementsPerSample(op->getResult(0)) * forOneSample(costPerElementOf(op));
 }
 
 /// Gives each op of the forward pass that depends on the model a stage. The others are computed by
@@ -176,7 +171,7 @@ class Stages {
   Block &main_;
   VarIndex vars_;
   llvm::SetVector<Operation *> ofModel_;
-  SmallVector<Operation *> work_;  ///< Those of them that have samples.
+  SmallVector<Operation *> work_;  ///< The model's ops that touch samples.
   SmallVector<double> costs_;
   DenseMap<Operation *, size_t> positions_;
   DenseMap<Operation *, int64_t> stages_;
@@ -200,7 +195,7 @@ struct MarkStages : impl::MarkStagesBase<MarkStages> {
     hoistReads(*main.getBody());
     Stages stages(*main.getBody());
     const auto begins =
-        ends.empty() ? stages.balance(mesh.pipeline) : stages.follow(ends, mesh.pipeline);
+        ends.empty() ? stages.balance(mesh.pipeline()) : stages.follow(ends, mesh.pipeline());
     if (failed(begins)) return signalPassFailure();
     stages.mark(*begins);
   }

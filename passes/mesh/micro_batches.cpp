@@ -1,18 +1,11 @@
 #include "passes/mesh/micro_batches.h"
 
+#include "passes/analysis/samples.h"
 #include "passes/training/update.h"
 #include "runtime/plan/names.h"
 
 namespace fleet::passes {
 namespace {
-
-bool isSumOverSamples(Value result) {
-  Operation *op = result.getDefiningOp();
-  if (auto reduce = dyn_cast<ReduceOp>(op)) return reduce.getKind() == Reduction::Sum;
-  if (auto scan = dyn_cast<ScanOp>(op))
-    return llvm::is_contained(scan.getGathered().summed, result);
-  return isa<MatmulOp, Conv2dGradFilterOp, BatchNormGradOp, DensifyOp>(op);
-}
 
 class MicroBatchLoop {
  public:
@@ -107,7 +100,7 @@ class MicroBatchLoop {
       }
       for (const Value result : op.getResults()) {
         if (isPerSample(result.getType()) || result.use_empty()) continue;
-        if (hasSamples && !isa<BatchNormOp>(op)) {
+        if (hasSamples && !op.hasTrait<LocalStatistics>()) {
           sums_.insert(result);
         } else {
           statistics.insert(result);
@@ -136,7 +129,8 @@ class MicroBatchLoop {
     for (mlir::OpOperand *use : uses) {
       if (loop->isAncestor(use->getOwner())) return refuse(use->getOwner());
     }
-    if (!isSumOverSamples(sum) || !typeOf(sum).hasStaticShape()) return refuse(op);
+    if (reductionOverSamples(sum) != Reduction::Sum || !typeOf(sum).hasStaticShape())
+      return refuse(op);
     Builder b(op);
     b.setInsertionPoint(loop);
     const VarOp var = declareState(

@@ -5,7 +5,7 @@
 namespace fleet::passes {
 
 /// Moves the work on samples into a `fleet.micro_batches`, which adds its sums up in variables.
-/// What that needs comes before it, and what needs those sums after it.
+/// The ops that the loop needs come before it, and the ops that need its sums come after it.
 FailureOr<MicroBatchesOp> loopOverMicroBatches(Block &main, int64_t count);
 
 }  // namespace fleet::passes

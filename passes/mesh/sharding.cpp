@@ -1,4 +1,6 @@
+#include "ir/sharding_rule.h"
 #include "passes/analysis/gradients.h"
+#include "passes/analysis/whole_parameters.h"
 #include "passes/mesh/gathers.h"
 
 namespace fleet::passes {
@@ -21,17 +23,17 @@ class UpdateShard {
                         llvm::divideCeilSigned(elements, ranks));
   }
 
-  /// Whether the update treats each element alike, whatever its row.
-  [[nodiscard]] bool isPossible() const {
+  /// The first op of the update that cannot work on a run of the elements. Null if all can.
+  [[nodiscard]] Operation *findObstacle() const {
     const auto isScalar = [](Value value) { return denseType(value.getType()).getRank() == 0; };
-    return cut_.getExtent() > 1 && llvm::all_of(ops_, [&](Operation *op) {
-             llvm::SetVector<Value> values = valuesUsedBy(op);
-             values.insert_range(op->getResults());
-             if (llvm::all_of(values, isScalar) && op->getNumRegions() == 0) return true;
-             return (op->hasTrait<Pointwise>() || isa<ReadOp, WriteOp, ConstantOp, ReduceOp>(op)) &&
-                    llvm::all_of(values,
-                                 [&](Value value) { return isScalar(value) || isWhole(value); });
-           });
+    const auto takesRuns = [&](Operation *op) {
+      llvm::SetVector<Value> values = valuesUsedBy(op);
+      values.insert_range(op->getResults());
+      return op->getNumRegions() == 0 && (!accessedVar(op).empty() || treatsElementsAlike(op)) &&
+             llvm::all_of(values, [&](Value value) { return isScalar(value) || isWhole(value); });
+    };
+    const auto *found = llvm::find_if_not(ops_, takesRuns);
+    return found == ops_.end() ? nullptr : *found;
   }
 
   void run(VarIndex &vars) {
@@ -59,6 +61,7 @@ class UpdateShard {
       }
       if (auto reduce = dyn_cast<ReduceOp>(op)) {
         reduce.setDims({0});
+        maskPadding(b, reduce);
         completeOver(kShardingAxis, reduce.getKind(), reduce,
                      parameter_.getName() + ".reduce_" + llvm::Twine(sums++));
       }
@@ -70,6 +73,19 @@ class UpdateShard {
   [[nodiscard]] Extents part() const { return {cut_.getChunk()}; }
   [[nodiscard]] bool isWhole(Value value) const {
     return isa<RankedTensorType>(value.getType()) && shapeOf(value) == whole_;
+  }
+
+  /// The update may have made anything of the zeros that pad the last runs.
+  void maskPadding(Builder &b, ReduceOp reduce) const {
+    if (cut_.getChunk() * sizeOfAxis(reduce, kShardingAxis) == cut_.getExtent()) return;
+    const Expr first = coordinateOn(b, kShardingAxis) * static_cast<double>(cut_.getChunk());
+    const Expr isFilled =
+        compare(b.iota(part(), 0) + first, Predicate::Lt, static_cast<double>(cut_.getExtent()));
+    const Type element = reduce.getType().getElementType();
+    const double least = element.isF32() ? -std::numeric_limits<double>::infinity()
+                                         : -std::exp2(element.getIntOrFloatBitWidth() - 1);
+    reduce.getInputMutable().set(
+        b.select(isFilled, b(reduce.getInput()), reduce.getKind() == Reduction::Sum ? 0 : least));
   }
 
   /// Below stage 3, each trainer keeps all of the parameter.
@@ -135,12 +151,12 @@ struct Sharding : impl::ShardingBase<Sharding> {
           module.getLoc(),
           "sharding needs a stage from 1 to 3, and a positive segment_broadcast_MB");
     }
-    if (mesh.sharding == 1) return success();
+    if (mesh.sharding() == 1) return success();
 
     VarIndex vars;
     llvm::MapVector<VarOp, SmallVector<Operation *>> updates;
     DenseMap<VarOp, SmallVector<ReadOp>> modelReads;
-    DenseSet<VarOp> accessedOtherwise;
+    DenseMap<VarOp, Operation *> otherAccesses;
     module.walk([&](Operation *op) {
       const Tags tags = Tags::of(op);
       const bool isInMain = op->getParentOp() == main;
@@ -149,26 +165,39 @@ struct Sharding : impl::ShardingBase<Sharding> {
       } else if (auto read = dyn_cast<ReadOp>(op); read && isInMain) {
         modelReads[vars.find(op, read.getVar())].push_back(read);
       } else if (read || (isa<WriteOp>(op) && main->isAncestor(op))) {
-        accessedOtherwise.insert(vars.find(op, accessedVar(op)));
+        otherAccesses.try_emplace(vars.find(op, accessedVar(op)), op);
       }
     });
     SmallVector<ReadOp> gathered;
     bool dividesAny = false;
+    WholeParameters whole;
+    for (VarOp var : module.getOps<VarOp>()) {
+      if (stage == 3 && var.getKind() != VarKind::State && !updates.contains(var))
+        whole.add(var, var, "a variable without an update is not sharded");
+    }
     for (auto &[parameter, ops] : updates) {
-      const int own = accessedOtherwise.contains(parameter) ? std::min<int>(stage, 2) : stage;
-      UpdateShard update(parameter, std::move(ops), mesh.sharding, own);
-      if (!update.isPossible()) continue;
+      if (VarOp(parameter).getType().getNumElements() == 1) continue;
+      Operation *access = stage == 3 ? otherAccesses.lookup(parameter) : nullptr;
+      const int own = access != nullptr ? 2 : stage;
+      UpdateShard update(parameter, std::move(ops), mesh.sharding(), own);
+      if (Operation *obstacle = update.findObstacle()) {
+        whole.add(parameter, obstacle, "cannot work on a run of the elements");
+        continue;
+      }
+      if (access != nullptr)
+        whole.add(parameter, access, "needs all the elements, so only the update is divided");
       dividesAny = true;
       update.run(vars);
       if (own == 3) llvm::append_range(gathered, modelReads[parameter]);
     }
     if (!dividesAny)
       return mlir::emitError(module.getLoc(), "sharding finds no dense parameter to divide");
+    whole.warn("sharding");
     constexpr double kMostBytes = 0x1p60;
     // The micro-batches of a pipeline all use what was gathered before the first.
     gatherParameters(*main.getBody(), gathered,
                      static_cast<int64_t>(std::min(segmentMegabytes * 0x1p20, kMostBytes)),
-                     /*twice=*/mesh.pipeline == 1);
+                     /*twice=*/mesh.pipeline() == 1);
     eraseDeadOps(module);
     return success();
   }

@@ -236,12 +236,12 @@ struct SplitStages : impl::SplitStagesBase<SplitStages> {
     StagePlacement placement(main);
     if (failed(placement.run())) return failure();
 
-    const int64_t size = mesh->trainers / mesh->pipeline;
-    for (int64_t stage = 0; stage < mesh->pipeline; ++stage) {
+    const int64_t size = mesh->trainers() / mesh->pipeline();
+    for (int64_t stage = 0; stage < mesh->pipeline(); ++stage) {
       auto role = Builder(whole).make<RoleOp>(stageName(stage), kTrainers, stage * size,
                                               (stage + 1) * size);
       role.getRegion().emplaceBlock();
-      StageBuilder(placement, stage, forwardFirst ? microBatches : mesh->pipeline - stage)
+      StageBuilder(placement, stage, forwardFirst ? microBatches : mesh->pipeline() - stage)
           .build(whole, role);
     }
     whole.erase();

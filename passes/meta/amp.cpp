@@ -11,14 +11,11 @@ namespace {
 
 enum class Color : std::uint8_t { Black, Gray, White };
 
-bool isProduct(Operation *op) {
-  return isa<MatmulOp, Conv2dOp, Conv2dGradInputOp, Conv2dGradFilterOp>(op);
-}
-
-/// The name by which the lists know an op: that of its forward op.
+/// The name by which the custom lists know an op. A gradient op goes by that of its forward op.
 StringRef listName(Operation *op) {
-  const StringRef name = op->getName().stripDialect();
-  return name.substr(0, name.find("_grad"));
+  auto gradient = dyn_cast<GradientOfOp>(op);
+  return gradient ? mlir::OperationName(gradient.getForwardName(), op->getContext()).stripDialect()
+                  : op->getName().stripDialect();
 }
 
 /// The ops that a name in a custom list stands for. Where Paddle's name differs, it wins.
@@ -45,7 +42,7 @@ class Caster {
   void visit(Operation *op) {
     const Color color = colorOf(op);
     if (color == Color::Black) return;
-    if (isProduct(op) && color == Color::White) return narrowProduct(op);
+    if (op->hasTrait<IsProduct>() && color == Color::White) return narrowProduct(op);
     const auto isLow = [&](Value value) { return low_.contains(value); };
     if (color == Color::Gray && llvm::none_of(op->getOperands(), isLow)) return;
     for (const Value result : op->getResults()) {
@@ -75,13 +72,8 @@ class Caster {
       return Color::Black;
     }
     if (const auto found = custom_.find(listName(op)); found != custom_.end()) return found->second;
-    if (isProduct(op)) return Color::White;
-    const bool isGray =
-        isa<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, SelectOp, ReluOp, GeluOp, TanhOp, SigmoidOp,
-            BatchNormOp, BatchNormGradOp, DropoutOp, ReshapeOp, TransposeOp, SliceOp, ConcatOp>(
-            op) ||
-        op->hasTrait<Windowed>();
-    return isGray ? Color::Gray : Color::Black;
+    if (op->hasTrait<IsProduct>()) return Color::White;
+    return op->hasTrait<HalfSafe>() ? Color::Gray : Color::Black;
   }
 
   Value narrow(Builder &b, Value x) {
@@ -115,7 +107,7 @@ class Caster {
   void narrowProduct(Operation *op) {
     Builder b(op);
     for (mlir::OpOperand &operand : op->getOpOperands()) operand.set(narrow(b, operand.get()));
-    if (isa<Conv2dGradFilterOp>(op)) return;
+    if (isa<Conv2dGradFilterOp>(op)) return;  // A filter's gradient is always summed in f32.
     Value result = op->getResult(0);
     result.setType(tensorType(shapeOf(result), half_));
     low_.insert(widenUses(result, [&](Builder &) { return result; }));
@@ -128,7 +120,7 @@ class Caster {
   DenseMap<Value, Value> narrowed_;
 };
 
-/// Zero, or NaN if an element is not finite. It is linear, so trainers can sum theirs.
+/// Zero, or NaN if an element is not finite. The probe is linear, so trainers can sum their probes.
 Expr probe(const Expr &x) { return x.builder().sumAll(x * 0.0); }
 
 struct Amp : impl::AmpBase<Amp> {

@@ -5,7 +5,7 @@
 namespace fleet::passes {
 namespace {
 
-/// Paddle has several fields for each degree. One that is 1 leaves it to the others.
+/// Paddle has several fields for each degree. A field that is 1 leaves the degree to the others.
 class Degree {
  public:
   explicit Degree(std::string &problem) : problem_(problem) {}
@@ -82,7 +82,10 @@ llvm::Expected<Mesh> meshFor(const proto::DistributedStrategy &strategy, int tra
   if (problem.empty() && (isExact ? trainers != needed : trainers % needed != 0))
     problem = explainMisfit({&pipeline, &data, &sharding, &tensor}, needed, isExact, trainers);
   if (!problem.empty()) return llvm::createStringError(llvm::Twine(problem));
-  return Mesh{trainers, pipeline.value(), sharding.value(), tensor.value()};
+  if (std::optional<Mesh> mesh =
+          Mesh::withDegrees(trainers, pipeline.value(), sharding.value(), tensor.value()))
+    return *std::move(mesh);
+  return llvm::createStringError("expected at least one trainer");
 }
 
 }  // namespace fleet::passes

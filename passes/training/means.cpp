@@ -1,5 +1,6 @@
 #include "passes/training/means.h"
 
+#include "ir/op_properties.h"
 #include "passes/analysis/gradients.h"
 #include "passes/analysis/samples.h"
 
@@ -106,7 +107,7 @@ class MeanFinder {
   static bool isTotal(Value value) {
     Operation *op = value.getDefiningOp();
     if (auto extent = dyn_cast<ExtentOp>(op)) return countsSamples(extent);
-    return !isOfSamples(value) && !isa<BatchNormOp>(op) &&
+    return !isOfSamples(value) && !op->hasTrait<LocalStatistics>() &&
            llvm::any_of(valuesUsedBy(op), isOfSamples);
   }
 
@@ -119,15 +120,20 @@ class MeanFinder {
     if (!isTotal(value))
       return llvm::all_of(op->getOperands(), [&](Value operand) { return followsSums(operand); });
     if (auto extent = dyn_cast<ExtentOp>(op)) return perSampleOf(extent).has_value();
-    auto reduce = dyn_cast<ReduceOp>(op);
-    return reduce && reduce.getKind() == Reduction::Sum &&
-           !followsTotal_.contains(reduce.getInput());
+    return isPlainSum(value);
+  }
+
+  /// Whether `value` sums over the samples what each of them gives by itself.
+  bool isPlainSum(Value value) const {
+    const auto followsTotal = [&](Value operand) { return followsTotal_.contains(operand); };
+    return llvm::none_of(valuesUsedBy(value.getDefiningOp()), followsTotal) &&
+           reductionOverSamples(value) == Reduction::Sum;
   }
 
   /// The count that `value` is, or repeats. Equal counts give one value. Null if it is none.
   Value countIn(Value value) {
     if (active_.contains(value) || !followsTotal_.contains(value)) return {};
-    while (isa<ExpandOp, ReshapeOp>(value.getDefiningOp()))
+    while (value.getDefiningOp()->hasTrait<Rearranges>())
       value = value.getDefiningOp()->getOperand(0);
     if (product(shapeOf(value)) != 1 || !followsSums(value)) return {};
     if (auto extent = value.getDefiningOp<ExtentOp>(); extent && perSampleOf(extent)->isStatic())
@@ -152,19 +158,11 @@ class MeanFinder {
 
   /// How an op makes its result: as a linear function of some operands, over a power of a count.
   struct Linear {
-    SmallVector<unsigned> operands;
+    SmallVector<unsigned, 2> operands;
     Value count;
     int power = 0;
     bool scales = false;  ///< Another operand, which has a gradient, multiplies them.
   };
-
-  std::optional<Linear> productOf(Operation *op, unsigned term, int power) {
-    const Value factor = op->getOperand(1 - term);
-    if (!followsTotal_.contains(factor))
-      return Linear{.operands = {term}, .scales = active_.contains(factor)};
-    const Value count = isa<MatmulOp>(op) ? Value() : countIn(factor);
-    return count ? std::optional(Linear{{term}, count, power}) : std::nullopt;
-  }
 
   /// `where(count > 0, mean, 0)` has the gradient of the mean.
   bool guardsEmptyMean(SelectOp op) {
@@ -179,26 +177,24 @@ class MeanFinder {
   }
 
   std::optional<Linear> linearOf(Operation *op) {
-    using Result = std::optional<Linear>;
-    Linear ofAll{llvm::to_vector(llvm::seq(op->getNumOperands()))};
-    return llvm::TypeSwitch<Operation *, Result>(op)
-        .Case<AddOp, SubOp, ConcatOp, ExpandOp, ReshapeOp, TransposeOp, SliceOp>(
-            [&](Operation *) { return ofAll; })
-        .Case([&](CastOp cast) {
-          return cast.getType() == cast.getInput().getType() ? ofAll : Result();
-        })
-        .Case([&](ReduceOp sum) { return sum.getKind() == Reduction::Sum ? ofAll : Result(); })
-        .Case([&](DivOp) { return productOf(op, 0, 1); })
-        .Case<MulOp, MatmulOp>([&](Operation *) {
-          const bool isCountFirst = isa<MulOp>(op) && countIn(op->getOperand(0));
-          const Result first = productOf(op, isCountFirst ? 1 : 0, -1);
-          return first ? first : productOf(op, isCountFirst ? 0 : 1, -1);
-        })
-        .Case([&](SelectOp select) {
-          if (!followsTotal_.contains(select.getCondition())) return Result({{1, 2}});
-          return guardsEmptyMean(select) ? Result({{1}}) : Result();
-        })
-        .Default(std::nullopt);
+    OperandGroups groups = linearOperandsOf(op);
+    if (isa<MulOp>(op) && countIn(op->getOperand(0))) std::ranges::reverse(groups);
+    for (const auto &group : groups) {
+      SmallVector<Value> others;
+      for (const auto [number, operand] : llvm::enumerate(op->getOperands())) {
+        if (!llvm::is_contained(group, number)) others.push_back(operand);
+      }
+      const auto anyOtherIsIn = [&](const DenseSet<Value> &values) {
+        return llvm::any_of(others, [&](Value other) { return values.contains(other); });
+      };
+      if (!anyOtherIsIn(followsTotal_))
+        return Linear{.operands = group, .scales = anyOtherIsIn(active_)};
+      if (const Value count = isa<MulOp, DivOp>(op) ? countIn(others.front()) : Value())
+        return Linear{group, count, isa<DivOp>(op) ? 1 : -1};
+    }
+    if (auto select = dyn_cast<SelectOp>(op); select && guardsEmptyMean(select))
+      return Linear{.operands = {1U}};
+    return std::nullopt;
   }
 
   LogicalResult stopAt(Operation *op) {
@@ -221,8 +217,7 @@ class MeanFinder {
       divide(constant.divisor, count, -1);
       return Means{constant};
     }
-    const auto isLocal = [&](Value operand) { return !followsTotal_.contains(operand); };
-    if (isa<MatmulOp>(op) && llvm::all_of(op->getOperands(), isLocal)) return Means{{{}, value}};
+    if (isPlainSum(value)) return Means{{{}, value}};
     const std::optional<Linear> linear = linearOf(op);
     if (!linear) return stopAt(op);
 

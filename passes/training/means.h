@@ -11,17 +11,17 @@ namespace fleet::passes {
 /// the sum of gradient × `weight`, over `divisor`.
 struct Weighing {
   Value weight;   ///< The mean's divisor in one step.
-  Value divisor;  ///< Its divisor for the whole window, which follows from `fleet.window_sum`s.
+  Value divisor;  ///< The divisor for the whole window, which follows from `fleet.window_sum`s.
 
-  /// That of a mean over `count` terms.
+  /// The weighing of a mean over `count` terms.
   static Weighing byCount(Builder &b, Value count);
 
-  /// Names the two values. With a `mean`, they are those of one among several.
+  /// Names the two values. `mean` gives the mean's number, if the loss has several.
   void name(Builder &b, std::optional<int64_t> mean = {}) const;
   /// Finds the named values, and erases their names. Both are null if there are none.
   static Weighing take(Block &main, std::optional<int64_t> mean = {});
 
-  /// A step's share of the sum. It is zero in a step without terms, whose gradient may be NaN.
+  /// A step's share of the sum: zero in a step without terms, whose gradient may be NaN.
   Expr weigh(Builder &b, Value gradient) const;
   /// The window's gradient, from the sum of those shares.
   [[nodiscard]] Expr divide(const Expr &sum) const {

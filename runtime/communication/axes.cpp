@@ -7,7 +7,7 @@
 namespace fleet::runtime {
 namespace {
 
-/// Above the numbers that a program can give its own rings.
+/// A ring's number, above the numbers that a program can give its own rings.
 unsigned numberRing(unsigned kind, unsigned first, unsigned second) {
   return kind << 28 | first << 14 | second;
 }
@@ -61,7 +61,7 @@ class HandOver {
 
 void openMesh(Cluster &cluster, const plan::Job &job) {
   const int rank = cluster.group().rank();
-  for (const plan::Axis &axis : job.mesh().axes()) {
+  for (const plan::Axis &axis : job.mesh().groups()) {
     std::vector<int> ranks(axis.size());
     for (int index = 0; index < axis.size(); ++index)
       ranks[index] = rank + (index - coordinateOf(rank, axis)) * axis.stride();

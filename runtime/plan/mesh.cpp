@@ -1,6 +1,7 @@
 #include "runtime/plan/mesh.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace fleet::plan {
 namespace {
@@ -33,7 +34,7 @@ void trace(const Holding &holding, int rank, int cuts, Stretch rest,
   }
 }
 
-/// The same for the whole part, in bytes.
+/// Traces a whole part, and gives its stretches in bytes.
 void traceBytes(const Holding &holding, int rank, std::size_t partBytes,
                 const std::function<void(const Stretch &)> &visit) {
   const auto size = static_cast<std::int64_t>(partBytes) / holding.count();
@@ -45,6 +46,21 @@ void traceBytes(const Holding &holding, int rank, std::size_t partBytes,
 bool isValidAxis(const Axis &axis) {
   return axis.size() > 0 && axis.size() <= kMostRanks && axis.stride() > 0 &&
          axis.stride() <= kMostRanks;
+}
+
+/// Whether the axes are known, in their order, and count through exactly so many trainers.
+bool axesCover(const Mesh &mesh, int trainers) {
+  constexpr std::array kInnermostFirst = {kTensorAxis, kShardingAxis, kDataAxis, kStagesAxis};
+  const auto *next = kInnermostFirst.begin();
+  int stride = 1;
+  for (const Axis &axis : mesh.axes() | std::views::reverse) {
+    next = std::find(next, kInnermostFirst.end(), axis.name());
+    if (next == kInnermostFirst.end() || !isValidAxis(axis) || axis.stride() != stride)
+      return false;
+    ++next;
+    stride *= axis.size();
+  }
+  return stride == trainers;
 }
 
 /// Zero if a factor is not positive, or the product is huge.
@@ -60,9 +76,38 @@ std::int64_t productOf(std::span<const std::int64_t> factors) {
 
 }  // namespace
 
+void addAxis(Mesh &mesh, std::string_view name, int size) {
+  for (Axis &earlier : *mesh.mutable_axes()) earlier.set_stride(earlier.stride() * size);
+  Axis &axis = *mesh.add_axes();
+  axis.set_name(std::string(name));
+  axis.set_size(size);
+  axis.set_stride(1);
+}
+
+int sizeOfAxis(const Mesh &mesh, std::string_view name) {
+  const auto found = std::ranges::find(mesh.axes(), name, &Axis::name);
+  return found == mesh.axes().end() ? 1 : found->size();
+}
+
+void migrateMesh(Mesh &mesh, int trainers) {
+  const std::int64_t model =
+      productOf(std::to_array<std::int64_t>({mesh.pipeline(), mesh.sharding(), mesh.tensor()}));
+  if (model == 0 || trainers < model || trainers % model != 0) return;
+  Mesh named;
+  for (const auto &[name, size] :
+       {std::pair(kStagesAxis, mesh.pipeline()),
+        std::pair(kDataAxis, static_cast<int>(trainers / model)),
+        std::pair(kShardingAxis, mesh.sharding()), std::pair(kTensorAxis, mesh.tensor())}) {
+    if (size > 1 || name == kDataAxis) addAxis(named, name, size);
+  }
+  *named.mutable_groups() = mesh.axes();
+  *named.mutable_channels() = mesh.channels();
+  mesh = std::move(named);
+}
+
 Place::Place(const Job &job, int rank) {
-  const int tensor = std::max(job.mesh().tensor(), 1);
-  stageSize = job.trainers() / std::max(job.mesh().pipeline(), 1);
+  const int tensor = sizeOfAxis(job.mesh(), kTensorAxis);
+  stageSize = job.trainers() / sizeOfAxis(job.mesh(), kStagesAxis);
   stage = rank / stageSize;
   replica = rank % stageSize / tensor;
   replicas = stageSize / tensor;
@@ -83,18 +128,15 @@ int firstHolderLike(const Holding &holding, const Job &job, int rank) {
 bool isValidMesh(const Job &job) {
   if (!job.has_mesh()) return true;
   const Mesh &mesh = job.mesh();
-  const std::int64_t model =
-      productOf(std::to_array<std::int64_t>({mesh.pipeline(), mesh.sharding(), mesh.tensor()}));
   const auto fits = [&](const Axis &axis) {
     return isValidAxis(axis) && job.trainers() % (axis.size() * axis.stride()) == 0;
   };
   const auto connects = [&](const HandOver &channel) {
     const auto [low, high] = std::minmax({channel.source(), channel.target()});
-    return low >= 0 && low < high && high < mesh.pipeline();
+    return low >= 0 && low < high && high < sizeOfAxis(mesh, kStagesAxis);
   };
-  return model > 0 && job.trainers() > 0 && job.trainers() <= kMostRanks &&
-         job.trainers() % model == 0 && std::ranges::all_of(mesh.axes(), fits) &&
-         std::ranges::all_of(mesh.channels(), connects);
+  return job.trainers() <= kMostRanks && axesCover(mesh, job.trainers()) &&
+         std::ranges::all_of(mesh.groups(), fits) && std::ranges::all_of(mesh.channels(), connects);
 }
 
 bool hasValidCuts(const Holding &holding) {

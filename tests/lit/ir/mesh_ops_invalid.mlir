@@ -51,3 +51,18 @@ fleet.var parameter @w : tensor<4xf32> attributes {
 
 // expected-error @below {{unknown attribute or bad value: fleet.mesh}}
 module attributes {fleet.mesh = {trainers = 6, pipeline = 4, sharding = 1, tensor = 1}} {}
+
+// -----
+
+// expected-error @below {{along axes of positive size in the order stages, data, sharding, tensor}}
+module attributes {fleet.mesh = #fleet.mesh<"tensor" = 2, "data" = 2>} {}
+
+// -----
+
+// expected-error @below {{along axes of positive size}}
+module attributes {fleet.mesh = #fleet.mesh<"rows" = 2>} {}
+
+// -----
+
+// expected-error @below {{a mesh has up to 4096 trainers}}
+module attributes {fleet.mesh = #fleet.mesh<"data" = 4096, "tensor" = 2>} {}

@@ -121,3 +121,17 @@ fleet.func @main {
   %y:2 = fleet.attention %x, %x, %x, %mask, %key heads 2 dropout 0.5
       : tensor<1x5x6xf32>, tensor<1x5x6xf32>, tensor<1x5x6xf32>, tensor<1x5xi1>, tensor<i64>
 }
+
+// -----
+
+// Attention between the samples.
+fleet.func @startup {}
+fleet.func @main {
+  %x = fleet.feed "x" : tensor<?x6xf32>
+  %all = fleet.reshape %x : tensor<?x6xf32> -> tensor<1x?x6xf32>
+  %mask = fleet.constant 1.0 : tensor<1x?xi1>
+  %key = fleet.random_key "attention"
+  // expected-error @below {{relates samples to each other, so trainers cannot share its batch}}
+  %y:2 = fleet.attention %all, %all, %all, %mask, %key heads 2 dropout 0.0
+      : tensor<1x?x6xf32>, tensor<1x?x6xf32>, tensor<1x?x6xf32>, tensor<1x?xi1>, tensor<i64>
+}

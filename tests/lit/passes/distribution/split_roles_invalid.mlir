@@ -29,18 +29,6 @@ fleet.func @main {
 
 // -----
 
-// An op that mixes rows.
-fleet.group @trainers size 2
-fleet.var parameter @w : tensor<4x2xf32>
-fleet.func @startup {}
-fleet.func @main {
-  %w = fleet.read @w : tensor<4x2xf32> {optimize @w}
-  // expected-error @below {{needs all of @w, which is cut into blocks; set slice_var_up to false}}
-  %new = fleet.transpose %w order [1, 0] : tensor<4x2xf32> -> tensor<2x4xf32> {optimize @w}
-}
-
-// -----
-
 // Only the reductions of @main become all-reduces.
 fleet.group @trainers size 2
 fleet.var parameter @w : tensor<4x2xf32>
