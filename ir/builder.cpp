@@ -147,4 +147,12 @@ Expr compare(const Term &lhs, Predicate predicate, const Term &rhs) {
   return binary<CompareOp>(lhs, rhs, predicate);
 }
 
+// The function is made of two halves, yet its slope at 0 is that of the smooth function.
+Expr softplus(const Expr &x) {
+  Builder &b = x.builder();
+  const Expr isPositive = compare(x, Predicate::Gt, 0.0);
+  const Expr tail = b.log(1.0 + b.exp(b.select(isPositive, -x, x)));
+  return b.select(isPositive, x, 0.0) + tail;
+}
+
 }  // namespace fleet::ir

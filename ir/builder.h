@@ -135,6 +135,8 @@ Expr maximum(const Term &lhs, const Term &rhs);
 Expr minimum(const Term &lhs, const Term &rhs);
 Expr power(const Term &lhs, const Term &rhs);
 Expr compare(const Term &lhs, Predicate predicate, const Term &rhs);
+/// log(1 + exp(x)), which does not overflow.
+Expr softplus(const Expr &x);
 
 /// Each row along the last dimension, less its mean and over its deviation.
 struct Standardized {

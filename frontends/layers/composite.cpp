@@ -13,14 +13,6 @@ constexpr int64_t kMostParts = 4096;
 
 Expr clamped(const Expr &x, double low, double high) { return minimum(maximum(x, low), high); }
 
-/// Its slope at 0 is that of the smooth function, though it is made of two halves.
-Expr softened(const Expr &x) {
-  Builder &b = x.builder();
-  const Expr isPositive = compare(x, Predicate::Gt, 0.0);
-  const Expr tail = b.log(1.0 + b.exp(b.select(isPositive, -x, x)));
-  return b.select(isPositive, x, 0.0) + tail;
-}
-
 Expr floatsLike(Layer &layer, const Variable &variable, const Expr &other) {
   const Expr value = layer.floats(variable);
   if (value.shape() != other.shape())
@@ -125,7 +117,7 @@ Variable softplus(const Variable &x, double beta, double threshold, Where where)
   if (beta == 0) layer.refuse("beta cannot be 0");
   const Expr value = layer.floats(x);
   const Expr scaled = value * beta;
-  const Expr curve = softened(scaled) * (1 / beta);
+  const Expr curve = ir::softplus(scaled) * (1 / beta);
   return layer.finish(layer.b.select(compare(scaled, Predicate::Gt, threshold), value, curve));
 }
 
@@ -143,7 +135,7 @@ Variable sigmoid_cross_entropy_with_logits(const Variable &x, const Variable &la
   const Expr logits = layer.floats(x);
   const Expr y = floatsLike(layer, label, logits);
   const Expr wanted = logits * y;
-  const Expr loss = softened(logits) - wanted;
+  const Expr loss = ir::softplus(logits) - wanted;
   return layer.finish(
       layer.b.select(compare(y, Predicate::Eq, static_cast<double>(ignore_index)), 0.0, loss));
 }

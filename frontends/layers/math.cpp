@@ -14,10 +14,10 @@ Expr leaky(const Expr &x, double slope) {
   return x.builder().select(negative, x * slope, x);
 }
 
-template <typename Op>
-Variable unary(StringRef kind, const Variable &x, const Where &where) {
+template <typename Op, typename... Settings>
+Variable unary(StringRef kind, const Variable &x, const Where &where, Settings... settings) {
   Layer layer(kind, where);
-  return layer.finish(layer.b.apply<Op>(layer.floats(x)));
+  return layer.finish(layer.b.apply<Op>(layer.floats(x), settings...));
 }
 
 /// A number takes the type of `other`.
@@ -133,18 +133,19 @@ Expr frontend::activate(Layer &layer, Value x, Act act) {
   switch (act) {
     case Act::None:
       break;
-    case Act::Relu:
-      return b.apply<ReluOp>(x);
     case Act::LeakyRelu:
       return leaky(b(x), kLeakySlope);
-    case Act::Sigmoid:
-      return b.apply<SigmoidOp>(x);
-    case Act::Tanh:
-      return b.apply<TanhOp>(x);
-    case Act::Gelu:
-      return b.apply<GeluOp>(x, false);
     case Act::Softmax:
       return b.apply<SoftmaxOp>(x);
+#define FLEET_PLAIN(name, Name) \
+  case Act::Name:               \
+    return b.apply<Name##Op>(x);
+#define FLEET_WITH(name, Name, Type, setting, usual) \
+  case Act::Name:                                    \
+    return b.apply<Name##Op>(x, usual);
+      FLEET_ELEMENTWISE_OPS(FLEET_PLAIN, FLEET_WITH)
+#undef FLEET_PLAIN
+#undef FLEET_WITH
   }
   return b(x);
 }
@@ -157,25 +158,20 @@ Variable operator-(const Operand &x) { return layers::elementwise_mul(x, -1.0); 
 
 namespace layers {
 
-Variable relu(const Variable &x, Where where) { return unary<ReluOp>("relu", x, where); }
-Variable sigmoid(const Variable &x, Where where) { return unary<SigmoidOp>("sigmoid", x, where); }
-Variable tanh(const Variable &x, Where where) { return unary<TanhOp>("tanh", x, where); }
-Variable exp(const Variable &x, Where where) { return unary<ExpOp>("exp", x, where); }
-Variable log(const Variable &x, Where where) { return unary<LogOp>("log", x, where); }
-Variable sqrt(const Variable &x, Where where) { return unary<SqrtOp>("sqrt", x, where); }
-Variable cos(const Variable &x, Where where) { return unary<CosOp>("cos", x, where); }
-Variable floor(const Variable &x, Where where) { return unary<FloorOp>("floor", x, where); }
+#define FLEET_PLAIN(name, Name) \
+  Variable name(const Variable &x, Where where) { return unary<Name##Op>(#name, x, where); }
+#define FLEET_WITH(name, Name, Type, setting, usual)            \
+  Variable name(const Variable &x, Type setting, Where where) { \
+    return unary<Name##Op>(#name, x, where, setting);           \
+  }
+FLEET_ELEMENTWISE_OPS(FLEET_PLAIN, FLEET_WITH)
+#undef FLEET_PLAIN
+#undef FLEET_WITH
+
 Variable softmax(const Variable &x, Where where) { return unary<SoftmaxOp>("softmax", x, where); }
 
 Variable log_softmax(const Variable &x, Where where) {
   return unary<LogSoftmaxOp>("log_softmax", x, where);
-}
-
-Variable erf(const Variable &x, Where where) { return unary<ErfOp>("erf", x, where); }
-
-Variable gelu(const Variable &x, bool approximate, Where where) {
-  Layer layer("gelu", where);
-  return layer.finish(layer.b.apply<GeluOp>(layer.floats(x), approximate));
 }
 
 Variable leaky_relu(const Variable &x, double alpha, Where where) {

@@ -28,14 +28,12 @@ T choose(const std::string &given, std::initializer_list<std::pair<std::string_v
 }
 
 Act actOf(Text name) {
-  using enum Act;
-  return !name ? None
-               : choose<Act>(*name, {{"relu", Relu},
-                                     {"leaky_relu", LeakyRelu},
-                                     {"sigmoid", Sigmoid},
-                                     {"tanh", Tanh},
-                                     {"softmax", Softmax},
-                                     {"gelu", Gelu}});
+  if (!name) return Act::None;
+#define FLEET_CHOICE(name, Name, ...) {#name, Act::Name},
+  return choose<Act>(*name, {{"leaky_relu", Act::LeakyRelu},
+                             {"softmax", Act::Softmax},
+                             FLEET_ELEMENTWISE_OPS(FLEET_CHOICE, FLEET_CHOICE)});
+#undef FLEET_CHOICE
 }
 
 layers::PoolType poolingOf(const std::string &type) {
@@ -334,23 +332,19 @@ void bindSequences(Layers &l) {
       "x"_a, "node_nums"_a, "child_nums"_a);
 }
 
+void bindElementwise(Layers &l) {
+#define FLEET_PLAIN(name, Name) l.plain<V>(#name, &layers::name, "x"_a);
+#define FLEET_WITH(name, Name, Type, setting, usual) \
+  l.plain<V, Type>(#name, &layers::name, "x"_a, nb::arg(#setting) = (usual));
+  FLEET_ELEMENTWISE_OPS(FLEET_PLAIN, FLEET_WITH)
+#undef FLEET_PLAIN
+#undef FLEET_WITH
+}
+
 void bindArithmetic(Layers &l) {
-  using Unary = Variable (*)(V, Where);
-  for (const auto &[title, layer] :
-       std::initializer_list<std::pair<const char *, Unary>>{{"abs", layers::abs},
-                                                             {"cos", layers::cos},
-                                                             {"erf", layers::erf},
-                                                             {"exp", layers::exp},
-                                                             {"floor", layers::floor},
-                                                             {"log", layers::log},
-                                                             {"mean", layers::mean},
-                                                             {"relu", layers::relu},
-                                                             {"sigmoid", layers::sigmoid},
-                                                             {"sqrt", layers::sqrt},
-                                                             {"square", layers::square},
-                                                             {"tanh", layers::tanh}}) {
-    l.plain<V>(title, layer, "x"_a);
-  }
+  l.plain<V>("abs", &layers::abs, "x"_a);
+  l.plain<V>("mean", &layers::mean, "x"_a);
+  l.plain<V>("square", &layers::square, "x"_a);
   for (const auto &[title, layer] :
        {std::pair("softmax", &layers::softmax), std::pair("log_softmax", &layers::log_softmax)}) {
     l.plain<V, int>(
@@ -365,7 +359,6 @@ void bindArithmetic(Layers &l) {
   l.plain<V, double>("swish", &layers::swish, "x"_a, "beta"_a = 1.0);
   l.plain<V, double, double>("softplus", &layers::softplus, "x"_a, "beta"_a = 1.0,
                              "threshold"_a = 20.0);
-  l.plain<V, bool>("gelu", layers::gelu, "x"_a, "approximate"_a = false);
   l.plain<V, double, double>("scale", &layers::scale, "x"_a, "scale"_a = 1.0, "bias"_a = 0.0);
   l.plain<V, double, double>("clip", &layers::clip, "x"_a, "min"_a, "max"_a);
   l.plain<V, double, double>("hard_sigmoid", &layers::hard_sigmoid, "x"_a, "slope"_a = 0.2,
@@ -513,9 +506,12 @@ void bindLosses(Layers &l) {
 
 void bindLayers(nb::module_ m) {
   Layers all{std::move(m)};
-  for (const auto bind :
-       {bindInputs, bindNetworks, bindSequences, bindArithmetic, bindShapes, bindLosses})
+  for (const auto bind : {bindInputs, bindNetworks, bindSequences, bindElementwise, bindArithmetic,
+                          bindShapes, bindLosses})
     bind(all);
+  // `nn.functional` takes all of this module, and so lists no op of the table.
+  Layers elementwise{all.m.def_submodule("elementwise")};
+  bindElementwise(elementwise);
 }
 
 }  // namespace fleet::python

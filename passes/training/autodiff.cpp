@@ -1,3 +1,4 @@
+#include "ir/op_properties.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/analysis/gradients.h"
 #include "passes/training/means.h"
@@ -63,11 +64,12 @@ void activate(Value value, DenseSet<Value> &active) {
   if (isFloat(value) && llvm::none_of(namesOf(value), stops)) active.insert(value);
 }
 
-/// What the backward pass of a scan is given for each step. It computes the rest again.
+/// The values of each step that a scan's backward pass is given, and does not compute again.
 SmallVector<Value> worthKeeping(ScanOp scan) {
   SmallVector<Value> kept = scan.getCarriedArguments();
   for (Operation &op : *scan.getBody()) {
-    if (isa<MatmulOp, ReduceOp, AttentionOp>(op) || op.hasTrait<Windowed>())
+    const Extent cost = costPerElementOf(&op);
+    if (!cost.isStatic() || cost.constant() > 1 || isa<ReduceOp>(op) || op.hasTrait<Windowed>())
       llvm::append_range(kept, op.getResults());
   }
   return kept;
@@ -107,6 +109,8 @@ class Backward final : public Pullback {
       b.loc = op->getLoc();
       if (auto rule = dyn_cast<Differentiable>(op)) {
         rule.differentiate(*this);
+      } else if (auto composite = dyn_cast<Composite>(op); composite && op->hasTrait<Pointwise>()) {
+        differentiateDecomposition(composite);
       } else if (auto branch = dyn_cast<IfOp>(op)) {
         differentiate(branch);
       } else if (auto scan = dyn_cast<ScanOp>(op)) {
@@ -161,6 +165,31 @@ class Backward final : public Pullback {
   void refuse() override { refused_ = true; }
 
  private:
+  /// Computes the decomposition again from copies of the operands, so that the forward pass stores
+  /// none of the values inside it.
+  void differentiateDecomposition(Composite op) {
+    SmallVector<Value> gradients;
+    for (const Value result : op->getResults()) gradients.push_back(of(result));
+    llvm::MapVector<Value, Value> recalled;
+    mlir::IRMapping copies;
+    for (const Value operand : op->getOperands()) {
+      if (!active_.contains(operand) || recalled.contains(operand)) continue;
+      const Value copy = recalled[operand] = b.apply<RecallOp>(operand);
+      copies.map(operand, copy);
+      active_.insert(copy);
+    }
+    Operation *again = b.clone(*op, copies);
+    const SmallVector<Value> outputs = cast<Composite>(again).decompose(b);
+    const Ops ops(llvm::make_pointer_range(
+        llvm::make_range(std::next(again->getIterator()), b.getInsertionPoint())));
+    again->erase();
+    Backward inner(b, active_, unit_);
+    if (failed(inner.run(ops, outputs, gradients))) refuse();
+    for (const auto &[operand, copy] : recalled) {
+      if (const Value gradient = inner.total(copy)) add(operand, gradient);
+    }
+  }
+
   /// The carried values of a scan that depend on a parameter at some step.
   DenseSet<Value> findActiveStates(ScanOp scan) const {
     DenseSet<Value> reached;
@@ -314,7 +343,8 @@ class Backward final : public Pullback {
   bool refused_ = false;
 };
 
-/// It is apart from the seed: loss scaling changes both, but gradient merge only the seed.
+/// The unit of error clipping is apart from the seed: loss scaling changes both, but gradient merge
+/// only the seed.
 Value makeErrorUnit(Builder &b) {
   const auto stopAtClip = [](NameOp name) {
     return mlir::WalkResult(success(!name.getClipError()));

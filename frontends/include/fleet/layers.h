@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "fleet/elementwise.h"
 #include "fleet/param_attr.h"
 #include "fleet/program.h"
 
@@ -30,7 +31,16 @@ Variable operator*(const Operand &x, const Operand &y);
 Variable operator/(const Operand &x, const Operand &y);
 Variable operator-(const Operand &x);
 
-enum class Act : std::uint8_t { None, Relu, LeakyRelu, Sigmoid, Tanh, Softmax, Gelu };
+/// What a layer applies to its result, with the default settings. Every op of fleet/elementwise.h
+/// has an enumerator, such as `Relu`, `Sigmoid`, `Tanh` and `Gelu`.
+enum class Act : std::uint8_t {
+  None,
+  LeakyRelu,
+  Softmax,
+#define FLEET_ENUMERATOR(name, Name, ...) Name,
+  FLEET_ELEMENTWISE_OPS(FLEET_ENUMERATOR, FLEET_ENUMERATOR)
+#undef FLEET_ENUMERATOR
+};
 
 namespace layers {
 
@@ -208,20 +218,17 @@ TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_
 
 //===-- Activations and arithmetic ----------------------------------------------------------===//
 
-Variable relu(const Variable &x, Where where = Where::current());
+// relu(x), tanh(x), exp(x), gelu(x, approximate) and the rest of fleet/elementwise.h.
+#define FLEET_PLAIN(name, Name) Variable name(const Variable &x, Where where = Where::current());
+#define FLEET_WITH(name, Name, Type, setting, usual) \
+  Variable name(const Variable &x, Type setting = (usual), Where where = Where::current());
+FLEET_ELEMENTWISE_OPS(FLEET_PLAIN, FLEET_WITH)
+#undef FLEET_PLAIN
+#undef FLEET_WITH
+
 Variable leaky_relu(const Variable &x, double alpha = 0.02, Where where = Where::current());
-/// With `approximate`, by the hyperbolic tangent, as in GPT-2.
-Variable gelu(const Variable &x, bool approximate = false, Where where = Where::current());
-Variable sigmoid(const Variable &x, Where where = Where::current());
-Variable tanh(const Variable &x, Where where = Where::current());
-Variable exp(const Variable &x, Where where = Where::current());
-Variable log(const Variable &x, Where where = Where::current());
-Variable sqrt(const Variable &x, Where where = Where::current());
 Variable square(const Variable &x, Where where = Where::current());
 Variable abs(const Variable &x, Where where = Where::current());
-Variable erf(const Variable &x, Where where = Where::current());
-Variable cos(const Variable &x, Where where = Where::current());
-Variable floor(const Variable &x, Where where = Where::current());
 /// Along the last dimension.
 Variable softmax(const Variable &x, Where where = Where::current());
 Variable log_softmax(const Variable &x, Where where = Where::current());

@@ -5,18 +5,15 @@ from typing import Literal
 from fleet._core import CompileError, Variable, layers
 from fleet._core.layers import (
     elu,
-    gelu,
     log_loss,
-    relu,
-    sigmoid,
     softmax_with_cross_entropy,
     softplus,
     square_error_cost,
     swish,
-    tanh,
 )
 from fleet._core.layers import hard_swish as hardswish
 from fleet._core.layers import swish as silu
+from fleet._core.layers.elementwise import *
 from fleet._keywords import settled
 
 _Pair = int | tuple[int, int]

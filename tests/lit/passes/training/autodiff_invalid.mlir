@@ -51,7 +51,7 @@ fleet.func @startup {}
 fleet.func @main {
   %w = fleet.read @w : tensor<f32>
   // expected-error @below {{has no derivative; stop the gradient before it}}
-  %loss = fleet.sgd %w, %w, %w : tensor<f32>, tensor<f32>, tensor<f32>
+  %loss = fleet.window_sum %w in "sum" : tensor<f32>
   fleet.minimize %loss with {}
 }
 
