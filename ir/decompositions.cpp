@@ -51,6 +51,12 @@ Values SigmoidOp::decompose(Builder &b) { return {1.0 / (1.0 + b.exp(-b(getInput
 
 Values GeluOp::decompose(Builder &b) { return {b(getInput()) * b(Gaussian(b, *this).below)}; }
 
+Values MishOp::decompose(Builder &b) {
+  const Expr x = b(getInput());
+  const Expr isLarge = compare(x, Predicate::Gt, getThreshold());
+  return {x * b.tanh(b.select(isLarge, x, softplus(x)))};
+}
+
 Values ConcatOp::decompose(Builder &b) {
   Value whole = b.apply<EmptyOp>(getType());
   Extent begin;

@@ -59,6 +59,12 @@ def Fleet_GeluOp : Fleet_ActivationOp<"gelu", "`input` times its normal distribu
   let format = "$input (`approximate` $approximate^)? `:` type($input)";
 }
 
+def Fleet_MishOp : Fleet_ActivationOp<"mish", "`input * tanh(softplus(input))`"> {
+  let description = "Above `threshold`, the softplus is `input` itself.";
+  let arguments = (ins Fleet_Floats:$input, Fleet_Number:$threshold);
+  let format = "$input `threshold` custom<Number>($threshold) `:` type($input)";
+}
+
 def Fleet_CompareOp : Fleet_PureOp<"compare", [Fleet_Pointwise, Fleet_Cheap, Inferred]> {
   let summary = "Compares elements";
   let description = "- (C1) The operands have one element type and, unless of rank 0, one shape.";

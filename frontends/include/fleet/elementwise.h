@@ -15,6 +15,7 @@
   PLAIN(floor, Floor)                                                                            \
   WITH(gelu, Gelu, bool, approximate, false) /* Approximated by tanh, as in GPT-2, if asked. */  \
   PLAIN(log, Log)                                                                                \
+  WITH(mish, Mish, double, threshold, 20.0) /* x × tanh(softplus(x)) */                          \
   PLAIN(relu, Relu)                                                                              \
   PLAIN(sigmoid, Sigmoid)                                                                        \
   PLAIN(sqrt, Sqrt)                                                                              \
