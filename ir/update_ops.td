@@ -12,7 +12,7 @@ def Fleet_SparseOp : Fleet_PureOp<"sparse"> {
 }
 
 class Fleet_SparseUserOp<string mnemonic, string what, Type output>
-    : Fleet_PureOp<mnemonic, [Composite, Inferred]> {
+    : Fleet_PureOp<mnemonic, [Composite, Sharded, Inferred]> {
   let summary = what;
   let arguments = (ins Fleet_SparseType:$input);
   let results = (outs output:$result);
@@ -116,7 +116,8 @@ def Fleet_RmsPropOp : Fleet_UpdateOp<"rmsprop", "RMSProp; `mean_grad` changes on
     [{`rho` custom<Number>($rho) `epsilon` custom<Number>($epsilon)
       `momentum` custom<Number>($momentum) (`centered` $centered^)?}]>;
 
-def Fleet_WindowSumOp : Fleet_PureOp<"window_sum", [Composite, AllTypesMatch<["input", "result"]>]> {
+def Fleet_WindowSumOp : Fleet_PureOp<"window_sum",
+    [Composite, Fleet_Linear, AllTypesMatch<["input", "result"]>]> {
   let summary = "The sum of a value over the steps that one update covers";
   let description = [{
     `fleet-gradient-merge` adds it up in the variable `accumulator`, and defers what uses it to the

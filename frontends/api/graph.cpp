@@ -63,6 +63,7 @@ Graph::Graph(const std::filesystem::path &file) : context_(makeContext()) {
     source_ = mlir::parseSourceString<ModuleOp>(text, context_.get(), file.string());
     return success(static_cast<bool>(source_));
   });
+  migrateMesh(source());
   const bool isWhole = findFunc(source(), kStartup) && findFunc(source(), kMain);
   if (!isWhole && source().getOps<RoleOp>().empty()) {
     throw CompileError(file.string() + " is not a program: it has no @startup and @main");
@@ -222,7 +223,7 @@ bool Graph::isFedInParts(ModuleOp distributed) const {
   const DistributedStrategy &strategy = distribution_->strategy;
   const auto &merge = strategy.gradient_merge_configs;
   if (strategy.gradient_merge && merge.avg && merge.k_steps > 1) return true;
-  const ir::Mesh flat{.trainers = distribution_->size.trainers};
+  const ir::Mesh flat{{{kDataAxis, distribution_->size.trainers}}};
   return !strategy.a_sync && ir::Mesh::of(distributed).value_or(flat).replicas() > 1;
 }
 
@@ -238,7 +239,7 @@ void Graph::requireUndivided(const std::string &fetch) {
   std::string cause = "it needs the whole of a tensor that tensor_parallel divides";
   if (kept.contains(fetch + "@PART")) {
     cause = fmt::format("tensor_parallel divides it, and this trainer has only '{}@PART'", fetch);
-  } else if (!isFloatScalar && ir::Mesh::of(runnable()).value_or(ir::Mesh()).pipeline > 1) {
+  } else if (!isFloatScalar && ir::Mesh::of(runnable()).value_or(ir::Mesh()).pipeline() > 1) {
     cause = fmt::format("a pipeline gives only float32 scalars, and it is {} {}",
                         to_string(dtypeOf(value)), ir::describe(shapeOf(value)));
   }
@@ -321,8 +322,10 @@ void Graph::check(llvm::function_ref<LogicalResult()> work) const {
   llvm::raw_string_ostream stream(text);
   const mlir::ScopedDiagnosticHandler handler(context_.get(), [&](mlir::Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning) {
-      if (warnings_.insert(diagnostic.str()).second)
-        llvm::errs() << "warning: " << diagnostic << "\n";
+      if (printsWarnings && warnings_.insert(diagnostic.str()).second) {
+        describe(llvm::errs() << "warning: ", diagnostic);
+        llvm::errs() << "\n";
+      }
     }
     // Later errors mostly follow from the first.
     if (!text.empty() || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;

@@ -95,6 +95,7 @@ class Graph {
   /// Runs `work`. If that fails, throws a CompileError with the diagnostics that it reported.
   /// Warnings go to standard error.
   void check(llvm::function_ref<LogicalResult()> work) const;
+  bool printsWarnings = true;
 
   /// Where layers go: the main function, or a branch of a conditional. Null for a loaded program
   /// that is already split.

@@ -74,8 +74,7 @@ void addActivations(Converters &converters) {
     n.out(layers::softplus(n.in(), n.number("beta", 1), n.number("threshold", 20), n.where));
   };
   converters["mish"] = [](Node &n) {
-    const Variable soft = layers::softplus(n.in(), 1, n.number("threshold", 20), n.where);
-    n.out(n.floats() * n.b.tanh(n.layer.use(soft)));
+    n.out(layers::mish(n.in(), n.number("threshold", 20), n.where));
   };
   converters["prelu"] = [](Node &n) {
     const bool byChannel = !n.text("data_format").ends_with("C") && n.text("mode") == "channel";

@@ -54,7 +54,7 @@ class Script {
         job_(job),
         cluster_(cluster),
         device_(role.isServer ? cluster.server() : cluster.trainer()),
-        stages_(std::max(job.mesh().pipeline(), 1)),
+        stages_(plan::sizeOfAxis(job.mesh(), plan::kStagesAxis)),
         mergedSteps_(mergedSteps),
         role_(role) {}
 
@@ -241,6 +241,7 @@ Forecast forecast(const frontend::Graph &source, const frontend::Distribution &d
     throw CompileError(
         "a_sync, dgc and LocalSGD have no one time for a step, and cannot be predicted");
   const std::shared_ptr<frontend::Graph> graph = source.clone(/*forTest=*/false);
+  graph->printsWarnings = false;  // The user has not chosen this strategy yet.
   graph->distribute(distribution);
   const plan::Job job = passes::describeJob(graph->runnable());
   Sizes sizes{.globalBatch = workload.batchSize * job.trainers(), .lengths = workload.lengths};
@@ -269,7 +270,7 @@ Forecast forecast(const frontend::Graph &source, const frontend::Distribution &d
     result.excessBytes =
         std::max(result.excessBytes, role.peakBytes - device.memory_gib() * 0x1p30);
   }
-  result.stepSeconds = play(std::move(scripts), std::max(job.mesh().pipeline(), 1));
+  result.stepSeconds = play(std::move(scripts), plan::sizeOfAxis(job.mesh(), plan::kStagesAxis));
   return result;
 }
 

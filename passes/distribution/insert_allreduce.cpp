@@ -1,3 +1,4 @@
+#include "ir/op_properties.h"
 #include "passes/analysis/samples.h"
 
 namespace fleet::passes {
@@ -65,16 +66,14 @@ class PartialValues {
     }
 
     for (const Value result : op->getResults()) {
-      if (perSample(result) || isa<BatchNormOp>(op)) continue;
-      if (!isa<ReduceOp, MatmulOp, Conv2dGradFilterOp, BatchNormGradOp, DensifyOp>(op)) {
-        return refuse(op);
-      }
+      if (perSample(result) || op->hasTrait<LocalStatistics>()) continue;
+      const std::optional<Reduction> reduction = reductionOverSamples(result);
+      if (!reduction) return refuse(op);
       if (product(shapeOf(denseType(result.getType()))).usesLength()) {
         return op->emitOpError(
             "combines samples position by position, but trainers pad to different lengths");
       }
-      auto reduce = dyn_cast<ReduceOp>(op);
-      partial_[result] = reduce ? reduce.getKind() : Reduction::Sum;
+      partial_[result] = *reduction;
     }
     return success();
   }
@@ -98,37 +97,37 @@ class PartialValues {
     return partial_.lookup_or(value, Reduction::Max) == Reduction::Sum;
   }
 
-  /// Whether a choice between the two values, which all trainers make alike, gives a partial sum.
-  bool areTerms(Value first, Value second) const {
+  /// Whether each value is a partial sum or zeros, and at least one is a partial sum.
+  bool areTerms(ArrayRef<Value> values) const {
+    const auto isPartialSum = [&](Value value) { return isSum(value); };
     const auto isTerm = [&](Value value) {
       auto constant = value.getDefiningOp<ConstantOp>();
       return isSum(value) || (constant && constant.getValue() == 0);
     };
-    return isTerm(first) && isTerm(second) && (isSum(first) || isSum(second));
+    return llvm::all_of(values, isTerm) && llvm::any_of(values, isPartialSum);
   }
 
-  /// Whether applying `op` to each trainer's term gives the terms of its result.
+  /// Whether applying `op` to each trainer's terms gives the terms of its result, and that result
+  /// is as cheap to complete.
   bool isLinear(Operation *op) const {
     if (op->getNumResults() != 1 || perSample(op->getResult(0))) return false;
-    const auto scales = [&](Value term, Value factor) {
-      return isSum(term) && !partial_.contains(factor);
-    };
-    return llvm::TypeSwitch<Operation *, bool>(op)
-        .Case<AddOp, SubOp>([&](auto sum) { return isSum(sum.getLhs()) && isSum(sum.getRhs()); })
-        .Case([&](MulOp mul) {
-          return scales(mul.getLhs(), mul.getRhs()) || scales(mul.getRhs(), mul.getLhs());
-        })
-        .Case([&](DivOp div) { return scales(div.getLhs(), div.getRhs()); })
-        .Case(
-            [&](ReduceOp sum) { return sum.getKind() == Reduction::Sum && isSum(sum.getInput()); })
-        .Case([&](CastOp cast) { return isHalf(cast.getInput()) && isSum(cast.getInput()); })
-        .Case([&](SelectOp select) {
-          return !partial_.contains(select.getOperand(0)) &&
-                 areTerms(select.getOperand(1), select.getOperand(2));
-        })
-        .Case<ReshapeOp, TransposeOp, SliceOp, WindowSumOp>(
-            [&](auto view) { return isSum(view.getInput()); })
-        .Default(false);
+    return llvm::any_of(linearOperandsOf(op), [&](ArrayRef<unsigned> group) {
+      SmallVector<Value> terms;
+      for (const auto [number, operand] : llvm::enumerate(op->getOperands())) {
+        if (llvm::is_contained(group, number)) {
+          terms.push_back(operand);
+        } else if (partial_.contains(operand) || perSample(operand)) {
+          return false;
+        }
+      }
+      return areTerms(terms) && (op->hasTrait<Pointwise>() || !outgrows(op->getResult(0), terms));
+    });
+  }
+
+  static bool outgrows(Value result, ArrayRef<Value> terms) {
+    int64_t elements = 0;
+    for (const Value term : terms) elements += product(shapeOf(term)).constant();
+    return !typeOf(result).hasStaticShape() || typeOf(result).getNumElements() > elements;
   }
 
   /// A result stays a partial sum if each region gives one, or zeros, as a gradient's regions do.
@@ -136,7 +135,7 @@ class PartialValues {
     for (auto [result, first, second] :
          llvm::zip_equal(branch.getOutputs(), branch.getThenRegion().front().back().getOpOperands(),
                          branch.getElseRegion().front().back().getOpOperands())) {
-      if (areTerms(first.get(), second.get())) {
+      if (areTerms({first.get(), second.get()})) {
         partial_[result] = Reduction::Sum;
       } else {
         complete(first);

@@ -1,5 +1,6 @@
 #include "passes/analysis/gradients.h"
 #include "passes/analysis/tables.h"
+#include "passes/analysis/whole_parameters.h"
 #include "passes/distribution/collectives.h"
 #include "passes/distribution/server.h"
 
@@ -59,15 +60,25 @@ class ServerSplit {
     }
     llvm::sort(parameters, [](VarOp lhs, VarOp rhs) { return lhs.getName() < rhs.getName(); });
     // Asynchronous servers take messages in different orders, and so cannot share a reduction.
+    const auto isShared = [&](Operation &op) {
+      auto reduce = dyn_cast<ReduceOp>(op);
+      return mode != Mode::Async && reduce && reduce.getType().getRank() == 0;
+    };
+    llvm::StringMap<Operation *> obstacles;
+    for (Operation &op : main_) {
+      Operation *obstacle = moves(op) && !isShared(op) ? findOpThatMixesRows(&op) : nullptr;
+      if (obstacle != nullptr) obstacles.try_emplace(servedBy(&op), obstacle);
+    }
+    WholeParameters whole;
     const auto staysWhole = [&](VarOp parameter) {
-      const auto reduces = [&](ReduceOp op) {
-        return moves(*op) && servedBy(op) == parameter.getName();
-      };
-      return !options.sliceVars ||
-             (mode == Mode::Async && llvm::any_of(main_.getOps<ReduceOp>(), reduces));
+      if (!options.sliceVars || servers_ == 1) return true;
+      Operation *obstacle = obstacles.lookup(parameter.getName());
+      if (obstacle != nullptr) whole.add(parameter, obstacle, "needs all the rows on one server");
+      return obstacle != nullptr;
     };
     work_.placement =
         place(parameters, {servers_, options.minBlockSize, options.hashNames, staysWhole});
+    whole.warn("slice_var_up");
   }
 
   LogicalResult run() {

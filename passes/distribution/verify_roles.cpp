@@ -239,22 +239,23 @@ LogicalResult verifyRings(RoleOp role) {
 }
 
 LogicalResult verifyMesh(ModuleOp module) {
-  const Mesh mesh = Mesh::of(module).value_or(Mesh{.trainers = 0});
+  const std::optional<Mesh> mesh = Mesh::of(module);
   GroupOp trainers = findGroup(module, kTrainers);
-  if (mesh.trainers > 0 && mesh.trainers != trainers.getSizeAttr().getInt())
-    return trainers.emitOpError("has another size than the mesh, which is for ") << mesh.trainers;
+  if (mesh && mesh->trainers() != trainers.getSizeAttr().getInt())
+    return trainers.emitOpError("has another size than the mesh, which is for ")
+           << mesh->trainers();
   const auto check = [&](Operation *op) -> mlir::WalkResult {
     if (isa<CombineOp, FanOutOp, HandOverOp>(op))
       return op->emitOpError("is left over: a program that is partly divided cannot be run");
-    if (auto role = dyn_cast<RoleOp>(op); role && mesh.trainers > 0) {
-      const uint64_t size = mesh.trainers / mesh.pipeline;
+    if (auto role = dyn_cast<RoleOp>(op); role && mesh) {
+      const uint64_t size = mesh->trainers() / mesh->pipeline();
       if (role.getGroup() != kTrainers || role.getBegin() % size != 0 ||
           role.getEnd() != role.getBegin() + size)
         return op->emitOpError("must have the ") << size << " trainers of one stage of the mesh";
     }
     if (auto axis = dyn_cast<GroupOp>(op); axis && axis.getStride()) {
       const Extent span = Extent(axis.getSizeAttr().getInt()) * axis.getStrideAttr().getInt();
-      if (mesh.trainers == 0 || mesh.trainers % span.constant() != 0)
+      if (!mesh || mesh->trainers() % span.constant() != 0)
         return op->emitOpError("is an axis that does not divide the trainers of a mesh");
     }
     return success();

@@ -132,9 +132,9 @@ llvm::Error checkSwitches(const Strategy &strategy, const Mesh &mesh) {
                                                               {"localsgd", 1},
                                                               {"adaptive_localsgd", 1},
                                                               {"auto", 1},
-                                                              {"sharding", mesh.sharding},
-                                                              {"pipeline", mesh.pipeline},
-                                                              {"tensor_parallel", mesh.tensor}}) {
+                                                              {"sharding", mesh.sharding()},
+                                                              {"pipeline", mesh.pipeline()},
+                                                              {"tensor_parallel", mesh.tensor()}}) {
     if (degree > 1 || isOn(strategy, flag)) continue;
     const pb::Message &configs = Strategy::GetReflection()->GetMessage(
         strategy, Strategy::descriptor()->FindFieldByName(flag + "_configs"));
@@ -175,8 +175,8 @@ llvm::Error checkCombination(const Strategy &strategy, int servers, Stage from) 
 llvm::Error checkMesh(const Strategy &strategy, const Mesh &mesh, JobSize size, Stage from) {
   constexpr StringRef kWhole = "it needs the whole model on each trainer";
   for (const auto &[name, degree] :
-       {std::pair("sharding", mesh.sharding), std::pair("pipeline", mesh.pipeline),
-        std::pair("tensor_parallel", mesh.tensor)}) {
+       {std::pair("sharding", mesh.sharding()), std::pair("pipeline", mesh.pipeline()),
+        std::pair("tensor_parallel", mesh.tensor())}) {
     if (degree == 1) continue;
     const auto conflict = [name](StringRef other, StringRef why) {
       return refuse("{} cannot be combined with {}: {}", name, other.str(), why.str());
@@ -191,10 +191,10 @@ llvm::Error checkMesh(const Strategy &strategy, const Mesh &mesh, JobSize size, 
     if (from != Stage::Forward)
       return refuse("{} needs a program that has not been differentiated", name);
   }
-  if (mesh.sharding > 1 && strategy.fp16_allreduce())
+  if (mesh.sharding() > 1 && strategy.fp16_allreduce())
     return refuse(
         "sharding cannot be combined with fp16_allreduce: gradients are scattered instead");
-  if (mesh.pipeline > 1 && isOn(strategy, "sync_batch_norm"))
+  if (mesh.pipeline() > 1 && isOn(strategy, "sync_batch_norm"))
     return refuse("pipeline cannot be combined with sync_batch_norm: micro-batches do not meet");
   const std::string &schedule = strategy.pipeline_configs().schedule_mode();
   if (schedule != "1F1B" && schedule != "F-then-B")
@@ -278,10 +278,10 @@ AmpOptions optionsOf(const proto::AmpConfig &amp) {
 
 /// The passes that divide the forward pass.
 void addMeshPasses(mlir::OpPassManager &pm, const Strategy &strategy, const Mesh &mesh) {
-  pm.addPass(createDeclareMesh({mesh.trainers, mesh.pipeline, mesh.sharding, mesh.tensor}));
-  if (mesh.tensor > 1)
+  pm.addPass(createDeclareMesh({mesh.trainers(), mesh.pipeline(), mesh.sharding(), mesh.tensor()}));
+  if (mesh.tensor() > 1)
     pm.addPass(createTensorParallel({listOf(strategy.tensor_parallel_configs().parameters())}));
-  if (mesh.pipeline > 1)
+  if (mesh.pipeline() > 1)
     pm.addPass(createMarkStages({.ends = listOf(strategy.pipeline_configs().stage_ends()),
                                  .localBatchNorm = !strategy.sync_batch_norm()}));
 }
@@ -387,7 +387,7 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
       pm.addPass(createFindMeans());
     if (mesh->dividesModel()) addMeshPasses(pm, strategy, *mesh);
     pm.addPass(createAutodiff());
-    if (mesh->pipeline > 1) pm.addPass(createDensifyGradients({.strategy = "pipeline"}));
+    if (mesh->pipeline() > 1) pm.addPass(createDensifyGradients({.strategy = "pipeline"}));
     addGradientPasses(pm, strategy, syncsBatchNorm);
     addOwn(own.after_autodiff());
   } else if (from < Stage::Replicated && syncsBatchNorm) {
@@ -405,14 +405,14 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
   }
   if (from < Stage::Split) {
     if (strategy.amp() || from != Stage::Forward) pm.addPass(createSkipOverflow());
-    if (const proto::ShardingConfig &shards = strategy.sharding_configs(); mesh->sharding > 1)
+    if (const proto::ShardingConfig &shards = strategy.sharding_configs(); mesh->sharding() > 1)
       pm.addPass(createSharding({shards.stage(), shards.segment_broadcast_mb()}));
     pm.addPass(createSplitRoles({.mode = mode,
                                  .hashNames = strategy.split_method() == "HashName",
                                  .servers = size.servers,
                                  .sliceVars = strategy.slice_var_up(),
                                  .minBlockSize = strategy.min_block_size()}));
-    if (const proto::PipelineConfig &stages = strategy.pipeline_configs(); mesh->pipeline > 1)
+    if (const proto::PipelineConfig &stages = strategy.pipeline_configs(); mesh->pipeline() > 1)
       pm.addPass(createSplitStages({stages.accumulate_steps(), stages.schedule_mode() != "1F1B",
                                     stages.micro_batch_size()}));
     if (isAsync)

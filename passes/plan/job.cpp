@@ -6,6 +6,7 @@
 
 #include "ir/mesh.h"
 #include "llvm/Support/xxhash.h"
+#include "runtime/plan/mesh.h"
 
 namespace fleet::passes {
 namespace {
@@ -73,14 +74,12 @@ void describeBlocks(VarOp parameter, ArrayRef<RoleOp> servers, plan::Job &job) {
 }
 
 void describeMesh(ModuleOp program, const Mesh &degrees, plan::Mesh &mesh) {
-  mesh.set_pipeline(static_cast<int>(degrees.pipeline));
-  mesh.set_sharding(static_cast<int>(degrees.sharding));
-  mesh.set_tensor(static_cast<int>(degrees.tensor));
+  for (const auto &[name, size] : degrees.axes) plan::addAxis(mesh, name, static_cast<int>(size));
   std::set<std::pair<int, int>> axes;
   std::set<std::pair<int, int>> channels;
   program.walk([&](Operation *op) {
     if (const auto axis = axisOf(op); axis && axes.emplace(axis->size(), axis->stride()).second)
-      *mesh.add_axes() = *axis;
+      *mesh.add_groups() = *axis;
     if (const auto way = handOverOf(op);
         way && channels.emplace(way->source(), way->target()).second)
       *mesh.add_channels() = *way;

@@ -79,9 +79,10 @@ Manifest parseManifest(std::string_view text, const std::string &name) {
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&silence);
   Manifest manifest;
-  if (!parser.ParseFromString(std::string(kSeal.open(text, name)), &manifest) ||
-      !isCount(manifest.step()) || manifest.shards().empty() || manifest.shards(0).server() ||
-      !hasValidLayout(manifest) ||
+  const bool isParsed = parser.ParseFromString(std::string(kSeal.open(text, name)), &manifest);
+  if (manifest.has_mesh()) plan::migrateMesh(*manifest.mutable_mesh(), manifest.shards_size());
+  if (!isParsed || !isCount(manifest.step()) || manifest.shards().empty() ||
+      manifest.shards(0).server() || !hasValidLayout(manifest) ||
       !std::ranges::all_of(manifest.shards(), [](const Shard &shard) { return isValid(shard); })) {
     fail("{} is damaged: it does not describe a checkpoint", name);
   }

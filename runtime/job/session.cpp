@@ -318,7 +318,7 @@ void Session::keepBatchOfEachReplica(std::span<const Tensor *const> feeds) {
       own = XXH3_64bits_withSeed(feed->bytes().data(), feed->bytes().size(), own);
   }
   const std::vector<std::uint64_t> hashes = gatherAll(trainers(), own);
-  const int tensor = job_.mesh().tensor();
+  const int tensor = plan::sizeOfAxis(job_.mesh(), plan::kTensorAxis);
   for (int rank = 0; rank < job_.trainers(); ++rank) {
     const int replica = plan::Place(job_, rank).replica;
     if (hashes[rank] == hashes[replica * tensor]) continue;

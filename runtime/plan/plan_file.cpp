@@ -71,8 +71,9 @@ bool isWhole(const plan::Plan &plan) {
   };
   const plan::Job &job = plan.job();
   if (!isValidMesh(job) ||
-      (job.has_mesh() && (plan.later_stages_size() != job.mesh().pipeline() - 1 ||
-                          !std::ranges::all_of(plan.holdings(), plan::hasValidCuts))))
+      (job.has_mesh() &&
+       (plan.later_stages_size() != sizeOfAxis(job.mesh(), plan::kStagesAxis) - 1 ||
+        !std::ranges::all_of(plan.holdings(), plan::hasValidCuts))))
     return false;
   return std::ranges::all_of(plan.later_stages(), isWholeRole) &&
          plan.servers_size() == job.servers() && isWholeRole(plan.trainer()) &&
