@@ -7,8 +7,8 @@ include(GNUInstallDirs)
 file(CONFIGURE OUTPUT generated/empty.cpp CONTENT "")
 add_library(fleet_shared SHARED ${PROJECT_BINARY_DIR}/generated/empty.cpp)
 set(public fleet fleet_base fleet_data fleet_data_batches fleet_data_files fleet_data_images
-           fleet_data_metrics fleet_data_tabular fleet_data_text fleet_download fleet_models fleet_roles
-           fleet_tensorboard)
+           fleet_data_metrics fleet_data_tabular fleet_data_text fleet_download fleet_model_code fleet_roles
+           fleet_tensorboard fleet_train)
 foreach(library ${public})
   target_link_options(fleet_shared PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:${library}>,--no-whole-archive")
 endforeach()
@@ -22,7 +22,8 @@ set_target_properties(fleet_shared PROPERTIES
 set(configuration ${CMAKE_INSTALL_LIBDIR}/cmake/Fleet)
 install(TARGETS ${FLEET_COMMANDS})
 install(TARGETS fleet_shared EXPORT Fleet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY frontends/include/ models/include/ runtime/include/ TYPE INCLUDE)
+install(DIRECTORY frontends/include/ models/include/ runtime/include/
+                  ${PROJECT_BINARY_DIR}/generated/include/ TYPE INCLUDE)
 install(DIRECTORY docs TYPE DOC)
 install(FILES README.md TYPE DOC)
 install(EXPORT Fleet NAMESPACE fleet:: FILE FleetTargets.cmake DESTINATION ${configuration})

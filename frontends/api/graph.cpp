@@ -6,6 +6,7 @@
 #include "fleet/error.h"
 #include "frontends/api/stated_sizes.h"
 #include "ir/mesh.h"
+#include "ir/migrate.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/Parser/Parser.h"
@@ -63,7 +64,7 @@ Graph::Graph(const std::filesystem::path &file) : context_(makeContext()) {
     source_ = mlir::parseSourceString<ModuleOp>(text, context_.get(), file.string());
     return success(static_cast<bool>(source_));
   });
-  migrateMesh(source());
+  migrate(source());
   const bool isWhole = findFunc(source(), kStartup) && findFunc(source(), kMain);
   if (!isWhole && source().getOps<RoleOp>().empty()) {
     throw CompileError(file.string() + " is not a program: it has no @startup and @main");
@@ -124,6 +125,22 @@ bool Graph::numbersFromZero() { return series().current == 0; }
 
 void Graph::takeNamesBack(size_t kept) {
   for (; given_.size() > kept; given_.pop_back()) *given_.back().first = given_.back().second;
+}
+
+std::string Graph::text(StringRef attribute) const {
+  const auto text = source()->getAttrOfType<mlir::StringAttr>(attribute);
+  return text ? text.str() : "";
+}
+
+void Graph::setText(StringRef attribute, StringRef text) {
+  source()->setAttr(attribute, mlir::StringAttr::get(context_.get(), text));
+  touch();
+}
+
+std::int64_t Graph::reading(StringRef setting) const {
+  const auto settings = source()->getAttrOfType<mlir::DictionaryAttr>(kReadingAttr);
+  const auto value = settings ? settings.getAs<mlir::IntegerAttr>(setting) : nullptr;
+  return value ? value.getInt() : 0;
 }
 
 void Graph::setSeed(std::uint64_t seed) {
@@ -190,6 +207,14 @@ void Graph::edit(llvm::function_ref<LogicalResult(ModuleOp)> change) {
 void Graph::dumpTo(const std::filesystem::path &directory) {
   requireWritableDirectory(directory);
   dumper_ = passes::Dumper(directory);
+  isDumped = true;
+  // The passes run again and give the same program, so what has been compiled stays valid.
+  runnable_ = nullptr;
+  onDevices_.clear();
+}
+
+bool Graph::trains() const {
+  return !forTest_ && (findMinimize() || stageOf(source()) != Stage::Forward);
 }
 
 ModuleOp Graph::runnable() {
@@ -231,14 +256,18 @@ void Graph::requireUndivided(const std::string &fetch) {
   NameOp given = findName(fetch);
   if (!given || !isa<FuncOp>(given->getParentOp())) return;
   llvm::StringSet<> kept;
-  runnable().walk([&](NameOp name) { kept.insert(name.getLabel()); });
+  StringRef part;
+  runnable().walk([&](NameOp name) {
+    kept.insert(name.getLabel());
+    if (name.getPartOf() == StringRef(fetch)) part = name.getLabel();
+  });
   if (kept.contains(fetch)) return;
 
   const Value value = given.getValue();
   const bool isFloatScalar = shapeOf(value).empty() && dtypeOf(value) == DType::Float32;
   std::string cause = "it needs the whole of a tensor that tensor_parallel divides";
-  if (kept.contains(fetch + "@PART")) {
-    cause = fmt::format("tensor_parallel divides it, and this trainer has only '{}@PART'", fetch);
+  if (!part.empty()) {
+    cause = fmt::format("tensor_parallel divides it, and this trainer has only '{}'", part.str());
   } else if (!isFloatScalar && ir::Mesh::of(runnable()).value_or(ir::Mesh()).pipeline() > 1) {
     cause = fmt::format("a pipeline gives only float32 scalars, and it is {} {}",
                         to_string(dtypeOf(value)), ir::describe(shapeOf(value)));
@@ -336,8 +365,15 @@ void Graph::check(llvm::function_ref<LogicalResult()> work) const {
 }
 
 const std::shared_ptr<Graph> &mainGraphOf(const Program &program) {
-  if (!Access::state(program).graph) fail("only a main program can be saved or loaded");
+  if (!Access::state(program).graph)
+    fail("this call needs a main program, and not a startup program or an empty one");
   return Access::state(program).graph;
+}
+
+Program programOf(std::shared_ptr<Graph> graph) {
+  const Program program;
+  Access::state(program).graph = std::move(graph);
+  return program;
 }
 
 std::string placeOf(const Where &where) {

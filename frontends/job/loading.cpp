@@ -59,8 +59,8 @@ void io::load_persistables(const Executor &executor, const fs::path &dirname,
     return memberAs(Role::Worker, "load_persistables")
         .load(scope, SavedFiles::at(dirname), frontend::variablesOf(graph.source()));
   }
-  runtime::Shelf shelf;
-  runtime::WholeState state(passes::describeHoldings(graph.runnable()), {}, scope, shelf, nullptr);
+  runtime::VariableStore store;
+  runtime::WholeState state(passes::describeHoldings(graph.runnable()), {}, scope, store, nullptr);
   runtime::loadSaved(SavedFiles::at(dirname), state);
 }
 
@@ -95,7 +95,7 @@ void init_from(const fs::path &model, const Executor &executor,
   const RoleMaker &role = member.role();
   const runtime::PretrainedOptions options{get_architecture(main_program()), fresh};
   if (role.is_server()) {
-    return runtime::loadPretrainedBlocks(model, global_scope(), member.session().job(),
+    return runtime::loadPretrainedBlocks(model, global_scope(), member.membership().job(),
                                          role.server_index(), options);
   }
   runtime::PretrainedLoad loaded{};
@@ -109,16 +109,11 @@ void init_from(const fs::path &model, const Executor &executor,
 }
 
 void set_architecture(const Program &main_program, const Architecture &architecture) {
-  frontend::Graph &graph = *frontend::mainGraphOf(main_program);
-  graph.source()->setAttr(ir::kArchitectureAttr, mlir::StringAttr::get(graph.source().getContext(),
-                                                                       architecture.to_json()));
-  graph.touch();
+  frontend::mainGraphOf(main_program)->setText(ir::kArchitectureAttr, architecture.to_json());
 }
 
 Architecture get_architecture(const Program &main_program) {
-  const ir::ModuleOp source = frontend::mainGraphOf(main_program)->source();
-  const auto text = source->getAttrOfType<mlir::StringAttr>(ir::kArchitectureAttr);
-  return Architecture::from_json(text ? text.str() : "");
+  return Architecture::from_json(frontend::mainGraphOf(main_program)->text(ir::kArchitectureAttr));
 }
 
 void after_init_from(const Program &main_program, InitListener listener) {

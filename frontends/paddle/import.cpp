@@ -264,7 +264,7 @@ void loadWeights(const std::map<std::string, Tensor> &weights, const Graph &grap
   const std::string file(path);
   save_safetensors(file, weights);
   if (graph.member && graph.member->role().is_server()) {
-    return runtime::loadBlocks(file, scope, graph.member->session().job(),
+    return runtime::loadBlocks(file, scope, graph.member->membership().job(),
                                graph.member->role().server_index(), /*pretrained=*/true);
   }
   const auto names = llvm::to_vector_of<std::string>(llvm::make_first_range(weights));
@@ -291,12 +291,13 @@ PaddleModel import_paddle(const std::filesystem::path &path, const PaddleOptions
   if (!file)
     fail("there is no model of Paddle's at {}: no __model__ and no .pdmodel", path.string());
   PaddleModel model = paddle::importModel(*file, options);
+  if (model.weights.empty() && !model.missing_file) return model;
   frontend::Access::state(default_main_program())
       .graph->afterStartup.emplace_back([weights = model.weights, missing = model.missing_file](
                                             const frontend::Graph &graph, const Scope &scope) {
         if (missing)
           fail("the model's parameters are missing: there is no file {}", missing->string());
-        if (!weights.empty()) paddle::loadWeights(weights, graph, scope);
+        paddle::loadWeights(weights, graph, scope);
       });
   return model;
 }

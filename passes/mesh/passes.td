@@ -76,10 +76,10 @@ def BindAxes : Fleet_Pass<"bind-axes"> {
     ```mlir
     // Before
     %y = fleet.combine sum %term : tensor<?x8xf32>
-    %g = fleet.all_reduce sum over @trainers ("w@GRAD" = %own : tensor<32x8xf32>)
+    %g = fleet.sum_terms over @trainers ("w@GRAD" = %own : tensor<32x8xf32>)
     // After
     %y = fleet.all_reduce sum over @tensor ("combine_0" = %term : tensor<?x8xf32>)
-    %g = fleet.all_reduce sum over @replicas ("w@GRAD" = %own : tensor<32x8xf32>)
+    %g = fleet.sum_terms over @replicas ("w@GRAD" = %own : tensor<32x8xf32>)
     ```
   }];
 }
@@ -94,7 +94,7 @@ def Sharding : Fleet_Pass<"sharding"> {
 
     ```mlir
     // Before
-    %g = fleet.all_reduce sum over @trainers ("w@GRAD" = %own : tensor<4x2xf32>)
+    %g = fleet.sum_terms over @trainers ("w@GRAD" = %own : tensor<4x2xf32>)
     %new = fleet.sgd %w, %g, %rate : tensor<4x2xf32>, tensor<4x2xf32>, tensor<f32>
     fleet.write @w, %new : tensor<4x2xf32>
     // After, at stage 1 on two ranks, without the reshapes. %run is this rank's half of %w.
@@ -105,8 +105,8 @@ def Sharding : Fleet_Pass<"sharding"> {
     ```
   }];
   let options = [
-    Option<"stage", "stage", "int", "1", "1 divides the state, 2 also gradients, 3 also parameters">,
-    Option<"segmentMegabytes", "segment-mb", "double", "32", "How much stage 3 gathers at once">,
+    Option<"stage", "stage", "int", ShardingConfig.stage, "1 divides the state, 2 also gradients, 3 also parameters">,
+    Option<"segmentMegabytes", "segment-mb", "double", ShardingConfig.segment_broadcast_MB, "How much stage 3 gathers at once">,
   ];
 }
 
@@ -141,8 +141,8 @@ def SplitStages : Fleet_Pass<"split-stages"> {
     ```
   }];
   let options = [
-    Option<"microBatches", "micro-batches", "int64_t", "1", "The parts of a step's batch">,
+    Option<"microBatches", "micro-batches", "int64_t", PipelineConfig.accumulate_steps, "The parts of a step's batch">,
     Option<"forwardFirst", "forward-first", "bool", "false", "All forward passes come first">,
-    Option<"largest", "largest", "int64_t", "0", "If positive, the most samples of a part">,
+    Option<"largest", "largest", "int64_t", PipelineConfig.micro_batch_size, "If positive, the most samples of a part">,
   ];
 }

@@ -1,5 +1,7 @@
+#include "ir/payload.h"
 #include "ir/sharding_rule.h"
 #include "passes/analysis/gradients.h"
+#include "passes/analysis/sums.h"
 #include "passes/analysis/whole_parameters.h"
 #include "passes/mesh/gathers.h"
 
@@ -43,9 +45,7 @@ class UpdateShard {
           use.set(shardOfGradient(use.get()));
       }
     }
-    for (AllReduceOp total : replaced_) {
-      if (llvm::all_of(total->getUsers(), llvm::IsaPred<NameOp>)) eraseWithUsers(total);
-    }
+    for (const SumTermsOp sum : replaced_) eraseIfOnlyNamed(sum);
     int sums = 0;
     llvm::SetVector<VarOp> held;
     for (Operation *op : ops_) {
@@ -110,14 +110,13 @@ class UpdateShard {
       b.setInsertionPointAfterValue(gradient);
       b.tags.role = OpRole::Backward;
     }
-    auto total = gradient.getDefiningOp<AllReduceOp>();
-    if (!total || total.getKind() != Reduction::Sum || total.getGroup() == kTensorAxis ||
-        total.getNumResults() > 1)
-      return shard = partOf(b, gradient, cut_, part());
+    auto total = gradient.getDefiningOp<SumTermsOp>();
+    if (!total) return shard = partOf(b, gradient, cut_, part());
     replaced_.insert(total);
-    const Expr padded = padForCut(b, total.getOperand(0), cut_);
+    const Expr padded = padForCut(b, total.getTerm(), cut_);
     const Value terms = b.reshape(padded, product(padded.shape()));
-    const mlir::ArrayAttr name = b.getStrArrayAttr({gradientName(parameter_.getName())});
+    const mlir::ArrayAttr name =
+        b.getArrayAttr(gradientPayload(b.getContext(), parameter_.getName()));
     shard =
         b.apply<ReduceScatterOp>(tensorType(part(), b.getF32Type()), kShardingAxis, name, terms);
     if (findGroup(parameter_, kDataAxis))
@@ -131,7 +130,7 @@ class UpdateShard {
   int stage_;
   CutAttr cut_;
   DenseMap<Value, Value> shards_;
-  llvm::SetVector<AllReduceOp> replaced_;
+  llvm::SetVector<SumTermsOp> replaced_;
 };
 
 struct Sharding : impl::ShardingBase<Sharding> {

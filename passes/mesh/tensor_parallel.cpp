@@ -62,8 +62,10 @@ class PartRewriter {
  private:
   void rewrite(Operation *op) {
     Builder b(op);
-    if (auto name = dyn_cast<NameOp>(op); name && parts_.contains(name.getValue()))
+    if (auto name = dyn_cast<NameOp>(op); name && parts_.contains(name.getValue())) {
+      name.setPartOfAttr(name.getLabelAttr());
       name.setLabel((name.getLabel() + "@PART").str());
+    }
     if (op->getNumResults() == 0) return;
     if (auto read = dyn_cast<ReadOp>(op); read && parts_.contains(read)) return narrowRead(read);
     const auto [factor, first] = factors_.lookup(op);

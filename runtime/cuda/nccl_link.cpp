@@ -119,11 +119,14 @@ void NcclLink::watch() {
   std::unique_lock lock(mutex_);
   try {
     while (!closing_.wait_for(lock, kWatchPeriod, [&] { return isClosing_; })) inspect();
+  } catch (const PeerError &error) {
+    failure_->fail(error.what(), /*isPeerError=*/true);
   } catch (const Error &error) {
     failure_->fail(error.what());
   }
   if (communicators_.empty()) return;
-  // Outside a group, an abort can wait for the stuck kernel of a ring that is still to be aborted.
+  // Outside an NCCL group call, an abort can wait for the stuck kernel of a ring that is still to
+  // be aborted.
   nccl().ncclGroupStart();
   for (const auto &[ring, communicator] : std::exchange(communicators_, {}))
     nccl().ncclCommAbort(communicator);

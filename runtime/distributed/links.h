@@ -2,12 +2,11 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
-#include <string_view>
 #include <vector>
 
 #include "runtime/distributed/cluster/cluster.h"
-#include "runtime/distributed/connections/switchboard.h"
+#include "runtime/distributed/cluster/message.h"
+#include "runtime/distributed/connections/stream_connector.h"
 #include "runtime/distributed/control/control_client.h"
 
 namespace fleet::runtime {
@@ -24,14 +23,14 @@ class Links {
   Links &operator=(const Links &) = delete;
 
   /// A trainer opens the stream, and a server accepts it.
-  void connect(Switchboard &switchboard, int server, const Endpoint &endpoint);
+  void connect(StreamConnector &connector, int server, const Endpoint &endpoint);
   [[nodiscard]] Stream::Handler accept(int trainer, const std::shared_ptr<Stream> &stream);
 
   /// Waits until every peer has a stream.
   void awaitAll();
 
   /// As in Cluster.
-  void send(int peer, std::string_view tag, std::span<const std::span<const std::byte>> parts);
+  void send(int peer, const MessageView &message);
   std::optional<int> poll(const Wanted &wanted, Message &message);
   std::optional<int> await(const Wanted &wanted, std::optional<int> needed, Message &message);
 

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "runtime/plan/mesh.h"
-#include "runtime/plan/names.h"
 #include "runtime/tables/shards.h"
 #include "runtime/tables/steps.h"
 
@@ -16,10 +15,11 @@ bool isDivided(const plan::Holding &holding) {
 
 }  // namespace
 
-WholeModel::WholeModel(Session &session, const Session::Main &main, const plan::Holdings &holdings,
-                       Scope own, Contents contents, bool keep, Scope whole)
-    : job_(session.job()),
-      rank_(session.self().index),
+WholeModel::WholeModel(TrainerSession &session, const MainFunction &main,
+                       const plan::Holdings &holdings, Scope own, Contents contents, bool keep,
+                       Scope whole)
+    : job_(session.membership().job()),
+      rank_(session.membership().self().index),
       own_(std::move(own)),
       whole_(std::move(whole)) {
   choose(holdings, contents);
@@ -37,9 +37,8 @@ WholeModel::WholeModel(const plan::Job &job, Group &trainers, const plan::Holdin
 
 void WholeModel::choose(const plan::Holdings &holdings, Contents contents) {
   std::ranges::copy_if(holdings, std::back_inserter(parts_), [&](const plan::Holding &holding) {
-    return !plan::isOfWindow(holding.name()) &&
-           (holding.kind() != plan::Holding::STATE || !isDivided(holding) ||
-            contents == Contents::ModelAndState);
+    return !isOfWindow(holding) && (holding.kind() != plan::Holding::STATE || !isDivided(holding) ||
+                                    contents == Contents::ModelAndState);
   });
 }
 

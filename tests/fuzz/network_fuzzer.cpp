@@ -1,4 +1,4 @@
-// What a server does with the frames of its connections: Switchboard, Channel, Coordinator,
+// What a server does with the frames of its connections: StreamConnector, Channel, Coordinator,
 // ControlClient and Links. Each part of an input is an Action, a caller's number, and bytes.
 
 #include <array>
@@ -70,8 +70,8 @@ void allowOnlyErrors(std::function<void(Argument)> &callback) {
 class Scene {
  public:
   Scene() {
-    board_.onCall(std::bind_front(&Scene::accept, this));
-    served_->handler = board_.answer(Service::Control, served_);
+    connector_.onCall(std::bind_front(&Scene::accept, this));
+    served_->handler = connector_.answer(Service::Control, served_);
     isProving_ = true;
     relay();
     isProving_ = false;
@@ -80,7 +80,7 @@ class Scene {
   void play(Action action, int number, std::string_view bytes) {
     std::optional<FakeCaller> &caller = callers_.at(number);
     if (!caller || action == Action::Connect || action == Action::Greet) {
-      caller.emplace(board_, serviceOf(number));
+      caller.emplace(connector_, serviceOf(number));
     }
     isProving_ = action == Action::Prove;
     act(action, *caller, processOf(number), bytes);
@@ -161,7 +161,7 @@ class Scene {
   }
 
   void tick() {
-    board_.tick();
+    connector_.tick();
     coordinator_.tick();
     control_.tick();
     relay();
@@ -170,13 +170,10 @@ class Scene {
   void answer() {
     const auto peer = links_.poll([](int, std::size_t, const Message &) { return true; }, message_);
     if (!peer) return;
-    std::vector<std::span<const std::byte>> parts;
     std::size_t size = 0;
-    for (const std::string &part : message_.parts) {
-      size += parts.emplace_back(std::as_bytes(std::span(part))).size();
-    }
+    for (const std::string &part : message_.parts) size += part.size();
     require(size <= kMaxBytes, "a message is within the limit");
-    links_.send(*peer, message_.tag, parts);
+    links_.send(*peer, viewOf(message_));
     ++answers_;
   }
 
@@ -187,12 +184,12 @@ class Scene {
                                 .maxMessageBytes = kMaxBytes};
   std::shared_ptr<FakeConnection> dialled_;
   std::shared_ptr<FakeConnection> served_ = std::make_shared<FakeConnection>();
-  Switchboard board_{{.self = kSelf, .token = "key", .maxBacklog = kMaxBytes},
-                     [this](const Endpoint &, Service, Connection::Handler handler) {
-                       return dial(std::move(handler));
-                     }};
-  ControlClient control_{board_, helloOf(kSelf), options_};
-  Coordinator coordinator_{helloOf(kSelf), options_, control_.monitor(), board_};
+  StreamConnector connector_{{.self = kSelf, .token = "key", .maxBacklog = kMaxBytes},
+                             [this](const Endpoint &, Service, Connection::Handler handler) {
+                               return dial(std::move(handler));
+                             }};
+  ControlClient control_{connector_, helloOf(kSelf), options_};
+  Coordinator coordinator_{helloOf(kSelf), options_, control_.monitor(), connector_};
   Links links_{control_, kTrainers, kMaxBytes};
   std::array<std::optional<FakeCaller>, kCallers> callers_;
   Message message_;
@@ -235,9 +232,9 @@ std::string opening() {
 /// A message whose connection drops halfway.
 std::string messages() {
   wire::Envelope header;
-  header.mutable_header()->set_tag("step");
-  header.mutable_header()->add_part_sizes(3);
-  header.mutable_header()->add_part_sizes(4);
+  header.mutable_start()->mutable_header()->mutable_operands()->set_tag("step");
+  header.mutable_start()->add_part_sizes(3);
+  header.mutable_start()->add_part_sizes(4);
   wire::Envelope goodbye;
   goodbye.mutable_goodbye();
   return join({opening(), step(Action::Frame, 1, seal(header) + "ab"), step(Action::Drop, 1),

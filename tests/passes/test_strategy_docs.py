@@ -1,4 +1,4 @@
-"""docs/strategies.md says what the compiler does with each pair of strategies and each field."""
+"""docs/reference/strategies.md says what the compiler does with each pair and each field."""
 
 import re
 from itertools import combinations
@@ -8,7 +8,7 @@ import pytest
 from cases import documented_pairs
 from harness import OPT, ROOT, read, refusal, run, succeed
 
-DOCS = read(ROOT / "docs" / "strategies.md")
+DOCS = read(ROOT / "docs" / "reference" / "strategies.md")
 SERVERS = "parameter servers"
 NEED_SERVERS = {SERVERS, "a_sync", "hybrid", "slice_var_up", "min_block_size", "split_method"}
 STRATEGIES = re.findall(r"\w+", re.search(r"^\| \| amp .*", DOCS, re.MULTILINE)[0])
@@ -73,14 +73,14 @@ def test_a_pair_composes_as_the_table_says(pair):
 def fields(message="DistributedStrategy", prefix=""):
     """Each field's path, with a value that is not its default."""
     proto = read(ROOT / "passes" / "pipeline" / "strategy.proto")
-    body = re.search(rf"message {message} {{(.*?)\n}}", proto, re.DOTALL)[1]
-    found = re.findall(r"(?:optional|repeated) (\w+) (\w+) = \d+(?: \[default = (.*)\])?;", body)
+    body = re.sub("//.*", "", re.search(rf"message {message} {{(.*?)\n}}", proto, re.DOTALL)[1])
+    found = re.findall(r"(?:optional|repeated) (\w+) (\w+) = \d+\s*(?:\[(.*)\])?;", body)
     assert len(found) == body.count(";")
-    for kind, name, default in found:
+    for kind, name, options in found:
         if f"message {kind} " in proto:
             yield from fields(kind, f"{prefix}{name}.")
         else:
-            flipped = "false" if default == "true" else "true"
+            flipped = "false" if "default = true" in options else "true"
             others = {"bool": flipped, "string": "'other'", "Mode": "PS", "double": "0.25"}
             yield prefix + name, others.get(kind, "7")
 

@@ -7,6 +7,10 @@
 
 namespace fleet {
 
+namespace frontend {
+class JobCheckpoints;
+}  // namespace frontend
+
 struct CheckpointOptions {
   int keep = 3;
   /// While the folder holds no checkpoint, take the weights of this one, or of the newest in this
@@ -18,7 +22,7 @@ struct CheckpointOptions {
 
 /// All the state of the job of the last distributed `minimize`, in a folder or on HDFS. Every
 /// process makes one: a server before run_server(), after which it needs no calls. All trainers
-/// make the same calls. docs/checkpoints.md has the rules.
+/// make the same calls. docs/reference/checkpoints.md has the rules.
 ///
 ///   Checkpoints checkpoints("checkpoints");
 ///   for (std::int64_t step = checkpoints.restore(); step < steps;) {
@@ -46,8 +50,7 @@ class Checkpoints {
   [[nodiscard]] bool interrupted() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<frontend::JobCheckpoints> job_;
 };
 
 }  // namespace fleet

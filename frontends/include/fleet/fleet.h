@@ -6,6 +6,7 @@
 #include "fleet/auc.h"
 #include "fleet/block.h"
 #include "fleet/checkpoints.h"
+#include "fleet/compile.h"
 #include "fleet/composite_layers.h"
 #include "fleet/data_loader.h"
 #include "fleet/detection_layers.h"
@@ -26,6 +27,7 @@
 #include "fleet/sequence_layers.h"
 #include "fleet/strategy.h"
 #include "fleet/summary_writer.h"
+#include "fleet/training_loop.h"
 #include "fleet/transpiler.h"
 #include "fleet/tree.h"
 
@@ -95,8 +97,8 @@ struct Staleness {
   double mean = 0;
   std::int64_t max = 0;
 };
-/// Over this trainer's steps so far or, after stop_worker(), over those of all. docs/servers.md
-/// defines it. It is zero in a synchronous job.
+/// Over this trainer's steps so far or, after stop_worker(), over those of all.
+/// docs/reference/servers.md defines it. It is zero in a synchronous job.
 [[nodiscard]] Staleness get_staleness();
 
 /// This trainer's share of `files`: a run of them, whose length differs from the others' by at most

@@ -10,22 +10,25 @@
 #include <utility>
 #include <vector>
 
-#include "fleet/error.h"
+#include "runtime/distributed/roles/peer_error.h"
 
 namespace fleet::runtime {
 
-/// Says whom a thread waits for, such as "trainer 1". Another thread calls it, under the lock.
+/// Says whom a thread waits for, such as "trainer 1". Another thread calls the function, under the
+/// monitor's lock.
 using Awaited = std::function<std::string()>;
 
 /// Guards the state that one process's callers share with its background threads. Every wait for a
-/// peer goes through it, so that the failure of the job ends them all, and a deadlock shows.
+/// peer goes through the monitor, so that the failure of the job ends them all, and a deadlock
+/// shows.
 class Monitor {
  public:
-  /// Has the process count as waiting, unless `awaited` is empty, for as long as this exists.
+  /// While a Wait exists, the process counts as waiting, unless `awaited` is empty.
   class Wait {
    public:
     Wait(Monitor &monitor, const Awaited &awaited) : monitor_(monitor), awaited_(&awaited) {
-      if (awaited && !isBesideStep) monitor_.locked([&] { monitor_.waits_.push_back(awaited_); });
+      if (awaited && !isBackgroundThread)
+        monitor_.locked([&] { monitor_.waits_.push_back(awaited_); });
     }
 
     ~Wait() {
@@ -42,7 +45,7 @@ class Monitor {
   };
 
   /// Set by a thread whose waits do not count, because its process computes meanwhile.
-  static inline thread_local bool isBesideStep = false;
+  static inline thread_local bool isBackgroundThread = false;
 
   /// Runs `action` under the lock.
   template <typename Action>
@@ -64,7 +67,7 @@ class Monitor {
     const Wait wait(*this, awaited);
     std::unique_lock lock(mutex_);
     while (!done()) {
-      if (failure_) throw Error(*failure_);
+      if (failure_) throwFailure();
       changed_.wait(lock);
     }
   }
@@ -87,23 +90,31 @@ class Monitor {
   void advance() { progress_.fetch_add(1, std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t progress() const { return progress_; }
 
-  /// Records why the job failed. The first reason stands.
-  void fail(std::string reason) {
+  /// Records why the job failed. The first reason stands. `isPeerError` makes it a PeerError.
+  void fail(std::string reason, bool isPeerError = false) {
     update([&] {
-      if (!failure_) failure_ = std::move(reason);
+      if (failure_) return;
+      failure_ = std::move(reason);
+      isPeerError_ = isPeerError;
     });
   }
 
   /// Throws an Error if the job has failed.
   void check() {
     const std::scoped_lock lock(mutex_);
-    if (failure_) throw Error(*failure_);
+    if (failure_) throwFailure();
   }
 
  private:
+  [[noreturn]] void throwFailure() const {
+    if (isPeerError_) throw PeerError(*failure_);
+    throw Error(*failure_);
+  }
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<std::string> failure_;
+  bool isPeerError_ = false;
   std::vector<const Awaited *> waits_;
   std::atomic<std::uint64_t> progress_ = 0;
 };
