@@ -106,7 +106,7 @@ class Stages {
     }
     SmallVector<size_t> begins;
     for (const std::string &label : ends) {
-      NameOp name = findLabel(main_, label);
+      NameOp name = findLayerResult(label);
       const auto found = positions_.find(name ? name.getValue().getDefiningOp() : nullptr);
       if (found == positions_.end() || (!begins.empty() && found->second < begins.back())) {
         return mlir::emitError(loc) << "stage_ends has '" << label
@@ -147,6 +147,14 @@ class Stages {
   }
 
  private:
+  /// The name with this label, or that of its part if tensor parallelism has divided the value.
+  NameOp findLayerResult(StringRef label) const {
+    for (NameOp name : main_.getOps<NameOp>()) {
+      if (name.getLabel() == label || name.getPartOf() == label) return name;
+    }
+    return {};
+  }
+
   bool followsWork(Operation *op) const {
     return llvm::any_of(valuesUsedBy(op),
                         [&](Value value) { return positions_.contains(value.getDefiningOp()); });
