@@ -1,6 +1,7 @@
 #include "ir/migrate.h"
 
 #include "ir/builder.h"
+#include "ir/mesh.h"
 #include "ir/payload.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -141,6 +142,7 @@ void raiseToSums(FuncOp main) {
 }  // namespace
 
 void migrate(ModuleOp program) {
+  migrateMesh(program);
   const auto version = program->getAttrOfType<mlir::IntegerAttr>(kVersionAttr);
   if (version && version.getInt() == kTextVersion) return;
   const NameReader names(program);

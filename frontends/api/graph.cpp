@@ -248,7 +248,7 @@ bool Graph::isFedInParts(ModuleOp distributed) const {
   const DistributedStrategy &strategy = distribution_->strategy;
   const auto &merge = strategy.gradient_merge_configs;
   if (strategy.gradient_merge && merge.avg && merge.k_steps > 1) return true;
-  const ir::Mesh flat{.trainers = distribution_->size.trainers};
+  const ir::Mesh flat{{{kDataAxis, distribution_->size.trainers}}};
   return !strategy.a_sync && ir::Mesh::of(distributed).value_or(flat).replicas() > 1;
 }
 
@@ -268,7 +268,7 @@ void Graph::requireUndivided(const std::string &fetch) {
   std::string cause = "it needs the whole of a tensor that tensor_parallel divides";
   if (!part.empty()) {
     cause = fmt::format("tensor_parallel divides it, and this trainer has only '{}'", part.str());
-  } else if (!isFloatScalar && ir::Mesh::of(runnable()).value_or(ir::Mesh()).pipeline > 1) {
+  } else if (!isFloatScalar && ir::Mesh::of(runnable()).value_or(ir::Mesh()).pipeline() > 1) {
     cause = fmt::format("a pipeline gives only float32 scalars, and it is {} {}",
                         to_string(dtypeOf(value)), ir::describe(shapeOf(value)));
   }
@@ -351,8 +351,10 @@ void Graph::check(llvm::function_ref<LogicalResult()> work) const {
   llvm::raw_string_ostream stream(text);
   const mlir::ScopedDiagnosticHandler handler(context_.get(), [&](mlir::Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning) {
-      if (warnings_.insert(diagnostic.str()).second)
-        llvm::errs() << "warning: " << diagnostic << "\n";
+      if (printsWarnings && warnings_.insert(diagnostic.str()).second) {
+        describe(llvm::errs() << "warning: ", diagnostic);
+        llvm::errs() << "\n";
+      }
     }
     // Later errors mostly follow from the first.
     if (!text.empty() || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;

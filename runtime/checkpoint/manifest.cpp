@@ -83,8 +83,11 @@ Manifest parseManifest(std::string_view text, const std::string &name) {
   const bool isFirstVersion = text.starts_with("fleet checkpoint 1\n");
   const std::string body((isFirstVersion ? kFirstSeal : kSeal).open(text, name));
   Manifest manifest;
-  if (!parser.ParseFromString(body, &manifest) || !isCount(manifest.step()) ||
-      manifest.shards().empty() || manifest.shards(0).server() || !hasValidLayout(manifest) ||
+  const bool isParsed = parser.ParseFromString(body, &manifest);
+  if (isFirstVersion && manifest.has_mesh())
+    plan::migrateMesh(*manifest.mutable_mesh(), manifest.shards_size());
+  if (!isParsed || !isCount(manifest.step()) || manifest.shards().empty() ||
+      manifest.shards(0).server() || !hasValidLayout(manifest) ||
       !std::ranges::all_of(manifest.shards(), [](const Shard &shard) { return isValid(shard); })) {
     fail("{} is damaged: it does not describe a checkpoint", name);
   }

@@ -123,7 +123,7 @@ void LockStep::keepBatchOfEachReplica(std::span<const Tensor *const> feeds) {
       own = XXH3_64bits_withSeed(feed->bytes().data(), feed->bytes().size(), own);
   }
   const std::vector<std::uint64_t> hashes = gatherAll(membership_.trainers(), own);
-  const int tensor = job.mesh().tensor();
+  const int tensor = plan::sizeOfAxis(job.mesh(), plan::kTensorAxis);
   for (int rank = 0; rank < job.trainers(); ++rank) {
     const int replica = plan::Place(job, rank).replica;
     if (hashes[rank] == hashes[replica * tensor]) continue;
