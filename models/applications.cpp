@@ -27,9 +27,7 @@ Application::Application(models::Model model)
                                                            bool keepsEmbeddings) {
     if (const auto alive = files.lock()) alive->follow(weights, keepsEmbeddings);
   });
-  for (const OpDesc &op : program.global_block().ops()) {
-    if (op.type == "feed") inputs.push_back(program.var(op.outputs.at(0)));
-  }
+  inputs = program.inputs();
   models::describe(*this);
   if (accuracy) measures.insert(measures.begin(), {"accuracy", "mean", {*accuracy}});
   for (const models::Measure &measure : measures) {

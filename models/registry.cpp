@@ -1,4 +1,3 @@
-#include "fleet/block.h"
 #include "fleet/models.h"
 
 namespace fleet::models {
@@ -19,13 +18,8 @@ const std::map<std::string, MakeModel> &by_name() { return registered(); }
 void describe(const Model &model) {
   const Program program = default_main_program();
   if (model.accuracy) program.add_measure({"accuracy", "mean", {*model.accuracy}});
-  if (model.prediction) {
-    std::string label;
-    for (const OpDesc &op : program.global_block().ops()) {
-      if (op.type == "feed") label = op.outputs.at(0);
-    }
-    program.add_measure({"auc", "auc", {*model.prediction, program.var(label)}});
-  }
+  if (model.prediction)
+    program.add_measure({"auc", "auc", {*model.prediction, program.inputs().back()}});
   for (const Measure &measure : model.measures) program.add_measure(measure);
   if (const auto &output = model.output ? model.output : model.prediction)
     program.set_output(*output);

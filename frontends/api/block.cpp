@@ -111,18 +111,26 @@ class Appender {
   }
 
  private:
-  /// Inferring types needs the operands and the attributes, which are otherwise checked after it.
-  LogicalResult verifyAllButResults(Operation *op) {
+  /// Empty if the op's attributes, operands and results are of the right kinds.
+  std::string firstProblemOf(Operation *op) {
     std::string problem;
-    {
-      const mlir::ScopedDiagnosticHandler first(b_.getContext(), [&](mlir::Diagnostic &diagnostic) {
-        if (problem.empty()) problem = diagnostic.str();
-      });
-      if (succeeded(op->getName().verifyInvariants(op))) return success();
-    }
-    const bool isAboutResult =
-        StringRef(problem).contains("result #") || StringRef(problem).contains("result group");
-    return isAboutResult ? success() : mlir::emitError(b_.loc, problem);
+    const mlir::ScopedDiagnosticHandler first(b_.getContext(), [&](mlir::Diagnostic &diagnostic) {
+      if (problem.empty()) problem = diagnostic.str();
+    });
+    std::ignore = op->getName().verifyInvariants(op);
+    return problem;
+  }
+
+  /// Inferring types needs the operands and the attributes, which are otherwise checked after it. A
+  /// problem that stays the same whatever the results' types is not about the results.
+  LogicalResult verifyAllButResults(Operation *op) {
+    const std::string problem = firstProblemOf(op);
+    if (problem.empty()) return success();
+    const SmallVector<Type> types(op->getResultTypes());
+    for (Value result : op->getResults()) result.setType(b_.getIndexType());
+    const bool isAboutResults = firstProblemOf(op) != problem;
+    for (auto [result, type] : llvm::zip_equal(op->getResults(), types)) result.setType(type);
+    return isAboutResults ? success() : mlir::emitError(b_.loc, problem);
   }
 
   LogicalResult addInputs(mlir::OperationState &state) {

@@ -110,6 +110,10 @@ Location Graph::locate(const Where &where) const {
 }
 
 std::string Graph::uniqueName(StringRef stem) {
+  return (stem + "_" + llvm::Twine(uniqueNumber(stem))).str();
+}
+
+int Graph::uniqueNumber(StringRef stem) {
   int &count = (series().current > 0 ? series().all[series().current - 1] : counts_)[stem];
   given_.emplace_back(&count, count);
   std::string name;
@@ -118,7 +122,7 @@ std::string Graph::uniqueName(StringRef stem) {
     name = (stem + "_" + llvm::Twine(count++)).str();
   } while (names_.contains(name) || names_.contains(name + ".tmp_0") ||
            source().lookupSymbol(name) != nullptr);
-  return name;
+  return count - 1;
 }
 
 bool Graph::numbersFromZero() { return series().current == 0; }

@@ -56,6 +56,8 @@ class Graph {
   [[nodiscard]] Location locate(const Where &where) const;
   /// `stem` and a number, such as `fc_0`.
   std::string uniqueName(StringRef stem);
+  /// Takes such a name, and returns its number.
+  int uniqueNumber(StringRef stem);
   /// Whether the numbers come from this program's own series, and not from a `unique_name::Guard`.
   [[nodiscard]] static bool numbersFromZero();
   [[nodiscard]] size_t namesGiven() const { return given_.size(); }

@@ -173,6 +173,16 @@ std::int64_t Program::freeze(const std::string &prefix) const {
   return state_->graph->freeze(prefix);
 }
 
+std::vector<Variable> Program::inputs() const {
+  std::vector<Variable> all;
+  frontend::mainGraphOf(*this)->source().walk([&](ir::FeedOp feed) {
+    const std::string name = feed.getLabel().str();
+    if (std::ranges::count(all, name, &Variable::name) == 0)
+      all.push_back(Access::variable(state_->graph, name));
+  });
+  return all;
+}
+
 Variable Program::var(const std::string &name) const {
   if (!state_->graph || !state_->graph->findName(name)) {
     fail("the program computes no variable '{}'", name);

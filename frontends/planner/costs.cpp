@@ -44,20 +44,18 @@ proto::Cluster readCluster(const std::filesystem::path &file) {
   return cluster;
 }
 
-Work workOf(std::string_view name) {
-  if (name.starts_with("attention")) return Work::Attention;
-  if (name.ends_with("pack")) return Work::Memory;
-  if (name.starts_with("winograd")) return Work::Winograd;
-  return name == "matmul" || name == "product" || name.starts_with("conv2d") ||
-                 name.starts_with("convolution")
-             ? Work::Product
-             : Work::Memory;
+Work workOf(const plan::Step &step) {
+  if (step.has_attention()) return Work::Attention;
+  if (step.algorithm() == plan::Step::NO_ALGORITHM) return Work::Memory;
+  // A launch that only packs an operand has its product's algorithm, but multiplies nothing.
+  if (profile::flopsOf(step, {1, 1}) == 0) return Work::Memory;
+  return step.algorithm() == plan::Step::WINOGRAD ? Work::Winograd : Work::Product;
 }
 
-double computeSeconds(const plan::Step &step, const plan::Function &function,
-                      const runtime::Sizes &sizes, const proto::Device &device) {
+double computeSeconds(const plan::Step &step, const runtime::Sizes &sizes,
+                      const proto::Device &device) {
   const double moving = profile::bytesOf(step, sizes) / device.memory_gb_per_s();
-  const Work work = workOf(profile::nameOf(step, function));
+  const Work work = workOf(step);
   double rate = device.product_gflops();
   if (work == Work::Attention) rate = device.attention_gflops();
   if (work == Work::Winograd && device.has_winograd_gflops()) rate = device.winograd_gflops();

@@ -14,11 +14,10 @@ namespace fleet::planner {
 
 /// Which of a device's rates bounds a step.
 enum class Work : std::uint8_t { Product, Winograd, Attention, Memory };
-/// By the name that a profile gives the step.
-[[nodiscard]] Work workOf(std::string_view name);
+[[nodiscard]] Work workOf(const plan::Step &step);
 
-[[nodiscard]] double computeSeconds(const plan::Step &step, const plan::Function &function,
-                                    const runtime::Sizes &sizes, const proto::Device &device);
+[[nodiscard]] double computeSeconds(const plan::Step &step, const runtime::Sizes &sizes,
+                                    const proto::Device &device);
 
 [[nodiscard]] double messageSeconds(const proto::Link &link, double bytes);
 

@@ -106,7 +106,7 @@ class Script {
       } else if (runtime::communicates(step)) {
         addCollective(step, sizes, times);
       } else {
-        compute(times * computeSeconds(step, function_, sizes, device_));
+        compute(times * computeSeconds(step, sizes, device_));
         if (step.has_lookup() && !role_.isServer && job_.servers() > 0) {
           const double bytes = bytesIn(step.outputs(), sizes) * job_.trainers() / job_.servers();
           add({Event::Busy, messageSeconds(cluster_.to_servers(), 0) +

@@ -107,9 +107,7 @@ Iterable::Iterable(Program program, nb::handle batches)
     : program_(std::move(program)),
       batches_(batches),
       loader_(nb::isinstance<Loader>(batches) ? nb::cast<Loader *>(batches) : nullptr) {
-  for (const OpDesc &op : program_.global_block().ops()) {
-    if (op.type == "feed") inputs_.push_back(op.outputs.at(0));
-  }
+  for (const Variable &input : program_.inputs()) inputs_.push_back(input.name());
 }
 
 Feed Iterable::feedOf(nb::handle batch) const {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "frontends/api/graph.h"
 #include "frontends/python/binding.h"
 #include "ir/optimizers/definition.h"
 
@@ -24,11 +25,11 @@ LearningRate ownRate(const Rate &given) {
   Fixed rate = 0.0;
   if (!nb::try_cast(isScheduler ? given() : nb::borrow(given), rate))
     throw nb::type_error("a learning rate is a number, a schedule or an LRScheduler");
-  const std::string name = unique_name::generate("learning_rate");
-  LearningRate own = rateOf(rate).numbered(std::stoi(name.substr(name.rfind('_') + 1)));
+  const int number = frontend::mainGraphOf(default_main_program())->uniqueNumber("learning_rate");
+  LearningRate own = rateOf(rate).numbered(number);
   if (isScheduler) {
     own.rule.settings.emplace_back("epoch", nb::cast<double>(given.attr("last_epoch")));
-    given.attr("_attach")(name);
+    given.attr("_attach")("learning_rate_" + std::to_string(number));
   }
   return own;
 }

@@ -119,6 +119,9 @@ class Program {
   /// must come before `minimize`, and throws if no name begins so.
   std::int64_t freeze(const std::string &prefix) const;  // NOLINT(modernize-use-nodiscard)
 
+  /// The variables that are fed, in the order in which they were made.
+  [[nodiscard]] std::vector<Variable> inputs() const;
+
   /// The variable with this name. Throws if there is none.
   [[nodiscard]] Variable var(const std::string &name) const;
 

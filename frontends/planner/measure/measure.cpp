@@ -91,10 +91,16 @@ Totals timeSampler(runtime::Group &peers, bool onGpu, int threads, bool amp) {
     peers.allReduce({}, runtime::Reduction::Sum);
     main.runAlone(std::array{&input});
   }
+  const plan::Function &function = main.first().function();
+  std::map<std::uint32_t, Work> works;
+  std::ignore = runtime::anyStep(function.steps(), [&](const plan::Step &step) {
+    works[track.itemOf(step, function, {batch, batch}).row] = workOf(step);
+    return false;
+  });
   Totals totals;
   const profile::Timeline timeline = track.timeline(0);
-  for (const profile::Row &row : timeline.rows()) {
-    const Work work = workOf(row.name());
+  for (const auto &[number, work] : works) {
+    const profile::Row &row = timeline.rows(static_cast<int>(number));
     totals[work].first += work == Work::Memory ? row.bytes() : row.flops();
     totals[work].second += static_cast<double>(row.nanos());
   }
