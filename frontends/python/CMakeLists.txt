@@ -6,11 +6,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/fleet)
-# The last three need the compiler's headers, so they are a batch of their own.
+# The last four need the compiler's headers, so they are a batch of their own.
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   applications.cpp executors.cpp job.cpp layers.cpp module.cpp optimizers.cpp
   loop.cpp programs.cpp strategies.cpp)
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD_BATCH_SIZE 6)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD_BATCH_SIZE 5)
 target_compile_definitions(_core PRIVATE FLEET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE fleet_internal fleet_download fleet_models fleet_passes fleet_runtime)
 # MLIR tells its traits apart by the addresses of variables that libMLIR must find here too.

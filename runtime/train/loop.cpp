@@ -58,8 +58,8 @@ void Loop::requireCommonOptions() const {
   runtime::TrainerSession &session = trainer_->session;
   if (checkpoints_ == nullptr || session.membership().isAlone()) return;
   const double seconds = checkpointInterval(options_).count();
-  if (session.membership().job().has_async() && session.membership().options().keepsOrder() && seconds > 0 &&
-      (options_.checkpoint_minutes || !options_.checkpoint_steps))
+  if (session.membership().job().has_async() && session.membership().options().keepsOrder() &&
+      seconds > 0 && (options_.checkpoint_minutes || !options_.checkpoint_steps))
     fail(
         "saves by time would change the order of this job; give --checkpoint_steps, or "
         "--checkpoint_minutes 0");
@@ -101,9 +101,16 @@ bool Loop::begin(Trainer &trainer, Batches &batches, const Length &length,
     session.membership().asMember([&] { samples = session.membership().poll(samples_); });
   report_.begin(step_, std::reduce(samples.begin(), samples.end()),
                 options_.skip_batch_num.value_or(untimedSteps.value_or(kUntimedSteps)));
-  report_.expect(lastStep_);
+  expectEnd();
   bytesAtStart_ = session.membership().isActive() ? session.pace().collectiveBytes() : 0;
   return isReached;
+}
+
+void Loop::expectEnd() {
+  std::optional<std::int64_t> last = lastStep_;
+  if (!last && lastEpoch_ && lastEpochSteps_ > 0)
+    last = step_ + (*lastEpoch_ - epoch_) * lastEpochSteps_ - batch_;
+  report_.expect(last);
 }
 
 bool Loop::isDone() const { return lastStep_ ? step_ >= *lastStep_ : epoch_ >= lastEpoch_; }
@@ -130,8 +137,8 @@ bool Loop::run() {
       if (!agenda.hadData && !batches_->mayBeEmpty())
         fail("epoch {}: the loader has no batch", epoch_ + 1);
       ++epoch_;
-      if (!lastStep_) report_.expect(step_ + (*lastEpoch_ - epoch_) * batch_);
-      batch_ = 0;
+      lastEpochSteps_ = std::exchange(batch_, 0);
+      if (!lastStep_) expectEnd();
       isInEpoch_ = false;
       isEpochUnreported_ = true;
     }
@@ -229,9 +236,10 @@ void Loop::countStep(runtime::Replicas &main, std::optional<std::int64_t> sample
   if (checkpoints_ != nullptr) {
     checkpoints_->check();
     const runtime::TrainerSession &session = trainer_->session;
-    const bool isTime = session.membership().isAlone() ? checkpoints_->isDue() : session.pace().isSaveDue();
-    isSaveDue_ =
-        isSaveDue_ || isEvery(options_.checkpoint_steps) || isTime || session.pace().isInterrupted();
+    const bool isTime =
+        session.membership().isAlone() ? checkpoints_->isDue() : session.pace().isSaveDue();
+    isSaveDue_ = isSaveDue_ || isEvery(options_.checkpoint_steps) || isTime ||
+                 session.pace().isInterrupted();
   }
   if (isTestDue_ || isSaveDue_ || step_.load() == lastStep_ || batch_ == perEpoch_) pauses_ = true;
 }
@@ -244,8 +252,8 @@ void Loop::readLoss() {
     return report_.addStep(unread.step, loss, unread.samples);
   // All trainers get this loss, but only one of them can name the op.
   runtime::TrainerSession &session = trainer_->session;
-  if (threads_[0].main->first().function().has_nan_check() && !session.membership().job().has_async() &&
-      !session.membership().isAlone())
+  if (threads_[0].main->first().function().has_nan_check() &&
+      !session.membership().job().has_async() && !session.membership().isAlone())
     session.meet(trainer_->idle);
   fail("step {}: the loss is {}; check_nan_inf names the op that this comes from", unread.step,
        std::isnan(loss) ? "NaN" : "infinite");
@@ -261,13 +269,13 @@ Loop::Agenda Loop::agreeOnAgenda() {
   const bool onlyTests = hasData && !all.saves && job.job().has_async();
   if (!perEpoch_ && !job.isAlone() && !onlyTests) {
     runtime::Replicas &main = *threads_[0].main;
-    trainer_->session.meet(
-        [&]() -> runtime::Replicas & { return main; },
-        [&](runtime::Group & /*trainers*/) {
-          for (const Agenda &each : job.poll(all))
-            all = {all.saves || each.saves, all.hasData || each.hasData, all.hadData || each.hadData};
-        },
-        [&](std::int64_t samples) { countStep(main, samples); });
+    trainer_->session.meet([&]() -> runtime::Replicas & { return main; },
+                           [&](runtime::Group & /*trainers*/) {
+                             for (const Agenda &each : job.poll(all))
+                               all = {all.saves || each.saves, all.hasData || each.hasData,
+                                      all.hadData || each.hadData};
+                           },
+                           [&](std::int64_t samples) { countStep(main, samples); });
     readLoss();
   }
   isSaveDue_ = false;
@@ -302,7 +310,8 @@ RunResult Loop::finish(Report::Extras extras) {
   tested_.reset();  // The closing step may have changed the model.
   reportEpoch();
   runtime::TrainerSession &session = trainer_->session;
-  if (session.membership().isActive()) extras.collectiveBytes = session.pace().collectiveBytes() - bytesAtStart_;
+  if (session.membership().isActive())
+    extras.collectiveBytes = session.pace().collectiveBytes() - bytesAtStart_;
   extras.totals = session.pace().totals();
   return report_.finish(extras);
 }

@@ -92,6 +92,8 @@ class Loop {
   /// Goes to the place of a checkpoint, or returns false if that is beyond this run.
   bool seek(const checkpoint::Position &saved);
   void requireCommonOptions() const;
+  /// Tells the progress bar where the run ends. An epoch is taken to be as long as the last one.
+  void expectEnd();
   [[nodiscard]] bool isDone() const;
   void beginEpoch();
 
@@ -121,6 +123,8 @@ class Loop {
   std::int64_t samples_ = 0;
   std::int64_t epoch_ = 0;  ///< The epochs that are over.
   std::int64_t batch_ = 0;  ///< The steps since then.
+
+  std::int64_t lastEpochSteps_ = 0;
 
   // The present run.
   Trainer *trainer_ = nullptr;

@@ -33,9 +33,11 @@ std::uintmax_t bytesUpTo(const std::string &file, std::int64_t last) {
   std::uintmax_t bytes = 0;
   for (std::string text; last > 0 && std::getline(lines, text) && !lines.eof();) {
     const auto line = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (!line.contains("step") || line["step"] > last) break;
+    // A loop that has made several runs has written a summary after each.
+    const bool isStep = line.contains("step");
+    if (isStep ? line["step"] > last : !line.contains("summary")) break;
     bytes += text.size() + 1;
-    if (line["step"] == last) break;
+    if (isStep && line["step"] == last) break;
   }
   return bytes;
 }

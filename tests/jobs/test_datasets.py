@@ -66,7 +66,7 @@ def test_in_step_memory_and_streaming_train_as_one_process_does(job):
 @every_job
 def test_a_pass_with_no_rows_is_an_error_everywhere(job):
     results = attempt(*job, SETUP, *[f"share:{write(0)} train stop_worker"] * 2)
-    assert any("the pass has no rows" in result.stderr for result in results.values())
+    assert any("the epoch has no rows" in result.stderr for result in results.values())
     assert_all_report(results, "")
 
 

@@ -273,7 +273,7 @@ def test_misaligned_files_are_named():
         ("--model ssd --model_size xl", "ssd has the sizes tiny, mini, base, not 'xl'"),
         ("--model gpt2 --seq_len 1025", "gpt2 takes a seq_len of at most 1024"),
         ("--model vgg --dropout 1", "vgg needs a dropout of at least 0 and below 1"),
-        ("--model mnist --model_size tiny", "--model_size has no effect on --model mnist"),
+        ("--model mnist --model_size tiny", "mnist has no use for model_size"),
         ("--model mnist --batch_tokens 9", "--batch_tokens has no effect"),
         ("--model mnist --vocab_path .", "--vocab_path has no effect"),
         ("--model mnist --predictions out", "--predictions has no effect without --with_test"),

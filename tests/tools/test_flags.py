@@ -152,7 +152,7 @@ def test_the_length_of_a_run(mnist, flags, steps, examples):
     [
         ("--model alexnet", "--model: alexnet not in"),
         ("--model resnet --data_set cifar10", "needs --data_path or --use_fake_data"),
-        ("--data_set cifar10", "--data_set has no effect on --model mnist"),
+        ("--data_set cifar10", "mnist has no use for data_set"),
         ("--memory_optimize", "--memory_optimize"),
         ("--sync_mode eventual", "--sync_mode"),
         ("--device GPU", "use the CPU"),

@@ -168,7 +168,7 @@ def test_a_run_of_no_steps_has_an_empty_profile():
     ("flags", "message"),
     [
         (["--profile_path", "trace.json"], "--profile_path has no effect without --profile"),
-        (["--profile", "--profile_path", "."], "--profile_path names a folder"),
+        (["--profile", "--profile_path", "."], "path names a folder"),
         (["--profile", "--profile_path", "/dev/null/trace.json"], "/dev/null"),
         (["--profile", "--infer_only"], "--profile has no effect with --infer_only"),
     ],
