@@ -18,21 +18,21 @@ struct OpDesc {
       std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>>;
 
   std::string type;  ///< Such as "matmul".
-  /// The names of variables or of computed values. A value that has none shows as "".
+  /// The names of the variables or computed values that the op reads. An unnamed value shows as "".
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Attribute> attrs;
   OpRole role = OpRole::Forward;
-  std::string role_var;  ///< The parameter that the op serves, if one.
+  std::string role_var;  ///< The parameter that the op serves, if there is one.
 };
 
-/// The ops of a main or a startup program, as they run. After `minimize`, they are the trainers',
-/// and the first edit fixes the result of `minimize`: the program then takes no more layers. Every
-/// process of a job must make the same edits, before it runs the startup program.
+/// The ops of a main or a startup program, as they run. After `minimize`, these are the trainers'
+/// ops, and the first edit fixes the result of `minimize`: the program then takes no more layers.
+/// Every process of a job must make the same edits, before it runs the startup program.
 class Block {
  public:
-  /// In order, with those inside a conditional after it. Reads, writes and names of variables show
-  /// as the inputs and outputs of other ops.
+  /// Returns the ops in order; the ops inside a conditional follow that conditional. Reads, writes
+  /// and names of variables are not listed, but show as the inputs and outputs of other ops.
   [[nodiscard]] std::vector<OpDesc> ops() const;
 
   /// The names and shapes of the parameters that are trained, which leaves out frozen ones.
@@ -42,9 +42,9 @@ class Block {
   void create_var(const std::string &name, const Shape &shape, double value = 0,
                   DType dtype = DType::Float32, Where where = Where::current()) const;
 
-  /// Adds an op at the end. An output that is a variable is written; any other names the result. A
-  /// collective runs over the trainers. Throws a CompileError, and adds nothing, if the op does not
-  /// fit. examples/own_ring.cpp shows it.
+  /// Adds an op at the end. An output that is a variable is written; any other output gives the
+  /// result a name. A collective runs over the trainers. Throws a CompileError, and adds nothing,
+  /// if the op does not fit. examples/own_ring.cpp has an example.
   void append_op(const OpDesc &op, Where where = Where::current()) const;
 
  private:
@@ -58,7 +58,7 @@ class Block {
 
 namespace unique_name {
 
-/// `key` and a number, which no variable of the default main program has yet.
+/// Returns `key` followed by a number, as a name that no variable of the default main program has.
 [[nodiscard]] std::string generate(const std::string &key);
 
 /// Each main program numbers its layers from 0. While a guard lives, all the process's programs

@@ -13,16 +13,17 @@ class JobCheckpoints;
 
 struct CheckpointOptions {
   int keep = 3;
-  /// While the folder holds no checkpoint, take the weights of this one, or of the newest in this
-  /// folder.
+  /// A checkpoint, or a folder whose newest checkpoint is used. The job starts from its weights
+  /// while the job's own folder holds no checkpoint.
   std::string warm_start;
-  /// Prefixes of the variables that it need not fit, and that start fresh.
+  /// Prefixes of the variables that start fresh, and so need not fit the `warm_start` checkpoint.
   std::vector<std::string> fresh;
 };
 
-/// All the state of the job of the last distributed `minimize`, in a folder or on HDFS. Every
-/// process makes one: a server before run_server(), after which it needs no calls. All trainers
-/// make the same calls. docs/reference/checkpoints.md has the rules.
+/// Saves and restores all the state of the job of the last distributed `minimize`, in a folder or
+/// on HDFS. Every process makes a Checkpoints object. A server makes it before run_server(), and
+/// needs no further calls. All trainers make the same calls. docs/reference/checkpoints.md has the
+/// rules.
 ///
 ///   Checkpoints checkpoints("checkpoints");
 ///   for (std::int64_t step = checkpoints.restore(); step < steps;) {
@@ -33,16 +34,18 @@ struct CheckpointOptions {
 class Checkpoints {
  public:
   explicit Checkpoints(std::string folder, const CheckpointOptions &options = {});
-  /// Lets a save come to its end.
+  /// Waits for the save that is being written, if there is one.
   ~Checkpoints();
   Checkpoints(const Checkpoints &) = delete;
   Checkpoints &operator=(const Checkpoints &) = delete;
 
-  /// After the startup program, loads the newest checkpoint, and returns its step or else 0.
-  /// That is an earlier step if an open window of gradient merge must be taken again.
+  /// After the startup program, loads the newest checkpoint, and returns its step or else 0. The
+  /// returned step is earlier than the saved one if an open window of gradient merge must be taken
+  /// again.
   std::int64_t restore();
   /// Copies the state, and writes it in the background. `step` is any number that rises, such as
-  /// that of the pass. Returns false if the job is to stop, because a process has had SIGTERM.
+  /// the number of the epoch. Returns false if the job is to stop, because a process has had
+  /// SIGTERM.
   bool save(std::int64_t step);
   /// Waits until the last save is complete, and throws if it has failed.
   void wait();

@@ -6,7 +6,7 @@
 
 namespace fleet::layers {
 
-/// `x` under a name of one's own, by which it can be fetched.
+/// Returns `x` under the given name, by which it can be fetched.
 Variable named(const Variable &x, const std::string &name, Where where = Where::current());
 
 //===-- Element by element ------------------------------------------------------------------===//
@@ -27,36 +27,40 @@ Variable softplus(const Variable &x, double beta = 1, double threshold = 20,
                   Where where = Where::current());
 Variable elu(const Variable &x, double alpha = 1, Where where = Where::current());
 
-/// For each logit, its loss against a label that is a probability. `ignore_index` has none.
+/// Returns the loss of each logit against its label, which is a probability. An element whose label
+/// is `ignore_index` has no loss.
 Variable sigmoid_cross_entropy_with_logits(const Variable &x, const Variable &label,
                                            std::int64_t ignore_index = -100,
                                            Where where = Where::current());
-/// The same for probabilities, each of which gets `epsilon` more.
+/// Returns the loss of each probability against its label. `epsilon` is added inside each
+/// logarithm.
 Variable log_loss(const Variable &input, const Variable &label, double epsilon = 1e-4,
                   Where where = Where::current());
 
 //===-- Shapes ------------------------------------------------------------------------------===//
 
-/// Drops these dimensions where they have size 1. None means all.
+/// Drops each dimension in `axes` that has size 1. Empty `axes` stand for all dimensions.
 Variable squeeze(const Variable &x, const std::vector<int> &axes = {},
                  Where where = Where::current());
 /// Joins the dimensions from `start_axis` to `stop_axis`.
 Variable flatten(const Variable &x, int start_axis = 0, int stop_axis = -1,
                  Where where = Where::current());
-/// Parts of these sizes, of which one may be -1 for the rest.
+/// Splits `x` along `axis` into parts of the sizes in `sections`. One size may be -1, for the rest.
 std::vector<Variable> split(const Variable &x, const Shape &sections, int axis,
                             Where where = Where::current());
-/// So many equal parts.
+/// Splits `x` along `axis` into `chunks` equal parts.
 std::vector<Variable> chunk(const Variable &x, std::int64_t chunks, int axis,
                             Where where = Where::current());
 Variable stack(const std::vector<Variable> &inputs, int axis, Where where = Where::current());
-/// Repeats the whole of each of the last dimensions so many times.
+/// Repeats `x` as a whole along each of its last dimensions, as often as `repeat_times` says.
 Variable tile(const Variable &x, const Shape &repeat_times, Where where = Where::current());
-/// `paddings` has, for each dimension, the positions to add before it and then those after.
+/// Pads `x` with `value`. `paddings` has two numbers for each dimension: how many positions to add
+/// before it, and how many after it.
 Variable pad(const Variable &x, const Shape &paddings, double value = 0,
              Where where = Where::current());
-/// Float32 with one more dimension, of `depth`. The padding of a list gives zeros. Any other id
-/// outside [0, `depth`) stops the step or, with `allow_out_of_range`, gives zeros too.
+/// Returns float32 one-hot vectors, in a new last dimension of size `depth`. The padding of a list
+/// gives zeros. Any other id outside [0, `depth`) stops the step or, with `allow_out_of_range`,
+/// gives zeros too.
 Variable one_hot(const Variable &ids, std::int64_t depth, bool allow_out_of_range = false,
                  Where where = Where::current());
 
@@ -65,7 +69,7 @@ Variable one_hot(const Variable &ids, std::int64_t depth, bool allow_out_of_rang
 /// Applies `layer`, which works on the last dimension, to `axis`.
 Variable along(const Variable &x, int axis, const std::function<Variable(const Variable &)> &layer,
                Where where = Where::current());
-/// The first position of the largest, as int64. The axis is dropped.
+/// Returns the first position of the largest element along `axis`, as int64. The axis is dropped.
 Variable argmax(const Variable &x, int axis, Where where = Where::current());
 /// x / √(Σx² + epsilon)
 Variable l2_normalize(const Variable &x, int axis, double epsilon = 1e-12,
@@ -76,9 +80,10 @@ Variable cos_sim(const Variable &x, const Variable &y, Where where = Where::curr
 //===-- Images ------------------------------------------------------------------------------===//
 
 struct ResizeOptions {
-  bool bilinear = false;  ///< Otherwise the nearest pixel is taken.
+  bool bilinear = false;  ///< Interpolates bilinearly. If false, the nearest pixel is taken.
   bool align_corners = false;
-  bool half_pixel = true;  ///< For `bilinear` without `align_corners`: pixels' centres line up.
+  /// Lines up the centres of pixels. It applies to `bilinear` without `align_corners`.
+  bool half_pixel = true;
 };
 Variable resize(const Variable &input, Size2d size, const ResizeOptions &options = {},
                 Where where = Where::current());
@@ -87,13 +92,13 @@ Variable resize(const Variable &input, Size2d size, const ResizeOptions &options
 Variable adaptive_pool2d(const Variable &input, Size2d size, PoolType type,
                          Where where = Where::current());
 
-/// `conv2d` with a given filter [num_filters, channels / groups, height, width]. It makes no
-/// parameter, and so adds no bias.
+/// Applies `conv2d` with a given filter [num_filters, channels / groups, height, width]. It makes
+/// no parameter, and so adds no bias.
 Variable convolve(const Variable &input, const Variable &filter, const Conv2dOptions &options = {},
                   Where where = Where::current());
 
-/// The gradient of `conv2d` with these options, as a layer. The filter is [channels, num_filters /
-/// groups, height, width].
+/// A transposed convolution: it computes the gradient of a `conv2d` with these options by its
+/// input. The filter is [channels, num_filters / groups, height, width].
 Variable conv2d_transpose(const Variable &input, std::int64_t num_filters, Size2d filter_size,
                           const Conv2dOptions &options = {}, Where where = Where::current());
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// The layers of single-shot detectors. A box is (xmin, ymin, xmax, ymax), in shares of the image's
-// sides. One of no area, such as padding, overlaps nothing.
+// The layers of single-shot detectors. A box is (xmin, ymin, xmax, ymax), as fractions of the
+// image's sides. A box of no area, such as padding, overlaps nothing.
 
 #include <array>
 
@@ -10,18 +10,20 @@
 namespace fleet::layers {
 
 struct PriorBoxOptions {
-  std::vector<double> min_sizes;      ///< In pixels of the image.
-  std::vector<double> max_sizes;      ///< None, or one for each of `min_sizes`.
-  std::vector<double> aspect_ratios;  ///< Beside 1.
+  std::vector<double> min_sizes;      ///< The boxes' minimum sizes, in pixels of the image.
+  std::vector<double> max_sizes;      ///< Empty, or a maximum size for each of `min_sizes`.
+  std::vector<double> aspect_ratios;  ///< The aspect ratios to use in addition to 1.
   bool flip = false;                  ///< Each ratio is followed by its inverse.
-  bool clip = false;                  ///< To the image.
-  double offset = 0.5;                ///< Of a box's centre in its cell.
-  /// The pixels from one cell to the next, down and across. Zero spreads them over the image.
+  bool clip = false;                  ///< Clips the boxes to the image.
+  double offset = 0.5;                ///< Where a box's centre lies in its cell, from 0 to 1.
+  /// The pixels from one cell to the next, down and across. A step of 0 spreads the cells evenly
+  /// over the image.
   std::array<double, 2> steps = {0, 0};
   bool min_max_aspect_ratios_order = false;  ///< The two squares come before the other ratios.
 };
-/// [height, width, boxes, 4], around the cells of the feature map `input`. For each minimum size
-/// come its ratios, and then a square of the geometric mean of the minimum and the maximum.
+/// Returns prior boxes, [height, width, boxes, 4], around the cells of the feature map `input`.
+/// Each minimum size gives a box for each ratio, and then a square whose side is the geometric mean
+/// of the minimum and the maximum size.
 Variable prior_box(const Variable &input, const Variable &image, const PriorBoxOptions &options,
                    Where where = Where::current());
 
@@ -30,46 +32,49 @@ Variable prior_box(const Variable &input, const Variable &image, const PriorBoxO
 Variable iou_similarity(const Variable &boxes, const Variable &priors,
                         Where where = Where::current());
 
-/// For each column of `overlaps` [batch, rows, columns] its row, or -1: int64 [batch, columns]. The
-/// best remaining pair is matched until none overlaps. With a `threshold`, each other column then
-/// takes its best row if they overlap that much.
+/// Returns the row that is matched with each column of `overlaps` [batch, rows, columns], or -1, as
+/// int64 [batch, columns]. The best remaining pair is matched until no pair overlaps. With a
+/// `threshold`, each unmatched column then takes its best row if the two overlap that much.
 Variable bipartite_match(const Variable &overlaps, std::optional<double> threshold = {},
                          Where where = Where::current());
 
 enum class BoxCode : std::uint8_t { Encode, Decode };
 using BoxVariances = std::array<double, 4>;
 inline constexpr BoxVariances kSsdVariances = {0.1, 0.1, 0.2, 0.2};
-/// Turns [batch, priors, 4] from boxes into the offsets of their centres and the logarithms of
-/// their sizes, each relative to its prior and over its variance; or back.
+/// Encodes the boxes `target` [batch, priors, 4] as the offsets of their centres and the logarithms
+/// of their sizes, each relative to its prior and divided by its variance. `Decode` is the inverse.
 Variable box_coder(const Variable &priors, const Variable &target, BoxCode code,
                    const BoxVariances &variances = kSsdVariances, Where where = Where::current());
 
 struct SsdLossOptions {
   double overlap_threshold = 0.5;
-  double neg_pos_ratio =
-      3;  ///< An image's hardest unmatched priors count, up to this many for each matched one.
+  /// The loss counts an image's hardest unmatched priors, up to this many for each matched prior.
+  double neg_pos_ratio = 3;
   BoxVariances variances = kSsdVariances;
 };
 struct SsdLoss {
-  Variable loss;     ///< The sum over all trainers' images, over `matched` or 1.
-  Variable matched;  ///< The number of their priors that match a box.
+  /// The sum over all trainers' images, divided by `matched` or, if that is 0, by 1.
+  Variable loss;
+  Variable matched;  ///< The number of priors that match a box, in all trainers' images.
 };
-/// From `location` [batch, priors, 4], logits `confidence` [batch, priors, classes] in which class
-/// 0 is the background, `gt_box` [batch, count, 4] and int64 `gt_label` [batch, count], padded with
-/// -1. An image with no objects adds nothing.
+/// Returns the SSD loss, from `location` [batch, priors, 4], logits `confidence`
+/// [batch, priors, classes] in which class 0 is the background, `gt_box` [batch, count, 4] and
+/// int64 `gt_label` [batch, count], padded with -1. An image with no objects adds nothing.
 SsdLoss ssd_loss(const Variable &location, const Variable &confidence, const Variable &gt_box,
                  const Variable &gt_label, const Variable &priors,
                  const SsdLossOptions &options = {}, Where where = Where::current());
 
 struct NmsOptions {
-  double score_threshold = 0.01;  ///< A detection scores above this.
-  double nms_threshold = 0.45;    ///< It overlaps no better one of its class by more.
+  double score_threshold = 0.01;  ///< A detection must score above this threshold.
+  /// A detection is dropped if it overlaps a better detection of its class by more than this.
+  double nms_threshold = 0.45;
   std::int64_t keep_top_k = 200;
-  std::int64_t background_label = 0;  ///< -1 for none.
-  std::int64_t nms_top_k = -1;  ///< Only so many of each class's best take part. -1 means all.
+  std::int64_t background_label = 0;  ///< The class that is never detected, or -1 for none.
+  /// How many of each class's best boxes are considered; -1 considers all of them.
+  std::int64_t nms_top_k = -1;
 };
-/// [batch, keep_top_k, 6] of (label, score, box), best first and padded with -1, from `boxes`
-/// [batch, count, 4] and `scores` [batch, classes, count].
+/// Returns detections [batch, keep_top_k, 6], each a label, a score and a box, best first and
+/// padded with -1. `boxes` is [batch, count, 4] and `scores` is [batch, classes, count].
 Variable multiclass_nms(const Variable &boxes, const Variable &scores,
                         const NmsOptions &options = {}, Where where = Where::current());
 

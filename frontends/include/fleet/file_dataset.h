@@ -22,24 +22,24 @@ struct DatasetState;
 ///   executor.train_from_dataset(main_program(), dataset);
 class DatasetBase {
  public:
-  /// The program's inputs, in the order of the files' slots.
+  /// Sets the program's inputs that the files feed, in the order of the files' slots.
   void set_use_var(const std::vector<Variable> &inputs);
   void set_filelist(std::vector<std::filesystem::path> files);
-  /// For each thread. The default is 1.
+  /// Sets the number of rows in each thread's batch. The default is 1.
   void set_batch_size(std::int64_t batch_size);
-  /// The threads that load and train. The default is 1.
+  /// Sets the number of threads that load and train. The default is 1.
   void set_thread(int thread_num);
-  /// These are described by TextOptions.
+  /// TextOptions describes the settings of the next four functions.
   void set_pipe_command(std::string command);
   void set_format(TextFormat format, std::int64_t hash_size = 0);
   void set_columns(std::string columns);
   void set_optional_slots(std::vector<std::string> names);
   /// Lets this trainer train on files that others train on too, which is otherwise refused.
   void set_shared_files(bool allowed);
-  /// Skips up to that many damaged lines, in all passes and loads from now on. The default is none.
+  /// Skips up to `limit` damaged lines, in all epochs and loads from now on. The default is 0.
   void set_max_bad_lines(std::int64_t limit);
-  /// The lines that this trainer has skipped since then. Each counts once, however often it is
-  /// read.
+  /// Returns how many lines this trainer has skipped since set_max_bad_lines(). Each line counts
+  /// once, however often it is read.
   [[nodiscard]] std::int64_t get_bad_lines() const;
 
  protected:
@@ -50,14 +50,14 @@ class DatasetBase {
   std::shared_ptr<frontend::DatasetState> state_;
 };
 
-/// Reads its files in order during each pass, and keeps nothing.
+/// A data set that reads its files in order during each epoch, and keeps no rows in memory.
 class QueueDataset : public DatasetBase {
  public:
   QueueDataset() : DatasetBase(false) {}
 };
 
-/// Holds its rows between passes. A shuffle without a seed is a new one each time, but the same in
-/// every run.
+/// A data set that holds its rows in memory between epochs. A shuffle without a seed gives a new
+/// order at each call, and the same series of orders in every run.
 class InMemoryDataset : public DatasetBase {
  public:
   InMemoryDataset() : DatasetBase(true) {}
@@ -65,7 +65,7 @@ class InMemoryDataset : public DatasetBase {
   /// Replaces the rows with those of the present files, slots and format.
   void load_into_memory();
   void release_memory();
-  /// This trainer's rows.
+  /// Returns the number of rows that this trainer holds.
   [[nodiscard]] std::int64_t get_memory_data_size() const;
 
   void local_shuffle(std::optional<std::uint64_t> seed = {});

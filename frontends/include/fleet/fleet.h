@@ -33,8 +33,8 @@
 
 namespace fleet {
 
-/// Tells this process its role. By default the environment does, and an empty one means a job of
-/// one process.
+/// Tells this process its role. By default the role comes from the environment, and an empty
+/// environment means a job of one process.
 void init(const RoleMaker &role_maker = PaddleCloudRoleMaker());
 
 [[nodiscard]] bool is_server();
@@ -57,29 +57,33 @@ struct DistributedOptimizer {
 [[nodiscard]] DistributedOptimizer distributed_optimizer(Optimizer optimizer,
                                                          const DistributedStrategy &strategy = {});
 
-/// This role's programs, after `minimize`. The programs that it was called on are the same ones.
+/// The programs of this process's role, after `minimize`. They are the same programs that
+/// `minimize` was called on.
 [[nodiscard]] Program startup_program();
 [[nodiscard]] Program main_program();
 
 /// Initialises this server's variables in the global scope, where they can then be changed.
 void init_server();
-/// Then loads a saved model, which is the file or its folder, with the optimizer's state. What the
-/// trainers hold themselves reaches them with their startup programs.
+/// Initialises this server's variables, and then loads a saved model with its optimizer's state.
+/// `model` is the file or its folder. The variables that trainers hold themselves get their saved
+/// values when the trainers run their startup programs.
 void init_server(const std::filesystem::path &model);
-/// Serves until every trainer has stopped, and the first, which may still save, has exited.
+/// Serves until every trainer has stopped, and the first trainer, which may still save, has exited.
 void run_server();
 
-/// Waits for the job's other processes. Running the startup program does so too.
+/// Waits for the job's other processes. Running the startup program also waits for them.
 void init_worker();
-/// Ends this trainer's steps, after taking empty ones while others still have data. Saves since its
-/// last step are written again, with the final values, and later saves work too. A trainer that
-/// exits without it does the same if its status is 0, and otherwise fails the job.
+/// Ends this trainer's steps, after taking empty steps while other trainers still have data. Models
+/// saved since its last step are written again, with the final values, and later saves work too. If
+/// a trainer exits without this call, exit status 0 has the same effect, and any other status fails
+/// the job.
 void stop_worker();
 /// Waits until all trainers have called it. They then have the same parameters.
 void barrier_worker();
-/// The same, and returns each trainer's `value`.
+/// Waits as barrier_worker() does, and returns each trainer's `value`.
 [[nodiscard]] std::vector<std::int64_t> gather_from_workers(std::int64_t value);
-/// A barrier that then applies an open window of gradient merge, and averages under LocalSGD.
+/// Waits as barrier_worker() does, and then applies an open window of gradient merge. Under
+/// LocalSGD, it also averages the trainers' parameters.
 void flush_updates();
 
 /// The trainers of one replica make one copy of the model, and must all be fed the same samples.
@@ -87,29 +91,30 @@ void flush_updates();
 [[nodiscard]] int replica_index();
 [[nodiscard]] int replica_num();
 
-/// The model's variables, for an Executor that tests it. Where the trainers divide them, all must
-/// call this, and get copies; otherwise it is the scope that trains.
+/// Returns the model's variables, for an Executor that tests the model. If the trainers divide the
+/// variables, all trainers must make this call, and get copies. Otherwise the result is the scope
+/// that is trained.
 [[nodiscard]] Scope whole_model();
-/// An executor like this one, on those variables.
+/// Returns an executor with the place and options of `executor`, on the scope of whole_model().
 [[nodiscard]] Executor on_whole_model(const Executor &executor);
 
 struct Staleness {
   double mean = 0;
   std::int64_t max = 0;
 };
-/// Over this trainer's steps so far or, after stop_worker(), over those of all.
-/// docs/reference/servers.md defines it. It is zero in a synchronous job.
+/// Returns the staleness over this trainer's steps so far or, after stop_worker(), over the steps
+/// of all trainers. docs/reference/servers.md defines staleness. It is zero in a synchronous job.
 [[nodiscard]] Staleness get_staleness();
 
-/// This trainer's share of `files`: a run of them, whose length differs from the others' by at most
-/// one.
+/// Returns this trainer's share of `files`. The shares are consecutive, and their lengths differ by
+/// at most one.
 [[nodiscard]] std::vector<std::filesystem::path> split_files(
     const std::vector<std::filesystem::path> &files);
 
 namespace metrics {
 
-/// The AUC of all trainers' samples. Every trainer must call it. Throws unless they have both
-/// classes.
+/// The AUC of all trainers' samples. Every trainer must call it. Throws unless the samples have
+/// both classes.
 [[nodiscard]] double auc(Auc own);
 
 }  // namespace metrics

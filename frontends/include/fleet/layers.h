@@ -1,7 +1,8 @@
 #pragma once
 
-// The layers of a model. Each adds to the default main program, and has Paddle's defaults. One that
-// does not fit its inputs throws a CompileError that names the caller's line, and adds nothing.
+// The layers of a model. Each adds to the default main program, and has Paddle's defaults. A layer
+// that does not fit its inputs throws a CompileError that names the caller's line, and adds
+// nothing.
 
 #include <functional>
 #include <optional>
@@ -24,15 +25,15 @@ struct Operand {
   Where where;
 };
 
-// These broadcast as NumPy does.
+// The arithmetic operators broadcast as NumPy does.
 Variable operator+(const Operand &x, const Operand &y);
 Variable operator-(const Operand &x, const Operand &y);
 Variable operator*(const Operand &x, const Operand &y);
 Variable operator/(const Operand &x, const Operand &y);
 Variable operator-(const Operand &x);
 
-/// What a layer applies to its result, with the default settings. Every op of fleet/elementwise.h
-/// has an enumerator, such as `Relu`, `Sigmoid`, `Tanh` and `Gelu`.
+/// The activation that a layer applies to its result, with the default settings. Every op of
+/// fleet/elementwise.h has an enumerator, such as `Relu`, `Sigmoid`, `Tanh` and `Gelu`.
 enum class Act : std::uint8_t {
   None,
   LeakyRelu,
@@ -46,34 +47,37 @@ namespace layers {
 
 //===-- Inputs and parameters ---------------------------------------------------------------===//
 
-/// An input. `shape` is that of one sample, unless it begins with -1 for the batch.
+/// Declares an input. `shape` is the shape of one sample, unless it begins with -1 for the batch.
 Variable data(const std::string &name, const Shape &shape, DType dtype = DType::Float32,
               Where where = Where::current());
 
-/// An input with a list of up to `max_length` ids for each sample: int64 [batch, max_length], with
-/// -1 after a list's end.
+/// Declares an input with a list of up to `max_length` ids for each sample: int64
+/// [batch, max_length], with -1 after a list's end.
 Variable ragged_data(const std::string &name, std::int64_t max_length,
                      Where where = Where::current());
 
 struct SequenceDataOptions {
   Shape shape;  ///< Of one position.
   DType dtype = DType::Int64;
-  std::optional<Variable> like;  ///< Another such input, which is always fed as many positions.
+  /// Another `sequence_data` input, which is always fed the same length as this input.
+  std::optional<Variable> like;
 };
-/// An input of [batch, length, ...], whose length may change from step to step with no new compile.
-/// Ids are padded with -1, as for `ragged_data`. A program can have four independent lengths.
+/// Declares an input of [batch, length, ...], whose length may change from step to step with no new
+/// compile. Ids are padded with -1, as for `ragged_data`. A program can have four independent
+/// lengths.
 Variable sequence_data(const std::string &name, const SequenceDataOptions &options = {},
                        Where where = Where::current());
 
-/// A parameter of one's own, by default with Xavier's initial values.
+/// Creates a parameter that belongs to no layer, by default with Xavier's initial values.
 Variable create_parameter(const Shape &shape, const ParamAttr &attr = {},
                           Where where = Where::current());
 
-/// In `shape`, -1 is the batch.
+/// Returns a tensor that is filled with `value`. In `shape`, -1 stands for the batch.
 Variable fill_constant(const Shape &shape, double value, DType dtype = DType::Float32,
                        Where where = Where::current());
 
-/// Int64 in the shape of `like`: each element is its own index along `axis`.
+/// Returns an int64 tensor in the shape of `like`, in which each element is its own index along
+/// `axis`.
 Variable positions(const Variable &like, int axis, Where where = Where::current());
 
 //===-- Networks ----------------------------------------------------------------------------===//
@@ -81,7 +85,8 @@ Variable positions(const Variable &like, int axis, Where where = Where::current(
 struct FcOptions {
   Act act = Act::None;
   int num_flatten_dims = 1;  ///< The dimensions from this one on are the features. -1 is the last.
-  ParamAttr param_attr;      ///< For several inputs, its name gets the suffixes `_0`, `_1`, ...
+  /// With several inputs, the weight's name gets the suffixes `_0`, `_1`, ...
+  ParamAttr param_attr;
   std::optional<ParamAttr> bias_attr = ParamAttr();  ///< `std::nullopt` for no bias.
   bool transpose_weight =
       false;  ///< The weight is [size, features], as PyTorch and embeddings store it.
@@ -89,7 +94,8 @@ struct FcOptions {
 /// input × weight + bias. The weight is [features, size].
 Variable fc(const Variable &input, std::int64_t size, const FcOptions &options = {},
             Where where = Where::current());
-/// Each input has a weight of its own, and the products are summed.
+/// A fully connected layer of several inputs. Each input has a weight of its own, and the products
+/// are summed.
 Variable fc(const std::vector<Variable> &inputs, std::int64_t size, const FcOptions &options = {},
             Where where = Where::current());
 
@@ -108,7 +114,8 @@ struct Conv2dOptions {
   Act act = Act::None;
   ParamAttr param_attr;
   std::optional<ParamAttr> bias_attr = ParamAttr();  ///< `std::nullopt` for no bias.
-  std::int64_t groups = 1;  ///< With as many as there are channels, it is depthwise.
+  /// With as many groups as there are channels, the convolution is depthwise.
+  std::int64_t groups = 1;
 };
 /// Images are [batch, channels, height, width]; the filter is [num_filters, channels / groups,
 /// height, width].
@@ -122,7 +129,7 @@ struct Pool2dOptions {
   PoolType pool_type = PoolType::Max;
   Size2d pool_stride = 1;
   Size2d pool_padding = 0;
-  bool global_pooling = false;  ///< The window is the whole image, whatever its size says.
+  bool global_pooling = false;  ///< The window is the whole image, whatever `pool_size` says.
   bool ceil_mode = false;
   bool exclusive = true;  ///< Averages leave the padding out.
 };
@@ -142,7 +149,8 @@ struct BatchNormOptions {
 };
 
 /// Normalises each channel, which is dimension 1, over the samples of all trainers. An asynchronous
-/// job uses each trainer's own, and a strategy whose `sync_batch_norm` is false each device's.
+/// job uses only each trainer's own samples, and a strategy whose `sync_batch_norm` is false uses
+/// only each device's samples.
 Variable batch_norm(const Variable &input, const BatchNormOptions &options = {},
                     Where where = Where::current());
 
@@ -157,36 +165,38 @@ Variable layer_norm(const Variable &input, const LayerNormOptions &options = {},
 
 struct EmbeddingOptions {
   bool is_sparse = false;  ///< The gradient holds only the rows that were looked up.
-  /// Sparse, and any id but -1 may have a row, which is made when it is first updated. The number
-  /// of rows in `size` then only scales Xavier's and MSRA's initial values.
+  /// Makes the table sparse, and lets any id but -1 have a row, which is made at its first update.
+  /// The number of rows in `size` then only scales Xavier's and MSRA's initial values.
   bool is_distributed = false;
   /// This row reads as zeros and is not trained. A negative one counts from the end.
   std::optional<std::int64_t> padding_idx;
   ParamAttr param_attr;
-  /// With `is_distributed`: an id reads as zeros, and has no row, until this many updates have had
-  /// it.
+  /// With `is_distributed`: an id reads as zeros, and has no row, until it has occurred in this
+  /// many updates.
   int admit_after = 1;
   /// With `is_distributed`: rows that have not been updated lately are dropped to keep the table
-  /// and its optimizer's state below this, over all servers. Zero means no limit.
+  /// and its optimizer's state below this many bytes, over all servers. Zero means no limit.
   std::int64_t max_bytes = 0;
 };
 
-/// Looks up int64 ids in a table of `size`, which is {rows, width}. The width replaces a last
-/// dimension of 1, and follows any other or that of a ragged list.
+/// Looks up int64 ids in a table of `size`, which is {rows, width}. If the last dimension of `ids`
+/// has size 1 and is not a ragged list, the width replaces it. Otherwise the width is added as a
+/// new last dimension.
 Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOptions &options = {},
                    Where where = Where::current());
 
 enum class SequencePool : std::uint8_t { Sum, Average, Sqrt, Max, First, Last };
 
 /// Pools [batch, length, ...] over each sample's list, whose length comes from the `ragged_data` or
-/// `sequence_data` that `input` was computed from. `Sqrt` is the sum over the length's root. An
-/// empty list gives zeros.
+/// `sequence_data` that `input` was computed from. `Sqrt` is the sum divided by the square root of
+/// the length. An empty list gives zeros.
 Variable sequence_pool(const Variable &input, SequencePool pool_type,
                        Where where = Where::current());
 
 struct DropoutOptions {
   bool is_test = false;
-  /// Training divides by 1 - `dropout_prob`. Otherwise, testing multiplies by that difference.
+  /// If true, training divides the kept values by 1 - `dropout_prob`. If false, testing multiplies
+  /// all values by 1 - `dropout_prob`.
   bool upscale_in_train = false;
 };
 
@@ -194,23 +204,25 @@ Variable dropout(const Variable &x, double dropout_prob, const DropoutOptions &o
                  Where where = Where::current());
 
 //===-- Trees -------------------------------------------------------------------------------===//
-// These read variables that `Tree::set_in` fills. All their results are int64.
+// The tree layers read variables that `Tree::set_in` fills. All their results are int64.
 
 struct TdmSamples {
   Variable nodes;   ///< [batch, samples], one layer after another.
   Variable labels;  ///< 1 for the nodes of the item's own path.
-  Variable mask;    ///< 0 where that path has ended, as are the node and the label.
+  Variable mask;    ///< 0 where the item's path has ended. The node and the label are 0 there too.
 };
 
-/// For each item, [batch, 1], and each layer: the node of its path, and then different others.
+/// For each of `items` [batch, 1] and each layer of the tree, returns the node on the item's path,
+/// and then distinct other nodes as negative samples.
 TdmSamples tdm_sampler(const Variable &items, const std::vector<std::int64_t> &neg_samples_num_list,
                        const std::vector<std::int64_t> &layer_node_num_list,
                        std::int64_t leaf_node_num, bool output_positive = true,
                        Where where = Where::current());
 
 struct TdmChildren {
-  Variable children;   ///< One more dimension, of `child_nums`, padded with 0. Node 0 has none.
-  Variable leaf_mask;  ///< 1 for those that have no children of their own.
+  /// The nodes' children, in a new dimension of size `child_nums`, padded with 0. Node 0 has none.
+  Variable children;
+  Variable leaf_mask;  ///< 1 for the children that have no children of their own.
 };
 
 TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_t child_nums,
@@ -229,12 +241,13 @@ FLEET_ELEMENTWISE_OPS(FLEET_PLAIN, FLEET_WITH)
 Variable leaky_relu(const Variable &x, double alpha = 0.02, Where where = Where::current());
 Variable square(const Variable &x, Where where = Where::current());
 Variable abs(const Variable &x, Where where = Where::current());
-/// Along the last dimension.
+/// softmax() and log_softmax() work along the last dimension.
 Variable softmax(const Variable &x, Where where = Where::current());
 Variable log_softmax(const Variable &x, Where where = Where::current());
 
 struct ElementwiseOptions {
-  /// The dimension of `x` at which those of `y` begin. By default, their last ones line up.
+  /// The dimension of `x` at which the dimensions of `y` begin. By default, the last dimensions of
+  /// both line up.
   int axis = -1;
   Act act = Act::None;
 };
@@ -260,7 +273,7 @@ Variable less_equal(const Operand &x, const Operand &y);
 Variable greater_equal(const Operand &x, const Operand &y);
 Variable not_equal(const Operand &x, const Operand &y);
 Variable equal(const Operand &x, const Operand &y);
-/// `x` where `condition` holds, and `y` elsewhere.
+/// Returns `x` where `condition` holds, and `y` elsewhere.
 Variable where(const Operand &condition, const Operand &x, const Operand &y);
 Variable cast(const Variable &x, DType dtype, Where where = Where::current());
 
@@ -277,37 +290,38 @@ Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &optio
 //===-- Shapes and reductions ---------------------------------------------------------------===//
 // A negative dimension counts from the end.
 
-/// Along the batch, it has no gradient.
+/// Joins `inputs` along `axis`. A concatenation along the batch has no gradient.
 Variable concat(const std::vector<Variable> &inputs, int axis = 0, Where where = Where::current());
 /// In `shape`, 0 keeps the input's size, and one -1 takes what is left.
 Variable reshape(const Variable &x, const Shape &shape, Where where = Where::current());
 /// Adds a dimension of size 1, which becomes `axis`.
 Variable unsqueeze(const Variable &x, int axis, Where where = Where::current());
-/// Each sample `times` in a row, as the hypotheses of a beam search need it.
+/// Repeats each sample `times` in a row, as the hypotheses of a beam search need it.
 Variable repeat_samples(const Variable &x, std::int64_t times, Where where = Where::current());
 Variable transpose(const Variable &x, const std::vector<int> &perm, Where where = Where::current());
-/// Positions `start` up to, but not including, `end` along `axis`, which is not the batch.
+/// Returns the positions `start` up to, but not including, `end` along `axis`, which is not the
+/// batch.
 Variable slice(const Variable &x, int axis, std::int64_t start, std::int64_t end,
                Where where = Where::current());
 
-/// Picks along dimension 1 of `x`, by int64 `positions` [batch, count]. -1 gives zeros, and any
-/// other position that `x` lacks stops the step.
+/// Picks along dimension 1 of `x`, by int64 `positions` [batch, count]. A position of -1 gives
+/// zeros, and any other position that `x` lacks stops the step.
 Variable take(const Variable &x, const Variable &positions, Where where = Where::current());
 
 struct TopK {
   Variable values, indices;
 };
-/// The `k` largest along the last dimension, in falling order. The first wins a tie. It takes `k`
-/// passes, and `k` is at most 64.
+/// Returns the `k` largest elements along the last dimension, in falling order. The first of equal
+/// elements wins a tie. The input is scanned `k` times, and `k` is at most 64.
 TopK topk(const Variable &x, std::int64_t k, Where where = Where::current());
 
 struct ReduceOptions {
-  std::vector<int> dim;  ///< Empty means all.
+  std::vector<int> dim;  ///< The dimensions to reduce; an empty list reduces all of them.
   bool keep_dim = false;
 };
 
-// Over the batch, these cover the samples of all trainers. Integers and booleans are exact, and
-// their sums are int64. A mean takes only floats.
+// A reduction over the batch covers the samples of all trainers. Reductions of integers and
+// booleans are exact, and their sums are int64. A mean takes only floats.
 Variable reduce_sum(const Variable &x, const ReduceOptions &options = {},
                     Where where = Where::current());
 Variable reduce_mean(const Variable &x, const ReduceOptions &options = {},
@@ -322,7 +336,7 @@ struct CumsumOptions {
   bool exclusive = false;  ///< Each sum leaves its own position out.
   bool reverse = false;    ///< The sums run from the end.
 };
-/// The running sums along `axis`, in time that grows with the square of its size.
+/// Returns the running sums along `axis`. The time grows with the square of the axis's size.
 Variable cumsum(const Variable &x, int axis, const CumsumOptions &options = {},
                 Where where = Where::current());
 
@@ -337,25 +351,27 @@ struct CrossEntropyOptions {
   std::int64_t ignore_index = -100;  ///< A sample with this label has no loss.
 };
 
-/// Each sample's loss, [batch, 1], from probabilities and int64 labels [batch, 1]. Sequences work
-/// likewise, and their labels need no last dimension of 1.
+/// Returns each sample's loss, [batch, 1], from probabilities and int64 labels [batch, 1].
+/// Sequences work likewise, and their labels need no last dimension of 1.
 Variable cross_entropy(const Variable &input, const Variable &label,
                        const CrossEntropyOptions &options = {}, Where where = Where::current());
-/// The same from logits.
+/// Returns each sample's loss as cross_entropy() does, but from logits.
 Variable softmax_with_cross_entropy(const Variable &logits, const Variable &label,
                                     const CrossEntropyOptions &options = {},
                                     Where where = Where::current());
 /// (input - label)², element by element.
 Variable square_error_cost(const Variable &input, const Variable &label,
                            Where where = Where::current());
-/// For each probability, its loss against a label that is one too. No logarithm is below -100.
+/// Returns the loss of each probability against its label, which is also a probability. Each
+/// logarithm is clamped to at least -100.
 Variable binary_cross_entropy(const Variable &input, const Variable &label,
                               Where where = Where::current());
-/// For each label: 1 if it is among the `k` best classes, and else 0, as for a label of -1.
+/// Returns 1 for each label that is among the `k` best classes, and 0 for any other label, such as
+/// the padding -1.
 Variable in_top_k(const Variable &input, const Variable &label, std::int64_t k = 1,
                   Where where = Where::current());
 /// The share of all trainers' samples whose label is among the `k` best classes. Every label must
-/// be a class; `in_top_k` takes padding.
+/// be a class; `in_top_k` also accepts padding.
 Variable accuracy(const Variable &input, const Variable &label, std::int64_t k = 1,
                   Where where = Where::current());
 

@@ -22,14 +22,14 @@ struct Rule {
   std::vector<std::pair<std::string, Setting>> settings;
 };
 
-/// A number, or a schedule from the functions below. It is the variable `learning_rate_0`, which a
-/// schedule overwrites at each step.
+/// A number, or a schedule from the functions below. The rate is kept in the variable
+/// `learning_rate_0`, which a schedule overwrites at each step.
 struct LearningRate {
   LearningRate(double rate) : rule{"constant", {{"rate", rate}}} {}
   explicit LearningRate(Rule rule) : rule(std::move(rule)) {}
 
-  /// This rate in the variable `learning_rate_N`, for one of several optimizers whose programs
-  /// share a scope.
+  /// Returns the same rate, kept in the variable `learning_rate_N`, for one of several optimizers
+  /// whose programs share a scope.
   [[nodiscard]] LearningRate numbered(int number) const;
 
   Rule rule;
@@ -53,13 +53,14 @@ LearningRate inverse_time_decay(double learning_rate, double decay_steps, double
 LearningRate polynomial_decay(double learning_rate, double decay_steps,
                               double end_learning_rate = 1e-4, double power = 1,
                               bool cycle = false);
-/// values[i] for the first i with t < boundaries[i], and after those the last value.
+/// values[i] for the first i with t < boundaries[i], and the last value after all boundaries.
 LearningRate piecewise_decay(std::vector<double> boundaries, std::vector<double> values);
 /// learning_rate × (cos(π × ⌊t / step_each_epoch⌋ / epochs) + 1) / 2
 LearningRate cosine_decay(double learning_rate, double step_each_epoch, double epochs);
 /// learning_rate × d_model^-0.5 × min(n^-0.5, n × warmup_steps^-1.5), where n is t + 1.
 LearningRate noam_decay(double d_model, double warmup_steps, double learning_rate = 1);
-/// A line from `start_lr` to `end_lr` while t < warmup_steps, then `learning_rate` at the same t.
+/// A rate that goes linearly from `start_lr` to `end_lr` while t < warmup_steps, and then is
+/// `learning_rate` at the same t.
 LearningRate linear_lr_warmup(const LearningRate &learning_rate, double warmup_steps,
                               double start_lr, double end_lr);
 
@@ -71,20 +72,21 @@ struct GradientClip {
 
 namespace clip {
 
-/// `min` is -`max` by default.
+/// Clips each element of each gradient to [`min`, `max`]. `min` is -`max` by default.
 GradientClip GradientClipByValue(double max, std::optional<double> min = std::nullopt);
-/// Scales each gradient down to this norm.
+/// Scales each gradient down to a norm of at most `clip_norm`.
 GradientClip GradientClipByNorm(double clip_norm);
-/// Scales all gradients down, so that together they have this norm.
+/// Scales all gradients down, so that together they have a norm of at most `clip_norm`.
 GradientClip GradientClipByGlobalNorm(double clip_norm);
 
 }  // namespace clip
 
 /// An optimizer with its settings, as the functions of the namespace `optimizer` return it.
 struct Optimizer {
-  /// Makes the loss's program train it: each run of that main program then takes a step. `loss` has
-  /// one element. Throws a CompileError, and changes nothing, if that cannot be done, or if `init`
-  /// has put this process in a job of several trainers: those need `distributed_optimizer`.
+  /// Makes the loss's program minimize `loss`: each run of that main program then takes a step.
+  /// `loss` has one element. Throws a CompileError, and changes nothing, if the program cannot be
+  /// trained, or if `init` has put this process in a job of several trainers, which needs
+  /// `distributed_optimizer`.
   void minimize(const Variable &loss, Where where = Where::current()) const;
   /// Does what `minimize` does, in any job, for a model that each process trains for itself.
   void minimize_locally(const Variable &loss, Where where = Where::current()) const;

@@ -19,8 +19,9 @@ class CompiledProgram {
  public:
   explicit CompiledProgram(Program program) : program_(std::move(program)) {}
 
-  /// Zero means one device for each core of this process's share, or all of its GPUs: those of
-  /// FLAGS_selected_gpus if that is set.
+  /// Returns the program for `places` devices. With 0, it uses one device for each core of this
+  /// process's share or, on GPUs, all the GPUs that the process has. FLAGS_selected_gpus lists
+  /// those GPUs if it is set.
   [[nodiscard]] CompiledProgram with_data_parallel(int places = 0) const;
 
  private:
@@ -31,7 +32,7 @@ class CompiledProgram {
 
 struct ParallelExecutorOptions {
   Program main_program = default_main_program();
-  int places = 0;  ///< As for `with_data_parallel`.
+  int places = 0;  ///< The number of devices; 0 uses all of them, as in `with_data_parallel`.
   Scope scope = global_scope();
   bool use_cuda = false;
 };

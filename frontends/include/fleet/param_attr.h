@@ -9,8 +9,8 @@ namespace fleet {
 /// How a parameter gets its first value. The functions in `initializer` make one.
 struct Initializer {
   enum class Kind : std::uint8_t { Constant, Uniform, Normal };
-  /// What divides the variance: nothing, the inputs of a unit, or the mean of those and its
-  /// outputs.
+  /// What the variance is divided by: nothing, the number of a unit's inputs, or the mean of the
+  /// numbers of its inputs and its outputs.
   enum class Fan : std::uint8_t { None, In, Mean };
 
   Kind kind = Kind::Constant;
@@ -49,12 +49,13 @@ namespace regularizer {
 
 /// The settings of one parameter.
 struct ParamAttr {
-  /// By default, one like `fc_0.w_0`. Layers that give the same name share the parameter. The first
-  /// decides its settings, and a later one may leave them out or repeat them, but not change them.
+  /// The parameter's name, by default a name like `fc_0.w_0`. Layers that give the same name share
+  /// the parameter. The first layer decides its settings, and a later layer may leave them out or
+  /// repeat them, but not change them.
   std::string name;
-  std::optional<Initializer> initializer;  ///< By default, the layer's own.
-  std::optional<double> learning_rate;     ///< Multiplies the optimizer's. By default 1.
-  std::optional<Regularizer> regularizer;  ///< Overrides the optimizer's.
+  std::optional<Initializer> initializer;  ///< By default, the layer's own initializer.
+  std::optional<double> learning_rate;     ///< Multiplies the optimizer's rate. By default 1.
+  std::optional<Regularizer> regularizer;  ///< Overrides the optimizer's regularizer.
   std::optional<bool> trainable;           ///< By default true.
 };
 

@@ -20,12 +20,13 @@ struct ProgramState;
 
 class Block;
 
-/// The user's line. Layers record it, and errors and dumps show it.
+/// A line of the user's source code. Layers record it, and errors and dumps show it.
 class Where {
  public:
   Where(std::source_location place = {})
       : file_(place.file_name()), line_(place.line()), column_(place.column()) {}
-  /// A line of another language. `file` must outlive the call that is given this.
+  /// A line of source code in another language. `file` must outlive the call that is given this
+  /// Where.
   Where(const char *file, std::uint32_t line) : file_(file), line_(line) {}
 
   static Where current(std::source_location place = std::source_location::current()) {
@@ -45,7 +46,7 @@ class Where {
 class Variable {
  public:
   [[nodiscard]] const std::string &name() const { return name_; }
-  /// With -1 for a size that depends on the batch or on a length.
+  /// The shape has -1 for each size that depends on the batch or on a length.
   [[nodiscard]] Shape shape() const;
   [[nodiscard]] DType dtype() const;
 
@@ -64,19 +65,20 @@ class Variable {
 };
 
 /// Something that a test reports. `metrics::Evaluation` lists the kinds. A loss that is a sum of
-/// means with different divisors has a measure named "loss" for each, and a test adds them up.
+/// means with different divisors has a measure named "loss" for each, and a test adds these
+/// measures up.
 struct Measure {
   std::string name;
   std::string kind;
   std::vector<Variable> from;
 };
 
-/// The defaults of a reader of sequences. Zero leaves one unset.
+/// The defaults of a reader of sequences. A field that is 0 sets no default.
 struct ReaderDefaults {
   std::int64_t seq_len = 0;     ///< The longest sequence.
-  std::int64_t max_length = 0;  ///< Sentences are cut to this, and not to `seq_len`.
+  std::int64_t max_length = 0;  ///< Sentences are cut to this length, and not to `seq_len`.
   std::int64_t vocab_size = 0;
-  std::int64_t batch_tokens = 0;  ///< For a model that is batched by tokens.
+  std::int64_t batch_tokens = 0;  ///< The tokens in a batch, for a model that is batched by tokens.
 };
 
 /// A main program, which takes one step, or a startup program, which initialises the variables of
@@ -93,17 +95,17 @@ class Program {
   /// variable's value.
   void save(const std::filesystem::path &file) const;
 
-  /// A separate copy. With `for_test`, it runs only the forward pass, in one process: it changes
-  /// no variable, and batch norm and dropout are in test mode.
+  /// Returns a separate copy. With `for_test`, the copy runs only the forward pass, in one process:
+  /// it changes no variable, and batch norm and dropout are in test mode.
   [[nodiscard]] Program clone(bool for_test = false) const;
 
-  /// Decides the initial values and the dropout masks. A main program shares it with its startup
-  /// program. The default is 0, so runs repeat.
+  /// Sets the seed of the initial values and the dropout masks. A main program shares the seed with
+  /// its startup program. The default is 0, so runs repeat.
   void set_random_seed(std::uint64_t seed) const;
   [[nodiscard]] std::uint64_t random_seed() const;
 
   /// Says that the loss is a mean of `count` terms, such as tokens, rather than of the samples.
-  /// Testing then weighs each batch by that, and so does gradient merge if it finds no divisor.
+  /// Testing then weighs each batch by `count`, and so does gradient merge if it finds no divisor.
   void set_loss_count(const Variable &count) const;
   [[nodiscard]] std::optional<Variable> loss_count() const;
 
@@ -111,8 +113,9 @@ class Program {
   void add_measure(const Measure &measure) const;
   /// Names what the model predicts for each sample, for `--predictions` and for exports.
   void set_output(const Variable &output) const;
-  /// Names the format of the files that a Plan and the commands feed it from: one of `Reader`'s,
-  /// "ngrams", or a format of rows such as "values". A sample's slots go to the inputs in order.
+  /// Names the format of the files that a Plan and the commands feed the program from: a format of
+  /// `Reader`, "ngrams", or a format of rows such as "values". A sample's slots go to the inputs in
+  /// order.
   void set_reader(const std::string &format, const ReaderDefaults &defaults = {}) const;
 
   /// Stops training the parameters whose names begin with `prefix`, and returns their number. It
@@ -125,11 +128,11 @@ class Program {
   /// The variable with this name. Throws if there is none.
   [[nodiscard]] Variable var(const std::string &name) const;
 
-  /// Its ops, to inspect or to edit.
+  /// Returns the program's ops, to inspect or to edit.
   [[nodiscard]] Block global_block() const;
 
-  /// The MLIR text of both programs. After `minimize`, it has those of every role. With
-  /// `locations`, each op has the line that made it.
+  /// The MLIR text of the main and the startup program. After `minimize`, it has the programs of
+  /// every role. With `locations`, each op has the line that made it.
   [[nodiscard]] std::string to_string(bool locations = false) const;
 
  private:
@@ -141,8 +144,8 @@ class Program {
 [[nodiscard]] Program default_main_program();
 [[nodiscard]] Program default_startup_program();
 
-/// Replaces the default programs while it lives. Each main program numbers its layers from 0, so a
-/// model that is built twice has the same variables both times.
+/// Replaces the default programs while the guard lives. Each main program numbers its layers from
+/// 0, so a model that is built twice has the same variables both times.
 class ProgramGuard {
  public:
   ProgramGuard(const Program &main, const Program &startup);

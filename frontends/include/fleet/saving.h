@@ -17,18 +17,19 @@
 namespace fleet {
 
 /// The modes of a save of the model's variables.
-constexpr int kSaveAll = 0;    ///< model.safetensors and optimizer.safetensors.
-constexpr int kSaveDelta = 1;  ///< The next delta-NNNNNN.safetensors: of embeddings, only the rows
-                               ///< that have changed since the last base or delta.
-constexpr int kSaveBase = 2;   ///< The next base-NNNNNN.safetensors.
+constexpr int kSaveAll = 0;  ///< Writes model.safetensors and optimizer.safetensors.
+/// Writes the next delta-NNNNNN.safetensors, in which an embedding has only the rows that have
+/// changed since the last base or delta.
+constexpr int kSaveDelta = 1;
+constexpr int kSaveBase = 2;  ///< Writes the next base-NNNNNN.safetensors.
 
-/// `main_program` is by default the job's. It can be that of a part of the model, but only in
-/// mode 0.
+/// Saves the model's variables in the given `mode`. `main_program` is by default the job's program.
+/// With kSaveAll, it can also be the program of a part of the model.
 void save_persistables(const Executor &executor, const std::filesystem::path &dirname,
                        const std::optional<Program> &main_program = {}, int mode = kSaveAll);
 
 /// Writes the part of the forward pass that computes `target_vars`, in test mode, and the variables
-/// that it reads. An input that it needs is added to `feeded_var_names`, with a warning.
+/// that it reads. An input that this part needs is added to `feeded_var_names`, with a warning.
 void save_inference_model(const Executor &executor, const std::filesystem::path &dirname,
                           const std::vector<Fetch> &feeded_var_names,
                           const std::vector<Fetch> &target_vars,
@@ -43,35 +44,36 @@ void save_inference_model(const Executor &, const std::filesystem::path &,
                           const std::vector<Fetch> &, const std::vector<Fetch> &,
                           const CompiledProgram &) = delete;
 
-/// Without feeds and fetches, save_persistables(). Otherwise save_inference_model(). The values are
-/// those of the executor that last ran the job's program.
+/// Calls save_persistables() if `feed` and `fetch` are empty, and otherwise save_inference_model().
+/// It saves the values of the executor that last ran the job's program.
 void save(const std::filesystem::path &dirname, const std::vector<Fetch> &feed = {},
           const std::vector<Fetch> &fetch = {}, int mode = kSaveAll);
 
-/// All trainers call it, after the startup program, and it loads the servers too. Mode 0 takes the
-/// folder of save_persistables(), with the optimizer's state. Mode 1 takes only weights: the folder
-/// of an inference model, or one file, such as a base or a delta.
+/// Loads a saved model into the trainers and the servers. All trainers call it, after the startup
+/// program. Mode 0 takes the folder of save_persistables(), with the optimizer's state. Mode 1
+/// takes only weights: the folder of an inference model, or one file, such as a base or a delta.
 void load_model(const std::filesystem::path &path, int mode = 0);
 
-/// The same for a folder or a file, with the optimizer's state if that is there. Both throw if a
-/// parameter is missing.
+/// Loads a folder or a file as load_model() does, with the optimizer's state if that was saved.
+/// Both functions throw if a parameter is missing.
 void load_persistables(const Executor &executor, const std::filesystem::path &model);
 
-/// Starts from a model that need not be this program's, such as one of Hugging Face, and says what
-/// it has loaded. Every process calls it: a trainer after the startup program, and a server after
-/// init_server(). The executor is the trainer's.
+/// Starts from a model that need not be this program's, such as a model from Hugging Face, and says
+/// what it has loaded. Every process calls it: a trainer after the startup program, and a server
+/// after init_server(). Only a trainer uses `executor`.
 ///
-/// What begins with a prefix of `fresh` is not loaded. Beside that, only the head of the program's
-/// Architecture may start fresh. It throws if another variable is missing or has another shape, if
-/// the model has further layers, or if its config.json contradicts that Architecture.
+/// A variable whose name begins with one of the prefixes in `fresh` is not loaded. Apart from
+/// those, only the head of the program's Architecture may start fresh. The call throws if another
+/// variable is missing or has another shape, if the model has further layers, or if its config.json
+/// contradicts that Architecture.
 void init_from(const std::filesystem::path &model, const Executor &executor = Executor(),
                const std::vector<std::string> &fresh = {});
 
-/// The predefined models declare theirs. It is part of the program's text.
+/// Stores the Architecture in the program's text. The predefined models declare their own.
 void set_architecture(const Program &main_program, const Architecture &architecture);
 [[nodiscard]] Architecture get_architecture(const Program &main_program);
 
-/// Gets init_from()'s model, and whether the embeddings have come from it.
+/// A function that is given init_from()'s model, and whether the embeddings were loaded from it.
 using InitListener = std::function<void(const std::filesystem::path &, bool keeps_embeddings)>;
 /// On a trainer, has each init_from() for this program end by calling `listener`.
 void after_init_from(const Program &main_program, InitListener listener);

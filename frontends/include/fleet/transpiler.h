@@ -18,11 +18,11 @@ struct DistributeTranspilerConfig {
   /// otherwise half_async. `runtime_split_send_recv` cannot be set beside `sync_mode`.
   bool sync_mode = true;
   bool runtime_split_send_recv = false;
-  /// Means what `sync_mode` does, but allows `runtime_split_send_recv`.
+  /// Chooses the synchronous mode as `sync_mode` does, but allows `runtime_split_send_recv`.
   bool completely_not_async = false;
   bool half_async = false;
   bool geo_sgd_mode = false;
-  int geo_sgd_need_push_nums = 100;  ///< The steps between two of geo's exchanges.
+  int geo_sgd_need_push_nums = 100;  ///< The number of steps between two exchanges in geo mode.
   bool use_hierarchical_allreduce = DistributedStrategy().use_hierarchical_allreduce;
 
   operator DistributedStrategy() const;
@@ -35,7 +35,7 @@ struct TrainerRuntimeConfig {
   int max_staleness = AsyncConfig().max_staleness;
 };
 
-/// These settings mean what the fields of DistributedStrategy with their names do.
+/// Each setting has the meaning of the field of DistributedStrategy with the same name.
 struct BuildStrategy {
   bool fuse_all_reduce_ops = DistributedStrategy().fuse_all_reduce_ops;
   std::optional<bool> sync_batch_norm;
@@ -75,7 +75,8 @@ struct StrategyFactory {
   [[nodiscard]] static TranspilerStrategy create_async_strategy();
   [[nodiscard]] static TranspilerStrategy create_geo_strategy(int update_frequency = 100);
 
-  /// By name: "sync", "half_async", "async", or "geo", which is also spelt "geo_async".
+  /// Creates the strategy of a mode by its name: "sync", "half_async", "async", or "geo", which is
+  /// also spelt "geo_async".
   [[nodiscard]] static TranspilerStrategy create_strategy(std::string_view mode);
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // FleetX's toolkit: a model in one line, its data in another, and a trainer. examples/resnet50.cpp
-// shows it.
+// has an example.
 
 #include "fleet/fleet.h"
 #include "fleet/models.h"
@@ -10,36 +10,39 @@
 namespace fleet::applications {
 
 struct LoaderOptions {
-  /// Per trainer. By default 32 samples, or the model's own number of tokens.
+  /// The size of each trainer's batch. By default it is 32 samples, or the model's own number of
+  /// tokens.
   std::optional<std::int64_t> batch_size, batch_tokens;
-  bool shuffle = true;  ///< Of training data.
+  bool shuffle = true;  ///< Whether the training data are shuffled.
   /// By default, the vocabulary is the one beside the weights of `init_from` or the model's
-  /// `config`, or else that of the training data.
+  /// `config`, or else the one made from the training data.
   std::filesystem::path vocab_path;
   std::string source_lang = "en";
   std::string target_lang = "de";
-  int threads = 4;      ///< That decode images.
-  std::string columns;  ///< Of delimited files, if their headers do not tell: "label=y,text=3".
+  int threads = 4;  ///< The number of threads that decode images.
+  /// The columns of delimited files whose headers do not name them, as in "label=y,text=3".
+  std::string columns;
 };
 
 class LoaderFiles;
 
 /// A model in the default main program, which has no other inputs. Its loaders of files follow the
-/// vocabulary and the classes of `init_from`, whether they are made before that or after. Only a
-/// loader that has been used by then, with other ids, is refused.
+/// vocabulary and the classes of `init_from`, whether they are made before or after that call. A
+/// loader is refused only if it has already been used with other ids.
 class Application : public models::Model {
  public:
   explicit Application(models::Model model);
 
-  /// This trainer's part of a file or a folder, as `--data_path` takes it.
+  /// Returns a loader of this trainer's part of a file or a folder, as `--data_path` takes it.
   [[nodiscard]] DataLoader get_train_dataloader(const std::filesystem::path &path,
                                                 const LoaderOptions &options = {});
-  /// All of a file, or of a folder's test data, with the vocabulary of the training loader. If
-  /// that loader's folder holds these data, it gives them up, and must not have been used yet.
+  /// Returns a loader of a whole file, or of a folder's test data, with the vocabulary of the
+  /// training loader. If the training loader's folder holds these data, the training loader leaves
+  /// them out, and must not have been used yet.
   [[nodiscard]] DataLoader get_val_dataloader(const std::filesystem::path &path,
                                               const LoaderOptions &options = {}) const;
-  /// The same for one's own data, with a slot for each of `inputs`. `make_dataset` makes them of a
-  /// function.
+  /// The next two functions return loaders of a Dataset of one's own, which has a slot for each of
+  /// `inputs`. `make_dataset` makes a Dataset from a function.
   [[nodiscard]] DataLoader get_train_dataloader(std::shared_ptr<const Dataset> data,
                                                 const LoaderOptions &options = {}) const;
   [[nodiscard]] DataLoader get_val_dataloader(std::shared_ptr<const Dataset> data,
@@ -47,7 +50,7 @@ class Application : public models::Model {
 
   Program program = default_main_program();
   std::vector<Variable> inputs;
-  std::vector<Variable> target;  ///< Its accuracies.
+  std::vector<Variable> target;  ///< The model's accuracies.
 
  private:
   friend class Trainer;
@@ -58,8 +61,8 @@ class Application : public models::Model {
   std::shared_ptr<LoaderFiles> files_;
 };
 
-// Each has the published size, unless the options name another or a config. Those of images are for
-// ImageNet.
+// Each model has the published size, unless the options name another size or a config. The models
+// of images are for ImageNet.
 Application Resnet50(models::Options options = {});
 Application VGG16(models::Options options = {});
 Application SEResNeXt50(models::Options options = {});
@@ -87,37 +90,37 @@ struct TrainConfigs {
 [[nodiscard]] TrainConfigs parse_train_configs(int argc, const char *const *argv);
 
 struct TrainerOptions {
-  std::filesystem::path init_from;    ///< For fleet::init_from().
+  std::filesystem::path init_from;    ///< A saved model to start from, with fleet::init_from().
   std::filesystem::path tensorboard;  ///< A folder for the first trainer's losses and measures.
-  std::vector<std::string> fresh;     ///< For fleet::init_from().
+  std::vector<std::string> fresh;     ///< Prefixes of the variables that `init_from` does not load.
   LoopOptions loop;                   ///< Checkpoints, metrics and the like, for fit().
 };
 
 using fleet::Passes;
 
-/// Making one runs the startup program, so it follows fleet::init() and a distributed `minimize`.
-/// The first trainer prints. On a server, fit() and quick_benchmark() serve until the trainers have
-/// left.
+/// Trains and tests an Application. The constructor runs the startup program, so it must follow
+/// fleet::init() and a distributed `minimize`. The first trainer prints. On a server, fit() and
+/// quick_benchmark() serve until the trainers have left.
 class Trainer {
  public:
-  /// Trains for `epoch` epochs with a TrainingLoop, and returns the last one's mean loss, or NaN if
-  /// a checkpoint was past them all. Timings leave out the steps before `start_step`. With
-  /// `val_data`, the first trainer tests after each epoch.
+  /// Trains for `epoch` epochs with a TrainingLoop, and returns the last epoch's mean loss, or NaN
+  /// if a checkpoint was already past the last epoch. Timings leave out the steps before
+  /// `start_step`. With `val_data`, the first trainer tests after each epoch.
   double fit(const Application &model, const LoopData &data, std::int64_t epoch,
              std::int64_t start_step = 10, const std::optional<LoopData> &val_data = {});
-  /// The loss and the model's measures by name, and the mean of each of `target_list` under its
-  /// own.
+  /// Tests the model. Returns the loss and the model's measures by name, and the mean of each
+  /// variable of `target_list` under that variable's name.
   std::map<std::string, double> val(const Application &model, const LoopData &data,
                                     const std::vector<Variable> &target_list = {});
   /// Trains up to `end_step`, and returns the steps per second from `start_step` on.
   double quick_benchmark(const Application &model, const LoopData &data,
                          std::int64_t start_step = 20, std::int64_t end_step = 200);
 
-  /// Is called after each step of fit() and quick_benchmark().
+  /// A function that is called after each step of fit() and quick_benchmark().
   std::function<void(std::int64_t step)> after_step;
 
-  /// save_persistables(), and beside those files the model's config.json and its vocabulary or
-  /// classes. Every process may call it.
+  /// Calls save_persistables(), and writes beside its files the model's config.json and its
+  /// vocabulary or classes. Every process may call it.
   void save(const Application &model, const std::filesystem::path &folder) const;
 
   [[nodiscard]] const Executor &executor() const { return executor_; }
@@ -126,7 +129,7 @@ class Trainer {
   Trainer(Executor executor, const TrainerOptions &options);
 
  private:
-  /// Returns whether this process is a server.
+  /// Runs the server, once, if this process is a server. Returns whether it is one.
   bool serve();
 
   Executor executor_;
@@ -138,7 +141,7 @@ struct CPUTrainer : Trainer {
   explicit CPUTrainer(const TrainerOptions &options = {}) : Trainer(Executor(), options) {}
 };
 
-/// On the GPU that fleetrun gave this process. With no GPU, it says so and uses the CPU.
+/// A Trainer on the GPU that fleetrun gave this process. With no GPU, it says so and uses the CPU.
 struct MultiGPUTrainer : Trainer {
   explicit MultiGPUTrainer(const TrainerOptions &options = {});
 };

@@ -1,6 +1,7 @@
 #pragma once
 
-// Predefined models. Each adds its layers to the default main program. fleet/tdm.h has one more.
+// Predefined models. Each adds its layers to the default main program. fleet/tdm.h has one more
+// model.
 
 #include <filesystem>
 #include <map>
@@ -16,19 +17,19 @@ struct Model {
   Variable loss;
   std::optional<Variable> accuracy;
   Optimizer optimizer;                 ///< The optimizer that the model is usually trained with.
-  std::string reader;                  ///< The format of its data, as `Reader` names it.
+  std::string reader;                  ///< The format of the model's data, as `Reader` names it.
   std::optional<Variable> prediction;  ///< The probabilities, if the model is judged by their AUC.
   std::optional<Variable> logits;
-  std::optional<Variable> output;  ///< What it predicts: probabilities, ids or detections.
+  std::optional<Variable> output;  ///< What the model predicts: probabilities, ids or detections.
   std::vector<Measure> measures;
-  std::vector<Variable> checkpoints;  ///< For recompute: the results of its blocks.
+  std::vector<Variable> checkpoints;  ///< The results of the model's blocks, which recompute keeps.
   // For a model of sequences:
   std::int64_t seq_len = 0;
   std::int64_t vocab_size = 0;
-  std::int64_t batch_tokens = 0;  ///< If it is batched by tokens.
-  std::filesystem::path config;   ///< The `config` of its Options.
-  /// For a model of sentences, what they are cut to: the `seq_len` of its options or its config, or
-  /// else its positions.
+  std::int64_t batch_tokens = 0;  ///< The tokens in a batch, if the model is batched by tokens.
+  std::filesystem::path config;   ///< The `config` of the model's Options.
+  /// For a model of sentences, the length that they are cut to: the `seq_len` of the model's
+  /// options or config, or else the model's number of positions.
   std::optional<std::int64_t> max_length;
 };
 
@@ -40,11 +41,12 @@ struct Model {
 [[nodiscard]] Model resnet_cifar10(int depth = 32);
 
 struct CtrOptions {
-  std::int64_t rows = 1'000'001;  ///< Of the one table that all slots share.
+  std::int64_t rows = 1'000'001;  ///< The rows of the one table that all slots share.
   std::int64_t width = 10;
   std::vector<std::int64_t> hidden = {400, 400, 400};
   bool is_distributed = false;
-  bool input_per_slot = false;  ///< In place of `ids`, the inputs `1` to `26`, each of one id.
+  /// Replaces the input `ids` with the inputs `1` to `26`, each of one id.
+  bool input_per_slot = false;
 };
 
 /// Paddle's CTR-DNN, for Criteo's click logs. Inputs: `dense_feature` [13], which Criteo's reader
@@ -67,20 +69,21 @@ struct Word2vecOptions {
 /// docs/reference/models.md has each model's sizes and defaults. A model refuses an option that it
 /// has no use for.
 struct Options {
-  /// "base" is the published one, "mini" suits two cores and "tiny" tests. Some have larger ones.
-  /// If it is empty, the size is that of `config`, or else "base".
+  /// The model's size: "base" is the published size, "mini" suits two cores and "tiny" suits tests.
+  /// Some models have larger sizes. If it is empty, the size comes from `config`, or else is
+  /// "base".
   std::string size;
   std::optional<std::string> data_set;  ///< "flowers", "imagenet" or "cifar10"
   std::optional<std::string> task;      ///< "pretrain" or "classify"
   std::optional<std::int64_t> class_num, image_size, vocab_size, seq_len, beam_size;
-  std::optional<double> dropout;  ///< Replaces each of the model's rates.
+  std::optional<double> dropout;  ///< Replaces each of the model's dropout rates.
   /// A saved model, or its config.json. It gives the architecture and the other options' defaults,
-  /// but no weights: those are for `init_from`.
+  /// but no weights: `init_from` loads the weights.
   std::filesystem::path config;
   // For the recommenders, when they are made by name:
   bool is_distributed = false;  ///< The table takes any 64-bit id.
-  std::optional<std::string>
-      text_format;  ///< Of ctr's rows. All but "criteo" have an input for each slot.
+  /// The format of ctr's rows. Every format but "criteo" gives the model an input for each slot.
+  std::optional<std::string> text_format;
   std::filesystem::path tree_path;  ///< The folder of tdm's tree.
 };
 
@@ -95,7 +98,7 @@ struct Options {
 [[nodiscard]] Model transformer(const Options &options = {});
 [[nodiscard]] Model crnn_ctc(const Options &options = {});
 [[nodiscard]] Model ssd(const Options &options = {});
-/// These two have Hugging Face's names and layouts.
+/// bert() and gpt2() have Hugging Face's names and layouts.
 [[nodiscard]] Model bert(const Options &options = {});
 [[nodiscard]] Model gpt2(const Options &options = {});
 
@@ -104,7 +107,8 @@ void describe(const Model &model);
 
 using MakeModel = Model (*)(const Options &);
 
-/// Adds a model to by_name(), and so to `--model`. Each model's file has one at namespace scope.
+/// Adds a model to by_name(), and so to `--model`. Each model's file has a Registration at
+/// namespace scope.
 struct Registration {
   Registration(const char *name, MakeModel make) noexcept;
 };

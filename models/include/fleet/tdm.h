@@ -11,8 +11,9 @@ namespace fleet::models {
 
 struct TdmOptions {
   std::int64_t input_width = 768;
-  std::int64_t width = 64;  ///< Of a node's vector, and of the hidden layers.
-  /// For each layer. By default 1, 2, 3 and so on, or as many others as the layer has.
+  std::int64_t width = 64;  ///< The width of a node's vector, and of the hidden layers.
+  /// The number of negative samples in each layer of the tree. By default it is 1, 2, 3 and so on,
+  /// but at most the number of the layer's other nodes.
   std::vector<std::int64_t> neg_samples_num_list;
   bool is_distributed = false;
 };
@@ -23,17 +24,18 @@ struct TdmOptions {
 
 struct Retrieval {
   Tensor items;                   ///< int64 [users, k], best first, and -1 where fewer were found.
-  std::int64_t scored_nodes = 0;  ///< For all users together.
+  std::int64_t scored_nodes = 0;  ///< The number of nodes scored, for all users together.
 };
 
 /// Finds items with the model that `scope` holds, whose tree must be set there.
 class TdmRetriever {
  public:
-  /// In each layer it follows the `beam` best nodes. One as wide as the tree scores every node.
+  /// In each layer the retriever follows the `beam` best nodes. A beam as wide as the tree scores
+  /// every node.
   TdmRetriever(const Tree &tree, std::int64_t beam, const TdmOptions &options = {},
                const Scope &scope = global_scope());
 
-  /// `users` is [count, input_width].
+  /// Returns the `k` best items for each of `users`, which is [count, input_width].
   [[nodiscard]] Retrieval retrieve(const Tensor &users, std::int64_t k);
 
  private:
