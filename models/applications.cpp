@@ -72,7 +72,7 @@ DataLoader Application::get_val_dataloader(const std::filesystem::path &path,
 
 DataLoader Application::get_train_dataloader(std::shared_ptr<const Dataset> data,
                                              const LoaderOptions &options) const {
-  const int trainers = worker_num() / replica_num();  // Of one replica.
+  const int trainers = worker_num() / replica_num();  // The trainers in one replica.
   return {std::move(data),
           {.batch_size = options.batch_size.value_or(kBatchSize) * trainers,
            .shuffle = options.shuffle,

@@ -45,7 +45,7 @@ struct Network {
   double attentionDropout, dropout;
 };
 
-/// The result of each layer.
+/// Runs the encoder, and returns the result of each layer.
 Variables encode(const Variable &ids, const Variable &segments, const Network &net) {
   const auto table = [&](const Variable &rows, std::int64_t count, const std::string &name) {
     return embedded(rows, {count, net.width}, "bert.embeddings." + name + "_embeddings",

@@ -10,7 +10,7 @@ namespace {
 using namespace layers;  // NOLINT(google-build-using-namespace)
 
 struct Size {
-  Sizes blocks;  ///< Of each stage.
+  Sizes blocks;  ///< The number of blocks in each stage.
   std::int64_t stem, image;
 };
 
@@ -26,12 +26,13 @@ struct Network {
       channels.push_back(4 * stem << stage);
   }
 
-  Sizes blocks, channels;  ///< Of each stage.
+  Sizes blocks, channels;  ///< The numbers of blocks and of channels in each stage.
   std::int64_t stem;
-  std::int64_t groups = 1;  ///< With several, the blocks are SE-ResNeXt's.
+  std::int64_t groups = 1;  ///< With several groups, the blocks are SE-ResNeXt's.
   bool isBasic = false;     ///< A block has two 3 × 3 convolutions, and no bottleneck.
   bool stridesInFirstStage = false;
-  bool stridesInBottleneck = false;  ///< On its first 1 × 1 convolution, not on the 3 × 3 one.
+  /// A block strides in its first 1 × 1 convolution, and not in the 3 × 3 convolution.
+  bool stridesInBottleneck = false;
 };
 
 Network resnetOf(Choices &choices, const Size &size) {

@@ -48,7 +48,7 @@ Choices::Choices(std::string model, const Options &options, const Names &used,
   if (!isRate) refuse("needs a dropout of at least 0 and below 1");
 
   config.require("model_type", type.empty() ? model_ : type);
-  // With these, transformers runs other code on the same names.
+  // With these keys, transformers runs other code on weights of the same names.
   config.require("auto_map", nullptr);
   config.require("quantization_config", nullptr);
 }

@@ -8,19 +8,20 @@ namespace fleet::models {
 /// Throws if an option that is not among `used` is set, or a size is not positive.
 void requireOnly(const std::string &model, const Options &options, const Names &used);
 
-/// A model's view of its options. Each size that it gives is the option, or else that of the
-/// config, or else the usual one, and is saved in the model's own config.
+/// A model's view of its options. Each size comes from the option, or else from the config, or else
+/// is the usual size. The chosen size is saved in the model's own config.
 class Choices {
  public:
-  /// Throws if an option that is not among `used` is set, one is out of range, or the config is of
-  /// another `type` of model. That type is by default its name.
+  /// Throws if an option that is not among `used` is set, an option is out of range, or the config
+  /// is of another `type` of model. `type` is by default the name `model`.
   Choices(std::string model, const Options &options, const Names &used,
           const std::string &type = {});
 
   [[nodiscard]] const Options &options() const { return options_; }
   [[nodiscard]] const std::string &size() const { return size_; }
 
-  /// The entry for the chosen size, for a model whose config spells that out with sized().
+  /// Returns the entry of `sizes` for the chosen size. It is for a model whose config lists each
+  /// setting of the size, through sized().
   template <typename T>
   [[nodiscard]] T preset(const std::vector<std::pair<std::string, T>> &sizes) const {
     std::string known;
@@ -30,15 +31,17 @@ class Choices {
     }
     refuse("has the sizes " + known + ", not '" + size_ + "'");
   }
-  /// The same for a model whose config names its size.
+  /// Returns the entry for the chosen size as preset() does, for a model whose config names its
+  /// size.
   template <typename T>
   [[nodiscard]] T among(const std::vector<std::pair<std::string, T>> &sizes) {
     size_ = sized<std::string>("model_size", size_, "base");
     return preset(sizes);
   }
 
-  /// A setting that the size decides as `own`. A config without the key means `absent`. Throws if
-  /// the options name a size, and the config contradicts it.
+  /// Returns a setting from the config or, without a config, the chosen size's value `own`. A
+  /// config without the key means `absent`. Throws if the options name a size, and the config
+  /// contradicts it.
   template <typename T>
   T sized(const std::string &key, const T &own, const T &absent) {
     const T value = config.exists() ? config.find<T>(key).value_or(absent) : own;
@@ -56,9 +59,10 @@ class Choices {
   std::int64_t vocabulary(std::int64_t usual);
   std::int64_t imageSize(std::int64_t usual);
   std::int64_t beam(std::int64_t usual);
-  /// The length of windows. Throws if it is above `most`.
+  /// Returns the length of the windows of tokens. Throws if it is above `most`.
   std::int64_t length(std::int64_t usual, std::int64_t most = INT64_MAX);
-  /// The same for what sentences are cut to. There is no usual cut, so none may be saved.
+  /// Returns the length that sentences are cut to, if the options or the config give one. Throws if
+  /// it is above `most`.
   std::optional<std::int64_t> cut(std::int64_t most = INT64_MAX);
   double dropout(double usual, const std::string &key = "dropout");
 

@@ -16,7 +16,7 @@ Json toJson(const Config::Value &value) {
   return std::visit([](const auto &held) { return Json(held); }, value);
 }
 
-/// What a value must be to give a `T`. Empty if it is that.
+/// Says what `value` must be to convert to a `T`. Returns an empty string if `value` converts.
 template <typename T>
 std::string lackOf(const Json &value) {
   if constexpr (std::is_same_v<T, bool>) {
@@ -48,8 +48,8 @@ Config::Config(const fs::path &path)
     if (file_.empty()) throw Error("there is no config.json of a model at " + path.string());
     *read_ = Json::parse(read_config(file_));
   }
-  // The other keys, such as the ids of special tokens, stay for transformers. These would describe
-  // the weights before training.
+  // The other keys, such as the ids of special tokens, stay for transformers. The keys erased here
+  // would describe the weights before training.
   written_ = std::make_unique<Json>(*read_);
   for (const char *key : {"_name_or_path", "_num_labels", "dtype", "id2label", "label2id",
                           "num_labels", "problem_type", "torch_dtype"})

@@ -26,7 +26,7 @@ class Config {
 
   [[nodiscard]] bool exists() const { return !file_.empty(); }
 
-  /// Throws if the file has another kind of value.
+  /// Returns the value of `key`, if the file has one. Throws if the file has another kind of value.
   template <typename T>
   [[nodiscard]] std::optional<T> find(const std::string &key) const;
   /// The number of classes, in either of Hugging Face's spellings.
@@ -34,21 +34,21 @@ class Config {
 
   /// Saves a setting that a later run may change.
   void note(const std::string &key, const Value &value);
-  /// Saves a setting that changes the mathematics, so saved weights must have the same.
-  /// `absent` is what a file without it means.
+  /// Saves a setting that changes the mathematics, so saved weights must have the same value.
+  /// `absent` is what a file without the key means.
   void fix(const std::string &key, const Value &value, const Value &absent);
 
-  /// Reads a setting and fixes it.
+  /// Reads a setting, and saves it with fix().
   template <typename T>
   T take(const std::string &key, const T &absent) {
     const T value = find<T>(key).value_or(absent);
     fix(key, value, absent);
     return value;
   }
-  /// The same for one of several names. Each choice lists its spellings, and this returns the first
-  /// of them. A file without the key means the first choice.
+  /// Reads and fixes a setting whose value is one of several names. Each choice lists its
+  /// spellings, and the first spelling is returned. A file without the key means the first choice.
   std::string takeOneOf(const std::string &key, const std::vector<Names> &choices);
-  /// Fixes a setting of which Fleet has only this value. With null, the key must be absent.
+  /// Fixes a setting of which Fleet has only the value `only`. With null, the key must be absent.
   void require(const std::string &key, const Value &only, bool isSaved = true);
 
   /// Throws if the images were normalized otherwise than Fleet's reader does.
@@ -57,7 +57,7 @@ class Config {
   /// Throws an Error that names the file, the key and its value, and ends with `problem`.
   [[noreturn]] void refuse(const std::string &key, const std::string &problem) const;
 
-  /// Its head and embeddings are empty.
+  /// Returns the saved settings as an Architecture, whose head and embeddings are empty.
   [[nodiscard]] Architecture architecture() const;
 
  private:

@@ -8,8 +8,8 @@ namespace {
 using namespace layers;  // NOLINT(google-build-using-namespace)
 
 struct Size {
-  std::vector<std::int64_t>
-      filters;  ///< Of each pair of convolutions. Pooling lies between the pairs.
+  /// The filters of each pair of convolutions. Pooling lies between the pairs.
+  std::vector<std::int64_t> filters;
   std::int64_t hidden, height, width;
 };
 

@@ -34,7 +34,7 @@ struct Network {
         dropout(choices.dropout(0.1, "resid_pdrop")) {
     choices.config.fix("n_inner", inner, 4 * width);
     choices.config.require("add_cross_attention", false);
-    // transformers lets these keys replace those above.
+    // transformers lets these keys replace the keys above.
     choices.config.require("num_hidden_layers", layers, /*isSaved=*/false);
     choices.config.require("hidden_size", width, /*isSaved=*/false);
     choices.config.require("num_attention_heads", heads, /*isSaved=*/false);
@@ -48,7 +48,7 @@ struct Network {
   double deviation, embeddingDropout, attentionDropout, dropout;
 };
 
-/// The weight is [features, size].
+/// A linear layer in GPT-2's layout, whose weight is [features, size].
 Variable projected(const Variable &x, std::int64_t size, const std::string &name,
                    double deviation) {
   return fc(

@@ -8,13 +8,13 @@ namespace fleet::applications {
 namespace fs = std::filesystem;
 
 struct LoaderFiles::Source {
-  ReaderOptions files;  ///< As the script gave them.
+  ReaderOptions files;  ///< The options as the script gave them.
   Split split;
-  std::shared_ptr<Source> training;  ///< Whose ids a source of validation data takes.
+  std::shared_ptr<Source> training;  ///< For validation data, the source whose ids they take.
   fs::path heldOut;                  ///< Validation data among the training files.
   bool isUsed = false;
 
-  fs::path ids;  ///< What idsOf() gave when it was opened.
+  fs::path ids;  ///< What idsOf() gave when the source was opened.
   std::optional<Reader> reader;
   std::shared_ptr<const Dataset> data;
 };

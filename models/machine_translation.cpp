@@ -24,7 +24,8 @@ Variable projected(const Variable &x, std::int64_t size, const std::string &name
              .transpose_weight = true});
 }
 
-/// `states` are the hidden one and the cell, before and after a word.
+/// Takes one step of the decoder. `states` and the result are the hidden state and the cell, before
+/// and after `word`.
 Variables decode(const Variable &word, const Variables &states, const Memory &memory) {
   const Variable wish = projected(projected(states[0], word.shape()[1], "attention.state"), 1,
                                   "attention.state_score");

@@ -21,7 +21,7 @@ struct ImageInputs {
 /// output.
 [[nodiscard]] Model classifier(const Variable &logits, const Variable &label, Optimizer optimizer,
                                std::string reader);
-/// The same, which also reports the top five.
+/// A classifier() of images, which also reports the top-five accuracy.
 [[nodiscard]] Model imageClassifier(const Variable &logits, const ImageInputs &inputs,
                                     Optimizer optimizer);
 
@@ -32,17 +32,19 @@ struct TokenMean {
 
   Variable isToken, count;
 };
-/// A model with the mean cross-entropy of `logits` over those labels, and their accuracy.
+/// A model with the mean cross-entropy of `logits` over the labels that are not padding, and its
+/// accuracy on them.
 [[nodiscard]] Model tokenClassifier(const Variable &logits, const Variable &labels,
                                     const TokenMean &mean, Optimizer optimizer, std::string reader);
-/// The same, and declares that the whole loss is a mean over those labels.
+/// A tokenClassifier() that also declares its whole loss to be a mean over those tokens.
 [[nodiscard]] Model tokenPredictor(const Variable &logits, const Variable &labels,
                                    const TokenMean &mean, Optimizer optimizer, std::string reader);
-/// The same, which also reports the perplexity and gives its best tokens as output.
+/// A tokenPredictor() that also reports the perplexity, and gives its best tokens as output.
 [[nodiscard]] Model languageModel(const Variable &logits, const Variable &next,
                                   Optimizer optimizer);
 
-/// Parameters `NAME.weight` and `NAME.bias`, on the last dimension. The weight is [size, features].
+/// A linear layer on the last dimension, with the parameters `NAME.weight` and `NAME.bias`. The
+/// weight is [size, features].
 [[nodiscard]] Variable linear(const Variable &x, std::int64_t size, const std::string &name,
                               const std::optional<Initializer> &initializer = {},
                               Where where = Where::current());
@@ -52,9 +54,9 @@ struct TokenMean {
                                 const std::optional<Initializer> &initializer = {},
                                 Where where = Where::current());
 using Activation = std::function<Variable(const Variable &)>;
-/// The one that `key` names in Hugging Face's words. Without the key, it is GELU.
+/// Returns the activation that `key` names in Hugging Face's words. Without the key, it is GELU.
 [[nodiscard]] Activation activationOf(Config &config, const std::string &key, bool approximates);
-/// Scales up what it keeps. A rate of 0 adds nothing to the program.
+/// A dropout that scales up the values that it keeps. A rate of 0 adds nothing to the program.
 [[nodiscard]] Variable dropped(const Variable &x, double rate, Where where = Where::current());
 /// Each token's position, and -1 for padding.
 [[nodiscard]] Variable positionsOf(const Variable &ids);

@@ -10,11 +10,11 @@ using namespace layers;  // NOLINT(google-build-using-namespace)
 
 struct Size {
   std::int64_t stem, image;
-  /// The strides of the separable blocks before each of the first two maps. 2 also doubles the
-  /// channels.
+  /// The strides of the separable blocks before each of the first two maps. A stride of 2 also
+  /// doubles the channels.
   std::vector<std::vector<int>> strides;
-  std::vector<std::int64_t> extras;  ///< The channels of each later map, in stems.
-  double smallest;                   ///< The first map's boxes, as a share of the image.
+  std::vector<std::int64_t> extras;  ///< The channels of each later map, as multiples of `stem`.
+  double smallest;  ///< The size of the first map's boxes, as a fraction of the image.
   std::int64_t detections;
 };
 
@@ -41,7 +41,7 @@ Variables mapsOf(const Variable &pixel, const Size &size) {
   return maps;
 }
 
-/// [batch, priors, width]
+/// Predicts `width` numbers for each prior box of `map`: [batch, priors, width].
 Variable predict(const Variable &map, std::int64_t boxes, std::int64_t width,
                  const std::string &name) {
   const Variable y =

@@ -16,7 +16,7 @@ Variable userOf(const TdmOptions &options) {
                     named("trans.input_fc"));
 }
 
-/// [batch, nodes, 2], for nodes of one layer.
+/// Returns the logits [batch, nodes, 2] for nodes of one layer of the tree.
 Variable logitsOf(const Variable &user, const Variable &nodes, std::size_t layer, const Tree &tree,
                   const TdmOptions &options) {
   const std::string suffix = "." + std::to_string(layer);
@@ -37,7 +37,7 @@ Variable logitsOf(const Variable &user, const Variable &nodes, std::size_t layer
 
 using Scored = std::pair<float, std::int64_t>;
 
-/// Writes the ids of the best candidates, and leaves what they do not fill.
+/// Writes the ids of the best candidates to `ids`. Entries beyond the candidates keep their values.
 void writeBest(std::vector<Scored> &candidates, std::span<std::int64_t> ids) {
   const auto end = candidates.begin() + std::min(std::ssize(candidates), std::ssize(ids));
   std::ranges::partial_sort(candidates, end, std::greater());

@@ -62,7 +62,7 @@ Passes passesOf(const Application &model, DataLoader &loader) {
   };
 }
 
-/// One epoch of so many batches, for which `passes` start again as often as it takes.
+/// Returns one epoch of `batches` batches, for which `passes` is restarted as often as needed.
 Passes repeated(const Passes &passes, std::int64_t batches) {
   return [passes, batches] {
     return [passes, batches, next = passes(), done = std::int64_t{0}]() mutable {

@@ -48,8 +48,9 @@ struct Network {
     return dropped(linear(seen, size.width, name + ".output"), dropout);
   }
 
-  /// The results of the layers, and last their norm. `recall` turns a layer's own keys and values
-  /// into all that it sees. A decoder has a `source` for each layer.
+  /// Returns the result of each layer, and then the norm of the last result. `recall` turns a
+  /// layer's own keys and values into all the keys and values that it sees. A decoder has a
+  /// `source` for each layer.
   [[nodiscard]] Variables stack(Variable x, const std::string &name, const Recall &recall,
                                 const std::vector<Memory> &source = {}) const {
     Variables results;
@@ -80,7 +81,7 @@ struct Network {
   double dropout;
 };
 
-/// Its states are each layer's keys and values so far.
+/// Translates by beam search, whose states are each layer's keys and values so far.
 Beams search(const Size &size, std::vector<Memory> source, const Variable &sourceMask,
              std::int64_t beam) {
   const Network network{size, 0};

@@ -12,7 +12,8 @@ constexpr std::int64_t kBoundary = 0;
 
 struct SentencePairs {
   Variable source = layers::sequence_data("source");
-  Variable previous = layers::sequence_data("previous");  ///< The target, after a boundary.
+  /// The target, shifted to follow kBoundary.
+  Variable previous = layers::sequence_data("previous");
   Variable next = layers::sequence_data("next", {.like = previous});
   Variable sourceMask = layers::greater_equal(source, 0);
 };

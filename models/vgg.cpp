@@ -9,9 +9,10 @@ namespace {
 using namespace layers;  // NOLINT(google-build-using-namespace)
 
 struct Size {
-  std::vector<int> groups;  ///< The convolutions before each pooling.
+  std::vector<int> groups;  ///< The number of convolutions before each pooling.
   std::int64_t filters, hidden, image;
-  bool isOriginal = false;  ///< It has no batch norm, and dropout only in its classifier.
+  /// The published network has no batch norm, and dropout only in its classifier.
+  bool isOriginal = false;
 };
 
 }  // namespace

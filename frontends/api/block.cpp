@@ -56,7 +56,7 @@ OpDesc describeOp(Operation *op) {
   return desc;
 }
 
-/// Null for a flag that is not set.
+/// Converts an OpDesc's attribute to MLIR. Returns null for a flag that is not set.
 Attribute makeAttribute(Builder &b, StringRef key, const OpDesc::Attribute &value) {
   const auto fromText = [&](const std::string &text) -> Attribute {
     if (const auto kind = symbolizeReduction(text); kind && key == "kind")
@@ -111,7 +111,8 @@ class Appender {
   }
 
  private:
-  /// Empty if the op's attributes, operands and results are of the right kinds.
+  /// Returns the verifier's first message, which is empty if the op's attributes, operands and
+  /// results are of the right kinds.
   std::string firstProblemOf(Operation *op) {
     std::string problem;
     const mlir::ScopedDiagnosticHandler first(b_.getContext(), [&](mlir::Diagnostic &diagnostic) {

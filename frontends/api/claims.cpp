@@ -11,12 +11,15 @@ namespace fleet::frontend {
 
 struct Claims::Claim {
   std::string place;
-  std::optional<std::string> schedule;      ///< Only a learning rate has one.
-  bool isConstant = false;                  ///< It is a rate without a counter of steps.
-  std::weak_ptr<runtime::Storage> storage;  ///< Of the variable that the program last started.
-  std::optional<std::string> rival;         ///< The place of a claim that has started it since.
+  std::optional<std::string> schedule;  ///< The schedule's settings, if this is a learning rate.
+  bool isConstant = false;              ///< Whether this is a learning rate without a step counter.
+  /// The memory of the variable that the program last initialised.
+  std::weak_ptr<runtime::Storage> storage;
+  /// The place of another claim that has initialised the variable since.
+  std::optional<std::string> rival;
 
-  /// Whether both can use one variable: as equal constants, or in a model that is built twice.
+  /// Whether both claims can use one variable: as equal constants, or in a model that is built
+  /// twice.
   [[nodiscard]] bool agreesWith(const Claim &other, bool sharesStartup) const {
     return schedule == other.schedule && (isConstant || (sharesStartup && place == other.place));
   }

@@ -35,10 +35,10 @@ void describe(llvm::raw_ostream &stream, const mlir::Diagnostic &diagnostic) {
          << diagnostic;
 }
 
-/// The series of `unique_name::Guard`. Graphs point into them, so none is dropped.
+/// The series of numbers of all `unique_name::Guard`s. Graphs point into them, so none is dropped.
 struct Series {
   std::deque<llvm::StringMap<int>> all;
-  size_t current = 0;  ///< From 1, or 0 for none.
+  size_t current = 0;  ///< The series in use, counted from 1; 0 if no guard lives.
 };
 
 Series &series() {

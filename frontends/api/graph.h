@@ -1,6 +1,6 @@
 #pragma once
 
-// What stands behind a Program and its Variables.
+// The MLIR module and the state behind a Program and its Variables.
 
 #include <filesystem>
 
@@ -27,14 +27,15 @@ class Member;
 struct Distribution {
   DistributedStrategy strategy;
   passes::JobSize size;
-  /// The user's line, if it is a plain `minimize`, which is for a trainer without peers.
+  /// The user's line of a plain `minimize`, which is for a trainer without peers. Empty for a
+  /// distributed `minimize`.
   std::string plainPlace;
 };
 
 /// Where a program and its copies train.
 struct Site {
   std::weak_ptr<Engine> engine;
-  int devices = 1;  ///< Zero means all.
+  int devices = 1;  ///< The number of devices; 0 uses all of them.
 };
 
 /// A main program and its startup, as the user built them. The passes work on copies, so layers
@@ -42,36 +43,37 @@ struct Site {
 class Graph {
  public:
   Graph();
-  /// Throws a CompileError that names the place at fault.
+  /// Reads a program's text. Throws a CompileError that names the place at fault.
   explicit Graph(const std::filesystem::path &file);
 
   [[nodiscard]] std::shared_ptr<Graph> clone(bool forTest) const;
 
   [[nodiscard]] ModuleOp source() const { return *source_; }
-  /// Must follow each change of the source.
+  /// Drops the results of the passes and raises the revision. Call it after each change of the
+  /// source.
   void touch();
   [[nodiscard]] std::int64_t revision() const { return revision_; }
   [[nodiscard]] bool isForTest() const { return forTest_; }
 
   [[nodiscard]] Location locate(const Where &where) const;
-  /// `stem` and a number, such as `fc_0`.
+  /// Returns an unused name made of `stem` and a number, such as `fc_0`.
   std::string uniqueName(StringRef stem);
-  /// Takes such a name, and returns its number.
+  /// Reserves a name as uniqueName() does, and returns only its number.
   int uniqueNumber(StringRef stem);
   /// Whether the numbers come from this program's own series, and not from a `unique_name::Guard`.
   [[nodiscard]] static bool numbersFromZero();
   [[nodiscard]] size_t namesGiven() const { return given_.size(); }
   /// Makes all but the first `kept` unique names available again.
   void takeNamesBack(size_t kept);
-  /// Null if no value has this name.
+  /// Returns null if no value has this name.
   [[nodiscard]] NameOp findName(StringRef name) const { return names_.lookup(name); }
   void addName(NameOp name) { names_[name.getLabel()] = name; }
   void removeName(NameOp name) { names_.erase(name.getLabel()); }
 
-  /// An attribute of the module. Empty if the program has none.
+  /// Returns a string attribute of the module, which is empty if the program has none.
   [[nodiscard]] std::string text(StringRef attribute) const;
   void setText(StringRef attribute, StringRef text);
-  /// A default of the program's reader. Zero if it has none.
+  /// Returns a default of the program's reader, or 0 if the program sets none.
   [[nodiscard]] std::int64_t reading(StringRef setting) const;
 
   void setSeed(std::uint64_t seed);
@@ -81,27 +83,29 @@ class Graph {
   [[nodiscard]] bool hasModelVariable(StringRef prefix) const;
   /// Makes buffers of the parameters whose names begin with `prefix`, and counts them.
   std::int64_t freeze(StringRef prefix);
-  /// Null if there is none.
+  /// Returns the program's `fleet.minimize`, or null if there is none.
   [[nodiscard]] MinimizeOp findMinimize() const;
   void distribute(const std::optional<Distribution> &distribution);
-  /// Makes the result of `change` on the runnable program the source, unless that fails.
+  /// Applies `change` to a copy of the runnable program, which then becomes the source. If `change`
+  /// fails, the graph stays as it was.
   void edit(llvm::function_ref<LogicalResult(ModuleOp)> change);
-  /// Has the passes write their results there, from the source on.
+  /// Has the source, and the result of each pass, written to `directory`.
   void dumpTo(const std::filesystem::path &directory);
-  /// Whether its steps change the model.
+  /// Whether the program's steps change the model.
   [[nodiscard]] bool trains() const;
 
   /// The program that runs: split into roles, if it has been given a distribution.
   ModuleOp runnable();
-  /// Whether that has a mesh, so that no trainer has all of the model and its state.
+  /// Whether the runnable program has a mesh, so that no trainer has all of the model and its
+  /// state.
   bool isDivided() { return runnable()->hasAttr(kMeshAttr); }
-  /// This program with `count` trainers in place of each, or itself for one. The servers' programs
-  /// and the startup stay those of this graph.
+  /// Returns this program split for `count` devices in each trainer, or this graph itself for one
+  /// device. The servers' programs and the startup program still come from this graph.
   Graph &onDevices(int count);
   /// The variables that make a trainer's model: all but the optimizer's state and counters.
   std::vector<std::string> modelVariables(int rank);
   plan::Function compile(passes::Entry entry, passes::LoweringOptions options = {});
-  /// The role of a process in the runnable program. Empty if that has no roles.
+  /// The role of a process in the runnable program. Empty if the program has no roles.
   std::string roleOf(StringRef group, int rank);
 
   /// Runs `work`. If that fails, throws a CompileError with the diagnostics that it reported.
@@ -117,12 +121,12 @@ class Graph {
   std::shared_ptr<Site> site = std::make_shared<Site>();
   /// What each role does once its startup program has run, such as loading imported weights.
   std::vector<std::function<void(const Graph &, const Scope &)>> afterStartup;
-  /// Whether dumpTo() has been called since it was last minimized.
+  /// Whether dumpTo() has been called since the program was last minimized.
   bool isDumped = false;
   Claims claims;
-  /// What the layers' variables start from, for layers that share them.
+  /// The initializer of each variable of a layer, for later layers that share the variable.
   llvm::StringMap<Initializer> initializers;
-  /// The first sizes that a script gave for its inputs, which became the batch.
+  /// The size that a script stated for the first dimension of each input, which became the batch.
   llvm::StringMap<int64_t> statedSizes;
 
  private:
@@ -145,14 +149,14 @@ class Graph {
   std::vector<std::pair<int *, int>> given_;
   llvm::StringMap<NameOp> names_;
   passes::Dumper dumper_;
-  mutable llvm::StringSet<> warnings_;  ///< Each is printed once.
+  mutable llvm::StringSet<> warnings_;  ///< The warnings so far, so that each is printed once.
 };
 
 /// A main program has a `graph`. A startup program has the graphs that it `starts`.
 struct ProgramState {
   std::shared_ptr<Graph> graph;
   std::vector<std::shared_ptr<Graph>> starts;
-  std::optional<std::uint64_t> seed;  ///< For the graphs that it gets later.
+  std::optional<std::uint64_t> seed;  ///< The seed for the graphs that the program gets later.
 };
 
 /// The private parts of the public handles.
@@ -172,7 +176,7 @@ struct Access {
   }
 };
 
-/// Throws unless it is a main program.
+/// Returns the graph of `program`. Throws unless `program` is a main program.
 [[nodiscard]] const std::shared_ptr<Graph> &mainGraphOf(const Program &program);
 
 [[nodiscard]] Program programOf(std::shared_ptr<Graph> graph);
@@ -183,18 +187,18 @@ struct Access {
 
 /// Throws if this process's job has other trainers, whose models a plain `minimize` ignores.
 void requireLoneTrainer(const std::string &place);
-/// Such as `main.cpp:12`.
+/// Formats a line of the user's code, such as `main.cpp:12`.
 [[nodiscard]] std::string placeOf(const Where &where);
 /// Adds a `fleet.minimize` to the loss's program, and compiles nothing.
 void requestMinimize(const Optimizer &optimizer, const Variable &loss, const Where &where);
-/// Adds it and splits the program, or throws and leaves the program as it was.
+/// Adds a `fleet.minimize` and splits the program, or throws and leaves the program as it was.
 void minimize(const Optimizer &optimizer, const Variable &loss, const Distribution &distribution,
               const Where &where);
 
 [[nodiscard]] mlir::DictionaryAttr toAttribute(mlir::MLIRContext *context, const Rule &rule);
 [[nodiscard]] Rule toRule(const Regularizer &regularizer);
 [[nodiscard]] proto::DistributedStrategy toProto(const DistributedStrategy &strategy);
-/// Throws if it has a field that Fleet does not support.
+/// Throws if `message` has a field that Fleet does not support.
 [[nodiscard]] DistributedStrategy fromProto(const proto::DistributedStrategy &message);
 
 }  // namespace fleet::frontend

@@ -8,18 +8,20 @@ namespace fleet::frontend {
 
 struct TestFetches {
   google::protobuf::RepeatedPtrField<plan::Measure> measures;
-  std::vector<std::string> names;  ///< The measures refer to these by number.
+  std::vector<std::string> names;  ///< The names to fetch. Measures refer to them by number.
 
-  /// Adds the name if it is new.
+  /// Returns the position of `name` in `names`, and adds the name if it is new.
   int numberOf(StringRef name);
-  /// Throws unless `forward`, which fetches those names, gives what each measure needs.
+  /// Throws unless `forward`, which fetches `names`, gives what each measure needs.
   void requireFit(const plan::Function &forward) const;
 };
 
-/// The loss and the program's measures. Each of `more` is added, or replaces those of its name.
+/// The loss and the program's measures. Each of `more` is added, or replaces the measures with its
+/// name.
 [[nodiscard]] TestFetches testFetchesOf(Graph &graph, std::span<const Measure> more = {});
 
-/// The name of the loss. A program that gives none gets one for the value that it minimizes.
+/// Returns the name of the loss. If the program names no loss, the value that it minimizes is given
+/// a name.
 std::string nameLoss(Graph &graph);
 
 /// Throws unless the fetch is one float.

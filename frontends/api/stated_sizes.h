@@ -1,8 +1,8 @@
 #pragma once
 
 // An input's first dimension is always the batch, also where a script states its size. Paddle's
-// scripts state one for samples, as in [32, 784], and for a value that all samples share, as in
-// [2].
+// scripts state that size both for samples, as in [32, 784], and for a value that all samples
+// share, as in [2].
 
 #include "ir/program.h"
 #include "llvm/ADT/StringMap.h"
@@ -10,11 +10,11 @@
 namespace fleet::frontend {
 
 /// For a program whose batch is fed in parts: fails if it sums over inputs that may be the same in
-/// each part, and would so count once for each. `stated` has the inputs' stated first sizes.
+/// each part, and so would count once for each part. `stated` has the inputs' stated first sizes.
 ///
-/// An input holds samples if it is combined row by row with one whose first size is open. If there
-/// is no such input at all, it does if it is combined with the model's variables. A mean or a
-/// maximum is right either way.
+/// An input holds samples if it is combined row by row with an input whose first size is open. If
+/// no input has an open first size, an input holds samples if it is combined with the model's
+/// variables. A mean or a maximum is right either way.
 mlir::LogicalResult checkStatedSizes(ir::FuncOp main, const llvm::StringMap<int64_t> &stated);
 
 }  // namespace fleet::frontend

@@ -21,8 +21,8 @@ std::string describeOp(Operation *op) {
   return text;
 }
 
-/// Each op of the roles' functions, in order, with a hash of what it is and of all that leads to
-/// it.
+/// Lists each op of the roles' functions, in order, with a hash of what it is and of all that leads
+/// to it.
 std::vector<std::pair<Operation *, llvm::hash_code>> hashOps(mlir::ModuleOp program) {
   std::vector<std::pair<Operation *, llvm::hash_code>> ops;
   llvm::DenseMap<Operation *, llvm::hash_code> hashes;
@@ -47,7 +47,8 @@ std::vector<std::pair<Operation *, llvm::hash_code>> hashOps(mlir::ModuleOp prog
   return ops;
 }
 
-/// Constants and reads are only the material of a change, so the op that uses them stands for it.
+/// Returns the first op of `program` that `other` lacks, or null. Constants and reads are skipped,
+/// so that the op which uses them is reported.
 Operation *firstExtra(mlir::ModuleOp program, mlir::ModuleOp other) {
   std::multiset<std::size_t> known;
   for (const auto &[op, hash] : hashOps(other)) known.insert(hash);

@@ -6,11 +6,12 @@
 
 namespace fleet::checking {
 
-/// The first op of the faulty program that the sound one does not have with the same operands or,
-/// if there is none, the first that it lacks. Empty if they are the same.
+/// Describes the first op of the faulty program that the sound program does not have with the same
+/// operands or, if there is none, the first op that the faulty program lacks. Returns an empty
+/// string if the programs are the same.
 [[nodiscard]] std::string firstChange(mlir::ModuleOp faultyProgram, mlir::ModuleOp soundProgram);
 
-/// The op that computes a variable's new value, or the first value with `atStartup`.
+/// Describes the op that computes a variable's new value or, with `atStartup`, its first value.
 [[nodiscard]] std::string writerOf(mlir::ModuleOp program, llvm::StringRef variable,
                                    bool atStartup);
 

@@ -20,7 +20,8 @@ std::vector<double> numbersOf(const Tensor &tensor) {
                                         : widen(tensor.values<bool>());
 }
 
-/// Counters and scales are left out.
+/// Returns the largest change of an element from `first` to `now`, among the parameters or among
+/// the other variables. Scalars, such as counters and scales, are left out.
 double largestChange(const State &first, const State &now, bool ofParameters) {
   double largest = 0;
   for (std::size_t index = 0; index < now.size(); ++index) {
@@ -36,14 +37,15 @@ double largestChange(const State &first, const State &now, bool ofParameters) {
   return largest;
 }
 
-/// By how much the elements of `wanted` may be missed.
+/// Returns how far an element may differ from its value in `wanted`.
 double allowance(const Tensor &wanted, double absolute, double slack) {
   double scale = 1;
   for (const double number : numbersOf(wanted)) scale = std::max(scale, std::abs(number));
   return absolute * scale + (wanted.shape().empty() ? 0 : slack);
 }
 
-/// Empty if they agree, but for the elements that are `excused`.
+/// Describes the worst difference between `found` and `wanted`, ignoring the `excused` elements.
+/// Returns an empty string if the tensors agree within `allowed`.
 std::string contrast(const Tensor &found, const Tensor &wanted, double allowed,
                      std::string_view where, const std::vector<bool> &excused = {}) {
   if (found.shape() != wanted.shape())
@@ -127,7 +129,7 @@ std::optional<Difference> compare(const History &job, const History &alone,
         std::string how =
             contrast(own, wanted.tensor, allowance(wanted.tensor, tolerance.absolute, slack),
                      "in one process", noisy[name]);
-        // No slack covers for replicas that drift apart.
+        // Replicas must agree with each other, without the slack that the comparison above has.
         if (how.empty() && trainer > 0) {
           how = contrast(own, first.at(name).tensor, allowance(own, tolerance.absolute, 0),
                          "on trainer 0");

@@ -5,19 +5,20 @@
 namespace fleet::checking {
 
 struct Tolerance {
-  double absolute = 1e-5;  ///< For elements up to 1. It grows with a variable's largest.
-  /// Either magnifies rounding.
+  /// The tolerance for elements up to 1. It grows with a variable's largest element.
+  double absolute = 1e-5;
+  /// Half precision, and an optimizer that divides by the gradient's size, each magnify rounding.
   bool hasHalves = false, dividesByGradient = false;
 };
 
 struct Difference {
-  std::int64_t step = 0;  ///< Zero is the startup.
+  std::int64_t step = 0;  ///< Step 0 is the startup program.
   int trainer = 0;
   std::string variable;
   std::string how;
 };
 
-/// The first variable of the one process that the job lacks, or that differs there.
+/// Returns the first variable of the single process that the job lacks, or that differs in the job.
 [[nodiscard]] std::optional<Difference> compare(const History &job, const History &alone,
                                                 const Tolerance &tolerance);
 

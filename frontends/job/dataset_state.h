@@ -6,9 +6,10 @@
 
 namespace fleet::frontend {
 
-/// What stands behind a QueueDataset or an InMemoryDataset.
+/// The state behind a QueueDataset or an InMemoryDataset.
 struct DatasetState {
-  /// A file with a hash of its path and contents, which tells it from another host's of that name.
+  /// A file with a hash of its path and contents, which tells it from a file of the same name on
+  /// another host.
   struct HashedFile {
     std::filesystem::path path;
     std::uint64_t hash;
@@ -21,11 +22,12 @@ struct DatasetState {
     std::vector<TextSlot> slots;
   };
 
-  /// Throws if they have no slots yet.
+  /// Returns `options`. Throws if the data set has no slots yet.
   [[nodiscard]] const TextOptions &readyOptions() const;
-  /// Throws if the data set is in memory, and has not been loaded.
+  /// Returns the rows in memory. Throws if they have not been loaded.
   [[nodiscard]] Loaded &memory();
-  // These are of the next pass, and throw if there can be none.
+  // slots() and open() give the slots and the batches of the next epoch. They throw if the data set
+  // is not ready for an epoch.
   [[nodiscard]] const std::vector<TextSlot> &slots();
   [[nodiscard]] std::unique_ptr<runtime::BatchSource> open();
 
@@ -40,10 +42,11 @@ struct DatasetState {
   std::optional<Loaded> loaded;
   std::uint64_t shuffles = 0;
   bool mayShareFiles = false;
-  bool hasMetSlots = false;  ///< A pass has found every slot in its rows, so later ones need not.
+  /// An epoch has found every slot in its rows, so later epochs need not check.
+  bool hasMetSlots = false;
 };
 
-/// Those of this trainer's `names` that every other gives too. All trainers call this at once.
+/// Returns the `names` that every other trainer gives too. All trainers call this at once.
 [[nodiscard]] std::vector<std::string> commonToAll(runtime::Group &trainers,
                                                    std::vector<std::string> names);
 

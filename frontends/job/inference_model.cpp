@@ -16,7 +16,8 @@ SmallVector<std::string> namesOf(const std::vector<Fetch> &list) {
   return llvm::map_to_vector(list, [](const Fetch &item) { return item.name; });
 }
 
-/// Erases the feeds that are neither listed nor needed, and lists those that are only needed.
+/// Erases the feeds that are neither listed nor needed, and adds to `listed` the feeds that are
+/// needed but not listed.
 void settleFeeds(ModuleOp program, SmallVector<std::string> &listed) {
   llvm::StringSet<> inputs;
   program.walk([&](FeedOp feed) { inputs.insert(feed.getLabel()); });
@@ -85,11 +86,12 @@ void loadInferenceWeights(ModuleOp program, const Program &startup,
     const std::string name = var.getName().str();
     if (saved.entries().contains(name)) {
       names.push_back(name);
-    } else if (var.getKind() != VarKind::State) {  // Such as a dropout's count of its steps.
+      // State, such as a dropout's step count, may be absent.
+    } else if (var.getKind() != VarKind::State) {
       fail("{} lacks '{}', which {} reads", saved.path().string(), name, text.string());
     }
   }
-  Executor(executor).run(startup);  // It makes the tables.
+  Executor(executor).run(startup);  // The startup program makes the tables.
   Scope scope = Access::engine(executor)->scope();
   for (VarOp var : program.getOps<VarOp>()) {
     const ArrayRef<int64_t> shape = var.getType().getShape();

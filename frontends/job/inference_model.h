@@ -7,12 +7,13 @@ namespace fleet::frontend {
 constexpr const char *kInferenceProgram = "inference.mlir";
 constexpr const char *kInferenceWeights = "inference.safetensors";
 
-/// The forward pass for `fetches`, which lists those and its feeds. Warns of a feed that it adds.
+/// Returns the forward pass for `fetches`, with attributes that list its feeds and fetches. A
+/// needed input that `feeds` lacks is added, with a warning.
 [[nodiscard]] mlir::OwningOpRef<ModuleOp> inferenceProgramOf(const Graph &graph,
                                                              const std::vector<Fetch> &feeds,
                                                              const std::vector<Fetch> &fetches);
 
-/// The same with the feeds that it needs.
+/// Returns the forward pass for `fetches`, whose feeds are the inputs that it needs.
 [[nodiscard]] mlir::OwningOpRef<ModuleOp> inferenceProgramOf(const Graph &graph,
                                                              const std::vector<Fetch> &fetches);
 

@@ -24,7 +24,8 @@ const std::shared_ptr<Graph> &graphToSave(const std::optional<Program> &program)
   return program ? frontend::mainGraphOf(*program) : jobGraph();
 }
 
-/// A save may be written again after the working directory has changed.
+/// Makes a path absolute, since a save may be written again after the working directory has
+/// changed.
 fs::path anchored(const fs::path &folder) { return isUri(folder) ? folder : fs::absolute(folder); }
 
 void savePersistables(const Scope &own, const fs::path &dirname,
@@ -59,7 +60,7 @@ void savePersistables(const Scope &own, const fs::path &dirname,
               });
 }
 
-/// Returns what writes the inference model, with the values of a scope.
+/// Returns a function that writes the inference model with the values of a scope.
 auto inferenceWriter(const fs::path &folder, const std::vector<Fetch> &feeds,
                      const std::vector<Fetch> &fetches, const Graph &graph) {
   const auto forward = frontend::inferenceProgramOf(graph, feeds, fetches);

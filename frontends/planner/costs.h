@@ -9,7 +9,8 @@
 
 namespace fleet::planner {
 
-/// An empty path gives the defaults. Throws an Error that names the line or the field at fault.
+/// Reads the description of a cluster. An empty path gives the defaults. Throws an Error that names
+/// the line or the field at fault.
 [[nodiscard]] proto::Cluster readCluster(const std::filesystem::path &file);
 
 /// Which of a device's rates bounds a step.
@@ -27,7 +28,7 @@ class Neighbours {
   Neighbours(const proto::Cluster &cluster, int size, int stride);
 
   [[nodiscard]] bool shareHost() const { return hosts_ == 1; }
-  /// `bytes` are those of the whole result.
+  /// In these four functions, `bytes` is the size of the whole result.
   [[nodiscard]] double gatherSeconds(double bytes) const;
   [[nodiscard]] double scatterSeconds(double bytes) const;
   [[nodiscard]] double allReduceSeconds(double bytes) const { return 2 * gatherSeconds(bytes); }

@@ -34,11 +34,11 @@ double bytesIn(const runtime::Operands &operands, const Sizes &sizes) {
 struct Event {
   enum Kind : std::uint8_t {
     Busy,
-    Beside,  ///< It occupies the link, and an Await waits for that.
+    Beside,  ///< A collective that occupies the link until an Await waits for it.
     Await,
-    Send,  ///< It arrives so much later.
+    Send,  ///< A message, which arrives `seconds` later.
     Receive,
-    Meet,  ///< With all stages.
+    Meet,  ///< A collective of all stages.
   };
   Kind kind;
   double seconds = 0;
@@ -61,7 +61,8 @@ class Script {
   std::deque<Event> write(const Sizes &sizes) {
     if (!role_.isServer)
       add({Event::Busy,
-           Neighbours(cluster_, job_.trainers(), 1).gatherSeconds(0)});  // The batches.
+           // The trainers tell each other their batch sizes.
+           Neighbours(cluster_, job_.trainers(), 1).gatherSeconds(0)});
     add(function_.steps(), sizes, 1);
     role_.arenaBytes = static_cast<double>(runtime::layOutArena(function_, sizes).bytes);
     role_.peakBytes = role_.parameterBytes + role_.stateBytes + role_.arenaBytes +
@@ -84,7 +85,7 @@ class Script {
     add({Event::Busy, seconds});
   }
 
-  /// The steps run `times` in the mean.
+  /// Adds the events of `steps`, which run `times` times on average.
   void add(const runtime::Steps &steps, const Sizes &sizes, double times) {
     for (const plan::Step &step : steps) {
       if (const plan::MicroBatches &parts = step.micro_batches(); step.has_micro_batches()) {
@@ -183,15 +184,16 @@ class Script {
   int stages_, mergedSteps_;
   Forecast::Role &role_;
   std::deque<Event> events_;
-  double scratchBytes_ = 0;  ///< That steps use in turn.
-  double keptBytes_ = 0;     ///< That a step has of its own.
+  double scratchBytes_ = 0;  ///< The scratch memory that steps use in turn.
+  double keptBytes_ = 0;     ///< The memory that steps keep for themselves.
 };
 
-/// When the last role ends. The roles have been verified, so none waits for ever.
+/// Plays the roles' events, and returns the time at which the last role ends. The roles have been
+/// verified, so none waits for ever.
 double play(std::vector<std::deque<Event>> scripts, int stages) {
   const int roles = static_cast<int>(scripts.size());
   std::vector<double> clocks(roles);
-  std::vector<double> links(roles);  // When each is free again.
+  std::vector<double> links(roles);  // When each role's link is free again.
   std::map<std::pair<int, int>, std::deque<double>> arrivals;
   const auto meets = [](const std::deque<Event> &script) {
     return !script.empty() && script.front().kind == Event::Meet;

@@ -8,7 +8,7 @@
 namespace fleet::planner {
 
 struct Workload {
-  std::int64_t batchSize = 1;  ///< Of each trainer, in one step.
+  std::int64_t batchSize = 1;  ///< The samples of each trainer in one step.
   std::array<std::int64_t, 4> lengths = {1, 1, 1, 1};
 };
 
@@ -21,20 +21,22 @@ struct Forecast {
     int count = 0;
     double computeSeconds = 0;
     double parameterBytes = 0, stateBytes = 0, arenaBytes = 0;
-    double peakBytes = 0;  ///< With messages, and what the process itself needs.
-    /// The bytes of a step, by the role that they go to, or by a collective and its group.
+    double peakBytes = 0;  ///< Includes messages, and the memory that the process itself needs.
+    /// The bytes that one step sends: `sent` by the receiving role, and `collectives` by the
+    /// collective and its group.
     std::map<std::string, double> sent, collectives;
   };
 
   std::vector<Role> roles;
-  double stepSeconds = 0;  ///< The mean, if only some steps update.
-  /// The most that one process lacks. Zero if all fit.
+  double stepSeconds = 0;  ///< The time of a step. It is the mean if only some steps update.
+  /// The most memory that one process lacks, or 0 if all processes fit.
   double excessBytes = 0;
 
   [[nodiscard]] double peakOfTrainers() const;
 };
 
-/// For `source` under that distribution. Throws a CompileError if that cannot apply.
+/// Predicts a step of `source` under `distribution`. Throws a CompileError if the distribution
+/// cannot be applied.
 [[nodiscard]] Forecast forecast(const frontend::Graph &source,
                                 const frontend::Distribution &distribution,
                                 const proto::Cluster &cluster, const Workload &workload);

@@ -22,7 +22,7 @@ struct Layout {
   Servers servers = None;
   int pipeline = 1, microBatches = 1, tensor = 1, sharding = 1, stage = 0, merged = 1;
   bool recompute = false, amp = false, halves = false, localBatchNorm = false;
-  double seconds = 0, bytes = 0;  ///< Roughly.
+  double seconds = 0, bytes = 0;  ///< Rough estimates of the time and the memory.
 
   [[nodiscard]] std::vector<std::string> parts() const {
     std::vector<std::string> all;
@@ -55,7 +55,7 @@ struct Layout {
   }
 };
 
-/// Replaces each layout with those that `vary` makes of it, and itself.
+/// Adds to `layouts` the variants that `vary` makes of each layout.
 void extend(std::vector<Layout> &layouts,
             const std::function<void(Layout, std::vector<Layout> &)> &vary) {
   for (const Layout &layout : std::vector(layouts)) vary(layout, layouts);
@@ -120,7 +120,7 @@ class Search {
     return seconds * (1 + kTie * static_cast<double>(parts));
   }
 
-  /// What a model refuses, it refuses whatever is added.
+  /// Drops the layouts that only add to `refused`, since the model would refuse them too.
   static void dropAlike(std::vector<Layout> &layouts, const Layout &refused) {
     std::erase_if(layouts, [&](const Layout &other) {
       return other.servers == refused.servers && other.pipeline >= refused.pipeline &&
@@ -180,10 +180,12 @@ class Search {
     return layouts;
   }
 
-  /// Scales what one process needs. Only the order of the simulations depends on it.
+  /// Estimates a layout's time and memory by scaling the needs of one process. Only the order of
+  /// the simulations depends on the estimate.
   void estimate(Layout &layout) const {
     constexpr double kRecomputedTime = 1.3, kRecomputedMemory = 0.3, kHalfMemory = 0.6;
-    constexpr double kCombinedShare = 0.15;  // Of the activations, under tensor parallelism.
+    // The share of the activations that tensor parallelism all-reduces.
+    constexpr double kCombinedShare = 0.15;
     const proto::Device &device = cluster_.trainer();
     const double model = layout.pipeline * layout.tensor;
     const double weights = alone_.parameterBytes / model;

@@ -35,18 +35,20 @@ using Named = std::variant<Variable, std::string>;
 /// The innermost line of Python outside this package.
 [[nodiscard]] Where here();
 
-/// The two share their elements.
+/// Returns a NumPy array that shares the elements of `tensor`.
 [[nodiscard]] Array toArray(const Tensor &tensor);
 /// Copies anything that NumPy can read as `dtype` without changing its kind. `shape` is the
-/// variable's, whose width short lists of ids are padded to if it `isRagged`.
+/// variable's shape. With `isRagged`, short lists of ids are padded to its width.
 [[nodiscard]] Tensor toTensor(nb::handle value, DType dtype, const Shape &shape,
                               const std::string &name, bool isRagged = false);
 [[nodiscard]] Feed toFeed(const nb::dict &feed, const Program &program);
-/// An optimizer's state goes to the startup program that has the parameters.
+/// Throws if `startup` is given and does not initialise the loss's program. An optimizer's state
+/// goes to the startup program that has the parameters.
 void requireStartupOf(const Variable &loss, const Maybe<Program> &startup);
 [[nodiscard]] std::vector<Fetch> toFetches(const std::vector<Named> &list);
 
-/// Calls that run or change programs take turns. Python's other threads run while one waits.
+/// Holds the lock under which calls run or change programs, one call at a time. Python's other
+/// threads run while a call waits for the lock.
 class Turn {
  public:
   Turn();
@@ -56,7 +58,8 @@ class Turn {
 };
 
 /// Lets Python's other threads run during a call. A first Ctrl-C is raised when the call ends or
-/// calls back, and a second ends the process. Such calls take turns too.
+/// calls back, and a second Ctrl-C ends the process. The call also holds the lock that a Turn
+/// holds.
 class Released {
  public:
   Released() : Released(/*waits=*/false) {}
@@ -73,15 +76,16 @@ class Released {
   Maybe<struct sigaction> handler_;
 };
 
-/// For a call that only waits for others: Ctrl-C ends the process at once.
+/// A Released for a call that only waits for other processes: Ctrl-C ends the process at once.
 struct Waiting : Released {
   Waiting() : Released(/*waits=*/true) {}
 };
 
-/// Within such a call, throws KeyboardInterrupt if there has been a Ctrl-C.
+/// While a Released lives, throws KeyboardInterrupt if there has been a Ctrl-C.
 void checkSignals();
 
-/// Runs what may load an optimizer's state as such a call, and then tells the schedulers.
+/// Runs `load`, which may load an optimizer's state, under a Released, and then tells the learning
+/// rate schedulers.
 void loading(const std::function<void()> &load);
 
 void bindPrograms(nb::module_ &m);
@@ -93,14 +97,14 @@ void bindStrategies(nb::module_ m);
 void bindJob(nb::module_ m);
 void bindApplications(nb::module_ m);
 
-/// A strategy of either of Paddle's kinds. None is the default one.
+/// Converts a strategy of either of Paddle's kinds. None gives the default strategy.
 [[nodiscard]] DistributedStrategy toStrategy(nb::handle strategy);
 
 }  // namespace fleet::python
 
 namespace nanobind::detail {
 
-/// A name such as "float32", or one of NumPy's types.
+/// Converts a DType from a name such as "float32", or from one of NumPy's types.
 template <>
 struct type_caster<fleet::DType> {
   NB_TYPE_CASTER(fleet::DType, io_name("numpy.typing.DTypeLike", "str"))

@@ -57,7 +57,7 @@ Variable ragged_data(const std::string &name, std::int64_t max_length,
                      Where where = Where::current());
 
 struct SequenceDataOptions {
-  Shape shape;  ///< Of one position.
+  Shape shape;  ///< The shape of one position.
   DType dtype = DType::Int64;
   /// Another `sequence_data` input, which is always fed the same length as this input.
   std::optional<Variable> like;

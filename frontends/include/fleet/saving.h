@@ -4,9 +4,9 @@
 // files.
 //
 // The first trainer writes, whatever process holds a value; on the others, a save does nothing. If
-// that trainer is lost, the next takes over at a barrier or the end of a pass. A save
-// replaces only its own files in the folder, and may come before or after stop_worker(). All but
-// load_inference_model() throw before a distributed `minimize`.
+// that trainer is lost, the next trainer takes over at a barrier or the end of an epoch. A save
+// replaces only its own files in the folder, and may come before or after stop_worker(). All calls
+// but load_inference_model() throw before a distributed `minimize`.
 
 #include <filesystem>
 #include <functional>

@@ -31,7 +31,8 @@ double secondsOf(const std::function<void()> &work) {
   return times[times.size() / 2];
 }
 
-/// `carry` moves a message of some bytes over the link twice, as `copies` of it each time.
+/// Measures a link. Each call of `carry` crosses the link twice, and each crossing carries `copies`
+/// times the bytes of the message.
 proto::Link timeLink(double copies, const std::function<void(std::span<std::byte>)> &carry) {
   std::vector<float> values(kLargeMessage / sizeof(float));
   const std::span<std::byte> message = std::as_writable_bytes(std::span(values));
@@ -48,7 +49,7 @@ proto::Link timeLink(double copies, const std::function<void(std::span<std::byte
   return link;
 }
 
-/// A layer of each kind of work, at sizes that no predefined model has.
+/// Builds a network with a layer for each kind of work, at sizes that no predefined model has.
 Variable buildSampler() {
   constexpr std::int64_t kChannels = 48, kSide = 20, kWidth = 320, kHeads = 5;
   Variable x = layers::data("x", {kChannels, kSide, kSide});
@@ -65,7 +66,7 @@ Variable buildSampler() {
   return layers::mean(x * x);
 }
 
-/// The work and the nanoseconds of each kind.
+/// The amount of work, in operations or bytes, and the nanoseconds, for each kind of work.
 using Totals = std::map<Work, std::pair<double, double>>;
 
 Totals timeSampler(runtime::Group &peers, bool onGpu, int threads, bool amp) {
@@ -130,7 +131,7 @@ void timeTrainersLink(runtime::Group &trainers, proto::Cluster &cluster) {
   const bool sharesHost = trainers.transport() == runtime::Transport::SharedMemory;
   const std::size_t host = std::hash<std::string>()(runtime::hostName());
   const auto here = static_cast<int>(std::ranges::count(gatherAll(trainers, host), host));
-  // Trainers that share a name but no memory are on hosts of their own.
+  // Trainers that all share a host name but no memory count as being on hosts of their own.
   cluster.set_trainers_per_host(sharesHost || here < size ? here : 1);
   const double copies = (size - 1.0) / size * (sharesHost ? 1 : cluster.trainers_per_host());
   *(sharesHost ? cluster.mutable_inside_host() : cluster.mutable_between_hosts()) =
@@ -149,7 +150,7 @@ std::optional<proto::Cluster> measureCluster(const RoleMaker &role, bool onGpu, 
   proto::Cluster cluster;
   runtime::Message message;
   if (role.is_server()) {
-    // It times itself first, and then sends the trainers' messages back.
+    // A server times itself first, and then sends the trainers' messages back.
     const std::string own = timeDevice(job->group(), /*onGpu=*/false, threads).SerializeAsString();
     job->share("servers", runtime::Audience::Everyone, own);
     const auto any = [](int, std::size_t, const runtime::Message &) { return true; };

@@ -7,8 +7,8 @@
 
 namespace fleet::planner {
 
-/// Times small networks and messages in all processes of a job at once. The first trainer gets the
-/// description. `threads` is zero for this process's share.
+/// Times small networks and messages in all processes of a job at once. Only the first trainer gets
+/// the cluster's description. With 0 `threads`, the process uses its share of the cores.
 [[nodiscard]] std::optional<proto::Cluster> measureCluster(const RoleMaker &role, bool onGpu,
                                                            int threads);
 

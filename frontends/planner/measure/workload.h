@@ -5,11 +5,12 @@
 
 namespace fleet::planner {
 
-/// The batch size of `options`, and the lengths of the reader's generated samples. Some of those
-/// are shorter than `seq_len`.
+/// The batch size of `options`, and the lengths of the reader's generated samples. Some generated
+/// samples are shorter than `seq_len`.
 [[nodiscard]] Workload workloadOf(const frontend::Graph &graph, const RunOptions &options);
 
-/// Makes the cluster's device as fast as it has been measured on this program.
+/// Scales the rates of the cluster's trainer device, so that one trainer is predicted to run this
+/// program at the measured `examplesPerSecond`.
 void calibrate(const frontend::Graph &graph, const Request &request, double examplesPerSecond,
                proto::Cluster &cluster);
 

@@ -37,7 +37,7 @@ std::string spellBytes(double bytes) {
 
 std::string spellSeconds(double seconds) { return fmt::format("{:.2f} ms", seconds * 1e3); }
 
-/// The first row has the headings. All cells are text.
+/// Writes an HTML table. The first row has the headings. All cells are text.
 std::string table(std::string_view id, std::string_view title, const std::vector<Cells> &rows) {
   std::string html = fmt::format("<h2>{}</h2>\n<table id=\"{}\">\n", title, id);
   for (const Cells &row : rows) {
@@ -49,7 +49,7 @@ std::string table(std::string_view id, std::string_view title, const std::vector
   return html + "</table>\n";
 }
 
-/// The roles one below another, with an arc for each direction in which they send.
+/// Draws the roles one below another, with an arc for each direction in which they send.
 std::string drawRoles(const Forecast &forecast) {
   constexpr int kPitch = 64, kHeight = 46, kLeft = 230, kWidth = 440, kBulge = 44;
   const auto &roles = forecast.roles;

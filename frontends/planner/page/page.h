@@ -9,7 +9,7 @@ namespace fleet::planner {
 [[nodiscard]] std::string writePage(const frontend::Graph &source, const Ranking &ranking,
                                     const std::string &title, const std::string &trace);
 
-/// Why a candidate is not the first.
+/// Says why `candidate` ranks below `first`, or that it is the chosen one.
 [[nodiscard]] std::string verdictOn(const Candidate &candidate, const Candidate &first);
 
 }  // namespace fleet::planner
