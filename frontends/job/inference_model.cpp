@@ -86,8 +86,8 @@ void loadInferenceWeights(ModuleOp program, const Program &startup,
     const std::string name = var.getName().str();
     if (saved.entries().contains(name)) {
       names.push_back(name);
-      // State, such as a dropout's step count, may be absent.
     } else if (var.getKind() != VarKind::State) {
+      // Only state, such as a dropout's count of its steps, may be absent.
       fail("{} lacks '{}', which {} reads", saved.path().string(), name, text.string());
     }
   }

@@ -59,10 +59,9 @@ class Script {
         role_(role) {}
 
   std::deque<Event> write(const Sizes &sizes) {
+    // The trainers tell each other their batch sizes.
     if (!role_.isServer)
-      add({Event::Busy,
-           // The trainers tell each other their batch sizes.
-           Neighbours(cluster_, job_.trainers(), 1).gatherSeconds(0)});
+      add({Event::Busy, Neighbours(cluster_, job_.trainers(), 1).gatherSeconds(0)});
     add(function_.steps(), sizes, 1);
     role_.arenaBytes = static_cast<double>(runtime::layOutArena(function_, sizes).bytes);
     role_.peakBytes = role_.parameterBytes + role_.stateBytes + role_.arenaBytes +

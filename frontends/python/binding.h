@@ -76,7 +76,8 @@ class Released {
   Maybe<struct sigaction> handler_;
 };
 
-/// A Released for a call that only waits for other processes: Ctrl-C ends the process at once.
+/// A Released for a call that only waits for other processes. It takes no lock, and Ctrl-C ends the
+/// process at once.
 struct Waiting : Released {
   Waiting() : Released(/*waits=*/true) {}
 };

@@ -38,7 +38,8 @@ Position positionOf(const Manifest &manifest, const Holder &holder) {
     return all[holder.self.index];
   Position earliest = std::ranges::min(all, {}, &Position::step);
   if (manifest.async()) {
-    // The trainers counted only their own samples, and the first now counts those of all.
+    // The asynchronous trainers counted only their own samples. After the resume, the first trainer
+    // counts the samples of all.
     earliest.set_samples(0);
     for (const Position &own : all) earliest.set_samples(earliest.samples() + own.samples());
   }
@@ -276,7 +277,7 @@ void Checkpoints::resume() {
   Position at = positionOf(manifest, holder_);
   const bool countsSteps = at.counts_steps() || at.batches_per_pass() > 0 || at.has_epoch();
   repeated_ = countsSteps ? std::min(loaded.droppedSteps, at.step()) : 0;
-  // A scheduler in the script has counted those steps, and cannot be told to go back.
+  // A scheduler in the script has counted the window's steps, and cannot be told to go back.
   const bool hasScheduler = std::ranges::any_of(holder_.all, [](const plan::Holding &each) {
     return each.purpose() == plan::Holding::EPOCH_COUNTER;
   });
@@ -304,7 +305,8 @@ void Checkpoints::beginSave(std::int64_t step) {
   auto saving = std::make_unique<runtime::SaveInProgress>();
   auto write = [this, step, &cluster, before = last_, position = position_,
                 saving = std::move(saving), snapshot = Snapshot(holder_, cluster)]() mutable {
-    const auto untilDone = std::move(saving);  // The future keeps the lambda for longer.
+    // The future outlives this call, so the lambda must not keep `saving`.
+    const auto untilDone = std::move(saving);
     bool isWriting = false;
     try {
       store_->requireClaimedBy(job_, /*renews=*/true);

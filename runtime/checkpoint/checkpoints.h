@@ -19,14 +19,14 @@ class Checkpoints final : public runtime::CheckpointHook {
     std::string folder;     ///< A path or a URI of Hadoop's. Empty if nothing is to be saved.
     std::string warmStart;  ///< A folder of checkpoints, or one checkpoint in a folder.
     int keep = 3;
-    /// How long after a save the next one is due. Zero means never.
+    /// How long after a save the next save is due; with 0, none is ever due.
     std::chrono::duration<double> interval{0};
     FreshVariables fresh;
   };
   /// What the trainers have agreed on at a save.
   enum class Next : std::uint8_t {
     GoOn,
-    End,   ///< All have taken their last steps.
+    End,   ///< All trainers have taken their last steps.
     Stop,  ///< A process has had SIGTERM.
   };
   struct Restored {
@@ -38,13 +38,13 @@ class Checkpoints final : public runtime::CheckpointHook {
   /// For a server, which only carries out the trainers' orders.
   Checkpoints(Options options, runtime::JobMembership &membership, plan::Holdings holdings,
               std::vector<Scope> scopes);
-  /// For a trainer. `scopes` are those of its devices.
+  /// For a trainer. `scopes` has the scope of each of its devices.
   Checkpoints(Options options, runtime::TrainerSession &session, plan::Holdings holdings,
               std::vector<Scope> scopes, runtime::MainFunction main);
-  /// Lets a save come to its end.
+  /// Waits for the save that is being written, if there is one.
   ~Checkpoints() override;
 
-  /// For a trainer whose number of devices changes.
+  /// Replaces the holdings and the scopes of a trainer whose number of devices changes.
   void setDevices(plan::Holdings holdings, std::vector<Scope> scopes) {
     holder_.all = std::move(holdings);
     holder_.scopes = std::move(scopes);
@@ -55,8 +55,8 @@ class Checkpoints final : public runtime::CheckpointHook {
 
   /// After the startup program, loads the newest checkpoint or, if there is none, the warm start.
   Restored restore();
-  /// Waits for all trainers and for the save before, copies what is to be saved, and writes that in
-  /// the background. A trainer that `isDone` calls this until the others are too.
+  /// Waits for all trainers and for the previous save, copies what is to be saved, and writes that
+  /// in the background. A trainer that `isDone` calls this until the others are too.
   Next save(const Position &position, bool isDone);
 
   /// Throws if a save has failed.
@@ -74,7 +74,8 @@ class Checkpoints final : public runtime::CheckpointHook {
   void carryOut(const Order &order);
 
   [[nodiscard]] std::unique_ptr<Store> storeAt(std::string folder);
-  /// The newest checkpoint that any process finds, or that of `step`.
+  /// Returns the manifest of the newest checkpoint that any process finds, or of the checkpoint of
+  /// `step`.
   [[nodiscard]] std::optional<Manifest> find(Store &store, std::optional<std::int64_t> step = {});
   void open();
   void load();
@@ -89,10 +90,11 @@ class Checkpoints final : public runtime::CheckpointHook {
   runtime::MainFunction main_;
   Holder holder_;
   std::unique_ptr<Store> store_;
-  std::string job_;                   ///< Tells this job from others, once the folder is open.
-  std::optional<Manifest> found_;     ///< The newest in the folder, unless this job has loaded it.
+  std::string job_;  ///< Tells this job from others, once the folder is open.
+  /// The newest checkpoint in the folder, unless this job has loaded it.
+  std::optional<Manifest> found_;
   std::optional<std::int64_t> last_;  ///< The step that was last saved or restored.
-  std::int64_t repeated_ = 0;         ///< How many steps before a restored one are taken again.
+  std::int64_t repeated_ = 0;         ///< How many steps before the restored step are taken again.
   std::chrono::steady_clock::time_point savedAt_ = std::chrono::steady_clock::now();
   std::int64_t orders_ = 0;
   Restored restored_;

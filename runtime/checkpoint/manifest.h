@@ -13,23 +13,25 @@ constexpr const char *kWaitingSuffix = "@WAITING";
 constexpr const char *kRecentSuffix = "@RECENT";
 constexpr const char *kHandSuffix = "@HAND";
 
-/// Before the name of a file, in that of the tensor that holds its bytes.
+/// Precedes a file's name in the name of the tensor that holds the file's bytes.
 constexpr const char *kFilePrefix = "@FILE@";
 
-/// The contents of what goes with a model, such as its vocabulary, by relative path.
+/// The contents of the files that go with a model, such as its vocabulary, by relative path.
 using ModelFiles = std::map<std::string, std::string>;
 
 /// Prefixes of the variables that start fresh in a warm start.
 struct FreshVariables {
-  std::vector<std::string>
-      named;  ///< In any case. These also leave out what only the checkpoint has.
-  std::vector<std::string> head;  ///< If the checkpoint lacks them, or has another shape.
+  /// These variables always start fresh. Variables that only the checkpoint has are left out if
+  /// they match.
+  std::vector<std::string> named;
+  /// These variables start fresh if the checkpoint lacks them, or has them in another shape.
+  std::vector<std::string> head;
 };
 
 /// A process, and what it holds.
 struct Holder {
   plan::Job job;
-  plan::Holdings all;  ///< Of the whole job.
+  plan::Holdings all;  ///< The holdings of the whole job.
   runtime::ProcessId self;
   std::vector<Scope> scopes;  ///< By device.
   ModelFiles files;
@@ -46,7 +48,7 @@ struct Holder {
 }
 [[nodiscard]] std::string fileOf(const Shard &shard);
 
-/// The trainers and the mesh of the job that wrote a checkpoint with one.
+/// The trainers and the mesh of the job that wrote a checkpoint, if that job had a mesh.
 [[nodiscard]] plan::Job layoutOf(const Manifest &manifest);
 
 [[nodiscard]] std::string printManifest(const Manifest &manifest);

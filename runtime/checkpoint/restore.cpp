@@ -26,7 +26,8 @@ Bytes bytesOf(std::vector<T> &values) {
 
 bool isOfModel(const Holding &holding) { return holding.kind() != Holding::STATE; }
 
-/// Equal for holdings of one variable. A hash table's number of rows means nothing.
+/// Describes a holding's type, which is equal for all holdings of one variable. A hash table's
+/// number of rows means nothing.
 std::string typeOf(const Holding &holding) {
   if (isHashed(holding) && holding.shape_size() == 2)
     return fmt::format("an is_distributed table of width {}", holding.shape(1));
@@ -145,7 +146,7 @@ class Loader {
   }
 
  private:
-  /// Whether this job adds up a window of gradient merge in the variables that the saved one did.
+  /// Whether this job adds up a window of gradient merge in the variables that the saved job did.
   [[nodiscard]] bool takesOverWindow() const {
     if (manifest_.has_mesh() || holder_.job.has_mesh()) return isSameJob_;
     std::map<std::string, std::string> saved;
@@ -161,7 +162,7 @@ class Loader {
   }
 
   /// Whether `saved` is a learning rate for which this job declares another value than the saved
-  /// one did.
+  /// job did.
   [[nodiscard]] bool isReplacedRate(const Holding &saved) const {
     return saved.has_declared() && std::ranges::none_of(holder_.all, [&](const Holding &own) {
              return own.name() == saved.name() && own.declared() == saved.declared();
@@ -183,7 +184,8 @@ class Loader {
     }
   }
 
-  /// Leaves in `saved_` what this job can use.
+  /// Leaves in `saved_` what this job can use, and returns notes on the variables that only one
+  /// side has.
   std::string compareVariables() {
     std::set<std::string> fresh;
     std::map<std::string, std::vector<Saved>> usable;
@@ -247,8 +249,8 @@ class Loader {
               first - piece.holding->first(), part);
   }
 
-  /// Fills `value` with the holding's part of the whole. The trainers' terms are summed, and any
-  /// other values of theirs that differ are averaged.
+  /// Fills `value` with the holding's part of the whole variable. The trainers' terms are summed,
+  /// and other values that differ among the trainers are averaged.
   void assemble(const Holding &holding, const Tensor &value) {
     if (manifest_.has_mesh()) return assembleParts(holding, value);
     std::vector<Saved> pieces = saved_.at(holding.name());
@@ -348,7 +350,7 @@ class Loader {
     if (ofFirst) std::ranges::copy(ofFirst->bytes(), first.bytes().begin());
   }
 
-  /// A device's value, if it is not the common one.
+  /// Returns a device's own value of a holding, or nothing if the device has the common value.
   std::optional<Tensor> ownValue(const Holding &holding, int device) {
     const auto zeros = [&] {
       return Tensor(variableOf(holding).dtype(), variableOf(holding).shape());
@@ -404,7 +406,7 @@ class Loader {
     fmt::print(stderr, "warning: {}; the others are evicted\n", excess);
   }
 
-  /// Returns how many of the piece's rows are this process's.
+  /// Loads the rows of a piece that belong to this process, and returns their number.
   std::int64_t loadRows(const Saved &piece, const std::vector<const Holding *> &columns,
                         runtime::HashTable &table) {
     const Holding &own = *columns[0];
@@ -458,11 +460,11 @@ class Loader {
   Holder &holder_;
   runtime::Group *group_;
   bool weightsOnly_;
-  bool isSameJob_;  ///< If so, each device gets back exactly what it had.
+  bool isSameJob_;  ///< In the same job, each device gets back exactly what it had.
   bool keepsWindow_ = false;
   std::vector<Saved> droppedWindows_;  ///< The step counters of the windows not taken over.
   int trainers_ = 0;
-  int devices_ = 0;  ///< The devices of all those trainers.
+  int devices_ = 0;  ///< The devices of all the trainers that wrote the checkpoint.
   std::map<std::string, std::vector<Saved>> saved_;
   std::set<std::string> ignored_;
 };

@@ -14,10 +14,11 @@ struct Loaded {
 };
 
 /// Gives this process's holdings their values, from a checkpoint of any job. It opens only the
-/// shards that have those. Trainers call it at once with their `group`, for which the first reads.
+/// shards that have these holdings. Trainers call it at once with their `group`, for which the
+/// first trainer reads.
 ///
-/// With `weightsOnly`, the model may differ in the holder's `fresh`. Throws if the model has
-/// changed or a shard is missing or damaged.
+/// With `weightsOnly`, the model may differ in the variables that the holder's `fresh` names.
+/// Throws if the model has changed or a shard is missing or damaged.
 Loaded restore(const Manifest &manifest, Store &store, Holder &holder, runtime::Group *group,
                bool weightsOnly);
 

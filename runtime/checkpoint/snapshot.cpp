@@ -76,7 +76,8 @@ void Snapshot::addVariables(Holder &holder, runtime::Cluster &cluster) {
     if (shard_.server() || shard_.is_base() || first != common)
       add(holding, 0, streamed(holding.local(), firstOf(&holding).clone()));
     for (int device = 1; device < std::ssize(holder.scopes); ++device) {
-      // A device that has yet to take a step will start from the first one's value, or a term of 0.
+      // A device that has yet to take a step will start from the first device's value, or a term of
+      // 0.
       const Tensor *found = holder.scopes[device].find_var(holding.local());
       Tensor value = found != nullptr ? *found : firstOf(&holding);
       if (found == nullptr && holding.term()) value = Tensor(value.dtype(), value.shape());

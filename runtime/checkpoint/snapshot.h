@@ -10,7 +10,8 @@ namespace fleet::checkpoint {
 /// What one process holds at one moment, to be written while training goes on.
 class Snapshot {
  public:
-  /// All trainers take theirs at once. The first has everything, and the others what differs.
+  /// All trainers take their snapshots at once. The first trainer's snapshot has all that it holds,
+  /// and the other snapshots have only what differs.
   Snapshot(Holder &holder, runtime::Cluster &cluster);
 
   /// Writes the shard, and describes it. Throws if a parameter is not finite, or if `watch` does.

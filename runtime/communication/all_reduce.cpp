@@ -10,8 +10,8 @@
 namespace fleet::runtime {
 namespace {
 
-/// The step's floats as one message, and its integers as another. All inputs are packed before an
-/// output is written, since the two may share memory.
+/// Sends the step's floats as one message, and its integers as another. All inputs are packed
+/// before an output is written, since the two may share memory.
 class AllReduce {
  public:
   explicit AllReduce(const BoundStep &bound) : bound_(bound), settings_(bound.step.all_reduce()) {
@@ -89,7 +89,7 @@ class AllReduce {
     unpack(allIntegers_);
   }
 
-  /// `integers` has the message of each member.
+  /// Writes the outputs. `integers` has the message of each member.
   void unpack(std::span<const std::byte> integers) const {
     for (const auto [index, offset] : floats_) {
       const View &output = bound_.outputs[index];
@@ -112,7 +112,8 @@ class AllReduce {
   const plan::AllReduce &settings_;
   std::vector<Packed> floats_, integers_;
   std::size_t words_ = 0;
-  std::vector<float> own_;  ///< The scratch memory does not outlast a step of the plan.
+  /// A ring's message, which must outlive the step's use of scratch memory.
+  std::vector<float> own_;
   std::span<float> message_;
   std::vector<std::byte> ownIntegers_, allIntegers_;
   std::vector<std::size_t> sizes_;

@@ -20,8 +20,8 @@ Ring &openRing(const Peers &peers, unsigned number) {
   return *ring;
 }
 
-/// An all-gather between two trainers, of which one gives nothing. The sender leaves a copy of its
-/// tensors to the ring's thread.
+/// Sends tensors to another stage, as an all-gather between two trainers to which the receiver
+/// gives nothing. The sender leaves a copy of its tensors to the ring's thread.
 class HandOver {
  public:
   explicit HandOver(const BoundStep &bound) : bound_(bound) {

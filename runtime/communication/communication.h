@@ -11,7 +11,8 @@ namespace fleet::runtime {
 [[nodiscard]] Action bindSend(const BoundStep &bound);
 [[nodiscard]] Action bindReceive(const BoundStep &bound);
 
-/// Joins the samples of a group's members, who have `batches` of them. `sizes` is scratch memory.
+/// Joins the samples of a group's members. `batches` has each member's number of samples, and
+/// `sizes` is scratch memory.
 void gatherSamples(Group &group, std::span<const std::int64_t> batches, std::size_t perSample,
                    std::vector<std::size_t> &sizes, std::span<std::byte> mine,
                    std::span<std::byte> all);

@@ -36,7 +36,7 @@ class Router {
                   rows.bytes.size() / sizeof(std::int64_t));
     if (ids.empty()) return;
     if (rows.merge != MessagePart::Merge::Join) {
-      // The receiver adds the trainers' values entry by entry, so all keep their places.
+      // The receiver adds the trainers' values entry by entry, so all ids keep their places.
       masked_.assign(ids.begin(), ids.end());
       std::ranges::replace_if(masked_, std::not_fn(isWanted), kNoId);
       rows.bytes = std::as_bytes(std::span(masked_));
@@ -156,7 +156,8 @@ class Receive {
   struct Target {
     Bytes bytes;
     MessagePart::Merge merge = MessagePart::Merge::Sum;
-    std::optional<std::byte> padding;  ///< Makes the unused entries of a sparse gradient.
+    /// The byte that fills the unused entries of a sparse gradient.
+    std::optional<std::byte> padding;
     std::size_t filled = 0;
 
     bool take(Bytes part) {

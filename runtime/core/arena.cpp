@@ -120,7 +120,7 @@ ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes,
   }
   for (Block *block : waiting) block->offset = layout.bytes;
 
-  // The largest go first, each to the lowest gap that is free for its whole life.
+  // The largest buffers go first, each to the lowest gap that is free for its whole life.
   std::ranges::stable_sort(waiting, std::greater(), &Block::bytes);
   std::vector<const Block *> placed;  // By offset.
   for (Block *block : waiting) {

@@ -12,23 +12,24 @@ struct ArenaLayout {
 
 struct ArenaOptions {
   std::size_t alignment = Scratch::kAlignment;
-  /// These buffers come first, in this order, and share with none.
+  /// These buffers come first, in this order, and share memory with no other buffer.
   std::vector<std::uint32_t> front;
   // Sharing memory orders steps that could otherwise run side by side.
   std::size_t smallestShared = 0;  ///< Smaller buffers have memory of their own.
   int rest = 0;                    ///< Memory stays unused for this many steps after a last use.
 };
 
-/// Buffers share memory unless their lives overlap. Feeds live from the start, and fetches to the
-/// end.
+/// Places the buffers, which share memory unless their lives overlap. Feeds live from the start,
+/// and fetches to the end.
 [[nodiscard]] ArenaLayout layOutArena(const plan::Function &function, const Sizes &sizes,
                                       const ArenaOptions &options = {});
 
-/// An arena in the host's memory. An OutOfMemory names the batch.
+/// Allocates an arena in the host's memory. If that fails, the OutOfMemory names the batch.
 [[nodiscard]] Tensor allocateArena(const Sizes &sizes, std::size_t bytes);
 
 /// Throws unless the host could hold the function's variables beside an arena of that many bytes.
-/// Variables take no memory until a step writes them, so making them does not show this.
+/// Variables take no memory until a step writes them, so making them does not reveal a lack of
+/// memory.
 void requireRoomForVariables(const plan::Function &function, const Sizes &sizes, std::size_t arena);
 
 }  // namespace fleet::runtime

@@ -35,7 +35,7 @@ struct Sizes {
 /// Random numbers are drawn as if every sequence were this long.
 constexpr std::int64_t kLongest = std::int64_t{1} << 20;
 
-/// For any but a half float.
+/// Converts any type of a plan but a half float.
 [[nodiscard]] DType toDType(plan::DType dtype);
 [[nodiscard]] std::size_t elementBytes(plan::DType dtype);
 
@@ -78,8 +78,8 @@ struct Placed {
   std::shared_ptr<const Placement> placement;
 };
 
-/// The steps in the order in which they run: each scan gives its body once for each position, and
-/// micro-batches theirs once for each.
+/// The steps in the order in which they run: each scan gives its body once for each position, and a
+/// step of micro-batches gives its passes once for each micro-batch.
 [[nodiscard]] std::vector<Placed> unroll(Steps::const_iterator begin, Steps::const_iterator end,
                                          const Placement &placement);
 
@@ -130,11 +130,11 @@ class DeviceLink {
 
   /// Waits for the collectives that have been started. Throws if one has failed.
   virtual void drain() = 0;
-  /// As for a Group.
+  /// The bytes that this device has sent, counted as Group::bytesSent() counts them.
   [[nodiscard]] virtual std::int64_t bytesSent() const = 0;
 };
 
-/// By device. A back end fills an entry when it first needs one.
+/// The link of each device. A back end fills an entry when it first needs one.
 using DeviceLinks = std::vector<std::unique_ptr<DeviceLink>>;
 
 /// The rest of the job, as a step sees it.
@@ -142,9 +142,9 @@ struct Peers {
   Cluster *cluster = nullptr;
   Group *group = nullptr;                 ///< For collectives.
   Messenger *messenger = nullptr;         ///< For messages.
-  DeviceGroup *devices = nullptr;         ///< Those of this process, if it has several.
+  DeviceGroup *devices = nullptr;         ///< The devices of this process, if it has several.
   std::span<const std::int64_t> batches;  ///< Each trainer's samples. Servers do not know them.
-  std::span<const std::int64_t> deviceBatches;  ///< Those of this process.
+  std::span<const std::int64_t> deviceBatches;  ///< The samples of each device of this process.
   std::unique_ptr<DeviceLink> *link = nullptr;
 };
 

@@ -23,14 +23,15 @@ class DeviceThreads {
   DeviceThreads &operator=(const DeviceThreads &) = delete;
 
   [[nodiscard]] int count() const { return static_cast<int>(brought_.size()); }
-  /// When one device's link fails, the links of the others would wait for it.
+  /// The failure state that all devices' links share. Without it, the other links would wait for a
+  /// link that has failed.
   [[nodiscard]] const std::shared_ptr<Monitor> &linkFailure() const { return linkFailure_; }
 
   /// Runs `work` on all devices at once, and throws the first error.
   void forEach(const std::function<void(int device)> &work);
 
-  /// Waits for all devices, and then has the first call `alone` with the bytes that each brought.
-  /// Throws if a device has failed.
+  /// Waits for all devices, and then has the first device call `alone` with the bytes that each
+  /// brought. Throws if a device has failed.
   void meet(int device, std::span<std::byte> bytes,
             const std::function<void(std::span<const std::span<std::byte>>)> &alone);
 
@@ -43,7 +44,7 @@ class DeviceThreads {
   std::mutex mutex_;
   std::condition_variable changed_;
   const std::function<void(int)> *work_ = nullptr;
-  std::int64_t rounds_ = 0;  ///< Of forEach().
+  std::int64_t rounds_ = 0;  ///< The number of calls of forEach() so far.
   std::int64_t meetings_ = 0;
   int running_ = 0;
   int arrived_ = 0;
@@ -54,13 +55,13 @@ class DeviceThreads {
 };
 
 /// The devices of all the processes of `outer`, or of this process if that is null, as seen by one
-/// of them. Sums run over each process's devices first.
+/// device. Sums run over each process's devices first.
 class DeviceGroup final : public Group {
  public:
   DeviceGroup(DeviceThreads &threads, int device, Group *outer)
       : threads_(threads), device_(device), outer_(outer) {}
 
-  /// The same device among those of other processes.
+  /// Returns this device's group over the processes of another `outer`.
   [[nodiscard]] DeviceGroup over(Group *outer) const { return {threads_, device_, outer}; }
   [[nodiscard]] DeviceThreads &threads() const { return threads_; }
 

@@ -10,7 +10,7 @@
 namespace fleet::runtime {
 namespace {
 
-/// The entry of `Sizes::lengths` that a feed's second size gives, if one.
+/// The entry of `Sizes::lengths` that a feed's second size gives, if it gives one.
 std::optional<int> lengthOf(const plan::Operand &feed) {
   for (int dim = plan::LENGTH0; dim <= plan::LENGTH3; ++dim) {
     if (uses(feed, static_cast<plan::Dim>(dim))) return dim - plan::LENGTH0;
@@ -69,7 +69,8 @@ std::int64_t Executable::check(std::span<const Tensor *const> feeds) {
   }
   const plan::Port *first = nullptr;
   std::int64_t batch = 0;
-  std::array<int, std::tuple_size_v<decltype(Sizes::lengths)>> measured{};  // By which feed.
+  // The feed that gave each length.
+  std::array<int, std::tuple_size_v<decltype(Sizes::lengths)>> measured{};
   measured.fill(-1);
   for (int index = 0; index < function_.feeds_size(); ++index) {
     const plan::Port &port = function_.feeds(index);

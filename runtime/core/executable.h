@@ -31,7 +31,7 @@ class Executable {
   std::int64_t check(std::span<const Tensor *const> feeds);
 
   /// Gets ready to run on feeds that have been checked, from `firstSample` on. A step with no
-  /// samples needs none. The lengths are those of the feeds.
+  /// samples needs no feeds. The sequence lengths are taken from the feeds.
   virtual void load(std::span<const Tensor *const> feeds, const Sizes &samples,
                     std::int64_t firstSample) = 0;
   /// Runs the loaded step. On a GPU, it may still be running when this returns.
@@ -39,13 +39,13 @@ class Executable {
 
   /// A copy of a result of the last step.
   [[nodiscard]] virtual Tensor fetch(int index) = 0;
-  /// The same, from a function that can be called until the step after the next is loaded. So a GPU
-  /// can be given its next step before anybody waits for this one.
+  /// Returns a function that gives what fetch() would, and that can be called until the step after
+  /// the next is loaded. So a GPU can be given its next step before anybody waits for this step.
   [[nodiscard]] virtual std::function<Tensor()> fetchLater(int index) {
     return [result = fetch(index)] { return result; };
   }
 
-  /// Has each step timed. It is called before the first run.
+  /// Has each step timed on `track`. Call it before the first run.
   void reportTo(profile::Track &track) { track_ = &track; }
   /// The most memory that the steps have needed beside the variables.
   struct Workspace {
@@ -66,7 +66,8 @@ class Executable {
   virtual void attachVariables() = 0;
   /// Throws if the function needs a value that the scope does not have.
   const Tensor &variable(const plan::Variable &wanted);
-  /// All of a feed that has no batch dimension.
+  /// Returns the bytes of `count` samples from `first` on, or all bytes of a feed that has no batch
+  /// dimension.
   static std::span<const std::byte> samplesOf(const Tensor &feed, const plan::Port &port,
                                               std::int64_t first, std::int64_t count);
 

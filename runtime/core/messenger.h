@@ -35,7 +35,7 @@ class Messenger {
   /// `samples` is the number of samples that the message stands for.
   virtual void send(int peer, std::string_view tag, std::span<const MessagePart> parts,
                     std::int64_t samples) = 0;
-  /// Hands `take` the message of each peer that has one for this step, in rank order.
+  /// Hands `take` the message of each peer that has a message for this step, in rank order.
   virtual void receive(const plan::Exchange &from,
                        const std::function<void(int peer, Message &)> &take) = 0;
 

@@ -4,7 +4,7 @@
 
 namespace fleet::runtime {
 
-/// The sizes of micro-batch `index`. The first is never smaller than another.
+/// The sizes of micro-batch `index`. The first micro-batch is never smaller than another.
 [[nodiscard]] Sizes sizesOfMicroBatch(const plan::MicroBatches &parts, Sizes whole,
                                       std::int64_t index);
 
@@ -17,7 +17,7 @@ namespace fleet::runtime {
 void forEachPass(const plan::MicroBatches &parts, std::int64_t batch,
                  const std::function<void(const Steps &, std::int64_t index)> &visit);
 
-/// The steps of all those passes.
+/// Returns the steps of all the passes that forEachPass() visits.
 [[nodiscard]] std::vector<Placed> unrollMicroBatches(const plan::MicroBatches &parts,
                                                      const Placement &placement);
 

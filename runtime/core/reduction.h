@@ -11,18 +11,18 @@ namespace fleet::runtime {
 
 /// Adds `terms` to `totals`, or takes the larger of each pair. A NaN is the largest.
 void combine(plan::Reduction reduction, std::span<float> totals, const float *terms);
-/// The same for elements of `dtype`. A sum of integers wraps around.
+/// Combines as above, for elements of `dtype`. A sum of integers wraps around.
 void combine(plan::Reduction reduction, plan::DType dtype, std::span<std::byte> totals,
              const std::byte *terms);
 
 /// Sets each element to the result of reducing no terms.
 void fillWithIdentity(plan::Reduction reduction, plan::DType dtype, std::span<std::byte> totals);
 
-// These two end a run of a long sum; see runs.h.
+// The next two functions each end a run of a long sum; see runtime/kernels/runs.h.
 
-/// Leaves zeros, from which the next run starts.
+/// Adds `run` to `totals`, and leaves zeros in `run`, from which the next run starts.
 void moveRunToTotals(std::span<float> run, double *totals);
-/// Leaves the whole sums in the last run.
+/// Adds `totals` to the last run, which then holds the whole sums.
 void addTotalsToRun(std::span<float> run, double *totals);
 
 }  // namespace fleet::runtime

@@ -5,8 +5,8 @@
 
 namespace fleet::runtime {
 
-/// The devices of one process. Each has a scope and a thread; the first has the caller's, whose
-/// tables all share.
+/// The devices of one process, each with a scope and a thread. The first device has the caller's
+/// scope and thread, and all devices share the tables of that scope.
 class Devices {
  public:
   /// `gpus` has an id for each device, or is empty. Throws if one of them cannot be used.
@@ -16,9 +16,9 @@ class Devices {
   [[nodiscard]] Scope &scope(int device) { return scopes_[device]; }
   [[nodiscard]] const std::vector<Scope> &scopes() const { return scopes_; }
 
-  /// A function on a device's scope, and on its GPU if it was compiled for one.
+  /// Loads a function on a device's scope, and on its GPU if it was compiled for one.
   [[nodiscard]] std::unique_ptr<Executable> load(int device, plan::Function function, int threads);
-  /// For steps outside any job.
+  /// The devices' links for steps outside any job.
   [[nodiscard]] DeviceLinks &links() { return links_; }
   [[nodiscard]] DeviceThreads &threads() { return threads_; }
 

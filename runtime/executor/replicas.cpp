@@ -32,7 +32,7 @@ void Replicas::addTwins(Scope &scope) {
     const Twin &twin = twins_.emplace_back(
         original, &scope.var(variable.name(), original->dtype(), original->shape()),
         variable.term(), writes(function.steps(), buffer));
-    // Another function may have left it shared.
+    // Another function may have left the variable shared with the first device.
     if (isNew || Storage::of(*twin.own) == Storage::of(*original)) twin.renew();
   }
 }

@@ -7,7 +7,7 @@
 namespace fleet::profile {
 namespace {
 
-/// getrusage() would also count the process that started this one.
+/// Reads the peak from /proc, since getrusage() would also count the parent process's peak.
 std::int64_t peakResidentBytes() {
   constexpr std::string_view kKey = "VmHWM:";
   const std::string status = readFile("/proc/self/status");

@@ -15,23 +15,24 @@ namespace fleet::profile {
 /// Records the steps of one process, with a track for each device.
 class Profiler {
  public:
-  /// The first `skipped` steps count only if there are no more.
+  /// The first `skipped` steps are left out, unless the process takes no further step.
   Profiler(runtime::ProcessId self, std::int64_t skipped);
 
   /// Times a function that has not run yet, with an executable for each device.
   void watch(std::span<const std::unique_ptr<runtime::Executable>> devices, const plan::Job &job,
              const plan::Holdings &holdings);
-  /// Must be called if the first of such executables is destroyed before the last record().
+  /// Stops watching a function, given by its first device's executable. Call it if the function is
+  /// destroyed before the last record().
   void forget(runtime::Executable &first);
 
-  /// The track of the first device. It is null without a profiler, and on any thread but that of
-  /// the last step.
+  /// The track of the first device. It is null without a profiler, and on any thread but the thread
+  /// that began the last step.
   [[nodiscard]] static Track *trackOf(Profiler *profiler);
 
   [[nodiscard]] int devices() const { return static_cast<int>(tracks_.size()); }
   [[nodiscard]] std::int64_t steps() const { return steps_; }
 
-  /// The step lasts as long as the span. It does nothing without a profiler.
+  /// Begins a step, which lasts as long as the returned span. Does nothing without a profiler.
   [[nodiscard]] static Track::Span beginStep(Profiler *profiler);
   /// Takes back a step that has begun, but has found no batch.
   void dropStep();
@@ -42,12 +43,13 @@ class Profiler {
   [[nodiscard]] Recording record(std::size_t mostCalls) const;
 
  private:
-  /// The memory of the function that needs most of it.
+  /// The memory of the function that needs the most.
   [[nodiscard]] Memory memory() const;
 
   runtime::ProcessId self_;
   std::deque<Track> tracks_;
-  std::vector<runtime::Executable *> functions_;  ///< On the first device.
+  /// The first device's executable of each watched function.
+  std::vector<runtime::Executable *> functions_;
   std::set<std::string, std::less<>> parameters_;
   Memory forgotten_;
   std::atomic<std::thread::id> stepper_;

@@ -6,7 +6,7 @@
 
 namespace fleet::profile {
 
-/// A generated kernel has the names of its first ops, such as "add_relu".
+/// Returns the step's name. A generated kernel has the names of its first ops, such as "add_relu".
 [[nodiscard]] std::string nameOf(const plan::Step &step, const plan::Function &function);
 /// The shape of the step's first result, such as "Bx10". A product adds the size that it sums over:
 /// "Bx10 over 800".

@@ -8,7 +8,7 @@ namespace fleet::profile {
 namespace {
 
 constexpr double kStraggling = 1.2;
-constexpr double kNoticeableShare = 0.05;  ///< Of a trainer's step.
+constexpr double kNoticeableShare = 0.05;  ///< A share of a trainer's step.
 constexpr std::size_t kShownRows = 30;
 
 double ownTime(const Split &split) { return split[COMPUTE] + split[DATA]; }
@@ -48,7 +48,7 @@ std::optional<std::string> stragglerAmong(std::span<const Recording> processes, 
                                                : "it computes for longer");
 }
 
-/// Per nanosecond, which is billions per second.
+/// Formats `amount` per nanosecond of the row, which is billions per second.
 std::string rateOf(double amount, const Row &row) {
   return amount > 0 && row.nanos() > 0
              ? fmt::format("{:.1f}", amount / static_cast<double>(row.nanos()))

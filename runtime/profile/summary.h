@@ -15,17 +15,18 @@ namespace fleet::profile {
 using Split = std::array<double, Kind_ARRAYSIZE>;
 
 [[nodiscard]] double millisecondsPerStep(const Row &row, const Timeline &device);
-/// That of the device which waits least for peers.
+/// Returns the times of the process's busiest device, which waits least for peers.
 [[nodiscard]] Split splitOf(const Recording &process);
 
 /// Names the trainer that the others wait for, and what holds it up: its time for computing and for
-/// data is over 1.2 times the median of theirs. Failing that, it names such a server.
+/// data is over 1.2 times the median of the other trainers. If no trainer is that slow, it looks
+/// for such a server.
 [[nodiscard]] std::optional<std::string> findStraggler(std::span<const Recording> processes);
 
 /// Tables of the first process's ops, and of each process's time and memory.
 [[nodiscard]] std::string summarize(std::span<const Recording> processes);
 
-/// Such as "trainer 2".
+/// Names a process, such as "trainer 2".
 [[nodiscard]] std::string nameOf(const Recording &process);
 
 }  // namespace fleet::profile

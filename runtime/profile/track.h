@@ -8,7 +8,7 @@
 
 namespace fleet::profile {
 
-/// In nanoseconds, on a clock that is never set.
+/// The time in nanoseconds, on a clock that is never set.
 [[nodiscard]] std::int64_t now();
 
 /// Records the calls of one device. Only one thread uses it at a time.
@@ -24,7 +24,7 @@ class Track {
   class Span {
    public:
     Span(Track *track, const Item &item);
-    /// For a part of the runtime.
+    /// Times a part of the runtime that is not a step of the plan.
     Span(Track *track, std::string_view name, Kind kind)
         : Span(track, track != nullptr ? Item{track->rowOf(name, {}, {}, kind)} : Item()) {}
     ~Span();
@@ -62,7 +62,8 @@ class Track {
   bool hasRemoteTables_ = false;
   bool isStopped_ = false;
   std::int64_t steps_ = 0;
-  std::int64_t innerNanos_ = 0;  ///< Of the spans that have ended inside the innermost open one.
+  /// The time of the spans that have ended inside the innermost open span.
+  std::int64_t innerNanos_ = 0;
   std::vector<Row> rows_;
   std::map<std::array<std::string, 4>, std::uint32_t> numbers_;
   std::deque<Call> calls_;

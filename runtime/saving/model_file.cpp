@@ -71,7 +71,8 @@ class SavedModel {
 
   [[nodiscard]] const SafetensorsReader &reader() const { return reader_; }
 
-  /// `part` is the elements from `first` on, of a variable of shape `whole`.
+  /// Fills `part` with the elements from `first` on of the saved tensor `name`, whose shape is
+  /// `whole`.
   void fill(const std::string &name, const Shape &whole, std::int64_t first, const Tensor &part) {
     if (reader_.entries().contains(name + kIdsSuffix))
       fail("{} has '{}' as an is_distributed table, but here it is not one", file(), name);
@@ -101,7 +102,8 @@ class SavedModel {
     fill(saved, wholeShapeOf(own, shards), block.begin() * block.width(), own);
   }
 
-  /// Rows that were saved without ids have their positions as those.
+  /// Fills a hash table with the saved rows whose ids `holds` accepts. Rows that were saved without
+  /// ids take their positions as ids.
   void fill(const std::string &name, RowStore &store,
             const std::function<bool(std::int64_t)> &holds) {
     auto &table = dynamic_cast<HashTable &>(store);

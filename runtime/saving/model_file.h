@@ -28,24 +28,25 @@ void requireFinite(StreamedTensor &tensor, const std::string &name);
 void saveModel(const std::filesystem::path &directory, Scope scope,
                std::span<const std::string> names, std::string_view file = kModelFile);
 
-/// Gives the variables and tables their values in a model, which is the file or its folder.
-/// Throws if it lacks one.
+/// Gives the variables and tables their values in a model, which is the file or its folder. Throws
+/// if the model lacks one of them.
 void loadModel(const std::filesystem::path &path, Scope scope, std::span<const std::string> names);
-/// The same for a server's blocks. A `pretrained` model need not have them all.
+/// Gives a server's blocks their values in a model, as loadModel() does. A `pretrained` model need
+/// not have them all.
 void loadBlocks(const std::filesystem::path &path, Scope scope, const plan::Job &job, int server,
                 bool pretrained = false);
 
 struct PretrainedLoad {
   std::string summary;
-  bool keepsEmbeddings;  ///< As WeightMatcher tells.
+  bool keepsEmbeddings;  ///< The result of WeightMatcher::keepsEmbeddings().
 };
 /// Starts from a model that another program may have saved, such as Hugging Face's. Rows that
-/// servers hold are left to those. It throws before anything changes unless WeightMatcher finds
+/// servers hold are left to the servers. Throws before anything changes unless WeightMatcher finds
 /// that the model fits.
 PretrainedLoad loadPretrained(const std::filesystem::path &path, Scope scope,
                               std::span<const std::string> names,
                               const PretrainedOptions &options = {});
-/// The same for a server's blocks.
+/// Loads a server's blocks from a pretrained model, as loadPretrained() does for a trainer.
 void loadPretrainedBlocks(const std::filesystem::path &path, Scope scope, const plan::Job &job,
                           int server, const PretrainedOptions &options);
 

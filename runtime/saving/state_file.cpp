@@ -16,16 +16,17 @@ namespace fs = std::filesystem;
 using plan::Holding;
 using Entry = SafetensorsReader::Entry;
 
-/// After an embedding's name in a delta: the ids of its rows.
+/// In a delta, this suffix on an embedding's name gives the tensor of the ids of its rows.
 constexpr const char *kChangedSuffix = "@CHANGED";
 
-/// After the name of a constant learning rate: the value that its program declared.
+/// This suffix on a constant learning rate's name gives the tensor of the value that its program
+/// declared.
 constexpr const char *kDeclaredSuffix = "@DECLARED";
 
-/// In a delta: the number of the export before it.
+/// In a delta, the tensor that holds the number of the export before it.
 constexpr const char *kFollows = "@FOLLOWS@";
 
-/// The number in the name of a base or a delta, and 0 for any other.
+/// The number in the name of a base or a delta, and 0 for any other name.
 std::int64_t numberOfExport(const std::string &name) {
   if (!(name.starts_with("base-") || name.starts_with("delta-")) || !name.ends_with(".safetensors"))
     return 0;
@@ -44,7 +45,8 @@ bool hasRows(const Holding &variable) {
   return isSaved(variable, /*isState=*/false) && (variable.embedding() || isHashed(variable));
 }
 
-/// Calls `visit` with the first of some rows, and a tensor for them.
+/// Calls `visit` for each page of rows, with the index of the page's first row and a tensor for the
+/// page.
 void forPages(DType dtype, std::int64_t rows, std::int64_t width, const auto &visit) {
   const std::int64_t page = kPageElements / std::max<std::int64_t>(width, 1) + 1;
   for (std::int64_t first = 0; first < rows; first += page)
@@ -89,11 +91,11 @@ void forEmbeddings(WholeState &state, const auto &call) {
   }
 }
 
-/// How a file has a variable.
+/// The entries of a file that hold one variable.
 struct Source {
   const Holding *variable;
   const Entry *values;
-  const Entry *ids;  ///< Null if it has all rows, in order.
+  const Entry *ids;  ///< Null if the file has all rows, in order.
   bool isDelta;
 };
 
@@ -154,7 +156,7 @@ void load(const Source &source, SafetensorsReader &reader, WholeState &state,
            });
 }
 
-/// Whether the program declares another learning rate than the one that saved the file did.
+/// Whether the program declares another learning rate than the program that saved the file did.
 bool hasNewRate(const Holding &variable, SafetensorsReader &reader) {
   const std::string name = variable.name() + kDeclaredSuffix;
   if (!reader.entries().contains(name)) return false;
@@ -163,7 +165,8 @@ bool hasNewRate(const Holding &variable, SafetensorsReader &reader) {
   return !variable.has_declared() || saved.item() != variable.declared();
 }
 
-/// A file, with those of the model's variables, or `isState` of the others, that it has.
+/// An open file, with the variables that it has and lacks: the model's variables or, with
+/// `isState`, the optimizer's state.
 struct OpenFile {
   OpenFile(const fs::path &path, const WholeState &state, bool isState);
 

@@ -11,7 +11,8 @@ namespace fleet::runtime {
 /// travel, so no server ever opens a path that a peer has named.
 class WholeState {
  public:
-  /// `scope` and `store` are those of `self`. Without a `client`, only the parts of `self` count.
+  /// `scope` and `store` belong to the process `self`. Without a `client`, only the parts of `self`
+  /// count.
   WholeState(const plan::Holdings &holdings, ProcessId self, Scope scope, VariableStore &store,
              ServerClient *client);
 
@@ -27,7 +28,7 @@ class WholeState {
   /// Writes all of a variable that servers hold, as protocol::VariableRequest::assign does.
   void assign(const std::string &name, const Tensor &value);
 
-  // These are for embeddings and the columns of hash tables.
+  // The next six functions are for embeddings and the columns of hash tables.
   [[nodiscard]] Tensor readRows(const std::string &name, Ids ids);
   /// Throws if a hash table then has fewer rows than it was given since it was cleared.
   void writeRows(const std::string &name, Ids ids, const Tensor &rows);

@@ -40,7 +40,7 @@ std::vector<Slot> slotsOf(const plan::Function &function) {
   return slots;
 }
 
-/// The number of ids that the program accepts for an input. Zero if it takes any.
+/// The number of ids that the program accepts for an input. It is 0 if the input takes any id.
 std::int64_t limitOf(const plan::Function &function, const plan::Port &feed) {
   for (const plan::Step &step : function.steps()) {
     if (step.check_indices().what() == feed.name()) return step.check_indices().limit();
@@ -48,7 +48,8 @@ std::int64_t limitOf(const plan::Function &function, const plan::Port &feed) {
   return 0;
 }
 
-/// A model that is loaded knows only the ids that it was trained with.
+/// Chooses the run's vocabulary. A model that is loaded knows only the ids that it was trained
+/// with.
 fs::path vocabularyOf(const plan::Run &run, const fs::path &saved) {
   if (!saved.empty() && Reader::has_vocabulary(run.reader())) return saved;
   if (!run.vocab_path().empty() || run.init_from().empty() || run.use_fake_data() ||
@@ -108,7 +109,7 @@ std::shared_ptr<const Dataset> openRows(const ReaderOptions &files, Split split,
   auto rows = std::make_shared<runtime::Rows>(
       runtime::Rows::load(chooseFiles(files, split).announced(), options, files.threads));
   if (rows->size() == 0) fail("{} has no rows of data", pathOf(files, split).string());
-  // A rare slot that the training data have may be absent from the test's.
+  // A rare slot that the training data have may be absent from the test data.
   if (split == Split::Train || files.test_only)
     rows->requireEverySlot(pathOf(files, split).string());
   return rows;

@@ -10,15 +10,16 @@ namespace fleet::training {
 /// The samples of a run.
 class Data {
  public:
-  /// For the feeds of `function`. Throws if a flag has no effect on the reader. The ids are those
-  /// that saveVocabulary() has left in the folder `saved`, if one is given.
+  /// Prepares the data for the feeds of `function`. Throws if a flag has no effect on the reader.
+  /// If the folder `saved` is given, the ids come from the files that saveVocabulary() has left
+  /// there.
   Data(const plan::Run &run, const plan::Function &function, int trainers, int threads,
        bool unlabelled = false, const std::filesystem::path &saved = {});
 
   /// Replaces the files with samples of the caller's own, unless both are null.
   void use(std::shared_ptr<const Dataset> train, std::shared_ptr<const Dataset> test);
 
-  /// Throws if the samples do not fit the feeds.
+  /// Opens a split's samples. Throws if the samples do not fit the feeds.
   [[nodiscard]] std::shared_ptr<const Dataset> open(Split split);
   [[nodiscard]] const Reader &reader() const { return reader_; }
   [[nodiscard]] std::int64_t badLines() const { return options_.bad_lines->count(); }
@@ -26,7 +27,7 @@ class Data {
 
   /// Writes what the ids of the open data stand for: words, or classes.
   void saveVocabulary(const std::filesystem::path &folder) const;
-  /// The files that this would write.
+  /// The files that saveVocabulary() would write.
   [[nodiscard]] checkpoint::ModelFiles vocabulary() const;
 
  private:
@@ -41,7 +42,8 @@ class Data {
   std::shared_ptr<const Dataset> ownTrain_, ownTest_;
 };
 
-/// In a folder of checkpoints: the vocabulary that their ids are of, for people and `--vocab_path`.
+/// The subfolder of a checkpoint folder that holds the vocabulary of the checkpoints, for people
+/// and for `--vocab_path`.
 constexpr const char *kVocabularyFolder = "vocabulary";
 
 /// Fills the variables of the program's tree, if it has one, after its startup.

@@ -16,9 +16,9 @@ class Progress {
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
 
-  /// Training goes on from step `done` to step `last`. Without that, there is no bar.
+  /// Training goes on from step `done` to step `last`. Without `last`, there is no bar.
   void begin(std::int64_t done, std::optional<std::int64_t> last);
-  /// `step` steps are done.
+  /// Shows that `step` steps are done, with the latest `loss`.
   void update(std::int64_t step, float loss);
   /// Prints a line that stays.
   void say(std::string_view line);

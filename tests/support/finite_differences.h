@@ -4,7 +4,7 @@
 
 namespace fleet {
 
-/// The samples in each check.
+/// The number of samples in each check.
 constexpr std::int64_t kBatch = 3;
 
 /// Numbers in (-1, 1) that lie further from each other and from 0 than a nudge, so that none

@@ -18,7 +18,8 @@ using Tensors = std::map<std::string, Tensor>;
 /// Whether FLEET_TEST_DEVICE asks for the GPU.
 bool testsGpu();
 
-/// New default programs, with a scope and an executor of their own, for as long as it lives.
+/// New default programs, with a scope and an executor of their own, for as long as the fixture
+/// lives.
 ///
 /// With FLEET_TEST_DEVICE=GPU, the executor is a GPU's, and run() checks each step against the CPU.
 class Fixture {
@@ -40,7 +41,7 @@ class Fixture {
   std::vector<Tensor> run(const std::vector<Fetch> &fetches = {});
   /// The scope's variable, which must exist.
   Tensor &var(const std::string &name);
-  /// A copy of all its variables.
+  /// A copy of all the scope's variables.
   Tensors snapshot();
 
   Program main;
@@ -48,7 +49,7 @@ class Fixture {
   Scope scope;
   Executor executor;
   Feed feed;
-  Tensors initial;  ///< The given values.
+  Tensors initial;  ///< The starting value of each parameter that was given one.
 
  private:
   std::vector<Tensor> runOnBoth(const std::vector<Fetch> &fetches);
@@ -58,7 +59,7 @@ class Fixture {
   ProgramGuard guard_{main, startup};
 };
 
-/// An empty folder, which is removed with it.
+/// A new empty folder, which the destructor removes.
 class Folder {
  public:
   Folder();
@@ -86,7 +87,7 @@ std::vector<float> valuesOf(const Tensor &tensor);
 testing::AssertionResult isClose(const Tensor &actual, const Tensor &expected,
                                  double tolerance = 1e-5);
 
-/// Whether both have the same tensors. Floats may differ as for isClose().
+/// Whether both maps have the same tensors. Floats may differ as for isClose().
 testing::AssertionResult areClose(const Tensors &actual, const Tensors &expected, double tolerance);
 
 /// The message of the Error that `action` throws.

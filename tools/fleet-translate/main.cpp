@@ -48,7 +48,7 @@ void refuse(std::initializer_list<const cl::Option *> options, const cl::Option 
 
 fs::path weightsBeside(fs::path program) { return program.replace_extension(".safetensors"); }
 
-/// Makes its folder.
+/// Returns the path of the output, and makes its folder.
 fs::path outputOf(const Flags &flags) {
   if (flags.output.empty() || flags.output == "-") return "/dev/stdout";
   const fs::path file = flags.output.getValue();

@@ -31,9 +31,10 @@ class Command final : public OptionVisitor {
   /// Declares a list of numbers between commas.
   void numbers(const std::string &name, std::vector<double> &values, const std::string &help);
 
-  /// While `body` runs, throws if one of these flags was given. `when` ends the message.
+  /// Throws if one of the flags `names` was given. Call it from the `body` of run(). `when` ends
+  /// the message.
   void refuse(const std::vector<std::string> &names, std::string_view when) const;
-  /// Warns of those flags as refuse() does, and goes on.
+  /// Warns of each of the flags `names` that was given, with refuse()'s message, and goes on.
   void warn(const std::vector<std::string> &names, std::string_view when) const;
 
   /// Parses the arguments and calls `body`. Prints any error, and returns the exit status.

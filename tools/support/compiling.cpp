@@ -16,7 +16,8 @@ std::string_view modeOf(const DistributedStrategy &strategy) {
   return to_string(passes::modeOf(toProto(strategy)));
 }
 
-/// A strategy that is asynchronous already must be so in the same way.
+/// Gives `strategy` the mode of the flags. A strategy that is already asynchronous must have that
+/// mode.
 void setMode(const ProgramFlags &flags, DistributedStrategy &strategy) {
   if (flags.asyncMode && !flags.syncMode.empty() && flags.syncMode != "async")
     fail("--async_mode contradicts --sync_mode {}", flags.syncMode);

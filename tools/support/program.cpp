@@ -87,7 +87,8 @@ void clipErrors(const Graph &graph, double limit) {
   });
 }
 
-/// Lowering works on one function at a time, and empties the others.
+/// Whether `program` is a dump from lowering, which works on one function at a time, and empties
+/// the others.
 bool isDumpOfLowering(ModuleOp program) {
   int filled = 0;
   program.walk([&](FuncOp function) { filled += function.getBody()->empty() ? 0 : 1; });

@@ -7,7 +7,7 @@
 
 namespace fleet::training {
 
-/// The choices of `--optimizer`, or those among them that have `setting`.
+/// The choices of `--optimizer`, or only the choices that have `setting`.
 [[nodiscard]] std::vector<std::string> optimizerKinds(std::string_view setting = {});
 /// The help of `--momentum`: the optimizers that take it, with their defaults.
 [[nodiscard]] std::string momentumHelp();

@@ -97,8 +97,8 @@ Variable adaptive_pool2d(const Variable &input, Size2d size, PoolType type,
 Variable convolve(const Variable &input, const Variable &filter, const Conv2dOptions &options = {},
                   Where where = Where::current());
 
-/// A transposed convolution: it computes the gradient of a `conv2d` with these options by its
-/// input. The filter is [channels, num_filters / groups, height, width].
+/// A transposed convolution: the gradient, with respect to its input, of a `conv2d` with these
+/// options. The filter is [channels, num_filters / groups, height, width].
 Variable conv2d_transpose(const Variable &input, std::int64_t num_filters, Size2d filter_size,
                           const Conv2dOptions &options = {}, Where where = Where::current());
 
