@@ -17,7 +17,7 @@ TrainConfigs parse_train_configs(int argc, const char *const *argv) {
   app.add_option("--beta2", configs.beta2);
   app.add_option("--epsilon", configs.epsilon);
   app.add_option("--batch_size", configs.batch_size, "Samples per trainer");
-  app.add_option("--epoch", configs.epoch, "Passes over the data");
+  app.add_option("--epoch", configs.epoch, "Epochs: how often to go through the data");
   app.add_option("--download_config", configs.download_config, "The Downloader's YAML");
   try {
     app.parse(argc, argv);

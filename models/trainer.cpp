@@ -86,6 +86,7 @@ Trainer::Trainer(Executor executor, const TrainerOptions &options)
     init_worker();
   }
   if (!options.init_from.empty()) init_from(options.init_from, executor_, options.fresh);
+  if (is_worker()) loop_.restore();
 }
 
 MultiGPUTrainer::MultiGPUTrainer(const TrainerOptions &options) : Trainer(onGpuIfAny(), options) {}

@@ -30,6 +30,15 @@ void describeRunForAuto(const plan::Plan &plan, AutoConfig &config) {
   if (run.seq_len() > 0) config.seq_len = static_cast<int>(run.seq_len());
 }
 
+/// Throws if one of the options is not among those that a plan keeps.
+void requireKept(RunOptions defaults) {
+  std::vector names = training::optionsOfOneRun();
+  names.insert(names.end(), {"device", "update_method"});
+  std::vector given = training::resetOptions(defaults, names);
+  if (defaults.data || defaults.test_data) given.emplace_back("data");
+  if (!given.empty()) fail("a plan does not keep the option {}; give it to run()", given[0]);
+}
+
 /// Compiles a graph that it may change.
 class PlanCompiler {
  public:
@@ -46,6 +55,7 @@ class PlanCompiler {
   }
 
   plan::Plan compile() && {
+    if (!role_) requireKept(options_.defaults);
     *plan_.mutable_run() = defaultRunOf(*graph_);
     training::applyTo(*plan_.mutable_run(), options_.defaults);
     plan_.set_architecture(graph_->text(kArchitectureAttr));
@@ -62,6 +72,13 @@ class PlanCompiler {
     Graph &trained = hasTrainers ? graph_->onDevices(plan_.devices()) : *graph_;
     const plan::Holdings holdings = passes::describeHoldings(trained.runnable());
     plan_.mutable_holdings()->Add(holdings.begin(), holdings.end());
+    if (graph_->findMinimize() && !plan_.run().infer_only() &&
+        std::ranges::count(holdings, plan::Holding::EPOCH_COUNTER, &plan::Holding::purpose) > 0) {
+      fail(
+          "the program's learning rate follows a scheduler that only its script can step; use one "
+          "of "
+          "the functions of optimizer.lr, or give the flag --learning_rate");
+    }
     if (hasTrainers) compileTrainers(loss);
     if (!role_ || (plan_.run().with_test() && role_->is_first_worker())) compileTest(test);
     compileServers();

@@ -111,6 +111,22 @@ ScriptLoop::ScriptLoop(const LoopOptions &options)
   }
 }
 
+void ScriptLoop::restore() {
+  if (!checkpoints_ || std::exchange(hasRestored_, true)) return;
+  auto [position, summary, files] = checkpoints_->restore();
+  loop_.report().say(summary);
+  training::requireArchitecture(get_architecture(main_program()), files);
+  files.erase(TrainedImages::kFile);
+  restoredFiles_ = std::move(files);
+  if (position) loop_.resumeFrom(*position);
+}
+
+void ScriptLoop::requireRestored() {
+  if (checkpoints_ && !hasRestored_ && !checkpoints_->member().membership().isAlone())
+    fail("the loop has not yet loaded its checkpoint; have all trainers call restore() first");
+  restore();
+}
+
 void ScriptLoop::prepareCheckpoints(const ScriptRun &run, const FitOptions &options) {
   if (!checkpoints_) return;
   if (&checkpoints_->graph() != run.graph.get())
@@ -122,23 +138,16 @@ void ScriptLoop::prepareCheckpoints(const ScriptRun &run, const FitOptions &opti
     options.save_vocabulary(scratch.path());
     files = filesIn(scratch.path());
   }
-  const Architecture architecture = get_architecture(programOf(run.graph));
-  if (!std::exchange(hasRestored_, true)) {
-    auto [position, summary, saved] = checkpoints_->restore();
-    loop_.report().say(summary);
-    training::requireArchitecture(architecture, saved);
-    saved.erase(TrainedImages::kFile);
-    for (const auto &[name, text] : saved) {
-      if (options.save_vocabulary && (!files.contains(name) || files.at(name) != text)) {
-        fail(
-            "the checkpoint was trained with another {} than these data give; read them with its "
-            "vocabulary",
-            name);
-      }
+  restore();
+  for (const auto &[name, text] : std::exchange(restoredFiles_, {})) {
+    if (options.save_vocabulary && (!files.contains(name) || files.at(name) != text)) {
+      fail(
+          "the checkpoint was trained with another {} than these data give; read them with its "
+          "vocabulary",
+          name);
     }
-    if (position) loop_.resumeFrom(*position);
   }
-  training::addArchitecture(architecture, files);
+  training::addArchitecture(get_architecture(programOf(run.graph)), files);
   all.setFiles(std::move(files));
   loop_.saveWith(all);
 }
@@ -165,8 +174,8 @@ std::optional<RunResult> ScriptLoop::run(const ScriptRun &run, const FitOptions 
     alone.emplace(ownJob.emplace(RoleMaker(), job, runtime::ClusterOptions()));
   }
   runtime::TrainerSession &session = alone               ? *alone
-                              : member != nullptr ? member->session()
-                                                  : checkpoints_->member().session();
+                                     : member != nullptr ? member->session()
+                                                         : checkpoints_->member().session();
   training::Trainer trainer{.session = session,
                             .idle = member != nullptr ? member->main() : runtime::MainFunction(),
                             .threads = run.threads,
@@ -176,8 +185,8 @@ std::optional<RunResult> ScriptLoop::run(const ScriptRun &run, const FitOptions 
                                   if (run.threads.size() == 1)
                                     return member->step(*run.graph, main, feeds);
                                   session.stepConcurrently(main, feeds);
-            return main.first().check(feeds);
-          },
+                                  return main.first().check(feeds);
+                                },
                             .lossFetch = run.lossFetch,
                             .afterStep = run.afterStep,
                             .profiler = engine->profiler(run.trains)};
@@ -206,6 +215,8 @@ std::optional<RunResult> ScriptLoop::run(const ScriptRun &run, const FitOptions 
 
 TrainingLoop::TrainingLoop(const LoopOptions &options)
     : loop_(std::make_shared<frontend::ScriptLoop>(options)) {}
+
+void TrainingLoop::restore() { loop_->restore(); }
 
 RunResult TrainingLoop::fit(const Executor &executor, const Program &program, const LoopData &data,
                             const FitOptions &options) {
@@ -243,6 +254,7 @@ RunResult TrainingLoop::fit(const Executor &executor, const Program &program, co
 std::map<std::string, double> TrainingLoop::test(const Executor &executor, const Program &program,
                                                  const LoopData &data,
                                                  const std::vector<Measure> &measures) {
+  loop_->requireRestored();
   const profile::Track::Span span(
       profile::Profiler::trackOf(frontend::Access::engine(executor)->profiler(/*trains=*/true)),
       "test", profile::ASIDE);

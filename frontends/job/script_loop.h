@@ -32,16 +32,23 @@ class ScriptLoop {
 
   [[nodiscard]] training::Loop &loop() { return loop_; }
 
+  /// Loads the newest checkpoint or the warm start, unless that has been done. All trainers call
+  /// it.
+  void restore();
+  /// Restores in a process that is alone. A trainer among others throws if that is still to do.
+  void requireRestored();
+
   /// Returns nothing if the run ended before the checkpoint that the loop has resumed from.
   std::optional<RunResult> run(const ScriptRun &run, const FitOptions &options);
 
  private:
-  /// Loads the newest checkpoint at the first run.
+  /// Restores, checks what the data's ids mean, and has later checkpoints record that.
   void prepareCheckpoints(const ScriptRun &run, const FitOptions &options);
 
   training::Loop loop_;
   std::optional<JobCheckpoints> checkpoints_;
   bool hasRestored_ = false;
+  checkpoint::ModelFiles restoredFiles_;  ///< Until a run has compared them with its own.
 };
 
 /// Adds the loss to `fetches`, and returns its place there. Empty if the program names none.

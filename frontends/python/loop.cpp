@@ -154,6 +154,7 @@ void bindLoop(nb::module_ &m) {
             new (self) TrainingLoop(toLoopOptions(keywords));
           },
           "options"_a, "Takes fleet-train's flags for checkpoints and reports as keywords.")
+      .def("restore", &TrainingLoop::restore, nb::call_guard<Waiting>())
       .def(
           "fit",
           [](TrainingLoop &self, const Executor &executor, const Program &program,

@@ -92,13 +92,17 @@ Checkpoints::Next Checkpoints::save(const Position &position, bool isDone) {
     if (!store_) issue(Order::OPEN);
     struct Vote {
       std::int64_t step;
-      std::int32_t isDone, isInterrupted;
+      std::int64_t isDone, isInterrupted, hasMoved;
     };
-    const Vote own{position.step(), isDone ? 1 : 0, membership_.cluster().isInterrupted() ? 1 : 0};
+    const Vote own{position.step(), isDone ? 1 : 0, membership_.cluster().isInterrupted() ? 1 : 0,
+                   position.step() != position_.step() ? 1 : 0};
     Vote all = own;
     for (const Vote &vote : membership_.poll(own))
       all = {std::min(all.step, vote.step), all.isDone & vote.isDone,
-             all.isInterrupted | vote.isInterrupted};
+             all.isInterrupted | vote.isInterrupted, all.hasMoved | vote.hasMoved};
+    // An asynchronous trainer that has run out of data stays at its step while the others go on.
+    if (position.has_epoch() && last_ && repeated_ == 0)
+      all.step = std::max(all.step, *last_ + all.hasMoved);
     if (all.isDone == 0) next = all.isInterrupted != 0 ? Next::Stop : Next::GoOn;
     if (found_) {
       fail(
@@ -290,6 +294,17 @@ void Checkpoints::resume() {
   if (repeated_ > 0) {
     at.set_samples(at.samples() - at.samples() / at.step() * repeated_);
     at.set_step(at.step() - repeated_);
+    if (at.has_epoch() && at.batches() < repeated_) {
+      if (at.batches() + at.last_epoch_batches() < repeated_) {
+        fail(
+            "{} has an open window of gradient merge that spans several epochs, which only its own "
+            "layout and strategy can take over",
+            place);
+      }
+      at.set_epoch(at.epoch() - 1);
+      at.set_batches(at.batches() + at.last_epoch_batches());
+      at.clear_last_epoch_batches();
+    }
     at.set_batches(std::max<std::int64_t>(at.batches() - repeated_, 0));
     loaded.notes += fmt::format(
         "\nthe {} step(s) of its open window of gradient merge are taken again", repeated_);
@@ -297,6 +312,7 @@ void Checkpoints::resume() {
     loaded.notes += fmt::format("\nthe {} step(s) of its open window of gradient merge are dropped",
                                 loaded.droppedSteps);
   }
+  position_ = at;
   restored_ = {at, "resumed from " + place + loaded.notes, std::move(loaded.files)};
 }
 

@@ -60,15 +60,10 @@ Track::Span Profiler::beginStep(Profiler *profiler) {
     const bool restarts = profiler->steps_++ == profiler->skipped_;
     for (Track &track : profiler->tracks_) {
       if (restarts) track.restart();
-      track.countSteps(1);
+      track.countStep();
     }
   }
   return {trackOf(profiler), "step", COMPUTE};
-}
-
-void Profiler::dropStep() {
-  --steps_;
-  for (Track &track : tracks_) track.countSteps(-1);
 }
 
 void Profiler::awaitScript() { script_.emplace(trackOf(this), "script", DATA); }

@@ -34,8 +34,6 @@ class Profiler {
 
   /// Begins a step, which lasts as long as the returned span. Does nothing without a profiler.
   [[nodiscard]] static Track::Span beginStep(Profiler *profiler);
-  /// Takes back a step that has begun, but has found no batch.
-  void dropStep();
   /// Counts the time until the next step as waiting for data. A script makes its batch then.
   void awaitScript();
   void stop();

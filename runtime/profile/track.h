@@ -43,7 +43,7 @@ class Track {
   [[nodiscard]] Item itemOf(const plan::Step &step, const plan::Function &function,
                             const runtime::Sizes &sizes);
 
-  void countSteps(int change) { steps_ += change; }
+  void countStep() { ++steps_; }
   /// Forgets the steps so far.
   void restart();
   /// Ignores all calls that end later.

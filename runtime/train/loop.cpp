@@ -15,6 +15,8 @@ void Loop::resumeFrom(const checkpoint::Position &saved) {
   resumed_ = saved;
   step_ = saved.step();
   samples_ = saved.samples();
+  lastEpochSteps_ = saved.last_epoch_batches();
+  report_.resumeAt(saved.step());
 }
 
 bool Loop::seek(const checkpoint::Position &saved) {
@@ -56,7 +58,7 @@ bool Loop::seek(const checkpoint::Position &saved) {
 
 void Loop::requireCommonOptions() const {
   runtime::TrainerSession &session = trainer_->session;
-  if (checkpoints_ == nullptr || session.membership().isAlone()) return;
+  if (session.membership().isAlone()) return;
   const double seconds = checkpointInterval(options_).count();
   if (session.membership().job().has_async() && session.membership().options().keepsOrder() &&
       seconds > 0 && (options_.checkpoint_minutes || !options_.checkpoint_steps))
@@ -67,9 +69,12 @@ void Loop::requireCommonOptions() const {
     const std::int64_t first = session.membership().poll(mine).front();
     if (mine != first) fail("{} is {} here, but {} on trainer 0", what, mine, first);
   };
-  session.membership().asMember([&] {
+  if (checkpoints_ == nullptr && perEpoch_) return;
+  // A script's trainers may come from different numbers of steps of their own.
+  session.meet(trainer_->idle, [&](runtime::Group & /*trainers*/) {
     requireEqual("--checkpoint_steps", options_.checkpoint_steps.value_or(0));
     requireEqual("--checkpoint_minutes", std::llround(seconds));
+    if (!perEpoch_) requireEqual("eval_steps", options_.eval_steps.value_or(0));
   });
 }
 
@@ -197,16 +202,16 @@ std::optional<Feeds> Loop::nextBatch(int index) {
 
 bool Loop::takeStep(int index) {
   Thread &thread = threads_[index];
-  profile::Profiler *profiler = index == 0 ? trainer_->profiler : nullptr;
-  const profile::Track::Span span = profile::Profiler::beginStep(profiler);
   const Clock::time_point start = Clock::now();
-  const std::optional<Feeds> feeds = nextBatch(index);
+  // A step begins before its batch is read only if there is sure to be one.
+  std::optional<Feeds> feeds = perEpoch_ ? std::nullopt : nextBatch(index);
+  if (!perEpoch_ && !feeds) return false;
+  const profile::Track::Span span =
+      profile::Profiler::beginStep(index == 0 ? trainer_->profiler : nullptr);
+  if (perEpoch_) feeds = nextBatch(index);
+  if (!feeds) return false;
   const Clock::time_point read = Clock::now();
   thread.times.reading += read - start;
-  if (!feeds) {
-    if (profiler != nullptr) profiler->dropStep();
-    return false;
-  }
   // Only trainers that step together need a step for an empty part of a batch.
   std::optional<std::int64_t> samples;
   if (!trainer_->session.membership().job().has_async() || thread.main->first().check(*feeds) > 0)
@@ -302,6 +307,7 @@ Loop::Next Loop::save() {
     position.set_batches_per_pass(*perEpoch_);
   } else {
     position.set_epoch(epoch_);
+    position.set_last_epoch_batches(lastEpochSteps_);
   }
   return checkpoints_->save(position, isDone());
 }

@@ -42,6 +42,41 @@ class RangeCheck final : public OptionVisitor {
   }
 };
 
+class OptionReset final : public OptionVisitor {
+ public:
+  explicit OptionReset(const std::vector<std::string> &names) : names_(names) {}
+
+  void flag(const std::string &name, bool &value, const std::string & /*help*/) override {
+    reset(name, value);
+  }
+  void text(const std::string &name, std::string &value, const std::string & /*help*/) override {
+    reset(name, value);
+  }
+  void choice(const std::string &name, std::string &value, const std::string & /*help*/,
+              const std::vector<std::string> & /*choices*/) override {
+    reset(name, value);
+  }
+  void integer(const std::string &name, std::optional<std::int64_t> &value, std::int64_t /*least*/,
+               std::int64_t /*most*/, const std::string & /*help*/) override {
+    reset(name, value);
+  }
+  void number(const std::string &name, std::optional<double> &value,
+              const std::string & /*help*/) override {
+    reset(name, value);
+  }
+
+  std::vector<std::string> wereSet;
+
+ private:
+  template <typename T>
+  void reset(const std::string &name, T &value) {
+    if (std::ranges::count(names_, name) > 0 && std::exchange(value, T()) != T())
+      wereSet.push_back(name);
+  }
+
+  const std::vector<std::string> &names_;
+};
+
 }  // namespace
 
 void describe(LoopOptions &options, OptionVisitor &visitor) {
@@ -240,6 +275,21 @@ void requireEffect(const RunOptions &options, const plan::Plan &plan) {
     fail(
         "--pass_num, --iterations, --eval_steps, --batch_tokens and --save_dir have no effect with "
         "--infer_only");
+}
+
+const std::vector<std::string> &optionsOfOneRun() {
+  static const std::vector<std::string> kNames = {
+      "threads",          "save_dir",         "metrics",        "skip_batch_num",
+      "predictions",      "unlabelled",       "checkpoint_dir", "checkpoint_minutes",
+      "checkpoint_steps", "keep_checkpoints", "warm_start",     "profile",
+      "profile_path",     "tensorboard",      "quiet"};
+  return kNames;
+}
+
+std::vector<std::string> resetOptions(RunOptions &options, const std::vector<std::string> &names) {
+  OptionReset reset(names);
+  describe(options, reset);
+  return reset.wereSet;
 }
 
 RoleMaker roleOf(const RunOptions &options) {

@@ -38,6 +38,11 @@ void applyTo(plan::Run &run, const RunOptions &options);
 /// Throws if an option has no effect on the run of `plan`.
 void requireEffect(const RunOptions &options, const plan::Plan &plan);
 
+/// The names of the options that a plan does not keep.
+[[nodiscard]] const std::vector<std::string> &optionsOfOneRun();
+/// Resets the options of these names, and returns the names of those that were set.
+std::vector<std::string> resetOptions(RunOptions &options, const std::vector<std::string> &names);
+
 /// This process's role, by the environment.
 [[nodiscard]] RoleMaker roleOf(const RunOptions &options);
 /// The time between two saves. Zero means that none is made by time.

@@ -28,6 +28,8 @@ class Report {
   /// Training goes on from step `done`, after so many samples. At the first call, the file of
   /// metrics keeps its lines up to that step.
   void begin(std::int64_t done, std::int64_t samples, std::int64_t untimedSteps);
+  /// Says that training has been restored at this step.
+  void resumeAt(std::int64_t step) { step_ = step; }
   /// Says at which step the run will end, if that is known.
   void expect(std::optional<std::int64_t> last) { progress_.begin(step_, last); }
 

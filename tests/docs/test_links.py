@@ -8,7 +8,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 
 
 def prose(page):
-    return re.sub(r"^```.*?^```", "", read(page), flags=re.M | re.S)
+    return re.sub(r"^ *```.*?^ *```", "", read(page), flags=re.M | re.S)
 
 
 def anchors(page):

@@ -15,6 +15,7 @@ from harness import (
     TRAIN,
     distance,
     launcher,
+    merge,
     read,
     run,
     succeed,
@@ -123,6 +124,51 @@ def test_a_scripts_loop_saves_and_ends_the_process_on_sigterm(mode):
     assert not Path("model/model.safetensors").exists()
     assert "resumed from" in succeed(*command("python loop", mode, checkpoint_dir="checkpoints"))
     assert distance(weights(), expected) == 0
+
+
+@pytest.mark.parametrize("caller", ["python loop", "python dataset"])
+def test_an_asynchronous_job_goes_on_saving_when_a_trainer_has_run_out_of_data(caller):
+    Path("async").write_text("a_sync: true")
+    job = command(caller, (2, 1), batches="5,1", strategy="async", **SAVING)
+    succeed(*job)
+    expected = weights()
+    assert "loss" not in succeed(*job).replace("test loss", "")
+    assert distance(weights(), expected) == 0
+
+
+def test_trainers_may_take_different_numbers_of_steps_before_a_loop_with_checkpoints():
+    succeed(*command("python loop", ALL_REDUCE, first="steps"))
+    expected = weights()
+    succeed(*command("python loop", ALL_REDUCE, first="steps", **SAVING))
+    assert distance(weights(), expected) == 0
+
+
+def test_an_open_window_at_the_end_of_an_epoch_is_taken_again_in_another_layout():
+    Path("merge").write_text(merge(4))
+    Path("sharded").write_text(merge(4) + "sharding: true sharding_configs { sharding_degree: 2 }")
+    succeed(*command("python loop", ALL_REDUCE, strategy="merge"))
+    expected = weights()
+    succeed(*command("python loop", ALL_REDUCE, epochs=2, strategy="merge", **SAVING))
+    output = succeed(*command("python loop", ALL_REDUCE, strategy="sharded", **SAVING))
+    assert "2 step(s) of its open window of gradient merge are taken again" in output
+    assert distance(weights(), expected) < TOLERANCE
+
+
+def test_a_test_before_any_training_is_of_the_checkpoint():
+    options = {"metrics": "metrics.jsonl", **SAVING}
+    succeed(*command("python loop", ALONE, epochs=1, **options))
+    loss = reported()[-1]["test_loss"]
+    output = succeed(*command("python loop", ALONE, first="test", **options))
+    assert float(re.search("baseline: (.*)", output)[1]) == pytest.approx(loss)
+    assert [line["step"] for line in reported() if "loss" in line] == list(range(1, 16))
+    refused = run(*command("python loop", ALL_REDUCE, first="test", **options))
+    assert "have all trainers call restore() first" in refused.stderr
+
+
+def test_a_profile_of_no_more_than_the_untimed_steps_has_those():
+    assert run(*command("python loop", ALONE, epochs=1, profile="trace.json")).returncode == 0
+    (process,) = json.loads(read("trace.json"))["otherData"]["processes"]
+    assert process["devices"][0]["steps"] == 5
 
 
 def test_fleet_train_goes_on_from_a_scripts_checkpoint():

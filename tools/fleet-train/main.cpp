@@ -29,11 +29,6 @@ int run(const Command &command, const ProgramFlags &program, const RunOptions &f
                     "gradient_clip_method", "error_clip_method", "no_random", "skip_batch_num"},
                    "with --infer_only");
   }
-  const std::vector<std::string> ofOneRun = {
-      "threads",          "save_dir",         "metrics",        "skip_batch_num",
-      "predictions",      "unlabelled",       "checkpoint_dir", "checkpoint_minutes",
-      "checkpoint_steps", "keep_checkpoints", "warm_start",     "profile",
-      "profile_path",     "tensorboard",      "quiet"};
   if (!program.emitProgram.empty()) {
     constexpr std::string_view kWhen = "with --emit_program, which stops before minimize";
     command.refuse({"dump_ir", "emit_plan", "target_cpu"}, kWhen);
@@ -47,7 +42,7 @@ int run(const Command &command, const ProgramFlags &program, const RunOptions &f
          "batch_tokens",   "eval_steps",    "infer_only",    "fresh",         "max_bad_lines",
          "check_nan_inf",  "columns",       "optional_slots"},
         kWhen);
-    command.warn(ofOneRun, kWhen);
+    command.warn(optionsOfOneRun(), kWhen);
     command.warn({"init_from"}, "with --emit_program, beyond that of --model_config");
     frontend::programOf(loadGraph(program, flags)).save(program.emitProgram);
     return EXIT_SUCCESS;
@@ -57,7 +52,7 @@ int run(const Command &command, const ProgramFlags &program, const RunOptions &f
   if (program.emitPlan.empty()) return exitStatusOf(runPlan(role, flags, compile));
   command.refuse({"save_dir", "checkpoint_dir", "warm_start"},
                  "with --emit_plan; give it to fleet-exec");
-  command.warn(ofOneRun, "with --emit_plan; give it to fleet-exec");
+  command.warn(optionsOfOneRun(), "with --emit_plan; give it to fleet-exec");
   compile().save(program.emitPlan);
   return EXIT_SUCCESS;
 }

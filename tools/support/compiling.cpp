@@ -78,7 +78,12 @@ Plan compileByFlags(const ProgramFlags &flags, const RunOptions &run, const Role
     fail("the mode {} cannot be combined with --update_method nccl2; it needs pserver",
          modeOf(options.strategy));
   }
-  if (!everyRole) options.only_for = role;
+  if (everyRole) {
+    resetOptions(options.defaults, optionsOfOneRun());
+    resetOptions(options.defaults, {"device", "update_method"});
+  } else {
+    options.only_for = role;
+  }
   // A plan of a program that is split already has that program's size.
   if (!everyRole || flags.workerNum || flags.serverNum ||
       stageOf(graph->source()) != Stage::Split) {

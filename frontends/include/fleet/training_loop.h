@@ -52,6 +52,10 @@ class TrainingLoop {
  public:
   explicit TrainingLoop(const LoopOptions &options = {});
 
+  /// Loads the newest checkpoint or the warm start, as the first fit() otherwise does. All trainers
+  /// call it, after the startup program.
+  void restore();
+
   /// Trains for some epochs, and then applies any pending update. All trainers call it, after the
   /// startup program. Throws if a loss is not finite.
   RunResult fit(const Executor &executor, const Program &program, const LoopData &data,

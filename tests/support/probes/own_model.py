@@ -3,7 +3,8 @@
     own_model.py CALLER [epochs=N] [OPTION=VALUE ...]
 
 The callers are `steps` (the script's own loop), `loop`, `dataset` and `plan`. With `batches=N,M`,
-the trainers keep only so many batches. own_model_probe.cpp is this script's twin in C++.
+the trainers keep only so many batches. With `first=test` or `first=steps`, `loop` does that
+before it trains. own_model_probe.cpp is this script's twin in C++.
 """
 
 import os
@@ -22,6 +23,10 @@ options = {name: int(value) if value.isdigit() else value for name, value in pai
 epochs = options.pop("epochs", 3)
 counts = options.pop("batches", None)
 last_step = options.pop("sigterm_at", None)
+strategy = fleet.DistributedStrategy()
+if "strategy" in options:
+    strategy.load_from_prototxt(options.pop("strategy"))
+first = options.pop("first", None)
 of_executor = {name: options.pop(name, None) for name in ("dump_ir", "profile")}
 
 fleet.init()
@@ -44,7 +49,7 @@ if caller == "plan":
     plan.run(**data, **length, **options, with_test=True, save_dir="model")
     sys.exit()
 
-fleet.distributed_optimizer(optimizer).minimize(loss)
+fleet.distributed_optimizer(optimizer, strategy).minimize(loss)
 if fleet.is_first_worker():
     program.save("before.mlir")
 loop = fleet.TrainingLoop(**options)
@@ -91,6 +96,12 @@ if caller == "steps":
             executor.run(program, feed)
 elif caller == "loop":
     tests = [feed_of(np.loadtxt("test.csv", delimiter=","))]
+    if first == "test":
+        print("baseline:", loop.test(executor, program, tests)["loss"])
+    if first == "steps":
+        loop.restore()
+        for rows in parts[: rank + 1]:
+            executor.run(program, feed_of(rows))
     loop.fit(executor, program, Batches(), epochs, test_data=tests)
 else:
     np.savetxt(f"part{rank}.csv", parts.reshape(-1, 5), "%.9g", ",")
