@@ -365,6 +365,19 @@ void TableReader::takeOffQuotes(char delimiter) {
   unquoted_.moreLines = record->moreLines;
 }
 
+std::optional<std::string_view> TableReader::plainLine() const {
+  if (!isInOrder_ || hasQuote_) return std::nullopt;
+  if (format_.takesEmptyFields) return line_;
+  // Such a parser would pass over an empty field. Without a header, tabs may only align columns.
+  const char delimiter = hasHeader_ && delimiter_ == '\t' ? '\t' : ',';
+  const auto is = [&](std::size_t at, char wanted) { return line_[at] == wanted ? 1U : 0U; };
+  unsigned hasEmpty = line_.starts_with(delimiter) ? 1U : 0U;
+  for (std::size_t at = 0; at + 2 < line_.size(); ++at)
+    hasEmpty |=
+        is(at, delimiter) & (is(at + 1, delimiter) | (is(at + 1, ' ') & is(at + 2, delimiter)));
+  return hasEmpty == 0 ? std::optional(line_) : std::nullopt;
+}
+
 Fields TableReader::fields() {
   splitRecord();
   if (picks_.empty()) {

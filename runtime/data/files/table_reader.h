@@ -47,9 +47,7 @@ class TableReader {
 
   /// The record's line, if the line has just the roles' values, in order and without quotes,
   /// between tabs, commas or spaces. A parser of numbers can then read it in place.
-  [[nodiscard]] std::optional<std::string_view> plainLine() const {
-    return isInOrder_ && !hasQuote_ ? std::optional(line_) : std::nullopt;
-  }
+  [[nodiscard]] std::optional<std::string_view> plainLine() const;
   /// The roles' values, without the spaces around them. Throws if the record does not fit.
   [[nodiscard]] Fields fields();
 

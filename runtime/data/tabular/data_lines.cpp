@@ -12,12 +12,25 @@ namespace {
 /// A chunk is small enough to be in the cache still when it is parsed.
 constexpr std::size_t kChunkBytes = std::size_t{64} << 10;
 
+[[noreturn]] void failEmpty(std::span<const ColumnRole> roles, std::size_t field) {
+  for (const ColumnRole &role : roles) {
+    if (role.width == 1 && field == 0) fail("the field of '{}' is empty", role.name);
+    if (field < role.width)
+      fail("field {} of the {} of '{}' is empty", field + 1, role.width, role.name);
+    field -= role.width;
+  }
+  fail("the line has an empty field, and more fields than the slots have values");
+}
+
 /// Writes a record as the line that a parser reads.
-void appendFields(Fields fields, bool mayBeEmpty, std::string &text) {
+void appendFields(Fields fields, const TableFormat &format, std::string &text) {
+  const bool mayBeEmpty = format.takesEmptyFields;
   while (!mayBeEmpty && fields.size() > 1 && fields.back().empty())
     fields = fields.first(fields.size() - 1);
-  for (const std::string_view field : fields) {
-    if ((field.empty() && !mayBeEmpty) || field.find('\n') != std::string_view::npos)
+  for (std::size_t index = 0; index < fields.size(); ++index) {
+    const std::string_view field = fields[index];
+    if (field.empty() && !mayBeEmpty) failEmpty(format.roles, index);
+    if (field.find('\n') != std::string_view::npos)
       fail("a field has {}, which is not a number", quote(field));
     text.append(field).push_back('\t');
   }
@@ -79,7 +92,7 @@ bool DataLines::takeRecord(Chunk &chunk) {
     return true;
   }
   try {
-    appendFields(table_->fields(), format_.takesEmptyFields, chunk.text);
+    appendFields(table_->fields(), format_, chunk.text);
   } catch (const Error &error) {
     // The error is reported in file order, like that of a line that does not parse.
     line.isError = true;

@@ -253,7 +253,11 @@ TEST_F(Tables, WhatIsUnclearIsRefused) {
   for (const auto &[text, message] : std::vector<std::array<std::string, 2>>{
            {"x0;x1;y\n0,5;;7\n", "line 2: '0,5' has a comma"},
            {"\"1,200\",7\n", "line 1: '1,200' has a comma"},
-           {"y,x0,x1\n7,,1\n", "line 2: a field has '', which is not a number"},
+           {"y,x0,x1\n7,,1\n", "line 2: field 1 of the 2 of 'x' is empty"},
+           {"x0,x1,y\n1,,2 5\n", "line 2: field 2 of the 2 of 'x' is empty"},
+           {"x0,x1,y\n,1,2 5\n", "line 2: field 1 of the 2 of 'x' is empty"},
+           {"x0\tx1\ty\n1\t\t2 5\n", "line 2: field 2 of the 2 of 'x' is empty"},
+           {"1,2,3\n1, ,2 5\n", "line 2: field 2 of the 2 of 'x' is empty"},
            {"y,x\n7,1\n", "line 2: column 'x' has 1 values, but needs 2"},
            {"x0,x1,x2,y\n", "'x' has 3 columns, but needs 2"}}) {
     EXPECT_THAT(failureOf([&] { return rows(text, values_); }), HasSubstr(message));
