@@ -47,8 +47,7 @@ State readAll(runtime::WholeState whole) {
     if (isOfWindow(variable)) continue;
     Tensor tensor;
     if (isHashed(variable)) {
-      tensor = whole.readRows(variable.name(),
-                              whole.listRows(variable.name()));
+      tensor = whole.readRows(variable.name(), whole.listRows(variable.name()));
     } else {
       tensor = Tensor(runtime::toDType(variable.dtype()),
                       {variable.shape().begin(), variable.shape().end()});
@@ -99,7 +98,8 @@ class LocalJob {
     runtime::JobMembership membership(role, job_, runtime::clusterOptionsFromEnvironment());
     const Scope scope;
     membership.asMember([&] {
-      const auto startup = training::loadStartup(functions.startup(), scope, role.worker_index(), 1);
+      const auto startup =
+          training::loadStartup(functions.startup(), scope, role.worker_index(), 1);
       if (role.is_worker()) {
         runtime::TrainerSession session(membership);
         session.start(*startup);
@@ -130,12 +130,13 @@ class LocalJob {
         const runtime::WholeModel model(session, idle, holdings_, scope,
                                         runtime::WholeModel::Contents::ModelAndState,
                                         /*keep=*/true);
-        state =
-            readAll(session.variables().wholeState(model.holdings(), model.scope(), /*reachesServers=*/false));
+        state = readAll(session.variables().wholeState(model.holdings(), model.scope(),
+                                                       /*reachesServers=*/false));
         return;
       }
       session.meet(idle, [&](runtime::Group &) {
-        state = readAll(session.variables().wholeState(holdings_, scope, /*reachesServers=*/rank == 0));
+        state =
+            readAll(session.variables().wholeState(holdings_, scope, /*reachesServers=*/rank == 0));
       });
       session.meet(idle);
     };

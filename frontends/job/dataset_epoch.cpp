@@ -156,6 +156,7 @@ class DatasetEpoch {
   /// Returns the number of this process's rows.
   std::int64_t run() {
     std::vector<Replicas *> threads;
+    threads.reserve(hogwild_.size());
     for (Replicas &own : hogwild_) threads.push_back(&own);
     if (threads.empty()) threads = {main_.get()};
     DatasetBatches batches(

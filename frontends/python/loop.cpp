@@ -33,7 +33,7 @@ class KeywordReader final : public training::OptionVisitor {
   }
 
   void requireAllRead() const {
-    if (left_.size() == 0) return;
+    if (left_.empty()) return;
     const auto name = nb::cast<std::string>(left_.keys()[0]);
     throw nb::type_error(("there is no option '" + name + "'; the options are" + names_).c_str());
   }

@@ -49,6 +49,7 @@ BackEnd cpuBackEnd(const runtime::x86::Processor &cpu) {
     return true;
   }();
   std::vector<std::string> features;
+  features.reserve(cpu.features.size());
   for (const std::string &feature : cpu.features) features.push_back("+" + feature);
   return {"x86_64-pc-linux-gnu",
           "x86-64",

@@ -64,7 +64,8 @@ void TrainerSession::prefetch(Replicas &main, std::span<const Tensor *const> fee
     runtime::prefetch(main.first().function(), main.first().scope(), feeds);
 }
 
-void TrainerSession::meet(const MainFunction &main, const std::function<void(Group &)> &together, const StepListener &afterStep) {
+void TrainerSession::meet(const MainFunction &main, const std::function<void(Group &)> &together,
+                          const StepListener &afterStep) {
   requireNotRetired();
   membership_.asMember([&] {
     pace_->meet(main, afterStep);

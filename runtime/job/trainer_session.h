@@ -39,7 +39,7 @@ class TrainerSession {
   /// Waits until all trainers have come here, taking empty steps while others still need this one
   /// for theirs. All trainers then have the same parameters, and run `together`.
   void meet(const MainFunction &main, const std::function<void(Group &)> &together = {},
- const StepListener &afterStep = {});
+            const StepListener &afterStep = {});
   /// The same for a `together` with much to send. Returns false instead if a trainer has been lost.
   bool meetDirectly(const MainFunction &main, const std::function<void(Group &)> &together);
   /// Meets the other trainers, and then takes a closing step if the program has one.

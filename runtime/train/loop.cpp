@@ -140,7 +140,10 @@ bool Loop::run() {
     const Agenda agenda = agreeOnAgenda();
     if (isInEpoch_ && !agenda.hasData) {
       if (!agenda.hadData && !batches_->mayBeEmpty())
-        fail("epoch {}: the loader has no batch", epoch_ + 1);
+        fail("epoch {}: the loader has no batch{}", epoch_ + 1,
+             lastEpochSteps_ > 0
+                 ? "; an iterator can be read only once, so give a list or an iterable"
+                 : "");
       ++epoch_;
       lastEpochSteps_ = std::exchange(batch_, 0);
       if (!lastStep_) expectEnd();

@@ -25,7 +25,8 @@ std::string loadWeights(const plan::Plan &plan, const Scope &scope);
 void loadServerWeights(const plan::Plan &plan, const Scope &scope, int server);
 
 /// Empty unless `options` ask for checkpoints or a warm start. A warm start does not load `fresh`.
-[[nodiscard]] std::optional<checkpoint::Checkpoints::Options> checkpointOptionsOf(const LoopOptions &options, const checkpoint::FreshVariables &fresh);
+[[nodiscard]] std::optional<checkpoint::Checkpoints::Options> checkpointOptionsOf(
+    const LoopOptions &options, const checkpoint::FreshVariables &fresh);
 /// Those options for the run of a plan.
 [[nodiscard]] std::optional<checkpoint::Checkpoints::Options> checkpointOptionsOf(
     const LoopOptions &options, const plan::Plan &plan);

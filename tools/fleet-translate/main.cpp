@@ -118,8 +118,10 @@ void exportOnnx(const Flags &flags) {
   refuse({std::addressof(flags.shapes), &flags.maxLength}, flags.exportOnnx);
   fs::path file = flags.input.getValue();
   if (fs::is_directory(file) && !fs::exists(file / frontend::kInferenceProgram))
-    fail("{} has no {}; if the model is Paddle's, use --import-paddle first", file.string(),
-         frontend::kInferenceProgram);
+    fail(
+        "{} has no {}; give the file of its program and --weights or, if the model is Paddle's, "
+        "use --import-paddle first",
+        file.string(), frontend::kInferenceProgram);
   if (fs::is_directory(file)) file /= frontend::kInferenceProgram;
   const fs::path output = outputOf(flags);
   if (flags.externalData && isStream(output)) fail("--external-data needs -o with a file");
