@@ -204,7 +204,7 @@ class NetworkCluster final : public Cluster {
     return control_->share(topic, audience, std::move(value), inBackground);
   }
 
-  void tolerateLoss(bool isAllowed) override { control_->dispense(isAllowed); }
+  void tolerateLoss(bool isAllowed) override { control_->tolerateLoss(isAllowed); }
   void retire() override { control_->retire(); }
   bool isInterrupted() override { return control_->isInterrupted(); }
   void check() override { control_->monitor().check(); }

@@ -102,9 +102,9 @@ void ControlClient::sendAndAwaitNote(const wire::Request &request) {
   monitor_.await([&] { return noted_ != before; }, theCoordinator);
 }
 
-void ControlClient::dispense(bool isAllowed) {
+void ControlClient::tolerateLoss(bool isAllowed) {
   wire::Request request;
-  request.set_dispense(isAllowed);
+  request.set_tolerate_loss(isAllowed);
   sendAndAwaitNote(request);
 }
 

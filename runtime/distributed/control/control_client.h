@@ -48,7 +48,7 @@ class ControlClient {
   /// These four methods implement the methods of Cluster that have the same names.
   std::vector<Share> share(std::string_view topic, Audience audience, std::string value,
                            bool inBackground);
-  void dispense(bool isAllowed);
+  void tolerateLoss(bool isAllowed);
   void retire();
   bool isInterrupted();
 

@@ -111,8 +111,8 @@ void Coordinator::handle(Client &client, Frame &frame) {
     case wire::Request::kShare:
       share(client, request.share(), frame);
       break;
-    case wire::Request::kDispense:
-      dispense(client, request.dispense());
+    case wire::Request::kTolerateLoss:
+      tolerateLoss(client, request.tolerate_loss());
       break;
     case wire::Request::kRetire:
       if (client.id.server || host_.server_count() == 0 || !started_) fail("it cannot retire");
@@ -280,8 +280,8 @@ void Coordinator::completeShares() {
   }
 }
 
-void Coordinator::dispense(Client &client, bool isAllowed) {
-  client.dispenses = isAllowed;
+void Coordinator::tolerateLoss(Client &client, bool isAllowed) {
+  client.toleratesLoss = isAllowed;
   for (const auto &[id, peer] : members_) {
     if (!isAllowed && peer->loss) failJob(*peer->loss);
   }
@@ -306,7 +306,7 @@ bool Coordinator::canSpare(const Client &client) const {
   // Before all trainers have joined, none of them can go on without the others.
   const auto isNeeded = [&](const auto &member) {
     const auto &[id, peer] = member;
-    return peer != &client && !id.server && peer->active() && !peer->dispenses;
+    return peer != &client && !id.server && peer->active() && !peer->toleratesLoss;
   };
   return !failure_ && started_ && !client.id.server &&
          lost_ < std::min(maxLostTrainers_, host_.trainer_count() - 1) &&

@@ -49,7 +49,7 @@ class Coordinator {
     /// False once the client has closed its stream or been given up for dead.
     bool listening = true;
     bool finished = false;
-    bool dispenses = false;
+    bool toleratesLoss = false;
     bool retired = false;
     std::optional<std::string> loss;  ///< Why the job goes on without this trainer.
 
@@ -74,7 +74,7 @@ class Coordinator {
   /// Hands out a share's values if all have arrived. Returns whether the round is over.
   bool completeShare(const Topic &topic, Round &round);
   void completeShares();
-  void dispense(Client &client, bool isAllowed);
+  void tolerateLoss(Client &client, bool isAllowed);
   static void acknowledge(const Client &client);
   void interrupt();
   void finish(Client &client);
