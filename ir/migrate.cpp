@@ -1,5 +1,6 @@
 #include "ir/migrate.h"
 
+#include "ir/async_functions.h"
 #include "ir/builder.h"
 #include "ir/mesh.h"
 #include "ir/payload.h"
@@ -139,6 +140,33 @@ void raiseToSums(FuncOp main) {
   }
 }
 
+/// Whether the program is split for an asynchronous job, and lacks that job's further functions.
+bool lacksAsyncFunctions(ModuleOp program) {
+  bool hasTrainers = false;
+  for (RoleOp role : program.getOps<RoleOp>()) {
+    if (llvm::range_size(role.getOps<FuncOp>()) > 2) return false;
+    hasTrainers |= role.getGroup() == kTrainers;
+  }
+  return hasTrainers && program->hasAttr(kAsyncAttr);
+}
+
+/// In version 1, the runtime did the work of these functions, and found DC-ASGD's backups by name.
+void addAsyncFunctions(ModuleOp program) {
+  if (asyncSetting(program, "geo_steps") > 0) {
+    addGeoFunctions(program, findGroup(program, kTrainers).getSizeAttr().getInt());
+  } else {
+    addReplies(program);
+  }
+  program.walk([](VarOp backups) {
+    StringRef name = backups.getName();
+    if (!isOnServer(backups) || !name.consume_back(".trainer_bak")) return;
+    VarOp block = findVar(backups, name);
+    if (block && backups.getType().getRank() == 2) keepBackups(block, backups);
+  });
+  // Before fleet-desynchronize, the attribute of version 1 only told geo from the other modes.
+  if (!asyncSetting(program, "queue")) program->removeAttr(kAsyncAttr);
+}
+
 }  // namespace
 
 void migrate(ModuleOp program) {
@@ -151,6 +179,7 @@ void migrate(ModuleOp program) {
   FuncOp startup = findFunc(program, kStartup);
   if (startup && stageOf(program) == Stage::Replicated && (eraseBroadcasts(startup) || version))
     raiseToSums(findFunc(program, kMain));
+  if (lacksAsyncFunctions(program)) addAsyncFunctions(program);
   if (version)
     program->setAttr(kVersionAttr, mlir::Builder(program).getI64IntegerAttr(kTextVersion));
 }

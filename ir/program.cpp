@@ -35,6 +35,13 @@ FuncOp findFunc(Operation *program, StringRef name) {
   return llvm::dyn_cast_if_present<FuncOp>(mlir::SymbolTable::lookupSymbolIn(program, name));
 }
 
+std::optional<int64_t> asyncSetting(ModuleOp program, StringRef key) {
+  const auto settings = program->getAttrOfType<mlir::DictionaryAttr>(kAsyncAttr);
+  const auto number = settings ? settings.getAs<mlir::IntegerAttr>(key) : nullptr;
+  if (!number) return std::nullopt;
+  return number.getValue().getSExtValue();
+}
+
 VarOp findVar(Operation *user, StringRef name) {
   Operation *table = mlir::SymbolTable::getNearestSymbolTable(user);
   // MLIR's own search asks each op for an attribute by its name, which is slower.

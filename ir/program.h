@@ -56,6 +56,10 @@ constexpr llvm::StringLiteral kServesAttr = "fleet.serves";
 
 constexpr llvm::StringLiteral kStartup = "startup";
 constexpr llvm::StringLiteral kMain = "main";
+// The further functions of an asynchronous job. The number of a server follows `kOnReply`.
+constexpr llvm::StringLiteral kReply = "reply";
+constexpr llvm::StringLiteral kOnReply = "on_reply_";
+constexpr llvm::StringLiteral kExchange = "exchange";
 constexpr llvm::StringLiteral kTrainers = "trainers";
 constexpr llvm::StringLiteral kServers = "servers";
 // The axes of a mesh.
@@ -83,6 +87,10 @@ Stage stageOf(ModuleOp program);
 
 /// `program` is a module that has not been split into roles, or a role. Null if absent.
 FuncOp findFunc(Operation *program, StringRef name);
+/// The name of the trainers' function that takes the replies of a server.
+inline std::string onReplyName(uint64_t server) { return kOnReply.str() + std::to_string(server); }
+/// A number in the program's `fleet.async`, such as "geo_steps". Empty if the program lacks it.
+std::optional<int64_t> asyncSetting(ModuleOp program, StringRef key);
 /// The variable as `user` sees it. Null if absent.
 VarOp findVar(Operation *user, StringRef name);
 

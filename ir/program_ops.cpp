@@ -1,4 +1,5 @@
 #include "ir/inference.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace fleet::ir {
 namespace {
@@ -39,8 +40,13 @@ LogicalResult VarOp::verify() {
 }
 
 LogicalResult FuncOp::verify() {
-  if (getName() != kStartup && getName() != kMain) {
-    return emitOpError("must be named @startup or @main");
+  StringRef server = getName();
+  const bool takesReply =
+      server.consume_front(kOnReply) && !server.empty() && llvm::all_of(server, llvm::isDigit);
+  if (!takesReply && !llvm::is_contained({kStartup, kMain, kReply, kExchange}, getName())) {
+    return emitOpError(
+        "must be named @startup or @main, or in an asynchronous job @reply, @on_reply_K or "
+        "@exchange");
   }
   const auto check = [&](Operation *op) -> mlir::WalkResult {
     if (op->getDialect() == (*this)->getDialect()) return success();

@@ -28,6 +28,7 @@ def Fleet_VarOp : Fleet_Op<"var", [Symbol, ParentOneOf<["::mlir::ModuleOp", "Rol
     | `window_sum` | A sum over the steps of gradient merge's open window |
     | `window_steps` | The number of those steps |
     | `micro_batch_sum` | A sum over the micro-batches of one step, which no later step needs |
+    | `last_served` | The servers' values as a trainer last got them, for geo or DC-ASGD. No checkpoint has them |
 
     - (C1) The shape is static.
     - (C2) A parameter holds f32.
@@ -72,7 +73,15 @@ def Fleet_FuncOp : Fleet_Op<"func", [Symbol, IsolatedFromAbove, NoTerminator, Si
   let description = [{
     `@startup` runs once and initialises the variables. `@main` runs once per step.
 
-    - (C1) The name is `startup` or `main`.
+    The roles of an asynchronous job have further functions, which the runtime calls between steps:
+
+    | Function | Role | Runs | Feeds |
+    |---|---|---|---|
+    | `@reply` | Server | After each message of a trainer. Its one `fleet.send` goes to that trainer alone | Under DC-ASGD, that trainer's rank |
+    | `@on_reply_K` | Trainer | On the latest reply of server `K` | Under geo, whether the trainer keeps its unsent changes |
+    | `@exchange` | Trainer, under geo | Every `geo_steps` steps. A server's `@main` receives what it sends | Under each table's name, the ids of the updated rows, padded with -1 |
+
+    - (C1) The name is one of these.
     - (C2) The function holds only ops of this dialect.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name);

@@ -94,6 +94,8 @@ class PlanCompiler {
       *plan_.mutable_trainer()->mutable_startup() =
           graph_->compile({.role = graph_->roleOf(kTrainers, rank), .function = kStartup.str()},
                           {.target = {.cpu = lowering_.target.cpu}});
+      *plan_.mutable_trainer()->mutable_async() =
+          compileAsyncFunctions(*graph_, graph_->roleOf(kTrainers, rank), lowering_.target);
       return;
     }
     for (int first = 0; first < plan_.job().trainers(); first += stageSize) {
@@ -141,6 +143,24 @@ plan::Role compileRole(Graph &graph, Graph &main, const std::string &role,
   *functions.mutable_startup() = graph.compile({.role = role, .function = kStartup.str()},
                                                {.target = {.cpu = lowering.target.cpu}});
   *functions.mutable_main() = main.compile({.role = role, .fetches = fetches}, lowering);
+  *functions.mutable_async() = compileAsyncFunctions(graph, role, lowering.target);
+  return functions;
+}
+
+plan::AsyncFunctions compileAsyncFunctions(Graph &graph, const std::string &role,
+                                           const passes::Target &target) {
+  plan::AsyncFunctions functions;
+  auto owner = graph.runnable().lookupSymbol<ir::RoleOp>(role);
+  if (!owner) return functions;
+  const auto compile = [&](StringRef name) {
+    ir::FuncOp function = ir::findFunc(owner, name);
+    if (!function || function.getBody()->empty()) return plan::Function();
+    return graph.compile({.role = role, .function = name.str()}, {.target = {.cpu = target.cpu}});
+  };
+  *functions.mutable_reply() = compile(ir::kReply);
+  *functions.mutable_exchange() = compile(ir::kExchange);
+  for (int server = 0; ir::findFunc(owner, ir::onReplyName(server)); ++server)
+    *functions.add_on_reply() = compile(ir::onReplyName(server));
   return functions;
 }
 

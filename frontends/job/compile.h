@@ -9,6 +9,11 @@ namespace fleet::frontend {
                                      const std::vector<std::string> &fetches,
                                      const passes::LoweringOptions &lowering);
 
+/// The further functions of a role, which are none unless the job is asynchronous. They run on the
+/// processor of `target`.
+[[nodiscard]] plan::AsyncFunctions compileAsyncFunctions(Graph &graph, const std::string &role,
+                                                         const passes::Target &target = {});
+
 /// How the program is fed unless a run's options say otherwise.
 [[nodiscard]] plan::Run defaultRunOf(const Graph &graph);
 

@@ -1,5 +1,6 @@
 #include "frontends/job/member.h"
 
+#include "frontends/job/compile.h"
 #include "runtime/base/fail.h"
 #include "runtime/distributed/join.h"
 #include "runtime/job/collect.h"
@@ -53,6 +54,12 @@ runtime::CpuExecutable &Member::prepareStartup() {
   return static_cast<runtime::CpuExecutable &>(prepare(kStartup).first());
 }
 
+plan::AsyncFunctions Member::compileAsync() const {
+  Graph &graph = *graph_.lock();
+  return compileAsyncFunctions(
+      graph, graph.roleOf(role_.is_server() ? kServers : kTrainers, role_.worker_index()));
+}
+
 void Member::requireSameProgram(Graph &graph) {
   if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
   const std::pair<const Graph *, std::int64_t> revision(&graph, graph.revision());
@@ -78,7 +85,7 @@ void Member::start(const std::shared_ptr<Engine> &engine) {
     return;
   }
   session().setProfiler(engine->profiler(/*trains=*/true));
-  session().start(startup);
+  session().start(startup, compileAsync());
   joinedFrom_ = engine->scope();
   session().variables().setJoiner([this](runtime::Group &trainers, auto contents, bool keep) {
     runtime::WholeModel whole(membership().job(), trainers, holdings(), joinedFrom_, contents,
@@ -220,10 +227,11 @@ void Member::load(const Scope &own, const runtime::SavedFiles &files,
 void Member::serve() {
   runtime::Executable &main = prepare(kMain).first();
   runtime::CpuExecutable &startup = prepareStartup();
+  const plan::AsyncFunctions async = compileAsync();
   startup.refresh();
   if (!server_) server_.emplace(membership());
   server_->start(startup);
-  server_->serve(main, engine_->profiler(/*trains=*/true));
+  server_->serve(main, async, engine_->profiler(/*trains=*/true));
 }
 
 void Member::collectProfile() {

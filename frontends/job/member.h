@@ -96,6 +96,7 @@ class Member {
   void collectProfile();
   runtime::Replicas &prepare(StringRef function, int devices = 1);
   runtime::CpuExecutable &prepareStartup();
+  [[nodiscard]] plan::AsyncFunctions compileAsync() const;
 
   RoleMaker role_;
   std::weak_ptr<Graph> graph_;

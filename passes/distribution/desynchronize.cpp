@@ -1,3 +1,4 @@
+#include "ir/async_functions.h"
 #include "ir/payload.h"
 #include "passes/distribution/server.h"
 #include "passes/training/update.h"
@@ -69,8 +70,8 @@ class AsyncServer {
     b.setInsertionPointAfterValue(gradient);
     Gradient{parameter}.select(b);
     const Type rows = tensorType({trainers, product(shapeOf(gradient))}, b.getF32Type());
-    const VarOp backups =
-        declareState(b, parameter.getName() + StringRef(plan::kBackupSuffix), rows, 0);
+    const VarOp backups = declareState(b, parameter.getName() + ".trainer_bak", rows, 0);
+    keepBackups(parameter, backups);
     const Expr pulled = b.reshape(b.apply<GatherOp>(b.read(backups), sender), shapeOf(gradient));
     const Expr g = b(gradient);
     const Expr moved = b.read(parameter) - pulled;
@@ -87,8 +88,20 @@ struct Desynchronize : impl::DesynchronizeBase<Desynchronize> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (!module.lookupSymbol<RoleOp>(kTrainerRole) || !findGroup(module, kServers)) {
-      mlir::emitError(module.getLoc(), "expected the result of fleet-split-roles, with servers");
+    auto trainer = module.lookupSymbol<RoleOp>(kTrainerRole);
+    const auto lacksReply = [](RoleOp role) {
+      return role.getGroup() == kServers && !findFunc(role, kReply);
+    };
+    if (!trainer || !findGroup(module, kServers) ||
+        llvm::any_of(module.getOps<RoleOp>(), lacksReply)) {
+      mlir::emitError(
+          module.getLoc(),
+          "expected the result of fleet-split-roles, with servers and an asynchronous mode");
+      return signalPassFailure();
+    }
+    if (static_cast<bool>(findFunc(trainer, kExchange)) != (geoSteps > 0)) {
+      mlir::emitError(module.getLoc(),
+                      "geo-steps must be positive after a split in the mode geo, and otherwise 0");
       return signalPassFailure();
     }
     GroupOp group = findGroup(module, kTrainers);

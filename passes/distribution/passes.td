@@ -68,12 +68,42 @@ def SplitRoles : Fleet_Pass<"split-roles"> {
     | `mode` | The servers update | The trainers' `@main` |
     |---|---|---|
     | `sync` | Everything | Sends gradients, and receives parameters |
-    | `hybrid` | The tables | Sends their gradients, and updates the rest itself |
-    | `async` | Everything. A parameter whose update has a reduction stays whole | Sends gradients |
-    | `geo` | Nothing: they only hold the parameters | Updates everything itself |
+    | `sync` with `hybrid` | The tables | Sends their gradients, and updates the rest itself |
+    | `async`, `half_async` | Everything. A parameter whose update has a reduction stays whole | Sends gradients |
+    | `geo` | Nothing: they add the trainers' changes | Updates everything itself |
+
+    In the asynchronous modes, the parameters come back through the further functions that
+    `fleet.func` lists, and `fleet-desynchronize` must follow.
+
+    ```mlir
+    // After, in @server0
+    fleet.func @reply {
+      %w = fleet.read @w : tensor<4xf32>
+      fleet.send to @trainer ("w" = %w : tensor<4xf32> as value of @w)
+    }
+    // After, in @trainer
+    fleet.func @on_reply_0 {
+      %served = fleet.recv from @server0 ("w" : tensor<4xf32> as value of @w)
+      fleet.write @w, %served : tensor<4xf32>
+    }
+    ```
+
+    Under geo, a trainer keeps the servers' values in variables with the purpose `last_served`:
+
+    | Function | Computes |
+    |---|---|
+    | The trainers' `@exchange` | `delta = (w - last) / trainers` and `last += delta`, and sends `delta` |
+    | A server's `@main` | `w += delta` |
+    | The trainers' `@on_reply_K` | `w = served + (w - last)` and `last = served`, for dense parameters |
   }];
   let options = [
-    Option<"mode", "mode", "std::string", [{"sync"}], "sync, hybrid, async or geo">,
+    Option<"mode", "mode", "::fleet::JobMode", "::fleet::JobMode::Sync", "sync, half_async, async or geo",
+           [{::llvm::cl::values(
+             clEnumValN(::fleet::JobMode::Sync, "sync", "All trainers step together"),
+             clEnumValN(::fleet::JobMode::HalfAsync, "half_async", "A trainer waits for its own update"),
+             clEnumValN(::fleet::JobMode::Async, "async", "A trainer sends its gradients and goes on"),
+             clEnumValN(::fleet::JobMode::Geo, "geo", "A trainer updates its own copy"))}]>,
+    Option<"hybrid", "hybrid", "bool", "false", "The servers of a synchronous job hold only the tables">,
     Option<"hashNames", "hash-names", "bool", "false", "Start each parameter's blocks at the server that its name gives">,
     Option<"servers", "servers", "int", "0", "Number of parameter servers">,
     Option<"sliceVars", "slice-var-up", "bool", DistributedStrategy.slice_var_up, "Cut large parameters into blocks">,
@@ -84,13 +114,13 @@ def SplitRoles : Fleet_Pass<"split-roles"> {
 def Desynchronize : Fleet_Pass<"desynchronize"> {
   let summary = "Lets each trainer exchange with the servers at its own pace";
   let description = [{
-    Runs after `fleet-split-roles` in mode `async` or `geo`, on a program whose `@trainers` have the
+    Runs after `fleet-split-roles` in an asynchronous mode, on a program whose `@trainers` have the
     `lockstep` that `fleet-insert-allreduce` was given. The module's `fleet.async` takes the options
-    to the runtime, which brings the trainers new parameters between their steps.
+    to the runtime, which decides when the roles' functions run. `geo-steps` is for the mode `geo` alone.
 
     A server's `@main` then runs once for each message, and its schedule advances by the feed
     `"steps"`. With `dc-asgd`, a dense gradient `g` becomes `g + g * g * (p - pulled)`, where
-    `pulled` is the parameter as the feed `"sender"` last got it.
+    `pulled` is the parameter as the feed `"sender"` last got it. The server's `@reply` records that value.
   }];
   let options = [
     Option<"geoSteps", "geo-steps", "int64_t", "0", "Steps between geo's exchanges, or 0">,
@@ -148,5 +178,8 @@ def VerifyRoles : Fleet_Pass<"verify-roles"> {
     - (R5) Each `fleet.recv` expects the payloads and types of the next message from its peer.
     - (R6) Every message is received, and no role waits for ever.
     - (R7) A role opens each ring that it uses, once.
+    - (R8) The roles have the further functions of their mode, and no others. A server's `@main` is
+      played against the trainers' `@main` and `@exchange`, and its `@reply` against their
+      `@on_reply_K`. A `@reply` communicates only by one `fleet.send`.
   }];
 }

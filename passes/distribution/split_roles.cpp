@@ -1,3 +1,4 @@
+#include "ir/async_functions.h"
 #include "passes/analysis/gradients.h"
 #include "passes/analysis/sums.h"
 #include "passes/analysis/tables.h"
@@ -60,22 +61,21 @@ void broadcastModel(ModuleOp module, const Placement &onServers) {
   }
 }
 
-enum class Mode : std::uint8_t { Sync, Hybrid, Async, Geo };
-
 /// Moves the update of a program, or that of its tables, from its trainers to servers.
 class ServerSplit {
  public:
-  ServerSplit(ModuleOp module, Mode mode, const SplitRolesOptions &options)
+  ServerSplit(ModuleOp module, const SplitRolesOptions &options)
       : module_(module),
         main_(*findFunc(module, kMain).getBody()),
-        mode_(mode),
+        isHybrid_(options.hybrid),
+        isGeo_(options.mode == JobMode::Geo),
+        appliesEachMessage_(options.mode == JobMode::Async || options.mode == JobMode::HalfAsync),
         servers_(options.servers) {
     work_.startup = findFunc(module, kStartup);
-    work_.sendsEachStep = mode == Mode::Sync;
+    work_.sendsEachStep = options.mode == JobMode::Sync && !isHybrid_;
     const llvm::StringSet<> lookedUp = lookedUpIn(module);
     for (VarOp var : module.getOps<VarOp>()) {
-      const bool isTable =
-          lookedUp.contains(var.getName()) && (mode != Mode::Geo || !columnsOf(var).empty());
+      const bool isTable = lookedUp.contains(var.getName()) && (!isGeo_ || !columnsOf(var).empty());
       if (isTable && !gradientsOf(main_, var.getName()).empty()) work_.tables.insert(var.getName());
     }
     findKept();
@@ -88,7 +88,7 @@ class ServerSplit {
     // Asynchronous servers take messages in different orders, and so cannot share a reduction.
     const auto isShared = [&](Operation &op) {
       auto reduce = dyn_cast<ReduceOp>(op);
-      return mode != Mode::Async && reduce && reduce.getType().getRank() == 0;
+      return !appliesEachMessage_ && reduce && reduce.getType().getRank() == 0;
     };
     llvm::StringMap<Operation *> obstacles;
     for (Operation &op : main_) {
@@ -110,18 +110,17 @@ class ServerSplit {
   LogicalResult run() {
     if (work_.placement.empty()) {
       return mlir::emitError(module_.getLoc(), "the program updates no ")
-             << (mode_ == Mode::Hybrid ? "sparse embedding" : "parameter")
-             << " for servers to hold";
+             << (isHybrid_ ? "sparse embedding" : "parameter") << " for servers to hold";
     }
     for (const StringRef name : work_.tables) {
       VarOp var = findVar(module_, name);
-      if (mode_ != Mode::Geo || !var.getTable() || var.getTableAttr().getAdmit() == 1) continue;
+      if (!isGeo_ || !var.getTable() || var.getTableAttr().getAdmit() == 1) continue;
       return mlir::emitError(var.getLoc(),
                              "geo cannot be combined with admit_after: trainers update "
                              "their own rows before any server has counted them");
     }
-    if (mode_ != Mode::Geo && failed(findSharedVars())) return failure();
-    if (mode_ != Mode::Async) shareReductions();
+    if (!isGeo_ && failed(findSharedVars())) return failure();
+    if (!appliesEachMessage_) shareReductions();
     if (failed(findUploads())) return failure();
     for (int index = 0; index < servers_; ++index) {
       RoleOp role = addRole(module_, serverName(index), kServers, index, index + 1);
@@ -139,12 +138,11 @@ class ServerSplit {
 
   /// Finds the ops of the update that stay with the trainers. What both sides need is copied.
   void findKept() {
-    if (mode_ != Mode::Hybrid && mode_ != Mode::Geo) return;
+    if (!isHybrid_ && !isGeo_) return;
     mlir::IRMapping copies;
     for (Operation &op : llvm::make_early_inc_range(main_)) {
-      if (!isUpdate(op) || (mode_ == Mode::Hybrid && work_.tables.contains(servedBy(&op))))
-        continue;
-      if (mode_ == Mode::Hybrid && servedBy(&op).empty()) {
+      if (!isUpdate(op) || (isHybrid_ && work_.tables.contains(servedBy(&op)))) continue;
+      if (isHybrid_ && servedBy(&op).empty()) {
         kept_.insert(Builder(&op).clone(op, copies));
         continue;
       }
@@ -160,7 +158,7 @@ class ServerSplit {
     for (Operation &op : llvm::make_filter_range(main_, isUpdate)) {
       op.walk([&](Operation *access) {
         const StringRef name = accessedVar(access);
-        if (name.empty() || (mode_ == Mode::Geo ? name != servedBy(&op) : !moves(op))) return;
+        if (name.empty() || (isGeo_ ? name != servedBy(&op) : !moves(op))) return;
         if (isa<WriteOp>(access)) updated_.insert(name);
         const auto [entry, isNew] = work_.owners.try_emplace(findVar(&op, name), servedBy(&op));
         if (!isNew && entry->second != servedBy(&op)) entry->second = "";
@@ -314,7 +312,7 @@ class ServerSplit {
     dropServersVars();
     for (const StringRef name : work_.tables) {
       const VarOp table = findVar(module_, name);
-      for (const VarOp column : mode_ == Mode::Geo ? columnsOf(table) : SmallVector{table})
+      for (const VarOp column : isGeo_ ? columnsOf(table) : SmallVector{table})
         makeRemote(column, table);
     }
     b.setInsertionPointToEnd(work_.startup.getBody());
@@ -342,7 +340,8 @@ class ServerSplit {
 
   ModuleOp module_;
   Block &main_;
-  Mode mode_;
+  bool isHybrid_, isGeo_;
+  bool appliesEachMessage_;  ///< Whether the servers apply one trainer's gradients at a time.
   int servers_;
   ServerWork work_;
   DenseSet<Operation *> kept_;
@@ -367,14 +366,9 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
       return mlir::emitError(module.getLoc(),
                              "servers cannot be negative, nor min_block_size below 1");
     }
-    const auto kind = llvm::StringSwitch<std::optional<Mode>>(mode)
-                          .Case("sync", Mode::Sync)
-                          .Case("hybrid", Mode::Hybrid)
-                          .Case("async", Mode::Async)
-                          .Case("geo", Mode::Geo)
-                          .Default(std::nullopt);
-    if (!kind) return mlir::emitError(module.getLoc(), "mode must be sync, hybrid, async or geo");
-    const bool isAsync = servers > 0 && (kind == Mode::Async || kind == Mode::Geo);
+    if (hybrid && mode != JobMode::Sync)
+      return mlir::emitError(module.getLoc(), "hybrid needs the mode sync");
+    const bool isAsync = servers > 0 && mode != JobMode::Sync;
     if (trainers.getLockstepSize() != trainers.getSize() && !isAsync) {
       return mlir::emitError(module.getLoc(),
                              "the trainers are not in lockstep, so the program needs servers and "
@@ -388,22 +382,25 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
       Builder b(trainers);
       b.setInsertionPointAfter(trainers);
       b.make<GroupOp>(kServers, servers);
-      const SplitRolesOptions options{.hashNames = hashNames,
+      const SplitRolesOptions options{.mode = mode,
+                                      .hybrid = hybrid,
+                                      .hashNames = hashNames,
                                       .servers = servers,
                                       .sliceVars = sliceVars,
                                       .minBlockSize = minBlockSize};
-      if (failed(ServerSplit(module, *kind, options).run())) return failure();
-      if (isAsync) {
-        const mlir::NamedAttribute period("geo_steps",
-                                          b.getI64IntegerAttr(kind == Mode::Geo ? 1 : 0));
-        module->setAttr(kAsyncAttr, b.getDictionaryAttr(period));
-      }
+      if (failed(ServerSplit(module, options).run())) return failure();
     } else {
       broadcastModel(module, Placement());
     }
     lowerSumsToCollectives(module);
     for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
       if (isa<VarOp, FuncOp>(op)) op.moveBefore(role.getBody(), role.getBody()->end());
+    }
+    if (isAsync && mode == JobMode::Geo) {
+      addGeoFunctions(module,
+                      static_cast<int64_t>(trainers.getSize() / trainers.getLockstepSize()));
+    } else if (isAsync) {
+      addReplies(module);
     }
     return success();
   }

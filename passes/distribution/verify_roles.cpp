@@ -81,11 +81,18 @@ LogicalResult match(Operation *op, Operation *other) {
   return error;
 }
 
-/// One function of every role, simulated until all have ended or none can go on.
+/// Some functions of every role, simulated until all have ended or none can go on.
 class Simulation {
  public:
-  Simulation(ModuleOp module, StringRef function) : function_(function) {
-    for (RoleOp role : module.getOps<RoleOp>()) roles_[role.getName()].role = role;
+  /// Each role runs those of the functions that `namesFor` lists which it has, in that order.
+  Simulation(ModuleOp module, llvm::function_ref<SmallVector<std::string>(RoleOp)> namesFor) {
+    for (RoleOp role : module.getOps<RoleOp>()) {
+      RoleState &state = roles_[role.getName()];
+      state.role = role;
+      for (const std::string &name : namesFor(role)) {
+        if (const FuncOp function = findFunc(role, name)) state.functions.push_back(function);
+      }
+    }
   }
 
   LogicalResult run() {
@@ -105,6 +112,7 @@ class Simulation {
  private:
   struct RoleState {
     RoleOp role;
+    SmallVector<FuncOp> functions;
     std::deque<Operation *> pending;
     llvm::MapVector<StringRef, std::deque<Operation *>> inbox;  ///< By sender.
   };
@@ -140,7 +148,8 @@ class Simulation {
       state.pending.push_back(op);
       return success();
     };
-    return failure(findFunc(state.role, function_).walk(list).wasInterrupted());
+    return failure(llvm::any_of(
+        state.functions, [&](FuncOp function) { return function.walk(list).wasInterrupted(); }));
   }
 
   /// Runs the role's next op, unless the op must wait.
@@ -176,9 +185,13 @@ class Simulation {
 
   LogicalResult blame(Operation *op, StringRef problem, RoleState &culprit) {
     auto error = mlir::emitError(op->getLoc()) << problem << ": " << describe(op);
-    if (culprit.pending.empty()) {
-      error.attachNote(findFunc(culprit.role, function_).getLoc())
-          << "but @" << function_ << " of @" << culprit.role.getName() << " ends without its match";
+    if (culprit.functions.empty()) {
+      error.attachNote(culprit.role.getLoc())
+          << "but @" << culprit.role.getName() << " takes no part in that reply";
+    } else if (culprit.pending.empty()) {
+      FuncOp last = culprit.functions.back();
+      error.attachNote(last.getLoc()) << "but @" << last.getName() << " of @"
+                                      << culprit.role.getName() << " ends without its match";
     } else {
       error.attachNote(culprit.pending.front()->getLoc())
           << "but first " << describe(culprit.pending.front());
@@ -201,7 +214,6 @@ class Simulation {
     return success();
   }
 
-  StringRef function_;
   llvm::MapVector<StringRef, RoleState> roles_;
 };
 
@@ -263,18 +275,66 @@ LogicalResult verifyMesh(ModuleOp module) {
   return failure(module.walk(check).wasInterrupted());
 }
 
+/// Checks that the role has the functions which the runtime calls in the job's mode, and no others.
+LogicalResult verifyFunctions(RoleOp role) {
+  auto module = role->getParentOfType<ModuleOp>();
+  SmallVector<std::string> wanted = {kStartup.str(), kMain.str()};
+  if (isAsync(role) && role.getGroup() == kServers) {
+    wanted.push_back(kReply.str());
+  } else if (isAsync(role)) {
+    if (asyncSetting(module, "geo_steps") > 0) wanted.push_back(kExchange.str());
+    GroupOp servers = findGroup(module, kServers);
+    for (uint64_t server = 0; servers && server < servers.getSize(); ++server) {
+      // Listing only up to the first missing function keeps a huge group from taking long.
+      if (!findFunc(role, wanted.emplace_back(onReplyName(server)))) break;
+    }
+  }
+  for (const std::string &name : wanted) {
+    if (!findFunc(role, name))
+      return role.emitOpError("needs a @") << name << " in this job's mode";
+  }
+  for (FuncOp function : role.getOps<FuncOp>()) {
+    if (llvm::is_contained(wanted, function.getName())) continue;
+    if (isAsync(role)) return function.emitOpError("is never run by this role in this job's mode");
+    return mlir::emitError(function.getLoc())
+           << "@" << function.getName()
+           << " belongs to an asynchronous job; run fleet-desynchronize first";
+  }
+  bool hasSent = false;
+  const auto check = [&](Operation *op) -> mlir::WalkResult {
+    if (!op->hasTrait<Communicates>() || (isa<SendOp>(op) && !std::exchange(hasSent, true)))
+      return success();
+    return op->emitOpError("cannot be in @reply, which sends one message and waits for nobody");
+  };
+  FuncOp reply = findFunc(role, kReply);
+  return failure(reply && reply.walk(check).wasInterrupted());
+}
+
+/// Plays the roles' functions against each other: the start, a step, and each server's reply.
+LogicalResult simulate(ModuleOp module) {
+  using Names = SmallVector<std::string>;
+  const auto start = [](RoleOp) { return Names{kStartup.str()}; };
+  const auto step = [](RoleOp) { return Names{kMain.str(), kExchange.str()}; };
+  if (failed(Simulation(module, start).run()) || failed(Simulation(module, step).run()))
+    return failure();
+  for (RoleOp server : module.getOps<RoleOp>()) {
+    if (!findFunc(server, kReply)) continue;
+    for (uint64_t rank = server.getBegin(); rank < server.getEnd(); ++rank) {
+      const auto reply = [&](RoleOp role) {
+        return Names{role == server ? kReply.str() : onReplyName(rank)};
+      };
+      if (failed(Simulation(module, reply).run())) return failure();
+    }
+  }
+  return success();
+}
+
 struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     markAllAnalysesPreserved();
     if (!findGroup(module, kTrainers)) {
       mlir::emitError(module.getLoc(), "the program has no @trainers; run fleet-minimize first");
-      return signalPassFailure();
-    }
-    if (const auto mode = module->getAttrOfType<mlir::DictionaryAttr>(kAsyncAttr);
-        mode && !mode.contains("queue")) {
-      mlir::emitError(module.getLoc(),
-                      "the program is only half asynchronous; run fleet-desynchronize first");
       return signalPassFailure();
     }
     for (Operation &op : *module.getBody()) {
@@ -288,11 +348,9 @@ struct VerifyRoles : impl::VerifyRolesBase<VerifyRoles> {
     }
     if (failed(verifyMesh(module))) return signalPassFailure();
     for (const RoleOp role : module.getOps<RoleOp>()) {
-      if (failed(verifyRings(role))) return signalPassFailure();
+      if (failed(verifyFunctions(role)) || failed(verifyRings(role))) return signalPassFailure();
     }
-    for (const StringRef function : {kStartup, kMain}) {
-      if (failed(Simulation(module, function).run())) return signalPassFailure();
-    }
+    if (failed(simulate(module))) signalPassFailure();
   }
 };
 

@@ -222,13 +222,6 @@ llvm::Error checkAsync(const Strategy &strategy, JobSize size, Stage from) {
   return llvm::Error::success();
 }
 
-/// The option `mode` of fleet-split-roles, which splits a half-asynchronous job like any
-/// asynchronous one.
-std::string splitOf(JobMode mode, bool isHybrid) {
-  if (isHybrid) return "hybrid";
-  return std::string(to_string(mode == JobMode::HalfAsync ? JobMode::Async : mode));
-}
-
 DesynchronizeOptions optionsOf(const proto::AsyncConfig &config) {
   return {.geoSteps = std::max(config.k_steps(), 0),
           .maxStaleness = config.max_staleness(),
@@ -394,7 +387,8 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     if (strategy.amp() || from != Stage::Forward) pm.addPass(createSkipOverflow());
     if (const proto::ShardingConfig &shards = strategy.sharding_configs(); mesh->sharding() > 1)
       pm.addPass(createSharding({shards.stage(), shards.segment_broadcast_mb()}));
-    pm.addPass(createSplitRoles({.mode = splitOf(mode, isHybrid),
+    pm.addPass(createSplitRoles({.mode = mode,
+                                 .hybrid = isHybrid,
                                  .hashNames = strategy.split_method() == "HashName",
                                  .servers = size.servers,
                                  .sliceVars = strategy.slice_var_up(),

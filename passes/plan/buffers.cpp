@@ -171,6 +171,12 @@ void BufferAssignment::assignView(Value value, Value whole, int64_t offset) {
   put(value, {place.buffer, place.offset + offset});
 }
 
+void BufferAssignment::assignInVariable(InsertOp insert) {
+  const int64_t rowBytes = bytesOf(insert.getType()).constant() / insert.getType().getDimSize(0);
+  put(insert.getPart(), {variableOf(insert.getTarget().getDefiningOp()).buffer(),
+                         Extent::of(insert.getBegin()).constant() * rowBytes});
+}
+
 bool BufferAssignment::assignRead(ReadOp read) {
   if (outlivesNextWrite(read, read.getVar(), spans_.at(read).begin)) {
     assignNew(read);

@@ -35,6 +35,8 @@ class BufferAssignment {
   plan::Operand addSpare(Type type);
   /// For the result of an op that can overwrite its operands with these numbers.
   void assignResult(Value result, ArrayRef<int64_t> overwritable = {});
+  /// Puts the part of an insert for which arrivesInPlace() holds in its rows of the variable.
+  void assignInVariable(InsertOp insert);
   /// Returns false if the value outlives the variable's next change, and so needs a copy.
   bool assignRead(ReadOp read);
 

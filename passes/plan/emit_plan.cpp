@@ -107,6 +107,10 @@ class PlanEmitter {
       if (!describe(op, step)) return op->emitOpError("cannot be run; it has not been lowered");
       // These collectives copy all their inputs out before they write anything.
       for (const mlir::OpResult result : op->getResults()) {
+        if (isa<RecvOp>(op) && result.hasOneUse() && arrivesInPlace(*result.user_begin())) {
+          buffers_.assignInVariable(cast<InsertOp>(*result.user_begin()));
+          continue;
+        }
         const SmallVector<int64_t> own(isa<AllReduceOp, BroadcastOp>(op) ? 1 : 0,
                                        result.getResultNumber());
         buffers_.assignResult(result, own);
@@ -124,6 +128,8 @@ class PlanEmitter {
   bool emitData(Operation *op, Steps &steps) {
     if (isView(op)) {
       buffers_.assignView(op->getResult(0), op->getOperand(0), viewOffset(op));
+    } else if (arrivesInPlace(op)) {
+      buffers_.assignView(op->getResult(0), cast<InsertOp>(op).getTarget(), 0);
     } else if (auto feed = dyn_cast<FeedOp>(op)) {
       buffers_.assignNew(feed);
       addPort(*plan_.add_feeds(), feed.getLabel(), feed);

@@ -3,7 +3,6 @@
 #include "passes/analysis/tables.h"
 #include "passes/plan/buffers.h"
 #include "passes/plan/job.h"
-#include "runtime/plan/names.h"
 
 namespace fleet::passes {
 namespace {
@@ -36,9 +35,10 @@ std::optional<float> declaredRate(VarOp var) {
 
 bool isRate(VarOp var) { return var.getPurpose() == Purpose::LearningRate; }
 
-/// Whether each step computes the variable anew, so that no checkpoint needs it.
+/// Whether each step, or each reply of a server, sets the variable, so that no checkpoint needs it.
 bool isTransient(VarOp var) {
-  return var.getPurpose() == Purpose::MicroBatchSum || (isRate(var) && !declaredRate(var));
+  return var.getPurpose() == Purpose::MicroBatchSum || var.getPurpose() == Purpose::LastServed ||
+         (isRate(var) && !declaredRate(var));
 }
 
 plan::Holding::Purpose purposeOf(VarOp var) {
@@ -159,9 +159,7 @@ plan::Holdings describeHoldings(ModuleOp program) {
     const llvm::StringSet<> lookedUp = lookedUpIn(role);
     for (VarOp var : role.getOps<VarOp>()) {
       const StringRef name = var.getName();
-      if (isTransient(var) || name.ends_with(plan::kBackupSuffix) ||
-          (!isServer && blocks.contains(name)))
-        continue;
+      if (isTransient(var) || (!isServer && blocks.contains(name))) continue;
       plan::Holding &holding = holdings.emplace_back(wholeOf(var, owners));
       if (isServer) {
         holding.set_server(static_cast<int>(role.getBegin()));

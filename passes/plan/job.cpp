@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "ir/async_functions.h"
 #include "ir/mesh.h"
 #include "llvm/Support/xxhash.h"
 #include "runtime/plan/mesh.h"
@@ -26,7 +27,7 @@ std::string fingerprintOf(ModuleOp program, const plan::Job &job) {
       auto first = write.getValue().getDefiningOp<ConstantOp>();
       if (first) stream << write.getVar() << first.getValueAttr();
     }
-    if (function && function.getName() == kMain) {
+    if (function && function.getName() != kStartup) {
       op->print(stream, mlir::OpPrintingFlags().useLocalScope().assumeVerified());
     }
   });
@@ -36,10 +37,9 @@ std::string fingerprintOf(ModuleOp program, const plan::Job &job) {
   return fmt::format("{:016x}", llvm::xxh3_64bits(text));
 }
 
-void describeAsync(mlir::DictionaryAttr settings, plan::Async &async) {
+void describeAsync(ModuleOp program, plan::Async &async) {
   const auto number = [&](StringRef key, int64_t least) {
-    const auto value = settings.getAs<mlir::IntegerAttr>(key);
-    return std::max(value ? value.getInt() : 0, least);
+    return std::max(asyncSetting(program, key).value_or(0), least);
   };
   async.set_geo_steps(number("geo_steps", 0));
   async.set_max_staleness(number("max_staleness", 0));
@@ -48,40 +48,16 @@ void describeAsync(mlir::DictionaryAttr settings, plan::Async &async) {
   async.set_waits(number("waits", 0) != 0);
 }
 
-/// The servers' copies of each parameter, or its blocks in order, by the parameter's name.
-llvm::StringMap<SmallVector<VarOp>> blocksOnServers(ModuleOp program) {
-  llvm::StringMap<SmallVector<VarOp>> blocks;
-  for (RoleOp role : program.getOps<RoleOp>()) {
-    if (role.getGroup() != kServers) continue;
-    for (VarOp var : role.getOps<VarOp>()) {
-      if (var.getKind() != VarKind::Parameter) continue;
-      // Every server has a copy of a parameter that several updates read. The first one counts.
-      SmallVector<VarOp> &parts = blocks[var.getWholeName()];
-      if (parts.empty() || var.getBlockNumber()) parts.push_back(var);
-    }
-  }
-  for (auto &entry : blocks) {
-    llvm::stable_sort(entry.second, [](VarOp lhs, VarOp rhs) {
-      return lhs.getBlockNumber() < rhs.getBlockNumber();
-    });
-  }
-  return blocks;
-}
-
-void describeBlocks(VarOp parameter, ArrayRef<VarOp> parts, plan::Job &job) {
-  const ArrayRef<int64_t> shape = parameter.getType().getShape();
-  int64_t begin = 0;
-  for (VarOp part : parts) {
-    plan::Block &block = *job.add_blocks();
-    block.set_variable(parameter.getName().str());
-    block.set_name(part.getName().str());
-    block.set_server(static_cast<int>(part->getParentOfType<RoleOp>().getBegin()));
-    block.set_width(shape.empty() ? 1 : parameter.getType().getNumElements() / shape[0]);
-    block.set_begin(begin);
-    block.set_end(begin += part.getType().getNumElements() / block.width());
-    const auto kind = parameter.getTable() ? plan::Block::ROWS : plan::Block::DENSE;
-    block.set_kind(part.getTable() ? plan::Block::HASHED : kind);
-  }
+void describeBlock(ServedBlock served, plan::Block &block) {
+  const RankedTensorType type = served.parameter.getType();
+  block.set_variable(served.parameter.getName().str());
+  block.set_name(served.part.getName().str());
+  block.set_server(static_cast<int>(served.server().getBegin()));
+  block.set_width(type.getRank() == 0 ? 1 : type.getNumElements() / type.getDimSize(0));
+  block.set_begin(served.begin);
+  block.set_end(served.end);
+  const auto kind = served.parameter.getTable() ? plan::Block::ROWS : plan::Block::DENSE;
+  block.set_kind(served.part.getTable() ? plan::Block::HASHED : kind);
 }
 
 void describeMesh(ModuleOp program, const Mesh &degrees, plan::Mesh &mesh) {
@@ -137,20 +113,12 @@ plan::Job describeJob(ModuleOp program) {
   job.set_servers(sizeOf(kServers));
   job.set_closing_step(program->hasAttr(kClosingStepAttr));
   job.set_hierarchical(program->hasAttr(kHierarchicalAttr));
-  if (const auto settings = program->getAttrOfType<mlir::DictionaryAttr>(kAsyncAttr))
-    describeAsync(settings, *job.mutable_async());
+  if (program->hasAttr(kAsyncAttr)) describeAsync(program, *job.mutable_async());
 
   if (const std::optional<Mesh> mesh = Mesh::of(program))
     describeMesh(program, *mesh, *job.mutable_mesh());
 
-  const llvm::StringMap<SmallVector<VarOp>> blocks = blocksOnServers(program);
-  for (RoleOp role : program.getOps<RoleOp>()) {
-    if (role.getGroup() != kTrainers || role.getBegin() != 0) continue;
-    for (VarOp var : role.getOps<VarOp>()) {
-      if (var.getKind() == VarKind::Parameter)
-        describeBlocks(var, blocks.lookup(var.getName()), job);
-    }
-  }
+  for (const ServedBlock &block : servedBlocks(program)) describeBlock(block, *job.add_blocks());
   job.set_fingerprint(fingerprintOf(program, job));
   return job;
 }

@@ -69,6 +69,7 @@ plan::MakeTable toPlan(MakeTableOp op) {
     column.set_mean(var.getTableAttr().getMean());
     column.set_deviation(var.getTableAttr().getDeviation());
     column.set_normal(var.getTableAttr().getNormal());
+    column.set_last_served(var.getPurpose() == Purpose::LastServed);
   }
   return make;
 }

@@ -1,5 +1,6 @@
 #include "runtime/job/free_running.h"
 
+#include "runtime/cpu/executable.h"
 #include "runtime/distributed/cluster/exchange.h"
 
 namespace fleet::runtime {
@@ -28,12 +29,17 @@ Staleness FreeRunning::staleness() const {
   return communicator_ ? communicator_->staleness() : Staleness();
 }
 
-void FreeRunning::start(Executable &startup) {
+void FreeRunning::start(Executable &startup, const plan::AsyncFunctions &async) {
   communicator_ = std::make_unique<AsyncCommunicator>(membership_.cluster(), membership_.job(),
                                                       membership_.options().fixedOrder);
   variables_.connect(communicator_->client());
   startup.run(peersWith(communicator_.get()));
-  communicator_->start(startup.scope());
+  const auto load = [&](const plan::Function &function) {
+    return std::make_unique<CpuExecutable>(function, startup.scope(), /*threads=*/1);
+  };
+  TrainerBlocks::Functions functions{.exchange = load(async.exchange())};
+  for (const plan::Function &onReply : async.on_reply()) functions.onReply.push_back(load(onReply));
+  communicator_->start(std::move(functions));
 }
 
 std::int64_t FreeRunning::step(Replicas &main, std::span<const Tensor *const> feeds,

@@ -19,7 +19,7 @@ class FreeRunning final : public Pace {
   [[nodiscard]] Staleness staleness() const override;
   [[nodiscard]] std::optional<AsyncTotals> totals() const override { return totals_; }
 
-  void start(Executable &startup) override;
+  void start(Executable &startup, const plan::AsyncFunctions &async) override;
   std::int64_t step(Replicas &main, std::span<const Tensor *const> feeds,
                     std::int64_t batch) override;
   void stepConcurrently(Replicas &main, std::span<const Tensor *const> feeds,

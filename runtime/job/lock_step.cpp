@@ -20,7 +20,7 @@ std::int64_t LockStep::collectiveBytes() const {
   return Pace::collectiveBytes() + (isLinked ? links_.front()->bytesSent() : 0);
 }
 
-void LockStep::start(Executable &startup) {
+void LockStep::start(Executable &startup, const plan::AsyncFunctions & /*async*/) {
   const plan::Job &job = membership_.job();
   if (job.servers() > 0) {
     communicator_ = std::make_unique<Communicator>(membership_.cluster(), job);

@@ -17,7 +17,7 @@ class LockStep final : public Pace {
   [[nodiscard]] bool isSaveDue() const override { return status_.isSaveDue(); }
   [[nodiscard]] std::int64_t collectiveBytes() const override;
 
-  void start(Executable &startup) override;
+  void start(Executable &startup, const plan::AsyncFunctions &async) override;
   std::int64_t step(Replicas &main, std::span<const Tensor *const> feeds,
                     std::int64_t batch) override;
   void stepConcurrently(Replicas &main, std::span<const Tensor *const> feeds,

@@ -51,7 +51,7 @@ class Pace {
   }
 
   /// Connects to the servers, if there are any, and runs the startup function.
-  virtual void start(Executable &startup) = 0;
+  virtual void start(Executable &startup, const plan::AsyncFunctions &async) = 0;
   /// Takes a step on `batch` samples. Returns the samples of all the trainers that took the step.
   virtual std::int64_t step(Replicas &main, std::span<const Tensor *const> feeds,
                             std::int64_t batch) = 0;

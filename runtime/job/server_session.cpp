@@ -1,5 +1,6 @@
 #include "runtime/job/server_session.h"
 
+#include "runtime/cpu/executable.h"
 #include "runtime/server/server.h"
 
 namespace fleet::runtime {
@@ -25,9 +26,13 @@ void ServerSession::start(Executable &startup) {
   });
 }
 
-void ServerSession::serve(Executable &main, profile::Profiler *profiler) {
+void ServerSession::serve(Executable &main, const plan::AsyncFunctions &async,
+                          profile::Profiler *profiler) {
   if (!server_) fail("this server has not run the startup program");
-  membership_.asMember([&] { server_->serve(main, profiler); });
+  membership_.asMember([&] {
+    CpuExecutable reply(async.reply(), main.scope(), /*threads=*/1);
+    server_->serve(main, reply, profiler);
+  });
   membership_.finish();
 }
 

@@ -20,8 +20,10 @@ class ServerSession {
   /// Joins the job, and runs a startup function that has been loaded, or the rest of it.
   void start(Executable &startup);
   /// Serves until the trainers have left, and then leaves the job. `main` has the scope of the
-  /// startup function.
-  void serve(Executable &main, profile::Profiler *profiler = nullptr);
+  /// startup function. `async` has the role's further functions, which are none in a synchronous
+  /// job.
+  void serve(Executable &main, const plan::AsyncFunctions &async,
+             profile::Profiler *profiler = nullptr);
 
  private:
   JobMembership &membership_;

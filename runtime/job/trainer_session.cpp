@@ -30,9 +30,9 @@ void TrainerSession::requireNotRetired() const {
   if (membership_.isRetired()) fail("this process has already left its job");
 }
 
-void TrainerSession::start(Executable &startup) {
+void TrainerSession::start(Executable &startup, const plan::AsyncFunctions &async) {
   if (std::exchange(hasStarted_, true)) fail("a job runs its startup program only once");
-  membership_.withEveryone([&] { pace_->start(startup); });
+  membership_.withEveryone([&] { pace_->start(startup, async); });
 }
 
 std::int64_t TrainerSession::step(Replicas &main, std::span<const Tensor *const> feeds) {
@@ -64,7 +64,8 @@ void TrainerSession::prefetch(Replicas &main, std::span<const Tensor *const> fee
     runtime::prefetch(main.first().function(), main.first().scope(), feeds);
 }
 
-void TrainerSession::meet(const MainFunction &main, const std::function<void(Group &)> &together, const StepListener &afterStep) {
+void TrainerSession::meet(const MainFunction &main, const std::function<void(Group &)> &together,
+                          const StepListener &afterStep) {
   requireNotRetired();
   membership_.asMember([&] {
     pace_->meet(main, afterStep);

@@ -22,8 +22,9 @@ class TrainerSession {
   /// The counts of the steps, and what the job's mode allows.
   [[nodiscard]] const Pace &pace() const { return *pace_; }
 
-  /// Joins the job, and runs a startup function that has been loaded, or the rest of it.
-  void start(Executable &startup);
+  /// Joins the job, and runs a startup function that has been loaded, or the rest of it. `async`
+  /// has the role's further functions, which are none in a synchronous job.
+  void start(Executable &startup, const plan::AsyncFunctions &async);
   /// After a checkpoint has been restored, makes the steps count from here.
   void resumeAt(std::int64_t step) { pace_->resumeAt(step); }
 
@@ -39,7 +40,7 @@ class TrainerSession {
   /// Waits until all trainers have come here, taking empty steps while others still need this one
   /// for theirs. All trainers then have the same parameters, and run `together`.
   void meet(const MainFunction &main, const std::function<void(Group &)> &together = {},
- const StepListener &afterStep = {});
+            const StepListener &afterStep = {});
   /// The same for a `together` with much to send. Returns false instead if a trainer has been lost.
   bool meetDirectly(const MainFunction &main, const std::function<void(Group &)> &together);
   /// Meets the other trainers, and then takes a closing step if the program has one.

@@ -10,9 +10,6 @@ namespace fleet::plan {
 constexpr std::string_view kStepsFeed = "steps";
 /// A feed: the trainer that sent the message.
 constexpr std::string_view kSenderFeed = "sender";
-/// After a parameter's name: a variable with a row for each trainer, in which the server keeps the
-/// values that it last sent there.
-constexpr std::string_view kBackupSuffix = ".trainer_bak";
 
 /// The variable that holds the length of a schedule which ends with the run.
 constexpr std::string_view kDecaySteps = "@LR_DECAY_STEPS@";

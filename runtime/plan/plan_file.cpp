@@ -67,9 +67,13 @@ class References {
 
 bool isWhole(const plan::Plan &plan) {
   const auto isWholeRole = [](const plan::Role &role) {
-    return References(role.startup()).hold() && References(role.main()).hold();
+    const auto holds = [](const plan::Function &function) { return References(function).hold(); };
+    const plan::AsyncFunctions &async = role.async();
+    return holds(role.startup()) && holds(role.main()) && holds(async.reply()) &&
+           holds(async.exchange()) && std::ranges::all_of(async.on_reply(), holds);
   };
   const plan::Job &job = plan.job();
+  if (job.has_async() && plan.trainer().async().on_reply_size() != job.servers()) return false;
   if (!isValidMesh(job) ||
       (job.has_mesh() &&
        (plan.later_stages_size() != sizeOfAxis(job.mesh(), plan::kStagesAxis) - 1 ||

@@ -87,9 +87,14 @@ Staleness AsyncCommunicator::staleness() {
 
 void AsyncCommunicator::sendDeltas() {
   if (std::exchange(unsentSteps_, 0) == 0) return;
-  std::vector<TrainerBlocks::Deltas> deltas = blocks_.takeDeltas();
-  for (std::size_t server = 0; server < queues_.size(); ++server)
-    queues_[server].pushDeltas(deltas[server].message);
+  const std::int64_t clock = queues_.front().clock() + 1;
+  blocks_.exchange([&](int server, std::string_view tag, std::span<const MessagePart> parts) {
+    queues_.at(server).pushDeltas(tag, parts);
+  });
+  // A server that holds no block gets no deltas, but its clock must keep up.
+  for (SendQueue &queue : queues_) {
+    if (queue.clock() < clock) queue.setClock(clock);
+  }
 }
 
 void AsyncCommunicator::awaitAll() {
@@ -98,7 +103,7 @@ void AsyncCommunicator::awaitAll() {
 
 void AsyncCommunicator::applyServerUpdates(TrainerBlocks::Unsent unsent) {
   for (int server = 0; server < std::ssize(queues_); ++server) {
-    if (const Message *answer = queues_[server].takeAnswer())
+    if (Message *answer = queues_[server].takeAnswer())
       blocks_.applyAnswer(server, *answer, unsent);
   }
 }

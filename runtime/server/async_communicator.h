@@ -20,8 +20,8 @@ class AsyncCommunicator final : public Communicator {
             std::int64_t samples) override;
   [[nodiscard]] std::shared_ptr<RowStore> openTable(const plan::MakeTable &spec) override;
 
-  /// The startup program has filled `scope` with the servers' values.
-  void start(const Scope &scope) { blocks_.start(scope); }
+  /// Takes the trainer's further functions, once the startup program has filled their scope.
+  void start(TrainerBlocks::Functions functions) { blocks_.start(std::move(functions)); }
   /// Takes the step that `work` computes, on devices with these scopes.
   void step(std::span<const Scope> scopes, const std::function<void()> &work);
 

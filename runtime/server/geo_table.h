@@ -28,12 +28,11 @@ class GeoTable final : public RowStore {
   /// Says that steps have begun or ended. Outside steps, a read keeps no row.
   void countSteps(int change) { steps_ += change; }
 
-  struct Deltas {
-    std::vector<std::int64_t> ids;
-    std::vector<float> rows;
-  };
-  /// This trainer's share of its changes since the last call, by server.
-  [[nodiscard]] std::vector<Deltas> takeDeltas();
+  /// Returns the ids of the rows that steps have updated since the last exchange, in order. Until
+  /// endExchange(), reads and writes see the trainer's copy as it is.
+  [[nodiscard]] std::vector<std::int64_t> beginExchange();
+  /// Has each row catch up with the servers at its next use.
+  void endExchange();
   /// Drops what the trainer has not sent, so that its rows become those of the servers.
   void dropUnsent();
 
@@ -46,7 +45,8 @@ class GeoTable final : public RowStore {
   RemoteTable remote_;
   plan::MakeTable spec_;  ///< Of the trainer's copy.
   std::size_t mostBytes_;
-  int trainers_, servers_;
+  std::string lastServed_;  ///< The column that has the rows as the servers last had them.
+  bool isExchanging_ = false;
   std::atomic<int> steps_ = 0;
   std::mutex mutex_;
   std::optional<HashTable> own_;

@@ -1,5 +1,8 @@
 #include "runtime/server/request_handler.h"
 
+#include "runtime/tables/range.h"
+#include "runtime/tables/steps.h"
+
 namespace fleet::runtime {
 namespace {
 
@@ -37,9 +40,20 @@ void RequestHandler::handle(int trainer, const Message &message) {
   sendReply(trainer, message, reply);
 }
 
+RowStore &RequestHandler::rowsOf(std::string_view table) {
+  for (const plan::Block &block : job_.blocks()) {
+    if (block.server() != rank_ || block.variable() != table) continue;
+    if (block.kind() == plan::Block::HASHED) return tableIn(scope_, block.variable());
+    std::unique_ptr<RowStore> &range = ranges_[block.name()];
+    if (!range) range = std::make_unique<Range>(scope_, block);
+    return *range;
+  }
+  fail("this server has no part of '{}'", table);
+}
+
 void RequestHandler::answerForTable(int trainer, const Message &message) {
   const protocol::TableRequest &request = message.header.request().table();
-  RowStore &table = blocks_.rowsOf(request.table());
+  RowStore &table = rowsOf(request.table());
   MessageView reply;
   protocol::Reply &fields = *reply.header.mutable_reply();
   std::vector<std::int64_t> allIds;

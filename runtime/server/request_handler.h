@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
+
 #include "runtime/distributed/cluster/cluster.h"
 #include "runtime/profile/profiler.h"
-#include "runtime/server/server_blocks.h"
 #include "runtime/server/variable_store.h"
+#include "runtime/tables/row_store.h"
 
 namespace fleet::runtime {
 
@@ -20,8 +22,9 @@ struct ServerOptions {
 /// Handles the messages that a server may get at any time: requests, and orders for checkpoints.
 class RequestHandler {
  public:
-  RequestHandler(Cluster &cluster, ServerBlocks &blocks, Scope scope, const ServerOptions &options)
-      : cluster_(cluster), blocks_(blocks), scope_(std::move(scope)), options_(options) {}
+  RequestHandler(Cluster &cluster, const plan::Job &job, int rank, Scope scope,
+                 const ServerOptions &options)
+      : cluster_(cluster), job_(job), rank_(rank), scope_(std::move(scope)), options_(options) {}
 
   void setProfiler(profile::Profiler *profiler) { profiler_ = profiler; }
 
@@ -32,16 +35,20 @@ class RequestHandler {
   void handle(int trainer, const Message &message);
 
  private:
+  /// This server's rows of a table. Throws if it has none.
+  [[nodiscard]] RowStore &rowsOf(std::string_view table);
   void answerForTable(int trainer, const Message &message);
   void answerForProfile(int trainer, const Message &message);
   void sendReply(int trainer, const Message &request, MessageView &reply);
 
   Cluster &cluster_;
-  ServerBlocks &blocks_;
+  const plan::Job &job_;
+  int rank_;
   Scope scope_;
   const ServerOptions &options_;
   profile::Profiler *profiler_ = nullptr;
   VariableStore variables_;
+  std::map<std::string, std::unique_ptr<RowStore>> ranges_;  ///< By the name of a block.
   std::vector<float> rows_;
 };
 

@@ -1,5 +1,7 @@
 #include "runtime/server/send_queue.h"
 
+#include <bit>
+
 #include "runtime/core/reduction.h"
 
 namespace fleet::runtime {
@@ -66,9 +68,18 @@ void SendQueue::pushGradients(std::string_view tag, std::span<const MessagePart>
   transmit(message, stamp);
 }
 
-void SendQueue::pushDeltas(MessageView &deltas) {
+void SendQueue::pushDeltas(std::string_view tag, std::span<const MessagePart> parts) {
+  // A table's delta is two joined parts: its ids, and then its rows.
+  std::size_t mostRows = 0;
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    if (parts[index].merge == MessagePart::Merge::Join)
+      mostRows = std::max(mostRows, parts[index++].bytes.size() / sizeof(std::int64_t));
+  }
   awaitIdle();
-  transmit(deltas, {.steps = 1, .clock = ++clock_});
+  MessageView message = operandsMessage(tag, parts);
+  // The server binds its function once for each size, so the sizes are powers of two.
+  const auto samples = static_cast<std::int64_t>(std::bit_ceil(mostRows));
+  transmit(message, {.samples = samples, .steps = 1, .clock = ++clock_});
 }
 
 void SendQueue::setClock(std::int64_t clock) {

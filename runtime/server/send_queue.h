@@ -22,7 +22,7 @@ class SendQueue {
   void pushGradients(std::string_view tag, std::span<const MessagePart> parts,
                      std::int64_t samples);
   /// Sends geo's deltas, once the server has applied all that it was given.
-  void pushDeltas(MessageView &deltas);
+  void pushDeltas(std::string_view tag, std::span<const MessagePart> parts);
   /// Sets the clock, after the same wait. The answer has the server's values, as every answer does.
   void setClock(std::int64_t clock);
 
@@ -37,7 +37,7 @@ class SendQueue {
     return std::max<std::int64_t>(clock_ - answer_.header.applied().lowest_clock(), 0);
   }
   /// The last answer, or null if it has been taken already.
-  [[nodiscard]] const Message *takeAnswer() {
+  [[nodiscard]] Message *takeAnswer() {
     return std::exchange(hasNewAnswer_, false) ? &answer_ : nullptr;
   }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/core/arena.h"
 #include "runtime/plan/names.h"
+#include "runtime/server/direct_messenger.h"
 
 namespace fleet::runtime {
 namespace {
@@ -14,7 +15,7 @@ constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max() / 2;
 /// Throws unless the message is one that an asynchronous trainer stamps, and has a valid stamp.
 const protocol::Stamp &stampOf(const Message &message) {
   const protocol::Header &header = message.header;
-  if (!header.has_operands() && !header.has_deltas() && !header.has_clock())
+  if (!header.has_operands() && !header.has_clock())
     fail("an asynchronous server cannot take {}", describe(header));
   if (!header.has_stamp()) fail("{} came without a stamp", describe(header));
   if (header.stamp().clock() < 0 || header.stamp().clock() >= kNever)
@@ -29,8 +30,7 @@ Server::Server(Cluster &cluster, const plan::Job &job, int rank, const Scope &sc
     : cluster_(cluster),
       job_(job),
       options_(std::move(options)),
-      blocks_(job, rank, scope),
-      requests_(cluster, blocks_, scope, options_),
+      requests_(cluster, job, rank, scope, options_),
       inbox_(cluster, job, requests_),
       stepsFeed_(DType::Int64, {}),
       senderFeed_(DType::Int64, {1}),
@@ -40,11 +40,11 @@ Peers Server::peers() {
   return {.cluster = &cluster_, .group = &cluster_.group(), .messenger = &inbox_};
 }
 
-void Server::serve(Executable &main, profile::Profiler *profiler) {
+void Server::serve(Executable &main, Executable &reply, profile::Profiler *profiler) {
   profiler_ = profiler;
   requests_.setProfiler(profiler);
   if (job_.has_async()) {
-    serveAsynchronously(main);
+    serveAsynchronously(main, reply);
   } else {
     serveSynchronously(main);
   }
@@ -83,10 +83,11 @@ void Server::serveSynchronously(Executable &main) {
   }
 }
 
-void Server::serveAsynchronously(Executable &main) {
+void Server::serveAsynchronously(Executable &main, Executable &reply) {
   for (const plan::Port &feed : main.function().feeds())
     feeds_.push_back(feed.name() == plan::kStepsFeed ? &stepsFeed_ : &senderFeed_);
-  for (int trainer = 0; trainer < job_.trainers(); ++trainer) blocks_.backUp(trainer);
+  replyFeeds_.assign(reply.function().feeds_size(), &senderFeed_);
+  reply.check(replyFeeds_);
 
   const std::int64_t bound = job_.async().max_staleness();
   // The trainer that is furthest behind is always due, so some trainer can always go on.
@@ -103,33 +104,44 @@ void Server::serveAsynchronously(Executable &main) {
       std::swap(round[*trainer], message);
       inbox_.hold(*trainer);
     } else {
-      apply(main, *trainer, message);
+      apply(main, reply, *trainer, message);
     }
     if (round.empty() || !isRoundComplete()) continue;
     inbox_.releaseAll();
-    for (auto &[sender, waiting] : round) apply(main, sender, waiting);
+    for (auto &[sender, waiting] : round) apply(main, reply, sender, waiting);
     round.clear();
   }
 }
 
-void Server::apply(Executable &main, int trainer, Message &message) {
+void Server::apply(Executable &main, Executable &reply, int trainer, Message &message) {
   const protocol::Stamp &stamp = stampOf(message);
-  if (message.header.has_deltas()) {
-    const profile::Track::Span step = profile::Profiler::beginStep(profiler_);
-    blocks_.addDeltas(message);
-  } else if (message.header.has_operands()) {
+  senderFeed_.values<std::int64_t>()[0] = trainer;
+  if (message.header.has_operands()) {
     stepsFeed_.values<std::int64_t>()[0] = stamp.steps();
-    senderFeed_.values<std::int64_t>()[0] = trainer;
     inbox_.deliver(trainer, message);
     update(main, stamp.samples());
   }
   setClock(trainer, stamp.clock());
+  answer(reply, trainer);
+}
 
-  MessageView answer;
-  answer.header.mutable_applied()->set_lowest_clock(lowestClock_);
-  blocks_.attachDense(answer);
-  blocks_.backUp(trainer);
-  cluster_.send(trainer, answer);
+void Server::answer(Executable &reply, int trainer) {
+  bool hasAnswered = false;
+  const auto transmit = [&](MessageView message) {
+    message.header.mutable_applied()->set_lowest_clock(lowestClock_);
+    cluster_.send(trainer, message);
+    hasAnswered = true;
+  };
+  const auto send = [&](int peer, std::string_view tag, std::span<const MessagePart> parts) {
+    if (peer == trainer) transmit(operandsMessage(tag, parts));
+  };
+  DirectMessenger messenger(job_, std::cref(send));
+  reply.load(replyFeeds_, {}, 0);
+  reply.run({.messenger = &messenger});
+  if (hasAnswered) return;
+  MessageView clock;
+  clock.header.mutable_clock();
+  transmit(std::move(clock));
 }
 
 void Server::setClock(int trainer, std::int64_t clock) {

@@ -9,7 +9,7 @@ namespace fleet::runtime {
 /// The loop of a parameter server. One thread takes the trainers' messages and runs the plan.
 class Server {
  public:
-  /// `scope` has the variables of both functions of the server's plan.
+  /// `scope` has the variables of the functions of the server's plan.
   Server(Cluster &cluster, const plan::Job &job, int rank, const Scope &scope,
          ServerOptions options);
   Server(const Server &) = delete;
@@ -18,15 +18,17 @@ class Server {
   /// The rest of the job, for the server's functions.
   [[nodiscard]] Peers peers();
 
-  /// Runs `main` for each update, and returns when all trainers have finished. `profiler` may be
-  /// null.
-  void serve(Executable &main, profile::Profiler *profiler);
+  /// Runs `main` for each update, and returns when all trainers have finished. An asynchronous
+  /// server also runs `reply` for each message. `profiler` may be null.
+  void serve(Executable &main, Executable &reply, profile::Profiler *profiler);
 
  private:
   void serveSynchronously(Executable &main);
-  void serveAsynchronously(Executable &main);
+  void serveAsynchronously(Executable &main, Executable &reply);
   /// Applies an asynchronous trainer's message, and answers it.
-  void apply(Executable &main, int trainer, Message &message);
+  void apply(Executable &main, Executable &reply, int trainer, Message &message);
+  /// Runs `reply` for `trainer`. If that function sends nothing, the trainer gets only the clock.
+  void answer(Executable &reply, int trainer);
   /// Whether each trainer that is furthest behind has an update waiting, in a fixed order.
   [[nodiscard]] bool isRoundComplete() const;
   void setClock(int trainer, std::int64_t clock);
@@ -36,7 +38,6 @@ class Server {
   Cluster &cluster_;
   const plan::Job &job_;
   ServerOptions options_;
-  ServerBlocks blocks_;
   RequestHandler requests_;
   ServerInbox inbox_;
   profile::Profiler *profiler_ = nullptr;
@@ -46,7 +47,8 @@ class Server {
   // These are for asynchronous jobs.
   Tensor stepsFeed_, senderFeed_;
   std::vector<const Tensor *> feeds_;  ///< In the order of `main`.
-  std::vector<std::int64_t> clocks_;   ///< By trainer.
+  std::vector<const Tensor *> replyFeeds_;
+  std::vector<std::int64_t> clocks_;  ///< By trainer.
   std::int64_t lowestClock_ = 0;
 };
 

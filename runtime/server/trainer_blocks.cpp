@@ -1,7 +1,6 @@
 #include "runtime/server/trainer_blocks.h"
 
-#include "runtime/server/block_values.h"
-#include "runtime/server/geo.h"
+#include <bit>
 
 namespace fleet::runtime {
 
@@ -10,58 +9,55 @@ std::shared_ptr<RowStore> TrainerBlocks::addGeoTable(std::shared_ptr<ServerClien
   return geoTables_[spec.name()] = std::make_shared<GeoTable>(std::move(client), job_, spec);
 }
 
-void TrainerBlocks::start(const Scope &scope) {
-  scopes_ = {scope};
-  if (!isGeo()) return;
-  for (const plan::Block &block : job_.blocks()) {
-    std::vector<float> &old = old_.emplace_back();
-    if (block.kind() != plan::Block::DENSE) continue;
-    const std::span<float> values = partOf(variableIn(scopes_[0], block.variable()), block);
-    old.assign(values.begin(), values.end());
-  }
+void TrainerBlocks::start(Functions functions) {
+  functions_ = std::move(functions);
+  if (std::ssize(functions_.onReply) != job_.servers())
+    fail("the trainer's plan lacks the functions that take the servers' replies");
+  for (const std::unique_ptr<Executable> &onReply : functions_.onReply)
+    onReply->check(onReplyFeeds_.emplace_back(onReply->function().feeds_size(), &keepsUnsent_));
 }
 
 void TrainerBlocks::countSteps(int change) {
   for (const auto &[name, table] : geoTables_) table->countSteps(change);
 }
 
-std::vector<TrainerBlocks::Deltas> TrainerBlocks::takeDeltas() {
-  std::map<std::string, std::vector<GeoTable::Deltas>> rows;
-  for (const auto &[name, table] : geoTables_) rows[name] = table->takeDeltas();
-  std::vector<Deltas> all(job_.servers());
-  for (Deltas &deltas : all) deltas.message.header.mutable_deltas();
-  for (int index = 0; index < job_.blocks_size(); ++index) {
-    const plan::Block &block = job_.blocks(index);
-    auto &[message, values, ids] = all[block.server()];
-    protocol::BlockValues &entry = *message.header.mutable_deltas()->add_blocks();
-    entry.set_block(index);
-    if (block.kind() == plan::Block::DENSE) {
-      geo::takeDelta(partOf(variableIn(scopes_[0], block.variable()), block), old_[index],
-                     job_.trainers(), values.emplace_back(old_[index].size()));
-    } else {
-      GeoTable::Deltas &changed = rows.at(block.variable())[block.server()];
-      entry.set_ids_part(message.attach(ids.emplace_back(std::move(changed.ids))));
-      values.push_back(std::move(changed.rows));
-    }
-    entry.set_values_part(message.attach(values.back()));
+void TrainerBlocks::exchange(DirectMessenger::Send send) {
+  std::map<std::string, std::vector<std::int64_t>> updated;
+  std::size_t most = 0;
+  for (const auto &[name, table] : geoTables_)
+    most = std::max(most, (updated[name] = table->beginExchange()).size());
+  // The function is bound once for each size, so the sizes are powers of two.
+  const auto batch = static_cast<std::int64_t>(std::bit_ceil(most));
+  std::map<std::string, Tensor> named;
+  for (auto &[name, ids] : updated) {
+    ids.resize(batch, kNoId);
+    named.emplace(name, Tensor({batch}, ids));
   }
-  return all;
+  Executable &function = *functions_.exchange;
+  const std::vector<const Tensor *> feeds = function.order(named);
+  function.check(feeds);
+  function.load(feeds, {.batch = batch, .globalBatch = batch}, 0);
+  DirectMessenger messenger(job_, std::move(send));
+  function.run({.messenger = &messenger});
+  for (const auto &[name, table] : geoTables_) table->endExchange();
 }
 
-void TrainerBlocks::applyAnswer(int server, const Message &answer, Unsent unsent) {
-  for (const protocol::BlockValues &entry : answer.header.applied().blocks()) {
-    const plan::Block &block = blockOf(entry, job_, server);
-    if (block.kind() != plan::Block::DENSE)
-      fail("server {} has sent '{}' as a dense block", server, block.name());
-    const std::span<float> own = partOf(variableIn(scopes_[0], block.variable()), block);
-    const std::span served = arrayOf<float>(answer, entry.values_part(), "values", own.size());
-    if (isGeo() && unsent == Unsent::Keep) {
-      geo::rebase(own, old_[entry.block()], served, own);
-    } else {
-      std::ranges::copy(served, own.begin());
-    }
-    if (isGeo()) std::ranges::copy(served, old_[entry.block()].begin());
-    for (Scope &scope : std::span(scopes_).subspan(1)) {
+void TrainerBlocks::applyAnswer(int server, Message &answer, Unsent unsent) {
+  if (!answer.header.has_operands()) return;
+  keepsUnsent_.bytes()[0] = unsent == Unsent::Keep ? std::byte{1} : std::byte{0};
+  Executable &function = *functions_.onReply[server];
+  function.load(onReplyFeeds_[server], {}, 0);
+  DirectMessenger messenger(job_, answer);
+  function.run({.messenger = &messenger});
+  copyToOtherDevices(server, function.scope());
+}
+
+void TrainerBlocks::copyToOtherDevices(int server, Scope &first) {
+  for (Scope &scope : scopes_) {
+    if (scope == first) continue;
+    for (const plan::Block &block : job_.blocks()) {
+      if (block.server() != server || block.kind() != plan::Block::DENSE) continue;
+      const std::span<float> own = partOf(variableIn(first, block.variable()), block);
       const Tensor *copy = scope.find_var(block.variable());
       if (copy != nullptr && partOf(*copy, block).data() != own.data())
         std::ranges::copy(own, partOf(*copy, block).begin());

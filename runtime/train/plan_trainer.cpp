@@ -114,7 +114,9 @@ void PlanTrainer::start() {
     profiler_->watch(main_.all(), plan_.job(), holdings);
     session_.setProfiler(profiler_.get());
   }
-  session_.start(*loadStartup(std::move(*plan_.mutable_trainer()->mutable_startup()), scope_, role_.worker_index(), threads_));
+  session_.start(*loadStartup(std::move(*plan_.mutable_trainer()->mutable_startup()), scope_,
+                              role_.worker_index(), threads_),
+                 plan_.trainer().async());
   if (plan_.job().has_mesh() && !run_.init_from().empty()) {
     runtime::WholeModel whole = joinModel(/*keep=*/true, {});
     say(loadWeights(plan_, whole.scope()));
@@ -192,7 +194,8 @@ void PlanTrainer::setDecaySteps(std::int64_t lastStep) {
   session_.membership().asMember([&] {
     // An asynchronous server counts the steps of all trainers.
     if (role_.is_first_worker()) {
-      session_.variables().wholeState(holdings, scope_, /*reachesServers=*/true)
+      session_.variables()
+          .wholeState(holdings, scope_, /*reachesServers=*/true)
           .write(holdings[0].name(), 0, stepsOf(plan_.job().has_async() ? role_.worker_num() : 1));
     }
     session_.membership().poll(true);

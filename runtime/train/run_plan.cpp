@@ -15,14 +15,17 @@ namespace fleet {
 namespace training {
 namespace {
 
-RunResult infer(plan::Plan &plan, const RunOptions &options, runtime::TrainerSession &session, int threads) {
+RunResult infer(plan::Plan &plan, const RunOptions &options, runtime::TrainerSession &session,
+                int threads) {
   const Scope scope;
   const auto devices = devicesFor(plan.test(), 1, options, scope);
   Data data(plan.run(), plan.test(), 1, threads, options.unlabelled);
   data.use(options.data, options.test_data);
   PlanTester tester(plan, devices->load(0, plan.test(), threads), data, options.predictions);
   Report report(options.loop, /*isFirstTrainer=*/true);
-  session.start(*loadStartup(std::move(*plan.mutable_trainer()->mutable_startup()), scope, 0, threads));
+  session.start(
+      *loadStartup(std::move(*plan.mutable_trainer()->mutable_startup()), scope, 0, threads),
+      plan.trainer().async());
   report.say(loadWeights(plan, scope));
   setTree(plan.run(), scope);
   report.begin(0, 0, 0);
@@ -54,7 +57,7 @@ RunResult serve(plan::Plan &plan, const RunOptions &options, runtime::JobMembers
   startup->runAlone();
   loadServerWeights(plan, scope, server);
   session.start(*std::exchange(startup, nullptr));
-  session.serve(*main, profiler ? &*profiler : nullptr);
+  session.serve(*main, functions.async(), profiler ? &*profiler : nullptr);
   return {.stopped = membership.hasSavedToStop()};
 }
 

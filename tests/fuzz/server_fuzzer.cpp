@@ -82,7 +82,6 @@ Scope makeScope() {
       "columns { name: 't' deviation: 1 normal: true } columns { name: 'm' deviation: 1 }");
   Scope scope;
   scope.var("w", DType::Float32, {2});
-  scope.var("w.trainer_bak", DType::Float32, {kTrainers, 2});
   scope.var("e.block1", DType::Float32, {3, 2});
   scope.var("n", DType::Int64, {});
   scope.set_table("t", std::make_shared<runtime::HashTable>(kTable));
@@ -130,10 +129,11 @@ void serve(std::string_view bytes) {
   FakeCluster cluster;
   fill(cluster, bytes);
   Interpreter main(kMain, makeScope());
+  Interpreter reply({}, main.scope());
   runtime::Server server(cluster, kJob, /*rank=*/0, main.scope(),
                          {.mostBytes = kMostBytes,
                           .onCheckpointOrder = [](const protocol::CheckpointOrder & /*order*/) {}});
-  server.serve(main, /*profiler=*/nullptr);
+  server.serve(main, reply, /*profiler=*/nullptr);
 }
 
 template <typename T = std::int64_t>
@@ -194,10 +194,7 @@ std::vector<Case> makeCases() {
   const std::string stop = message(0, "end_of_steps {}");
   const std::string pushes =
       message(0, gradients + "stamp { samples: 2 steps: 1 clock: 1 }", {two, pack({5, 8}), four}) +
-      message(1,
-              "deltas { blocks {} blocks { block: 2 ids_part: 1 values_part: 2 }"
-              "blocks { block: 3 ids_part: 3 values_part: 4 } } stamp { steps: 1 clock: 2 }",
-              {two, pack({4}), two, pack({5}), two}) +
+      message(1, gradients + "stamp { samples: 1 steps: 1 clock: 2 }", {two, pack({5}), two}) +
       message(0, "clock {} stamp { clock: 0x1000000000 }") + message(1, "lost {}");
   std::vector<Case> cases{{serve<-1>, {}}, {serve<0>, {}}, {serve<2>, {}}};
   for (const std::string &request : requests) {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Job, distance, embedding, strategy, train, wait_for
+from harness import Job, distance, embedding, read, strategy, train, wait_for
 from servers import SERVER_PROBE, STRATEGIES, a_sync, first_weights, gradient, play, printed, start
 
 EVERY_ROW = ",".join(map(str, range(10)))
@@ -80,6 +80,15 @@ def test_a_job_in_a_fixed_order_repeats_bit_for_bit(sync_mode):
         for run in "ab"
     )
     assert distance(one, other) == 0
+
+
+def test_the_dumps_show_the_functions_between_the_steps():
+    flags = [*embedding(), "--sync_mode", "geo", "--dump_ir", "ir"]
+    train(*flags, mode=(2, 1), steps=2)
+    assert "fleet.div" in read("ir/trainer.exchange.mlir")
+    assert "as delta of" in read("ir/server0.main.mlir")
+    assert "fleet.send" in read("ir/server0.reply.mlir")
+    assert "fleet.recv" in read("ir/trainer.on_reply_0.mlir")
 
 
 def test_the_decay_counts_the_steps_of_all_trainers():

@@ -28,6 +28,7 @@ from servers import (
     PROBE,
     SAMPLES,
     SERVER_PROBE,
+    a_sync,
     attempt,
     first_weights,
     gradient,
@@ -157,6 +158,34 @@ def distance_after_six_steps(program, weights, mode, *flags):
 def test_text_of_version_1_trains_to_its_weights(stage, weights, mode, text):
     flags = strategy(text) if text else []
     assert distance_after_six_steps(STAGES / f"{stage}.mlir", weights, mode, *flags) < TOLERANCE
+
+
+def asynchronous_job(name):
+    """The flags of the job from which the stored files of that name come."""
+    model = read(STAGES / "model.mlir")
+    if name == "geo":
+        model = model.replace('kind = "momentum", momentum = 0.5', 'kind = "adagrad"')
+    Path("program.mlir").write_text(model)
+    settings = a_sync("k_steps: 2" if name == "geo" else "enable_dc_asgd: true")
+    return ["program.mlir", *strategy(settings + SMALL_BLOCKS)]
+
+
+@pytest.mark.parametrize("name", ["dc-asgd", "geo"])
+def test_asynchronous_roles_of_version_1_train_like_their_model(name):
+    stored, compiled = (
+        train("--use_fake_data", "--program", *flags, mode=SERVERS, FLEET_FIXED_ORDER="1")
+        for flags in ([STAGES / f"{name}.mlir"], asynchronous_job(name))
+    )
+    assert distance(stored, compiled) == 0
+
+
+@pytest.mark.parametrize("name", ["dc-asgd", "geo"])
+def test_an_asynchronous_checkpoint_of_version_1_resumes_to_its_weights(name):
+    shutil.copytree(STAGES / "checkpoints" / name, "c")
+    program, *flags = asynchronous_job(name)
+    flags += ["--checkpoint_dir", "c"]
+    assert distance_after_six_steps(program, name, (1, 2), *flags) < TOLERANCE
+    assert len(metrics()[0]) == 3
 
 
 def test_text_without_a_version_is_read_like_version_1():

@@ -32,12 +32,8 @@ std::string describe(const protocol::Header &header) {
       return "the start of a step";
     case protocol::Header::kEndOfSteps:
       return "the end of the steps";
-    case protocol::Header::kDeltas:
-      return "geo's deltas";
     case protocol::Header::kClock:
       return "a clock";
-    case protocol::Header::kApplied:
-      return "the answer to an update";
     case protocol::Header::kRequest:
       return describeRequest(header.request());
     case protocol::Header::kReply:

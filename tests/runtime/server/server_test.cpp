@@ -39,7 +39,8 @@ std::vector<std::string> runPair(const std::function<void(Cluster &, const RoleM
 
 /// Runs `trainer` beside a server that has the dense `w` and rows 4 to 6 of the table `e`.
 std::vector<std::string> withServer(const std::string &mode,
-                                    const std::function<void(Cluster &)> &trainer) {
+                                    const std::function<void(Cluster &)> &trainer,
+                                    const std::string &replyText = "") {
   const auto job = parse<plan::Job>(
       "trainers: 1 servers: 1 blocks { variable: 'w' name: 'w' end: 2 width: 1 }"
       "blocks { variable: 'e' name: 'e.block1' begin: 4 end: 7 width: 2 kind: ROWS }" +
@@ -51,7 +52,8 @@ std::vector<std::string> withServer(const std::string &mode,
     scope.var("e.block1", DType::Float32, {3, 2})
         .set(Tensor({3, 2}, std::vector<float>{40, 41, 50, 51, 60, 61}));
     CpuExecutable main({}, scope, 1);
-    Server(cluster, job, 0, scope, {}).serve(main, nullptr);
+    CpuExecutable reply(parse<plan::Function>(replyText), scope, 1);
+    Server(cluster, job, 0, scope, {}).serve(main, reply, nullptr);
   });
 }
 
@@ -62,31 +64,34 @@ std::vector<float> floatsOf(const Message &message, std::uint32_t part) {
 
 TEST(Server, FindsPartsByTheHeaderAndNotByTheirPlaces) {
   const auto trainer = [](Cluster &cluster) {
-    const std::vector<float> rowDelta = {0.5F, 0.25F};
-    const std::vector<float> denseDelta = {10, 20};
+    const std::vector<float> unused = {0.5F, 0.25F};
     const std::vector<std::int64_t> ids = {6, 4};
-    MessageView deltas = messageOf(
-        "deltas { blocks { block: 1 values_part: 0 ids_part: 2 } blocks { values_part: 1 } }"
-        "stamp { steps: 1 clock: 3 }");
-    deltas.attach(rowDelta);
-    deltas.attach(denseDelta);
-    deltas.attach(std::span(ids).first(1));
-    cluster.send(0, deltas);
-    Message answer;
-    cluster.receive(0, answer);
-    EXPECT_EQ(answer.header.applied().lowest_clock(), 3);
-    ASSERT_EQ(answer.header.applied().blocks_size(), 1);
-    EXPECT_THAT(floatsOf(answer, answer.header.applied().blocks(0).values_part()),
-                ElementsAre(11, 22));
-
     MessageView lookup = messageOf("request { table { table: 'e' lookup { ids_part: 1 } } }");
-    lookup.attach(rowDelta);
+    lookup.attach(unused);
     lookup.attach(ids);
     const Message reply = ServerClient(cluster).call(0, lookup);
-    EXPECT_THAT(floatsOf(reply, reply.header.reply().values_part()),
-                ElementsAre(60.5F, 61.25F, 40, 41));
+    EXPECT_THAT(floatsOf(reply, reply.header.reply().values_part()), ElementsAre(60, 61, 40, 41));
   };
-  EXPECT_THAT(withServer("async { geo_steps: 1 }", trainer), Each(""));
+  EXPECT_THAT(withServer("async {}", trainer), Each(""));
+}
+
+TEST(Server, AnswersAClockWithWhatItsReplySends) {
+  const auto answerOf = [](const std::string &reply) {
+    Message answer;
+    const auto trainer = [&](Cluster &cluster) {
+      cluster.send(0, messageOf("clock {} stamp { clock: 3 }"));
+      cluster.receive(0, answer);
+    };
+    EXPECT_THAT(withServer("async {}", trainer, reply), Each(""));
+    EXPECT_EQ(answer.header.applied().lowest_clock(), 3);
+    return answer;
+  };
+  EXPECT_TRUE(answerOf("").header.has_clock());
+  const Message values = answerOf(
+      "buffers { bytes { terms { factor: 8 } } variable { name: 'w' shape: 2 } }"
+      "steps { inputs { shape { terms { factor: 2 } } } send { tag: 'w' end: 1 } }");
+  EXPECT_EQ(values.header.operands().tag(), "w");
+  EXPECT_THAT(floatsOf(values, 0), ElementsAre(1, 2));
 }
 
 TEST(Server, RefusesAMalformedMessageWithItsCause) {
@@ -115,7 +120,6 @@ TEST(Server, RefusesAMalformedMessageWithItsCause) {
            {async, "step {}", "an asynchronous server cannot take the start of a step"},
            {async, "clock {}", "a clock came without a stamp"},
            {async, "clock {} stamp { clock: -1 }", "a clock came with the clock -1"},
-           {async, "deltas { blocks { block: 2 } } stamp {}", "block 2, which is not on server 0"},
        }) {
     const auto trainer = [&](Cluster &cluster) {
       const std::array<float, 3> part{};
