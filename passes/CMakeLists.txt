@@ -8,6 +8,7 @@ add_dependencies(fleet_passes_generated fleet_ir_generated fleet_strategy_genera
 # For every pass, in this tree or outside it, which includes "passes/passes.h".
 add_library(fleet_pass_headers INTERFACE)
 target_link_libraries(fleet_pass_headers INTERFACE fleet_internal fleet::MLIR)
+target_include_directories(fleet_pass_headers INTERFACE ${PROJECT_SOURCE_DIR}/runtime/include)
 add_dependencies(fleet_pass_headers fleet_passes_generated)
 add_library(fleet::pass_headers ALIAS fleet_pass_headers)
 

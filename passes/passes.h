@@ -2,6 +2,7 @@
 
 // Fleet's passes. docs/reference/passes.md describes them.
 
+#include "fleet/job_mode.h"
 #include "ir/builder.h"
 #include "mlir/Pass/Pass.h"
 

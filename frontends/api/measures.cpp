@@ -20,7 +20,13 @@ std::string addName(Graph &graph, Builder &b, StringRef stem, Value value) {
 
 std::string nameLastFeed(Graph &graph) {
   FeedOp last;
-  graph.source().walk([&](FeedOp feed) { last = feed; });
+  graph.source().walk([&](FeedOp feed) {
+    // The other functions of an asynchronous job have feeds that no reader fills.
+    auto role = feed->getParentOfType<RoleOp>();
+    if (feed->getParentOfType<FuncOp>().getName() == kMain &&
+        (!role || role.getGroup() == kTrainers))
+      last = feed;
+  });
   if (!last) fail("the program has no input to feed");
   if (NameOp name = findName(last)) return name.getLabel().str();
   Builder b(last);

@@ -102,13 +102,13 @@ class LocalJob {
       const auto startup = training::loadStartup(functions.startup(), scope, role.worker_index(), 1);
       if (role.is_worker()) {
         runtime::TrainerSession session(membership);
-        session.start(*startup);
+        session.start(*startup, functions.async());
         return train(session, functions.main(), scope);
       }
       runtime::ServerSession session(membership);
       session.start(*startup);
       runtime::CpuExecutable main(functions.main(), scope, 1);
-      session.serve(main);
+      session.serve(main, functions.async());
     });
   }
 

@@ -39,9 +39,26 @@ inline bool isPooling(Operation *op) {
 
 inline bool isStore(Operation *op) { return isa<InsertOp, ScatterOp>(op); }
 
+/// Whether `op` inserts received rows into a variable that its function uses for nothing else. The
+/// rows then arrive in the variable's memory, and need no kernel.
+inline bool arrivesInPlace(Operation *op) {
+  auto insert = dyn_cast<InsertOp>(op);
+  if (!insert || !insert.getPart().getDefiningOp<RecvOp>() || insert.getDim() != 0) return false;
+  auto read = insert.getTarget().getDefiningOp<ReadOp>();
+  auto write = op->hasOneUse() ? dyn_cast<WriteOp>(*op->user_begin()) : WriteOp();
+  if (!read || !write || read.getVar() != write.getVar() || !read->hasOneUse() ||
+      !insert.getPart().hasOneUse() || !isa<FuncOp>(write->getParentOp()) ||
+      !Extent::of(insert.getBegin()).isStatic())
+    return false;
+  int accesses = 0;
+  write->getParentOp()->walk(
+      [&](Operation *other) { accesses += accessedVar(other) == read.getVar() ? 1 : 0; });
+  return accesses == 2;
+}
+
 /// Whether a kernel can compute `op`.
 inline bool isGenerated(Operation *op) {
-  return isFree(op) || isPooling(op) || isStore(op) ||
+  return isFree(op) || isPooling(op) || (isStore(op) && !arrivesInPlace(op)) ||
          isa<ReduceOp, GatherOp, TakeOp, RandomOp>(op) ||
          (op->hasTrait<Pointwise>() && !isa<Composite, RecallOp>(op));
 }

@@ -22,6 +22,9 @@ void dissolveRoles(ModuleOp module) {
 
 void keepForward(ModuleOp module) {
   dissolveRoles(module);
+  for (FuncOp function : llvm::make_early_inc_range(module.getOps<FuncOp>())) {
+    if (function.getName() != kStartup && function.getName() != kMain) function.erase();
+  }
   if (FuncOp startup = findFunc(module, kStartup)) startup.getBody()->clear();
   module.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation *op) {
     if (!op->getParentOfType<FuncOp>()) return;
