@@ -92,7 +92,7 @@ void LoaderFiles::holdOut(Source &training, const fs::path &path) const {
   reopenValidationOf(training);
 }
 
-void LoaderFiles::settle(Source &source) {
+void LoaderFiles::fixIds(Source &source) {
   const bool hasOwnWords = source.reader->tokenizer() && source.ids.empty();
   if (used_ && hasOwnWords && !have_same_ids(*used_, *source.reader)) {
     throw Error("the loader of " + source.files.data_path.string() +
@@ -116,7 +116,7 @@ DataLoader LoaderFiles::loaderOf(const std::shared_ptr<Source> &source, const Ma
   };
   DataLoader loader = make(dataOf());
   loader.choose_at_first_use([self = shared_from_this(), source, dataOf] {
-    self->settle(*source);
+    self->fixIds(*source);
     return dataOf();
   });
   return loader;
@@ -164,7 +164,7 @@ void LoaderFiles::follow(const fs::path &weights, bool keepsEmbeddings) {
       const fs::path ids = idsOf(*source);
       if (!ids.empty() && (source->ids.empty() || !fs::equivalent(ids, source->ids)))
         reopen(*source);
-      if (source->isUsed) settle(*source);
+      if (source->isUsed) fixIds(*source);
     }
   }
 }

@@ -39,7 +39,7 @@ class LoaderFiles : public std::enable_shared_from_this<LoaderFiles> {
   void reopenValidationOf(const Source &training) const;
   void holdOut(Source &training, const std::filesystem::path &path) const;
   DataLoader loaderOf(const std::shared_ptr<Source> &source, const MakeLoader &make);
-  void settle(Source &source);
+  void fixIds(Source &source);
 
   std::filesystem::path origin_;
   bool keepsEmbeddings_ = false;

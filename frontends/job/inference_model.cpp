@@ -18,7 +18,7 @@ SmallVector<std::string> namesOf(const std::vector<Fetch> &list) {
 
 /// Erases the feeds that are neither listed nor needed, and adds to `listed` the feeds that are
 /// needed but not listed.
-void settleFeeds(ModuleOp program, SmallVector<std::string> &listed) {
+void chooseFeeds(ModuleOp program, SmallVector<std::string> &listed) {
   llvm::StringSet<> inputs;
   program.walk([&](FeedOp feed) { inputs.insert(feed.getLabel()); });
   for (const std::string &name : listed) {
@@ -57,7 +57,7 @@ mlir::OwningOpRef<ModuleOp> inferenceProgramOf(const Graph &graph, const std::ve
   mlir::OwningOpRef<ModuleOp> program = forwardPassOf(graph, fetches);
   SmallVector<std::string> inputs = namesOf(feeds);
   const size_t stated = inputs.size();
-  settleFeeds(*program, inputs);
+  chooseFeeds(*program, inputs);
   for (const std::string &name : llvm::drop_begin(inputs, stated))
     fmt::print(stderr, "warning: the fetches need '{}', which is added to the feeds\n", name);
   return program;
@@ -67,7 +67,7 @@ mlir::OwningOpRef<ModuleOp> inferenceProgramOf(const Graph &graph,
                                                const std::vector<Fetch> &fetches) {
   mlir::OwningOpRef<ModuleOp> program = forwardPassOf(graph, fetches);
   SmallVector<std::string> inputs;
-  settleFeeds(*program, inputs);
+  chooseFeeds(*program, inputs);
   return program;
 }
 

@@ -46,10 +46,10 @@ struct Event {
 };
 
 /// Turns the plan of one role into events, and counts its memory.
-class Script {
+class EventWriter {
  public:
-  Script(const plan::Function &function, const plan::Job &job, const proto::Cluster &cluster,
-         int mergedSteps, Forecast::Role &role)
+  EventWriter(const plan::Function &function, const plan::Job &job, const proto::Cluster &cluster,
+              int mergedSteps, Forecast::Role &role)
       : function_(function),
         job_(job),
         cluster_(cluster),
@@ -189,8 +189,8 @@ class Script {
 
 /// Plays the roles' events, and returns the time at which the last role ends. The roles have been
 /// verified, so none waits for ever.
-double play(std::vector<std::deque<Event>> scripts, int stages) {
-  const int roles = static_cast<int>(scripts.size());
+double simulate(std::vector<std::deque<Event>> timelines, int stages) {
+  const int roles = static_cast<int>(timelines.size());
   std::vector<double> clocks(roles);
   std::vector<double> links(roles);  // When each role's link is free again.
   std::map<std::pair<int, int>, std::deque<double>> arrivals;
@@ -198,12 +198,12 @@ double play(std::vector<std::deque<Event>> scripts, int stages) {
     return !script.empty() && script.front().kind == Event::Meet;
   };
   const auto advance = [&](int role) {
-    const Event event = scripts[role].front();
+    const Event event = timelines[role].front();
     double &now = clocks[role];
     if (event.kind == Event::Meet) {
-      if (!std::all_of(scripts.begin(), scripts.begin() + stages, meets)) return false;
+      if (!std::all_of(timelines.begin(), timelines.begin() + stages, meets)) return false;
       std::fill_n(clocks.begin(), stages, *std::ranges::max_element(clocks) + event.seconds);
-      for (int stage = 0; stage < stages; ++stage) scripts[stage].pop_front();
+      for (int stage = 0; stage < stages; ++stage) timelines[stage].pop_front();
       return true;
     }
     if (event.kind == Event::Receive) {
@@ -216,12 +216,12 @@ double play(std::vector<std::deque<Event>> scripts, int stages) {
     if (event.kind == Event::Beside) links[role] = std::max(links[role], now) + event.seconds;
     if (event.kind == Event::Await) now = std::max(now, links[role]);
     if (event.kind == Event::Busy) now += event.seconds;
-    scripts[role].pop_front();
+    timelines[role].pop_front();
     return true;
   };
   for (bool moved = true; std::exchange(moved, false);) {
     for (int role = 0; role < roles; ++role) {
-      while (!scripts[role].empty() && advance(role)) moved = true;
+      while (!timelines[role].empty() && advance(role)) moved = true;
     }
   }
   return std::ranges::max(clocks);
@@ -248,7 +248,7 @@ Forecast forecast(const frontend::Graph &source, const frontend::Distribution &d
   Sizes sizes{.globalBatch = workload.batchSize * job.trainers(), .lengths = workload.lengths};
 
   Forecast result;
-  std::vector<std::deque<Event>> scripts;
+  std::vector<std::deque<Event>> timelines;
   for (ir::RoleOp each : graph->runnable().getOps<ir::RoleOp>()) {
     Forecast::Role &role = result.roles.emplace_back(
         Forecast::Role{.name = each.getName().str(),
@@ -267,11 +267,12 @@ Forecast forecast(const frontend::Graph &source, const frontend::Distribution &d
     const plan::Function function = graph->compile({.role = role.name}, lowering);
     sizes.batch = role.isServer ? 0 : sizes.globalBatch / plan::Place(job, 0).replicas;
     const int merged = strategy.gradient_merge ? strategy.gradient_merge_configs.k_steps : 1;
-    scripts.push_back(Script(function, job, cluster, merged, role).write(sizes));
+    timelines.push_back(EventWriter(function, job, cluster, merged, role).write(sizes));
     result.excessBytes =
         std::max(result.excessBytes, role.peakBytes - device.memory_gib() * 0x1p30);
   }
-  result.stepSeconds = play(std::move(scripts), plan::sizeOfAxis(job.mesh(), plan::kStagesAxis));
+  result.stepSeconds =
+      simulate(std::move(timelines), plan::sizeOfAxis(job.mesh(), plan::kStagesAxis));
   return result;
 }
 

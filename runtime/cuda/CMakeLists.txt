@@ -30,3 +30,8 @@ fleet_library(fleet_cuda
   PUBLIC fleet_cpu fleet_gpu_count
   PRIVATE fleet::cuda_headers fleet::LLVM)
 add_dependencies(fleet_cuda fleet_builtin_kernels)
+
+# A build without CUDA has these instead. Here they are listed only for the linter.
+add_library(fleet_cuda_absent OBJECT EXCLUDE_FROM_ALL absent.cpp absent_count.cpp)
+target_link_libraries(fleet_cuda_absent PRIVATE fleet_internal fleet_core)
+set_target_properties(fleet_cuda_absent PROPERTIES UNITY_BUILD OFF)

@@ -15,8 +15,6 @@ class RemoteTable final : public RowStore {
   RemoteTable(std::shared_ptr<ServerClient> client, const plan::Job &job, const std::string &name)
       : client_(std::move(client)), shards_(job, name), name_(name) {}
 
-  [[nodiscard]] const Shards &shards() const { return shards_; }
-
   [[nodiscard]] std::int64_t width() const override { return shards_.blocks()[0].width(); }
   [[nodiscard]] std::vector<std::int64_t> ids() override;
   [[nodiscard]] std::int64_t size() override;

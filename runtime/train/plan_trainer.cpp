@@ -115,7 +115,8 @@ void PlanTrainer::start() {
     session_.setProfiler(profiler_.get());
   }
   session_.start(*loadStartup(std::move(*plan_.mutable_trainer()->mutable_startup()), scope_,
-                              role_.worker_index(), threads_));
+                              role_.worker_index(), threads_),
+                 plan_.trainer().async());
   if (plan_.job().has_mesh() && !run_.init_from().empty()) {
     runtime::WholeModel whole = joinModel(/*keep=*/true, {});
     say(loadWeights(plan_, whole.scope()));

@@ -24,7 +24,8 @@ RunResult infer(plan::Plan &plan, const RunOptions &options, runtime::TrainerSes
   PlanTester tester(plan, devices->load(0, plan.test(), threads), data, options.predictions);
   Report report(options.loop, /*isFirstTrainer=*/true);
   session.start(
-      *loadStartup(std::move(*plan.mutable_trainer()->mutable_startup()), scope, 0, threads));
+      *loadStartup(std::move(*plan.mutable_trainer()->mutable_startup()), scope, 0, threads),
+      plan.trainer().async());
   report.say(loadWeights(plan, scope));
   setTree(plan.run(), scope);
   report.begin(0, 0, 0);
@@ -56,7 +57,7 @@ RunResult serve(plan::Plan &plan, const RunOptions &options, runtime::JobMembers
   startup->runAlone();
   loadServerWeights(plan, scope, server);
   session.start(*std::exchange(startup, nullptr));
-  session.serve(*main, profiler ? &*profiler : nullptr);
+  session.serve(*main, functions.async(), profiler ? &*profiler : nullptr);
   return {.stopped = membership.hasSavedToStop()};
 }
 
