@@ -43,7 +43,7 @@ fleet_proto_library(fleet_manifest_proto checkpoint/manifest.proto)
 target_link_libraries(fleet_manifest_proto PUBLIC fleet_plan_proto)
 fleet_library(fleet_checkpoint FOLDER checkpoint OPTIMIZED snapshot.cpp
   PUBLIC fleet_job fleet_manifest_proto PRIVATE PkgConfig::XXHASH)
-fleet_library(fleet_train FOLDER train PUBLIC fleet_checkpoint fleet_tensorboard
+fleet_library(fleet_train FOLDER train OPTIMIZED loop.cpp PUBLIC fleet_checkpoint fleet_tensorboard
   PRIVATE absl::strings nlohmann_json::nlohmann_json)
 
 add_library(fleet_runtime INTERFACE)

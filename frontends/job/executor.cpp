@@ -43,11 +43,13 @@ std::vector<Tensor> runMain(const Engine &engine, const std::shared_ptr<frontend
   for (const Fetch &fetch : fetchList) fetches.push_back(fetch.name);
   runtime::Replicas &main = engine->prepare(graph, {.fetches = fetches}, devices);
   const std::vector<const Tensor *> feeds = main.first().order(feed);
-  profile::Profiler *profiler = engine->profiler(graph->trains());
+  // Only a profile needs to know, and finding out walks the program.
+  const bool trains = engine->profile() == nullptr || graph->trains();
+  profile::Profiler *profiler = engine->profiler(trains);
   {
     const profile::Track::Span aside(
-        graph->trains() ? nullptr : profile::Profiler::trackOf(engine->profiler(/*trains=*/true)),
-        "test", profile::ASIDE);
+        trains ? nullptr : profile::Profiler::trackOf(engine->profiler(/*trains=*/true)), "test",
+        profile::ASIDE);
     const profile::Track::Span step = profile::Profiler::beginStep(profiler);
     if (member != nullptr) {
       member->use(engine, devices);

@@ -194,8 +194,8 @@ double simulate(std::vector<std::deque<Event>> timelines, int stages) {
   std::vector<double> clocks(roles);
   std::vector<double> links(roles);  // When each role's link is free again.
   std::map<std::pair<int, int>, std::deque<double>> arrivals;
-  const auto meets = [](const std::deque<Event> &script) {
-    return !script.empty() && script.front().kind == Event::Meet;
+  const auto meets = [](const std::deque<Event> &timeline) {
+    return !timeline.empty() && timeline.front().kind == Event::Meet;
   };
   const auto advance = [&](int role) {
     const Event event = timelines[role].front();

@@ -37,6 +37,7 @@ void Progress::begin(std::int64_t done, std::optional<std::int64_t> last) {
 }
 
 void Progress::update(std::int64_t step, float loss) {
+  if (!isShown_) return;
   const Clock::time_point now = Clock::now();
   if (step > first_ + 1 && now - shown_ < (onTerminal_ ? 100ms : 10s)) return;
   shown_ = now;

@@ -133,9 +133,11 @@ RunResult Report::finish(const Extras &extras) {
   nlohmann::ordered_json summary = {{"steps", result.steps}, {"examples", result.examples}};
   if (tally_.firstStepSeconds) {
     std::vector<float> &seconds = tally_.seconds;
-    std::ranges::sort(seconds);
-    const double milliseconds =
-        500.0 * (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]);
+    const auto middle = seconds.begin() + std::ssize(seconds) / 2;
+    std::ranges::nth_element(seconds, middle);
+    const float below =
+        seconds.size() % 2 == 0 ? *std::max_element(seconds.begin(), middle) : *middle;
+    const double milliseconds = 500.0 * (below + *middle);
     const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
     const double share = static_cast<double>(tally_.samples) / static_cast<double>(samples);
     const double rate = tally_.timedSamples / share / total;

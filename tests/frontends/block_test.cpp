@@ -84,7 +84,7 @@ TEST(Block, AnOpThatDoesNotFitAddsNothing) {
       {{.type = "reduce", .inputs = {"w"}, .outputs = {"y"}}, "requires attribute"},
       {{.type = "transpose", .inputs = {"w"}, .outputs = {"y"}, .attrs = {{"order", 1.5}}},
        "order"},
-      {{.type = "exp", .inputs = {"x"}, .outputs = {"w"}}, "have same type"}};
+      {{.type = "exp", .inputs = {"x"}, .outputs = {"w"}}, "it is declared here as"}};
   for (const auto &[op, message] : mistakes) {
     EXPECT_THAT(errorOf([&] { block.append_op(op); }),
                 AllOf(HasSubstr("block_test.cpp:"), HasSubstr(message)));

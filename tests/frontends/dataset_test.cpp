@@ -118,7 +118,7 @@ TEST_F(DatasetTest, RefusesWhatCannotWork) {
   dataset.set_pipe_command("exit 3");
   EXPECT_THAT(errorIn(dataset, {.thread = 2}), HasSubstr("'exit 3' exited with status 3"));
   dataset.set_pipe_command("head -0");
-  EXPECT_THAT(errorIn(dataset), HasSubstr("the pass has no rows"));
+  EXPECT_THAT(errorIn(dataset), HasSubstr("the epoch has no rows"));
   dataset.set_use_var({x_});
   EXPECT_THAT(errorIn(dataset), HasSubstr("input 'y' needs"));
 }
