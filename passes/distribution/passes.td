@@ -121,6 +121,23 @@ def Desynchronize : Fleet_Pass<"desynchronize"> {
     A server's `@main` then runs once for each message, and its schedule advances by the feed
     `"steps"`. With `dc-asgd`, a dense gradient `g` becomes `g + g * g * (p - pulled)`, where
     `pulled` is the parameter as the feed `"sender"` last got it. The server's `@reply` records that value.
+
+    ```mlir
+    // Before, in the server's @main, without the types
+    %g = fleet.recv from @trainer ("w@GRAD" as gradient of @w)
+    %new = fleet.sgd %w, %g, %rate
+    // After, with dc-asgd
+    %sender = fleet.feed "sender"
+    %g = fleet.recv from @trainer ("w@GRAD" as gradient of @w)
+    %backups = fleet.read @w.trainer_bak
+    %row = fleet.gather %backups[%sender]
+    %pulled = fleet.reshape %row
+    %drift = fleet.sub %w, %pulled
+    %square = fleet.mul %g, %g
+    %correction = fleet.mul %square, %drift
+    %corrected = fleet.add %g, %correction
+    %new = fleet.sgd %w, %corrected, %rate
+    ```
   }];
   let options = [
     Option<"geoSteps", "geo-steps", "int64_t", "0", "Steps between geo's exchanges, or 0">,
