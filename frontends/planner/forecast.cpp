@@ -19,6 +19,10 @@ using runtime::Sizes;
 constexpr double kMebibyte = 0x1p20;
 /// A message to or from a server exists as tensors, as a protobuf and in gRPC's buffers.
 constexpr double kCopiesOfMessage = 2;
+/// A function's steps exist in the plan and in the executable, which also binds them to memory.
+constexpr double kCopiesOfSteps = 3;
+/// What joining a job adds to a process: the code of gRPC and OpenSSL, and the shared buffers.
+constexpr double kMemberBytes = 7 * kMebibyte;
 
 double bytesIn(const runtime::Operands &operands, const Sizes &sizes) {
   double total = 0;
@@ -65,12 +69,19 @@ class EventWriter {
     add(function_.steps(), sizes, 1);
     role_.arenaBytes = static_cast<double>(runtime::layOutArena(function_, sizes).bytes);
     role_.peakBytes = role_.parameterBytes + role_.stateBytes + role_.arenaBytes +
-                      (device_.gpu() ? 0 : scratchBytes_ + keptBytes_) +
-                      device_.process_mib() * kMebibyte;
+                      (device_.gpu() ? 0 : scratchBytes_ + keptBytes_) + processBytes();
     return std::move(events_);
   }
 
  private:
+  /// The memory beside the tensors. A figure that the description gives stands for all of it.
+  [[nodiscard]] double processBytes() const {
+    const double described = device_.process_mib() * kMebibyte;
+    if (device_.has_process_mib() || device_.gpu()) return described;
+    return described + kCopiesOfSteps * static_cast<double>(function_.SpaceUsedLong()) +
+           (job_.trainers() + job_.servers() > 1 ? kMemberBytes : 0);
+  }
+
   void add(Event event) {
     if (event.kind == Event::Busy && !events_.empty() && events_.back().kind == Event::Busy) {
       events_.back().seconds += event.seconds;

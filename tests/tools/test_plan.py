@@ -122,6 +122,18 @@ def test_predicted_tensors_are_those_of_the_real_job(text):
     assert tensors / MIB <= predicted - 1 + 0.05 <= 1.1 * tensors / MIB
 
 
+def test_a_process_grows_with_its_plan_and_its_job_unless_its_size_is_described():
+    def beyond_bare(trainers, *model):
+        flags = [*model, "--predict", "--worker_num", trainers]
+        described = rows(*flags, *cluster("trainer { process_mib: 76 }"))[0][1]
+        return rows(*flags)[0][1] - described
+
+    small = beyond_bare(1, "--program", MLP)
+    assert 0 <= small < 0.5
+    assert beyond_bare(2, "--program", MLP) == pytest.approx(small + 7, abs=0.25)
+    assert beyond_bare(1, "--model", "resnet", "--data_set", "cifar10") > 2
+
+
 def test_auto_divides_a_job_that_would_not_fit_and_keeps_its_result():
     flags = [*GPT2[:-2], "--use_fake_data", "--optimizer", "momentum", "--learning_rate", 0.05]
     ((_, whole, _),) = rows(*GPT2, "--optimizer", "momentum", "--predict", *memory(1000))
