@@ -2,7 +2,7 @@ add_subdirectory(paddle/files)
 fleet_proto_library(fleet_cluster_proto planner/cluster.proto)
 
 # Each folder is a batch, since they use the dialect's names unqualified.
-foreach(folder api layers planner job onnx paddle)
+foreach(folder api layers composites/tensors composites/networks composites/sequences planner job onnx paddle)
   file(GLOB batch CONFIGURE_DEPENDS ${folder}/*.cpp)
   set_source_files_properties(${batch} PROPERTIES UNITY_GROUP ${folder})
   list(APPEND sources ${batch})

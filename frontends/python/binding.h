@@ -93,6 +93,8 @@ void bindPrograms(nb::module_ &m);
 void bindExecutors(nb::module_ &m);
 void bindLoop(nb::module_ &m);
 void bindLayers(nb::module_ m);
+/// Makes a submodule of each file in definitions/.
+void bindDefinitions(nb::module_ &m);
 void bindOptimizers(nb::module_ m);
 void bindStrategies(nb::module_ m);
 void bindJob(nb::module_ m);

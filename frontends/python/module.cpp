@@ -139,6 +139,7 @@ NB_MODULE(_core, m) {
   python::bindLoop(m);
   python::bindOptimizers(m.def_submodule("optimizers"));
   python::bindLayers(m.def_submodule("layers"));
+  python::bindDefinitions(m);
   python::bindStrategies(m.def_submodule("strategies"));
   python::bindJob(m.def_submodule("job"));
   python::bindApplications(m.def_submodule("applications"));

@@ -1,0 +1,54 @@
+#include "frontends/python/define.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+namespace fleet::python {
+namespace {
+
+std::map<std::string, void (*)(nb::module_ &)> &submodules() {
+  static std::map<std::string, void (*)(nb::module_ &)> all;
+  return all;
+}
+
+}  // namespace
+
+Definitions::Definitions(const char *name, void (*fill)(nb::module_ &)) {
+  submodules()[name] = fill;
+}
+
+void bindDefinitions(nb::module_ &m) {
+  for (const auto &[name, fill] : submodules()) {
+    nb::module_ submodule = m.def_submodule(name.c_str());
+    fill(submodule);
+  }
+}
+
+Maybe<int> findWord(std::string_view words, nb::handle word) {
+  std::string given;
+  if (!nb::try_cast(word, given)) return std::nullopt;
+  int place = 0;
+  for (const auto known : std::views::split(words, ' ')) {
+    if (std::ranges::equal(known, given, {}, {}, tolower)) return place;
+    ++place;
+  }
+  return std::nullopt;
+}
+
+Maybe<Tensor> toConstant(nb::handle value) {
+  const nb::object array = nb::module_::import_("numpy").attr("asarray")(value);
+  const bool isDouble = nb::cast<std::string>(array.attr("dtype").attr("name")) == "float64";
+  const Maybe<DType> dtype = isDouble ? DType::Float32 : convert<DType>(array.attr("dtype"));
+  return dtype ? Maybe<Tensor>(toTensor(array, *dtype, {}, "a constant")) : std::nullopt;
+}
+
+void refuseArgument(const char *function, const char *argument, const std::string &expected,
+                    nb::handle given) {
+  const nb::str shown(nb::module_::import_("reprlib").attr("repr")(given));
+  const std::string message = fmt::format("{}:{}: {}: {} must be {}, not {}", here().file_name(),
+                                          here().line(), function, argument, expected, shown.c_str());
+  throw nb::type_error(message.c_str());
+}
+
+}  // namespace fleet::python
