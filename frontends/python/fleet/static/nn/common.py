@@ -4,18 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleet._core import Initializer, ParamAttr, Variable, layers
-from fleet._core.layers import (
-    cond,
-    gru,
-    layer_norm,
-    lstm,
-    scan,
-    sequence_pool,
-)
 from fleet._keywords import settled
 
 batch_norm, conv2d = settled(layers.batch_norm), settled(layers.conv2d)
-conv2d_transpose = settled(layers.conv2d_transpose)
+conv2d_transpose, layer_norm = settled(layers.conv2d_transpose), layers.layer_norm
 
 _Attr = bool | str | ParamAttr | Initializer | None
 
