@@ -99,6 +99,8 @@ void declareFlags(CLI::App &app, Options &options) {
   declareSettings(app, options);
   app.add_option("--log_dir,--log-dir", options.logDirectory, "Folder for a log per process")
       ->capture_default_str();
+  app.add_flag("--as_paddle,--as-paddle")
+      ->description("Make `import paddle` and `import fleetx` give Fleet");
   app.prefix_command();
   app.footer(
       "The command and its arguments follow the flags. For example:\n"
@@ -121,11 +123,12 @@ std::vector<std::string> commandOf(const CLI::App &app, const char *self) {
     throw CLI::ValidationError("unknown flag " + command.front());
   }
   if (command.empty()) throw CLI::ValidationError("no command to run");
-  if (command[0].ends_with(".py")) {
-    if (!std::filesystem::is_regular_file(command[0]))
-      throw CLI::ValidationError("there is no script " + command[0]);
-    command.insert(command.begin(), {pythonBeside(self), "-u"});
-  }
+  const bool isScript = command[0].ends_with(".py");
+  if (isScript && !std::filesystem::is_regular_file(command[0]))
+    throw CLI::ValidationError("there is no script " + command[0]);
+  const bool asPaddle = app.count("--as_paddle") > 0;
+  if (asPaddle) command.insert(command.begin(), {"-m", "fleet.as_paddle"});
+  if (isScript || asPaddle) command.insert(command.begin(), {pythonBeside(self), "-u"});
   return command;
 }
 

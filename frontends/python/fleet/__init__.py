@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from fleet import (
+    _missing,
     applications,
     distributed,
     fluid,
@@ -43,6 +44,8 @@ from fleet._core.applications import CPUTrainer, MultiGPUTrainer, parse_train_co
 from fleet.distributed.fleet import *
 from fleet.distributed.fleet import __getattr__
 from fleet.tensor import *
+
+_missing.install()
 
 float32, int32, int64 = "float32", "int32", "int64"
 
