@@ -51,14 +51,17 @@ LogicalResult verifyOneGradientEach(Block &main) {
 SmallVector<Gradient> takeGradients(Block &main) {
   SmallVector<Gradient> gradients;
   const llvm::StringSet<> lookedUp = lookedUpIn(main.getParentOp()->getParentOp());
+  llvm::StringSet<> taken;
+  for (NameOp name : main.getOps<NameOp>()) taken.insert(name.getLabel());
   VarIndex vars;
   for (GradOp op : llvm::make_early_inc_range(main.getOps<GradOp>())) {
     gradients.push_back(
         {vars.find(op, op.getVar()), op.getValue(), lookedUp.contains(op.getVar())});
     if (!isa<SparseType>(op.getValue().getType())) {
-      Builder(op)
-          .make<NameOp>(gradientName(op.getVar()), op.getValue())
-          .setGradientOfAttr(op.getVarAttr());
+      std::string label = gradientName(op.getVar());
+      // The program may have computed a gradient for itself.
+      if (taken.contains(label)) label += "@UPDATE";
+      Builder(op).make<NameOp>(label, op.getValue()).setGradientOfAttr(op.getVarAttr());
     }
     op.erase();
   }

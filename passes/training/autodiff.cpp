@@ -1,6 +1,7 @@
 #include "ir/op_properties.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/analysis/gradients.h"
+#include "passes/training/gradients_of.h"
 #include "passes/training/means.h"
 
 namespace fleet::passes {
@@ -102,10 +103,17 @@ class Backward final : public Pullback {
   /// Propagates the gradients of the `outputs` back through `ops`.
   LogicalResult run(const Ops &ops, ValueRange outputs, ValueRange gradients) {
     for (Operation *op : ops) markActive(op, active_);
+    return propagate(ops, outputs, gradients);
+  }
+
+  /// Does the same for ops whose active results are known.
+  LogicalResult propagate(const Ops &ops, ValueRange outputs, ValueRange gradients) {
+    const auto isActive = [&](Value value) { return active_.contains(value); };
     for (auto [output, gradient] : llvm::zip_equal(outputs, gradients)) add(output, gradient);
     for (Operation *op : llvm::reverse(ops)) {
       const auto hasGradient = [&](Value result) { return parts_.contains(result); };
-      if (isa<ReadOp>(op) || llvm::none_of(op->getResults(), hasGradient)) continue;
+      const bool isSource = op->getNumRegions() == 0 && llvm::none_of(op->getOperands(), isActive);
+      if (isSource || llvm::none_of(op->getResults(), hasGradient)) continue;
       b.loc = op->getLoc();
       if (auto rule = dyn_cast<Differentiable>(op)) {
         rule.differentiate(*this);
@@ -427,6 +435,65 @@ void markActive(Operation *op, DenseSet<Value> &active) {
   op->walk([&](Operation *inner) { dependsOnParameter |= readsParameter(inner); });
   if (!dependsOnParameter) return;
   for (const Value result : op->getResults()) activate(result, active);
+}
+
+FailureOr<SmallVector<Value>> buildGradients(Builder &b, const GradientRequest &request) {
+  // The ops whose results the builder's place can see.
+  Ops ops;
+  for (Block *block = b.getBlock(); block != nullptr;) {
+    Operation *owner = block->getParentOp();
+    Ops own;
+    for (Operation &op : llvm::make_early_inc_range(*block)) {
+      if (op.isAncestor(b.getBlock()->getParentOp())) break;
+      op.walk([&](ReadOp read) {
+        if (read == &op || followsWrite(read)) return;
+        read->moveBefore(&op);
+        own.push_back(read);
+      });
+      own.push_back(&op);
+    }
+    ops.insert(ops.begin(), own.begin(), own.end());
+    block = isa<FuncOp>(owner) ? nullptr : owner->getBlock();
+  }
+
+  const auto valuesOf = [&](const GradientRequest::Source &source) {
+    if (source.value) return SmallVector<Value>{source.value};
+    SmallVector<Value> reads;
+    for (Operation *op : ops) {
+      if (isa<ReadOp>(op) && accessedVar(op) == source.var) reads.push_back(op->getResult(0));
+    }
+    return reads;
+  };
+  const auto inputs = llvm::map_to_vector(request.inputs, valuesOf);
+  DenseSet<Value> stopped;
+  for (const auto &source : request.stopped) stopped.insert_range(valuesOf(source));
+  DenseSet<Value> active;
+  const auto reach = [&](ValueRange values) {
+    for (const Value value : values) {
+      if (!stopped.contains(value)) activate(value, active);
+    }
+  };
+  for (const SmallVector<Value> &values : inputs) reach(values);
+  for (Operation *op : ops) {
+    if (llvm::any_of(valuesUsedBy(op), [&](Value value) { return active.contains(value); }))
+      reach(op->getResults());
+  }
+
+  Backward backward(b, active, b.scalar(1));
+  const LogicalResult status = backward.propagate(ops, request.targets, request.seeds);
+  SmallVector<Value> gradients;
+  for (const SmallVector<Value> &values : inputs) {
+    SmallVector<Value> parts;
+    for (const Value value : values) {
+      if (const Value part = backward.total(value)) parts.push_back(part);
+    }
+    gradients.push_back(parts.empty() ? Value() : b.dense(backward.sum(parts)));
+  }
+  for (Operation *op : ops) {
+    if (isa<ScanOp>(op) && op->getRegion(0).empty()) op->erase();  // keep() has replaced it.
+  }
+  if (failed(status)) return failure();
+  return gradients;
 }
 
 void hoistReads(Block &main) {

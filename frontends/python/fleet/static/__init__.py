@@ -25,6 +25,7 @@ from fleet._core.layers import accuracy, create_parameter
 from fleet._core.strategies import BuildStrategy
 from fleet.static import nn
 from fleet.static._data import data
+from fleet.static._gradients import append_backward, gradients
 
 
 def cpu_places(device_count: int = 1) -> list[CPUPlace]:
