@@ -15,6 +15,7 @@ from fleet import (
     applications,
     distributed,
     fluid,
+    io,
     metric,
     nn,
     optimizer,

@@ -1,0 +1,1 @@
+"""The parts of a DataLoader, under the paths that they have in Paddle."""
