@@ -129,7 +129,7 @@ def evaluate(paddle, t, tree, wanted):
         if is_trained:
             sources[f"parameter {k}"] = parameter
     floats = [x for x in outputs if is_float(x)]
-    if not (floats and t.case.gradients and hasattr(static, "gradients")) or t.case.random:
+    if not floats or not t.case.gradients or t.case.random:
         sources = {}
     found = static.gradients([objective(paddle, floats)], list(sources.values())) if sources else []
     found = {key: widened(x) for key, x in zip(sources, found, strict=True) if x is not None}

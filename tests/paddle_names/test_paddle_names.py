@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import table
 from case_registry import ROOT, all_cases
 from case_results import coarsest_type, compare, load
 from case_running import run_static
@@ -28,6 +29,10 @@ def test_case(case, fleet):
     actual, reached = run_static(case, fleet, expected["gradients"])
     assert not set(case.names) - reached, "the case lists names that it does not use"
     compare(actual["outputs"], expected["outputs"], "outputs")
-    if hasattr(fleet.static, "gradients"):
-        precision = coarsest_type(expected["outputs"])
-        compare(actual["gradients"], expected["gradients"], "gradients", precision)
+    precision = coarsest_type(expected["outputs"])
+    compare(actual["gradients"], expected["gradients"], "gradients", precision)
+
+
+def test_the_page_of_names_is_current():
+    assert table.left_out_names() <= set(table.NAMES.read_text().split())
+    assert table.PAGE.read_text() == table.page(), "run tests/paddle_names/table.py"
