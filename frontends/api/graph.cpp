@@ -38,6 +38,7 @@ void describe(llvm::raw_ostream &stream, const mlir::Diagnostic &diagnostic) {
 /// The series of numbers of all `unique_name::Guard`s. Graphs point into them, so none is dropped.
 struct Series {
   std::deque<llvm::StringMap<int>> all;
+  std::vector<std::string> prefixes = {""};  ///< By the series' id.
   size_t current = 0;  ///< The series in use, counted from 1; 0 if no guard lives.
 };
 
@@ -90,6 +91,7 @@ std::shared_ptr<Graph> Graph::clone(bool forTest) const {
   copy->forTest_ = forTest || forTest_;
   copy->claims = copy->forTest_ ? claims.forTest() : claims;
   copy->initializers = initializers;
+  copy->frozen = frozen;
   copy->statedSizes = statedSizes;
   if (!copy->forTest_) {
     copy->distribution_ = distribution_;
@@ -110,7 +112,8 @@ Location Graph::locate(const Where &where) const {
 }
 
 std::string Graph::uniqueName(StringRef stem) {
-  return (stem + "_" + llvm::Twine(uniqueNumber(stem))).str();
+  const std::string whole = series().prefixes[series().current] + stem.str();
+  return whole + "_" + std::to_string(uniqueNumber(whole));
 }
 
 int Graph::uniqueNumber(StringRef stem) {
@@ -172,6 +175,7 @@ std::int64_t Graph::freeze(StringRef prefix) {
     if (var.getKind() != VarKind::Parameter || !runtime::beginsWith(var.getName(), prefix))
       continue;
     var.setKind(VarKind::Buffer);
+    frozen.insert(var.getName());
     ++count;
   }
   touch();
@@ -400,10 +404,18 @@ DType dtypeOf(Type type) {
 
 namespace fleet::unique_name {
 
-Guard::Guard() : previous_(frontend::series().current) {
+std::size_t new_series(const std::string &prefix) {
   frontend::series().all.emplace_back();
-  frontend::series().current = frontend::series().all.size();
+  frontend::series().prefixes.push_back(prefix);
+  return frontend::series().all.size();
 }
+
+std::size_t switch_to(std::size_t series) {
+  if (series > frontend::series().all.size()) fail("there is no series of names {}", series);
+  return std::exchange(frontend::series().current, series);
+}
+
+Guard::Guard() : previous_(switch_to(new_series())) {}
 
 Guard::~Guard() { frontend::series().current = previous_; }
 

@@ -126,6 +126,8 @@ class Graph {
   Claims claims;
   /// The initializer of each variable of a layer, for later layers that share the variable.
   llvm::StringMap<Initializer> initializers;
+  /// The buffers that are parameters which are not trained.
+  llvm::StringSet<> frozen;
   /// The size that a script stated for the first dimension of each input, which became the batch.
   llvm::StringMap<int64_t> statedSizes;
 
@@ -178,6 +180,9 @@ struct Access {
 
 /// Returns the graph of `program`. Throws unless `program` is a main program.
 [[nodiscard]] const std::shared_ptr<Graph> &mainGraphOf(const Program &program);
+
+/// The declaration of the variable `name`, or null. In a split program, it is the trainers'.
+[[nodiscard]] VarOp findVariable(const Graph &graph, StringRef name);
 
 [[nodiscard]] Program programOf(std::shared_ptr<Graph> graph);
 

@@ -47,17 +47,26 @@ ir::NameOp nameOf(const Variable &variable) {
   return name;
 }
 
+/// A parameter needs no named value.
+mlir::Type typeOf(const Variable &variable) {
+  const Graph &graph = *Access::graph(variable);
+  if (!graph.findName(variable.name())) {
+    if (ir::VarOp var = frontend::findVariable(graph, variable.name())) return var.getType();
+  }
+  return nameOf(variable).getValue().getType();
+}
+
 }  // namespace
 
 Shape Variable::shape() const {
   Shape shape;
-  for (const ir::Extent &extent : ir::shapeOf(ir::denseType(nameOf(*this).getValue().getType()))) {
+  for (const ir::Extent &extent : ir::shapeOf(ir::denseType(typeOf(*this)))) {
     shape.push_back(extent.isStatic() ? extent.constant() : -1);
   }
   return shape;
 }
 
-DType Variable::dtype() const { return frontend::dtypeOf(nameOf(*this).getValue()); }
+DType Variable::dtype() const { return frontend::dtypeOf(typeOf(*this)); }
 
 void Variable::set_stop_gradient(bool stop) const {
   nameOf(*this).setStopGradient(stop);

@@ -2,6 +2,7 @@
 
 #include "llvm/Support/SaveAndRestore.h"
 #include "mlir/IR/Verifier.h"
+#include "passes/training/unclipped.h"
 
 namespace fleet::frontend {
 namespace {
@@ -30,6 +31,7 @@ const char *changedSetting(const Graph &graph, VarOp var, const ParamAttr &attr,
   if (attr.regularizer &&
       toAttribute(var.getContext(), toRule(*attr.regularizer)) != var.getRegularizerAttr())
     return "regularizer";
+  if (attr.need_clip == var->hasAttr(passes::kUnclippedAttr)) return "need_clip";
   // A program that was loaded from text has only the ops of its initializers.
   const auto first = graph.initializers.find(var.getName());
   if (attr.initializer && first != graph.initializers.end() && *attr.initializer != first->second)
@@ -79,6 +81,8 @@ Expr Layer::use(const Variable &variable) {
   // A clone has the names of its original.
   NameOp name = graph_->findName(variable.name());
   NameOp own = Access::graph(variable)->findName(variable.name());
+  // A parameter needs no named value.
+  if (VarOp var = own ? nullptr : findVariable(*graph_, variable.name())) return b.read(var);
   if (!own) refuse("'{}' was made in a cond that was refused", variable.name());
   if (!name || name->getContext() != own->getContext() || name.getLoc() != own.getLoc()) {
     refuse("'{}' belongs to another program", variable.name());
@@ -186,9 +190,7 @@ VarOp Layer::variable(VarKind kind, const std::string &name, RankedTensorType ty
            describe(shapeOf(known.getType())), describe(shapeOf(type)));
   }
   if (graph_->findName(name)) refuse("the program already has a variable '{}'", name);
-  if (!std::isfinite(first.mean) || !std::isfinite(first.variance) || first.variance < 0) {
-    refuse("the initializer of '{}' needs finite numbers, and a spread that is not negative", name);
-  }
+  requireFitting(*this, first, type, name, hashed.has_value());
   FuncOp startup = findFunc(graph_->source(), kStartup);
   Builder init(startup);
   init.loc = b.loc;
@@ -213,11 +215,17 @@ Expr Layer::parameter(const ParamAttr &attr, StringRef stem, const Shape &shape,
   const double rate = attr.learning_rate.value_or(1);
   if (!std::isfinite(rate) || rate < 0) refuse("a parameter's learning_rate cannot be {}", rate);
   const std::string name = nameOr(attr.name, stem);
+  if (attr.weight_norm) {
+    if (hashed) refuse("'{}' is_distributed, and so can have no weight norm", name);
+    return normedParameter(*this, attr, name, shape, fallback);
+  }
   const bool isNew = graph_->source().lookupSymbol(name) == nullptr;
   VarOp var = variable(attr.trainable.value_or(true) ? VarKind::Parameter : VarKind::Buffer, name,
                        tensorType(extents(shape), b.getF32Type()),
-                       attr.initializer.value_or(fallback), hashed);
+                       attr.initializer.value_or(initializer::global(stem == "b").value_or(fallback)), hashed);
   if (isNew) {
+    if (var.getKind() == VarKind::Buffer) graph_->frozen.insert(name);
+    if (!attr.need_clip.value_or(true)) var->setAttr(passes::kUnclippedAttr, b.getUnitAttr());
     if (rate != 1) var.setRateAttr(b.getF64FloatAttr(rate));
     if (attr.regularizer)
       var.setRegularizerAttr(toAttribute(b.getContext(), toRule(*attr.regularizer)));

@@ -137,6 +137,12 @@ Best largest(const Expr &x);
 Best largest(const Expr &x, int64_t count);
 constexpr int64_t kMostLargest = 64;
 
+/// Reads the direction and the length that stand for the parameter `name`, and combines them.
+Expr normedParameter(Layer &layer, const ParamAttr &attr, const std::string &name,
+                     const Shape &shape, const Initializer &fallback);
+/// Refuses an initializer that cannot fill the variable `name`.
+void requireFitting(const Layer &layer, const Initializer &initializer, RankedTensorType type,
+                    StringRef name, bool isHashed);
 /// The first value of a variable of this type, from the stream of random numbers of its name.
 Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorType type,
                        StringRef name);

@@ -101,8 +101,10 @@ Variable positions(const Variable &like, int axis, Where where) {
 }
 
 Variable create_parameter(const Shape &shape, const ParamAttr &attr, Where where) {
-  Layer layer("create_parameter", where);
+  // A parameter that has a name takes no number from those that have none.
+  Layer layer(attr.name.empty() ? "create_parameter" : "parameter", where);
   const Expr value = layer.parameter(attr, "w", shape, initializer::Xavier());
+  if (attr.weight_norm) return layer.finish(value);
   const std::string name = value.getDefiningOp<ReadOp>().getVar().str();
   return layer.finish(value, layer.graph().findName(name) ? "" : name);
 }
@@ -203,8 +205,10 @@ Variable batch_norm(const Variable &input, const BatchNormOptions &options, Wher
   const Expr scale = layer.parameter(options.param_attr, "w", channels, initializer::Constant(1));
   const Expr bias = layer.parameter(options.bias_attr, "b", channels, initializer::Constant());
   const auto running = [&](const std::string &name, double first) {
-    return layer.variable(VarKind::Buffer, layer.nameOr(name, "w"), typeOf(scale),
-                          initializer::Constant(first));
+    VarOp var = layer.variable(VarKind::Buffer, layer.nameOr(name, "w"), typeOf(scale),
+                               initializer::Constant(first));
+    layer.graph().frozen.insert(var.getName());
+    return var;
   };
   const VarOp mean = running(options.moving_mean_name, 0);
   const VarOp variance = running(options.moving_variance_name, 1);

@@ -11,8 +11,8 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   applications.cpp executors.cpp job.cpp layers.cpp module.cpp optimizers.cpp
   loop.cpp programs.cpp strategies.cpp)
 file(GLOB definitions CONFIGURE_DEPENDS definitions/*.cpp)
-target_sources(_core PRIVATE define.cpp ${definitions})
-set_source_files_properties(define.cpp ${definitions} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_sources(_core PRIVATE define.cpp parameters.cpp ${definitions})
+set_source_files_properties(define.cpp parameters.cpp ${definitions} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD_BATCH_SIZE 5)
 target_compile_definitions(_core PRIVATE FLEET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE fleet_internal fleet_download fleet_models fleet_passes fleet_runtime)

@@ -1,7 +1,7 @@
 // The layers, with the arguments that `fluid.layers` gives them. Those that could be taken by
 // position for one of Paddle's that Fleet lacks are keywords.
 
-#include "frontends/python/binding.h"
+#include "frontends/python/parameters.h"
 #include "runtime/base/fail.h"
 
 namespace fleet::python {
@@ -120,19 +120,8 @@ void bindInputs(Layers &l) {
         return layers::sequence_data(name, {shape, dtype, like}, here());
       },
       "name"_a, "shape"_a = nb::tuple(), "dtype"_a = "int64", "like"_a = nb::none());
-  l.def(
-      "create_parameter",
-      [](const Shape &shape, DType dtype, Text name, Attr given, bool isBias,
-         Maybe<Initializer> first) {
-        if (dtype != DType::Float32) throw nb::type_error("a parameter is float32");
-        ParamAttr attr = attrOf(given);
-        if (attr.name.empty()) attr.name = name.value_or("");
-        if (!first && isBias) first = initializer::Constant();
-        if (!attr.initializer) attr.initializer = first;
-        return layers::create_parameter(shape, attr, here());
-      },
-      "shape"_a, "dtype"_a, "name"_a = nb::none(), "attr"_a = nb::none(), "is_bias"_a = false,
-      "default_initializer"_a = nb::none());
+  l.def("create_parameter", createParameter, "shape"_a, "dtype"_a, "name"_a = nb::none(),
+        "attr"_a = nb::none(), "is_bias"_a = false, "default_initializer"_a = nb::none());
   l.plain<const Shape &, DType, double>(
       "fill_constant",
       [](const Shape &shape, DType dtype, double value, Where where) {

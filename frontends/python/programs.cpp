@@ -1,7 +1,7 @@
-// Programs, their variables, and the settings of parameters.
+// Programs and their variables.
 
 #include "frontends/api/graph.h"
-#include "frontends/python/binding.h"
+#include "frontends/python/parameters.h"
 
 namespace fleet::python {
 namespace {
@@ -11,15 +11,6 @@ using Number = std::variant<Variable, double>;
 Operand operandOf(const Number &x) {
   return std::visit([](const auto &own) { return Operand(own, here()); }, x);
 }
-
-struct Parameter {
-  std::string name;
-  Shape shape;
-};
-
-struct NameSeries {
-  std::unique_ptr<unique_name::Guard> guard;
-};
 
 struct DefaultPrograms {
   Program main;
@@ -99,38 +90,6 @@ void bindVariable(nb::module_ &m) {
       });
 }
 
-void bindParameters(nb::module_ &m) {
-  const nb::class_<Initializer> initializerType(m, "Initializer");
-  nb::module_ initializers = m.def_submodule("initializers");
-  initializers.def("Constant", initializer::Constant, "value"_a = 0.0)
-      .def("Uniform", initializer::Uniform, "low"_a = -1.0, "high"_a = 1.0)
-      .def("Normal", initializer::Normal, "loc"_a = 0.0, "scale"_a = 1.0)
-      .def("Xavier", initializer::Xavier, "uniform"_a = true)
-      .def("MSRA", initializer::MSRA, "uniform"_a = true);
-  const nb::class_<Regularizer> regularizerType(m, "Regularizer");
-  m.def("L1Decay", regularizer::L1Decay, "coeff"_a = 0.0)
-      .def("L1Decay", regularizer::L1Decay, "regularization_coeff"_a)
-      .def("L2Decay", regularizer::L2Decay, "coeff"_a = 0.0)
-      .def("L2Decay", regularizer::L2Decay, "regularization_coeff"_a);
-
-  nb::class_<ParamAttr>(m, "ParamAttr")
-      .def(
-          "__init__",
-          [](ParamAttr *self, const Maybe<std::string> &name, Maybe<Initializer> initializer,
-             Maybe<double> rate, Maybe<Regularizer> regularizer, Maybe<bool> trainable) {
-            new (self) ParamAttr{name.value_or(""), initializer, rate, regularizer, trainable};
-          },
-          "name"_a = nb::none(), "initializer"_a = nb::none(), "learning_rate"_a = nb::none(),
-          "regularizer"_a = nb::none(), "trainable"_a = nb::none())
-      .def_rw("name", &ParamAttr::name)
-      .def_prop_rw(
-          "trainable", [](const ParamAttr &self) { return self.trainable.value_or(true); },
-          [](ParamAttr &self, bool trainable) { self.trainable = trainable; });
-  nb::class_<Parameter>(m, "Parameter")
-      .def_ro("name", &Parameter::name)
-      .def_ro("shape", &Parameter::shape);
-}
-
 }  // namespace
 
 Feed toFeed(const nb::dict &feed, const Program &program) {
@@ -198,13 +157,7 @@ void bindPrograms(nb::module_ &m) {
       .def(
           "global_block", [](const Program &self) { return self; },
           "The program itself, for `var` and `all_parameters`.")
-      .def("all_parameters",
-           [](const Program &self) {
-             std::vector<Parameter> all;
-             for (const auto &[name, shape] : self.global_block().all_parameters())
-               all.push_back({name, shape});
-             return all;
-           })
+      .def("all_parameters", parametersOf)
       .def(
           "to_string",
           [](const Program &self, bool /*throws*/, bool details) {
@@ -220,15 +173,6 @@ void bindPrograms(nb::module_ &m) {
              self.guard.emplace(self.main, self.startup.value_or(default_startup_program()));
            })
       .def("__exit__", [](DefaultPrograms &self, const nb::args &) { self.guard.reset(); });
-  // As in Paddle, layers are numbered across all programs.
-  static const unique_name::Guard kFirstSeries;
-  nb::module_ names = m.def_submodule("unique_name");
-  names.def("generate", unique_name::generate, "key"_a);
-  nb::class_<NameSeries>(names, "guard")
-      .def(nb::init<>())
-      .def("__enter__",
-           [](NameSeries &self) { self.guard = std::make_unique<unique_name::Guard>(); })
-      .def("__exit__", [](NameSeries &self, const nb::args &) { self.guard.reset(); });
   m.def(
       "note_stated_size",
       [](const Variable &input, std::int64_t size) {

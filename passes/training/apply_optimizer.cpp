@@ -1,6 +1,7 @@
 #include "passes/analysis/loss.h"
 #include "passes/analysis/tables.h"
 #include "passes/training/means.h"
+#include "passes/training/unclipped.h"
 #include "passes/training/update.h"
 
 namespace fleet::passes {
@@ -84,8 +85,15 @@ void buildStep(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> g
     b.loc = loc;
     Settings clip = settings.child("clip");
     const StringRef kind = clip.kind({"value", "norm", "global_norm"});
-    if (kind == "value") return clipByValue(b, clip, gradients);
-    clipByNorm(b, clip, kind == "global_norm", gradients, role);
+    auto clipped = llvm::make_filter_range(
+        gradients, [](const Gradient &each) { return !each.parameter->hasAttr(kUnclippedAttr); });
+    SmallVector<Gradient> copies(clipped);
+    if (kind == "value") {
+      clipByValue(b, clip, copies);
+    } else {
+      clipByNorm(b, clip, kind == "global_norm", copies, role);
+    }
+    llvm::copy(copies, clipped.begin());
   };
   if (localNorms) clipAs(OpRole::Rpc);
   b.loc = loc;

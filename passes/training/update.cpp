@@ -179,7 +179,7 @@ void clipByNorm(Builder &b, Settings &clip, bool isGlobal,
   }
   const auto factorFor = [&](const Expr &square) { return limit / maximum(b.sqrt(square), limit); };
   Value shared;
-  if (isGlobal) {
+  if (isGlobal && !squares.empty()) {
     b.loc = loc;
     b.tags = {.role = role};
     Expr total = squares.front();

@@ -61,6 +61,12 @@ namespace unique_name {
 /// Returns `key` followed by a number, as a name that no variable of the default main program has.
 [[nodiscard]] std::string generate(const std::string &key);
 
+/// Starts a series of numbers, whose names begin with `prefix`, and returns its id.
+[[nodiscard]] std::size_t new_series(const std::string &prefix = {});
+/// Makes all the process's programs draw on `series`, and returns the one that they drew on before.
+/// Under series 0, each program has its own numbers.
+std::size_t switch_to(std::size_t series);
+
 /// Each main program numbers its layers from 0. While a guard lives, all the process's programs
 /// draw on one new series instead, so that models which share a scope get different names.
 class Guard {

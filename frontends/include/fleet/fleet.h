@@ -20,6 +20,7 @@
 #include "fleet/optimizer.h"
 #include "fleet/paddle.h"
 #include "fleet/parallel.h"
+#include "fleet/parameters.h"
 #include "fleet/reader.h"
 #include "fleet/role_maker.h"
 #include "fleet/safetensors.h"

@@ -4,19 +4,42 @@
 #include <optional>
 #include <string>
 
+#include "fleet/tensor.h"
+
 namespace fleet {
 
 /// How a parameter gets its first value. The functions in `initializer` make one.
 struct Initializer {
-  enum class Kind : std::uint8_t { Constant, Uniform, Normal };
+  enum class Kind : std::uint8_t {
+    Constant,
+    Uniform,
+    Normal,
+    TruncatedNormal,
+    Assign,
+    Bilinear,
+    Dirac,
+    Orthogonal,
+  };
   /// What the variance is divided by: nothing, the number of a unit's inputs, or the mean of the
   /// numbers of its inputs and its outputs.
   enum class Fan : std::uint8_t { None, In, Mean };
+  /// Elements that are compared by their values.
+  struct Array {
+    Tensor tensor;
+    [[nodiscard]] bool operator==(const Array &other) const;
+  };
 
   Kind kind = Kind::Constant;
   double mean = 0;
   double variance = 0;
   Fan fan = Fan::None;
+  /// The numbers of a unit's inputs and outputs. By default, they follow from the shape.
+  std::optional<double> fan_in, fan_out;
+  double gain = 1;             ///< Of `Orthogonal`.
+  std::int64_t groups = 1;     ///< Of `Dirac`.
+  std::optional<Array> array;  ///< Of `Assign`.
+  /// Unless this is 0, it chooses the random numbers in place of the parameter's name.
+  std::int64_t seed = 0;
 
   [[nodiscard]] bool operator==(const Initializer &) const = default;
 };
@@ -26,10 +49,32 @@ namespace initializer {
 [[nodiscard]] Initializer Constant(double value = 0);
 [[nodiscard]] Initializer Uniform(double low = -1, double high = 1);
 [[nodiscard]] Initializer Normal(double loc = 0, double scale = 1);
+/// The part of Normal() that lies within two `scale`s of `loc`.
+[[nodiscard]] Initializer TruncatedNormal(double loc = 0, double scale = 1);
 /// Variance 2 / (inputs + outputs).
-[[nodiscard]] Initializer Xavier(bool uniform = true);
-/// Variance 2 / inputs.
-[[nodiscard]] Initializer MSRA(bool uniform = true);
+[[nodiscard]] Initializer Xavier(bool uniform = true, std::optional<double> fan_in = {},
+                                 std::optional<double> fan_out = {});
+/// Variance gain² / inputs, where the gain is by default √2.
+[[nodiscard]] Initializer MSRA(bool uniform = true, std::optional<double> fan_in = {},
+                               std::optional<double> gain = {});
+/// A copy of `values`, which must have as many elements as the parameter.
+[[nodiscard]] Initializer Assign(const Tensor &values);
+/// Square filters with which a transposed convolution interpolates.
+[[nodiscard]] Initializer Bilinear();
+/// Filters with which a convolution passes on as many of its channels as it can.
+[[nodiscard]] Initializer Dirac(std::int64_t groups = 1);
+/// `gain` times a random matrix whose rows, or else columns, are orthonormal. The dimensions after
+/// the first count as one.
+[[nodiscard]] Initializer Orthogonal(double gain = 1);
+
+/// The factor on a layer's deviation that makes up for its activation, such as "relu" or "tanh".
+/// `slope` is that of "leaky_relu".
+[[nodiscard]] double calculate_gain(const std::string &nonlinearity, double slope = 0.01);
+
+/// From now on, these replace each layer's own initializers, but not one in a ParamAttr.
+void set_global(const std::optional<Initializer> &weight,
+                const std::optional<Initializer> &bias = {});
+[[nodiscard]] std::optional<Initializer> global(bool is_bias);
 
 }  // namespace initializer
 
@@ -47,6 +92,12 @@ namespace regularizer {
 
 }  // namespace regularizer
 
+/// Trains a weight as a direction `NAME_v` and its length `NAME_g`.
+struct WeightNorm {
+  /// Each position along this dimension has its own length. By default, the whole has one.
+  std::optional<int> dim;
+};
+
 /// The settings of one parameter.
 struct ParamAttr {
   /// The parameter's name, by default a name like `fc_0.w_0`. Layers that give the same name share
@@ -57,6 +108,8 @@ struct ParamAttr {
   std::optional<double> learning_rate;     ///< Multiplies the optimizer's rate. By default 1.
   std::optional<Regularizer> regularizer;  ///< Overrides the optimizer's regularizer.
   std::optional<bool> trainable;           ///< By default true.
+  std::optional<bool> need_clip;           ///< If false, the optimizer's clipping leaves it out.
+  std::optional<WeightNorm> weight_norm;
 };
 
 }  // namespace fleet
