@@ -229,7 +229,8 @@ void requireFitting(const Layer &layer, const Initializer &initializer, RankedTe
   if (isHashed && (initializer.seed != 0 ||
                    !llvm::is_contained({Constant, Uniform, Normal}, initializer.kind))) {
     layer.refuse(
-        "'{}' is_distributed, so its rows can start only from a constant, or from uniform or normal "
+        "'{}' is_distributed, so its rows can start only from a constant, or from uniform or "
+        "normal "
         "numbers with no seed of their own",
         name.str());
   }
@@ -241,7 +242,8 @@ Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorT
   if (initializer.kind == Initializer::Kind::Constant) return b.constant(initializer.mean, type);
   const std::string stream =
       initializer.seed == 0 ? name.str() : fmt::format("seed/{}", initializer.seed);
-  const Expr floats = firstFloats(b, initializer, tensorType(shapeOf(type), b.getF32Type()), stream);
+  const Expr floats =
+      firstFloats(b, initializer, tensorType(shapeOf(type), b.getF32Type()), stream);
   return floats.getType() == type ? floats : b.convert(floats, type.getElementType());
 }
 

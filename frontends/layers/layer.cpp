@@ -220,9 +220,10 @@ Expr Layer::parameter(const ParamAttr &attr, StringRef stem, const Shape &shape,
     return normedParameter(*this, attr, name, shape, fallback);
   }
   const bool isNew = graph_->source().lookupSymbol(name) == nullptr;
-  VarOp var = variable(attr.trainable.value_or(true) ? VarKind::Parameter : VarKind::Buffer, name,
-                       tensorType(extents(shape), b.getF32Type()),
-                       attr.initializer.value_or(initializer::global(stem == "b").value_or(fallback)), hashed);
+  VarOp var = variable(
+      attr.trainable.value_or(true) ? VarKind::Parameter : VarKind::Buffer, name,
+      tensorType(extents(shape), b.getF32Type()),
+      attr.initializer.value_or(initializer::global(stem == "b").value_or(fallback)), hashed);
   if (isNew) {
     if (var.getKind() == VarKind::Buffer) graph_->frozen.insert(name);
     if (!attr.need_clip.value_or(true)) var->setAttr(passes::kUnclippedAttr, b.getUnitAttr());

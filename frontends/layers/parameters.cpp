@@ -152,8 +152,8 @@ void change_settings(const Variable &parameter, const ParamAttr &changes, Where 
     layer.refuse("'{}' exists, and cannot get another name or a weight norm", name);
   const bool isTrained = var.getKind() == ir::VarKind::Parameter;
   const bool trains = changes.trainable.value_or(isTrained);
-  if (graph.trains() && (trains != isTrained || changes.learning_rate || changes.regularizer ||
-                         changes.need_clip))
+  if (graph.trains() &&
+      (trains != isTrained || changes.learning_rate || changes.regularizer || changes.need_clip))
     layer.refuse("how '{}' is trained must be set before minimize", name);
   if (trains && parameter.dtype() != DType::Float32) {
     layer.refuse<DTypeError>("'{}' is {}, and only a float32 parameter can be trained", name,

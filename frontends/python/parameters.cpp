@@ -87,19 +87,18 @@ void bindParamAttr(nb::module_ &m) {
   bindCopies(type);
   type.def(
           "__init__",
-          [](ParamAttr *self, nb::handle name, nb::handle first, nb::handle rate, nb::handle penalty,
-             nb::handle trainable, nb::handle averages, nb::handle clips) {
+          [](ParamAttr *self, nb::handle name, nb::handle first, nb::handle rate,
+             nb::handle penalty, nb::handle trainable, nb::handle averages, nb::handle clips) {
             const auto text = convertOrRefuse<Maybe<std::string>>("ParamAttr", "name", name);
             if (text == "") throw nb::value_error("the name in a ParamAttr cannot be empty");
             convertOrRefuse<Maybe<bool>>("ParamAttr", "do_model_average", averages);
-            new (self) ParamAttr{
-                text.value_or(""),
-                initializerOf("ParamAttr", "initializer", first),
-                convertOrRefuse<Maybe<double>>("ParamAttr", "learning_rate", rate),
-                optionalOf<Regularizer>("ParamAttr", "regularizer", "None, an L1Decay or an L2Decay",
-                                        penalty),
-                convertOrRefuse<Maybe<bool>>("ParamAttr", "trainable", trainable),
-                convertOrRefuse<Maybe<bool>>("ParamAttr", "need_clip", clips)};
+            new (self) ParamAttr{text.value_or(""),
+                                 initializerOf("ParamAttr", "initializer", first),
+                                 convertOrRefuse<Maybe<double>>("ParamAttr", "learning_rate", rate),
+                                 optionalOf<Regularizer>("ParamAttr", "regularizer",
+                                                         "None, an L1Decay or an L2Decay", penalty),
+                                 convertOrRefuse<Maybe<bool>>("ParamAttr", "trainable", trainable),
+                                 convertOrRefuse<Maybe<bool>>("ParamAttr", "need_clip", clips)};
           },
           "name"_a = nb::none(), "initializer"_a = nb::none(), "learning_rate"_a = nb::none(),
           "regularizer"_a = nb::none(), "trainable"_a = nb::none(),
@@ -135,9 +134,7 @@ void bindFlag(nb::class_<Parameter, Variable> &type, const char *name, Maybe<boo
       nb::call_guard<Turn>());
 }
 
-nb::object helper(const char *name) {
-  return nb::module_::import_("fleet._parameters").attr(name);
-}
+nb::object helper(const char *name) { return nb::module_::import_("fleet._parameters").attr(name); }
 
 void bindParameter(nb::module_ &m) {
   nb::class_<Parameter, Variable> type(m, "Parameter");

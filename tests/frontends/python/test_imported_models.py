@@ -22,7 +22,7 @@ def train(case, executor, feed=None):
 
 
 def trained():
-    return {each.name for each in static.default_main_program().all_parameters()}
+    return {each.name for each in static.default_main_program().all_parameters() if each.trainable}
 
 
 def test_a_position_that_is_missing_stops_the_step(executor):

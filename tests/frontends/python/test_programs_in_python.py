@@ -75,8 +75,8 @@ def test_layers_compute_what_numpy_does(executor):
 def test_the_scope_is_set_and_read(executor, scope):
     y = static.nn.fc(static.data("x", [None, 6]), 2, name="head")
     assert [(each.name, each.shape) for each in static.default_main_program().all_parameters()] == [
-        ("head.b_0", [2]),
-        ("head.w_0", [6, 2]),
+        ("head.w_0", (6, 2)),
+        ("head.b_0", (2,)),
     ]
     executor.run(static.default_startup_program())
     weight = RANDOM.normal(size=(2, 6)).T
@@ -124,7 +124,7 @@ def test_layers_of_one_name_have_their_own_parameters():
     x = static.data("x", [None, 2])
     static.nn.batch_norm(static.nn.fc(static.nn.fc(x, 2, name="a"), 2, name="a"), name="n")
     names = [each.name for each in static.default_main_program().all_parameters()]
-    assert names == ["a.b_0", "a.b_1", "a.w_0", "a.w_1", "n.b_0", "n.w_0"]
+    assert names == ["a.w_0", "a.b_0", "a.w_1", "a.b_1", "n.w_0", "n.b_0", "n.w_1", "n.w_2"]
 
 
 def test_programs_in_one_scope_have_their_own_parameters_and_rates():

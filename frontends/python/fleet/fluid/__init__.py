@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fleet import regularizer
 from fleet._arrays import as_array
-from fleet._core import InMemoryDataset, ParamAttr, QueueDataset, unique_name
+from fleet._core import InMemoryDataset, ParamAttr, QueueDataset
 from fleet._core.optimizers import clips as clip
 from fleet._core.strategies import BuildStrategy, DistributeTranspilerConfig
 from fleet.fluid import contrib, initializer, io, layers, optimizer
@@ -31,6 +31,7 @@ from fleet.static import (
     program_guard,
 )
 from fleet.static.nn import embedding
+from fleet.utils import unique_name
 
 
 class DatasetFactory:

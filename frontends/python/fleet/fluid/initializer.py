@@ -1,4 +1,17 @@
-from fleet._core.initializers import MSRA, Constant, Normal, Uniform, Xavier
+from fleet.nn.initializer import (
+    Bilinear,
+    ConstantInitializer,
+    Initializer,
+    MSRAInitializer,
+    NormalInitializer,
+    NumpyArrayInitializer,
+    TruncatedNormalInitializer,
+    UniformInitializer,
+    XavierInitializer,
+    calculate_gain,
+    set_global_initializer,
+)
 
-ConstantInitializer, UniformInitializer, NormalInitializer = Constant, Uniform, Normal
-XavierInitializer, MSRAInitializer = Xavier, MSRA
+Constant, Uniform, Normal = ConstantInitializer, UniformInitializer, NormalInitializer
+TruncatedNormal, Xavier, MSRA = TruncatedNormalInitializer, XavierInitializer, MSRAInitializer
+BilinearInitializer = Bilinear

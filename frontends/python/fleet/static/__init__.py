@@ -23,6 +23,7 @@ from fleet._core import (
 )
 from fleet._core.layers import accuracy, create_parameter
 from fleet._core.strategies import BuildStrategy
+from fleet._param_attr import WeightNormParamAttr
 from fleet.static import nn
 from fleet.static._data import data
 from fleet.static._gradients import append_backward, gradients

@@ -1,2 +1,2 @@
-from fleet._core import unique_name
 from fleet._core.applications import Downloader
+from fleet.utils import unique_name

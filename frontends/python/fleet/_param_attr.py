@@ -1,0 +1,50 @@
+"""The forms in which a layer takes the settings of a parameter."""
+
+import copy
+from typing import Any
+
+from fleet._core import Initializer, ParamAttr, Regularizer
+
+# False leaves the parameter out.
+Attr = ParamAttr | Initializer | Regularizer | str | bool | None
+
+
+def to_attr(given: Any) -> ParamAttr:
+    """A new ParamAttr, for any Attr but False."""
+    if given is None or given is True or (isinstance(given, str) and not given):
+        return ParamAttr()
+    if isinstance(given, ParamAttr):
+        return copy.copy(given)
+    if isinstance(given, str):
+        return ParamAttr(name=given)
+    if isinstance(given, Initializer):
+        return ParamAttr(initializer=given)
+    if isinstance(given, Regularizer):
+        return ParamAttr(regularizer=given)
+    raise TypeError(
+        "the settings of a parameter are a ParamAttr, a name, an initializer or a regularizer, "
+        f"not {given!r}"
+    )
+
+
+class WeightNormParamAttr(ParamAttr):
+    """Trains a weight as a direction `NAME_v` and its lengths `NAME_g`.
+
+    Each position along `dim` has a length. Without `dim`, the whole weight has one.
+    """
+
+    def __init__(
+        self,
+        dim: int | None = None,
+        name: str | None = None,
+        initializer: Initializer | None = None,
+        learning_rate: float | None = None,
+        regularizer: Regularizer | None = None,
+        trainable: bool | None = None,
+        do_model_average: bool | None = None,
+        need_clip: bool | None = None,
+    ) -> None:
+        super().__init__(
+            name, initializer, learning_rate, regularizer, trainable, do_model_average, need_clip
+        )
+        self._set_weight_norm(dim)

@@ -1,0 +1,169 @@
+"""nn.Layer and its parameters: what they register, share, freeze and refuse."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import fleet
+from fleet import nn, static
+from fleet.nn import initializer
+
+X = np.arange(6, dtype="float32").reshape(2, 3) / 4
+
+
+def constant(value, **settings):
+    return fleet.ParamAttr(initializer=initializer.Constant(value), **settings)
+
+
+def started(executor):
+    executor.run(static.default_startup_program())
+    return executor
+
+
+def value_of(parameter):
+    return np.array(parameter.get_value())
+
+
+@pytest.fixture
+def runner():
+    """An executor on the global scope, which is where a Parameter has its value."""
+    return static.Executor(fleet.CPUPlace(1))
+
+
+def test_an_attribute_keeps_its_kind():
+    layer = nn.Linear(2, 2)
+    with pytest.raises(TypeError, match="'weight' can be set to a Parameter or None"):
+        layer.weight = layer.weight * 2
+    layer.bias = nn.ReLU()
+    assert [name for name, _ in layer.named_parameters()] == ["weight"]
+    with pytest.raises(TypeError, match="'bias' can be set to a Layer or None"):
+        layer.bias = 1
+    del layer.bias
+    assert not hasattr(layer, "bias")
+    with pytest.raises(KeyError, match="already has an attribute 'forward'"):
+        layer.add_parameter("forward", layer.weight)
+    with pytest.raises(TypeError, match="must be a Layer or None"):
+        nn.Sequential(nn.ReLU)
+    with pytest.raises(AttributeError, match="no dynamic mode"):
+        layer.clear_gradients()
+
+
+def test_a_layer_must_construct_its_base_and_have_a_forward():
+    class Hasty(nn.Layer):
+        def __init__(self):
+            self.inner = nn.ReLU()
+
+    with pytest.raises(ValueError, match=r"Hasty.__init__ must first call super\(\)"):
+        Hasty()
+    with pytest.raises(NotImplementedError, match="Layer has no method `forward`"):
+        nn.Layer()(1)
+
+
+def test_a_state_dict_sets_the_scope_or_says_what_it_skipped(runner):
+    source, target = nn.Linear(3, 2, bias_attr=constant(2)), nn.Linear(3, 2)
+    with pytest.raises(fleet.Error, match="run the startup program first"):
+        nn.Linear(1, 1, "never_started").weight.set_value(np.ones((1, 1)))
+    started(runner)
+    assert target.set_state_dict(source.state_dict()) == ([], [])
+    np.testing.assert_array_equal(value_of(target.weight), value_of(source.weight))
+    with pytest.warns(UserWarning, match=r"'weight' is not loaded: it has shape \[3, 2\]"):
+        skipped = target.set_state_dict({"weight": X, "bias": [5, 6], "other": X})
+    assert skipped == (["weight"], ["weight", "other"])
+    assert value_of(target.bias).tolist() == [5, 6]
+    with pytest.raises(ValueError, match=r"has shape \[2\], and cannot take a value of shape \[3"):
+        target.bias.set_value(X[0])
+
+
+def test_a_parameter_takes_its_settings_until_minimize(runner):
+    frozen, thawed, slow, decayed = (
+        fleet.create_parameter([1], "float32", attr=constant(1, trainable=trainable))
+        for trainable in (True, False, True, True)
+    )
+    frozen.stop_gradient = True
+    thawed.trainable = True
+    slow.optimize_attr["learning_rate"] = 0.5
+    decayed.regularizer = fleet.regularizer.L2Decay(2)
+    fleet.optimizer.SGD(1.0).minimize(fleet.sum(frozen + thawed + slow + decayed))
+    started(runner).run()
+    assert [value_of(each).item() for each in (frozen, thawed, slow, decayed)] == [1, 0, 0.5, -2]
+    with pytest.raises(fleet.CompileError, match="must be set before minimize"):
+        slow.trainable = False
+
+
+def test_the_parameters_of_a_function_are_operands(runner):
+    y = static.nn.fc(static.data("x", [None, 3]), 2, weight_attr=constant(2), bias_attr=False)
+    (weight,) = static.default_main_program().all_parameters()
+    total = fleet.sum(y) + fleet.sum(weight * weight)
+    assert started(runner).run(feed={"x": X}, fetch_list=[total])[0] == 4 * X.sum() + 24
+
+
+def test_an_initializer_that_is_called_replaces_the_first_value(runner):
+    model = nn.Sequential(nn.Linear(3, 2), nn.ReLU(), nn.Linear(2, 1))
+    model.apply(lambda each: isinstance(each, nn.Linear) and initializer.Constant(3)(each.weight))
+    started(runner)
+    assert [value_of(each).max() for each in model.parameters()] == [3, 0, 3, 0]
+    assert "fleet.random" not in str(static.default_main_program())
+
+
+@pytest.mark.parametrize("shape", [(40, 40), (3, 2, 5), (30, 4), (1, 1)])
+def test_an_orthogonal_matrix_is_orthogonal(runner, shape):
+    first = initializer.Orthogonal(2)
+    parameter = fleet.create_parameter(shape, "float32", default_initializer=first)
+    started(runner)
+    values = np.linalg.svd(value_of(parameter).reshape(shape[0], -1), compute_uv=False)
+    np.testing.assert_allclose(values, 2, rtol=1e-5)
+
+
+def test_a_seed_gives_parameters_the_same_numbers(runner):
+    parameters = [
+        fleet.create_parameter([4], "float32", attr=fleet.fluid.initializer.Normal(seed=seed))
+        for seed in (7, 7, 8, 0, 0)
+    ]
+    started(runner)
+    values = [tuple(value_of(each)) for each in parameters]
+    assert values[0] == values[1]
+    assert len(set(values)) == 4
+
+
+@pytest.mark.parametrize(
+    ("first", "shape", "why"),
+    [
+        (initializer.Orthogonal(), [4], "two or more dimensions"),
+        (initializer.Bilinear(), [1, 1, 2, 3], "the last two are equal"),
+        (initializer.Dirac(), [4, 4], "three to five dimensions"),
+        (initializer.Dirac(3), [4, 4, 1], "a first size that 3 groups divide"),
+        (initializer.Assign([1, 2]), [3], r"the shape \[2\], but the shape is \[3\]"),
+        (initializer.XavierNormal(0, 0), [3], "a fan above 0"),
+        (initializer.TruncatedNormal(0, -1), [3], "a spread that is not negative"),
+    ],
+)
+def test_an_initializer_that_does_not_fit_is_refused(first, shape, why):
+    with pytest.raises(fleet.CompileError, match=f"test_layer_objects.py.*{why}"):
+        fleet.create_parameter(shape, "float32", default_initializer=first)
+    assert static.default_main_program().all_parameters() == []
+
+
+def test_a_hash_table_refuses_what_its_rows_cannot_start_from():
+    ids = static.data("ids", [None, 1], "int64")
+    with pytest.raises(fleet.CompileError, match="its rows can start only from a constant"):
+        static.nn.sparse_embedding(ids, [10, 2], param_attr=initializer.TruncatedNormal())
+
+
+def test_wrong_settings_are_named():
+    with pytest.raises(TypeError, match="ParamAttr: initializer must be None or an initializer"):
+        fleet.ParamAttr(initializer=0.1)
+    with pytest.raises(TypeError, match="std must be a number"):
+        initializer.Normal(std="wide")
+    with pytest.raises(ValueError, match="no gain for 'swish'"):
+        initializer.KaimingNormal(nonlinearity="swish")
+    with pytest.raises(TypeError, match="the settings of a parameter are"):
+        nn.Linear(1, 1, 0.1)
+
+
+def test_a_copy_of_settings_is_separate():
+    attr = fleet.ParamAttr("w", initializer.Constant(1), need_clip=False)
+    other = copy.deepcopy(attr)
+    other.name, other.initializer = None, None
+    assert (attr.name, attr.initializer is None) == ("w", False)
+    assert (other.name, other.initializer, other.need_clip) == (None, None, False)
