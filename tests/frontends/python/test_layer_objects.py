@@ -26,9 +26,10 @@ def value_of(parameter):
 
 
 @pytest.fixture
-def runner():
+def runner(request):
     """An executor on the global scope, which is where a Parameter has its value."""
-    return static.Executor(fleet.CPUPlace(1))
+    with fleet.utils.unique_name.guard(request.node.name):
+        yield static.Executor(fleet.CPUPlace(1))
 
 
 def test_an_attribute_keeps_its_kind():

@@ -186,7 +186,7 @@ class TripletMarginWithDistanceLoss(Applied):
 
 
 class HSigmoidLoss(Layer):
-    """The hierarchical sigmoid, over a complete binary tree or, if `is_custom`, over given paths."""
+    """The hierarchical sigmoid, over a complete binary tree or, if `is_custom`, given paths."""
 
     def __init__(
         self,
