@@ -6,22 +6,22 @@ import fleet.fluid as fluid
 import fleet as X
 """
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 from fleet import (
     _missing,
     applications,
+    dataset,
     distributed,
     fluid,
     io,
     metric,
     nn,
     optimizer,
+    reader,
     regularizer,
     static,
     utils,
+    vision,
 )
 from fleet._core import (
     CompileError,
@@ -44,27 +44,12 @@ from fleet._core import version as __version__
 from fleet._core.applications import CPUTrainer, MultiGPUTrainer, parse_train_configs
 from fleet.distributed.fleet import *
 from fleet.distributed.fleet import __getattr__
+from fleet.reader import batch
 from fleet.tensor import *
 
 _missing.install()
 
 float32, int32, int64 = "float32", "int32", "int64"
-
-
-def batch(
-    reader: Callable[[], Iterable[Any]], batch_size: int, drop_last: bool = False
-) -> Callable[[], Iterator[list[Any]]]:
-    """Makes a reader of lists of samples, for a DataFeeder."""
-    if batch_size < 1:
-        raise ValueError(f"batch_size must be 1 or more, not {batch_size}")
-
-    def batches() -> Iterator[list[Any]]:
-        samples = iter(reader())
-        while own := list(itertools.islice(samples, batch_size)):
-            if len(own) == batch_size or not drop_last:
-                yield own
-
-    return batches
 
 
 def enable_static() -> None:

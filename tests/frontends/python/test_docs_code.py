@@ -13,7 +13,12 @@ from harness import BUILD, OPT, ROOT, read, run, succeed
 
 DOCS = ROOT / "docs"
 GUIDE = sorted(f"guide/{page.name}" for page in (DOCS / "guide").glob("*.md"))
-REFERENCE = ["reference/paddle.md", "reference/python.md", "reference/exchange.md"]
+REFERENCE = [
+    "reference/paddle.md",
+    "reference/python.md",
+    "reference/exchange.md",
+    "reference/python-data.md",
+]
 
 
 def blocks_of(page, languages):

@@ -59,7 +59,7 @@ class RandomSampler(Sampler):
     def __iter__(self) -> Iterator[int]:
         if self.generator is not None:
             return itertools.islice(self.generator, len(self))
-        return iter(np.random.choice(len(self.data_source), len(self), self.replacement).tolist())
+        return map(int, np.random.choice(len(self.data_source), len(self), self.replacement))
 
     def __len__(self) -> int:
         return self.num_samples
