@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "fleet/sequence_layers.h"
+#include "fleet/cell_layers.h"
 #include "frontends/layers/layer.h"
 
 namespace fleet::layers {
@@ -43,35 +43,53 @@ ScanValues scanSamples(Layer &layer, ValueRange inputs, ValueRange initial,
   return results;
 }
 
+/// Gate `number` of those that lie side by side in `gates`, each as wide as `state`.
+Expr gateOf(const Expr &gates, Value state, int64_t number) {
+  const int64_t size = typeOf(state).getDimSize(1);
+  return gates.builder().slice(gates, 1, number * size, (number + 1) * size);
+}
+
+/// The states are the hidden one and the cell.
+Values advanceLstm(const Expr &gates, ValueRange states) {
+  Builder &b = gates.builder();
+  const Expr admitted = b.sigmoid(gateOf(gates, states[0], 0));
+  const Expr kept = b.sigmoid(gateOf(gates, states[0], 1)) * b(states[1]);
+  const Expr cell = kept + admitted * b.tanh(gateOf(gates, states[0], 2));
+  const Expr shown = b.sigmoid(gateOf(gates, states[0], 3));
+  return {shown * b.tanh(cell), cell};
+}
+
+/// `recall` completes the state's part of the candidate, before the reset gate applies to it.
+Values advanceGru(const Expr &fromInput, const Expr &fromState, Value state,
+                  llvm::function_ref<Expr(const Expr &)> recall) {
+  Builder &b = fromInput.builder();
+  const auto opening = [&](int64_t number) {
+    const Expr first = gateOf(fromInput, state, number);
+    return b.sigmoid(first + gateOf(fromState, state, number));
+  };
+  const Expr reset = opening(0);
+  const Expr update = opening(1);
+  const Expr recalled = reset * recall(gateOf(fromState, state, 2));
+  const Expr candidate = b.tanh(gateOf(fromInput, state, 2) + recalled);
+  return {candidate + update * (b(state) - candidate)};
+}
+
+/// A cell that makes its own parameters.
 class Cell {
  public:
   Cell(Layer &layer, const CellOptions &options, const Extent &size)
       : layer_(layer), b_(layer.b), options_(options), size_(size.constant()) {}
 
-  /// The states are the hidden one and the cell.
   Values lstm(Value x, ValueRange states) {
     const Expr fromInput = project("weight_ih", x, 4);
     const Expr products = fromInput + project("weight_hh", states[0], 4);
-    const Expr gates = biased("bias", products);
-    const Expr admitted = b_.sigmoid(gate(gates, 0));
-    const Expr kept = b_.sigmoid(gate(gates, 1)) * b_(states[1]);
-    const Expr cell = kept + admitted * b_.tanh(gate(gates, 2));
-    const Expr shown = b_.sigmoid(gate(gates, 3));
-    return {shown * b_.tanh(cell), cell};
+    return advanceLstm(biased("bias", products), states);
   }
 
   Values gru(Value x, ValueRange states) {
     const Expr fromInput = biased("bias", project("weight_ih", x, 3));
-    const Expr fromState = project("weight_hh", states[0], 3);
-    const auto opening = [&](int64_t number) {
-      const Expr first = gate(fromInput, number);
-      return b_.sigmoid(first + gate(fromState, number));
-    };
-    const Expr reset = opening(0);
-    const Expr update = opening(1);
-    const Expr recalled = reset * biased("bias_hh", gate(fromState, 2));
-    const Expr candidate = b_.tanh(gate(fromInput, 2) + recalled);
-    return {candidate + update * (b_(states[0]) - candidate)};
+    return advanceGru(fromInput, project("weight_hh", states[0], 3), states[0],
+                      [&](const Expr &part) { return biased("bias_hh", part); });
   }
 
  private:
@@ -89,10 +107,6 @@ class Cell {
 
   Expr biased(const std::string &part, const Expr &x) {
     return x + b_.expand(parameter(part, {x.shape()[1].constant()}), x.shape(), 1);
-  }
-
-  Expr gate(Value gates, int64_t number) {
-    return b_.slice(gates, 1, number * size_, (number + 1) * size_);
   }
 
   Layer &layer_;
@@ -115,6 +129,65 @@ Values matrices(Layer &layer, const Variables &variables) {
   }
   return values;
 }
+
+/// A cell whose parameters are given.
+class GivenCell {
+ public:
+  /// Refuses parameters and states that do not fit `samples` rows of `features`.
+  GivenCell(Layer &layer, const RecurrentCell &cell, const Extent &samples, const Extent &features,
+            const Variables &states)
+      : layer_(layer), cell_(cell) {
+    const bool isLstm = cell.kind == CellKind::Lstm;
+    const Extent size = layer.use(cell.hidden_weight, DType::Float32, 2, "a matrix").shape()[1];
+    const int64_t others = cell.kind == CellKind::Gru ? 3 : 1;
+    const Extent gates = size * (isLstm ? 4 : others);
+    if (cell.input_weight.shape().size() == 2 && features != cell.input_weight.shape()[1]) {
+      layer.refuse("the cell takes {} features, but the input has {}", cell.input_weight.shape()[1],
+                   features.str());
+    }
+    shaped(cell.input_weight, {gates, features});
+    shaped(cell.hidden_weight, {gates, size});
+    shaped(cell.input_bias, {gates});
+    shaped(cell.hidden_bias, {gates});
+    const size_t count = isLstm ? 2 : 1;
+    if (states.empty()) first.assign(count, layer.constant(0, {samples, size}, DType::Float32));
+    for (const Variable &state : states) first.push_back(shaped(state, {samples, size}));
+    if (first.size() != count)
+      layer.refuse("the cell has {} state(s), not {}", count, first.size());
+  }
+
+  /// The input's part of the gates, for a matrix of any number of rows.
+  Expr admit(Value rows) { return affine(rows, cell_.input_weight, cell_.input_bias); }
+
+  Values advance(const Expr &fromInput, ValueRange states) {
+    const Expr fromState = affine(states[0], cell_.hidden_weight, cell_.hidden_bias);
+    if (cell_.kind == CellKind::Gru)
+      return advanceGru(fromInput, fromState, states[0], std::identity());
+    const Expr gates = fromInput + fromState;
+    if (cell_.kind == CellKind::Lstm) return advanceLstm(gates, states);
+    return {activate(layer_, gates, cell_.kind == CellKind::Relu ? Act::Relu : Act::Tanh)};
+  }
+
+  Values first;  ///< The states that were given, or else zeros.
+
+ private:
+  Expr shaped(const Variable &variable, const Extents &shape) {
+    const Expr value = layer_.floats(variable);
+    if (value.shape() != shape) {
+      layer_.refuse("'{}' must be {}, not {}", variable.name(), describe(shape),
+                    describe(value.shape()));
+    }
+    return value;
+  }
+
+  Expr affine(Value rows, const Variable &weight, const Variable &bias) {
+    const Expr products = layer_.b.apply<MatmulOp>(rows, layer_.use(weight), false, true);
+    return products + layer_.b.expand(layer_.use(bias), products.shape(), 1);
+  }
+
+  Layer &layer_;
+  const RecurrentCell &cell_;
+};
 
 void requireSequences(Layer &layer, const Variable &input, const Extents &shape,
                       const Extents &first) {
@@ -199,6 +272,38 @@ RnnResult lstm(const Variable &input, std::int64_t size, const RnnOptions &optio
 
 RnnResult gru(const Variable &input, std::int64_t size, const RnnOptions &options, Where where) {
   return recur("gru", &Cell::gru, 1, input, size, options, where);
+}
+
+Variables step_cell(const RecurrentCell &cell, const Variable &x, const Variables &states,
+                    Where where) {
+  Layer layer("cell", where);
+  const Expr input = layer.use(x, DType::Float32, 2, "[batch, features]");
+  GivenCell given(layer, cell, input.shape()[0], input.shape()[1], states);
+  Variables next;
+  for (const Value state : given.advance(given.admit(input), given.first))
+    next.push_back(layer.finish(state));
+  return next;
+}
+
+ScanResult scan_cell(const RecurrentCell &cell, const Variable &x, const Variables &initial,
+                     const ScanOptions &options, Where where) {
+  Layer layer("rnn", where);
+  Builder &b = layer.b;
+  const Expr input = layer.use(x, DType::Float32, 3, "[batch, length, features]");
+  const Extents shape = input.shape();
+  requireSequences(layer, x, shape, shape);
+  GivenCell given(layer, cell, shape[0], shape[2], initial);
+  // One product for all positions is faster than one in each step.
+  const Expr rows = given.admit(b.reshape(input, {shape[0] * shape[1], shape[2]}));
+  const Expr admitted = b.reshape(rows, {shape[0], shape[1], rows.shape()[1]});
+  const ScanValues results =
+      scanSamples(layer, admitted, given.first, options, [&](ValueRange inputs, ValueRange before) {
+        const Values after = given.advance(b(inputs[0]), before);
+        return ScanValues{.carried = after, .stacked = {after[0]}};
+      });
+  ScanResult all{.outputs = {layer.finish(results.stacked[0])}};
+  for (const Value state : results.carried) all.states.push_back(layer.finish(state));
+  return all;
 }
 
 Variable add_position_encoding(const Variable &x, const std::optional<Variable> &first,

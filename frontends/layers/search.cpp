@@ -1,6 +1,6 @@
 // Finding the largest elements, and the best sequences.
 
-#include "fleet/sequence_layers.h"
+#include "fleet/cell_layers.h"
 #include "frontends/layers/layer.h"
 
 namespace fleet {
@@ -59,20 +59,25 @@ struct Hypotheses {
   Expr scores, last, isOver, tokens;
 };
 
-/// The best continuations, and the hypothesis that each continues.
-std::pair<Hypotheses, Expr> advance(const Hypotheses &now, const Expr &logits, const Expr &position,
-                                    const BeamSearchOptions &options) {
+/// The best continuations, each [batch, beam]. `parents` are the hypotheses that they continue.
+struct Continuations {
+  Expr scores, last, isOver, parents;
+};
+
+/// `logits` is [batch × beam, classes].
+Continuations continueBest(const Expr &scores, const Expr &wasOver, const Expr &logits,
+                           const BeamSearchOptions &options) {
   Builder &b = logits.builder();
-  const Extents beams = now.scores.shape();
+  const Extents beams = scores.shape();
   const int64_t classes = logits.shape()[1].constant();
   const Extents choices = {beams[0], beams[1], classes};
   const auto end = static_cast<double>(options.end_token);
 
   // One that is over goes on with the end token, at no cost.
   const Expr idling = b.select(compare(b.iota(choices, 2), Predicate::Eq, end), 0.0, kImpossible);
-  const Expr gains = b.select(b.spread(now.isOver, choices, 2), idling,
+  const Expr gains = b.select(b.spread(wasOver, choices, 2), idling,
                               b.reshape(b.apply<LogSoftmaxOp>(logits), choices));
-  const Expr totals = b.spread(now.scores, choices, 2) + gains;
+  const Expr totals = b.spread(scores, choices, 2) + gains;
   const Best best = largest(b.reshape(totals, {beams[0], beams[1] * classes}), options.beam_size);
 
   Expr parents = b.constant(0, best.positions.getType());
@@ -80,12 +85,20 @@ std::pair<Hypotheses, Expr> advance(const Hypotheses &now, const Expr &logits, c
     parents = parents + b.toIndices(compare(best.positions, Predicate::Ge,
                                             static_cast<double>(beam * classes)));
   const Expr last = best.positions - parents * static_cast<double>(classes);
-  const Expr isOver = compare(last, Predicate::Eq, end);
+  return {best.values, last, compare(last, Predicate::Eq, end), parents};
+}
+
+/// The best continuations, and the hypothesis that each continues.
+std::pair<Hypotheses, Expr> advance(const Hypotheses &now, const Expr &logits, const Expr &position,
+                                    const BeamSearchOptions &options) {
+  Builder &b = logits.builder();
+  const auto [scores, last, isOver, parents] =
+      continueBest(now.scores, now.isOver, logits, options);
   const Extents shape = now.tokens.shape();
   const Expr tokens =
       b.select(compare(b.iota(shape, 2), Predicate::Eq, position),
                b.spread(b.select(isOver, -1.0, last), shape, 2), b.take(now.tokens, parents));
-  return {{best.values, last, isOver, tokens}, parents};
+  return {{scores, last, isOver, tokens}, parents};
 }
 
 /// Gives each hypothesis the state of the one that it continues.
@@ -107,6 +120,31 @@ TopK topk(const Variable &x, std::int64_t k, Where where) {
     layer.refuse("cannot take the {} largest of {}; the limit is {}", k, size.str(), kMostLargest);
   const Best best = largest(input, k);
   return {layer.finish(best.values), layer.finish(best.positions)};
+}
+
+BeamStep step_beams(const BeamState &now, const Variable &logits, std::int64_t end_token,
+                    Where where) {
+  Layer layer("beam_search", where);
+  Builder &b = layer.b;
+  const Expr choices = layer.use(logits, DType::Float32, 3, "[batch, beams, classes]");
+  const Extents shape = choices.shape();
+  const Expr scores = layer.floats(now.scores);
+  const Expr wasOver = layer.mask(now.is_over, choices);
+  const Expr lengths = layer.use(now.lengths, DType::Int64);
+  if (scores.shape() != wasOver.shape() || lengths.shape() != wasOver.shape())
+    layer.refuse("the scores and the lengths must be {}", describe(wasOver.shape()));
+  if (!(shape[1] * shape[2]).isStatic() || shape[1].constant() > kMostLargest || end_token < 0 ||
+      end_token >= shape[2].constant()) {
+    layer.refuse("logits of {} need at most {} beams, and the end token {} among their classes",
+                 describe(shape), kMostLargest, end_token);
+  }
+  const Continuations best =
+      continueBest(scores, wasOver, b.reshape(choices, {shape[0] * shape[1], shape[2]}),
+                   {.beam_size = shape[1].constant(), .end_token = end_token});
+  const Expr grown = b.take(b.select(wasOver, lengths, lengths + 1.0), best.parents);
+  return {{layer.finish(best.scores), layer.finish(best.isOver), layer.finish(grown)},
+          layer.finish(best.last),
+          layer.finish(best.parents)};
 }
 
 Beams beam_search(const Variables &initial, const DecoderStep &step,

@@ -31,6 +31,23 @@ bool worksByRow(Operation *op) {
   });
 }
 
+/// Whether a block of the first value that `write` gives can be made without the other rows.
+bool startsByRow(WriteOp write) {
+  llvm::SetVector<Operation *> ops;
+  ops.insert(write);
+  for (size_t next = 0; next < ops.size(); ++next) {
+    for (const Value operand : ops[next]->getOperands()) {
+      Operation *source = operand.getDefiningOp();
+      if (shapeOf(operand).empty() || isa<ConstantOp>(source)) continue;
+      if (shapeOf(operand) != shapeOf(write.getValue()) || source->getNumOperands() == 0 ||
+          !worksByRow(source))
+        return false;
+      ops.insert(source);
+    }
+  }
+  return true;
+}
+
 /// The type of `result` on a server, where the operands of its op are cut already.
 RankedTensorType typeOnServer(mlir::OpResult result, const ShardingRule &rule, const Shard &shard) {
   Operation *op = result.getOwner();
@@ -97,7 +114,14 @@ class ServerBuilder {
       const auto owner = owners_.find(write.getVar());
       if (owner == owners_.end() || !holds(owner->second)) continue;
       copies_.clear();
-      if (failed(copyWithOperands(write, shards_.lookup(owner->second)))) return failure();
+      const Shard *shard = shards_.lookup(owner->second);
+      const bool cutsLast = shard != nullptr && !shard->isWhole() && !startsByRow(write);
+      if (failed(copyWithOperands(write, cutsLast ? nullptr : shard))) return failure();
+      if (!cutsLast) continue;
+      auto whole = cast<WriteOp>(copies_.lookup(write.getOperation()));
+      whole.setVar(shard->name(whole.getVar()));
+      whole.getValueMutable().set(
+          Builder(whole).slice(whole.getValue(), 0, shard->begin, shard->end));
     }
     sendParameters();
     return success();
