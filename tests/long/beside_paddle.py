@@ -327,7 +327,7 @@ def compare_frozen():
     with tempfile.TemporaryDirectory() as folder:
         paddle.jit.save(model, f"{folder}/model", [paddle.static.InputSpec([None], "int64")])
         fleet.import_paddle(folder)
-    own = fleet.static.default_main_program().all_parameters()
+    own = [each for each in fleet.static.default_main_program().all_parameters() if each.trainable]
     return [[each.name for each in own], [model.head.weight.name]]
 
 

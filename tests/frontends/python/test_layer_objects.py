@@ -1,15 +1,47 @@
 """nn.Layer and its parameters: what they register, share, freeze and refuse."""
 
 import copy
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import SERVERS, Job, assert_all_succeed
 
 import fleet
 from fleet import nn, static
 from fleet.nn import initializer
 
 X = np.arange(6, dtype="float32").reshape(2, 3) / 4
+CUT_PARAMETERS = """
+import fleet
+import numpy as np
+from fleet import static
+from fleet.nn import initializer as first
+fleet.init()
+rules = first.Orthogonal(), first.Dirac(2), first.TruncatedNormal(), first.Assign(np.arange(48))
+attrs = [*rules, static.WeightNormParamAttr(0)]
+weights = [fleet.create_parameter([8, 3, 2], "float32", attr=attr) for attr in attrs]
+loss = fleet.mean(static.data("x", [None, 1]) * sum(each.sum() for each in weights))
+alone = static.Executor(fleet.CPUPlace(1), scope=static.Scope())
+alone.run(static.default_startup_program())
+fetches = [each * 1 for each in weights]
+wanted = alone.run(fetch_list=fetches)
+strategy = fleet.DistributedStrategy()
+strategy.min_block_size = 1
+fleet.distributed_optimizer(fleet.optimizer.SGD(0.1), strategy).minimize(loss)
+assert ".block1" in str(static.default_main_program())
+if fleet.is_server():
+    fleet.init_server()
+    fleet.run_server()
+else:
+    executor = static.Executor(fleet.CPUPlace(1))
+    executor.run(fleet.startup_program)
+    fleet.init_worker()
+    found = executor.run(fleet.main_program, {"x": [[1.0]]}, fetches)
+    np.testing.assert_allclose(found, wanted, 1e-6)
+    fleet.stop_worker()
+"""
 
 
 def constant(value, **settings):
@@ -168,3 +200,73 @@ def test_a_copy_of_settings_is_separate():
     other.name, other.initializer = None, None
     assert (attr.name, attr.initializer is None) == ("w", False)
     assert (other.name, other.initializer, other.need_clip) == (None, None, False)
+
+
+def test_a_buffer_that_is_assigned_keeps_its_value_between_steps(runner):
+    class Counter(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("count", static.create_global_var([1], 0, "float32", True))
+            self.register_buffer("step", fleet.full([1], 2.0), persistable=False)
+
+        def forward(self):
+            self.count = self.count + self.step
+            return self.count * 10
+
+    counter = Counter()
+    tenfold = counter()
+    assert [name for name, _ in counter.named_buffers()] == ["count", "step"]
+    assert list(counter.state_dict()) == ["count"]
+    started(runner)
+    assert [runner.run(fetch_list=[tenfold])[0].item() for _ in range(2)] == [20, 40]
+
+
+@pytest.mark.parametrize("dim", [0, 1, None])
+def test_a_weight_norm_starts_from_the_weight_and_trains_its_parts(runner, dim):
+    layer = nn.utils.weight_norm(nn.Linear(3, 2, bias_attr=False), dim=dim)
+    y = layer(static.data("x", [None, 3]))
+    fleet.optimizer.SGD(1.0).minimize(fleet.sum(y))
+    assert list(layer.state_dict()) == ["weight_v", "weight_g"]
+    started(runner)
+    weight, lengths = value_of(layer.weight_v), value_of(layer.weight_g)
+    np.testing.assert_allclose(runner.run(feed={"x": X}, fetch_list=[y])[0], X @ weight, atol=1e-6)
+    slopes = (X.sum(0)[:, None] * weight).sum(None if dim is None else 1 - dim) / lengths
+    np.testing.assert_allclose(value_of(layer.weight_g), lengths - slopes, atol=1e-5)
+
+
+def test_a_spectral_norm_improves_its_estimate_in_each_step(runner):
+    first = initializer.Assign([[3, 0], [0, 1], [4, 0]])
+    layer = nn.utils.spectral_norm(nn.Linear(3, 2, first))
+    y = layer(static.data("x", [None, 3]))
+    started(runner)
+    for _ in range(6):
+        (result,) = runner.run(feed={"x": np.eye(3)}, fetch_list=[y])
+    np.testing.assert_allclose(result, value_of(layer.weight_orig) / 5, atol=1e-5)
+
+
+def test_a_decoder_of_your_own_stops_counting_and_keeps_its_states(runner):
+    class Countdown(nn.decode.Decoder):
+        def initialize(self, inits):
+            return inits, inits, inits <= 0
+
+        def step(self, time, inputs, states):
+            return time + fleet.zeros_like(inputs, "int64"), states - 1, inputs, states <= 1
+
+    starts = static.data("starts", [None])
+    results = nn.dynamic_decode(Countdown(), starts, 2, impute_finished=True, return_length=True)
+    times, states, lengths = runner.run(feed={"starts": [1, 5]}, fetch_list=list(results))
+    assert (times.tolist(), states.tolist(), lengths.tolist()) == ([[0, 1, 2]] * 2, [0, 2], [1, 3])
+
+
+def test_a_cell_names_the_input_that_does_not_fit():
+    x = static.data("x", [None, 5, 3])
+    with pytest.raises(fleet.CompileError, match="takes 4 features, but the input has 3"):
+        nn.GRU(4, 2)(x)
+    with pytest.raises(fleet.CompileError, match=r"has 2 state\(s\), not 1"):
+        nn.LSTMCell(3, 3)(x[:, 0], x[:, 1])
+
+
+def test_servers_cut_first_values_that_cannot_be_made_by_row():
+    Path("train.py").write_text(CUT_PARAMETERS)
+    with Job(SERVERS) as job:
+        assert_all_succeed(job.run([sys.executable, "train.py"]))

@@ -1,7 +1,8 @@
 from fleet._core.optimizers.clips import GradientClipByGlobalNorm as ClipGradByGlobalNorm
 from fleet._core.optimizers.clips import GradientClipByNorm as ClipGradByNorm
 from fleet._core.optimizers.clips import GradientClipByValue as ClipGradByValue
-from fleet.nn import functional, initializer
+from fleet.nn import functional, initializer, utils
+from fleet.nn.decode import BeamSearchDecoder, dynamic_decode
 from fleet.nn.layer.activation import (
     CELU,
     ELU,
@@ -33,6 +34,8 @@ from fleet.nn.layer.activation import (
     Tanhshrink,
     ThresholdedReLU,
 )
+from fleet.nn.layer.attention import MultiHeadAttention
+from fleet.nn.layer.cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from fleet.nn.layer.common import (
     AlphaDropout,
     Bilinear,
@@ -78,6 +81,21 @@ from fleet.nn.layer.loss import (
     TripletMarginLoss,
     TripletMarginWithDistanceLoss,
 )
+from fleet.nn.layer.norm import (
+    BatchNorm,
+    BatchNorm1D,
+    BatchNorm2D,
+    BatchNorm3D,
+    GroupNorm,
+    InstanceNorm1D,
+    InstanceNorm2D,
+    InstanceNorm3D,
+    LayerNorm,
+    LocalResponseNorm,
+    RMSNorm,
+    SpectralNorm,
+    SyncBatchNorm,
+)
 from fleet.nn.layer.pooling import (
     AdaptiveAvgPool1D,
     AdaptiveAvgPool2D,
@@ -95,6 +113,7 @@ from fleet.nn.layer.pooling import (
     MaxUnPool2D,
     MaxUnPool3D,
 )
+from fleet.nn.layer.rnn import GRU, LSTM, RNN, BiRNN, SimpleRNN
 from fleet.nn.layer.shapes import (
     ChannelShuffle,
     Flatten,
@@ -110,4 +129,11 @@ from fleet.nn.layer.shapes import (
     UpsamplingBilinear2D,
     UpsamplingNearest2D,
     ZeroPad2D,
+)
+from fleet.nn.layer.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
 )

@@ -4,7 +4,7 @@ import math
 from typing import Any, TypeVar
 
 from fleet import _core
-from fleet._core import ParamAttr, Parameter, networks
+from fleet._core import ParamAttr, Parameter
 from fleet.nn import initializer
 from fleet.nn.layer.common import Linear
 from fleet.nn.layer.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
@@ -66,7 +66,9 @@ def spectral_norm(
 
     def compute(own: Layer, _: Any, steps: int = n_power_iterations) -> None:
         parts = [getattr(own, name + suffix) for suffix in ("_orig", "_u", "_v")]
-        setattr(own, name, networks.track_spectrum(*parts, dim, steps if own.training else 0, eps))
+        setattr(
+            own, name, _core.networks.track_spectrum(*parts, dim, steps if own.training else 0, eps)
+        )
 
     compute(layer, (), 0)
     layer.register_forward_pre_hook(compute)

@@ -1,4 +1,4 @@
-"""Data sets of images, and transforms of Pillow's images and NumPy's arrays."""
+"""Data sets of images, classifiers, and transforms of Pillow's images and NumPy's arrays."""
 
-from fleet.vision import datasets, transforms
+from fleet.vision import datasets, models, transforms
 from fleet.vision.image import get_image_backend, image_load, set_image_backend

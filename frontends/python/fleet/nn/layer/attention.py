@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from fleet import tensor
-from fleet._core import Variable, networks
+from fleet import _core, tensor
+from fleet._core import Variable
 from fleet._param_attr import Attr
 from fleet.nn import functional
 from fleet.nn.layer.common import Linear
@@ -91,7 +91,7 @@ class MultiHeadAttention(Layer):
 
         extras = [] if cache is None else [cache]
         if self.need_weights:
-            weights = networks.attention_weights(q, k, attn_mask)
+            weights = _core.networks.attention_weights(q, k, attn_mask)
             if self.dropout:
                 weights = functional.dropout(weights, self.dropout, training=self.training)
             heads = _swap_heads(tensor.matmul(weights, _swap_heads(v)))

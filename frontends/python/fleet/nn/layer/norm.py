@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from numpy.typing import DTypeLike
 
-from fleet._core import ParamAttr, Variable, layers, networks
+from fleet import _core
+from fleet._core import ParamAttr, Variable, layers
 from fleet._param_attr import Attr
 from fleet.nn import functional, initializer
 from fleet.nn.layer.applied import Applied, Name
@@ -401,6 +402,6 @@ class SpectralNorm(Layer):
         )
 
     def forward(self, x: Variable) -> Variable:
-        return networks.normalize_spectrum(
+        return _core.networks.normalize_spectrum(
             x, self.weight_u, self.weight_v, self._dim, self._power_iters, self._eps
         )
