@@ -28,6 +28,7 @@ class RowBatch {
            const runtime::Executable &function) {
     for (const TextSlot &slot : slots) {
       Shape shape = slot.shape;
+      std::ranges::replace(shape, -1, 1);
       shape.insert(shape.begin(), rows);
       heads_.push_back(&(named_[slot.name] = whole_.emplace_back(slot.dtype, shape).head(0)));
     }
@@ -38,9 +39,11 @@ class RowBatch {
 
   /// Returns false at the end of the epoch.
   bool fill(runtime::BatchSource &source) {
-    const std::int64_t before = std::exchange(rows_, source.next(whole_));
-    for (std::size_t slot = 0; rows_ != before && slot < whole_.size(); ++slot)
-      *heads_[slot] = whole_[slot].head(rows_);
+    const std::int64_t before = std::exchange(rows_, source.fill(whole_));
+    for (std::size_t slot = 0; slot < whole_.size(); ++slot) {
+      if (rows_ != before || heads_[slot]->bytes().data() != whole_[slot].bytes().data())
+        *heads_[slot] = whole_[slot].head(rows_);
+    }
     return rows_ > 0;
   }
 

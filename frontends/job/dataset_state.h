@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "fleet/program.h"
 #include "runtime/data/tabular/rows.h"
 
 namespace fleet::frontend {
@@ -15,26 +16,27 @@ struct DatasetState {
     std::uint64_t hash;
   };
 
-  /// Rows, with the files and the slots that they were read from.
+  /// Rows, with the files that they were read from.
   struct Loaded {
     runtime::Rows rows;
     std::vector<HashedFile> files;
-    std::vector<TextSlot> slots;
   };
 
-  /// Returns `options`. Throws if the data set has no slots yet.
-  [[nodiscard]] const TextOptions &readyOptions() const;
+  /// Returns `options`, with the slots that `inputs` have now: a sequence layer may have made lists
+  /// of them since set_use_var(). Throws if the data set has no inputs yet.
+  [[nodiscard]] const TextOptions &readyOptions();
   /// Returns the rows in memory. Throws if they have not been loaded.
   [[nodiscard]] Loaded &memory();
   // slots() and open() give the slots and the batches of the next epoch. They throw if the data set
   // is not ready for an epoch.
-  [[nodiscard]] const std::vector<TextSlot> &slots();
+  [[nodiscard]] std::vector<TextSlot> slots();
   [[nodiscard]] std::unique_ptr<runtime::BatchSource> open();
 
   /// Throws if another trainer has one of the files. All trainers call this at once.
   void requireOwnFiles(runtime::Group &trainers);
 
   bool isInMemory = false;
+  std::vector<Variable> inputs;
   TextOptions options;
   std::vector<std::filesystem::path> files;
   std::int64_t batchSize = 1;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "frontends/api/feeds.h"
 #include "frontends/job/dataset_state.h"
 #include "frontends/job/member.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -55,10 +56,26 @@ std::unordered_map<std::uint64_t, std::vector<int>> gatherOwners(
   return owners;
 }
 
+std::vector<TextSlot> slotsFor(const std::vector<Variable> &inputs) {
+  std::vector<TextSlot> slots;
+  for (const Variable &input : inputs) {
+    FeedOp feed = findFeed(*Access::graph(input), input.name());
+    if (!feed) fail("a data set fills inputs, but '{}' is computed", input.name());
+    if (llvm::is_contained(llvm::map_range(slots, std::mem_fn(&TextSlot::name)), input.name()))
+      fail("set_use_var() lists '{}' twice", input.name());
+    const Shape shape = declaredShapeOf(feed);
+    if (shape.empty() || shape[0] != -1) fail("input '{}' has no batch dimension", input.name());
+    slots.push_back(
+        {input.name(), input.dtype(), {shape.begin() + 1, shape.end()}, feed.getRagged()});
+  }
+  return slots;
+}
+
 }  // namespace
 
-const TextOptions &DatasetState::readyOptions() const {
-  if (options.slots.empty()) fail("the data set has no slots; call set_use_var() first");
+const TextOptions &DatasetState::readyOptions() {
+  if (inputs.empty()) fail("the data set has no slots; call set_use_var() first");
+  options.slots = slotsFor(inputs);
   return options;
 }
 
@@ -67,8 +84,8 @@ DatasetState::Loaded &DatasetState::memory() {
   return *loaded;
 }
 
-const std::vector<TextSlot> &DatasetState::slots() {
-  return isInMemory ? memory().slots : readyOptions().slots;
+std::vector<TextSlot> DatasetState::slots() {
+  return isInMemory ? memory().rows.textSlots() : readyOptions().slots;
 }
 
 std::unique_ptr<runtime::BatchSource> DatasetState::open() {
@@ -109,18 +126,8 @@ DatasetBase::DatasetBase(bool inMemory) : state_(std::make_shared<DatasetState>(
 }
 
 void DatasetBase::set_use_var(const std::vector<Variable> &inputs) {
-  std::vector<TextSlot> slots;
-  for (const Variable &input : inputs) {
-    const Shape shape = input.shape();
-    auto feed = Access::graph(input)->findName(input.name()).getValue().getDefiningOp<ir::FeedOp>();
-    if (!feed) fail("a data set fills inputs, but '{}' is computed", input.name());
-    if (llvm::is_contained(llvm::map_range(slots, std::mem_fn(&TextSlot::name)), input.name()))
-      fail("set_use_var() lists '{}' twice", input.name());
-    if (shape.empty() || shape[0] != -1) fail("input '{}' has no batch dimension", input.name());
-    slots.push_back(
-        {input.name(), input.dtype(), {shape.begin() + 1, shape.end()}, feed.getRagged()});
-  }
-  state_->options.slots = std::move(slots);
+  state_->options.slots = frontend::slotsFor(inputs);
+  state_->inputs = inputs;
   state_->hasMetSlots = false;
 }
 
@@ -171,9 +178,9 @@ std::int64_t DatasetBase::get_bad_lines() const {
 void InMemoryDataset::load_into_memory() {
   DatasetState &state = Access::state(*this);
   state.loaded.reset();
-  state.loaded.emplace(DatasetState::Loaded{
-      runtime::Rows::load(state.files, state.readyOptions(), state.threads),
-      frontend::hashFiles(state.files, state.options.pipe_command), state.options.slots});
+  state.loaded.emplace(
+      DatasetState::Loaded{runtime::Rows::load(state.files, state.readyOptions(), state.threads),
+                           frontend::hashFiles(state.files, state.options.pipe_command)});
 }
 
 void InMemoryDataset::release_memory() { Access::state(*this).loaded.reset(); }

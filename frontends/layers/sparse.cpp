@@ -4,8 +4,10 @@
 
 #include <numeric>
 
+#include "fleet/lists.h"
 #include "fleet/tree.h"
 #include "frontends/layers/layer.h"
+#include "frontends/layers/lists.h"
 
 namespace fleet::layers {
 namespace {
@@ -36,6 +38,12 @@ Expr rowsOf(Layer &layer, const Expr &table, const Variable &ids) {
   Builder &b = layer.b;
   const Expr checked = checkedIndices(layer.use(ids, DType::Int64), table.shape()[0], ids.name());
   return b.apply<GatherOp>(table, b.reshape(checked, product(checked.shape())));
+}
+
+bool hasRowsOfLists(const Variable &input, const Where &where) {
+  Layer layer("sequence_pool", where);
+  const Expr x = layer.floats(input);
+  return comesFromLists(x) && !paddedSourceOf(x);
 }
 
 }  // namespace
@@ -87,6 +95,15 @@ Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOption
 }
 
 Variable sequence_pool(const Variable &input, SequencePool pool_type, Where where) {
+  if (hasRowsOfLists(input, where)) {
+    const Lists lists = lists_of(input, where);
+    Layer layer("sequence_pool", where);
+    const Expr x = layer.floats(lists.values);
+    const Extents places = {x.shape()[0], x.shape()[1]};
+    const Expr ends = layer.b.spread(layer.use(lists.lengths), places, 1);
+    return layer.finish(
+        poolSequences(x, compare(layer.b.iota(places, 1), Predicate::Lt, ends), pool_type));
+  }
   Layer layer("sequence_pool", where);
   Builder &b = layer.b;
   const Expr x = layer.floats(input);
@@ -177,12 +194,21 @@ SmallVector<FeedOp> raggedSources(Value value) {
   visit(value);
   for (size_t next = 0; next < seen.size();) {  // It grows on the way.
     Operation *op = seen[next++];
+    if (isRowsOfLists(op)) continue;
     if (auto feed = dyn_cast<FeedOp>(op); feed && feed.getRagged()) sources.push_back(feed);
     if (auto reduce = dyn_cast<ReduceOp>(op); reduce && llvm::is_contained(reduce.getDims(), 1))
       continue;
     op->walk([&](Operation *user) { llvm::for_each(user->getOperands(), visit); });
   }
   return sources;
+}
+
+FeedOp paddedSourceOf(Value value) {
+  const SmallVector<FeedOp> sources = raggedSources(value);
+  const Extents shape = shapeOf(value);
+  const bool fits = sources.size() == 1 && shape.size() >= 2 &&
+                    llvm::equal(ArrayRef(shape).take_front(2), shapeOf(sources[0]->getResult(0)));
+  return fits ? sources[0] : nullptr;
 }
 
 Expr checkedIndices(const Expr &indices, const Extent &limit, const std::string &what,

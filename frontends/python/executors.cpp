@@ -1,14 +1,38 @@
 // Running programs: scopes, places, data sets and executors, and models that come and go.
 
-#include "frontends/python/binding.h"
+#include "frontends/python/define.h"
+#include "runtime/base/fail.h"
 
 namespace fleet::python {
 namespace {
 
 /// A variable of a scope. Paddle has a variable and its tensor; this is both.
 struct Stored {
+  Scope scope;
   std::string name;
-  Tensor tensor;
+
+  Tensor &tensor() {
+    Tensor *found = scope.find_var(name);
+    if (found == nullptr) fail("the variable '{}' has no value in this scope", name);
+    return *found;
+  }
+
+  void set(nb::handle array) {
+    if (scope.find_var(name) == nullptr) return create(array);
+    Tensor &own = tensor();
+    const Tensor values = toTensor(array, own.dtype(), {}, name);
+    // Paddle's scalars have shape [1].
+    if (values.numel() != 1 || own.numel() != 1) return own.set(values);
+    const Tensor scalar(own.dtype(), own.shape());
+    std::ranges::copy(values.bytes(), scalar.bytes().begin());
+    own.set(scalar);
+  }
+
+  void create(nb::handle array) {
+    if (scope.find_table(name) != nullptr) fail("'{}' is a table; see find_table()", name);
+    const auto values = convertOrRefuse<Tensor>("set", "array", array);
+    scope.var(name, values.dtype(), values.shape()).set(values);
+  }
 };
 
 struct ScopeTable {
@@ -36,21 +60,18 @@ void bindScopes(nb::module_ &m) {
   nb::class_<CUDAPlace>(m, "CUDAPlace").def(nb::init<Maybe<int>>(), "device"_a = nb::none());
   nb::class_<Stored>(m, "ScopeVariable")
       .def("get_tensor", [](const Stored &self) { return self; })
-      .def("shape", [](const Stored &self) { return self.tensor.shape(); })
+      .def("shape", [](Stored &self) { return self.tensor().shape(); })
+      .def("_get_dims", [](Stored &self) { return self.tensor().shape(); })
+      .def("_dtype", [](Stored &self) { return self.tensor().dtype(); })
+      .def("_is_initialized",
+           [](Stored &self) { return self.scope.find_var(self.name) != nullptr; })
       .def(
           "set",
-          [](Stored &self, nb::handle array, const Maybe<Place> & /*place*/) {
-            const Tensor values = toTensor(array, self.tensor.dtype(), {}, self.name);
-            // Paddle's scalars have shape [1].
-            if (values.numel() != 1 || self.tensor.numel() != 1) return self.tensor.set(values);
-            const Tensor scalar(self.tensor.dtype(), self.tensor.shape());
-            std::ranges::copy(values.bytes(), scalar.bytes().begin());
-            self.tensor.set(scalar);
-          },
+          [](Stored &self, nb::handle array, const Maybe<Place> & /*place*/) { self.set(array); },
           "array"_a, "place"_a = nb::none(),
           "Each place that uses the variable gets the values at its next step.")
-      .def("__array__", [](const Stored &self, const nb::args &, const nb::kwargs &) {
-        return toArray(self.tensor.clone());
+      .def("__array__", [](Stored &self, const nb::args &, const nb::kwargs &) {
+        return toArray(self.tensor().clone());
       });
   nb::class_<ScopeTable>(m, "Table")
       .def("ids", [](ScopeTable &self) { return self.table().ids(); })
@@ -68,10 +89,15 @@ void bindScopes(nb::module_ &m) {
       .def(
           "find_var",
           [](Scope &self, const std::string &name) {
-            const Tensor *found = self.find_var(name);
-            return found != nullptr ? Maybe<Stored>({name, *found}) : std::nullopt;
+            return self.find_var(name) != nullptr ? Maybe<Stored>({self, name}) : std::nullopt;
           },
           "name"_a)
+      .def(
+          "var", [](const Scope &self, const std::string &name) { return Stored{self, name}; },
+          "name"_a, "A variable that the scope lacks comes to exist when it is set.")
+      .def(
+          "__eq__", [](const Scope &self, const Scope &other) { return self == other; },
+          nb::is_operator())
       .def(
           "find_table",
           [](Scope &self, const std::string &name) {
@@ -133,9 +159,7 @@ void bindDatasets(nb::module_ &m) {
 }
 
 std::vector<Array> run(Executor &executor, const Maybe<std::variant<Program, Compiled>> &given,
-                       const Maybe<Feeds> &feed, const Maybe<Names> &fetchList, bool returnsArrays,
-                       bool /*caches*/) {
-  if (!returnsArrays) throw nb::value_error("fetches are always NumPy's arrays");
+                       const Maybe<Feeds> &feed, const Maybe<Names> &fetchList) {
   const auto program = given.value_or(default_main_program());
   const auto *compiled = std::get_if<Compiled>(&program);
   const Program &source = compiled != nullptr ? compiled->program : std::get<Program>(program);
@@ -246,17 +270,11 @@ void bindExecutors(nb::module_ &m) {
   nb::class_<Compiled>(m, "CompiledProgram")
       .def(nb::init<Program>(), "program"_a)
       .def(
-          "with_data_parallel",
-          [](const Compiled &self, const Maybe<std::string> &loss,
-             const Maybe<std::variant<int, std::vector<Place>>> &places) {
-            if (loss) std::ignore = self.program.var(*loss);
-            const auto count = places.value_or(0);
-            return Compiled{self.program,
-                            self.compiled.with_data_parallel(
-                                count.index() == 0 ? std::get<0>(count)
-                                                   : static_cast<int>(std::get<1>(count).size()))};
+          "on_places",
+          [](const Compiled &self, int places) {
+            return Compiled{self.program, self.compiled.with_data_parallel(places)};
           },
-          "loss_name"_a = nb::none(), nb::kw_only(), "places"_a = nb::none());
+          "places"_a);
   nb::class_<Executor> executor(m, "Executor");
   executor
       .def(
@@ -275,11 +293,9 @@ void bindExecutors(nb::module_ &m) {
           "place"_a = nb::none(), nb::kw_only(), "scope"_a = nb::none(), "allow_tf32"_a = false,
           "check_nan_inf"_a = false, "dump_ir"_a = nb::none(), "profile"_a = nb::none())
       .def("write_profile", &Executor::write_profile, nb::call_guard<Turn>())
-      .def("run", run, "program"_a = nb::none(), "feed"_a = nb::none(), "fetch_list"_a = nb::none(),
-           nb::kw_only(), "return_numpy"_a = true, "use_program_cache"_a = true,
-           "A compiled program is always kept for the next run.");
-  bindPass(executor, "train_from_dataset", &Executor::train_from_dataset);
-  bindPass(executor, "infer_from_dataset", &Executor::infer_from_dataset);
+      .def("_run", run, "program"_a, "feed"_a, "fetch_list"_a);
+  bindPass(executor, "_train_from_dataset", &Executor::train_from_dataset);
+  bindPass(executor, "_infer_from_dataset", &Executor::infer_from_dataset);
   bindModels(m);
 }
 

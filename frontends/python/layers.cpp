@@ -1,6 +1,7 @@
 // The layers, with the arguments that `fluid.layers` gives them. Those that could be taken by
 // position for one of Paddle's that Fleet lacks are keywords.
 
+#include "fleet/lists.h"
 #include "frontends/python/parameters.h"
 #include "runtime/base/fail.h"
 
@@ -107,10 +108,15 @@ void bindInputs(Layers &l) {
         if (lodLevel == 0 && maxLength)
           fail("'{}' has a max_length, which needs lod_level=1", name);
         if (lodLevel == 0) return layers::data(name, shape, dtype, here());
-        if (lodLevel != 1 || dtype != DType::Int64 ||
-            std::ranges::any_of(shape, [](Int size) { return size > 1; }))
-          fail("'{}' can have a LoD only of one level, and of int64 ids; see sequence_data", name);
-        return layers::ragged_data(name, maxLength.value_or(32), here());
+        if (lodLevel != 1) fail("'{}' can have a LoD of only one level", name);
+        if (!maxLength) {
+          const bool hasBatch = !shape.empty() && shape[0] == -1;
+          return layers::lod_data(name, {shape.begin() + (hasBatch ? 1 : 0), shape.end()}, dtype,
+                                  here());
+        }
+        if (dtype != DType::Int64 || std::ranges::any_of(shape, [](Int size) { return size > 1; }))
+          fail("'{}' can have a max_length only if it is a list of int64 ids", name);
+        return layers::ragged_data(name, *maxLength, here());
       },
       "name"_a, "shape"_a, nb::kw_only(), "dtype"_a = "float32", "lod_level"_a = 0,
       "max_length"_a = nb::none());

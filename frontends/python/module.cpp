@@ -78,7 +78,12 @@ Array toArray(const Tensor &tensor) {
 Tensor toTensor(nb::handle value, DType dtype, const Shape &shape, const std::string &name,
                 bool isRagged) {
   nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> array;
-  if (!nb::try_cast(value, array, /*convert=*/false) || array.dtype() != typeFor(dtype))
+  const auto hasForm = [&] {
+    return shape.empty() || (array.ndim() == shape.size() &&
+                             (!isRagged || shape[1] <= static_cast<std::int64_t>(array.shape(1))));
+  };
+  if (!nb::try_cast(value, array, /*convert=*/false) || array.dtype() != typeFor(dtype) ||
+      !hasForm())
     array = nb::cast<decltype(array)>(nb::module_::import_("fleet._arrays")
                                           .attr("as_array")(value, dtype, shape, name, isRagged));
   Tensor tensor(dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()));

@@ -1,6 +1,6 @@
 // Programs and their variables.
 
-#include "frontends/api/graph.h"
+#include "frontends/api/feeds.h"
 #include "frontends/python/parameters.h"
 
 namespace fleet::python {
@@ -99,22 +99,23 @@ Feed toFeed(const nb::dict &feed, const Program &program) {
     if (!nb::isinstance<nb::str>(key))
       throw nb::type_error("a feed's keys are the names of inputs");
     const auto name = nb::cast<std::string>(key);
-    ir::FeedOp input;
-    if (graph) {
-      if (ir::NameOp known = graph->findName(name))
-        input = known.getValue().getDefiningOp<ir::FeedOp>();
-      // An inference model keeps only the names of its fetches.
-      if (!input)
-        graph->source().walk([&](ir::FeedOp op) {
-          if (op.getLabel() == name) input = op;
-          return input ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
-        });
-    }
+    ir::FeedOp input = graph ? frontend::findFeed(*graph, name) : nullptr;
     if (!input) throw Error("the program has no input '" + name + "'");
-    Shape shape(input.getType().getShape().begin(), input.getType().getShape().end());
-    std::ranges::replace(shape, mlir::ShapedType::kDynamic, -1);
-    tensors.emplace(
-        name, toTensor(value, frontend::dtypeOf(input.getType()), shape, name, input.getRagged()));
+    const Shape shape = frontend::declaredShapeOf(input);
+    const DType dtype = frontend::dtypeOf(input.getType());
+    const auto arrays = [] { return nb::module_::import_("fleet._arrays"); };
+    const std::string lengths = name + frontend::kLengthsSuffix;
+    if (shape.size() > 1 && shape[1] == -1 && !input.getRagged() &&
+        !feed.contains(lengths.c_str()) && frontend::findFeed(*graph, lengths)) {
+      const nb::object padded = arrays().attr("as_padded")(value, dtype, shape, name);
+      tensors.emplace(name, toTensor(padded[0], dtype, {}, name));
+      tensors.emplace(lengths, toTensor(padded[1], DType::Int64, {}, lengths));
+    } else if (input->hasAttr(frontend::kLodAttr)) {
+      tensors.emplace(
+          name, toTensor(arrays().attr("as_single_rows")(value, shape, name), dtype, shape, name));
+    } else {
+      tensors.emplace(name, toTensor(value, dtype, shape, name, input.getRagged()));
+    }
   }
   return tensors;
 }
@@ -155,8 +156,18 @@ void bindPrograms(nb::module_ &m) {
       .def("freeze", &Program::freeze, "prefix"_a, nb::call_guard<Turn>())
       .def("var", &Program::var, "name"_a)
       .def(
-          "global_block", [](const Program &self) { return self; },
-          "The program itself, for `var` and `all_parameters`.")
+          "__eq__",
+          [](const Program &self, const Program &other) {
+            return &frontend::Access::state(self) == &frontend::Access::state(other);
+          },
+          nb::is_operator())
+      .def("__hash__",
+           [](const Program &self) { return std::hash<void *>()(&frontend::Access::state(self)); })
+      .def("__getattr__",
+           [](const Program &self, const std::string &name) {
+             return nb::borrow<nb::any>(
+                 nb::module_::import_("fleet.static._program").attr("attribute")(self, name));
+           })
       .def("all_parameters", parametersOf)
       .def(
           "to_string",

@@ -11,8 +11,11 @@ from fleet import (
     _missing,
     applications,
     dataset,
+    base,
+    common_ops_import,
     distributed,
     fluid,
+    framework,
     io,
     metric,
     nn,
@@ -42,9 +45,12 @@ from fleet._core import (
 )
 from fleet._core import version as __version__
 from fleet._core.applications import CPUTrainer, MultiGPUTrainer, parse_train_configs
+from fleet._pickles import load
+from fleet._save import save  # type: ignore[assignment]
 from fleet.distributed.fleet import *
 from fleet.distributed.fleet import __getattr__
 from fleet.reader import batch
+from fleet.fluid import core
 from fleet.tensor import *
 
 _missing.install()

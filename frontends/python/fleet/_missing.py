@@ -29,7 +29,6 @@ _DYNAMIC = {
 
 # Names whose nearest relative has another spelling.
 _INSTEAD = {
-    "ParallelExecutor": "use static.CompiledProgram",
     "DistributeTranspiler": _JOB,
     "spawn": "start the processes with fleetrun",
     "launch": "start the processes with fleetrun",

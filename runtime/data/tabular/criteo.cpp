@@ -71,7 +71,7 @@ class CriteoParser final : public RowParser {
     for (std::size_t i = 0; i < keys_.size(); ++i) keys_[i] = mix(i + 1);
   }
 
-  void parse(const char *text, std::byte *record) const override {
+  void parse(const char *text, std::byte *record, ListStore & /*lists*/) const override {
     const auto &fields = layout().fields;
     text = readLabel(skipSpaces(text), record + fields.back().offset);
     for (int i = 0; i < kIntegers; ++i) {

@@ -54,6 +54,7 @@ void DataLines::take(std::size_t rows, Chunk &chunk) {
   chunk.text.clear();
   chunk.lines.clear();
   chunk.outcome = {};
+  chunk.lists = std::make_unique<ListStore>();
   chunk.index = taken_++;
   while (file_ < files_.size() && chunk.lines.size() < rows && chunk.text.size() < kChunkBytes) {
     if (!reader_) {
@@ -104,7 +105,7 @@ bool DataLines::takeRecord(Chunk &chunk) {
 bool DataLines::parse(Chunk &chunk, const Chunk::Line &line, std::byte *record) const {
   try {
     if (line.isError) throw Error(chunk.text.data() + line.offset);
-    parser_->parse(chunk.text.data() + line.offset, record);
+    parser_->parse(chunk.text.data() + line.offset, record, *chunk.lists);
     return true;
   } catch (const Error &error) {
     std::string message =

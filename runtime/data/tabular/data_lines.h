@@ -43,6 +43,8 @@ struct Chunk {
   std::string text;
   std::vector<Line> lines;
   Outcome outcome;
+  /// The ids to which the records of these lines point. The next take() frees them.
+  std::unique_ptr<ListStore> lists;
 };
 
 /// The rows of a list of files: their lines, less blank ones and headers.

@@ -31,13 +31,13 @@ class MultiSlotParser final : public RowParser {
       fail("slot '{}' is ragged, so its format needs counts or names", ragged->name);
   }
 
-  void parse(const char *text, std::byte *record) const override {
+  void parse(const char *text, std::byte *record, ListStore &lists) const override {
     text = skipSeparators(text);
     for (const RecordLayout::Field &field : layout().fields) {
       if (*text == '\n') fail("slot '{}' is missing: the line ends before it", field.name);
       std::size_t count = field.length;
       if (hasCounts_) text = skipSeparators(readCount(text, field, count));
-      std::byte *out = record + field.offset;
+      std::byte *out = field.isOpen ? field.makeList(record, count, lists) : record + field.offset;
       for (std::size_t i = 0; i < count; ++i) {
         if (*text == '\n') {
           fail("slot '{}' has a count of {}, but the line ends after {} of them", field.name, count,
@@ -45,7 +45,7 @@ class MultiSlotParser final : public RowParser {
         }
         text = skipSeparators(readValue(text, field, out, i));
       }
-      if (count < field.length) padIds(out, count, field.length);
+      if (!field.isOpen && count < field.length) padIds(out, count, field.length);
     }
     if (*text != '\n') {
       fail("extra field {} after the last slot, '{}'", quoteField(text),

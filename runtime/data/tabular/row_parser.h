@@ -19,7 +19,7 @@ class RowParser {
   [[nodiscard]] const RecordLayout &layout() const { return layout_; }
 
   /// Writes all of `record`. `line` ends as text_fields.h requires. An Error names the slot.
-  virtual void parse(const char *line, std::byte *record) const = 0;
+  virtual void parse(const char *line, std::byte *record, ListStore &lists) const = 0;
 
   /// The columns of a format whose files are delimited.
   [[nodiscard]] virtual std::vector<ColumnRole> roles() const { return {}; }

@@ -20,7 +20,8 @@ namespace {
 /// Threads reserve records in the order in which they take lines, and fill them in any order.
 class Loader {
  public:
-  explicit Loader(DataLines &lines) : lines_(lines), records_(lines.layout().bytes) {}
+  Loader(DataLines &lines, ListStores &lists)
+      : lines_(lines), lists_(lists), records_(lines.layout().bytes) {}
 
   Records run(int threads) && {
     {
@@ -53,6 +54,7 @@ class Loader {
           if (!lines_.parse(chunk, chunk.lines[i], places[i])) skipped.push_back(first + i);
         }
         lock.lock();
+        lists_.push_back(std::move(chunk.lists));
         skipped_.insert(skipped_.end(), skipped.begin(), skipped.end());
         lines_.countBadLines(chunk);
       } catch (...) {
@@ -82,6 +84,7 @@ class Loader {
 
   std::mutex mutex_;
   DataLines &lines_;
+  ListStores &lists_;
   Records records_;
   std::vector<std::size_t> skipped_;  ///< The records of bad lines.
   std::exception_ptr error_;
@@ -94,12 +97,13 @@ class RecordBatches final : public BatchSource {
                 std::vector<std::string> absentSlots)
       : layout_(layout), records_(records), absentSlots_(std::move(absentSlots)) {}
 
-  std::int64_t next(std::span<const Tensor> batch) override {
+  std::int64_t fill(std::span<Tensor> batch) override {
     const std::int64_t capacity = capacityOf(batch);
     BatchWriter writer(layout_, batch, capacity);
     const std::int64_t first = next_.fetch_add(capacity);
     const auto rows = std::clamp<std::int64_t>(std::ssize(records_) - first, 0, capacity);
     for (std::int64_t i = 0; i < rows; ++i) writer.append(records_[first + i]);
+    writer.padLists(batch);
     return rows;
   }
 
@@ -119,8 +123,9 @@ Rows Rows::load(const std::vector<std::filesystem::path> &files, const TextOptio
   if (threads <= 0) fail("loading text needs at least one thread, not {}", threads);
   DataLines lines(files, options);
   try {
-    Records records = Loader(lines).run(threads);
-    return {lines.layout(), std::move(records), lines.absentSlots()};
+    ListStores lists;
+    Records records = Loader(lines, lists).run(threads);
+    return {lines.layout(), std::move(records), std::move(lists), lines.absentSlots()};
   } catch (const std::bad_alloc &) {
     rethrowNamingMemory(nameFiles(files));
   }

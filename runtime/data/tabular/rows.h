@@ -16,6 +16,8 @@ namespace fleet::runtime {
 
 class Group;
 
+using ListStores = std::vector<std::unique_ptr<ListStore>>;
+
 /// Samples of text, parsed and held in memory. There may be none.
 class Rows final : public Dataset {
  public:
@@ -25,6 +27,9 @@ class Rows final : public Dataset {
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(records_); }
   [[nodiscard]] std::vector<Slot> slots() const override { return layout_.slots; }
+  [[nodiscard]] std::vector<TextSlot> textSlots() const {
+    return {layout_.fields.begin(), layout_.fields.end()};
+  }
   void read(std::span<const std::int64_t> samples, std::span<const Tensor> batch) const override;
 
   /// Throws if no row that was loaded names a slot that must be in one. `name` names the data in
@@ -44,13 +49,18 @@ class Rows final : public Dataset {
   [[nodiscard]] std::unique_ptr<BatchSource> batches() const;
 
  private:
-  Rows(RecordLayout layout, Records records, std::vector<std::string> absentSlots)
+  Rows(RecordLayout layout, Records records, ListStores lists, std::vector<std::string> absentSlots)
       : layout_(std::move(layout)),
         records_(std::move(records)),
+        lists_(std::move(lists)),
         absentSlots_(std::move(absentSlots)) {}
+
+  /// Puts the ids of the open lists in the records, each padded to the longest of any trainer.
+  void inlineLists(Group &trainers);
 
   RecordLayout layout_;
   Records records_;
+  ListStores lists_;
   std::vector<std::string> absentSlots_;
 };
 

@@ -3,8 +3,10 @@
 #include <random>
 
 #include "runtime/base/fail.h"
+#include "runtime/data/files/text_fields.h"
 #include "runtime/data/tabular/rows.h"
 #include "runtime/distributed/cluster/cluster.h"
+#include "runtime/distributed/cluster/exchange.h"
 
 namespace fleet::runtime {
 namespace {
@@ -58,7 +60,38 @@ void Rows::shuffle(std::uint64_t seed) {
   shuffleRecords(records_, layout_.bytes, makeRandom(seed, 0));
 }
 
+void Rows::inlineLists(Group &trainers) {
+  if (std::ranges::none_of(layout_.fields, &RecordLayout::Field::isOpen)) return;
+  std::vector<TextSlot> slots = textSlots();
+  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+    if (!layout_.fields[slot].isOpen) continue;
+    std::int64_t longest = 1;
+    for (std::size_t row = 0; row < records_.size(); ++row)
+      longest = std::max(longest, std::ssize(layout_.fields[slot].listIn(records_[row])));
+    slots[slot].shape = {std::ranges::max(gatherAll(trainers, longest))};
+  }
+  const RecordLayout padded(slots);
+  Records records(padded.bytes);
+  for (std::vector<std::byte> record(layout_.bytes); records_.size() > 0;) {
+    records_.pop(record.data());
+    std::byte *out = records.push();
+    for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+      const RecordLayout::Field &from = layout_.fields[slot];
+      const RecordLayout::Field &to = padded.fields[slot];
+      const std::span<const std::byte> values =
+          from.isOpen ? std::as_bytes(from.listIn(record.data()))
+                      : std::span(record).subspan(from.offset, from.bytes);
+      std::ranges::copy(values, out + to.offset);
+      if (from.isOpen) padIds(out + to.offset, values.size() / sizeof(std::int64_t), to.length);
+    }
+  }
+  layout_ = padded;
+  records_ = std::move(records);
+  lists_.clear();
+}
+
 void Rows::shuffleAmong(Group &trainers, std::uint64_t seed) {
+  inlineLists(trainers);
   const std::size_t bytes = layout_.bytes;
   const std::size_t rank = trainers.rank();
   std::vector<TrainerRows> trainerRows =

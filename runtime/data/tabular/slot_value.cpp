@@ -41,11 +41,19 @@ class SlotValueParser final : public RowParser {
     }
   }
 
-  void parse(const char *text, std::byte *record) const override {
+  void parse(const char *text, std::byte *record, ListStore &lists) const override {
     const std::span<const RecordLayout::Field> fields = layout().fields;
     thread_local std::vector<std::size_t> scratch;
     scratch.assign(fields.size(), 0);
     const std::span counts(scratch);
+    thread_local std::vector<std::vector<std::byte>> openLists;
+    openLists.resize(fields.size());
+    const auto roomFor = [&](const RecordLayout::Field &field, std::size_t index) {
+      if (!field.isOpen) return record + field.offset;
+      std::vector<std::byte> &ids = openLists[&field - fields.data()];
+      ids.resize((index + 1) * sizeof(std::int64_t));
+      return ids.data();
+    };
 
     for (text = skipSeparators(text); *text != '\n'; text = skipSeparators(text)) {
       const char *colon = text;
@@ -56,14 +64,17 @@ class SlotValueParser final : public RowParser {
       // Values beyond a slot's length are only counted, for the error below.
       const std::size_t index = field != nullptr ? counts[field - fields.data()]++ : 0;
       text = field != nullptr && index < field->length
-                 ? readValue(colon + 1, *field, record + field->offset, index)
+                 ? readValue(colon + 1, *field, roomFor(*field, index), index)
                  : endOfField(colon);
     }
 
     for (std::size_t i = 0; i < fields.size(); ++i) {
       const RecordLayout::Field &field = fields[i];
       if (field.ragged && isAbsent_[i] && counts[i] > 0) isAbsent_[i] = false;
-      if (counts[i] == field.length) continue;
+      if (field.isOpen)
+        std::copy_n(openLists[i].begin(), counts[i] * sizeof(std::int64_t),
+                    field.makeList(record, counts[i], lists));
+      if (field.isOpen || counts[i] == field.length) continue;
       if (!field.ragged && counts[i] == 0) fail("slot '{}' is missing", field.name);
       if (!field.ragged || counts[i] > field.length) failCount(field, counts[i]);
       padIds(record + field.offset, counts[i], field.length);

@@ -14,7 +14,7 @@ class TextStream final : public BatchSource {
   TextStream(std::vector<std::filesystem::path> files, const TextOptions &options)
       : lines_(std::move(files), options) {}
 
-  std::int64_t next(std::span<const Tensor> batch) override {
+  std::int64_t fill(std::span<Tensor> batch) override {
     const std::int64_t capacity = capacityOf(batch);
     BatchWriter writer(lines_.layout(), batch, capacity);
     std::vector<std::byte> record(lines_.layout().bytes);
@@ -40,6 +40,7 @@ class TextStream final : public BatchSource {
       if (!error_) error_ = std::current_exception();
       throw;
     }
+    writer.padLists(batch);
     return rows;
   }
 

@@ -1,13 +1,13 @@
 """Programs and executors."""
 
+import os
+import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from os import PathLike
 
 from fleet._core import (
-    CompiledProgram,
     CPUPlace,
     CUDAPlace,
-    Executor,
     Program,
     Scope,
     Variable,
@@ -15,26 +15,51 @@ from fleet._core import (
     default_startup_program,
     get_cuda_device_count,
     global_scope,
-    load_inference_model,
     load_persistables,
     program_guard,
-    save_inference_model,
     save_persistables,
 )
 from fleet._core.layers import accuracy, create_parameter
 from fleet._core.strategies import BuildStrategy
 from fleet._param_attr import WeightNormParamAttr
 from fleet.static import nn
+from fleet.static._compiled import CompiledProgram
 from fleet.static._data import data
+from fleet.static._executor import Executor, scope_guard
 from fleet.static._gradients import append_backward, gradients
+from fleet.static._input_spec import InputSpec
+from fleet.static._saving import (
+    deserialize_persistables,
+    deserialize_program,
+    load,
+    load_from_file,
+    load_inference_model,
+    load_program_state,
+    normalize_program,
+    save,
+    save_inference_model,
+    save_to_file,
+    serialize_persistables,
+    serialize_program,
+    set_program_state,
+)
 
 
-def cpu_places(device_count: int = 1) -> list[CPUPlace]:
-    return [CPUPlace()] * device_count
+def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
+    """By default, as many as CPU_NUM says, or one."""
+    return [CPUPlace()] * (device_count or int(os.environ.get("CPU_NUM", "1")))
 
 
-def cuda_places() -> list[CUDAPlace]:
-    return [CUDAPlace(device) for device in range(get_cuda_device_count())]
+def cuda_places(device_ids: int | Sequence[int] | None = None) -> list[CUDAPlace]:
+    """By default, the GPUs of FLAGS_selected_gpus, or all."""
+    if device_ids is None:
+        selected = os.environ.get("FLAGS_selected_gpus")  # noqa: SIM112
+        device_ids = (
+            [*map(int, selected.split(","))] if selected else range(get_cuda_device_count())
+        )
+    return [
+        CUDAPlace(each) for each in ([device_ids] if isinstance(device_ids, int) else device_ids)
+    ]
 
 
 def name_scope(prefix: str | None = None) -> AbstractContextManager[None]:
@@ -42,12 +67,8 @@ def name_scope(prefix: str | None = None) -> AbstractContextManager[None]:
     return nullcontext()
 
 
-def save(program: Program, model_path: str | PathLike[str]) -> None:
-    """The parameters and the optimizer's state, from the global scope to a folder."""
-    save_persistables(Executor(CPUPlace()), model_path, program)
-
-
-def load(
-    program: Program, model_path: str | PathLike[str], executor: Executor | None = None
-) -> None:
-    load_persistables(executor or Executor(CPUPlace()), model_path, program)
+def device_guard(device: str | None = None) -> AbstractContextManager[None]:
+    """Paddle places ops so. Fleet's compiler places them itself, and balances a pipeline."""
+    if device and not re.fullmatch(r"cpu|gpu(:(\d+|all))?", device):
+        raise ValueError(f"a device is 'cpu', 'gpu' or like 'gpu:0', not {device!r}")
+    return nullcontext()

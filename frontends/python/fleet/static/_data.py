@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 
 from fleet._core import Variable, layers
 from fleet._core import note_stated_size as _note_stated_size
+from fleet.static._program import declared_before
 
 
 def data(
@@ -20,8 +21,11 @@ def data(
     """An input, whose first size is the batch, also if it is stated.
 
     An open second size is a length, which is that of `like` if that is given. With a LoD, each
-    sample has a list of up to `max_length` ids, by default 32.
+    sample has a list of rows, or with `max_length` a padded list of ids. An input that is declared
+    again in the same way is the same input.
     """
+    if (known := declared_before(name, shape, dtype, lod_level, max_length)) is not None:
+        return known
     sizes = [-1 if size is None else size for size in shape[1:]]
     if -1 in sizes[1:]:
         raise ValueError(f"only the first two sizes of '{name}' can be open, but it has {shape}")

@@ -1,0 +1,1 @@
+from fleet.static import append_backward, gradients

@@ -1,0 +1,1 @@
+from fleet.static import BuildStrategy, CompiledProgram

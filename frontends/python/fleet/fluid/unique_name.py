@@ -1,0 +1,1 @@
+from fleet.utils.unique_name import *
