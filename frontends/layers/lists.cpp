@@ -151,6 +151,7 @@ class Repetition {
     Operation *copy = b_.clone(*op, copies_);
     for (Value result : copy->getResults()) result.setType(widened(result));
     if (auto check = dyn_cast<CheckIndicesOp>(copy)) allowPadding(check);
+    if (auto dropout = dyn_cast<DropoutOp>(copy)) copies_.map(value, drawByPosition(dropout));
     for (const Value result : op->getResults()) keepGradientSettings(result);
     return copies_.lookup(value);
   }
@@ -190,6 +191,16 @@ class Repetition {
     const Expr indices = b(check.getInput());
     check.getInputMutable().set(b.select(compare(indices, Predicate::Eq, -1.0),
                                          static_cast<double>(ignored.getInt()), indices));
+  }
+
+  /// Dropout draws by a sample's number and a position, so it needs them apart.
+  Value drawByPosition(DropoutOp dropout) {
+    const Extents rows = shapeOf(dropout);
+    const Extent each = product(rows).divide(length * Dim::Batch).value_or(1);
+    Builder before(dropout);
+    dropout.getInputMutable().set(before.reshape(dropout.getInput(), {Dim::Batch, length, each}));
+    dropout.getResult().setType(dropout.getInput().getType());
+    return b_.reshape(dropout, rows);
   }
 
   void keepGradientSettings(Value value) {

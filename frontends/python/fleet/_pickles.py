@@ -47,17 +47,19 @@ def _plain(value: Any) -> Any:
 def save(obj: Any, path: File, protocol: int = 4) -> None:
     """Saves a state dict, or other containers of variables, arrays and numbers, or a program."""
     if not isinstance(path, str | PathLike):
-        return pickle.dump(_plain(obj), path, protocol)
+        pickle.dump(_plain(obj), path, protocol)
+        return
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     if isinstance(obj, Program):
-        return obj.save(path)
-    Path(path).write_bytes(pickle.dumps(_plain(obj), protocol))
+        obj.save(path)
+    else:
+        Path(path).write_bytes(pickle.dumps(_plain(obj), protocol))
 
 
 def load(path: File, *, return_numpy: bool = True, keep_name_table: bool = False) -> Any:
     """Reads what `save` wrote, here or in Paddle. Tensors are always NumPy's arrays."""
     if isinstance(path, str | PathLike):
-        with open(path, "rb") as file:
+        with Path(path).open("rb") as file:
             if file.peek(1)[:1] != pickle.PROTO:
                 return Program.load(path, Program())
             return load(file, keep_name_table=keep_name_table)

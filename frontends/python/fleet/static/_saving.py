@@ -64,9 +64,9 @@ def load(
     var_list: Sequence[Any] | None = None,
 ) -> None:
     """Loads a save, Fleet's or Paddle's. From Paddle's it takes only the variables of the model."""
-    if var_list is None and (Path(model_path).exists() or not _paddle_files(model_path)):
-        if not str(model_path).endswith(".pdparams"):
-            return _core.load_persistables(executor or Executor(CPUPlace()), model_path, program)
+    if var_list is None and (Path(model_path).is_dir() or not _paddle_files(model_path)):
+        _core.load_persistables(executor or Executor(CPUPlace()), model_path, program)
+        return
     if var_list is None:
         var_list = [each for each in persistables(program).values() if not each.belong_to_optimizer]
     scope = getattr(executor, "_scope", None)
