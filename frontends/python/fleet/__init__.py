@@ -6,13 +6,13 @@ import fleet.fluid as fluid
 import fleet as X
 """
 
-
 from fleet import (
     _missing,
+    _save,
     applications,
-    dataset,
     base,
     common_ops_import,
+    dataset,
     distributed,
     fluid,
     framework,
@@ -46,14 +46,15 @@ from fleet._core import (
 from fleet._core import version as __version__
 from fleet._core.applications import CPUTrainer, MultiGPUTrainer, parse_train_configs
 from fleet._pickles import load
-from fleet._save import save  # type: ignore[assignment]
 from fleet.distributed.fleet import *
 from fleet.distributed.fleet import __getattr__
-from fleet.reader import batch
 from fleet.fluid import core
+from fleet.reader import batch
 from fleet.tensor import *
 
 _missing.install()
+
+save = _save.save  # type: ignore[assignment]
 
 float32, int32, int64 = "float32", "int32", "int64"
 

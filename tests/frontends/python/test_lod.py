@@ -92,7 +92,7 @@ def test_dropout_draws_for_each_row(executor):
     executor.run(static.default_startup_program())
     feed = {"ones": [np.ones(4000), np.ones(3000)]}
     (result,) = executor.run(feed=feed, fetch_list=[kept])
-    assert (np.abs(result - 1) < 0.05).all() and (result != 1).all()
+    assert ((np.abs(result - 1) < 0.05) & (result != 1)).all()
     test = static.default_main_program().clone(for_test=True)
     assert executor.run(test, feed, [kept])[0].tolist() == [[1], [1]]
 
