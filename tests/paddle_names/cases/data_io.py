@@ -124,3 +124,36 @@ def workers(paddle, t):
         each(paddle.io.DataLoader(stream(paddle, 0, 9), batch_size=2, **options))
         for options in ({}, {"num_workers": 2}, {"num_workers": 2, "drop_last": True})
     ]
+
+
+@case("paddle.io.DataLoader")
+def loaders_feed_programs(paddle, t):
+    static, place, five = paddle.static, paddle.CPUPlace(), squares(paddle, 5)
+    inputs = [static.data("x", [None, 2]), static.data("y", [None, 1], "int64")]
+    total = inputs[0] + inputs[1].astype("float32")
+    executor = t.start()
+    make = (paddle.io if t.on_fleet else paddle.base.reader).DataLoader.from_generator
+    rows = [(x, np.array([y])) for x, y in samples(five)]
+    pairs = paddle.batch(lambda: rows, 2)
+    loaders = [
+        paddle.io.DataLoader(rows, inputs, place, return_list=False, batch_size=3),
+        make(inputs, 2).set_sample_generator(lambda: samples(five), 2, False, place),
+        make(inputs, 2).set_sample_list_generator(pairs, place),
+        make(inputs, 2).set_batch_generator(paddle.io.DataLoader(rows, batch_size=4), place),
+    ]
+    results = [executor.run(feed=feed, fetch_list=[total]) for own in loaders for feed in own()]
+    results += each(make(inputs, 2, return_list=True).set_sample_list_generator(pairs, place))
+    with static.program_guard(program := static.Program()):
+        x = static.data("x", [None, 2])
+        started = make([x], 2, iterable=False).set_sample_generator(
+            lambda: (r[:1] for r in rows), 2
+        )
+        doubled = x * 2
+    for _ in range(2):
+        started.start()
+        try:
+            while True:
+                results += executor.run(program, fetch_list=[doubled])
+        except paddle.framework.core.EOFException:
+            started.reset()
+    return results

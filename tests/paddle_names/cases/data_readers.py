@@ -155,6 +155,7 @@ def image_sets(paddle, t):
     "paddle.vision.transforms.Compose Resize CenterCrop Pad Grayscale Transpose Normalize ToTensor",
     "RandomCrop RandomResizedCrop RandomHorizontalFlip RandomVerticalFlip RandomRotation",
     "ColorJitter BrightnessTransform ContrastTransform SaturationTransform HueTransform erase",
+    "RandomAffine RandomPerspective RandomErasing",
 )
 def transforms(paddle, t):
     own, image = paddle.vision.transforms, photo(t)
@@ -169,6 +170,11 @@ def transforms(paddle, t):
         *(own.RandomRotation(40, "bilinear", True, fill=7), own.ColorJitter(0.4, 0.4, 0, 0.2)),
         *(own.BrightnessTransform(2), own.ContrastTransform(0.5), own.SaturationTransform(0.5)),
         own.HueTransform((-0.4, -0.1)),
+        *(
+            own.RandomAffine(30, (0.3, 0.2), (0.8, 1.3), (5, 20, -9, 9)),
+            own.RandomAffine(9, shear=9),
+        ),
+        *(own.RandomPerspective(0.9), own.RandomErasing(0.9, value=(1, 2, 3))),
         lambda picture: own.erase(picture, 1, 2, 3, 4, 5),
         lambda picture: own.ToTensor("HWC")(own.CenterCrop(3)((np.array(picture), "label"))[0]),
     ]

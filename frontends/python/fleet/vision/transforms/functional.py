@@ -141,6 +141,16 @@ def erase(img: Any, i: int, j: int, h: int, w: int, v: ArrayLike, inplace: bool 
     return _on_pixels(img, erased)
 
 
+def _warped(img: Any, warp: Callable[[Any, Any], Any], fill: Any) -> Any:
+    """`warp` takes an image of Pillow and a colour. An array goes through it channel by channel."""
+    if not _is_array(img):
+        return warp(img, tuple(np.broadcast_to(fill, len(img.getbands())).tolist()))
+    planes = np.moveaxis(np.atleast_3d(img).astype(np.float32), 2, 0)
+    colours = np.broadcast_to(fill, len(planes)).tolist()
+    result = np.dstack([*map(warp, map(pillow().fromarray, planes), colours)])
+    return in_type(result if img.ndim == 3 else result[..., 0], img.dtype)
+
+
 def rotate(
     img: Any,
     angle: float,
@@ -154,12 +164,62 @@ def rotate(
     def turned(image: Any, colour: Any) -> Any:
         return image.rotate(angle, _filter(interpolation), expand, center, fillcolor=colour)
 
-    if not _is_array(img):
-        return turned(img, tuple(np.broadcast_to(fill, len(img.getbands())).tolist()))
-    planes = np.moveaxis(np.atleast_3d(img).astype(np.float32), 2, 0)
-    colours = np.broadcast_to(fill, len(planes)).tolist()
-    result = np.dstack([*map(turned, map(pillow().fromarray, planes), colours)])
-    return in_type(result if img.ndim == 3 else result[..., 0], img.dtype)
+    return _warped(img, turned, fill)
+
+
+def _projected(img: Any, inverse: NDArray[Any], interpolation: str, fill: Any) -> Any:
+    """The 3 x 3 matrix maps each new position (x, y, 1) to an old one."""
+    factors, kind = inverse.ravel()[:8].tolist(), pillow().Transform.PERSPECTIVE
+
+    def moved(image: Any, colour: Any) -> Any:
+        return image.transform(image.size, kind, factors, _filter(interpolation), fillcolor=colour)
+
+    return _warped(img, moved, fill)
+
+
+def affine(
+    img: Any,
+    angle: float,
+    translate: Sequence[float],
+    scale: float,
+    shear: float | Sequence[float],
+    interpolation: str = "nearest",
+    fill: Any = 0,
+    center: Sequence[float] | None = None,
+) -> Any:
+    """Shears, scales and turns clockwise around the centre, and then moves. Angles are degrees."""
+    if scale <= 0:
+        raise ValueError(f"scale must be above 0, not {scale}")
+    shears = np.broadcast_to(shear, 2) if np.ndim(shear) else np.array([shear, 0])
+    across, down = -np.tan(np.radians(shears))
+    cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
+    turn = scale * np.array([[cos, -sin], [sin, cos]])
+    linear = turn @ np.array([[1, 0], [down, 1]]) @ np.array([[1, across], [0, 1]])
+    pivot = np.divide(size_of(img)[::-1], 2) if center is None else np.array(center)
+    forward = np.eye(3)
+    forward[:2] = np.column_stack([linear, pivot - linear @ pivot + np.array(translate)])
+    return _projected(img, np.linalg.inv(forward), interpolation, fill)
+
+
+def perspective(
+    img: Any,
+    startpoints: ArrayLike,
+    endpoints: ArrayLike,
+    interpolation: str = "nearest",
+    fill: Any = 0,
+) -> Any:
+    """Moves four points (x, y) to four others."""
+    old, new = np.asarray(startpoints, float), np.asarray(endpoints, float)
+    if not old.shape == new.shape == (4, 2):
+        raise ValueError("startpoints and endpoints are four points (x, y) each")
+    # Each coordinate gives one linear equation for the first eight elements of the matrix.
+    equations = [
+        [*np.kron(np.eye(2)[axis], [*target, 1]), *(-source[axis] * target)]
+        for source, target in zip(old, new, strict=True)
+        for axis in (0, 1)
+    ]
+    factors = np.linalg.lstsq(np.array(equations), old.ravel(), rcond=None)[0]
+    return _projected(img, np.append(factors, 1).reshape(3, 3), interpolation, fill)
 
 
 def to_grayscale(img: Any, num_output_channels: int = 1) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -146,10 +146,18 @@ class RandomCrop(BaseTransform):
         return functional.crop(img, top, left, *self.size)
 
 
+def _boxes(
+    area: int, scale: tuple[float, float], ratio: tuple[float, float]
+) -> Iterator[tuple[int, int]]:
+    """Ten draws of two sides, of which the second over the first is within `ratio`."""
+    for _ in range(10):
+        side = math.sqrt(np.random.uniform(*scale) * area)
+        stretch = math.exp(np.random.uniform(*np.log(ratio)) / 2)
+        yield round(side / stretch), round(side * stretch)
+
+
 class RandomResizedCrop(BaseTransform):
     """Crops a share of the area within `scale`, whose width over height is within `ratio`."""
-
-    _ATTEMPTS = 10
 
     def __init__(
         self,
@@ -165,10 +173,7 @@ class RandomResizedCrop(BaseTransform):
 
     def _box(self, rows: int, columns: int) -> tuple[int, int, int, int]:
         narrowest, widest = sorted(self.ratio)
-        for _ in range(self._ATTEMPTS):
-            side = math.sqrt(np.random.uniform(*self.scale) * rows * columns)
-            stretch = math.exp(np.random.uniform(math.log(narrowest), math.log(widest)) / 2)
-            height, width = round(side / stretch), round(side * stretch)
+        for height, width in _boxes(rows * columns, self.scale, self.ratio):
             if 0 < height <= rows and 0 < width <= columns:
                 top = random.randint(0, rows - height)
                 return top, random.randint(0, columns - width), height, width
@@ -225,6 +230,99 @@ class RandomRotation(BaseTransform):
         return functional.rotate(
             img, angle, self.interpolation, self.expand, self.center, self.fill
         )
+
+
+class RandomAffine(BaseTransform):
+    """`translate` is in shares of the width and height. A `shear` of four has two ranges."""
+
+    def __init__(
+        self,
+        degrees: Range,
+        translate: Sequence[float] | None = None,
+        scale: tuple[float, float] | None = None,
+        shear: Range | None = None,
+        interpolation: str = "nearest",
+        fill: Any = 0,
+        center: Sequence[float] | None = None,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.degrees, self.translate, self.scale = _bounds(degrees, 0), translate, scale
+        self.shear = shear if shear is None or isinstance(shear, Sequence) else _bounds(shear, 0)
+        self.interpolation, self.fill, self.center = interpolation, fill or 0, center
+
+    def _apply_image(self, img: Any) -> Any:
+        angle, shift, shear = random.uniform(*self.degrees), [0, 0], [0.0, 0.0]
+        if self.translate is not None:
+            shift = [
+                int(random.uniform(-most, most))
+                for most in np.multiply(self.translate, size_of(img)[::-1])
+            ]
+        scale = 1.0 if self.scale is None else random.uniform(*self.scale)
+        for axis, (low, high) in enumerate(np.reshape(self.shear or [], (-1, 2))):
+            shear[axis] = random.uniform(low, high)
+        return functional.affine(
+            img, angle, shift, scale, shear, self.interpolation, self.fill, self.center
+        )
+
+
+class RandomPerspective(BaseTransform):
+    """Moves each corner inwards, by up to `distortion_scale` of the way to the centre."""
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        distortion_scale: float = 0.5,
+        interpolation: str = "nearest",
+        fill: Any = 0,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.prob, self.distortion_scale = prob, distortion_scale
+        self.interpolation, self.fill = interpolation, fill
+
+    def _apply_image(self, img: Any) -> Any:
+        if random.random() >= self.prob:
+            return img
+        sides, corners = np.array(size_of(img)[::-1]), np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+        reach = (sides // 2 * self.distortion_scale).astype(int) + 1
+        draws = np.reshape([random.random() for _ in range(corners.size)], corners.shape)
+        moved = (corners * (sides - reach) + draws * reach).astype(int)
+        return functional.perspective(
+            img, corners * (sides - 1), moved, self.interpolation, self.fill
+        )
+
+
+class RandomErasing(BaseTransform):
+    """Fills a share of the area within `scale` with `value`, which may be "random"."""
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        scale: tuple[float, float] = (0.02, 0.33),
+        ratio: tuple[float, float] = (0.3, 3.3),
+        value: Any = 0,
+        inplace: bool = False,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        if isinstance(value, str) and value != "random":
+            raise ValueError(f"value is a colour or 'random', not {value!r}")
+        self.prob, self.scale, self.ratio = prob, scale, ratio
+        self.value, self.inplace = value, inplace
+
+    def _apply_image(self, img: Any) -> Any:
+        if random.random() >= self.prob:
+            return img
+        rows, columns = size_of(img)
+        for width, height in _boxes(rows * columns, self.scale, self.ratio):
+            if height < rows and width < columns:
+                value = self.value
+                if isinstance(value, str):
+                    value = 255 * np.random.normal(size=(height, width, *np.shape(img)[2:]))
+                top, left = (np.random.randint(own + 1) for own in (rows - height, columns - width))
+                return functional.erase(img, top, left, height, width, value, self.inplace)
+        return img
 
 
 class _RandomAdjustment(BaseTransform):
