@@ -1,6 +1,5 @@
 """Runs a case in Paddle, Fleet or PyTorch, and gives its outputs and gradients as plain values."""
 
-import contextlib
 import functools
 import importlib
 import random
@@ -104,7 +103,7 @@ def run_static(case, paddle, wanted=None):
     with (
         static.program_guard(static.Program(), static.Program()),
         paddle.utils.unique_name.guard(),
-        getattr(static, "scope_guard", contextlib.nullcontext)(static.Scope()),
+        static.scope_guard(static.Scope()),
     ):
         t = StaticInputs(case, paddle)
         seed_globals(t)

@@ -12,7 +12,7 @@ from fleet._lod_tensor import LoDTensor, lod_tensor
 
 def _column(x: Variable, values: Sequence[ArrayLike]) -> Any:
     is_ids = x.dtype == "int64" and len(x.shape) == 2
-    if is_ids or programs.has_lod(x):
+    if programs.has_lod(x) or (is_ids and any(np.size(own) != x.shape[1] for own in values)):
         return values
     array = np.array(values)
     return array if -1 in x.shape[1:] else array.reshape(len(values), *x.shape[1:])
