@@ -120,6 +120,7 @@ def accuracies(paddle, t):
         both.compute(scores, t.ints(9, high=5)),
         best.compute(scores, t.input(np.eye(5)[t.rng.randint(5, size=9)])),
         paddle.metric.accuracy(scores, labels, k=2),
+        paddle.metric.accuracy(scores, t.ints(9, 1, high=5, dtype="int32"), 3, name="top"),
     ]
     fetched = t.start().run(feed=t.feed, fetch_list=fetches)
     results = [both.update(fetched[0]), both.update(fetched[1]), best.update(fetched[2])]
