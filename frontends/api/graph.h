@@ -85,6 +85,7 @@ class Graph {
   std::int64_t freeze(StringRef prefix);
   /// Returns the program's `fleet.minimize`, or null if there is none.
   [[nodiscard]] MinimizeOp findMinimize() const;
+  [[nodiscard]] const std::optional<Distribution> &distribution() const { return distribution_; }
   void distribute(const std::optional<Distribution> &distribution);
   /// Applies `change` to a copy of the runnable program, which then becomes the source. If `change`
   /// fails, the graph stays as it was.
@@ -194,9 +195,12 @@ struct Access {
 void requireLoneTrainer(const std::string &place);
 /// Formats a line of the user's code, such as `main.cpp:12`.
 [[nodiscard]] std::string placeOf(const Where &where);
-/// Adds a `fleet.minimize` to the loss's program, and compiles nothing.
+/// Adds an optimizer to the `fleet.minimize` of the loss's program, and compiles nothing.
 void requestMinimize(const Optimizer &optimizer, const Variable &loss, const Where &where);
-/// Adds a `fleet.minimize` and splits the program, or throws and leaves the program as it was.
+/// Calls `change`, which makes or changes the `fleet.minimize`, and splits the program. If either
+/// throws, the program stays as it was.
+void changeMinimize(Graph &graph, const Where &where, llvm::function_ref<void()> change);
+/// Adds an optimizer and splits the program, or throws and leaves the program as it was.
 void minimize(const Optimizer &optimizer, const Variable &loss, const Distribution &distribution,
               const Where &where);
 

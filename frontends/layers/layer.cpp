@@ -2,7 +2,7 @@
 
 #include "llvm/Support/SaveAndRestore.h"
 #include "mlir/IR/Verifier.h"
-#include "passes/training/unclipped.h"
+#include "passes/training/parameter_marks.h"
 
 namespace fleet::frontend {
 namespace {
@@ -227,6 +227,7 @@ Expr Layer::parameter(const ParamAttr &attr, StringRef stem, const Shape &shape,
   if (isNew) {
     if (var.getKind() == VarKind::Buffer) graph_->frozen.insert(name);
     if (!attr.need_clip.value_or(true)) var->setAttr(passes::kUnclippedAttr, b.getUnitAttr());
+    if (!attr.do_model_average) var->setAttr(passes::kUnaveragedAttr, b.getUnitAttr());
     if (rate != 1) var.setRateAttr(b.getF64FloatAttr(rate));
     if (attr.regularizer)
       var.setRegularizerAttr(toAttribute(b.getContext(), toRule(*attr.regularizer)));

@@ -1,6 +1,7 @@
 #include "fleet/optimizer.h"
 
 #include "frontends/layers/layer.h"
+#include "passes/training/parameter_marks.h"
 
 namespace fleet {
 namespace {
@@ -84,6 +85,23 @@ GradientClip GradientClipByGlobalNorm(double clip_norm) {
   return {{"global_norm", {{"clip_norm", clip_norm}}}};
 }
 
+void set_gradient_clip(const GradientClip &clip,
+                       const std::optional<std::vector<std::string>> &parameters,
+                       const Program &program, Where where) {
+  frontend::Layer layer("set_gradient_clip", where, frontend::mainGraphOf(program));
+  if (layer.graph().findMinimize()) layer.refuse("it must come before minimize");
+  for (const std::string &name : parameters.value_or(std::vector<std::string>())) {
+    if (!layer.graph().source().lookupSymbol<ir::VarOp>(name))
+      layer.refuse("'{}' is not a parameter of the program", name);
+  }
+  for (ir::VarOp var : layer.graph().source().getOps<ir::VarOp>()) {
+    if (var.getKind() == ir::VarKind::Parameter &&
+        (!parameters || llvm::is_contained(*parameters, var.getName())))
+      var->setAttr(passes::kClipAttr, frontend::toAttribute(var.getContext(), clip.rule));
+  }
+  layer.graph().touch();
+}
+
 }  // namespace clip
 
 namespace optimizer {
@@ -135,7 +153,44 @@ Optimizer RMSProp(LearningRate learning_rate, const RMSPropOptions &options) {
                        std::move(learning_rate), options);
 }
 
+Optimizer Adamax(LearningRate learning_rate, const AdamaxOptions &options) {
+  return makeOptimizer(
+      {"adamax",
+       {{"beta1", options.beta1}, {"beta2", options.beta2}, {"epsilon", options.epsilon}}},
+      std::move(learning_rate), options);
+}
+
+Optimizer Lamb(LearningRate learning_rate, double weight_decay, const LambOptions &options) {
+  return {{"lamb",
+           {{"beta1", options.beta1},
+            {"beta2", options.beta2},
+            {"epsilon", options.epsilon},
+            {"weight_decay", weight_decay},
+            {"adapts_only_decayed", !options.always_adapt}}},
+          std::move(learning_rate),
+          std::nullopt,
+          options.grad_clip};
+}
+
+Optimizer Ftrl(LearningRate learning_rate, const FtrlOptions &options) {
+  return makeOptimizer(
+      {"ftrl", {{"l1", options.l1}, {"l2", options.l2}, {"lr_power", options.lr_power}}},
+      std::move(learning_rate), options);
+}
+
+Optimizer DecayedAdagrad(LearningRate learning_rate, const DecayedAdagradOptions &options) {
+  return makeOptimizer(
+      {"decayed_adagrad", {{"decay", options.decay}, {"epsilon", options.epsilon}}},
+      std::move(learning_rate), options);
+}
+
 }  // namespace optimizer
+
+Optimizer Optimizer::only_for(std::vector<std::string> names) const {
+  Optimizer copy = *this;
+  copy.parameters = std::move(names);
+  return copy;
+}
 
 LearningRate LearningRate::numbered(int number) const {
   LearningRate copy = *this;
@@ -161,30 +216,6 @@ mlir::DictionaryAttr toAttribute(mlir::MLIRContext *context, const Rule &rule) {
   entries.set("kind", b.getStringAttr(rule.kind));
   for (const auto &[key, setting] : rule.settings) entries.set(key, std::visit(convert, setting));
   return entries.getDictionary(context);
-}
-
-void requestMinimize(const Optimizer &optimizer, const Variable &loss, const Where &where) {
-  Layer layer("minimize", where, Access::graph(loss));
-  Graph &graph = layer.graph();
-  if (graph.findMinimize() || graph.isForTest()) {
-    layer.refuse("the program is already minimized, or is a clone for testing");
-  }
-  const Expr value = layer.floats(loss);
-  if (product(value.shape()) != 1) {
-    layer.refuse("the loss must be one number, but '{}' has shape {}; take its mean", loss.name(),
-                 describe(value.shape()));
-  }
-  mlir::MLIRContext *context = layer.b.getContext();
-  mlir::NamedAttrList settings;
-  settings.set("optimizer", toAttribute(context, optimizer.rule));
-  settings.set("schedule", toAttribute(context, optimizer.learning_rate.rule));
-  if (optimizer.grad_clip) settings.set("clip", toAttribute(context, optimizer.grad_clip->rule));
-  if (optimizer.regularization) {
-    settings.set("regularizer", toAttribute(context, toRule(*optimizer.regularization)));
-  }
-  layer.b.make<MinimizeOp>(layer.b.reshape(value, {}), settings.getDictionary(context));
-  layer.commit();
-  graph.source()->setAttr(kLossAttr, layer.b.getStringAttr(loss.name()));
 }
 
 }  // namespace frontend

@@ -3,7 +3,7 @@
 #include "fleet/parameters.h"
 
 #include "frontends/layers/layer.h"
-#include "passes/training/unclipped.h"
+#include "passes/training/parameter_marks.h"
 
 namespace fleet {
 namespace frontend {

@@ -106,6 +106,7 @@ void bindJob(nb::module_ m) {
   bindRoles(m);
   bindSaving(m);
   nb::class_<DistributedOptimizer>(m, "DistributedOptimizer")
+      .def_rw("optimizer", &DistributedOptimizer::optimizer)
       .def(
           "minimize",
           [](const DistributedOptimizer &self, const Variable &loss,

@@ -11,27 +11,31 @@ namespace {
 
 using Fixed = std::variant<LearningRate, double>;
 using Rate = nb::typed<nb::object, nb::any>;
-using Penalty = Maybe<std::variant<Regularizer, double>>;
+using Names = std::vector<std::string>;
 
 LearningRate rateOf(const Fixed &rate) {
   return std::visit([](const auto &own) { return LearningRate(own); }, rate);
 }
 
 /// Gives an optimizer a variable of its own for its rate, and tells a scheduler to set that
-/// variable.
-LearningRate ownRate(const Rate &given) {
+/// variable. Also returns the variable's name.
+std::pair<LearningRate, std::string> ownRate(const Rate &given) {
   const nb::object kind = nb::module_::import_("fleet.optimizer.lr").attr("LRScheduler");
   const bool isScheduler = nb::isinstance(given, kind);
   Fixed rate = 0.0;
-  if (!nb::try_cast(isScheduler ? given() : nb::borrow(given), rate))
-    throw nb::type_error("a learning rate is a number, a schedule or an LRScheduler");
+  if (nb::isinstance<Variable>(given)) {
+    rate = LearningRate(nb::cast<Variable>(given));
+  } else if (!nb::try_cast(isScheduler ? given() : nb::borrow(given), rate)) {
+    throw nb::type_error("a learning rate is a number, a schedule, an LRScheduler or a Variable");
+  }
   const int number = frontend::mainGraphOf(default_main_program())->uniqueNumber("learning_rate");
   LearningRate own = rateOf(rate).numbered(number);
+  const std::string name = "learning_rate_" + std::to_string(number);
   if (isScheduler) {
     own.rule.settings.emplace_back("epoch", nb::cast<double>(given.attr("last_epoch")));
-    given.attr("_attach")("learning_rate_" + std::to_string(number));
+    given.attr("_attach")(name);
   }
-  return own;
+  return {own, name};
 }
 
 bool isFlag(const ir::OptimizerSetting &setting) {
@@ -62,19 +66,12 @@ T castSetting(const std::string &name, nb::handle value, const char *expected) {
       fmt::format("{} must be {}, not {}", name, expected, nb::repr(value).c_str()).c_str());
 }
 
-/// `settings` has a value for each setting of the optimizer.
-Optimizer makeOptimizer(const std::string &kind, const Defaults &settings, const Rate &rate,
-                        const Penalty &decay, Maybe<Regularizer> regularization,
-                        const Maybe<GradientClip> &clip) {
-  if (decay && regularization)
-    throw nb::value_error("give weight_decay or regularization, not both");
-  if (decay) {
-    regularization =
-        decay->index() == 0 ? std::get<0>(*decay) : regularizer::L2Decay(std::get<1>(*decay));
-  }
+/// Converts some of the settings of an optimizer of this kind.
+Rule makeRule(const std::string &kind, const Defaults &settings) {
   Rule rule = {kind, {}};
   for (const ir::OptimizerSetting &setting : ir::optimizers().at(kind).settings) {
     const std::string &name = setting.name;
+    if (!settings.contains(name.c_str())) continue;
     const nb::object value = settings[name.c_str()];
     if (isFlag(setting)) {
       rule.settings.emplace_back(name, castSetting<bool>(name, value, "a bool"));
@@ -82,7 +79,35 @@ Optimizer makeOptimizer(const std::string &kind, const Defaults &settings, const
       rule.settings.emplace_back(name, castSetting<double>(name, value, "a number"));
     }
   }
-  return {std::move(rule), ownRate(rate), regularization, clip};
+  return rule;
+}
+
+void bindGroups(nb::module_ &m) {
+  nb::class_<Rule>(m, "Rule").def(
+      "__init__", [](Rule *self, const std::string &kind, const Defaults &settings) {
+        new (self) Rule(makeRule(kind, settings));
+      });
+  nb::class_<ParameterGroup>(m, "ParameterGroup")
+      .def(
+          "__init__",
+          [](ParameterGroup *self, const Names &names, double rate,
+             Maybe<Regularizer> regularization, const Maybe<GradientClip> &clip,
+             const Maybe<Rule> &rule) {
+            new (self)
+                ParameterGroup{names, rate, regularization, clip, rule.value_or(Rule()).settings};
+          },
+          "parameters"_a, "learning_rate"_a = 1.0, "regularization"_a = nb::none(),
+          "grad_clip"_a = nb::none(), "rule"_a = nb::none());
+}
+
+void bindMovingAverage(nb::module_ &m) {
+  using Average = ExponentialMovingAverage;
+  nb::class_<Average>(m, "MovingAverage")
+      .def(nb::init<double, Maybe<Variable>>(), "decay"_a, "thres_steps"_a.none())
+      .def(
+          "update", [](Average &self) { self.update(here()); }, nb::call_guard<Turn>())
+      .def("apply", &Average::apply, nb::call_guard<Released>())
+      .def("restore", &Average::restore, nb::call_guard<Released>());
 }
 
 void bindSchedules(nb::module_ m) {
@@ -115,8 +140,33 @@ void bindOptimizers(nb::module_ m) {
   m.def_submodule("clips")
       .def("GradientClipByValue", clip::GradientClipByValue, "max"_a, "min"_a = nb::none())
       .def("GradientClipByNorm", clip::GradientClipByNorm, "clip_norm"_a)
-      .def("GradientClipByGlobalNorm", clip::GradientClipByGlobalNorm, "clip_norm"_a);
+      .def("GradientClipByGlobalNorm", clip::GradientClipByGlobalNorm, "clip_norm"_a)
+      .def(
+          "set_gradient_clip",
+          [](const GradientClip &own, const Maybe<Names> &names, const Program &program) {
+            clip::set_gradient_clip(own, names, program, here());
+          },
+          "clip"_a, "parameters"_a.none(), "program"_a, nb::call_guard<Turn>());
+  bindGroups(m);
+  bindMovingAverage(m);
   nb::class_<Optimizer> optimizerType(m, "Optimizer");
+  optimizerType
+      .def(nb::init<Rule, LearningRate, Maybe<Regularizer>, Maybe<GradientClip>, Maybe<Names>,
+                    Names, std::vector<ParameterGroup>>(),
+           "rule"_a, "learning_rate"_a, "regularization"_a.none(), "grad_clip"_a.none(),
+           "parameters"_a.none(), "no_grad_set"_a, "groups"_a)
+      .def(
+          "trained_by",
+          [](const Optimizer &self, const Variable &loss) {
+            // The name, and whether it is a hash table.
+            std::vector<std::pair<std::string, bool>> all;
+            for (const std::string &name : self.trained_by(loss, here())) {
+              auto var = frontend::Access::graph(loss)->source().lookupSymbol<ir::VarOp>(name);
+              all.emplace_back(name, var.getTable().has_value());
+            }
+            return all;
+          },
+          nb::call_guard<Turn>());
   for (const auto &[name, method] : {std::pair("minimize", &Optimizer::minimize),
                                      std::pair("minimize_locally", &Optimizer::minimize_locally)}) {
     optimizerType.def(
@@ -128,9 +178,9 @@ void bindOptimizers(nb::module_ m) {
         "loss"_a, "startup_program"_a = nb::none(), nb::call_guard<Turn>());
   }
   m.def("list_optimizers", listOptimizers)
-      .def("make_optimizer", makeOptimizer, "kind"_a, "settings"_a, "learning_rate"_a,
-           "weight_decay"_a = nb::none(), "regularization"_a = nb::none(),
-           "grad_clip"_a = nb::none());
+      .def("own_rate", ownRate, "learning_rate"_a.none())
+      .def("program_of",
+           [](const Variable &x) { return frontend::programOf(frontend::Access::graph(x)); });
 }
 
 }  // namespace fleet::python

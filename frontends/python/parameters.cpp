@@ -91,19 +91,20 @@ void bindParamAttr(nb::module_ &m) {
              nb::handle penalty, nb::handle trainable, nb::handle averages, nb::handle clips) {
             const auto text = convertOrRefuse<Maybe<std::string>>("ParamAttr", "name", name);
             if (text == "") throw nb::value_error("the name in a ParamAttr cannot be empty");
-            convertOrRefuse<Maybe<bool>>("ParamAttr", "do_model_average", averages);
-            new (self) ParamAttr{text.value_or(""),
-                                 initializerOf("ParamAttr", "initializer", first),
-                                 convertOrRefuse<Maybe<double>>("ParamAttr", "learning_rate", rate),
-                                 optionalOf<Regularizer>("ParamAttr", "regularizer",
-                                                         "None, an L1Decay or an L2Decay", penalty),
-                                 convertOrRefuse<Maybe<bool>>("ParamAttr", "trainable", trainable),
-                                 convertOrRefuse<Maybe<bool>>("ParamAttr", "need_clip", clips)};
+            new (self)
+                ParamAttr{text.value_or(""),
+                          initializerOf("ParamAttr", "initializer", first),
+                          convertOrRefuse<Maybe<double>>("ParamAttr", "learning_rate", rate),
+                          optionalOf<Regularizer>("ParamAttr", "regularizer",
+                                                  "None, an L1Decay or an L2Decay", penalty),
+                          convertOrRefuse<Maybe<bool>>("ParamAttr", "trainable", trainable),
+                          convertOrRefuse<Maybe<bool>>("ParamAttr", "need_clip", clips),
+                          convertOrRefuse<Maybe<bool>>("ParamAttr", "do_model_average", averages)
+                              .value_or(true)};
           },
           "name"_a = nb::none(), "initializer"_a = nb::none(), "learning_rate"_a = nb::none(),
           "regularizer"_a = nb::none(), "trainable"_a = nb::none(),
-          "do_model_average"_a = nb::none(), "need_clip"_a = nb::none(),
-          "Only Paddle's ModelAverage, which Fleet lacks, reads `do_model_average`.")
+          "do_model_average"_a = nb::none(), "need_clip"_a = nb::none())
       .def_prop_rw(
           "name",
           [](const ParamAttr &self) { return self.name.empty() ? std::nullopt : Maybe(self.name); },

@@ -64,6 +64,8 @@ struct OptimizerDefinition {
   /// A zero gradient changes neither the parameter nor the state, so the update can skip the rows
   /// that a sparse gradient lacks.
   bool ignoresZeroGradient = false;
+  /// It acts as if it had the flag `lazy_mode`, and that were set.
+  bool isAlwaysLazy = false;
   /// The step is divided by the gradient's size, so a gradient that is mere rounding error makes a
   /// full step. `fleet-check` allows for that.
   bool dividesByGradient = false;

@@ -20,9 +20,10 @@ void updateLamb(ParameterUpdate &u) {
   const Expr v = beta2 * moment2 + (1 - beta2) * g * g;
   const Expr spread = u.b.sqrt(v / (1.0 - beta2Power)) + u.number("epsilon");
   const Expr direction = m / (1.0 - beta1Power) / spread + decay * p;
-  const auto [pNorm, norm] = normsOf(p, direction);
   u.assign(moment1, m);
   u.assign(moment2, v);
+  if (decay == 0 && u.holds("adapts_only_decayed")) return u.assign(p, p - u.rate() * direction);
+  const auto [pNorm, norm] = normsOf(p, direction);
   u.assign(p, p - u.rate() * trustRatio(pNorm / norm, pNorm, norm) * direction);
 }
 
@@ -32,7 +33,8 @@ const OptimizerRegistration kLamb({
                  OptimizerSetting::number("beta2", kFraction, 0.999),
                  OptimizerSetting::number("epsilon", kPositive, 1e-8),
                  OptimizerSetting::number("weight_decay", kNonNegative),
-                 OptimizerSetting::nameEnds(kExcludeFromDecay)},
+                 OptimizerSetting::nameEnds(kExcludeFromDecay),
+                 OptimizerSetting::flag("adapts_only_decayed")},
     .dividesByGradient = true,
     .update = updateLamb,
 });

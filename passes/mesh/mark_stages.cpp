@@ -2,6 +2,7 @@
 
 #include "ir/op_properties.h"
 #include "passes/analysis/gradients.h"
+#include "passes/analysis/optimizers.h"
 #include "passes/mesh/cuts.h"
 
 namespace fleet::passes {
@@ -186,6 +187,15 @@ class Stages {
   DenseMap<std::pair<Value, int64_t>, Value> copies_;
 };
 
+LogicalResult requireOneLoss(MinimizeOp minimize) {
+  const FailureOr<SmallVector<OptimizerEntry>> optimizers = optimizersOf(minimize);
+  if (failed(optimizers)) return failure();
+  const auto hasOwnLoss = [](const OptimizerEntry &entry) { return !entry.loss.empty(); };
+  if (llvm::none_of(*optimizers, hasOwnLoss)) return success();
+  return mlir::emitError(minimize.getLoc(),
+                         "a pipeline needs all optimizers to minimize the same loss");
+}
+
 struct MarkStages : impl::MarkStagesBase<MarkStages> {
   using MarkStagesBase::MarkStagesBase;
 
@@ -200,6 +210,9 @@ struct MarkStages : impl::MarkStagesBase<MarkStages> {
                              "set sync_batch_norm: false to give each its own statistics");
     };
     if (!localBatchNorm && main.walk(refuse).wasInterrupted()) return signalPassFailure();
+    for (const MinimizeOp minimize : main.getOps<MinimizeOp>()) {
+      if (failed(requireOneLoss(minimize))) return signalPassFailure();
+    }
     hoistReads(*main.getBody());
     Stages stages(*main.getBody());
     const auto begins =

@@ -2,6 +2,7 @@
 
 #include "ir/optimizers/definition.h"
 #include "passes/analysis/loss.h"
+#include "passes/analysis/optimizers.h"
 
 namespace fleet::passes {
 
@@ -39,6 +40,11 @@ LogicalResult replaceOptimizer(ModuleOp module, StringRef from, StringRef to,
   mlir::NamedAttrList settings = minimize.getSettings();
   mlir::NamedAttrList optimizer = minimize.getSettings().getAs<mlir::DictionaryAttr>("optimizer");
   Builder b(minimize);
+  if (settings.get(kOthersKey)) {
+    return mlir::emitError(b.loc) << to
+                                  << " cannot be combined with several optimizers: it replaces "
+                                  << from;
+  }
   if (!optimizer.get("kind")) {
     return mlir::emitError(b.loc)
            << to << " cannot be combined with a program that names no optimizer: it replaces "

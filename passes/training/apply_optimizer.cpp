@@ -1,8 +1,9 @@
 #include "passes/analysis/loss.h"
+#include "passes/analysis/optimizers.h"
 #include "passes/analysis/tables.h"
 #include "passes/training/means.h"
-#include "passes/training/unclipped.h"
-#include "passes/training/update.h"
+#include "passes/training/moving_average.h"
+#include "passes/training/parameter_marks.h"
 
 namespace fleet::passes {
 
@@ -72,54 +73,120 @@ SmallVector<Gradient> takeGradients(Block &main) {
   return gradients;
 }
 
-bool clipsByNorm(MinimizeOp minimize) {
-  const auto clip = minimize.getSettings().getAs<mlir::DictionaryAttr>("clip");
-  const auto kind = clip ? clip.getAs<mlir::StringAttr>("kind") : nullptr;
-  return kind && (kind.getValue() == "norm" || kind.getValue() == "global_norm");
-}
+/// An optimizer's settings for one parameter, after those of its groups.
+struct Treatment {
+  mlir::DictionaryAttr optimizer, regularizer, clip;
+  double rate = 1;
+};
 
-void buildStep(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> gradients,
-               bool localNorms) {
-  const Location loc = b.loc;
-  const auto clipAs = [&](OpRole role) {
-    b.loc = loc;
-    Settings clip = settings.child("clip");
-    const StringRef kind = clip.kind({"value", "norm", "global_norm"});
-    auto clipped = llvm::make_filter_range(
-        gradients, [](const Gradient &each) { return !each.parameter->hasAttr(kUnclippedAttr); });
-    SmallVector<Gradient> copies(clipped);
-    if (kind == "value") {
-      clipByValue(b, clip, copies);
-    } else {
-      clipByNorm(b, clip, kind == "global_norm", copies, role);
-    }
-    llvm::copy(copies, clipped.begin());
-  };
-  if (localNorms) clipAs(OpRole::Rpc);
-  b.loc = loc;
-  Settings schedule = settings.child("schedule");
-  const Expr rate = buildLearningRate(b, schedule);
-  for (Gradient &gradient : gradients) {
-    gradient.select(b);
-    mergeRows(b, gradient);
+/// The schedule and the value of each learning rate so far, by the schedule's number.
+using Rates = DenseMap<Attribute, std::pair<mlir::DictionaryAttr, Value>>;
+
+/// Builds the update of one optimizer.
+class StepBuilder {
+ public:
+  StepBuilder(Builder &b, Settings &settings, llvm::MutableArrayRef<Gradient> gradients)
+      : b_(b), loc_(b.loc), settings_(settings), gradients_(gradients) {
+    for (const StringRef key : {kLossKey, kParametersKey, kStoppedKey}) settings.ignore(key);
+    Treatment common{.optimizer = settings.dictionary("optimizer")};
+    replaceRules(common, settings);
+    for (Gradient &gradient : gradients) treatments_[gradient.parameter.getName()] = common;
+    if (!settings.has(kGroupsKey)) return;
+    for (const mlir::DictionaryAttr group : settings.dictionaries(kGroupsKey)) applyGroup(group);
   }
-  if (settings.has("clip") && !localNorms) clipAs(OpRole::Optimize);
-  for (Gradient &gradient : gradients) {
-    gradient.select(b);
-    VarOp parameter = gradient.parameter;
-    if (const mlir::DictionaryAttr own = parameter.getRegularizerAttr()) {
-      Settings regularizer = settings.other(own, "regularizer", parameter.getLoc());
-      buildRegularizer(b, regularizer, gradient);
-      settings.ignore("regularizer");
-    } else if (settings.has("regularizer")) {
-      Settings regularizer = settings.child("regularizer");
-      buildRegularizer(b, regularizer, gradient);
+
+  void build(Rates &rates, bool localNorms) {
+    if (localNorms) clip({"norm", "global_norm"}, OpRole::Rpc);
+    const Expr rate = learningRate(rates);
+    for (Gradient &gradient : gradients_) {
+      gradient.select(b_);
+      mergeRows(b_, gradient);
     }
-    const std::optional<double> multiplier = parameter.getRate();
-    Settings optimizer = settings.child("optimizer");
-    buildUpdate(b, optimizer, gradient, multiplier ? rate * *multiplier : rate);
+    clip({"value"}, OpRole::Optimize);
+    if (!localNorms) clip({"norm", "global_norm"}, OpRole::Optimize);
+    for (Gradient &gradient : gradients_) {
+      gradient.select(b_);
+      VarOp parameter = gradient.parameter;
+      const Treatment &treatment = treatments_[parameter.getName()];
+      if (const mlir::DictionaryAttr own = parameter.getRegularizerAttr();
+          own || treatment.regularizer) {
+        Settings regularizer = settings_.other(own ? own : treatment.regularizer, "regularizer",
+                                               own ? parameter.getLoc() : loc_);
+        buildRegularizer(b_, regularizer, gradient);
+      }
+      const double multiplier = parameter.getRate().value_or(1) * treatment.rate;
+      Settings optimizer = settings_.other(treatment.optimizer, "optimizer", loc_);
+      buildUpdate(b_, optimizer, gradient, multiplier == 1 ? rate : rate * multiplier);
+    }
   }
-}
+
+ private:
+  static void replaceRules(Treatment &treatment, Settings &settings) {
+    if (settings.has("regularizer")) treatment.regularizer = settings.dictionary("regularizer");
+    if (settings.has("clip")) treatment.clip = settings.dictionary("clip");
+  }
+
+  void applyGroup(mlir::DictionaryAttr entries) {
+    Settings group = settings_.other(entries, "group", loc_);
+    const double rate = group.number("rate", kNonNegative, 1);
+    const mlir::NamedAttrList changes =
+        group.has("optimizer") ? group.dictionary("optimizer") : mlir::DictionaryAttr();
+    for (const StringRef key : {"regularizer", "clip"}) group.ignore(key);
+    for (const StringRef name : group.texts(kParametersKey)) {
+      Treatment &treatment = treatments_[name];
+      replaceRules(treatment, group);
+      treatment.rate *= rate;
+      mlir::NamedAttrList optimizer = treatment.optimizer;
+      for (const mlir::NamedAttribute change : changes)
+        optimizer.set(change.getName(), change.getValue());
+      treatment.optimizer = optimizer.getDictionary(b_.getContext());
+    }
+  }
+
+  Expr learningRate(Rates &rates) {
+    b_.loc = loc_;
+    const mlir::DictionaryAttr entries = settings_.dictionary("schedule");
+    const Attribute number = entries ? entries.get("number") : Attribute();
+    auto &[known, rate] = rates[number ? number : b_.getF64FloatAttr(0)];
+    if (rate && known != entries) settings_.reject("needs another 'number' for each schedule");
+    if (rate) return b_(rate);
+    Settings schedule = settings_.other(entries, "schedule", loc_);
+    known = entries;
+    return b_(rate = buildLearningRate(b_, schedule));
+  }
+
+  /// Applies the clips of these kinds, each to all the gradients that have it.
+  void clip(ArrayRef<StringRef> kinds, OpRole role) {
+    llvm::MapVector<Attribute, SmallVector<Gradient *>> sharing;
+    for (Gradient &gradient : gradients_) {
+      mlir::DictionaryAttr own = treatments_[gradient.parameter.getName()].clip;
+      if (!own) own = gradient.parameter->getAttrOfType<mlir::DictionaryAttr>(kClipAttr);
+      if (own && !gradient.parameter->hasAttr(kUnclippedAttr)) sharing[own].push_back(&gradient);
+    }
+    for (const auto &[entries, members] : sharing) {
+      Settings settings = settings_.other(cast<mlir::DictionaryAttr>(entries), "clip", loc_);
+      const StringRef kind = settings.kind({"value", "norm", "global_norm"});
+      if (!llvm::is_contained(kinds, kind)) {
+        for (const StringRef key : {"min", "max", "clip_norm"}) settings.ignore(key);
+        continue;
+      }
+      b_.loc = loc_;
+      SmallVector<Gradient> clipped(llvm::make_pointee_range(members));
+      if (kind == "value") {
+        clipByValue(b_, settings, clipped);
+      } else {
+        clipByNorm(b_, settings, kind == "global_norm", clipped, role);
+      }
+      for (auto [member, result] : llvm::zip_equal(members, clipped)) *member = result;
+    }
+  }
+
+  Builder &b_;
+  Location loc_;
+  Settings &settings_;
+  llvm::MutableArrayRef<Gradient> gradients_;
+  llvm::StringMap<Treatment> treatments_;
+};
 
 struct ApplyOptimizer : impl::ApplyOptimizerBase<ApplyOptimizer> {
   using ApplyOptimizerBase::ApplyOptimizerBase;
@@ -135,12 +202,25 @@ struct ApplyOptimizer : impl::ApplyOptimizerBase<ApplyOptimizer> {
       minimize.emitOpError("has no gradients to apply; run fleet-autodiff first");
       return signalPassFailure();
     }
+    const FailureOr<SmallVector<OptimizerEntry>> optimizers = optimizersOf(minimize);
+    if (failed(optimizers)) return signalPassFailure();
     // Ops that follow `fleet.minimize` belong to the forward pass, and see the old parameters.
-    Builder b(minimize->getBlock(), minimize.getLoc());
+    const Location loc = minimize.getLoc();
+    Builder b(minimize->getBlock(), loc);
     LogicalResult status = success();
-    {
-      Settings settings(minimize.getSettings(), "'fleet.minimize' op", minimize.getLoc(), status);
-      buildStep(b, settings, gradients, localNorms && clipsByNorm(minimize));
+    Rates rates;
+    for (const OptimizerEntry &entry : *optimizers) {
+      SmallVector<Gradient> own = llvm::filter_to_vector(gradients, [&](Gradient gradient) {
+        return entry.parameters.contains(gradient.parameter.getName());
+      });
+      b.loc = loc;
+      Settings settings(entry.settings, "'fleet.minimize' op", loc, status);
+      StepBuilder(b, settings, own).build(rates, localNorms);
+    }
+    if (const Attribute entries = minimize.getSettings().get(kAverageKey)) {
+      b.loc = loc;
+      Settings average(dyn_cast<mlir::DictionaryAttr>(entries), "moving average", loc, status);
+      buildMovingAverages(b, average, gradients);
     }
     minimize.erase();
     if (failed(status)) signalPassFailure();

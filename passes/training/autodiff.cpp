@@ -1,6 +1,7 @@
 #include "ir/op_properties.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/analysis/gradients.h"
+#include "passes/analysis/optimizers.h"
 #include "passes/training/gradients_of.h"
 #include "passes/training/means.h"
 
@@ -63,6 +64,24 @@ bool isFloat(Value value) { return denseType(value.getType()).getElementType().i
 void activate(Value value, DenseSet<Value> &active) {
   const auto stops = [](NameOp name) { return name.getStopGradient(); };
   if (isFloat(value) && llvm::none_of(namesOf(value), stops)) active.insert(value);
+}
+
+/// The results of `ops` through which a gradient can flow to one of the `sources`.
+DenseSet<Value> findActive(const Ops &ops, const DenseSet<Value> &sources,
+                           const DenseSet<Value> &stopped) {
+  DenseSet<Value> active;
+  const auto reach = [&](Value value) {
+    if (!stopped.contains(value)) activate(value, active);
+  };
+  llvm::for_each(sources, reach);
+  for (Operation *op : ops) {
+    bool isReached = false;
+    op->walk([&](Operation *inner) {
+      isReached |= llvm::any_of(inner->getOperands(), [&](Value x) { return active.contains(x); });
+    });
+    if (isReached) llvm::for_each(op->getResults(), reach);
+  }
+  return active;
 }
 
 /// The values of each step that a scan's backward pass is given, and does not compute again.
@@ -363,6 +382,22 @@ Value makeErrorUnit(Builder &b) {
   return unit;
 }
 
+/// Lets the optimizers that need the same backward pass share it.
+void joinEqualLosses(SmallVector<OptimizerEntry> &optimizers) {
+  SmallVector<OptimizerEntry> joined;
+  for (const OptimizerEntry &optimizer : optimizers) {
+    auto *same = llvm::find_if(joined, [&](const OptimizerEntry &other) {
+      return other.loss == optimizer.loss && other.stopped == optimizer.stopped;
+    });
+    if (same == joined.end()) {
+      joined.push_back(optimizer);
+    } else {
+      same->parameters.insert_range(optimizer.parameters.keys());
+    }
+  }
+  optimizers = std::move(joined);
+}
+
 struct Autodiff : impl::AutodiffBase<Autodiff> {
   void runOnOperation() override {
     if (failed(differentiate())) signalPassFailure();
@@ -380,13 +415,22 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
     b.make<NameOp>(kSeedGradient, seed, false, nullptr);
     const Value unit = makeErrorUnit(b);
 
-    int64_t means = 0;
-    for (Value part; (part = takeLabel(main, meanName(means))); ++means) {
-      if (failed(addBackward(minimize, part, seed, unit, b.getI64IntegerAttr(means))))
+    FailureOr<SmallVector<OptimizerEntry>> optimizers = optimizersOf(minimize);
+    if (failed(optimizers)) return failure();
+    joinEqualLosses(*optimizers);
+    for (const OptimizerEntry &optimizer : *optimizers) {
+      int64_t means = 0;
+      for (NameOp part; (part = findLabel(main, meanName(means))); ++means) {
+        if (failed(addBackward(minimize, optimizer, part.getValue(), seed, unit,
+                               b.getI64IntegerAttr(means))))
+          return failure();
+      }
+      if (means > 0) continue;
+      const FailureOr<Value> loss = lossOf(minimize, optimizer);
+      if (failed(loss) || failed(addBackward(minimize, optimizer, *loss, seed, unit, {})))
         return failure();
     }
-    if (means == 0 && failed(addBackward(minimize, minimize.getLoss(), seed, unit, {})))
-      return failure();
+    for (int64_t mean = 0; takeLabel(main, meanName(mean));) ++mean;
     if (main.getOps<GradOp>().empty())
       return minimize.emitOpError("has a loss that depends on no parameter");
     eraseDeadOps(getOperation());
@@ -394,16 +438,26 @@ struct Autodiff : impl::AutodiffBase<Autodiff> {
   }
 
   /// Differentiates the loss, or one `mean` of it. The forward pass ends before `seed`.
-  LogicalResult addBackward(MinimizeOp minimize, Value loss, Value seed, Value unit,
-                            mlir::IntegerAttr mean) {
+  LogicalResult addBackward(MinimizeOp minimize, const OptimizerEntry &optimizer, Value loss,
+                            Value seed, Value unit, mlir::IntegerAttr mean) {
     Block &main = *minimize->getBlock();
     const Ops forward(llvm::make_pointer_range(
         llvm::make_range(main.begin(), seed.getDefiningOp()->getIterator())));
     Builder b(minimize);
     b.tags = {.role = OpRole::Backward};
-    DenseSet<Value> active;
+    DenseSet<Value> reads;
+    main.walk([&](ReadOp read) {
+      if (optimizer.parameters.contains(read.getVar()) && readsParameter(read)) reads.insert(read);
+    });
+    DenseSet<Value> stopped;
+    for (const StringRef name : optimizer.stopped) {
+      const FailureOr<Value> value = valueNamed(main, name, minimize.getLoc());
+      if (failed(value)) return failure();
+      stopped.insert(*value);
+    }
+    DenseSet<Value> active = findActive(forward, reads, stopped);
     Backward backward(b, active, unit);
-    if (failed(backward.run(forward, loss, seed))) return failure();
+    if (failed(backward.propagate(forward, loss, seed))) return failure();
 
     llvm::MapVector<StringRef, SmallVector<Value>> parts;
     for (Operation *op : llvm::make_filter_range(forward, readsParameter)) {
@@ -467,17 +521,9 @@ FailureOr<SmallVector<Value>> buildGradients(Builder &b, const GradientRequest &
   const auto inputs = llvm::map_to_vector(request.inputs, valuesOf);
   DenseSet<Value> stopped;
   for (const auto &source : request.stopped) stopped.insert_range(valuesOf(source));
-  DenseSet<Value> active;
-  const auto reach = [&](ValueRange values) {
-    for (const Value value : values) {
-      if (!stopped.contains(value)) activate(value, active);
-    }
-  };
-  for (const SmallVector<Value> &values : inputs) reach(values);
-  for (Operation *op : ops) {
-    if (llvm::any_of(valuesUsedBy(op), [&](Value value) { return active.contains(value); }))
-      reach(op->getResults());
-  }
+  DenseSet<Value> sources;
+  for (const SmallVector<Value> &values : inputs) sources.insert_range(values);
+  DenseSet<Value> active = findActive(ops, sources, stopped);
 
   Backward backward(b, active, b.scalar(1));
   const LogicalResult status = backward.propagate(ops, request.targets, request.seeds);

@@ -2,6 +2,7 @@
 
 #include "ir/op_properties.h"
 #include "passes/analysis/gradients.h"
+#include "passes/analysis/optimizers.h"
 #include "passes/analysis/samples.h"
 
 namespace fleet::passes {
@@ -303,6 +304,14 @@ struct FindMeans : impl::FindMeansBase<FindMeans> {
     MinimizeOp minimize = findMinimize(getOperation()).value_or(nullptr);
     if (!minimize) return failure();
     if (hasWeighing(*minimize->getBlock())) return success();
+    const FailureOr<SmallVector<OptimizerEntry>> optimizers = optimizersOf(minimize);
+    if (failed(optimizers)) return failure();
+    SmallVector<Value> otherLosses;
+    for (const OptimizerEntry &optimizer : *optimizers) {
+      const FailureOr<Value> loss = lossOf(minimize, optimizer);
+      if (failed(loss)) return failure();
+      if (!optimizer.loss.empty()) otherLosses.push_back(*loss);
+    }
     MeanFinder finder(minimize);
     const FailureOr<Means> means = finder.meansOf(minimize.getLoss());
     // A count that the user has declared stands for a divisor that the program does not show.
@@ -314,6 +323,15 @@ struct FindMeans : impl::FindMeansBase<FindMeans> {
           "needs all samples at once, so gradient_merge cannot give the update of one large "
           "batch; make the loss a sum of means, or set avg: false to add up each step's own "
           "gradient");
+    }
+    for (const Value loss : otherLosses) {
+      const FailureOr<Means> own = finder.meansOf(loss);
+      if (succeeded(own) && own->size() == 1 && means->size() == 1 &&
+          isSameDivisor(own->front().divisor, means->front().divisor))
+        continue;
+      return mlir::emitError(minimize.getLoc(),
+                             "gradient_merge needs the losses of all optimizers to be means with "
+                             "one divisor; set avg: false to add up each step's own gradients");
     }
     Builder b(minimize);
     if (means->size() == 1) {

@@ -21,6 +21,7 @@ def Autodiff : Fleet_Pass<"autodiff"> {
     parameters get none and are not updated. A gradient stays sparse if every use is a sparse
     `fleet.gather` outside a conditional, and the rows of all or of none depend on the batch.
     If `fleet-find-means` has named several means, each gets a backward pass and gradients of its own.
+    So does each further loss that an optimizer names, for that optimizer's parameters.
 
     The backward pass of a `fleet.if` computes the chosen region again, without its writes. A
     region that reads a variable after writing it is refused, as is an op with no derivative.
@@ -38,7 +39,7 @@ def ApplyOptimizer : Fleet_Pass<"apply-optimizer"> {
     |---|---|---|
     | `optimizer` | The name of an optimizer of the API in lower case, such as `sgd` or `adamw` | The optimizer's own arguments, such as `beta1`, with their names and defaults in Python |
     | | `lars` | `momentum`, `lars_coeff`, `weight_decay`, `epsilon`, `exclude_from_weight_decay` |
-    | | `lamb` | `adam`'s betas and `epsilon`, `weight_decay`, `exclude_from_weight_decay` |
+    | | `lamb` | `adam`'s betas and `epsilon`, `weight_decay`, `exclude_from_weight_decay`, `adapts_only_decayed` = false |
     | `schedule` | `constant` | `rate`; `epoch` (optional) starts a count `@learning_rate_N@EPOCH` for a scheduler outside the program |
     | | `exponential`, `natural_exp`, `inverse_time` | `rate`, `decay_steps`, `decay_rate`, `staircase` = false |
     | | `polynomial` | `rate`, `decay_steps`, `end_rate` = 1e-4, `power` = 1, `cycle` = false |
@@ -47,11 +48,25 @@ def ApplyOptimizer : Fleet_Pass<"apply-optimizer"> {
     | | `annealing`, half a cosine that stays at 0 | `rate`, `decay_steps` = the updates in `@LR_DECAY_STEPS@` steps; that variable starts at 1000 |
     | | `noam` | `d_model`, `warmup_steps`, `rate` = 1 |
     | | `warmup` | `steps`, `start_rate`, `end_rate`, `then` (a schedule) |
+    | | `computed` | `name`, that of a float in the forward pass |
     | `clip` (optional) | `value` | `max`, `min` = -`max` |
     | | `norm`, `global_norm` | `clip_norm` |
     | `regularizer` (optional) | `l1`, `l2` | `coeff` |
 
-    SGD, Adagrad and lazy Adam update only the rows that a sparse gradient has. Other optimizers,
+    These settings are optional, and have no `kind`:
+
+    | Setting | Holds |
+    |---|---|
+    | `parameters` | The names of the parameters to train. By default, all that no other optimizer lists |
+    | `no_grad_set` | The names of values through which no gradient flows |
+    | `groups` | A list of changes for some `parameters`: a `rate` that multiplies the schedule's, a `clip`, a `regularizer`, and keys of the `optimizer` |
+    | `others` | A list of further optimizers, each with the settings above. Each needs `parameters`, and may name another `loss`. Different schedules need different `number`s |
+    | `average` | The `decay` of the parameters' moving averages, and perhaps the name of a count of `steps` that lowers it |
+
+    A parameter with the attribute `unclipped` is not clipped, one with a `clip` has that unless its
+    optimizer has one, and one that is `unaveraged` gets no moving average.
+
+    SGD, Adagrad, FTRL and lazy Adam update only the rows that a sparse gradient has. Other optimizers,
     and regularizers, make the gradient dense. For a variable that is a `table`, every optimizer
     and regularizer touches only the gradient's rows.
 

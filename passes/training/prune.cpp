@@ -1,6 +1,6 @@
 #include "llvm/ADT/StringSet.h"
 #include "mlir/IR/Iterators.h"
-#include "passes/passes.h"
+#include "passes/analysis/optimizers.h"
 
 namespace fleet::passes {
 
@@ -61,7 +61,8 @@ struct Prune : impl::PruneBase<Prune> {
                           isa<FuncOp>(name->getParentOp()) &&
                           isa<RankedTensorType>(name.getValue().getType());
       if (wanted) found.insert(name.getLabel());
-      const bool guidesGradient = awaitsTraining && (name.getStopGradient() || name.getClipError());
+      const bool guidesGradient = awaitsTraining && (name.getStopGradient() ||
+                                                     name.getClipError() || isUsedByMinimize(name));
       if (!wanted && !keepNames && !guidesGradient) name.erase();
     });
     for (const std::string &name : fetch) {

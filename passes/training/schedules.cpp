@@ -10,7 +10,7 @@ namespace {
 
 StringRef kindOf(Settings &schedule) {
   return schedule.kind({"constant", "exponential", "natural_exp", "inverse_time", "polynomial",
-                        "piecewise", "cosine", "annealing", "noam", "warmup"});
+                        "piecewise", "cosine", "annealing", "noam", "warmup", "computed"});
 }
 
 Expr choose(const Expr &step, double boundary, llvm::function_ref<Value()> before,
@@ -68,6 +68,10 @@ Expr evaluate(Settings &s, const Expr &step) {
   Builder &b = step.builder();
   const StringRef kind = kindOf(s);
   if (kind == "constant") return b.scalar(s.number("rate", kNonNegative));
+  if (kind == "computed") {
+    s.reject("cannot follow a warm-up; compute that too");
+    return b.scalar(0);
+  }
   if (kind == "piecewise") {
     const SmallVector<double> boundaries = s.numbers("boundaries", kNonNegative);
     const SmallVector<double> values = s.numbers("values", kNonNegative);
@@ -121,6 +125,13 @@ Expr buildLearningRate(Builder &b, Settings &schedule) {
     VarOp rate = declareState(b, own, scalar, schedule.number("rate", kNonNegative));
     rate.setPurpose(Purpose::LearningRate);
     return b.read(rate);
+  }
+  if (kindOf(schedule) == "computed") {
+    const Expr rate = schedule.scalar(b, "name");
+    VarOp current = declareState(b, own, scalar, 0);
+    current.setPurpose(Purpose::LearningRate);
+    b.write(current, rate);
+    return rate;
   }
   const std::string counterName = kCounterVar.str() + (number > 0 ? std::to_string(number) : "");
   VarOp counter = declareState(b, counterName, tensorType({}, b.getI64Type()), 0);

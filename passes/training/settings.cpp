@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "llvm/ADT/StringExtras.h"
+#include "passes/analysis/optimizers.h"
 
 namespace fleet::passes {
 
@@ -74,10 +75,29 @@ bool Settings::flag(StringRef key) {
   return flag && flag.getValue();
 }
 
-Settings Settings::child(StringRef key) {
+Expr Settings::scalar(Builder &b, StringRef key) {
+  const auto name = llvm::dyn_cast_if_present<mlir::StringAttr>(take(key));
+  if (!name) reject("needs '" + key + "' to be the name of a value");
+  if (failed(status_)) return b.scalar(0);
+  // The servers take only scalars that serve no parameter from the trainers.
+  Builder forward(b.getBlock(), b.loc);
+  const FailureOr<Value> value = scalarNamed(forward, name.getValue());
+  status_ = value;
+  return succeeded(value) ? b(*value) * 1.0 : b.scalar(0);
+}
+
+SmallVector<mlir::DictionaryAttr> Settings::dictionaries(StringRef key) {
+  const auto list = llvm::dyn_cast_if_present<mlir::ArrayAttr>(take(key));
+  if (list && llvm::all_of(list, llvm::IsaPred<mlir::DictionaryAttr>))
+    return SmallVector<mlir::DictionaryAttr>(list.getAsRange<mlir::DictionaryAttr>());
+  reject("needs '" + key + "' to be a list of dictionaries");
+  return {};
+}
+
+mlir::DictionaryAttr Settings::dictionary(StringRef key) {
   const auto entries = llvm::dyn_cast_if_present<mlir::DictionaryAttr>(take(key));
   if (!entries) reject("needs '" + key + "' to be a dictionary");
-  return other(entries, key, loc_);
+  return entries;
 }
 
 }  // namespace fleet::passes

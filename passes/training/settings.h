@@ -24,7 +24,11 @@ class Settings {
   SmallVector<double> numbers(StringRef key, NumberRange range);
   SmallVector<StringRef> texts(StringRef key);
   bool flag(StringRef key);
-  Settings child(StringRef key);
+  /// The float that has the name which is the value of `key`, as a value of the update.
+  Expr scalar(Builder &b, StringRef key);
+  mlir::DictionaryAttr dictionary(StringRef key);
+  SmallVector<mlir::DictionaryAttr> dictionaries(StringRef key);
+  Settings child(StringRef key) { return other(dictionary(key), key, loc_); }
   /// Accepts `key` without reading it.
   void ignore(StringRef key) { taken_.insert(key); }
   /// Reads another dictionary with the same `status`.

@@ -1,4 +1,5 @@
 #include "passes/analysis/invariants.h"
+#include "passes/analysis/optimizers.h"
 #include "passes/analysis/samples.h"
 
 namespace fleet::passes {
@@ -10,7 +11,7 @@ namespace {
 
 bool altersGradient(Operation *user) {
   auto name = dyn_cast<NameOp>(user);
-  return name && (name.getStopGradient() || name.getClipError());
+  return name && (name.getStopGradient() || name.getClipError() || isUsedByMinimize(name));
 }
 
 /// Whether a rewrite that bypasses `value` leaves it to its names alone.

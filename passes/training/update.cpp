@@ -29,7 +29,7 @@ llvm::StringMap<double> readSettings(const OptimizerDefinition &optimizer, Setti
       value = given.number(setting.name, setting.range, setting.byDefault);
     } else if (setting.type == OptimizerSetting::Type::Flag) {
       value = given.flag(setting.name);
-    } else {
+    } else if (given.has(setting.name)) {
       value = llvm::any_of(given.texts(setting.name),
                            [&](StringRef entry) { return setting.selects(entry, parameter); });
     }
@@ -47,7 +47,7 @@ class VariableUpdate final : public ParameterUpdate {
         parameter_(gradient.parameter),
         settings_(readSettings(optimizer, settings, parameter_.getName())),
         rate_(rate) {
-    const bool isLazy = settings_.lookup(kLazyMode) != 0;
+    const bool isLazy = optimizer.isAlwaysLazy || settings_.lookup(kLazyMode) != 0;
     if (isSparse(gradient) && (isLazy || optimizer.ignoresZeroGradient || parameter_.getTable()))
       rows_ = b.apply<SparseRowsOp>(gradient.value);
     load(parameter_);

@@ -29,6 +29,10 @@ const std::map<std::string, Optimizer> kOptimizers = {
     {"rmsprop", RMSProp(kRate)},
     {"rmsprop_momentum", RMSProp(kRate, {.momentum = 0.9})},
     {"rmsprop_centered", RMSProp(kRate, {.centered = true})},
+    {"adamax", Adamax(kRate)},
+    {"decayed_adagrad", DecayedAdagrad(kRate)},
+    {"ftrl", Ftrl(kRate)},
+    {"ftrl_settings", Ftrl(kRate, {.l1 = 0.3, .l2 = 0.2, .lr_power = -0.7})},
     {"lazy_adam", Adam(kRate, {.lazy_mode = true})},
     {"momentum_l1", Momentum(kRate, 0.9, {.regularization = regularizer::L1Decay(0.05)})},
     {"momentum_l2", Momentum(kRate, 0.9, {.regularization = regularizer::L2Decay(0.05)})},
@@ -109,7 +113,8 @@ TEST(Optimizer, SparseGradientsGiveTheDenseResultUnlessLazy) {
   const Tensors recorded = recordedCases("optimizers.safetensors").at("lazy_adam");
   for (const auto &[name, optimizer] : kOptimizers) {
     const Tensor sparse = trainTable(optimizer, recorded, true);
-    EXPECT_EQ(isClose(sparse, trainTable(optimizer, recorded, false)), name != "lazy_adam") << name;
+    const bool isLazy = name == "lazy_adam" || optimizer.rule.kind == "ftrl";
+    EXPECT_EQ(isClose(sparse, trainTable(optimizer, recorded, false)), !isLazy) << name;
   }
 }
 

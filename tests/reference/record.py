@@ -287,6 +287,24 @@ def optimizer(rule: Rule, *edits: Callable[[list[Tensor]], object]) -> Callable[
     return record
 
 
+def ftrl(l1: float = 0, l2: float = 0, power: float = 0.5) -> Rule:
+    """Algorithm 1 of McMahan et al., with a beta of 0. PyTorch has none."""
+
+    def rule(parameters: list[Tensor]) -> Update:
+        states = [(p, torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
+
+        def update() -> None:
+            for p, z, n in states:
+                assert p.grad is not None
+                z += p.grad - ((n + p.grad**2) ** power - n**power) / RATE * p
+                n += p.grad**2
+                p.copy_((z.abs() > l1) * (z.sign() * l1 - z) / (n**power / RATE + 2 * l2))
+
+        return update
+
+    return rule
+
+
 def lazy_adam() -> Tensors:
     """Has no `b`. At step s, `w@GRAD[s, i]` is a gradient of row `ids[s, i]`: [5, 4, 5] and [5, 4].
 
@@ -322,6 +340,10 @@ OPTIMIZERS = {
     "rmsprop": optimizer(rmsprop()),
     "rmsprop_momentum": optimizer(rmsprop(momentum=0.9)),
     "rmsprop_centered": optimizer(rmsprop(centered=True)),
+    "adamax": optimizer(torch_rule(optim.Adamax)),
+    "decayed_adagrad": optimizer(torch_rule(optim.RMSprop, alpha=0.95, eps=1e-6)),
+    "ftrl": optimizer(ftrl()),
+    "ftrl_settings": optimizer(ftrl(l1=0.3, l2=0.2, power=0.7)),
     "lazy_adam": lazy_adam,
     "momentum_l1": optimizer(MOMENTUM, partial(l1, coefficient=0.05)),
     "momentum_l2": optimizer(torch_rule(optim.SGD, momentum=0.9, weight_decay=0.05)),

@@ -36,4 +36,9 @@ std::vector<std::pair<std::string, Variable>> append_backward(
     const Variable &loss, const std::optional<std::vector<std::string>> &parameters = {},
     const std::vector<std::string> &no_grad_set = {}, Where where = Where::current());
 
+/// A loss whose gradient for each named parameter is the given variable. Minimizing it applies
+/// gradients that the program has computed or changed itself. Its value has no meaning.
+[[nodiscard]] Variable loss_with_gradients(
+    const std::vector<std::pair<std::string, Variable>> &gradients, Where where = Where::current());
+
 }  // namespace fleet

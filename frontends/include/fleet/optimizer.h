@@ -27,12 +27,15 @@ struct Rule {
 struct LearningRate {
   LearningRate(double rate) : rule{"constant", {{"rate", rate}}} {}
   explicit LearningRate(Rule rule) : rule(std::move(rule)) {}
+  /// A rate that the program computes, or is fed, as one float.
+  LearningRate(const Variable &rate) : rule{"computed", {}}, computed(rate) {}
 
   /// Returns the same rate, kept in the variable `learning_rate_N`, for one of several optimizers
   /// whose programs share a scope.
   [[nodiscard]] LearningRate numbered(int number) const;
 
   Rule rule;
+  std::optional<Variable> computed;
 };
 
 namespace layers {
@@ -79,7 +82,25 @@ GradientClip GradientClipByNorm(double clip_norm);
 /// Scales all gradients down, so that together they have a norm of at most `clip_norm`.
 GradientClip GradientClipByGlobalNorm(double clip_norm);
 
+/// Gives the named parameters, by default all that exist, a clip for optimizers that have none.
+void set_gradient_clip(const GradientClip &clip,
+                       const std::optional<std::vector<std::string>> &parameters = {},
+                       const Program &program = default_main_program(),
+                       Where where = Where::current());
+
 }  // namespace clip
+
+/// What differs for some of an optimizer's parameters. Where two groups have one parameter, their
+/// rates multiply, and the later group's other settings win.
+struct ParameterGroup {
+  std::vector<std::string> parameters;
+  double learning_rate = 1;  ///< Multiplies the optimizer's rate.
+  std::optional<Regularizer> regularization;
+  /// The gradients that have equal settings for clipping share one global norm.
+  std::optional<GradientClip> grad_clip;
+  /// Settings of the optimizer's own rule, such as `{"weight_decay", 0.0}` for AdamW.
+  std::vector<std::pair<std::string, Rule::Setting>> settings;
+};
 
 /// An optimizer with its settings, as the functions of the namespace `optimizer` return it.
 struct Optimizer {
@@ -87,14 +108,27 @@ struct Optimizer {
   /// `loss` has one element. Throws a CompileError, and changes nothing, if the program cannot be
   /// trained, or if `init` has put this process in a job of several trainers, which needs
   /// `distributed_optimizer`.
+  ///
+  /// Several optimizers may minimize one program, each for its own parameters and with any loss.
+  /// All take their gradients from the same forward pass, before any of them updates.
   void minimize(const Variable &loss, Where where = Where::current()) const;
   /// Does what `minimize` does, in any job, for a model that each process trains for itself.
   void minimize_locally(const Variable &loss, Where where = Where::current()) const;
+
+  /// Returns the same optimizer, for only the parameters with these names.
+  [[nodiscard]] Optimizer only_for(std::vector<std::string> names) const;
+  /// The names of the parameters that `minimize(loss)` trains.
+  [[nodiscard]] std::vector<std::string> trained_by(const Variable &loss,
+                                                    Where where = Where::current()) const;
 
   Rule rule;
   LearningRate learning_rate;
   std::optional<Regularizer> regularization;
   std::optional<GradientClip> grad_clip;
+  std::optional<std::vector<std::string>> parameters;  ///< By default, all.
+  /// The names of the parameters and the other variables through which no gradient flows.
+  std::vector<std::string> no_grad_set;
+  std::vector<ParameterGroup> groups;
 };
 
 namespace optimizer {
@@ -142,6 +176,37 @@ struct RMSPropOptions {
   std::optional<GradientClip> grad_clip;
 };
 
+struct AdamaxOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
+struct LambOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-6;
+  bool always_adapt = false;  ///< The trust ratio also applies to parameters without weight decay.
+  std::optional<GradientClip> grad_clip;
+};
+
+struct FtrlOptions {
+  double l1 = 0;
+  double l2 = 0;
+  double lr_power = -0.5;
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
+struct DecayedAdagradOptions {
+  double decay = 0.95;
+  double epsilon = 1e-6;
+  std::optional<Regularizer> regularization;
+  std::optional<GradientClip> grad_clip;
+};
+
 Optimizer SGD(LearningRate learning_rate, const SGDOptions &options = {});
 Optimizer Momentum(LearningRate learning_rate, double momentum,
                    const MomentumOptions &options = {});
@@ -151,6 +216,12 @@ Optimizer AdamW(LearningRate learning_rate = 0.001, double weight_decay = 0.01,
 Optimizer Adagrad(LearningRate learning_rate, const AdagradOptions &options = {});
 Optimizer Adadelta(LearningRate learning_rate = 0.001, const AdadeltaOptions &options = {});
 Optimizer RMSProp(LearningRate learning_rate, const RMSPropOptions &options = {});
+Optimizer Adamax(LearningRate learning_rate = 0.001, const AdamaxOptions &options = {});
+Optimizer Lamb(LearningRate learning_rate = 0.001, double weight_decay = 0.01,
+               const LambOptions &options = {});
+/// A sparse gradient updates only the rows that it has.
+Optimizer Ftrl(LearningRate learning_rate, const FtrlOptions &options = {});
+Optimizer DecayedAdagrad(LearningRate learning_rate, const DecayedAdagradOptions &options = {});
 
 }  // namespace optimizer
 }  // namespace fleet

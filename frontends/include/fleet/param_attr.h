@@ -109,6 +109,7 @@ struct ParamAttr {
   std::optional<Regularizer> regularizer;  ///< Overrides the optimizer's regularizer.
   std::optional<bool> trainable;           ///< By default true.
   std::optional<bool> need_clip;           ///< If false, the optimizer's clipping leaves it out.
+  bool do_model_average = true;            ///< An ExponentialMovingAverage covers it.
   std::optional<WeightNorm> weight_norm;
 };
 

@@ -14,6 +14,7 @@ void defineGradients(nb::module_ &m) {
              Where where) { return gradients(targets, inputs, {seeds, stopped}, where); },
          {"targets", "inputs", "target_gradients", "no_grad_set"});
   define(m, "append_backward", append_backward, {"loss", "parameter_list", "no_grad_set"});
+  define(m, "loss_with_gradients", loss_with_gradients, {"params_grads"});
 }
 
 const Definitions kGradients("gradients", defineGradients);

@@ -2,12 +2,12 @@
 
 from fleet import regularizer
 from fleet._core import ParamAttr
-from fleet._core.optimizers import clips as clip
 from fleet._core.strategies import BuildStrategy, DistributeTranspilerConfig
 from fleet._lod_tensor import LoDTensor
 from fleet.distributed import InMemoryDataset, QueueDataset
 from fleet.fluid import (
     backward,
+    clip,
     compiler,
     contrib,
     core,

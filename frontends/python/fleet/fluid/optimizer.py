@@ -2,11 +2,12 @@
 
 import typing as _typing
 
-from fleet.optimizer import _constructors
+from fleet.optimizer import Optimizer, _registered
+from fleet.static import ExponentialMovingAverage
 
-globals().update(_constructors.CONSTRUCTORS)
-globals().update({f"{name}Optimizer": make for name, make in _constructors.CONSTRUCTORS.items()})
+globals().update(_registered.CLASSES)
+globals().update({f"{name}Optimizer": kind for name, kind in _registered.CLASSES.items()})
 
 if _typing.TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _constructors.Constructor: ...
+    def __getattr__(name: str) -> _typing.Callable[..., Optimizer]: ...

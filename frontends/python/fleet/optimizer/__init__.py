@@ -2,11 +2,22 @@
 
 import typing as _typing
 
-from fleet._core.optimizers import Optimizer
-from fleet.optimizer import _constructors, lr
+from fleet.optimizer import _registered, lr
+from fleet.optimizer.optimizer import Optimizer
+from fleet.optimizer.rules import (
+    SGD,
+    Adadelta,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    Lamb,
+    Momentum,
+    RMSProp,
+)
 
-globals().update(_constructors.CONSTRUCTORS)
+globals().update(_registered.CLASSES)
 
 if _typing.TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _constructors.Constructor: ...
+    def __getattr__(name: str) -> _typing.Callable[..., Optimizer]: ...

@@ -28,6 +28,7 @@ from fleet.static._data import data
 from fleet.static._executor import Executor, scope_guard
 from fleet.static._gradients import append_backward, gradients
 from fleet.static._input_spec import InputSpec
+from fleet.static._moving_average import ExponentialMovingAverage
 from fleet.static._saving import (
     deserialize_persistables,
     deserialize_program,

@@ -3,15 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fleet._core import Variable, default_main_program
+from fleet._core import Variable
 from fleet._core import gradients as _core
-
-
-def names_of(variables: Iterable[Any] | None) -> list[str]:
-    """The names of variables or parameters, each of which may be a name already."""
-    if isinstance(variables, str | Variable):
-        raise TypeError("expected a list or a set of variables or names, and not just one")
-    return [each if isinstance(each, str) else each.name for each in variables or ()]
+from fleet._core.optimizers import program_of
+from fleet._names import names_of
 
 
 def _listed(given: Any) -> list[Any]:
@@ -46,5 +41,5 @@ def append_backward(
         )
     chosen = None if parameter_list is None else names_of(parameter_list)
     pairs = _core.append_backward(loss, chosen, names_of(no_grad_set))
-    parameters = {each.name: each for each in default_main_program().all_parameters()}
+    parameters = {each.name: each for each in program_of(loss).all_parameters()}
     return [(parameters.get(name, name), gradient) for name, gradient in pairs]

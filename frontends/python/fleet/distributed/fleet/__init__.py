@@ -45,6 +45,8 @@ from fleet._core.strategies import (
     TranspilerStrategy,
 )
 from fleet.distributed.fleet.data_generator import MultiSlotDataGenerator
+from fleet.optimizer._distributed import DistributedOptimizer as _Distributed
+from fleet.optimizer.optimizer import Optimizer as _Optimizer
 
 _Strategy = DistributedStrategy | DistributeTranspilerConfig | TranspilerStrategy | None
 _Named = _Sequence[_core.Variable | str]
@@ -75,11 +77,9 @@ def init(
     _strategy = strategy
 
 
-def distributed_optimizer(
-    optimizer: _core.optimizers.Optimizer, strategy: _Strategy = None
-) -> _job.DistributedOptimizer:
+def distributed_optimizer(optimizer: _Optimizer, strategy: _Strategy = None) -> _Distributed:
     """The default strategy is the one that `init` was given."""
-    return _job.distributed_optimizer(optimizer, _strategy if strategy is None else strategy)
+    return _Distributed(optimizer, _strategy if strategy is None else strategy)
 
 
 def save(
