@@ -3,6 +3,7 @@
 // The MLIR module and the state behind a Program and its Variables.
 
 #include <filesystem>
+#include <set>
 
 #include "fleet/executor.h"
 #include "fleet/file_dataset.h"
@@ -119,6 +120,8 @@ class Graph {
   Block *block = nullptr;
   /// This process's place in the job, after a distributed `minimize`.
   std::shared_ptr<Member> member;
+  /// The numbers of the startup programs that initialise this program.
+  std::set<int> startups;
   std::shared_ptr<Site> site = std::make_shared<Site>();
   /// What each role does once its startup program has run, such as loading imported weights.
   std::vector<std::function<void(const Graph &, const Scope &)>> afterStartup;
@@ -160,6 +163,7 @@ struct ProgramState {
   std::shared_ptr<Graph> graph;
   std::vector<std::shared_ptr<Graph>> starts;
   std::optional<std::uint64_t> seed;  ///< The seed for the graphs that the program gets later.
+  int number = 0;  ///< Tells a startup program from all others, once it starts a graph.
 };
 
 /// The private parts of the public handles.

@@ -1,5 +1,7 @@
 #include "fleet/program.h"
 
+#include <atomic>
+
 #include "fleet/evaluation.h"
 #include "frontends/api/graph.h"
 #include "runtime/base/fail.h"
@@ -21,6 +23,9 @@ void pair(const Program &main, const Program &startup) {
   }
   if (!body.graph) body.graph = std::make_shared<Graph>();
   if (llvm::is_contained(start.starts, body.graph)) return;
+  static std::atomic<int> startupCount = 0;
+  if (start.number == 0) start.number = ++startupCount;
+  body.graph->startups.insert(start.number);
   start.starts.push_back(body.graph);
   if (const auto seed = body.seed ? body.seed : start.seed) body.graph->setSeed(*seed);
 }

@@ -8,7 +8,7 @@ namespace fleet {
 namespace frontend {
 
 JobCheckpoints::JobCheckpoints(checkpoint::Checkpoints::Options options) {
-  plan::Holdings holdings = passes::describeHoldings(graph_->runnable());
+  plan::Holdings holdings = member_->programs().holdings();
   const std::vector scopes = {global_scope()};
   if (member_->role().is_server()) {
     all_ = std::make_unique<checkpoint::Checkpoints>(std::move(options), member_->membership(),
@@ -33,8 +33,8 @@ checkpoint::Checkpoints &JobCheckpoints::forTrainer(std::string_view call) {
   if (&memberAs(Role::Worker, call) != member_.get())
     fail("these checkpoints' job has been replaced by a later minimize");
   std::vector<Scope> scopes = scopesOf(*graph_);
-  const ir::ModuleOp program = graph_->onDevices(static_cast<int>(scopes.size())).runnable();
-  all_->setDevices(passes::describeHoldings(program), std::move(scopes));
+  plan::Holdings holdings = member_->programs().holdings(static_cast<int>(scopes.size()));
+  all_->setDevices(std::move(holdings), std::move(scopes));
   return *all_;
 }
 

@@ -24,11 +24,15 @@ void runStartup(const Engine &engine, const std::shared_ptr<frontend::Graph> &gr
         runtime::Storage::of(*variable)->noteEdit();
     }
   }
+  const std::vector started = graph->member ? graph->member->programs().all() : std::vector{graph};
   const auto finishAll = [&](const Scope &scope) {
-    for (const auto &finish : graph->afterStartup) finish(*graph, scope);
+    for (const std::shared_ptr<frontend::Graph> &each : started) {
+      for (const auto &finish : each->afterStartup) finish(*each, scope);
+    }
   };
   if (!graph->member || graph->member->role().is_server()) return finishAll(engine->scope());
-  if (!graph->afterStartup.empty()) graph->member->changeModel(engine->scope(), finishAll);
+  if (llvm::any_of(started, [](const auto &each) { return !each->afterStartup.empty(); }))
+    graph->member->changeModel(engine->scope(), finishAll);
   graph->member->finishStart();
 }
 
@@ -89,8 +93,10 @@ std::vector<Tensor> Executor::run(const Program &program, const Feed &feed,
     fail("a startup program, or an empty one, has nothing to feed or fetch");
   }
   std::vector<frontend::Claims> claims;
+  std::set<const frontend::Member *> jobs;
   for (const std::shared_ptr<frontend::Graph> &graph : state.starts) {
-    runStartup(engine_, graph);
+    // A job starts all its programs at once.
+    if (!graph->member || jobs.insert(graph->member.get()).second) runStartup(engine_, graph);
     claims.push_back(graph->claims);
   }
   frontend::Claims::noteStartup(claims, engine_->scope());

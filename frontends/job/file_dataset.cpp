@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "fleet/meeting.h"
 #include "frontends/api/feeds.h"
 #include "frontends/job/dataset_state.h"
 #include "frontends/job/member.h"
@@ -199,10 +200,11 @@ void InMemoryDataset::global_shuffle(std::optional<std::uint64_t> seed) {
   if (frontend::currentRole().worker_num() == 1) return local_shuffle(seed);
   DatasetState &state = Access::state(*this);
   runtime::Rows &rows = state.memory().rows;
-  frontend::Member &member = frontend::memberAs(Role::Worker, "global_shuffle");
   const auto shuffle = [&](runtime::Group &trainers) {
     rows.shuffleAmong(trainers, seed.value_or(++state.shuffles));
   };
+  if (!has_job()) return frontend::meetTrainers("global_shuffle", shuffle);
+  frontend::Member &member = frontend::memberAs(Role::Worker, "global_shuffle");
   if (member.session().meetDirectly(member.main(), shuffle)) return;
   fmt::print(stderr, "warning: a trainer has been lost, so each shuffles only its own rows\n");
   local_shuffle(seed);

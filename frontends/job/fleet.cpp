@@ -6,8 +6,10 @@
 #include <cstdlib>
 #include <thread>
 
+#include "fleet/meeting.h"
 #include "frontends/job/member.h"
 #include "runtime/base/fail.h"
+#include "runtime/distributed/cluster/exchange.h"
 #include "runtime/plan/mesh.h"
 
 namespace fleet {
@@ -15,7 +17,10 @@ namespace {
 
 struct Process {
   std::optional<RoleMaker> role;
-  std::shared_ptr<frontend::Graph> graph;
+  /// The environment's role, if the script has asked about its role before init().
+  std::optional<RoleMaker> assumedRole;
+  std::shared_ptr<frontend::Graph> graph;                  ///< That of the last `minimize`.
+  std::vector<std::shared_ptr<frontend::Graph>> programs;  ///< Keeps all those of the job alive.
   std::shared_ptr<frontend::Member> member;
   bool waitsAtInit = true;
   std::unique_ptr<runtime::StepWatchdog> loneWatchdog;
@@ -28,8 +33,48 @@ Process &process() {
 }
 
 const RoleMaker &role() {
-  if (!process().role) fail("call fleet::init() first");
-  return *process().role;
+  Process &own = process();
+  if (own.role) return *own.role;
+  return own.assumedRole ? *own.assumedRole : own.assumedRole.emplace(PaddleCloudRoleMaker());
+}
+
+bool isAloneInJob() { return worker_num() + server_num() == 1; }
+
+/// Whether `graph`, which has just been minimized, is one more program of the present job.
+bool extendsJob(frontend::Graph &graph) {
+  const Process &own = process();
+  if (!own.member || !own.member->isOpen() || !own.member->programs().sharesStartupWith(graph) ||
+      own.member->role().to_string() != role().to_string())
+    return false;
+  // A process alone can run any programs side by side, so it has nothing to refuse.
+  return !isAloneInJob() || (own.graph->site->engine.expired() &&
+                             own.member->programs().size() < runtime::kMostPrograms &&
+                             !frontend::JobPrograms::needsOwnJob(graph) &&
+                             !frontend::JobPrograms::needsOwnJob(*own.graph));
+}
+
+void enterJob(const frontend::JobPrograms::Entry &entry) {
+  Process &own = process();
+  const std::shared_ptr<frontend::Graph> graph = entry.graph.lock();
+  if (extendsJob(*graph)) {
+    try {
+      own.member->add(entry);
+    } catch (const CompileError &error) {
+      graph->member = std::make_shared<frontend::Member>(role(), entry);
+      graph->member->refuseToRun(error.what());
+      throw;
+    }
+  } else {
+    if (own.member && !isAloneInJob()) {
+      own.member->refuseToRun(fmt::format(
+          "the program's job has been replaced by the minimize at {}; to be in one job, programs "
+          "must share their startup program",
+          entry.place));
+    }
+    own.member = std::make_shared<frontend::Member>(role(), entry);
+  }
+  own.graph = graph;
+  own.programs = own.member->programs().all();
 }
 
 plan::Place placeInJob() {
@@ -61,7 +106,9 @@ bool frontend::isOfJob(const Graph &graph, const Scope &scope) {
       !own.member->trainsIn(scope))
     return false;
   return llvm::all_of(graph.source().getOps<ir::VarOp>(), [&](ir::VarOp var) {
-    return own.graph->source().lookupSymbol(var.getName()) != nullptr;
+    return llvm::any_of(own.programs, [&](const std::shared_ptr<Graph> &program) {
+      return program->source().lookupSymbol(var.getName()) != nullptr;
+    });
   });
 }
 
@@ -75,12 +122,6 @@ frontend::Member &frontend::memberAs(Role expected, std::string_view call) {
 
 RoleMaker frontend::currentRole() { return process().role.value_or(RoleMaker()); }
 
-void frontend::meetTrainers(std::string_view call,
-                            const std::function<void(runtime::Group &)> &together) {
-  if (process().role && worker_num() + server_num() > 1)
-    memberAs(Role::Worker, call).meet(together);
-}
-
 void frontend::leaveJobAtExit() {
   // The exiting thread has already lost its thread-local variables, which MLIR and oneDNN need.
   const auto leave = [](int status, void *) {
@@ -90,7 +131,20 @@ void frontend::leaveJobAtExit() {
   if (!isForked()) on_exit(leave, nullptr);
 }
 
-void init(const RoleMaker &role_maker) { process().role = role_maker; }
+void init(const RoleMaker &role_maker) {
+  const auto placeOf = [](const RoleMaker &role) {
+    return std::tuple(role.is_server(), role.worker_index(), role.worker_num());
+  };
+  const std::optional<RoleMaker> assumed = std::exchange(process().assumedRole, std::nullopt);
+  if (assumed && placeOf(*assumed) != placeOf(role_maker)) {
+    fail(
+        "the script has already used the environment's role, as a loader does to choose its "
+        "samples, but init() is given another; call init() first");
+  }
+  process().role = role_maker;
+}
+
+bool has_job() { return process().graph != nullptr; }
 
 bool is_server() { return role().is_server(); }
 bool is_worker() { return role().is_worker(); }
@@ -106,27 +160,27 @@ DistributedOptimizer distributed_optimizer(Optimizer optimizer,
 }
 
 void DistributedOptimizer::minimize(const Variable &loss, Where where) const {
+  if (!process().role) fail("call fleet::init() first");
   if (process().member && process().graph->member && process().member->isActive()) {
-    fail("this process is still in a job; call stop_worker() before starting another");
+    fail(
+        "this process is still in a job; minimize all its programs before the job begins, or call "
+        "stop_worker() before starting another");
   }
   if (process().member && process().graph->member) process().member->release();
-  frontend::minimize(optimizer, loss, {strategy, {worker_num(), server_num()}}, where);
-  process().graph = frontend::Access::graph(loss);
-  process().member = std::make_shared<frontend::Member>(role(), process().graph);
+  const frontend::Distribution distribution{strategy, {worker_num(), server_num()}};
+  frontend::minimize(optimizer, loss, distribution, where);
+  enterJob({frontend::Access::graph(loss), distribution, frontend::placeOf(where)});
   process().waitsAtInit = strategy.a_sync_configs.launch_barrier;
-  process().loneWatchdog =
-      worker_num() + server_num() == 1 ? runtime::StepWatchdog::forLoneProgram() : nullptr;
+  process().loneWatchdog = isAloneInJob() ? runtime::StepWatchdog::forLoneProgram() : nullptr;
   // A process alone has nobody to keep in step with, but may have a closing step to take.
-  if (worker_num() + server_num() == 1 &&
-      !process().graph->runnable()->hasAttr(ir::kClosingStepAttr))
-    return;
+  if (isAloneInJob() && !process().graph->runnable()->hasAttr(ir::kClosingStepAttr)) return;
   process().graph->member = process().member;
   frontend::leaveJobAtExit();
 }
 
 Program startup_program() {
   const Program program;
-  frontend::Access::state(program).starts = {jobGraph()};
+  frontend::Access::state(program).starts = jobMember()->programs().all();
   return program;
 }
 
@@ -135,7 +189,9 @@ Program main_program() { return frontend::programOf(jobGraph()); }
 void init_server() {
   memberAs(Role::Server, "init_server")
       .start(std::make_shared<frontend::Engine>(CPUPlace(), ExecutorOptions()));
-  for (const auto &finish : jobGraph()->afterStartup) finish(*jobGraph(), global_scope());
+  for (const std::shared_ptr<frontend::Graph> &graph : process().programs) {
+    for (const auto &finish : graph->afterStartup) finish(*graph, global_scope());
+  }
 }
 
 void run_server() { memberAs(Role::Server, "run_server").serve(); }
@@ -155,8 +211,9 @@ void barrier_worker() { frontend::meetTrainers("barrier_worker", {}); }
 
 std::vector<std::int64_t> gather_from_workers(std::int64_t value) {
   std::vector all = {value};
-  frontend::meetTrainers("gather_from_workers",
-                         [&](runtime::Group &) { all = jobMember()->membership().poll(value); });
+  frontend::meetTrainers("gather_from_workers", [&](runtime::Group &trainers) {
+    all = has_job() ? jobMember()->membership().poll(value) : runtime::gatherAll(trainers, value);
+  });
   return all;
 }
 

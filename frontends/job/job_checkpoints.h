@@ -14,7 +14,6 @@ class JobCheckpoints {
   JobCheckpoints(const JobCheckpoints &) = delete;
   JobCheckpoints &operator=(const JobCheckpoints &) = delete;
 
-  [[nodiscard]] const Graph &graph() const { return *graph_; }
   [[nodiscard]] Member &member() const { return *member_; }
 
   /// Gets ready for the trainer's `call`, on the devices that it now uses.

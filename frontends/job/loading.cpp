@@ -54,7 +54,8 @@ void io::load_persistables(const Executor &executor, const fs::path &dirname,
                            const Program &main_program) {
   frontend::Graph &graph = *frontend::mainGraphOf(main_program);
   const Scope &scope = Access::engine(executor)->scope();
-  if (graph.member) return fleet::load_persistables(executor, dirname);
+  if (graph.member && graph.member->programs().size() == 1)
+    return fleet::load_persistables(executor, dirname);
   if (frontend::isOfJob(graph, scope)) {
     return memberAs(Role::Worker, "load_persistables")
         .load(scope, SavedFiles::at(dirname), frontend::variablesOf(graph.source()));
@@ -100,8 +101,8 @@ void init_from(const fs::path &model, const Executor &executor,
   }
   runtime::PretrainedLoad loaded{};
   member.changeModel(Access::engine(executor)->scope(), [&](const Scope &scope) {
-    loaded = runtime::loadPretrained(model, scope, jobGraph()->modelVariables(role.worker_index()),
-                                     options);
+    loaded = runtime::loadPretrained(
+        model, scope, member.programs().modelVariables(role.worker_index()), options);
   });
   if (role.is_first_worker()) fmt::print("{}\n", loaded.summary);
   for (const InitListener &listener : InitListeners::get().of(jobGraph()))

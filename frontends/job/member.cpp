@@ -11,11 +11,13 @@ namespace {
 
 /// The model and its optimizer's state. Other state, such as `Block::create_var` makes, is each
 /// trainer's own.
-plan::Holdings commonOf(plan::Holdings holdings, ir::ModuleOp program) {
+plan::Holdings commonOf(plan::Holdings holdings, const JobPrograms &programs) {
   llvm::StringSet<> ofUpdate;
-  program.walk([&](ir::WriteOp write) {
-    if (ir::Tags::of(write).isUpdate()) ofUpdate.insert(write.getVar());
-  });
+  for (const std::shared_ptr<Graph> &graph : programs.all()) {
+    graph->runnable().walk([&](ir::WriteOp write) {
+      if (ir::Tags::of(write).isUpdate()) ofUpdate.insert(write.getVar());
+    });
+  }
   std::erase_if(holdings, [&](const plan::Holding &holding) {
     return holding.kind() == plan::Holding::STATE && !ofUpdate.contains(holding.local());
   });
@@ -26,66 +28,80 @@ plan::Holdings commonOf(plan::Holdings holdings, ir::ModuleOp program) {
 
 runtime::JobMembership &Member::membership() {
   if (!membership_) {
-    const plan::Job job = passes::describeJob(graph_.lock()->runnable());
-    fingerprint_ = job.fingerprint();
-    membership_.emplace(role_, job, runtime::clusterOptionsFromEnvironment());
+    if (!refusal_.empty()) fail("{}", refusal_);
+    fingerprints_.clear();
+    for (const std::shared_ptr<Graph> &graph : programs_.all())
+      fingerprints_.push_back(passes::describeJob(graph->runnable()).fingerprint());
+    checked_.resize(fingerprints_.size());
+    membership_.emplace(role_, programs_.describe(), jobOptions());
   }
   return *membership_;
 }
 
 runtime::TrainerSession &Member::session() {
-  if (!session_) session_.emplace(membership());
+  if (!session_) session_.emplace(membership()).status().namePrograms(programs_.places());
   return *session_;
 }
 
 const plan::Holdings &Member::holdings() {
-  if (!holdings_) holdings_ = passes::describeHoldings(graph_.lock()->runnable());
+  if (!holdings_) holdings_ = programs_.holdings();
   return *holdings_;
 }
 
-runtime::Replicas &Member::prepare(StringRef function, int devices) {
+runtime::Replicas &Member::prepare(int program, StringRef function, int devices) {
   if (!engine_) {
     fail("{} first", role_.is_server() ? "call init_server()" : "run the startup program");
   }
-  return engine_->prepare(graph_.lock(), {.function = function.str()}, devices);
+  return engine_->prepare(programs_.at(program), {.function = function.str()}, devices);
 }
 
-runtime::CpuExecutable &Member::prepareStartup() {
-  return static_cast<runtime::CpuExecutable &>(prepare(kStartup).first());
+runtime::CpuExecutable &Member::prepareStartup(int program) {
+  return static_cast<runtime::CpuExecutable &>(prepare(program, kStartup).first());
 }
 
 plan::AsyncFunctions Member::compileAsync() const {
-  Graph &graph = *graph_.lock();
+  Graph &graph = *programs_.at(0);
   return compileAsyncFunctions(
       graph, graph.roleOf(role_.is_server() ? kServers : kTrainers, role_.worker_index()));
 }
 
-void Member::requireSameProgram(Graph &graph) {
-  if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
-  const std::pair<const Graph *, std::int64_t> revision(&graph, graph.revision());
-  if (checked_ == revision) return;
+int Member::requireSameProgram(Graph &graph) {
+  std::ignore = programs_.at(0);
   membership();
-  if (passes::describeJob(graph.runnable()).fingerprint() != fingerprint_) {
+  const std::pair<const Graph *, std::int64_t> revision(&graph, graph.revision());
+  if (const auto known = llvm::find(checked_, revision); known != checked_.end())
+    return static_cast<int>(known - checked_.begin());
+  const auto same = llvm::find(fingerprints_, passes::describeJob(graph.runnable()).fingerprint());
+  if (same == fingerprints_.end()) {
     fail(
         "the program has changed since its job started; add layers before running the startup "
         "program, or to a clone for testing");
   }
-  checked_ = revision;
+  const auto program = static_cast<int>(same - fingerprints_.begin());
+  checked_[program] = revision;
+  return program;
 }
 
 void Member::start(const std::shared_ptr<Engine> &engine) {
-  if (graph_.expired()) fail("the program's job has been replaced by a later minimize");
+  if (!refusal_.empty()) fail("{}", refusal_);
   engine_ = engine;
-  runtime::CpuExecutable &startup = prepareStartup();
-  startup.check({});
-  startup.load({}, {.rank = role_.worker_index()}, 0);
+  for (int program = 0; program < programs_.size(); ++program) {
+    runtime::CpuExecutable &startup = prepareStartup(program);
+    startup.check({});
+    startup.load({}, {.rank = role_.worker_index()}, 0);
+    if (role_.is_server()) {
+      startup.runAlone();
+    } else if (program == 0) {
+      session().setProfiler(engine->profiler(/*trains=*/true));
+      session().start(startup, compileAsync());
+    } else {
+      session().startAnother(startup);
+    }
+  }
   if (role_.is_server()) {
-    startup.runAlone();
     if (role_.server_index() == 0) runtime::offerLoadedVariables(holdings(), engine->scope());
     return;
   }
-  session().setProfiler(engine->profiler(/*trains=*/true));
-  session().start(startup, compileAsync());
   joinedFrom_ = engine->scope();
   session().variables().setJoiner([this](runtime::Group &trainers, auto contents, bool keep) {
     runtime::WholeModel whole(membership().job(), trainers, holdings(), joinedFrom_, contents,
@@ -101,8 +117,9 @@ void Member::finishStart() {
         runtime::takeLoadedOnServer(session().variables(), holdings(), engine_->scope()))
       noteLoad({});
   });
-  session().variables().watchEdits(commonOf(holdings(), graph_.lock()->runnable()),
-                                   engine_->scope());
+  // Each startup has given its first values also to the parameters that it leaves to another.
+  if (programs_.size() > 1) session().pullParameters(engine_->scope());
+  session().variables().watchEdits(commonOf(holdings(), programs_), engine_->scope());
 }
 
 void Member::use(const std::shared_ptr<Engine> &engine, int devices) {
@@ -115,16 +132,18 @@ void Member::use(const std::shared_ptr<Engine> &engine, int devices) {
 
 std::int64_t Member::step(Graph &graph, runtime::Replicas &main,
                           std::span<const Tensor *const> feeds) {
-  const bool isFirst = checked_.first == nullptr;
-  requireSameProgram(graph);
+  const int program = requireSameProgram(graph);
+  session().status().setProgram(program);
   keepSaves();
   const std::int64_t samples = session().step(main, feeds);
-  if (isFirst) leaveJobAtExit();
+  if (!std::exchange(hasStepped_, true)) leaveJobAtExit();
   return samples;
 }
 
 runtime::MainFunction Member::main() {
-  return [this]() -> runtime::Replicas & { return prepare(kMain, devices_); };
+  return [this]() -> runtime::Replicas & {
+    return prepare(session().status().program(), kMain, devices_);
+  };
 }
 
 void Member::meet(const std::function<void(runtime::Group &)> &together) {
@@ -143,7 +162,7 @@ runtime::WholeModel Member::joinModel(const Scope &own, runtime::WholeModel::Con
 void Member::changeModel(const Scope &own, const std::function<void(const Scope &)> &change) {
   keepSaves();
   noteLoad({});
-  if (graph_.lock()->isDivided()) {
+  if (isDivided()) {
     meet();
     runtime::WholeModel whole = joinModel(own, runtime::WholeModel::Contents::Model);
     change(whole.scope());
@@ -156,12 +175,12 @@ void Member::changeModel(const Scope &own, const std::function<void(const Scope 
 }
 
 void Member::write(const Save &save) {
-  if (!membership().leads() && (!save.anyTrainer || graph_.lock()->isDivided())) return;
+  if (!membership().leads() && (!save.anyTrainer || isDivided())) return;
   // No file is replaced unless the servers are there for all.
   if (membership().isRetired() && membership().isActive() && role_.server_num() > 0)
     membership().cluster().check();
   std::optional<runtime::WholeModel> whole;
-  if (graph_.lock()->isDivided()) whole.emplace(joinModel(save.own, save.contents));
+  if (isDivided()) whole.emplace(joinModel(save.own, save.contents));
   const Scope scope = whole ? whole->scope() : session().withServerValues(save.own);
   runtime::WholeState state = session().variables().wholeState(
       whole ? whole->holdings() : holdings(), scope, membership().leads());
@@ -171,7 +190,7 @@ void Member::write(const Save &save) {
 void Member::save(const std::filesystem::path &place, const Scope &own,
                   runtime::WholeModel::Contents contents, Writer write, bool anyTrainer) {
   Save save{std::filesystem::absolute(place), own, contents, std::move(write), anyTrainer};
-  if (graph_.lock()->isDivided() && !membership().leads()) session().offerJoin();
+  if (isDivided() && !membership().leads()) session().offerJoin();
   this->write(save);
   if (!isActive()) return;
   if (saves_.empty() || session().variables().lastEdit() > editsAtSave_) {
@@ -185,8 +204,7 @@ void Member::save(const std::filesystem::path &place, const Scope &own,
 void Member::load(const Scope &own, const runtime::SavedFiles &files,
                   const std::optional<std::vector<std::string>> &only) {
   using Contents = runtime::WholeModel::Contents;
-  const bool isDivided = graph_.lock()->isDivided();
-  const bool isInJob = isActive() || isDivided;
+  const bool isInJob = isActive() || isDivided();
   const auto stateOf = [&](plan::Holdings wanted, const Scope &scope, bool reachesServers) {
     std::erase_if(wanted, [&](const plan::Holding &holding) {
       return only && !llvm::is_contained(*only, holding.name());
@@ -208,7 +226,7 @@ void Member::load(const Scope &own, const runtime::SavedFiles &files,
   // The gradients of an open window belong to the values that are about to go.
   session().closeWindow(main());
   std::optional<runtime::WholeModel> whole;
-  if (isDivided)
+  if (isDivided())
     whole.emplace(joinModel(own, files.state.empty() ? Contents::Model : Contents::ModelAndState));
   membership().asMember([&] {
     runtime::WholeState state = stateOf(whole ? whole->holdings() : holdings(),
@@ -225,12 +243,16 @@ void Member::load(const Scope &own, const runtime::SavedFiles &files,
 }
 
 void Member::serve() {
-  runtime::Executable &main = prepare(kMain).first();
-  runtime::CpuExecutable &startup = prepareStartup();
+  runtime::Executable &main = prepare(0, kMain).first();
+  runtime::CpuExecutable &startup = prepareStartup(0);
   const plan::AsyncFunctions async = compileAsync();
   startup.refresh();
   if (!server_) server_.emplace(membership());
   server_->start(startup);
+  for (int program = 1; program < programs_.size(); ++program) {
+    prepareStartup(program).refresh();
+    server_->startAnother(prepareStartup(program), prepare(program, kMain).first());
+  }
   server_->serve(main, async, engine_->profiler(/*trains=*/true));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frontends/job/engine.h"
+#include "frontends/job/job_programs.h"
 #include "runtime/cpu/executable.h"
 #include "runtime/job/server_session.h"
 #include "runtime/job/whole_model.h"
@@ -8,13 +9,21 @@
 
 namespace fleet::frontend {
 
-/// This process as a member of the job that a graph was split for.
+/// This process as a member of the job that some graphs were split for.
 class Member {
  public:
-  Member(RoleMaker role, const std::shared_ptr<Graph> &graph)
-      : role_(std::move(role)), graph_(graph) {}
+  Member(RoleMaker role, JobPrograms::Entry first)
+      : role_(std::move(role)), programs_(std::move(first)) {}
 
   [[nodiscard]] const RoleMaker &role() const { return role_; }
+
+  [[nodiscard]] const JobPrograms &programs() const { return programs_; }
+  /// Whether nothing has yet relied on which programs the job has.
+  [[nodiscard]] bool isOpen() const { return !membership_ && !engine_ && !holdings_; }
+  /// Only while the job is open.
+  void add(const JobPrograms::Entry &entry) { programs_.add(entry); }
+  /// Makes the job's programs refuse to run, with this reason.
+  void refuseToRun(std::string reason) { refusal_ = std::move(reason); }
 
   /// Whether this process has joined its job, and has not stopped. One that is alone and only
   /// keeps checkpoints has no job to be in.
@@ -31,7 +40,7 @@ class Member {
     membership().join();
     hasJoined_ = true;
   }
-  /// Runs the startup program. A server sends its values when it begins to serve.
+  /// Runs the startup of each program. A server sends its values when it begins to serve.
   void start(const std::shared_ptr<Engine> &engine);
   /// Then gives a trainer what the first server has loaded for it.
   void finishStart();
@@ -79,8 +88,9 @@ class Member {
 
   runtime::JobMembership &membership();
   runtime::TrainerSession &session();
-  /// Throws unless a step of `graph` is one of this job.
-  void requireSameProgram(Graph &graph);
+  /// Returns the number of the job's program that `graph` is, or is a clone of. Throws if there is
+  /// none.
+  int requireSameProgram(Graph &graph);
 
  private:
   struct Save {
@@ -94,12 +104,14 @@ class Member {
   void write(const Save &save);
   /// Writes the profile of the whole job, if all its trainers make one.
   void collectProfile();
-  runtime::Replicas &prepare(StringRef function, int devices = 1);
-  runtime::CpuExecutable &prepareStartup();
+  runtime::Replicas &prepare(int program, StringRef function, int devices = 1);
+  runtime::CpuExecutable &prepareStartup(int program);
+  [[nodiscard]] bool isDivided() const { return programs_.at(0)->isDivided(); }
   [[nodiscard]] plan::AsyncFunctions compileAsync() const;
 
   RoleMaker role_;
-  std::weak_ptr<Graph> graph_;
+  JobPrograms programs_;
+  std::string refusal_;
   std::shared_ptr<Engine> engine_;  ///< The one that last ran the program.
   int devices_ = 1;
   std::optional<runtime::JobMembership> membership_;
@@ -115,8 +127,10 @@ class Member {
   std::optional<std::string> lastLoad_;
   bool hasJoined_ = false;
   bool hasFailed_ = false;
-  std::string fingerprint_;
-  std::pair<const Graph *, std::int64_t> checked_;  ///< The last revision with that fingerprint.
+  bool hasStepped_ = false;
+  std::vector<std::string> fingerprints_;  ///< By program.
+  /// By program, the last graph that had its fingerprint, with that graph's revision.
+  std::vector<std::pair<const Graph *, std::int64_t>> checked_;
 };
 
 /// The role that `fleet::init` was given, or that of a process alone.
@@ -125,11 +139,14 @@ class Member {
 /// has been none.
 [[nodiscard]] const std::shared_ptr<Graph> &jobGraph();
 [[nodiscard]] const std::shared_ptr<Member> &jobMember();
-/// Whether `graph` is a part or a clone of the job's program, and `scope` has the job's variables.
+/// The options with which this process joins its job.
+[[nodiscard]] runtime::ClusterOptions jobOptions();
+/// Whether `graph` is a part or a clone of the job's programs, and `scope` has the job's variables.
 [[nodiscard]] bool isOfJob(const Graph &graph, const Scope &scope);
 /// Throws also if the process has the other role. `call` is the name of the user's call.
 Member &memberAs(Role expected, std::string_view call);
-/// Waits for the job's other trainers, if there are any, and runs `together` with them.
+/// Waits for the job's other trainers, if there are any, and runs `together` with them. Before
+/// `minimize`, they connect for this call alone.
 void meetTrainers(std::string_view call, const std::function<void(runtime::Group &)> &together);
 /// Makes the process's exit end its part in its job. Call it again whenever more libraries
 /// have come into use: their own exit handlers then run later.

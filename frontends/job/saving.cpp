@@ -33,9 +33,11 @@ void savePersistables(const Scope &own, const fs::path &dirname,
   Member &member = memberAs(Role::Worker, "save_persistables");
   if (mode < kSaveAll || mode > kSaveBase)
     fail("the mode of a save is 0 (all), 1 (delta) or 2 (base), not {}", mode);
-  std::vector<std::string> names = jobGraph()->modelVariables(0);
+  std::vector<std::string> names = member.programs().modelVariables(0);
   llvm::StringSet<> wanted;
-  graphToSave(program)->source().walk([&](ir::VarOp var) { wanted.insert(var.getName()); });
+  for (const std::shared_ptr<Graph> &graph :
+       program ? std::vector{graphToSave(program)} : member.programs().all())
+    graph->source().walk([&](ir::VarOp var) { wanted.insert(var.getName()); });
   const bool isPart =
       std::erase_if(names, [&](const std::string &name) { return !wanted.contains(name); }) > 0;
   if (names.empty() && isPart) fail("the program to save has none of the job's variables");

@@ -129,7 +129,7 @@ void ScriptLoop::requireRestored() {
 
 void ScriptLoop::prepareCheckpoints(const ScriptRun &run, const FitOptions &options) {
   if (!checkpoints_) return;
-  if (&checkpoints_->graph() != run.graph.get())
+  if (!llvm::is_contained(checkpoints_->member().programs().all(), run.graph))
     fail("this loop keeps the checkpoints of another program, that of its distributed minimize");
   checkpoint::Checkpoints &all = checkpoints_->forTrainer("a loop with checkpoints");
   checkpoint::ModelFiles files;

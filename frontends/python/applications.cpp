@@ -48,7 +48,8 @@ void bindApplication(nb::module_ &m) {
           nb::keep_alive<0, 1>());
 
   nb::class_<apps::Application> type(m, "Application");
-  type.def_ro("main_prog", &apps::Application::program)
+  type.def(nb::init<const apps::Application &>(), "other"_a)
+      .def_ro("main_prog", &apps::Application::program)
       .def_ro("inputs", &apps::Application::inputs)
       .def_ro("target", &apps::Application::target)
       .def_ro("loss", &apps::Application::loss)
@@ -74,6 +75,25 @@ void bindApplication(nb::module_ &m) {
         "target_lang"_a = usual.target_lang, "threads"_a = usual.threads, "columns"_a = nb::none(),
         nb::call_guard<Waiting>());
   }
+
+  m.def("ctr", [](std::int64_t rows, std::int64_t width) {
+    return apps::Application(models::ctr({.rows = rows, .width = width}));
+  });
+  m.def(
+      "criteo_loader",
+      [](const apps::Application &model, const Path &path, std::int64_t rows, std::int64_t samples,
+         bool shuffle) {
+        TextOptions text{.format = TextFormat::Criteo, .hash_size = rows};
+        for (const Variable &input : model.inputs)
+          text.slots.push_back({input.name(), input.dtype(), {input.shape().back()}});
+        return Loader{model.get_train_dataloader(open_text(path, text),
+                                                 {.batch_size = samples, .shuffle = shuffle}),
+                      model.inputs};
+      },
+      nb::call_guard<Waiting>());
+  m.def("skip_gram", [](std::int64_t vocabulary, std::int64_t width, std::int64_t negatives) {
+    return apps::Application(models::skip_gram({vocabulary, width, negatives}));
+  });
 
   using Text = const Maybe<std::string> &;
   using Maker = std::function<apps::Application(const models::Options &)>;

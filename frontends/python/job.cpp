@@ -1,5 +1,6 @@
 // A process's part in a job: roles, the distributed optimizer, saving and checkpoints.
 
+#include "fleet/meeting.h"
 #include "frontends/python/binding.h"
 
 namespace fleet::python {
@@ -116,7 +117,24 @@ void bindJob(nb::module_ m) {
           },
           "loss"_a, "startup_program"_a = nb::none(), nb::call_guard<Turn>());
   const nb::call_guard<Waiting> waiting;
+  nb::enum_<Among>(m, "Among")
+      .value("worker", Among::Workers)
+      .value("server", Among::Servers)
+      .value("all", Among::All);
+  m.def("gather_bytes", [](const nb::bytes &own, Among among) {
+    const std::string bytes(own.c_str(), own.size());
+    std::vector<std::string> all;
+    {
+      const Waiting others;
+      all = gather_bytes(bytes, among);
+    }
+    std::vector<nb::bytes> values;
+    values.reserve(all.size());
+    for (const std::string &each : all) values.emplace_back(each.data(), each.size());
+    return values;
+  });
   m.def("init", init)
+      .def("has_job", has_job)
       .def(
           "distributed_optimizer",
           [](const Optimizer &optimizer, nb::handle strategy) {

@@ -5,6 +5,7 @@
 
 #include "frontends/api/graph.h"
 #include "frontends/python/binding.h"
+#include "passes/pipeline/degrees.h"
 #include "runtime/base/fail.h"
 #include "runtime/base/files.h"
 
@@ -180,8 +181,21 @@ DistributedStrategy toStrategy(nb::handle strategy) {
 }
 
 void bindStrategies(nb::module_ m) {
+  m.def(
+      "mesh_for",
+      [](nb::handle strategy, int trainers) {
+        llvm::Expected<ir::Mesh> mesh =
+            passes::meshFor(frontend::toProto(toStrategy(strategy)), trainers);
+        if (!mesh) throw Error(llvm::toString(mesh.takeError()));
+        return std::tuple(mesh->pipeline(), mesh->sizeOf(ir::kDataAxis), mesh->sharding(),
+                          mesh->tensor());
+      },
+      "strategy"_a.none(), "trainers"_a,
+      "The degrees of pipeline, data, sharded and tensor parallelism. Ranks count through the last "
+      "first.");
   nb::class_<Message>(m, "DistributedStrategy")
       .def(nb::init<>())
+      .def(nb::init<const Message &>(), "other"_a)
       .def("__getattr__",
            [](const Message &self, const std::string &name) {
              return nb::borrow<nb::any>(getField(self, fieldOf(self, name)));

@@ -22,7 +22,7 @@ std::int64_t LockStep::collectiveBytes() const {
 
 void LockStep::start(Executable &startup, const plan::AsyncFunctions & /*async*/) {
   const plan::Job &job = membership_.job();
-  if (job.servers() > 0) {
+  if (job.servers() > 0 && !communicator_) {
     communicator_ = std::make_unique<Communicator>(membership_.cluster(), job);
     variables_.connect(communicator_->client());
   }
@@ -42,6 +42,7 @@ bool LockStep::agreeOnStep(Intent intent, std::int64_t batch) {
   if (goesOn) {
     const std::span samples = status_.samples();
     message.header.mutable_step()->set_samples(std::reduce(samples.begin(), samples.end()));
+    message.header.mutable_step()->set_program(status_.program());
   } else {
     message.header.mutable_end_of_steps();
   }

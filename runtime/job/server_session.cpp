@@ -26,6 +26,11 @@ void ServerSession::start(Executable &startup) {
   });
 }
 
+void ServerSession::startAnother(Executable &startup, Executable &main) {
+  membership_.asMember([&] { startup.run(server_->peers()); });
+  server_->addProgram(main);
+}
+
 void ServerSession::serve(Executable &main, const plan::AsyncFunctions &async,
                           profile::Profiler *profiler) {
   if (!server_) fail("this server has not run the startup program");

@@ -19,6 +19,9 @@ class ServerSession {
 
   /// Joins the job, and runs a startup function that has been loaded, or the rest of it.
   void start(Executable &startup);
+  /// After start(), does the same for the next program of a synchronous job, whose updates will
+  /// run `main`.
+  void startAnother(Executable &startup, Executable &main);
   /// Serves until the trainers have left, and then leaves the job. `main` has the scope of the
   /// startup function. `async` has the role's further functions, which are none in a synchronous
   /// job.

@@ -24,14 +24,18 @@ bool StatusExchange::exchange(Intent intent, std::int64_t samples) {
   const Status own{
       .samples = static_cast<std::uint32_t>(samples),
       .intent = intent,
+      .program = static_cast<std::uint8_t>(program_),
       .knowsOfSigterm = checkpoints != nullptr && membership_.cluster().isInterrupted(),
       .findsSaveDue = checkpoints != nullptr && checkpoints->isDue(),
       .hasEdits = sharesEdits_ && !membership_.isRetired() && variables_.hasEdits()};
   membership_.trainers().allGather(std::as_bytes(std::span(&own, 1)), sizes_,
                                    std::as_writable_bytes(std::span(statuses_)));
   std::ranges::transform(statuses_, samples_.begin(), &Status::samples);
-  isInterrupted_ = isInterrupted_ || std::ranges::any_of(statuses_, &Status::knowsOfSigterm);
-  isSaveDue_ = std::ranges::any_of(statuses_, &Status::findsSaveDue);
+  isSaveDue_ = false;
+  for (const Status &status : statuses_) {
+    isInterrupted_ = isInterrupted_ || status.knowsOfSigterm != 0;
+    isSaveDue_ = isSaveDue_ || status.findsSaveDue != 0;
+  }
 
   if (const bool withState = firstWith(Intent::JoinModelAndState).has_value();
       withState || firstWith(Intent::JoinModel)) {
@@ -55,12 +59,26 @@ void StatusExchange::shareEdits() {
   membership_.trainers().allReduce({}, Reduction::Sum);
 }
 
+void StatusExchange::agreeOnProgram(int first) {
+  program_ = statuses_[first].program;
+  for (int rank = first; rank < std::ssize(statuses_); ++rank) {
+    const Status &status = statuses_[rank];
+    if (status.intent != Intent::Step || status.program == program_) continue;
+    fail(
+        "in one step, trainer {} runs the program that was minimized at {}, but trainer {} runs "
+        "that of {}; all trainers must run the job's programs in the same order",
+        first, places_.at(program_), rank, places_.at(status.program));
+  }
+}
+
 bool StatusExchange::agree(Intent intent, std::int64_t samples) {
   while (exchange(intent, samples)) noteProgress();
   const std::optional<int> waiting = firstWith(Intent::Meet);
   const std::optional<int> stopped = firstWith(Intent::Stop);
   // Asynchronous trainers never step after an exchange, but a lost one's status is all zeros.
-  const bool steps = !membership_.job().has_async() && firstWith(Intent::Step).has_value();
+  const std::optional<int> stepping = firstWith(Intent::Step);
+  const bool steps = !membership_.job().has_async() && stepping;
+  if (steps) agreeOnProgram(*stepping);
   if (waiting && stopped && !steps)
     fail("trainer {} waits for all trainers, but trainer {} has stopped", *waiting, *stopped);
   return steps;

@@ -4,6 +4,9 @@
 
 namespace fleet::runtime {
 
+/// A status has one byte for the number of its program.
+inline constexpr int kMostPrograms = 256;
+
 /// What a trainer is about to do.
 enum class Intent : std::uint8_t {
   Step,
@@ -28,6 +31,13 @@ class StatusExchange {
   /// One exchange. Returns whether it has been about joining variables.
   bool exchange(Intent intent, std::int64_t samples = 0);
 
+  /// For a job with several programs, says where each was minimized, for errors.
+  void namePrograms(std::vector<std::string> places) { places_ = std::move(places); }
+  /// Says which program this trainer's next step runs.
+  void setProgram(int number) { program_ = number; }
+  /// The program of the step that the trainers last agreed on.
+  [[nodiscard]] int program() const { return program_; }
+
   /// Each trainer's samples at the last exchange. A trainer that does not step has none.
   [[nodiscard]] std::span<std::int64_t> samples() { return samples_; }
   /// Whether some trainer has known of a SIGTERM at any exchange.
@@ -39,8 +49,9 @@ class StatusExchange {
   struct Status {
     std::uint32_t samples = 0;
     Intent intent = Intent::Step;
-    bool knowsOfSigterm = false;
-    bool findsSaveDue = false;
+    std::uint8_t program = 0;
+    std::uint8_t knowsOfSigterm : 4 = 0;
+    std::uint8_t findsSaveDue : 4 = 0;
     bool hasEdits = false;
   };
   static_assert(std::has_unique_object_representations_v<Status>, "a status has no padding");
@@ -48,6 +59,8 @@ class StatusExchange {
   /// The first trainer with this intent at the last exchange.
   [[nodiscard]] std::optional<int> firstWith(Intent intent) const;
   void shareEdits();
+  /// Takes the program of the trainers that step. Throws if they run different ones.
+  void agreeOnProgram(int first);
 
   JobMembership &membership_;
   JobVariables &variables_;
@@ -55,6 +68,8 @@ class StatusExchange {
   std::vector<Status> statuses_;  ///< By trainer.
   std::vector<std::size_t> sizes_;
   std::vector<std::int64_t> samples_;
+  std::vector<std::string> places_;
+  int program_ = 0;
   bool isInterrupted_ = false;
   bool isSaveDue_ = false;
 };

@@ -35,6 +35,10 @@ void TrainerSession::start(Executable &startup, const plan::AsyncFunctions &asyn
   membership_.withEveryone([&] { pace_->start(startup, async); });
 }
 
+void TrainerSession::startAnother(Executable &startup) {
+  membership_.withEveryone([&] { pace_->start(startup, {}); });
+}
+
 std::int64_t TrainerSession::step(Replicas &main, std::span<const Tensor *const> feeds) {
   requireNotRetired();
   if (membership_.hasSavedToStop()) {

@@ -25,6 +25,11 @@ class TrainerSession {
   /// Joins the job, and runs a startup function that has been loaded, or the rest of it. `async`
   /// has the role's further functions, which are none in a synchronous job.
   void start(Executable &startup, const plan::AsyncFunctions &async);
+  /// After start(), runs the startup function of a further program, as start() does. The job must
+  /// be synchronous, and have no mesh.
+  void startAnother(Executable &startup);
+  /// Says which of the job's programs the coming steps run, and which a step without data must run.
+  [[nodiscard]] StatusExchange &status() { return pace_->status(); }
   /// After a checkpoint has been restored, makes the steps count from here.
   void resumeAt(std::int64_t step) { pace_->resumeAt(step); }
 

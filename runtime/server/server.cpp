@@ -52,11 +52,11 @@ void Server::serve(Executable &main, Executable &reply, profile::Profiler *profi
 
 void Server::update(Executable &main, std::int64_t samples) {
   if (samples < 0 || samples > kMostSamples) fail("a step cannot have {} samples", samples);
-  if (samples > mostSamples_) {
+  if (std::int64_t &most = mostSamples_[&main]; samples > most) {
     const std::size_t least = layOutArena(main.function(), {}).bytes;
     const std::size_t bytes = layOutArena(main.function(), {.globalBatch = samples}).bytes;
     requireRoom(bytes - std::min(bytes, least), options_.mostBytes);
-    mostSamples_ = samples;
+    most = samples;
   }
   const profile::Track::Span step = profile::Profiler::beginStep(profiler_);
   main.check(feeds_);
@@ -73,7 +73,9 @@ void Server::serveSynchronously(Executable &main) {
     if (header.has_end_of_steps()) break;
     if (!header.has_step())
       fail("expected the start of a step from the first trainer, but it sent {}", describe(header));
-    update(main, header.step().samples());
+    const std::size_t program = header.step().program();
+    if (program > laterPrograms_.size()) fail("the job has no program {}", program);
+    update(program == 0 ? main : *laterPrograms_[program - 1], header.step().samples());
   }
   // The trainers may still save or test.
   Message message;

@@ -18,6 +18,9 @@ class Server {
   /// The rest of the job, for the server's functions.
   [[nodiscard]] Peers peers();
 
+  /// Gives a synchronous job a further program. The first is that of serve().
+  void addProgram(Executable &main) { laterPrograms_.push_back(&main); }
+
   /// Runs `main` for each update, and returns when all trainers have finished. An asynchronous
   /// server also runs `reply` for each message. `profiler` may be null.
   void serve(Executable &main, Executable &reply, profile::Profiler *profiler);
@@ -42,7 +45,9 @@ class Server {
   ServerInbox inbox_;
   profile::Profiler *profiler_ = nullptr;
   StepCounter steps_;
-  std::int64_t mostSamples_ = 0;  ///< The largest step whose memory has been checked.
+  std::vector<Executable *> laterPrograms_;
+  /// For each program, the largest step whose memory has been checked.
+  std::map<const Executable *, std::int64_t> mostSamples_;
 
   // These are for asynchronous jobs.
   Tensor stepsFeed_, senderFeed_;

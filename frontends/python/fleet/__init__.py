@@ -16,6 +16,7 @@ from fleet import (
     distributed,
     fluid,
     framework,
+    incubate,
     io,
     metric,
     nn,

@@ -38,13 +38,14 @@ _INSTEAD = {
 
 
 def _public_modules() -> list[tuple[str, ModuleType]]:
-    """Those that have been imported, the outermost first, and Paddle 1's last."""
+    """Those that have been imported, the outermost first, and those for older scripts last."""
     found = [
         (name, module)
         for name, module in list(sys.modules.items())
         if name.partition(".")[0] == "fleet" and "._" not in name
     ]
-    return sorted(found, key=lambda entry: ("fluid" in entry[0], entry[0].count("."), entry[0]))
+    old = ("fleet.base", "fleet.fluid", "fleet.incubate", "fleet.common_ops_import")
+    return sorted(found, key=lambda own: (own[0].startswith(old), own[0].count("."), own[0]))
 
 
 def _advice(name: str, neighbours: Iterable[str], owner: str) -> str:

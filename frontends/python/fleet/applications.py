@@ -15,3 +15,4 @@ from fleet._core.applications import (
     StackedLstm,
     Transformer,
 )
+from fleet._sparse_applications import MultiSlotCTR, Word2vec

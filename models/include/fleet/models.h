@@ -64,6 +64,16 @@ struct Word2vecOptions {
 /// [context] and `next_word` [1].
 [[nodiscard]] Model word2vec(const Word2vecOptions &options = {});
 
+struct SkipGramOptions {
+  std::int64_t vocabulary = 354'051;
+  std::int64_t width = 300;
+  std::int64_t negatives = 5;
+};
+
+/// Skip-gram with negative sampling. Inputs: `input_word` [1]; `true_label` [1], a word near it;
+/// and `neg_label` [negatives], words drawn at random.
+[[nodiscard]] Model skip_gram(const SkipGramOptions &options = {});
+
 //===-- Images and sequences ----------------------------------------------------------------===//
 
 /// docs/reference/models.md has each model's sizes and defaults. A model refuses an option that it

@@ -15,7 +15,7 @@
 namespace fleet::runtime {
 
 /// Changes whenever wire.proto, the framing of messages or a collective algorithm does.
-inline constexpr std::uint32_t kWireVersion = 5;
+inline constexpr std::uint32_t kWireVersion = 6;
 
 /// The most bytes of a failure's reason that are sent.
 inline constexpr std::size_t kMaxReasonSize = std::size_t{64} << 10;

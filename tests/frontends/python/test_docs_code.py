@@ -18,6 +18,7 @@ REFERENCE = [
     "reference/python.md",
     "reference/exchange.md",
     "reference/python-data.md",
+    "reference/jobs.md",
 ]
 
 

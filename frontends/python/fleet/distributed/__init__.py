@@ -1,4 +1,11 @@
-from fleet._core import InMemoryDataset, QueueDataset, TextFormat
-from fleet._core.job import worker_index as get_rank
-from fleet._core.job import worker_num as get_world_size
+from fleet._core import TextFormat
 from fleet.distributed import fleet
+from fleet.distributed.fleet.base.topology import ParallelMode
+from fleet.distributed.fleet.dataset import InMemoryDataset, QueueDataset
+from fleet.distributed.parallel import (
+    ParallelEnv,
+    barrier,
+    get_rank,
+    get_world_size,
+    is_available,
+)

@@ -2,9 +2,9 @@
 
 from fleet import regularizer
 from fleet._core import ParamAttr
-from fleet._core.strategies import BuildStrategy, DistributeTranspilerConfig
 from fleet._lod_tensor import LoDTensor
 from fleet.distributed import InMemoryDataset, QueueDataset
+from fleet.distributed.fleet import DistributeTranspilerConfig
 from fleet.fluid import (
     backward,
     clip,
@@ -15,6 +15,7 @@ from fleet.fluid import (
     dataset,
     executor,
     framework,
+    incubate,
     initializer,
     io,
     layers,
@@ -22,6 +23,7 @@ from fleet.fluid import (
     optimizer,
     parallel_executor,
     param_attr,
+    transpiler,
     unique_name,
 )
 from fleet.fluid.data_feeder import DataFeeder, create_lod_tensor, create_random_int_lodtensor
@@ -29,9 +31,11 @@ from fleet.fluid.dataset import DatasetFactory
 from fleet.fluid.framework import in_dygraph_mode, is_compiled_with_cuda
 from fleet.fluid.parallel_executor import ParallelExecutor
 from fleet.static import (
+    BuildStrategy,
     CompiledProgram,
     CPUPlace,
     CUDAPlace,
+    ExecutionStrategy,
     Executor,
     Program,
     Scope,

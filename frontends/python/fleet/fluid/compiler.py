@@ -1,1 +1,1 @@
-from fleet.static import BuildStrategy, CompiledProgram
+from fleet.static import BuildStrategy, CompiledProgram, ExecutionStrategy

@@ -20,8 +20,8 @@ from fleet._core import (
     save_persistables,
 )
 from fleet._core.layers import accuracy, create_parameter
-from fleet._core.strategies import BuildStrategy
 from fleet._param_attr import WeightNormParamAttr
+from fleet.distributed.fleet.base.distributed_strategy import BuildStrategy, ExecutionStrategy
 from fleet.static import nn
 from fleet.static._compiled import CompiledProgram
 from fleet.static._data import data

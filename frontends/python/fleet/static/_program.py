@@ -19,6 +19,7 @@ from fleet._core import (
     global_scope,
     programs,
 )
+from fleet.distributed.fleet.base.distributed_strategy import TRAINER_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "state_dict": state_dict,
 }
 PROPERTIES: dict[str, Callable[[Program], Any]] = {
+    "_fleet_opt": lambda _: TRAINER_OPTIONS,
     "blocks": lambda program: [Block(program)],
     "num_blocks": lambda _: 1,
 }

@@ -1,23 +1,16 @@
 """The calls that make a process part of a job."""
 
-from collections.abc import Sequence as _Sequence
-from os import PathLike as _PathLike
-from types import SimpleNamespace as _Namespace
+import sys as _sys
+from typing import Any as _Any
 
 from fleet import _core
 from fleet._core import job as _job
 from fleet._core.job import (
     Checkpoints,
-    PaddleCloudRoleMaker,
-    Role,
-    RoleMakerBase,
-    UserDefinedRoleMaker,
     barrier_worker,
     flush_updates,
     get_staleness,
     init_from,
-    init_server,
-    init_worker,
     is_first_worker,
     is_server,
     is_worker,
@@ -25,70 +18,122 @@ from fleet._core.job import (
     load_persistables,
     replica_index,
     replica_num,
-    run_server,
-    save_inference_model,
     save_persistables,
     server_index,
     server_num,
     split_files,
-    stop_worker,
     whole_model,
     worker_index,
     worker_num,
 )
-from fleet._core.strategies import (
+from fleet._core.strategies import StrategyFactory, TrainerRuntimeConfig, TranspilerStrategy
+from fleet.distributed.fleet import metrics, utils
+from fleet.distributed.fleet._calls import (
+    all_reduce,
+    distributed_optimizer,
+    get_hybrid_communicate_group,
+    get_hybrid_parallel_topology,
+    init,
+    init_server,
+    init_worker,
+    is_coordinator,
+    load_inference_model,
+    local_device_ids,
+    local_rank,
+    minimize,
+    node_num,
+    run_server,
+    save,
+    save_inference_model,
+    server_endpoints,
+    stop_worker,
+    worker_endpoints,
+    world_device_ids,
+)
+from fleet.distributed.fleet.base.distributed_strategy import (
     BuildStrategy,
     DistributedStrategy,
     DistributeTranspilerConfig,
-    StrategyFactory,
-    TrainerRuntimeConfig,
-    TranspilerStrategy,
 )
-from fleet.distributed.fleet.data_generator import MultiSlotDataGenerator
-from fleet.optimizer._distributed import DistributedOptimizer as _Distributed
-from fleet.optimizer.optimizer import Optimizer as _Optimizer
+from fleet.distributed.fleet.base.role_maker import (
+    PaddleCloudRoleMaker,
+    Role,
+    RoleMakerBase,
+    UserDefinedRoleMaker,
+)
+from fleet.distributed.fleet.base.topology import CommunicateTopology, HybridCommunicateGroup
+from fleet.distributed.fleet.base.util_factory import UtilBase
+from fleet.distributed.fleet.data_generator import (
+    MultiSlotDataGenerator,
+    MultiSlotStringDataGenerator,
+)
+from fleet.distributed.fleet.dataset import DatasetBase, InMemoryDataset, QueueDataset
 
-_Strategy = DistributedStrategy | DistributeTranspilerConfig | TranspilerStrategy | None
-_Named = _Sequence[_core.Variable | str]
+# What the top of the package has too. The other names mean something else there.
+__all__ = [
+    "BuildStrategy",
+    "Checkpoints",
+    "DistributeTranspilerConfig",
+    "DistributedStrategy",
+    "MultiSlotDataGenerator",
+    "MultiSlotStringDataGenerator",
+    "PaddleCloudRoleMaker",
+    "Role",
+    "RoleMakerBase",
+    "StrategyFactory",
+    "TrainerRuntimeConfig",
+    "TranspilerStrategy",
+    "UserDefinedRoleMaker",
+    "barrier_worker",
+    "distributed_optimizer",
+    "flush_updates",
+    "get_staleness",
+    "init",
+    "init_from",
+    "init_server",
+    "init_worker",
+    "is_first_worker",
+    "is_server",
+    "is_worker",
+    "load_model",
+    "load_persistables",
+    "local_rank",
+    "metrics",
+    "node_num",
+    "replica_index",
+    "replica_num",
+    "run_server",
+    "save",
+    "save_inference_model",
+    "save_persistables",
+    "server_endpoints",
+    "server_index",
+    "server_num",
+    "split_files",
+    "stop_worker",
+    "util",
+    "whole_model",
+    "worker_endpoints",
+    "worker_index",
+    "worker_num",
+]
 
-MultiSlotStringDataGenerator = MultiSlotDataGenerator
-util = _Namespace(get_file_shard=split_files, barrier=barrier_worker)
-_strategy: _Strategy = None
+
+class Fleet:
+    """This module as an object. A process is in one job, so all such objects are alike."""
+
+    def __getattr__(self, name: str) -> _Any:
+        return getattr(_sys.modules[__name__], name)
+
+    def __dir__(self) -> list[str]:
+        return dir(_sys.modules[__name__])
 
 
-def init(
-    role_maker: RoleMakerBase | None = None,
-    is_collective: bool | None = None,
-    strategy: _Strategy = None,
-) -> None:
-    """By default the environment gives the role and the mode, and an empty one means no job."""
-    global _strategy
-    if not isinstance(role_maker, RoleMakerBase | None):
-        raise ValueError(f"role_maker must be a RoleMakerBase, not {role_maker!r}")
-    if not isinstance(is_collective, bool | None):
-        raise ValueError(f"is_collective must be a bool, not {is_collective!r}")
-    if role_maker is None:
-        role_maker = (
-            PaddleCloudRoleMaker() if is_collective is None else PaddleCloudRoleMaker(is_collective)
-        )
-    elif is_collective and role_maker.server_num() > 0:
-        raise ValueError("is_collective contradicts a role maker that has servers")
-    _job.init(role_maker)
-    _strategy = strategy
-
-
-def distributed_optimizer(optimizer: _Optimizer, strategy: _Strategy = None) -> _Distributed:
-    """The default strategy is the one that `init` was given."""
-    return _Distributed(optimizer, _strategy if strategy is None else strategy)
-
-
-def save(
-    dirname: str | _PathLike[str], feed: _Named = (), fetch: _Named = (), mode: int = 0
-) -> None:
-    """The model's variables or, with feeds and fetches, an inference model."""
-    if not all(isinstance(item, _core.Variable | str) for item in (*feed, *fetch)):
-        raise ValueError("feed and fetch must be lists of variables or of their names")
-    _job.save(dirname, feed, fetch, mode)
+fleet = Fleet()
+util = UtilBase()
+rank = worker_index
+nranks = world_size = worker_num
+rank_in_node = local_rank
 
 
 def __getattr__(name: str) -> _core.Program:

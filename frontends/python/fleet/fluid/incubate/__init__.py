@@ -1,0 +1,1 @@
+from fleet.fluid.incubate import data_generator, fleet

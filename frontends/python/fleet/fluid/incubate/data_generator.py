@@ -1,0 +1,5 @@
+from fleet.distributed.fleet.data_generator import (
+    DataGenerator,
+    MultiSlotDataGenerator,
+    MultiSlotStringDataGenerator,
+)

@@ -1,0 +1,1 @@
+from fleet.incubate.distributed.fleet.role_maker import *

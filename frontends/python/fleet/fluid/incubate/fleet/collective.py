@@ -1,0 +1,1 @@
+from fleet.incubate.distributed.fleet.collective import DistributedStrategy, fleet

@@ -1,0 +1,1 @@
+from fleet.fluid.transpiler.distribute_transpiler import DistributeTranspilerConfig

@@ -1,0 +1,1 @@
+from fleet.incubate import distributed

@@ -1,0 +1,1 @@
+from fleet.distributed.fleet import StrategyFactory, TrainerRuntimeConfig
