@@ -1,12 +1,12 @@
 """What Fleet says of a name that it lacks."""
 
 import importlib
-import pkgutil
 import re
 
 import pytest
+from harness import ROOT
 
-import fleet
+import fleet  # noqa: F401 (the code under test uses it)
 
 
 @pytest.mark.parametrize(
@@ -29,8 +29,11 @@ def test_a_missing_name_says_so(code, kind, text):
 
 
 def test_every_module_says_so():
-    for found in pkgutil.walk_packages(fleet.__path__, "fleet."):
-        module = importlib.import_module(found.name)
+    sources = ROOT / "frontends" / "python"
+    # Importing these two would give Fleet the name `paddle` in this process.
+    for file in set(sources.glob("fleet/**/*.py")) - set(sources.glob("fleet/as_paddle/path/*")):
+        name = ".".join(file.relative_to(sources).with_suffix("").parts)
+        module = importlib.import_module(name.removesuffix(".__init__"))
         assert not hasattr(module, "qqqq")
         with pytest.raises(AttributeError, match=rf"^Fleet has no {module.__name__}\.qqqq$"):
             _ = module.qqqq
