@@ -56,6 +56,22 @@ void printNumber(OpAsmPrinter &printer, Operation * /*op*/, mlir::FloatAttr numb
   printer << text;
 }
 
+ParseResult parsePosition(OpAsmParser &parser, mlir::StringAttr &position) {
+  std::string text;
+  if (failed(parser.parseOptionalString(&text))) {
+    int64_t number = 0;
+    if (parser.parseInteger(number)) return failure();
+    text = std::to_string(number);
+  }
+  position = parser.getBuilder().getStringAttr(text);
+  return success();
+}
+
+void printPosition(OpAsmPrinter &printer, Operation * /*op*/, mlir::StringAttr position) {
+  const Extent extent = Extent::of(position.getValue());
+  extent.isStatic() ? printer << extent.constant() : printer << position;
+}
+
 ParseResult parseTypePair(OpAsmParser &parser, Type &first, Type &second) {
   if (parser.parseType(first)) return failure();
   second = first;

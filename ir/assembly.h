@@ -18,6 +18,10 @@ void printTags(OpAsmPrinter &printer, Operation *op, mlir::DictionaryAttr attrib
 ParseResult parseNumber(OpAsmParser &parser, mlir::FloatAttr &number);
 void printNumber(OpAsmPrinter &printer, Operation *op, mlir::FloatAttr number);
 
+/// A whole number, or an extent in quotes.
+ParseResult parsePosition(OpAsmParser &parser, mlir::StringAttr &position);
+void printPosition(OpAsmPrinter &printer, Operation *op, mlir::StringAttr position);
+
 /// Two types, or one if they are equal.
 ParseResult parseTypePair(OpAsmParser &parser, Type &first, Type &second);
 void printTypePair(OpAsmPrinter &printer, Operation *op, Type first, Type second);

@@ -31,15 +31,26 @@ def Fleet_Dialect : Dialect {
     }
     ```
 
-    **Extents.** A size is a sum of products of whole numbers and these, such as `26*batch + 4`:
+    **Extents.** A size is a sum of products of whole numbers and these, such as `26*batch + 4` or
+    `length0 - 1`:
 
     | Dimension | Counts |
     |---|---|
     | `batch` | The samples of this trainer, in this step |
     | `global_batch` | Those of all trainers |
     | `batch_offset` | Those of the trainers of lower rank |
-    | `length0` to `length3` | The positions of this trainer's padded sequences, from 1 to 2^20 |
+    | `length0`, `length1`, ... | The positions of this trainer's padded sequences, from 1 to 2^20 |
+    | `size0`, `size1`, ... | An input's size that has no padding, such as a height, from 1 to 2^20 |
     | `rank` | The trainers before this one. No type may use it |
+    | `floor((size0 + 1)/2)` | An extent over a positive number, rounded down |
+    | `min(length0, 512)` | The lesser of two extents |
+
+    A step fails before it computes anything if one of its sizes would be negative, or would be zero
+    although it does not count samples.
+
+    **Elements** are `f32`, `i32`, `i64` and `i1`. The types `bf16`, `f16` and `i8`, which is an
+    unsigned byte, are for storage: they are cast to `f32` or `i32` for arithmetic, except that
+    products take half floats.
 
     In a tensor type, `?` means `batch`. Other extents are spelled in the encoding, one for each
     `?`, as in `tensor<?x8xf32, "26*batch">`. They are valid if they are spelled as Fleet prints
@@ -77,6 +88,7 @@ def Fleet_Dialect : Dialect {
     |---|---|
     | `custom<Tags>` | The tags, if any, then any other attributes, as `attributes {...}` |
     | `custom<Number>` | A number with a decimal point, or the bits of an f64 in hexadecimal |
+    | `custom<Position>` | A whole number, or an extent in quotes |
     | `custom<TypePair>` | Two types, or one if they are equal |
     | `custom<Body>` | Ops in braces |
     | `custom<Payload>` | `("name" = %value : type, ...)`. A `#fleet.payload` may follow each type, as in `as gradient of @w block 0` |
@@ -91,6 +103,7 @@ def Fleet_Dialect : Dialect {
     void addProgramOps();
     void addMathOps();
     void addTensorOps();
+    void addIndexOps();
     void addNetworkOps();
     void addUpdateOps();
     void addDistributedOps();
@@ -106,11 +119,13 @@ class Fleet_TensorOf<list<Type> elements> : ConfinedType<
     RankedTensorOf<elements>, [CPred<"::fleet::ir::hasValidExtents($_self)">],
     RankedTensorOf<elements>.summary # " with valid extents", "::mlir::RankedTensorType">;
 
-def Fleet_Tensor : Fleet_TensorOf<[F32, I32, I64, I1]>;
+def Fleet_Tensor : Fleet_TensorOf<[F32, BF16, F16, I8, I32, I64, I1]>;
 def Fleet_Floats : Fleet_TensorOf<[F32]>;
 // Half floats are only stored, moved and multiplied. All other arithmetic is in f32.
 def Fleet_Reals : Fleet_TensorOf<[F32, BF16, F16]>;
-def Fleet_Stored : Fleet_TensorOf<[F32, BF16, F16, I32, I64, I1]>;
+defvar Fleet_Stored = Fleet_Tensor;
+def Fleet_Integers : Fleet_TensorOf<[I32, I64]>;
+def Fleet_WideNumbers : Fleet_TensorOf<[F32, I64]>;
 def Fleet_Numbers : Fleet_TensorOf<[F32, I32, I64]>;
 def Fleet_Indices : Fleet_TensorOf<[I64]>;
 def Fleet_Positions : Fleet_TensorOf<[I32]>;
@@ -171,6 +186,10 @@ def Fleet_VarKind : Fleet_Enum<"VarKind", "kind of variable", [
 def Fleet_Reduction : Fleet_Enum<"Reduction", "way to combine values", [
   I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Max", 1, "max">]>;
 
+def Fleet_Cumulation : Fleet_Enum<"Cumulation", "way to combine a value with those before it", [
+  I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Product", 1, "product">,
+  I32EnumAttrCase<"Max", 2, "max">, I32EnumAttrCase<"LogSumExp", 3, "log_sum_exp">]>;
+
 def Fleet_ConvResult : Fleet_Enum<"ConvResult", "result of a convolution or of its gradients", [
   I32EnumAttrCase<"Output", 0, "output">, I32EnumAttrCase<"InputGrad", 1, "input_grad">,
   I32EnumAttrCase<"FilterGrad", 2, "filter_grad">]>;
@@ -217,6 +236,7 @@ def Fleet_WindowAttr : AttrDef<Fleet_Dialect, "Window"> {
     unsigned getSpatialDim(unsigned axis) const { return (getChannelsLast() ? 1 : 2) + axis; }
     /// How many windows fit along `axis` in an image of that size.
     int64_t getOutputSize(unsigned axis, int64_t inputSize) const;
+    Extent getOutputExtent(unsigned axis, const Extent &inputSize) const;
   }];
 }
 

@@ -36,6 +36,24 @@ Expr Builder::reshape(Value x, ArrayRef<Extent> shape) {
   return type == x.getType() ? Expr(*this, x) : apply<ReshapeOp>(type, x);
 }
 
+Expr Builder::assume(Value x, ArrayRef<Extent> shape) {
+  const Type type = tensorType(shape, typeOf(x).getElementType());
+  return type == x.getType() ? Expr(*this, x) : apply<AssumeOp>(type, x);
+}
+
+Expr Builder::segment(Reduction kind, Value values, Value positions, const Extent &size) {
+  Extents shape = shapeOf(values);
+  shape[typeOf(positions).getRank() - 1] = size;
+  return apply<SegmentOp>(tensorType(shape, typeOf(values).getElementType()), kind, values,
+                          positions);
+}
+
+Expr Builder::random(Value key, ArrayRef<Extent> shape) {
+  const std::optional<Extent> each = product(shape).atLongest().divide(Dim::Batch);
+  const Extent first = each ? *each * Dim::BatchOffset : 0;
+  return apply<RandomOp>(tensorType(shape, getF32Type()), key, first.str());
+}
+
 Expr Builder::transpose(Value x, ArrayRef<int64_t> order) {
   return mlir::isIdentityPermutation(order) ? Expr(*this, x) : apply<TransposeOp>(x, order);
 }

@@ -78,14 +78,24 @@ class Builder : public mlir::OpBuilder {
   Expr iota(ArrayRef<Extent> shape, int64_t dim) {
     return apply<IotaOp>(tensorType(shape, getI64Type()), dim);
   }
-  Expr slice(Value x, uint64_t dim, uint64_t begin, uint64_t end) {
-    return apply<SliceOp>(x, dim, begin, end);
+  Expr array(mlir::DenseElementsAttr elements) { return apply<ArrayOp>(elements); }
+  Expr slice(Value x, uint64_t dim, const Extent &begin, const Extent &end) {
+    return apply<SliceOp>(x, dim, begin.str(), end.str());
   }
+  Expr cumulate(Cumulation kind, Value x, uint64_t dim, bool reverse = false) {
+    return apply<CumulateOp>(kind, x, dim, reverse);
+  }
+  /// Combines `values` by their `positions` into `size` places.
+  Expr segment(Reduction kind, Value values, Value positions, const Extent &size);
+  /// Uniform numbers in [0, 1). If the samples come first in `shape`, a sample's numbers depend on
+  /// its place in the global batch, and not on any padding.
+  Expr random(Value key, ArrayRef<Extent> shape);
   Expr take(Value x, Value positions) { return apply<TakeOp>(x, positions); }
   Expr select(Value condition, const Term &lhs, const Term &rhs);
 
   // These return `x` itself if there is nothing to do.
   Expr reshape(Value x, ArrayRef<Extent> shape);
+  Expr assume(Value x, ArrayRef<Extent> shape);
   Expr transpose(Value x, ArrayRef<int64_t> order);
   Expr expand(Value x, ArrayRef<Extent> shape, ArrayRef<int64_t> dims);
   Expr reduce(Reduction kind, Value x, ArrayRef<int64_t> dims);

@@ -1,5 +1,7 @@
 // What each composite op means, in terms of simpler ones.
 
+#include <numbers>
+
 #include "ir/gelu.h"
 
 namespace fleet::ir {
@@ -10,15 +12,15 @@ using Values = SmallVector<Value>;
 /// Paddle's stand-in for an infinite cross-entropy.
 constexpr double kLargestLoss = 1e20;
 
-/// The parts of a softmax along the last dimension.
+/// The parts of a softmax along `dim`.
 struct Softmax {
-  Softmax(Builder &b, Value x)
-      : last(typeOf(x).getRank() - 1),
-        shifted(b(x) - b.spread(b.reduce(Reduction::Max, x, last), shapeOf(x), last)),
+  Softmax(Builder &b, Value x, int64_t dim)
+      : dim(dim),
+        shifted(b(x) - b.spread(b.reduce(Reduction::Max, x, dim), shapeOf(x), dim)),
         powers(b.exp(shifted)),
-        total(b.sum(powers, last)) {}
+        total(b.sum(powers, dim)) {}
 
-  int64_t last;
+  int64_t dim;
   Expr shifted, powers, total;
 };
 
@@ -31,6 +33,14 @@ Expr pick(Builder &b, Value x, Value label) {
 Value whereLabelled(Builder &b, const Expr &values, Value label) {
   const Expr labelled = compare(b.reshape(label, values.shape()), Predicate::Ge, 0.0);
   return b.reshape(b.select(labelled, values, 0.0), shapeOf(label));
+}
+
+/// The polynomial with these coefficients, from the constant one up.
+Expr polynomial(const Expr &x, ArrayRef<double> coefficients) {
+  Expr sum = x * coefficients.back();
+  for (const double next : llvm::reverse(coefficients.drop_front().drop_back()))
+    sum = (sum + next) * x;
+  return sum + coefficients.front();
 }
 
 /// The op that made a sparse gradient. Producers are decomposed before their users.
@@ -57,6 +67,46 @@ Values MishOp::decompose(Builder &b) {
   return {x * b.tanh(b.select(isLarge, x, softplus(x)))};
 }
 
+// Beyond tan(π/8) the angle is taken from π/4 or π/2, so that the series is short.
+Values AtanOp::decompose(Builder &b) {
+  constexpr double kEighth = std::numbers::sqrt2 - 1;
+  const Expr x = b(getInput());
+  const Expr size = maximum(x, -x);
+  const Expr isSteep = compare(size, Predicate::Gt, 1 / kEighth);
+  const Expr isMiddling = compare(size, Predicate::Gt, kEighth);
+  const Expr above = b.select(isSteep, -1.0, b.select(isMiddling, size - 1.0, size));
+  const Expr rest = above / b.select(isSteep, size, b.select(isMiddling, size + 1.0, 1.0));
+  const Expr base =
+      b.select(isSteep, std::numbers::pi / 2, b.select(isMiddling, std::numbers::pi / 4, 0.0));
+  const Expr angle =
+      base + rest * polynomial(rest * rest, {1, -1.0 / 3, 1.0 / 5, -1.0 / 7, 1.0 / 9, -1.0 / 11,
+                                             1.0 / 13, -1.0 / 15, 1.0 / 17});
+  return {b.select(compare(x, Predicate::Lt, 0.0), -angle, angle)};
+}
+
+Values Expm1Op::decompose(Builder &b) {
+  const Expr x = b(getInput());
+  const Expr series = x * polynomial(x, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720,
+                                         1.0 / 5040, 1.0 / 40320});
+  return {b.select(compare(x * x, Predicate::Lt, 0.25), series, b.exp(x) - 1.0)};
+}
+
+// Near 0, log(1 + x) = 2 atanh(x / (2 + x)).
+Values Log1pOp::decompose(Builder &b) {
+  const Expr x = b(getInput());
+  const Expr s = x / (x + 2.0);
+  const Expr series =
+      s * polynomial(s * s, {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13});
+  return {b.select(compare(x * x, Predicate::Lt, 0.25), series, b.log(x + 1.0))};
+}
+
+// One process has all the samples.
+Values AllSamplesOp::decompose(Builder &b) { return {b.assume(getInput(), shapeOf(*this))}; }
+
+Values OwnSamplesOp::decompose(Builder &b) {
+  return {b.slice(getInput(), 0, Dim::BatchOffset, Extent(Dim::BatchOffset) + Dim::Batch)};
+}
+
 Values ConcatOp::decompose(Builder &b) {
   Value whole = b.apply<EmptyOp>(getType());
   Extent begin;
@@ -81,22 +131,19 @@ Values LayerNormOp::decompose(Builder &b) {
 Values DropoutOp::decompose(Builder &b) {
   const Expr x = b(getInput());
   if (getIsTest()) return {getUpscale() ? x : x * (1 - getRate())};
-  Extent elements = 1;
-  for (const Extent &size : x.shape()) elements = elements * (size.isLength() ? kLongest : size);
-  const Extent first = elements.isStatic() ? 0 : elements.replace(Dim::Batch, Dim::BatchOffset);
-  const Expr draws = b.apply<RandomOp>(getType(), getKey(), first.str());
+  const Expr draws = b.random(getKey(), x.shape());
   const Expr kept = getUpscale() && getRate() < 1 ? x * (1 / (1 - getRate())) : x;
   return {b.select(compare(draws, Predicate::Ge, getRate()), kept, 0.0)};
 }
 
 Values SoftmaxOp::decompose(Builder &b) {
-  const Softmax parts(b, getInput());
-  return {parts.powers / b.spread(parts.total, parts.powers.shape(), parts.last)};
+  const Softmax parts(b, getInput(), getClassDim());
+  return {parts.powers / b.spread(parts.total, parts.powers.shape(), parts.dim)};
 }
 
 Values LogSoftmaxOp::decompose(Builder &b) {
-  const Softmax parts(b, getInput());
-  return {parts.shifted - b.spread(b.log(parts.total), parts.powers.shape(), parts.last)};
+  const Softmax parts(b, getInput(), getClassDim());
+  return {parts.shifted - b.spread(b.log(parts.total), parts.powers.shape(), parts.dim)};
 }
 
 Values CrossEntropyOp::decompose(Builder &b) {
@@ -105,7 +152,7 @@ Values CrossEntropyOp::decompose(Builder &b) {
 }
 
 Values SoftmaxCrossEntropyOp::decompose(Builder &b) {
-  const Softmax parts(b, getInput());
+  const Softmax parts(b, getInput(), getInput().getType().getRank() - 1);
   const Expr picked = pick(b, parts.shifted, getLabel());
   return {whereLabelled(b, b.log(parts.total) - picked, getLabel())};
 }

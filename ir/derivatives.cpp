@@ -21,9 +21,8 @@ Expr flatAtZero(const Expr &x, const Expr &slope) {
 }
 
 /// Each sample's sum over the classes, repeated for every class.
-Expr sumOverClasses(const Expr &x) {
-  const int64_t last = typeOf(x).getRank() - 1;
-  return x.builder().spread(x.builder().sum(x, last), x.shape(), last);
+Expr sumOverClasses(const Expr &x, int64_t dim) {
+  return x.builder().spread(x.builder().sum(x, dim), x.shape(), dim);
 }
 
 }  // namespace
@@ -102,8 +101,24 @@ void GeluOp::differentiate(Pullback &p) {
 }
 
 void CosOp::differentiate(Pullback &p) {
-  p.add(getInput(), p.of(*this) * p.b.apply<CosOp>(p.b(getInput()) + std::numbers::pi / 2));
+  p.add(getInput(), p.of(*this) * -p.b.apply<SinOp>(getInput()));
 }
+
+void SinOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.of(*this) * p.b.apply<CosOp>(getInput()));
+}
+
+void AtanOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.of(*this) / (1.0 + p.b(getInput()) * p.b(getInput())));
+}
+
+void Expm1Op::differentiate(Pullback &p) { p.add(getInput(), p.of(*this) * p.b.exp(getInput())); }
+
+void Log1pOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.of(*this) / (1.0 + p.b(getInput())));
+}
+
+void RecallOp::differentiate(Pullback &p) { p.add(getInput(), p.of(*this)); }
 
 void ReluOp::differentiate(Pullback &p) {
   p.add(getInput(), p.b.select(compare(p.b(*this), Predicate::Gt, 0.0), p.of(*this), 0.0));
@@ -113,7 +128,7 @@ void SigmoidOp::differentiate(Pullback &p) {
   p.add(getInput(), p.of(*this) * p.b(*this) * (1.0 - p.b(*this)));
 }
 
-// Gradients flow between floats only, and a cast between those changes nothing.
+// Gradients flow between floats only, and that of a half float is kept in f32.
 void CastOp::differentiate(Pullback &p) { p.add(getInput(), p.of(*this)); }
 
 // These are flat wherever they have a derivative.
@@ -131,26 +146,85 @@ void ReshapeOp::differentiate(Pullback &p) {
   p.add(getInput(), p.b.reshape(p.of(*this), shapeOf(getInput())));
 }
 
+void AssumeOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.b.assume(p.of(*this), shapeOf(getInput())));
+}
+
+void AllSamplesOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.b.apply<OwnSamplesOp>(p.of(*this)));
+}
+
+void OwnSamplesOp::differentiate(Pullback &p) {
+  p.add(getInput(), p.b.apply<AllSamplesOp>(p.of(*this)));
+}
+
 void TransposeOp::differentiate(Pullback &p) {
   p.add(getInput(), p.b.transpose(p.of(*this), mlir::invertPermutationVector(getOrder())));
 }
 
 void SliceOp::differentiate(Pullback &p) {
   const Value zeros = p.b.constant(0, getInput().getType());
-  p.add(getInput(), p.b.apply<InsertOp>(p.of(*this), zeros, getDim(), std::to_string(getBegin())));
+  p.add(getInput(), p.b.apply<InsertOp>(p.of(*this), zeros, getDim(), getBegin()));
+}
+
+void InsertOp::differentiate(Pullback &p) {
+  const Extent begin = Extent::of(getBegin());
+  p.add(getPart(), p.b.slice(p.of(*this), getDim(), begin, begin + shapeOf(getPart())[getDim()]));
+  const Value zeros = p.b.constant(0, getPart().getType());
+  p.add(getTarget(), p.b.apply<InsertOp>(zeros, p.of(*this), getDim(), getBegin()));
 }
 
 void ConcatOp::differentiate(Pullback &p) {
-  if (getType().isDynamicDim(getDim())) {
-    emitOpError("has no derivative along the batch");
-    return p.refuse();
-  }
-  uint64_t begin = 0;
+  Extent begin;
   for (const Value input : getInputs()) {
-    const uint64_t end = begin + typeOf(input).getDimSize(getDim());
-    p.add(input, p.b.apply<SliceOp>(p.of(*this), getDim(), begin, end));
+    const Extent end = begin + shapeOf(input)[getDim()];
+    p.add(input, p.b.slice(p.of(*this), getDim(), begin, end));
     begin = end;
   }
+}
+
+void CumulateOp::differentiate(Pullback &p) {
+  Builder &b = p.b;
+  const Expr x = b(getInput());
+  const Expr y = b(*this);
+  const Expr dy = p.of(*this);
+  const auto along = [&](Cumulation kind, Value v) {
+    return b.cumulate(kind, v, getDim(), getReverse());
+  };
+  const auto against = [&](Cumulation kind, Value v) {
+    return b.cumulate(kind, v, getDim(), !getReverse());
+  };
+  if (getKind() == Cumulation::Sum) return p.add(x, against(Cumulation::Sum, dy));
+  if (getKind() == Cumulation::Product) {
+    // The first zero gets the products that leave it out, and what follows it gets nothing.
+    const Expr isZero = compare(x, Predicate::Eq, 0.0);
+    const Expr zeros = along(Cumulation::Sum, b.toFloats(isZero));
+    const Expr isFirstZero = b.select(isZero, compare(zeros, Predicate::Eq, 1.0), 0.0);
+    const Expr without = along(Cumulation::Product, b.select(isFirstZero, 1.0, x));
+    const Expr ofFirst = against(Cumulation::Sum, dy * without);
+    const Expr ofOthers = against(Cumulation::Sum, dy * y) / b.select(isZero, 1.0, x);
+    return p.add(x, b.select(isFirstZero, ofFirst, ofOthers));
+  }
+  if (getKind() == Cumulation::LogSumExp) {
+    // Each sign's terms are summed as logarithms, where they cannot overflow.
+    const Expr finite = maximum(y, std::numeric_limits<float>::lowest());
+    const auto sumOf = [&](const Expr &terms) {
+      return b.exp(against(Cumulation::LogSumExp, b.log(maximum(terms, 0.0)) - finite) + x);
+    };
+    const Expr positive = sumOf(dy);
+    return p.add(x, positive - sumOf(-dy));
+  }
+  // Each maximum comes from the latest element that reached it.
+  const auto dim = static_cast<int64_t>(getDim());
+  const double sign = getReverse() ? -1 : 1;
+  const Expr steps = b.iota(x.shape(), dim) * sign;
+  const Expr sources =
+      along(Cumulation::Max, b.select(compare(x, Predicate::Lt, y), -0x1p62, steps)) * sign;
+  SmallVector<int64_t> order = otherDims({}, x.shape().size());
+  std::swap(order[dim], order.back());
+  const Expr values = b.transpose(dy, order);
+  const Expr sums = b.segment(Reduction::Sum, values, b.transpose(sources, order), x.shape()[dim]);
+  p.add(x, b.transpose(sums, order));
 }
 
 void ReduceOp::differentiate(Pullback &p) {
@@ -179,12 +253,18 @@ void GatherOp::differentiate(Pullback &p) {
 }
 
 void TakeOp::differentiate(Pullback &p) {
-  // [sample, position of the input, position of the result, ...]
-  Extents pairs = shapeOf(getResult());
-  pairs.insert(pairs.begin() + 1, shapeOf(getInput())[1]);
-  const Expr taken =
-      compare(p.b.iota(pairs, 1), Predicate::Eq, p.b.expand(getPositions(), pairs, {0, 2}));
-  p.add(getInput(), p.b.sum(p.b.select(taken, p.b.spread(p.of(*this), pairs, 1), 0.0), 2));
+  const Extent size = shapeOf(getInput())[getPositions().getType().getRank() - 1];
+  p.add(getInput(), p.b.segment(Reduction::Sum, p.of(*this), getPositions(), size));
+}
+
+void SegmentOp::differentiate(Pullback &p) {
+  const auto take = [&](Value x) { return p.b.take(x, getPositions()); };
+  if (getKind() == Reduction::Sum) return p.add(getValues(), take(p.of(*this)));
+  // Equal maxima share the gradient.
+  const Expr isMax = compare(p.b(getValues()), Predicate::Eq, take(*this));
+  const Expr ties =
+      p.b.apply<SegmentOp>(getType(), Reduction::Sum, p.b.toFloats(isMax), getPositions());
+  p.add(getValues(), p.b.select(isMax, take(p.of(*this) / maximum(ties, 1.0)), 0.0));
 }
 
 //===-- Layers ------------------------------------------------------------------------------===//
@@ -195,6 +275,20 @@ void Conv2dOp::differentiate(Pullback &p) {
         p.b.apply<Conv2dGradFilterOp>(getFilter().getType(), getInput(), dy, getWindow()));
   p.add(getInput(),
         p.b.apply<Conv2dGradInputOp>(getInput().getType(), dy, getFilter(), getWindow()));
+}
+
+void Conv2dGradInputOp::differentiate(Pullback &p) {
+  const Value dy = p.of(*this);
+  p.add(getFilter(),
+        p.b.apply<Conv2dGradFilterOp>(getFilter().getType(), dy, getGradient(), getWindow()));
+  p.add(getGradient(), p.b.apply<Conv2dOp>(dy, getFilter(), getWindow()));
+}
+
+void Conv2dGradFilterOp::differentiate(Pullback &p) {
+  const Value dy = p.of(*this);
+  p.add(getInput(),
+        p.b.apply<Conv2dGradInputOp>(getInput().getType(), getGradient(), dy, getWindow()));
+  p.add(getGradient(), p.b.apply<Conv2dOp>(getInput(), dy, getWindow()));
 }
 
 void MaxPoolOp::differentiate(Pullback &p) {
@@ -234,8 +328,8 @@ void LayerNormOp::differentiate(Pullback &p) {
   p.add(getBias(), p.b.sum(dy, samples));
 
   const Expr scaled = dy * p.b.expand(getScale(), dy.shape(), last);
-  const Expr shift = sumOverClasses(scaled);
-  const Expr slope = sumOverClasses(scaled * rows);
+  const Expr shift = sumOverClasses(scaled, last);
+  const Expr slope = sumOverClasses(scaled * rows, last);
   const double share = 1.0 / static_cast<double>(getType().getDimSize(last));
   p.add(getInput(), (scaled - (shift + rows * slope) * share) * p.b(standard.inverseDeviation));
 }
@@ -250,6 +344,12 @@ void AttentionOp::differentiate(Pullback &p) {
   p.add(getValues(), gradients.getValuesGrad());
 }
 
+void ByModeOp::differentiate(Pullback &p) {
+  const Value zeros = p.b.constant(0, getType());
+  p.add(getTraining(), p.b.apply<ByModeOp>(p.of(*this), zeros, getIsTest()));
+  p.add(getTesting(), p.b.apply<ByModeOp>(zeros, p.of(*this), getIsTest()));
+}
+
 void DropoutOp::differentiate(Pullback &p) {
   p.add(getInput(),
         p.b.apply<DropoutOp>(p.of(*this), getKey(), getRate(), getUpscale(), getIsTest()));
@@ -257,11 +357,11 @@ void DropoutOp::differentiate(Pullback &p) {
 
 void SoftmaxOp::differentiate(Pullback &p) {
   const Expr y = p.b(*this);
-  p.add(getInput(), y * (p.of(*this) - sumOverClasses(p.of(*this) * y)));
+  p.add(getInput(), y * (p.of(*this) - sumOverClasses(p.of(*this) * y, getClassDim())));
 }
 
 void LogSoftmaxOp::differentiate(Pullback &p) {
-  p.add(getInput(), p.of(*this) - p.b.exp(*this) * sumOverClasses(p.of(*this)));
+  p.add(getInput(), p.of(*this) - p.b.exp(*this) * sumOverClasses(p.of(*this), getClassDim()));
 }
 
 void CrossEntropyOp::differentiate(Pullback &p) {

@@ -83,6 +83,7 @@ void FleetDialect::initialize() {
   addProgramOps();
   addMathOps();
   addTensorOps();
+  addIndexOps();
   addNetworkOps();
   addUpdateOps();
   addDistributedOps();
@@ -191,13 +192,20 @@ LogicalResult WindowAttr::verify(ErrorEmitter emitError, mlir::DenseI64ArrayAttr
 }
 
 int64_t WindowAttr::getOutputSize(unsigned axis, int64_t inputSize) const {
+  return getOutputExtent(axis, inputSize).constant();
+}
+
+Extent WindowAttr::getOutputExtent(unsigned axis, const Extent &inputSize) const {
   const int64_t stride = getStrides()[axis];
   const int64_t padding = getPadding()[axis];
-  const int64_t room = inputSize + 2 * padding - ((getSize()[axis] - 1) * getDilations()[axis] + 1);
-  if (room < 0) return 0;
-  const int64_t whole = room / stride + 1;
-  const bool hangsOver = getCeil() && room % stride != 0 && whole * stride < inputSize + padding;
-  return whole + (hangsOver ? 1 : 0);
+  const Extent room = inputSize + (2 * padding - (getSize()[axis] - 1) * getDilations()[axis] - 1);
+  if (room.isStatic() && room.constant() < 0) return 0;
+  const Extent whole = room.floorDivide(stride) + 1;
+  if (!getCeil()) return whole;
+  // A window that hangs over the end must still begin before the padding there.
+  const Extent beginning = (inputSize + (padding + stride - 1)).floorDivide(stride);
+  const Extent covering = (room + (stride - 1)).floorDivide(stride) + 1;
+  return getSize()[axis] >= stride + padding ? covering : lesser(covering, beginning);
 }
 
 }  // namespace fleet::ir

@@ -45,7 +45,30 @@ LogicalResult verifyJoinable(Op op) {
   return verifyCollective(op);
 }
 
+/// The type of `input` with `to` in the place of its first dimension, which must be `from`.
+LogicalResult inferSamples(MaybeLocation loc, Value input, Dim from, Dim to, Types &types) {
+  if (failed(requireTensors(loc, input))) return failure();
+  Extents shape = shapeOf(input);
+  if (shape.empty() || shape[0] != from || !product(ArrayRef(shape).drop_front()).isStatic()) {
+    return emitOptionalError(loc, "needs ", Extent(from).str(), " and then static sizes, not ",
+                             describe(shape));
+  }
+  shape[0] = to;
+  types.push_back(tensorType(shape, typeOf(input).getElementType()));
+  return success();
+}
+
 }  // namespace
+
+LogicalResult AllSamplesOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
+                                             Types &types) {
+  return inferSamples(loc, op.getInput(), Dim::Batch, Dim::GlobalBatch, types);
+}
+
+LogicalResult OwnSamplesOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
+                                             Types &types) {
+  return inferSamples(loc, op.getInput(), Dim::GlobalBatch, Dim::Batch, types);
+}
 
 LogicalResult SumTermsOp::inferReturnTypes(MLIRContext *, MaybeLocation, Adaptor op, Types &types) {
   for (const Type type : op.getInputs().getTypes())

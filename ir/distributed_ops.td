@@ -123,6 +123,27 @@ def Fleet_AllGatherOp : Fleet_CommunicationOp<"all_gather", [Inferred]> {
   let format = "`over` $group" # payload;
 }
 
+def Fleet_AllSamplesOp : Fleet_PureOp<"all_samples", [Differentiable, Composite, Inferred]> {
+  let summary = "The samples of all trainers, on each of them";
+  let description = [{
+    All trainers compute the same from the result, so its gradient is whole on each, and each takes
+    `fleet.own_samples` of that. `fleet-insert-allreduce` makes the op a `fleet.all_gather`.
+
+    - (C1) The first dimension is `batch`, and the others are static.
+  }];
+  let arguments = (ins Fleet_Tensor:$input);
+  let results = (outs Fleet_Tensor:$result);
+  let format = "$input `:` type($input)";
+}
+
+def Fleet_OwnSamplesOp : Fleet_PureOp<"own_samples", [Differentiable, Composite, Inferred]> {
+  let summary = "This trainer's samples among those of all";
+  let description = "- (C1) The first dimension is `global_batch`, and the others are static.";
+  let arguments = (ins Fleet_Tensor:$input);
+  let results = (outs Fleet_Tensor:$result);
+  let format = "$input `:` type($input)";
+}
+
 def Fleet_AllStackOp : Fleet_CommunicationOp<"all_stack"> {
   let summary = "Gives every rank the tensors of all, along a new first dimension";
   let description = [{

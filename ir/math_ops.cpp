@@ -41,6 +41,10 @@ LogicalResult CastOp::verify() {
       (isHalf(getResult()) && !isSingle(getInput()))) {
     return emitOpError("can convert half floats only to and from f32");
   }
+  const Type from = getInput().getType().getElementType();
+  const Type to = getType().getElementType();
+  if ((from.isInteger(8) && !to.isInteger(32)) || (to.isInteger(8) && !from.isInteger(32)))
+    return emitOpError("can convert bytes only to and from i32");
   if (shapeOf(getInput()) == shapeOf(getResult())) return success();
   return emitOpError("cannot change shape ")
          << describe(getInput()) << " to " << describe(getResult());

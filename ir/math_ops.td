@@ -15,8 +15,9 @@ class Fleet_UnaryOp<string mnemonic, string what, list<Trait> traits = [Differen
 class Fleet_ActivationOp<string mnemonic, string what, list<Trait> traits = []>
     : Fleet_UnaryOp<mnemonic, what, traits # [Composite, Fleet_HalfSafe]>;
 
-class Fleet_BinaryOp<string mnemonic, string what, list<Trait> traits, Type operand = Fleet_Numbers>
-    : Fleet_PureOp<mnemonic, traits # [Fleet_Pointwise, Differentiable, Inferred]> {
+class Fleet_BinaryOp<string mnemonic, string what, list<Trait> traits, Type operand = Fleet_Numbers,
+                     list<Trait> derivative = [Differentiable]>
+    : Fleet_PureOp<mnemonic, traits # derivative # [Fleet_Pointwise, Inferred]> {
   let summary = what;
   let description = "- (C1) The operands have one element type and, unless of rank 0, one shape.";
   let arguments = (ins operand:$lhs, operand:$rhs);
@@ -41,12 +42,22 @@ def Fleet_MaxOp : Fleet_BinaryOp<"max", "`lhs`, or `rhs` if that is larger",
 def Fleet_MinOp : Fleet_BinaryOp<"min", "`lhs`, or `rhs` if that is smaller",
                                  [Fleet_HalfSafe, Fleet_Cheap]>;
 
+def Fleet_FloorDivOp : Fleet_BinaryOp<"floor_div", "`lhs / rhs` rounded down, or 0 if `rhs` is 0", [],
+                                      Fleet_Integers, []>;
+def Fleet_AndOp : Fleet_BinaryOp<"and", "The bits that both have", [Fleet_Cheap], Fleet_Integers, []>;
+def Fleet_OrOp : Fleet_BinaryOp<"or", "The bits that either has", [Fleet_Cheap], Fleet_Integers, []>;
+def Fleet_XorOp : Fleet_BinaryOp<"xor", "The bits that only one has", [Fleet_Cheap], Fleet_Integers, []>;
+
 def Fleet_ExpOp : Fleet_UnaryOp<"exp", "Exponential">;
 def Fleet_LogOp : Fleet_UnaryOp<"log", "Natural logarithm">;
 def Fleet_SqrtOp : Fleet_UnaryOp<"sqrt", "Square root">;
 def Fleet_TanhOp : Fleet_UnaryOp<"tanh", "Hyperbolic tangent", [Differentiable, Fleet_HalfSafe]>;
 def Fleet_ErfOp : Fleet_UnaryOp<"erf", "Gauss's error function">;
 def Fleet_CosOp : Fleet_UnaryOp<"cos", "Cosine">;
+def Fleet_SinOp : Fleet_UnaryOp<"sin", "Sine">;
+def Fleet_AtanOp : Fleet_UnaryOp<"atan", "Inverse tangent", [Differentiable, Composite]>;
+def Fleet_Expm1Op : Fleet_UnaryOp<"expm1", "`exp(input) - 1`, accurate near 0", [Differentiable, Composite]>;
+def Fleet_Log1pOp : Fleet_UnaryOp<"log1p", "`log(1 + input)`, accurate near 0", [Differentiable, Composite]>;
 def Fleet_FloorOp : Fleet_UnaryOp<"floor", "Rounds down">;
 def Fleet_SignOp : Fleet_UnaryOp<"sign", "-1, 0 or 1", [Differentiable, Composite]>;
 def Fleet_ReluOp : Fleet_ActivationOp<"relu", "`max(input, 0)`", [Differentiable]>;
@@ -93,10 +104,10 @@ def Fleet_CastOp : Fleet_PureOp<"cast", [Fleet_Pointwise, Differentiable, Linear
     Floats round toward zero to integers, and to the nearest half float.
 
     - (C1) The shape does not change.
-    - (C2) Half floats convert only to and from f32.
+    - (C2) Half floats convert only to and from f32, and bytes only to and from i32.
   }];
   let arguments = (ins Fleet_Stored:$input);
-  let results = (outs Fleet_TensorOf<[F32, BF16, F16, I32, I64]>:$result);
+  let results = (outs Fleet_TensorOf<[F32, BF16, F16, I8, I32, I64]>:$result);
   let format = "$input" # signature;
   let hasVerifier = 1;
 }

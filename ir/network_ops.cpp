@@ -9,13 +9,13 @@ constexpr int64_t kMaxPoolWindow = 1024;
 /// The shape of `images` with one pixel for each place of the window.
 FailureOr<Extents> slide(MaybeLocation loc, Type images, WindowAttr window) {
   Extents shape = shapeOf(images);
-  if (shape.size() != 4 || !product(ArrayRef(shape).drop_front()).isStatic()) {
+  if (shape.size() != 4 || !shape[window.getChannelDim()].isStatic()) {
     return emitOptionalError(loc, "expected a batch of images with four dimensions, not ",
                              describe(shape));
   }
   for (const unsigned axis : {0U, 1U}) {
     Extent &size = shape[window.getSpatialDim(axis)];
-    size = window.getOutputSize(axis, size.constant());
+    size = window.getOutputExtent(axis, size);
     if (size == 0) {
       return emitOptionalError(loc, "a window of [", window.getSize().asArrayRef(),
                                "] does not fit images of shape ", describe(shapeOf(images)));
@@ -80,15 +80,14 @@ LogicalResult requirePerChannel(MaybeLocation loc, Value input, ValueRange vecto
 }
 
 LogicalResult verifyClasses(MaybeLocation loc, Value input) {
-  const Extents shape = shapeOf(input);
-  if (!shape.empty() && shape.back().isStatic()) return success();
-  return emitOptionalError(loc, "the classes must be a static last dimension, which shape ",
-                           describe(shape), " lacks");
+  if (!shapeOf(input).empty()) return success();
+  return emitOptionalError(loc, "the classes must be a last dimension, which shape [] lacks");
 }
 
-LogicalResult verifySoftmax(Location loc, Value input) {
-  const Extents shape = shapeOf(input);
-  return !shape.empty() && shape.back().isLength() ? success() : verifyClasses(loc, input);
+template <typename Op>
+LogicalResult verifySoftmax(Op op) {
+  if (op.getClassDim() >= 0 && op.getClassDim() < op.getType().getRank()) return success();
+  return op.emitOpError("runs along a dimension that ") << describe(op.getInput()) << " lacks";
 }
 
 LogicalResult inferLabelled(MaybeLocation loc, ValueRange operands, Types &types) {
@@ -228,19 +227,13 @@ LogicalResult LayerNormOp::verify() {
 
 LogicalResult DropoutOp::verify() {
   const bool isProbability = getRate() >= 0 && getRate() <= 1;
-  if (!isProbability) return emitOpError("needs a rate from 0 to 1, not ") << getRate();
-  const Extents shape = shapeOf(getInput());
-  const auto isPlain = [](const Extent &size) { return size.isStatic() || size.isLength(); };
-  if (shape.empty()) return success();
-  if (shape[0].usesLength())
-    return emitOpError("needs the batch apart from the length in ") << describe(shape);
-  if (llvm::all_of(llvm::drop_begin(shape), isPlain)) return success();
-  return emitOpError("needs the batch in the first dimension of ") << describe(shape);
+  if (isProbability) return success();
+  return emitOpError("needs a rate from 0 to 1, not ") << getRate();
 }
 
-LogicalResult SoftmaxOp::verify() { return verifySoftmax(getLoc(), getInput()); }
+LogicalResult SoftmaxOp::verify() { return verifySoftmax(*this); }
 
-LogicalResult LogSoftmaxOp::verify() { return verifySoftmax(getLoc(), getInput()); }
+LogicalResult LogSoftmaxOp::verify() { return verifySoftmax(*this); }
 
 LogicalResult CrossEntropyOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
                                                Types &types) {

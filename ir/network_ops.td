@@ -13,7 +13,7 @@ def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d",
   let description = [{
     `filter` is [outputs, channels of a group, height, width] in either layout of the images.
 
-    - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
+    - (C1) `input` has four dimensions, of which the channels are static, and the window fits.
     - (C2) The groups divide the channels and the outputs, and `filter` has the window's size.
     - (C3) Both have one element type.
     - (C4) The window does not use `ceil`.
@@ -23,8 +23,8 @@ def Fleet_Conv2dOp : Fleet_WindowedOp<"conv2d",
 }
 
 def Fleet_Conv2dGradInputOp : Fleet_WindowedOp<"conv2d_grad_input",
-    [GradientOfOp, Sharded, Fleet_Product]> {
-  let summary = "The gradient of a convolution's input";
+    [GradientOfOp, Differentiable, Sharded, Fleet_Product]> {
+  let summary = "The gradient of a convolution's input, which is also the transposed convolution";
   let description = "- (C1) Convolving the result with `filter` gives the type of `gradient`.";
   let arguments = (ins Fleet_Reals:$gradient, Fleet_Reals:$filter, Fleet_WindowAttr:$window);
   let results = (outs Fleet_Reals:$result);
@@ -32,7 +32,7 @@ def Fleet_Conv2dGradInputOp : Fleet_WindowedOp<"conv2d_grad_input",
 }
 
 def Fleet_Conv2dGradFilterOp : Fleet_WindowedOp<"conv2d_grad_filter",
-    [GradientOfOp, Sharded, Fleet_Product]> {
+    [GradientOfOp, Differentiable, Sharded, Fleet_Product]> {
   let summary = "The gradient of a convolution's filter";
   let description = "- (C1) Convolving `input` with the result gives the type of `gradient`.";
   let arguments = (ins Fleet_Reals:$input, Fleet_Reals:$gradient, Fleet_WindowAttr:$window);
@@ -68,7 +68,7 @@ def Fleet_CublasLinearOp : Fleet_PureOp<"cublas_linear"> {
 def Fleet_MaxPoolOp : Fleet_WindowedOp<"max_pool", [Differentiable, Fleet_HalfSafe, Inferred]> {
   let summary = "The largest element of each window, and its first position there";
   let description = [{
-    - (C1) `input` has four dimensions, of which only the first is dynamic, and the window fits.
+    - (C1) `input` has four dimensions, of which the channels are static, and the window fits.
     - (C2) The window is not dilated, is larger than its padding, and has at most 1024 elements.
   }];
   let arguments = (ins Fleet_Floats:$input, Fleet_WindowAttr:$window);
@@ -153,7 +153,6 @@ def Fleet_DropoutOp : Fleet_PureOp<"dropout",
     training divides by 1 - `rate`; without, testing multiplies by it.
 
     - (C1) `rate` lies in [0, 1].
-    - (C2) Each dimension but the first is static, or a length.
   }];
   let arguments = (ins Fleet_Floats:$input, Fleet_IndexScalar:$key, Fleet_Number:$rate,
                        UnitAttr:$upscale, UnitAttr:$is_test);
@@ -168,11 +167,16 @@ def Fleet_DropoutOp : Fleet_PureOp<"dropout",
 class Fleet_SoftmaxBase<string mnemonic, string what>
     : Fleet_PureOp<mnemonic,
                    [Differentiable, Composite, Sharded, AllTypesMatch<["input", "result"]>]> {
-  let summary = what # " along the last dimension";
-  let description = "- (C1) There is a last dimension, and it is static or a length.";
-  let arguments = (ins Fleet_Floats:$input);
+  let summary = what # " along `dim`, by default the last";
+  let description = "- (C1) `input` has that dimension.";
+  let arguments = (ins Fleet_Floats:$input, OptionalAttr<I64Attr>:$dim);
   let results = (outs Fleet_Floats:$result);
-  let format = "$input `:` type($input)";
+  let builders = [OpBuilder<(ins "::mlir::Value":$input),
+      [{ build($_builder, $_state, input, ::mlir::IntegerAttr()); }]>];
+  let format = "$input (`dim` $dim^)? `:` type($input)";
+  let extraClassDeclaration = [{
+    int64_t getClassDim() { return getDimAttr() ? getDimAttr().getInt() : getType().getRank() - 1; }
+  }];
   let hasVerifier = 1;
 }
 
@@ -184,7 +188,7 @@ class Fleet_LabelledOp<string mnemonic, list<Trait> traits = []>
   let description = [{
     The result has the shape of `label`. A sample whose label is -1 gets 0.
 
-    - (C1) `label` has `input`'s shape, but for a last dimension of 1. `input`'s is static.
+    - (C1) `label` has `input`'s shape, but for a last dimension of 1.
   }];
   let arguments = (ins Fleet_Floats:$input, Fleet_Indices:$label);
   let results = (outs Fleet_Floats:$result);
@@ -207,7 +211,8 @@ def Fleet_InTopKOp : Fleet_LabelledOp<"in_top_k"> {
 }
 
 def Fleet_ByModeOp : Fleet_PureOp<"by_mode",
-    [Fleet_TestModeInterface, Composite, AllTypesMatch<["training", "testing", "result"]>]> {
+    [Fleet_TestModeInterface, Composite, Differentiable, Fleet_Pointwise,
+     AllTypesMatch<["training", "testing", "result"]>]> {
   let summary = "`testing` with `is_test`, and otherwise `training`";
   let arguments = (ins Fleet_Floats:$training, Fleet_Floats:$testing, UnitAttr:$is_test);
   let results = (outs Fleet_Floats:$result);

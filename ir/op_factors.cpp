@@ -11,14 +11,15 @@ namespace {
 
 unsigned rankOf(Value value) { return denseType(value.getType()).getRank(); }
 
-/// Passes every dimension through, but gives dimension `special` that kind. Returns its factor.
-Factor &passAllBut(ShardingRule &rule, unsigned rank, unsigned special, Factor::Kind kind) {
-  for (const int64_t dim : otherDims(special, rank)) rule.addEverywhere(dim);
-  return rule.addEverywhere(special, kind);
+/// Passes every dimension through but `whole`.
+void passOthers(ShardingRule &rule, unsigned rank, unsigned whole) {
+  for (const int64_t dim : otherDims(whole, rank)) rule.addEverywhere(dim);
 }
 
-void addSoftmaxFactors(ShardingRule &rule, Value scores) {
-  passAllBut(rule, rankOf(scores), rankOf(scores) - 1, Factor::Kind::Decomposed);
+/// Passes every dimension through, but gives dimension `special` that kind. Returns its factor.
+Factor &passAllBut(ShardingRule &rule, unsigned rank, unsigned special, Factor::Kind kind) {
+  passOthers(rule, rank, special);
+  return rule.addEverywhere(special, kind);
 }
 
 /// Passes through the dimensions before the classes.
@@ -84,19 +85,33 @@ void ReshapeOp::addFactors(ShardingRule &rule) {
   }
 }
 
+void AssumeOp::addFactors(ShardingRule &rule) {
+  for (const auto [dim, from, to] : llvm::enumerate(shapeOf(getInput()), shapeOf(*this))) {
+    if (from == to || (from.divide(Dim::Batch) && to.divide(Dim::Batch))) rule.addEverywhere(dim);
+  }
+}
+
 void TransposeOp::addFactors(ShardingRule &rule) {
   for (const auto [dim, source] : llvm::enumerate(getOrder()))
     rule.passThrough({operandDim(0, source), resultDim(0, dim)});
 }
 
 void SliceOp::addFactors(ShardingRule &rule) {
-  passAllBut(rule, rankOf(*this), getDim(), Factor::Kind::Ranges).begin = getBeginAttr().getInt();
+  // The ranks' parts cannot follow a bound that changes from step to step.
+  if (!getFrom().isStatic()) return passOthers(rule, rankOf(*this), getDim());
+  passAllBut(rule, rankOf(*this), getDim(), Factor::Kind::Ranges).begin = getFrom().constant();
 }
 
 void SliceOp::narrow(Builder & /*b*/, const FactorPart &part) {
-  setBegin(part.shorten(getBeginAttr().getInt()));
-  setEnd(part.shorten(getEndAttr().getInt()));
+  setBegin(std::to_string(part.shorten(getFrom().constant())));
+  setEnd(std::to_string(part.shorten(getTo().constant())));
 }
+
+void InsertOp::addFactors(ShardingRule &rule) { passOthers(rule, rankOf(*this), getDim()); }
+
+void CumulateOp::addFactors(ShardingRule &rule) { passOthers(rule, rankOf(*this), getDim()); }
+
+void SortOp::addFactors(ShardingRule &rule) { passOthers(rule, rankOf(*this), rankOf(*this) - 1); }
 
 void ConcatOp::addFactors(ShardingRule &rule) {
   passAllBut(rule, rankOf(*this), getDim(), Factor::Kind::Ranges);
@@ -112,11 +127,14 @@ void ReduceOp::addFactors(ShardingRule &rule) {
 }
 
 void MatmulOp::addFactors(ShardingRule &rule) {
+  const unsigned first = rankOf(*this) - 2;
+  for (const unsigned dim : llvm::seq(first)) rule.addEverywhere(dim);
   const unsigned rows = getTransposeLhs() ? 1 : 0;
   const unsigned columns = getTransposeRhs() ? 0 : 1;
-  rule.passThrough({operandDim(0, rows), resultDim(0, 0)});
-  rule.passThrough({operandDim(1, columns), resultDim(0, 1)});
-  rule.reduce(Reduction::Sum, {operandDim(0, 1 - rows), operandDim(1, 1 - columns)});
+  rule.passThrough({operandDim(0, first + rows), resultDim(0, first)});
+  rule.passThrough({operandDim(1, first + columns), resultDim(0, first + 1)});
+  rule.reduce(Reduction::Sum,
+              {operandDim(0, first + 1 - rows), operandDim(1, first + 1 - columns)});
 }
 
 void GatherOp::addFactors(ShardingRule &rule) {
@@ -135,8 +153,15 @@ void GatherOp::narrow(Builder &b, const FactorPart &part) {
 }
 
 void TakeOp::addFactors(ShardingRule &rule) {
-  for (const int64_t dim : otherDims(1, rankOf(*this))) rule.addEverywhere(dim);
-  rule.passThrough({operandDim(1, 1), resultDim(0, 1)});
+  const unsigned dim = rankOf(getPositions()) - 1;
+  passOthers(rule, rankOf(*this), dim);
+  rule.passThrough({operandDim(1, dim), resultDim(0, dim)});
+}
+
+void SegmentOp::addFactors(ShardingRule &rule) {
+  const unsigned dim = rankOf(getPositions()) - 1;
+  passOthers(rule, rankOf(*this), dim);
+  rule.reduce(getKind(), {operandDim(0, dim), operandDim(1, dim)});
 }
 
 void ScatterOp::addFactors(ShardingRule &rule) {
@@ -170,9 +195,13 @@ void LayerNormOp::addFactors(ShardingRule &rule) {
     rule.passThrough({operandDim(0, dim), resultDim(0, dim)});
 }
 
-void SoftmaxOp::addFactors(ShardingRule &rule) { addSoftmaxFactors(rule, getInput()); }
+void SoftmaxOp::addFactors(ShardingRule &rule) {
+  passAllBut(rule, rankOf(*this), getClassDim(), Factor::Kind::Decomposed);
+}
 
-void LogSoftmaxOp::addFactors(ShardingRule &rule) { addSoftmaxFactors(rule, getInput()); }
+void LogSoftmaxOp::addFactors(ShardingRule &rule) {
+  passAllBut(rule, rankOf(*this), getClassDim(), Factor::Kind::Decomposed);
+}
 
 // The decomposition has no finite gradient for a probability of 0, so the classes stay whole.
 void CrossEntropyOp::addFactors(ShardingRule &rule) { addLabelFactors(rule, getInput()); }

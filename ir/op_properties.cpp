@@ -14,10 +14,16 @@ OperandGroups MulOp::getLinearOperands() { return {{0U}, {1U}}; }
 OperandGroups MatmulOp::getLinearOperands() { return {{0U}, {1U}}; }
 OperandGroups DivOp::getLinearOperands() { return {{0U}}; }
 OperandGroups GatherOp::getLinearOperands() { return {{0U}}; }
+OperandGroups TakeOp::getLinearOperands() { return {{0U}}; }
 OperandGroups SelectOp::getLinearOperands() { return {{1U, 2U}}; }
 
 OperandGroups ReduceOp::getLinearOperands() {
   if (getKind() != Reduction::Sum) return {};
+  return {{0U}};
+}
+
+OperandGroups CumulateOp::getLinearOperands() {
+  if (getKind() != Cumulation::Sum) return {};
   return {{0U}};
 }
 
@@ -36,7 +42,10 @@ Extent costPerElementOf(Operation *op) {
 
 Extent ReshapeOp::getCostPerElement() { return 0; }
 Extent ExpandOp::getCostPerElement() { return 0; }
-Extent MatmulOp::getCostPerElement() { return shapeOf(getLhs())[getTransposeLhs() ? 0 : 1]; }
+Extent AssumeOp::getCostPerElement() { return 0; }
+Extent MatmulOp::getCostPerElement() {
+  return shapeOf(getLhs()).end()[getTransposeLhs() ? -2 : -1];
+}
 Extent AttentionOp::getCostPerElement() { return shapeOf(getKeys())[1] * 2; }
 
 Extent Conv2dOp::getCostPerElement() {

@@ -109,6 +109,8 @@ class LocalStatistics : public mlir::OpTrait::TraitBase<Op, LocalStatistics> {};
 #define GET_OP_CLASSES
 #include "ir/tensor_ops.h.inc"
 #define GET_OP_CLASSES
+#include "ir/index_ops.h.inc"
+#define GET_OP_CLASSES
 #include "ir/network_ops.h.inc"
 #define GET_OP_CLASSES
 #include "ir/update_ops.h.inc"

@@ -3,6 +3,7 @@
 include "ir/program_ops.td"
 include "ir/math_ops.td"
 include "ir/tensor_ops.td"
+include "ir/index_ops.td"
 include "ir/network_ops.td"
 include "ir/update_ops.td"
 include "ir/distributed_ops.td"

@@ -98,11 +98,10 @@ LogicalResult FeedOp::verify() {
   if (getRagged() && (getType().getRank() != 2 || !getType().getElementType().isInteger(64)))
     return emitOpError("is ragged, and so must be a matrix of i64");
   for (const auto [dim, extent] : llvm::enumerate(shapeOf(getType()))) {
-    const bool isLength = dim == 1 && extent.isLength() && getType().isDynamicDim(0);
-    if (!extent.isStatic() && !isLength && (dim != 0 || extent != Dim::Batch)) {
+    if (!extent.isStatic() && !extent.isOpen() && (dim != 0 || extent != Dim::Batch)) {
       return emitOpError("has shape ")
              << describe(getResult())
-             << ", but only its first dimension may be the batch, and then its second a length";
+             << ", but only its first dimension may be the batch, and no size may be computed";
     }
   }
   return success();

@@ -173,8 +173,7 @@ def Fleet_FeedOp : Fleet_Op<"feed", [HasParent<"FuncOp">]> {
     A reader's slots go to the feeds in the order of these ops. A `ragged` feed has a list of ids
     for each sample, padded with -1.
 
-    - (C1) The first dimension is static or `batch`. After `batch`, the second may be a length.
-      The others are static.
+    - (C1) Each dimension is static, a length or an open size. The first may also be `batch`.
     - (C2) A ragged feed is a matrix of i64.
   }];
   let arguments = (ins StrAttr:$label, UnitAttr:$ragged);

@@ -49,7 +49,7 @@ ScanValues ScanOp::split(ValueRange values) {
 
 LogicalResult ScanOp::verifyRegions() {
   const Extent steps = Extent::of(getSteps());
-  if (steps.isStatic() ? steps == 0 : !steps.isLength())
+  if (steps.isStatic() ? steps.constant() < 1 : !steps.usesOpen() || steps.uses(Dim::Batch))
     return emitOpError("needs a positive number of steps or a length, not ") << getSteps();
   Block &body = *getBody();
   if (body.empty() || !isa<YieldOp>(body.back()) ||

@@ -21,17 +21,47 @@ bool differOnlyAlong(Value first, Value second, uint64_t dim) {
   return tensorType(shape, typeOf(first).getElementType()) == second.getType();
 }
 
-FailureOr<Type> inferRows(MaybeLocation loc, Value table, Value rows) {
-  Extents shape = shapeOf(table);
-  if (shape.empty() || !typeOf(table).hasStaticShape() || typeOf(rows).getRank() != 1) {
-    return emitOptionalError(loc, "needs a table of static shape and a vector of rows, not ",
-                             describe(table), " and ", describe(rows));
-  }
-  shape[0] = shapeOf(rows)[0];
-  return tensorType(shape, typeOf(table).getElementType());
+/// Whether no step can have the positions from `begin` to `end` among `size`.
+bool cannotFit(const Extent &begin, const Extent &end, const Extent &size) {
+  return (begin * -1).isAtLeast(1) || (begin - end).isAtLeast(0) || (end - size).isAtLeast(1);
 }
 
 }  // namespace
+
+LogicalResult ArrayOp::verify() {
+  if (isa<mlir::DenseIntOrFPElementsAttr>(getElements())) return success();
+  return emitOpError("needs dense elements");
+}
+
+std::string ArrayOp::getBytes() {
+  const auto elements = cast<mlir::DenseElementsAttr>(getElements());
+  std::string bytes;
+  if (elements.getElementType().isInteger(1)) {
+    for (const bool element : elements.getValues<bool>()) bytes += element ? '\1' : '\0';
+    return bytes;
+  }
+  const ArrayRef<char> stored = elements.getRawData();
+  for (int64_t left = elements.isSplat() ? elements.size() : 1; left > 0; --left)
+    bytes.append(stored.begin(), stored.end());
+  return bytes;
+}
+
+LogicalResult AssumeOp::verify() {
+  const auto mayBeEqual = [](const Extent &one, const Extent &other) {
+    return one == other || !(one - other).isStatic();
+  };
+  if (getInput().getType().getElementType() == getType().getElementType() &&
+      llvm::all_of_zip(shapeOf(getInput()), shapeOf(getResult()), mayBeEqual))
+    return success();
+  return emitOpError("cannot take ") << getInput().getType() << " for " << getType();
+}
+
+LogicalResult CumulateOp::verify() {
+  if (getDim() >= shapeOf(getInput()).size())
+    return emitOpError("runs along a dimension that ") << describe(getInput()) << " lacks";
+  if (getKind() != Cumulation::LogSumExp || getType().getElementType().isF32()) return success();
+  return emitOpError("needs floats for log_sum_exp");
+}
 
 LogicalResult IotaOp::verify() {
   if (getDim() < shapeOf(getType()).size()) return success();
@@ -76,12 +106,11 @@ LogicalResult SliceOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapto
                                         Types &types) {
   if (failed(requireTensors(loc, op.getOperands()))) return failure();
   Extents shape = shapeOf(op.getInput());
-  const int64_t begin = op.getBeginAttr().getInt();
-  const int64_t end = op.getEndAttr().getInt();
-  if (op.getDim() >= shape.size() || !shape[op.getDim()].isStatic() || begin < 0 || begin >= end ||
-      end > shape[op.getDim()].constant()) {
-    return emitOptionalError(loc, "cannot take positions ", begin, " to ", end, " of dimension ",
-                             op.getDimAttr().getInt(), " of ", describe(shape));
+  const Extent begin = Extent::of(op.getBegin());
+  const Extent end = Extent::of(op.getEnd());
+  if (op.getDim() >= shape.size() || cannotFit(begin, end, shape[op.getDim()])) {
+    return emitOptionalError(loc, "cannot take positions ", begin.str(), " to ", end.str(),
+                             " of dimension ", op.getDimAttr().getInt(), " of ", describe(shape));
   }
   shape[op.getDim()] = end - begin;
   types.push_back(tensorType(shape, typeOf(op.getInput()).getElementType()));
@@ -111,11 +140,9 @@ LogicalResult ConcatOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapt
 
 LogicalResult InsertOp::verify() {
   if (differOnlyAlong(getPart(), getTarget(), getDim())) {
-    const Extent end = Extent::of(getBegin()) + shapeOf(getPart())[getDim()];
-    const Extent spare = shapeOf(getTarget())[getDim()] + end * -1;
-    if (llvm::all_of(spare.terms(), [](const auto &term) { return term.second > 0; })) {
+    const Extent begin = Extent::of(getBegin());
+    if (!cannotFit(begin, begin + shapeOf(getPart())[getDim()], shapeOf(getTarget())[getDim()]))
       return success();
-    }
   }
   return emitOpError("cannot fit ")
          << describe(getPart()) << " into " << describe(getTarget()) << " at " << getBegin();
@@ -140,56 +167,18 @@ LogicalResult MatmulOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adapt
   if (failed(requireOneElementType(loc, op.getOperands()))) return failure();
   Extents lhs = shapeOf(op.getLhs());
   Extents rhs = shapeOf(op.getRhs());
-  if (op.getTransposeLhs()) std::ranges::reverse(lhs);
-  if (op.getTransposeRhs()) std::ranges::reverse(rhs);
-  if (lhs.size() != 2 || rhs.size() != 2 || lhs[1] != rhs[0]) {
+  const size_t rank = lhs.size();
+  const bool areStacks = rank >= 2 && rhs.size() == rank;
+  if (areStacks && op.getTransposeLhs()) std::swap(lhs[rank - 2], lhs[rank - 1]);
+  if (areStacks && op.getTransposeRhs()) std::swap(rhs[rank - 2], rhs[rank - 1]);
+  if (!areStacks || lhs[rank - 1] != rhs[rank - 2] ||
+      ArrayRef(lhs).drop_back(2) != ArrayRef(rhs).drop_back(2)) {
     return emitOptionalError(loc, "cannot multiply matrices of shapes ", describe(lhs), " and ",
                              describe(rhs));
   }
-  types.push_back(tensorType({lhs[0], rhs[1]}, typeOf(op.getLhs()).getElementType()));
+  lhs.back() = rhs.back();
+  types.push_back(tensorType(lhs, typeOf(op.getLhs()).getElementType()));
   return success();
-}
-
-LogicalResult TopKOp::inferReturnTypes(MLIRContext *context, MaybeLocation loc, Adaptor op,
-                                       Types &types) {
-  if (failed(requireTensors(loc, op.getOperands()))) return failure();
-  const Extents shape = shapeOf(op.getInput());
-  const int64_t k = op.getKAttr().getInt();
-  if (shape.size() != 1 || !shape[0].isStatic() || k < 1 || k > shape[0].constant() ||
-      shape[0].constant() > std::numeric_limits<int32_t>::max()) {
-    return emitOptionalError(loc, "cannot take the ", k, " largest of shape ", describe(shape));
-  }
-  types.assign({tensorType(Extent(k), mlir::IntegerType::get(context, 64)),
-                tensorType(Extent(k), mlir::Float32Type::get(context))});
-  return success();
-}
-
-LogicalResult GatherOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op,
-                                         Types &types) {
-  if (failed(requireTensors(loc, op.getOperands()))) return failure();
-  const FailureOr<Type> type = inferRows(loc, op.getTable(), op.getRows());
-  if (succeeded(type)) types.push_back(*type);
-  return type;
-}
-
-LogicalResult TakeOp::inferReturnTypes(MLIRContext *, MaybeLocation loc, Adaptor op, Types &types) {
-  if (failed(requireTensors(loc, op.getOperands()))) return failure();
-  Extents shape = shapeOf(op.getInput());
-  const Extents positions = shapeOf(op.getPositions());
-  if (shape.size() < 2 || positions.size() != 2 || positions[0] != shape[0]) {
-    return emitOptionalError(loc, "needs a row of positions for each sample of ", describe(shape),
-                             ", not ", describe(positions));
-  }
-  shape[1] = positions[1];
-  types.push_back(tensorType(shape, typeOf(op.getInput()).getElementType()));
-  return success();
-}
-
-LogicalResult ScatterOp::verify() {
-  const FailureOr<Type> type = inferRows(getLoc(), getTarget(), getRows());
-  if (failed(type) || *type == getPart().getType()) return type;
-  return emitOpError("needs rows of shape ")
-         << describe(shapeOf(*type)) << ", not " << describe(getPart());
 }
 
 void FleetDialect::addTensorOps() {

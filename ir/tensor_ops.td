@@ -1,4 +1,4 @@
-// Making, moving, reducing and indexing tensors.
+// Making, moving, reducing and multiplying tensors.
 
 include "ir/base.td"
 
@@ -7,6 +7,25 @@ def Fleet_ConstantOp : Fleet_PureOp<"constant", [Sharded]> {
   let arguments = (ins Fleet_Number:$value);
   let results = (outs Fleet_Tensor:$result);
   let format = "custom<Number>($value) `:` type($result)";
+}
+
+def Fleet_ArrayOp : Fleet_PureOp<"array", [AllTypesMatch<["elements", "result"]>]> {
+  let summary = "A tensor whose elements are written out";
+  let description = [{
+    ```mlir
+    %weights = fleet.array dense<[0.25, 0.75]> : tensor<2xf32>
+    ```
+
+    - (C1) The elements are `dense`.
+  }];
+  let arguments = (ins ElementsAttr:$elements);
+  let results = (outs Fleet_Tensor:$result);
+  let format = "$elements";
+  let extraClassDeclaration = [{
+    /// The elements as they lie in memory.
+    std::string getBytes();
+  }];
+  let hasVerifier = 1;
 }
 
 def Fleet_EmptyOp : Fleet_Op<"empty", [MemoryEffects<[MemAlloc]>]> {
@@ -85,6 +104,24 @@ def Fleet_ReshapeOp : Fleet_PureOp<"reshape",
   let hasVerifier = 1;
 }
 
+def Fleet_AssumeOp : Fleet_PureOp<"assume",
+    [Differentiable, Sharded, Costed, Fleet_Linear, Fleet_HalfSafe]> {
+  let summary = "`input` itself, with some sizes stated in another way";
+  let description = [{
+    A step in which the two shapes differ fails before it computes anything.
+
+    ```mlir
+    %y = fleet.assume %x : tensor<?x?xf32, "batch, length1"> -> tensor<?x?xf32, "batch, length0">
+    ```
+
+    - (C1) The rank and the element type do not change, nor does a static size become another.
+  }];
+  let arguments = (ins Fleet_Tensor:$input);
+  let results = (outs Fleet_Tensor:$result);
+  let format = "$input" # signature;
+  let hasVerifier = 1;
+}
+
 def Fleet_TransposeOp : Fleet_PureOp<"transpose",
     [Differentiable, Sharded, Fleet_Linear, Fleet_Rearranges, Fleet_HalfSafe, Inferred]> {
   let summary = "Reorders dimensions";
@@ -101,10 +138,24 @@ def Fleet_TransposeOp : Fleet_PureOp<"transpose",
 def Fleet_SliceOp : Fleet_PureOp<"slice",
     [Differentiable, Sharded, Narrowable, Fleet_Linear, Fleet_HalfSafe, Inferred]> {
   let summary = "Positions `begin` up to, but not including, `end` along `dim`";
-  let description = "- (C1) `dim` is a static dimension of `input` that has these positions.";
-  let arguments = (ins Fleet_Tensor:$input, I64Attr:$dim, I64Attr:$begin, I64Attr:$end);
+  let description = [{
+    ```mlir
+    %y = fleet.slice %x dim 1 from 0 to "length0 - 1"
+        : tensor<?x?xi64, "batch, length0"> -> tensor<?x?xi64, "batch, length0 - 1">
+    ```
+
+    - (C1) `dim` is a dimension of `input` that has these positions. Where the types cannot tell,
+      each step checks it.
+  }];
+  let arguments = (ins Fleet_Tensor:$input, I64Attr:$dim, Fleet_ExtentAttr:$begin,
+                       Fleet_ExtentAttr:$end);
   let results = (outs Fleet_Tensor:$result);
-  let format = "$input `dim` $dim `from` $begin `to` $end" # signature;
+  let format =
+      "$input `dim` $dim `from` custom<Position>($begin) `to` custom<Position>($end)" # signature;
+  let extraClassDeclaration = [{
+    Extent getFrom() { return Extent::of(getBegin()); }
+    Extent getTo() { return Extent::of(getEnd()); }
+  }];
 }
 
 def Fleet_ConcatOp : Fleet_PureOp<"concat",
@@ -116,9 +167,10 @@ def Fleet_ConcatOp : Fleet_PureOp<"concat",
   let format = "$inputs `dim` $dim" # signature;
 }
 
-def Fleet_InsertOp : Fleet_PureOp<"insert", [AllTypesMatch<["target", "result"]>]> {
+def Fleet_InsertOp : Fleet_PureOp<"insert",
+    [Differentiable, Sharded, AllTypesMatch<["target", "result"]>]> {
   let summary = "`target` with `part` written over it, from position `begin` along `dim`";
-  let description = "- (C1) `part` differs from `target` only in its extent of `dim`, and fits.";
+  let description = "- (C1) `part` differs from `target` only in its extent of `dim`, and fits, as for `fleet.slice`.";
   let arguments = (ins Fleet_Tensor:$part, Fleet_Tensor:$target, I64Attr:$dim,
                        Fleet_ExtentAttr:$begin);
   let results = (outs Fleet_Tensor:$result);
@@ -145,15 +197,33 @@ def Fleet_ReduceOp : Fleet_PureOp<"reduce", [Differentiable, Sharded, LinearInSo
   let format = "$kind $input `dims` $dims" # signature;
 }
 
+def Fleet_CumulateOp : Fleet_PureOp<"cumulate",
+    [Differentiable, Sharded, LinearInSome, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Combines each element with all before it along `dim`, or with `reverse` all after it";
+  let description = [{
+    Floats are combined in f64.
+
+    - (C1) `dim` is a dimension of `input`.
+    - (C2) `log_sum_exp` takes floats.
+  }];
+  let arguments = (ins Fleet_Cumulation:$kind, Fleet_WideNumbers:$input, I64Attr:$dim,
+                       UnitAttr:$reverse);
+  let results = (outs Fleet_WideNumbers:$result);
+  let format = "$kind $input `dim` $dim (`reverse` $reverse^)? `:` type($input)";
+  let hasVerifier = 1;
+}
+
 def Fleet_MatmulOp : Fleet_PureOp<"matmul",
     [Differentiable, Sharded, LinearInSome, Costed, Fleet_Product, Inferred]> {
   let summary = "The product of two matrices, either of which may be transposed first";
   let description = [{
+    Dimensions before the last two number the matrices of a stack, which are multiplied in pairs.
+
     ```mlir
     %dw = fleet.matmul %x transposed, %dy : tensor<?x8xf32>, tensor<?x4xf32> -> tensor<8x4xf32>
     ```
 
-    - (C1) The operands are matrices, and `lhs` has a column for each row of `rhs`.
+    - (C1) The operands are matrices, or stacks of one shape, and `lhs` has a column for each row of `rhs`.
     - (C2) They have one element type. Sums of half floats are kept in f32.
   }];
   let arguments = (ins Fleet_Reals:$lhs, Fleet_Reals:$rhs, UnitAttr:$transpose_lhs,
@@ -161,76 +231,13 @@ def Fleet_MatmulOp : Fleet_PureOp<"matmul",
   let results = (outs Fleet_Reals:$result);
   let format =
       "$lhs (`transposed` $transpose_lhs^)? `,` $rhs (`transposed` $transpose_rhs^)?" # signature;
+  let extraClassDeclaration = [{
+    bool isOfStacks() { return getType().getRank() > 2; }
+  }];
 }
 
-def Fleet_CheckIndicesOp : Fleet_PureOp<"check_indices", [AllTypesMatch<["input", "result"]>]> {
-  let summary = "Stops the step unless every index lies in [0, `limit`)";
-  let description = [{
-    The error names `what`, the index and the sample. An index equal to `ignore` passes, as -1.
-
-    ```mlir
-    %ok = fleet.check_indices "label" %label below 10 ignore -100 : tensor<?x1xi64>
-    ```
-  }];
-  let arguments = (ins StrAttr:$what, Fleet_Indices:$input, I64Attr:$limit,
-                       OptionalAttr<I64Attr>:$ignore);
-  let results = (outs Fleet_Indices:$result);
-  let format = "$what $input `below` $limit (`ignore` $ignore^)? `:` type($input)";
-}
-
-def Fleet_GatherOp : Fleet_PureOp<"gather",
-    [Differentiable, Sharded, Narrowable, LinearInSome, Inferred]> {
-  let summary = "Looks up rows of a table";
-  let description = [{
-    A row number outside the table gives zeros. With `sparse`, the table's gradient stays sparse.
-
-    - (C1) `rows` is a vector, and `table` has a static shape of rank 1 or more.
-  }];
-  let arguments = (ins Fleet_Numbers:$table, Fleet_Indices:$rows, UnitAttr:$sparse);
-  let results = (outs Fleet_Numbers:$result);
-  let format = "$table `[` $rows `]` (`sparse` $sparse^)?" # signature;
-}
-
-def Fleet_TakeOp : Fleet_PureOp<"take", [Differentiable, Sharded, Inferred]> {
-  let summary = "Picks positions along dimension 1, other ones for each sample";
-  let description = [{
-    `result[i, j, ...]` is `input[i, positions[i, j], ...]`, or zero if there is no such position.
-
-    - (C1) `positions` is a matrix, and `input` has at least two dimensions and as many rows.
-  }];
-  let arguments = (ins Fleet_Tensor:$input, Fleet_Indices:$positions);
-  let results = (outs Fleet_Tensor:$result);
-  let format = "$input `[` $positions `]`" # signature;
-}
-
-def Fleet_ScatterOp : Fleet_PureOp<"scatter", [Sharded, AllTypesMatch<["target", "result"]>]> {
-  let summary = "`target` with some of its rows replaced by those of `part`";
-  let description = [{
-    No row may be listed twice. Row numbers outside the table are skipped.
-
-    - (C1) `part` has the type of `fleet.gather` on `target` and `rows`.
-  }];
-  let arguments = (ins Fleet_Floats:$part, Fleet_Floats:$target, Fleet_Indices:$rows);
-  let results = (outs Fleet_Floats:$result);
-  let format = [{
-    $part `into` $target `[` $rows `]` `:` type($part) `,` type($target) `,` type($rows)
-  }];
-  let hasVerifier = 1;
-}
-
-def Fleet_TopKOp : Fleet_PureOp<"top_k", [Inferred]> {
-  let summary = "The `k` elements of largest magnitude, in the order of their indices";
-  let description = [{
-    The lower index wins a tie, and NaN counts as the largest.
-
-    - (C1) `input` is a static vector of `k` to 2^31 - 1 elements.
-  }];
-  let arguments = (ins Fleet_Floats:$input, ConfinedAttr<I64Attr, [IntPositive]>:$k);
-  let results = (outs Fleet_Indices:$indices, Fleet_Floats:$values);
-  let format = "$input `k` $k `:` type($input)";
-}
-
-def Fleet_RecallOp : Fleet_PureOp<"recall", [Fleet_Pointwise, AllTypesMatch<["input", "result"]>]> {
+def Fleet_RecallOp : Fleet_PureOp<"recall",
+    [Fleet_Pointwise, Differentiable, AllTypesMatch<["input", "result"]>]> {
   let summary = "`input` itself, as a value of its own";
   let description = "Ops that are computed again from the result are not merged with their first copies.";
   let arguments = (ins Fleet_Stored:$input);

@@ -10,6 +10,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/Parser/Parser.h"
+#include "passes/plan/buffers.h"
 #include "runtime/base/fail.h"
 #include "runtime/base/files.h"
 #include "runtime/saving/weight_matcher.h"
@@ -92,6 +93,7 @@ std::shared_ptr<Graph> Graph::clone(bool forTest) const {
   copy->claims = copy->forTest_ ? claims.forTest() : claims;
   copy->initializers = initializers;
   copy->frozen = frozen;
+  copy->assigned = assigned;
   copy->statedSizes = statedSizes;
   if (!copy->forTest_) {
     copy->distribution_ = distribution_;
@@ -390,15 +392,12 @@ std::string placeOf(const Where &where) {
 
 Type elementType(mlir::MLIRContext *context, DType dtype) {
   if (dtype == DType::Float32) return mlir::Float32Type::get(context);
+  if (dtype == DType::BFloat16) return mlir::BFloat16Type::get(context);
+  if (dtype == DType::Float16) return mlir::Float16Type::get(context);
   return mlir::IntegerType::get(context, dtype == DType::Bool ? 1 : 8 * size_of(dtype));
 }
 
-DType dtypeOf(Type type) {
-  const Type element = denseType(type).getElementType();
-  if (element.isF32()) return DType::Float32;
-  if (element.isInteger(1)) return DType::Bool;
-  return element.isInteger(32) ? DType::Int32 : DType::Int64;
-}
+DType dtypeOf(Type type) { return static_cast<DType>(passes::dtypeOf(denseType(type))); }
 
 }  // namespace fleet::frontend
 

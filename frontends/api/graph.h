@@ -132,6 +132,8 @@ class Graph {
   llvm::StringMap<Initializer> initializers;
   /// The buffers that are parameters which are not trained.
   llvm::StringSet<> frozen;
+  /// The variables to which a layer has assigned.
+  llvm::StringSet<> assigned;
   /// The size that a script stated for the first dimension of each input, which became the batch.
   llvm::StringMap<int64_t> statedSizes;
 
@@ -172,6 +174,8 @@ struct Access {
     return {std::move(graph), std::move(name)};
   }
   static const std::shared_ptr<Graph> &graph(const Variable &variable) { return variable.graph_; }
+  static Size size(const Extent &extent);
+  static Extent extent(const Size &size);
   static ProgramState &state(const Program &program) { return *program.state_; }
   static ScriptLoop &state(const TrainingLoop &loop) { return *loop.loop_; }
   static DatasetState &state(const DatasetBase &dataset) { return *dataset.state_; }
@@ -190,6 +194,9 @@ struct Access {
 [[nodiscard]] VarOp findVariable(const Graph &graph, StringRef name);
 
 [[nodiscard]] Program programOf(std::shared_ptr<Graph> graph);
+
+[[nodiscard]] SizeList sizesOf(ArrayRef<Extent> extents);
+[[nodiscard]] Extents extentsOf(const SizeList &sizes);
 
 [[nodiscard]] Type elementType(mlir::MLIRContext *context, DType dtype);
 [[nodiscard]] DType dtypeOf(Type type);

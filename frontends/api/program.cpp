@@ -71,6 +71,10 @@ Shape Variable::shape() const {
   return shape;
 }
 
+SizeList Variable::sizes() const {
+  return frontend::sizesOf(ir::shapeOf(ir::denseType(typeOf(*this))));
+}
+
 DType Variable::dtype() const { return frontend::dtypeOf(typeOf(*this)); }
 
 void Variable::set_stop_gradient(bool stop) const {

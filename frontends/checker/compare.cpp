@@ -12,7 +12,8 @@ namespace {
 /// A loose tolerance is this share of the largest change among variables of the same kind.
 constexpr double kLooseShare = 0.1;
 
-std::vector<double> numbersOf(const Tensor &tensor) {
+std::vector<double> numbersOf(const Tensor &stored) {
+  const Tensor tensor = stored.to(widened(stored.dtype()));
   const auto widen = [](auto values) { return std::vector<double>(values.begin(), values.end()); };
   if (tensor.dtype() == DType::Float32) return widen(tensor.values<float>());
   if (tensor.dtype() == DType::Int64) return widen(tensor.values<std::int64_t>());

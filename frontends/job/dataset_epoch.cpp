@@ -100,7 +100,8 @@ class DatasetBatches final : public training::Batches {
   std::atomic<std::int64_t> rowsRead_ = 0;
 };
 
-std::string textOf(const Tensor &tensor) {
+std::string textOf(const Tensor &stored) {
+  const Tensor tensor = stored.to(widened(stored.dtype()));
   constexpr std::size_t kMostShown = 8;
   const auto show = [&]<typename T>(T /*element*/) {
     const std::span<T> values = tensor.values<T>();

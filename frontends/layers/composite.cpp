@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "fleet/compose.h"
 #include "fleet/composite_layers.h"
 #include "frontends/layers/layer.h"
 
@@ -8,7 +9,7 @@ namespace {
 
 using namespace frontend;  // NOLINT(google-build-using-namespace)
 
-/// The most parts of a split, and the most pixels along a side of a transposed filter.
+/// The most parts of a split.
 constexpr int64_t kMostParts = 4096;
 
 Expr clamped(const Expr &x, double low, double high) { return minimum(maximum(x, low), high); }
@@ -65,13 +66,6 @@ Expr resampling(Builder &b, int64_t from, int64_t to, const ResizeOptions &optio
   const Expr place = (b.toFloats(target) + shift) * (old / now) - shift;
   const Expr distance = clamped(place, 0, static_cast<double>(from - 1)) - b.toFloats(source);
   return maximum(1.0 - maximum(distance, -distance), 0.0);
-}
-
-Expr reversed(Builder &b, const Expr &x, int64_t dim) {
-  SmallVector<Value> parts;
-  for (int64_t end = x.shape()[dim].constant(); end > 0; --end)
-    parts.push_back(b.slice(x, dim, end - 1, end));
-  return b.concat(parts, dim);
 }
 
 }  // namespace
@@ -262,14 +256,13 @@ Variable along(const Variable &x, int axis, const std::function<Variable(const V
   const Expr value = own.use(x);
   SmallVector<int64_t> order = otherDims({}, value.shape().size());
   std::swap(order[own.dim(value, axis)], order[own.dim(value, -1)]);
-  const Expr result =
-      own.use(layer(llvm::is_sorted(order) ? x : own.lend(own.b.transpose(value, order))));
+  Variable given = layer(llvm::is_sorted(order) ? x : own.lend(own.b.transpose(value, order)));
+  const Expr result = own.use(given);
   if (result.shape().size() != order.size())
     own.refuse("the layer must keep the number of dimensions");
   if (!llvm::is_sorted(order)) return own.finish(own.b.transpose(result, order));
   own.commit();
-  return Access::variable(Access::state(default_main_program()).graph,
-                          ir::findName(result).getLabel().str());
+  return given;
 }
 
 Variable argmax(const Variable &x, int axis, Where where) {
@@ -361,50 +354,29 @@ Variable adaptive_pool2d(const Variable &input, Size2d size, PoolType type, Wher
 
 Variable conv2d_transpose(const Variable &input, std::int64_t num_filters, Size2d filter_size,
                           const Conv2dOptions &options, Where where) {
-  Layer layer("conv2d_transpose", where);
-  Builder &b = layer.b;
-  Expr x = layer.use(input, DType::Float32, 4, "[batch, channels, height, width]");
-  const int64_t channels = staticSize(layer, x, 1);
-  const int64_t groups = options.groups;
-  if (groups < 1 || channels % groups != 0 || num_filters % groups != 0)
-    layer.refuse("{} groups do not divide {} channels and {} filters", groups, channels,
-                 num_filters);
-  const auto [height, width] = filter_size;
-  const Expr given =
-      layer.parameter(options.param_attr, "w", {channels, num_filters / groups, height, width},
-                      initializer::Xavier());
-  const Expr grouped =
-      b.reshape(given, {groups, channels / groups, num_filters / groups, height, width});
-  Expr filter = b.reshape(b.transpose(grouped, {0, 2, 1, 3, 4}),
-                          {num_filters, channels / groups, height, width});
-
-  // It is a convolution, with the filter turned round, of the input with zeros between its pixels.
-  for (const auto &[dim, side] : {std::pair(2, &Size2d::height), std::pair(3, &Size2d::width)}) {
-    const auto numbers = {filter_size.*side, options.stride.*side, options.dilation.*side};
-    if (std::min(numbers) < 1 || std::max(numbers) > kMostParts || options.padding.*side < 0 ||
-        options.padding.*side > kMostParts)
-      layer.refuse("sizes, strides and dilations are from 1 to {}, and paddings from 0",
-                   kMostParts);
-    filter = reversed(b, filter, dim);
-    Extents shape = x.shape();
-    Extents apart = shape;
-    apart.insert(apart.begin() + dim + 1, 1);
-    const int64_t gap = options.stride.*side - 1;
-    shape[dim] = shape[dim] * (gap + 1);
-    x = b.reshape(padded(layer, b.reshape(x, apart), dim + 1, 0, gap), shape);
-    const int64_t margin = (filter_size.*side - 1) * options.dilation.*side - options.padding.*side;
-    x = padded(layer, x, dim, margin, margin - gap);
-  }
-  const auto pair = [&](Size2d both) { return b.getDenseI64ArrayAttr({both.height, both.width}); };
-  const mlir::NamedAttribute window(
-      "window", WindowAttr::get(b.getContext(), pair(filter_size), pair(1), pair(0),
-                                pair(options.dilation), false, false, groups));
-  Expr y = b(layer.infer<Conv2dOp>({x, filter}, window));
-  if (options.bias_attr)
-    y = y +
-        b.expand(layer.parameter(*options.bias_attr, "b", {num_filters}, initializer::Constant()),
-                 y.shape(), 1);
-  return layer.finish(activate(layer, y, options.act));
+  return compose("conv2d_transpose", where, [&] {
+    Layer &layer = *Layer::composed();
+    const Expr x = layer.use(input, DType::Float32, 4, "[batch, channels, height, width]");
+    const int64_t channels = staticSize(layer, x, 1);
+    const int64_t groups = options.groups;
+    if (groups < 1 || channels % groups != 0 || num_filters % groups != 0)
+      layer.refuse("{} groups do not divide {} channels and {} filters", groups, channels,
+                   num_filters);
+    const auto both = [](Size2d size) { return Shape{size.height, size.width}; };
+    const Variable filter = layer.lend(
+        layer.parameter(options.param_attr, "w",
+                        {channels, num_filters / groups, filter_size.height, filter_size.width},
+                        initializer::Xavier()));
+    Expr y =
+        layer.use(transposed_convolution(input, filter,
+                                         {both(options.stride), both(options.padding),
+                                          both(options.padding), both(options.dilation), groups}));
+    if (options.bias_attr)
+      y = y + layer.b.expand(
+                  layer.parameter(*options.bias_attr, "b", {num_filters}, initializer::Constant()),
+                  y.shape(), 1);
+    return layer.lend(activate(layer, y, options.act));
+  });
 }
 
 }  // namespace fleet::layers

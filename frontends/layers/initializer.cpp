@@ -234,12 +234,15 @@ void requireFitting(const Layer &layer, const Initializer &initializer, RankedTe
         "numbers with no seed of their own",
         name.str());
   }
-  if (initializer.array) layer.refuse("Fleet lacks Assign");
 }
 
 Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorType type,
                        StringRef name) {
   if (initializer.kind == Initializer::Kind::Constant) return b.constant(initializer.mean, type);
+  if (initializer.array) {
+    const Tensor values = initializer.array->tensor.to(dtypeOf(type));
+    return b.reshape(arrayOf(b, values), shapeOf(type));
+  }
   const std::string stream =
       initializer.seed == 0 ? name.str() : fmt::format("seed/{}", initializer.seed);
   const Expr floats =

@@ -12,6 +12,8 @@ constexpr int64_t kMostElements = int64_t{1} << 40;
 /// Numbers reach the layers as doubles, which may have rounded any integer from here on.
 constexpr double kExactIntegers = 0x1p53;
 
+constexpr StringRef kPartStem = "part";
+
 Block *openBlock(const Graph &graph) {
   if (graph.block == nullptr)
     throw CompileError("a program that is split into roles takes no layers");
@@ -49,12 +51,13 @@ Layer::Layer(StringRef kind, const Where &where)
     : Layer(kind, where, Access::state(default_main_program()).graph) {}
 
 Layer::Layer(StringRef kind, const Where &where, std::shared_ptr<Graph> graph)
-    : kind_(kind),
-      where_(where),
+    : whole_(composed() != nullptr && composed()->graph_ == graph ? composed() : nullptr),
+      kind_(whole_ != nullptr ? whole_->kind_ : kind),
+      where_(whole_ != nullptr ? whole_->where_ : where),
       graph_(std::move(graph)),
       namesBefore_(graph_->namesGiven()),
-      name_(graph_->uniqueName(kind)),
-      b(openBlock(*graph_), graph_->locate(where)) {
+      name_(whole_ != nullptr ? whole_->name_ : graph_->uniqueName(kind)),
+      b(openBlock(*graph_), graph_->locate(where_)) {
   FuncOp startup = findFunc(graph_->source(), kStartup);
   for (Block *block : {graph_->block, startup.getBody()}) marks_.emplace_back(block, lastOf(block));
   lastVar_ = startup->getPrevNode();
@@ -77,56 +80,25 @@ Layer::~Layer() {
   }
 }
 
-Expr Layer::use(const Variable &variable) {
-  // A clone has the names of its original.
-  NameOp name = graph_->findName(variable.name());
-  NameOp own = Access::graph(variable)->findName(variable.name());
-  // A parameter needs no named value.
-  if (VarOp var = own ? nullptr : findVariable(*graph_, variable.name())) return b.read(var);
-  if (!own) refuse("'{}' was made in a cond that was refused", variable.name());
-  if (!name || name->getContext() != own->getContext() || name.getLoc() != own.getLoc()) {
-    refuse("'{}' belongs to another program", variable.name());
-  }
-  if (!name->getParentRegion()->isAncestor(b.getBlock()->getParent())) {
-    refuse("'{}' was made in a branch of a cond or the step of a scan, and exists only there",
-           variable.name());
-  }
-  return b(name.getValue());
-}
-
-Expr Layer::use(const Variable &variable, DType dtype) {
-  const Expr value = use(variable);
-  if (dtypeOf(value) != dtype) {
-    refuse<DTypeError>("'{}' must be {}, not {}", variable.name(), to_string(dtype),
-                       to_string(dtypeOf(value)));
-  }
-  return value;
-}
-
-Expr Layer::use(const Variable &variable, DType dtype, size_t rank, StringRef form) {
-  const Expr value = use(variable, dtype);
-  if (value.shape().size() != rank)
-    refuse("'{}' must be {}, not {}", variable.name(), form.str(), describe(value.shape()));
-  return value;
-}
-
-Expr Layer::numbers(const Variable &variable) {
-  const Expr value = use(variable);
-  if (dtypeOf(value) == DType::Bool) refuse<DTypeError>("'{}' must hold numbers", variable.name());
-  return value;
-}
-
 Expr Layer::mask(const std::optional<Variable> &given, Value sequences) {
   const Extents shape(ArrayRef(shapeOf(sequences)).take_front(2));
   if (!given) return constant(1, shape, DType::Bool);
   const Expr value = use(*given, DType::Bool);
-  if (value.shape() != shape)
+  const auto fits = [](const Extent &own, const Extent &wanted) {
+    return commonSize(own, wanted, false);
+  };
+  if (!llvm::all_of_zip(value.shape(), shape, fits))
     refuse("the mask '{}' must be {}, not {}", given->name(), describe(shape),
            describe(value.shape()));
-  return value;
+  return fit(value, shape);
 }
 
 Expr Layer::constant(double value, ArrayRef<Extent> shape, DType dtype) {
+  if (widened(dtype) != dtype) {
+    if (dtype == DType::UInt8 && (value < 0 || value > std::numeric_limits<uint8_t>::max()))
+      refuse("{} is not uint8; use a type that can hold it", value);
+    return b.convert(constant(value, shape, widened(dtype)), elementType(b.getContext(), dtype));
+  }
   const double limit = std::ldexp(1, static_cast<int>(8 * size_of(dtype)) - 1);
   const bool isInteger = value == std::floor(value) && value >= -limit && value < limit;
   if (dtype == DType::Bool ? value != 0 && value != 1 : dtype != DType::Float32 && !isInteger) {
@@ -154,8 +126,7 @@ Extents Layer::bounded(Extents shape) const {
   double elements = 1;
   for (const Extent &size : shape) {
     const auto factors = llvm::make_second_range(size.terms());
-    if (size == 0 || *llvm::min_element(factors) < 1)
-      refuse("shape {} has a size below 1", describe(shape));
+    if ((size * -1).isAtLeast(0)) refuse("shape {} has a size below 1", describe(shape));
     elements *= static_cast<double>(*llvm::max_element(factors));
   }
   if (elements > kMostElements) refuse("shape {} has over 2^40 elements", describe(shape));
@@ -237,6 +208,7 @@ Expr Layer::parameter(const ParamAttr &attr, StringRef stem, const Shape &shape,
         "used, and here only its name or the same ones",
         name, setting);
   }
+  (whole_ != nullptr ? *whole_ : *this).precision_.used.insert(b.getF32Type());
   return b.read(var);
 }
 
@@ -245,7 +217,9 @@ Expr Layer::randomKey() {
                                  initializer::Constant());
   const Expr step = b.read(counter);
   b.write(counter, step + 1.0);
-  return b.apply<RandomKeyOp>(name_) + step;
+  // The parts of a composed layer share its name.
+  return b.apply<RandomKeyOp>(whole_ != nullptr ? VarOp(counter).getName() : StringRef(name_)) +
+         step;
 }
 
 ScanValues Layer::scan(const Builder::Loop &loop,
@@ -269,23 +243,53 @@ ScanValues Layer::scan(const Builder::Loop &loop,
   return op.getGathered();
 }
 
-Variable Layer::lend(Value value) { return Layer("step_input", where_, graph_).finish(value); }
+Variable Layer::lend(Value value) {
+  Layer own("step_input", where_, graph_);
+  // A value of its own, so that its gradient can be stopped alone.
+  return own.finish(ir::findName(value) ? own.b.apply<ReshapeOp>(value.getType(), value) : value);
+}
 
 Variable Layer::finish(Value value, const std::string &name) {
-  const std::string label = nameOr(name, "tmp");
+  const bool isPart = whole_ != nullptr && name.empty();
+  const std::string label = nameOr(name, isPart ? kPartStem : "tmp");
   if (graph_->findName(label)) refuse("the program already has a variable '{}'", label);
+  if (whole_ == nullptr) value = narrowed(value);
   // A result that is its input needs a value of its own, so that its gradient can be stopped.
-  if (ir::findName(value)) value = b.apply<ReshapeOp>(value.getType(), value);
-  graph_->addName(b.make<NameOp>(label, value, false, nullptr));
+  if (!isPart && ir::findName(value)) value = b.apply<ReshapeOp>(value.getType(), value);
+  auto named = b.make<NameOp>(label, value, false, nullptr);
+  graph_->addName(named);
   commit();
+  if (isPart) whole_->parts_.insert(label);
   return Access::variable(graph_, label);
+}
+
+Layer *&Layer::composed() {
+  thread_local Layer *layer = nullptr;
+  return layer;
+}
+
+void Layer::forgetParts(ValueRange results) {
+  for (const StringRef label : parts_.keys()) {
+    NameOp name = graph_->findName(label);
+    if (!name || name.getStopGradient() || name.getClipError()) continue;
+    graph_->removeName(name);
+    name.erase();
+  }
+  const auto [block, last] = marks_.front();
+  for (Operation *op = lastOf(block); op != last;) {
+    Operation *own = std::exchange(op, op->getPrevNode());
+    const auto isResult = [&](Value value) { return llvm::is_contained(results, value); };
+    if (own->getNumRegions() == 0 && mlir::isOpTriviallyDead(own) &&
+        llvm::none_of(own->getResults(), isResult))
+      own->erase();
+  }
 }
 
 void Layer::commit() {
   const auto [block, last] = marks_.front();
-  for (Operation *op = last ? last->getNextNode() : &block->front(); op; op = op->getNextNode()) {
-    verify(op);
-  }
+  for (Operation &op :
+       llvm::make_range(last ? std::next(last->getIterator()) : block->begin(), block->end()))
+    verify(&op);
   committed_ = true;
   graph_->touch();
 }

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "fleet/error.h"
-#include "fleet/layers.h"
+#include "fleet/tensor_layers.h"
 #include "frontends/api/graph.h"
 
 namespace fleet::frontend {
@@ -34,8 +34,23 @@ class Layer {
                            fmt::format(format, std::forward<Args>(args)...)));
   }
 
-  /// Refuses a variable that this place in this program cannot see.
+  /// Refuses a variable that this place in this program cannot see. Half floats and bytes are
+  /// widened, and unless the layer also uses wide ones, finish() narrows its result again.
   Expr use(const Variable &variable);
+  /// The same, but it keeps the variable's own type.
+  Expr useStored(const Variable &variable);
+  /// The same as use(), but a variable of the scope keeps its own type, for a layer that moves only
+  /// a few of its elements.
+  Expr useToMove(const Variable &variable);
+  /// The declaration of what create_parameter() or create_variable() has returned. Null for any
+  /// other variable. One of another program is declared in this one too.
+  VarOp declarationOf(const Variable &variable);
+  /// Makes finish() leave the type of `value` as it is.
+  Value exactly(Value value);
+  /// How an error calls the variable.
+  [[nodiscard]] std::string called(const Variable &variable) const;
+  /// int64 positions, from a variable of any integer type.
+  Expr positions(const Variable &variable);
   /// Also refuses one of another type.
   Expr use(const Variable &variable, DType dtype);
   Expr floats(const Variable &variable) { return use(variable, DType::Float32); }
@@ -54,6 +69,13 @@ class Layer {
   Extents bounded(Extents shape) const;
   /// A dimension of `x`, given from the start or the end.
   int64_t dim(Value x, int64_t axis) const;
+
+  /// `x` in a shape that may be its own in some steps, which then check it. Refuses any other.
+  Expr fit(Value x, ArrayRef<Extent> shape);
+  /// The shape to which all of `shapes` broadcast.
+  [[nodiscard]] Extents commonShape(ArrayRef<Extents> shapes) const;
+  /// `x` repeated to `shape`, as NumPy would.
+  Expr broadcast(Value x, ArrayRef<Extent> shape);
 
   /// Makes an op that infers its `results` result types, from operands that may not fit it.
   template <typename Op>
@@ -87,7 +109,24 @@ class Layer {
   /// Verifies and keeps what the layer has added.
   void commit();
 
+  /// The layer that this thread is composing of others, or null.
+  static Layer *&composed();
+  /// Drops the names of the layer's parts, and what only those needed. `results` stay.
+  void forgetParts(ValueRange results);
+
  private:
+  /// The types that a layer's variables had, which decide those of its results.
+  struct Precision {
+    llvm::SmallSetVector<Type, 2> used;
+    DenseSet<Value> exact;
+  };
+
+  [[nodiscard]] Value narrowed(Value value);
+  VarOp adopt(const Graph &owner, VarOp var);
+
+  Layer *whole_;  ///< The composed layer of which this one is a part, or null.
+  Precision precision_;
+  llvm::StringSet<> parts_;  ///< The names of its parts' results.
   StringRef kind_;
   Where where_;
   std::shared_ptr<Graph> graph_;
@@ -101,6 +140,29 @@ class Layer {
  public:
   Builder b;
 };
+
+/// The size that two dimensions have if they are equal, or null if they cannot be. Only the first
+/// dimension of a tensor can be the batch and a number.
+std::optional<Extent> commonSize(const Extent &one, const Extent &other, bool isFirst);
+/// `x` with dimension `from` moved to `to`.
+Expr moveDim(const Expr &x, int64_t from, int64_t to);
+/// Reverses the order of numbers, and is its own inverse. The least integer has no negative.
+Expr inReverseOrder(const Expr &x);
+/// Booleans and int32 as int64, for the ops that take no narrower type.
+Expr asWideNumbers(const Expr &x);
+/// Undoes that, for a result whose elements are among those of `original`.
+Expr withElementsOf(const Expr &x, Value original);
+/// The products of stacks of matrices, which broadcast. It takes integers too.
+Expr multiplyStacks(Layer &layer, Expr x, Expr y, bool transposeX = false, bool transposeY = false);
+/// Softmax along any dimension, or its logarithm.
+Expr softmaxAlong(const Expr &x, int64_t dim, bool logarithm = false);
+/// Dropout on a tensor that may have its samples in any dimension.
+Expr dropOut(Layer &layer, const Expr &x, double rate, bool upscales, bool isTest = false);
+/// A tensor that holds a copy of `values`.
+Expr arrayOf(Builder &b, const Tensor &values);
+/// The rows of `table` for `ids`, with the width as a last dimension.
+Expr lookUpRows(Layer &layer, const Expr &table, const Variable &ids, bool isSparse,
+                std::optional<int64_t> padding);
 
 Expr activate(Layer &layer, Value x, Act act);
 /// The mean over `dims`. Over the batch, it divides by the samples of all trainers.
@@ -120,9 +182,12 @@ inline Expr sizeOf(Builder &b, const Extent &size) {
 /// The ragged inputs whose positions `value` still has. Their padding is -1.
 SmallVector<FeedOp> raggedSources(Value value);
 /// `indices`, after a check at each step that they lie in [0, `limit`). With `allowsPadding`, -1
-/// passes too. The error names them as `what`. If `limit` varies, they begin with the samples.
+/// passes too. The error names them as `what`.
 Expr checkedIndices(const Expr &indices, const Extent &limit, const std::string &what,
                     bool allowsPadding = false);
+/// `size` in the shape of `like`, as int64. If `like` begins with the samples, each finds it for
+/// itself, since trainers pad to different lengths.
+Expr sizeBeside(const Expr &like, const Extent &size);
 /// Both are masks.
 inline Expr both(const Expr &x, const Expr &y) { return x.builder().select(x, y, 0.0); }
 inline Expr either(const Expr &x, const Expr &y) { return x.builder().select(x, 1.0, y); }
@@ -135,7 +200,6 @@ struct Best {
 Best largest(const Expr &x);
 /// The `count` largest in falling order, along the last dimension.
 Best largest(const Expr &x, int64_t count);
-constexpr int64_t kMostLargest = 64;
 
 /// Reads the direction and the length that stand for the parameter `name`, and combines them.
 Expr normedParameter(Layer &layer, const ParamAttr &attr, const std::string &name,

@@ -120,13 +120,7 @@ void widen(FeedOp narrow, bool isBounded, const Where &where) {
 
 /// `extent` for a batch of padded rows.
 Extent forAllRows(const Extent &extent, const Extent &length) {
-  Extent result = 0;
-  for (const auto &[dims, factor] : extent.terms()) {
-    Extent term = factor;
-    for (const Dim dim : dims) term = dim == Dim::Batch ? term * dim * length : term * dim;
-    result = result + term;
-  }
-  return result;
+  return extent.substitute([&](Dim dim) { return dim == Dim::Batch ? length * dim : Extent(dim); });
 }
 
 /// Repeats ops on single rows for all the rows of padded lists, as [batch × length, ...].

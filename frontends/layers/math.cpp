@@ -24,13 +24,13 @@ Variable unary(StringRef kind, const Variable &x, const Where &where, Settings..
 Value valueOf(Layer &layer, const Operand &operand, const Operand &other) {
   if (operand.variable) return layer.use(*operand.variable);
   return layer.constant(operand.number, {},
-                        other.variable ? other.variable->dtype() : DType::Float32);
+                        other.variable ? widened(other.variable->dtype()) : DType::Float32);
 }
 
 /// Gives the values that are not of rank 0 one shape, as NumPy would. If `axis` is not negative,
 /// the last value's dimensions begin at that one of the first.
 void broadcast(Layer &layer, llvm::MutableArrayRef<Value> values, int axis = -1) {
-  auto shapes = llvm::map_to_vector(values, [](Value value) { return shapeOf(value); });
+  SmallVector<Extents, 3> shapes(llvm::map_range(values, [](Value each) { return shapeOf(each); }));
   const std::string given = describe(shapes.front()) + " and " + describe(shapes.back());
   if (axis < -1) layer.refuse("the axis counts from 0, or is -1, but it is {}", axis);
   if (axis >= 0) {
@@ -39,17 +39,9 @@ void broadcast(Layer &layer, llvm::MutableArrayRef<Value> values, int axis = -1)
     }
     shapes.back().resize(shapes.front().size() - axis, 1);
   }
-  Extents common;
-  for (const Extents &shape : shapes) {
-    while (common.size() < shape.size()) common.insert(common.begin(), 1);
-    for (auto [total, own] : llvm::zip(llvm::reverse(common), llvm::reverse(shape))) {
-      if (total != 1 && own != 1 && total != own) layer.refuse("shapes {} do not match", given);
-      if (own != 1) total = own;
-    }
-  }
+  const Extents common = layer.commonShape(shapes);
   for (auto [value, shape] : llvm::zip_equal(values, shapes)) {
-    if (typeOf(value).getRank() > 0)
-      value = broadcastTo(layer.b, layer.b.reshape(value, shape), common);
+    if (typeOf(value).getRank() > 0) value = layer.broadcast(layer.b.reshape(value, shape), common);
   }
 }
 
@@ -63,53 +55,84 @@ std::array<Value, 2> pairUp(Layer &layer, const Operand &x, const Operand &y, in
   return values;
 }
 
+/// The operands, with booleans as int32.
+std::pair<Expr, Expr> asNumbers(Builder &b, const std::array<Value, 2> &values) {
+  const auto number = [&](Value x) {
+    return dtypeOf(x) == DType::Bool ? b.convert(x, b.getI32Type()) : b(x);
+  };
+  const Expr first = number(values[0]);
+  return {first, number(values[1])};
+}
+
+/// By repeated squaring. A negative exponent gives the quotient rounded toward zero.
+Expr integerPower(const Expr &x, const Expr &exponent) {
+  constexpr int kBits = 6;  // Any larger exponent overflows, unless `x` is -1, 0 or 1.
+  Builder &b = x.builder();
+  const auto bitOf = [&](const Expr &number, int bit) {
+    return b.apply<AndOp>(number, b.constant(1 << bit, tensorType({}, typeOf(x).getElementType())));
+  };
+  const Expr isUsual =
+      both(compare(exponent, Predicate::Ge, 0.0), compare(exponent, Predicate::Lt, 1 << kBits));
+  const Expr bits = b.select(isUsual, exponent, bitOf(exponent, 0) + ((1 << kBits) - 2));
+  Expr square = x;
+  Expr result = b.select(compare(bitOf(bits, 0), Predicate::Ne, 0.0), x, 1.0);
+  for (int bit = 1; bit < kBits; ++bit) {
+    square = square * square;
+    result = b.select(compare(bitOf(bits, bit), Predicate::Ne, 0.0), result * square, result);
+  }
+  const Expr vanishes =
+      both(compare(exponent, Predicate::Lt, 0.0), compare(maximum(x, -x), Predicate::Gt, 1.0));
+  return b.select(vanishes, 0.0, result);
+}
+
 template <typename Op>
 Variable binary(StringRef kind, const Operand &x, const Operand &y,
-                const layers::ElementwiseOptions &options) {
+                const layers::ElementwiseOptions &options = {}) {
   Layer layer(kind, x.where);
   const std::array<Value, 2> values = pairUp(layer, x, y, options.axis);
   const DType dtype = dtypeOf(values[0]);
-  if (dtype != DType::Float32 &&
-      (llvm::is_one_of<Op, DivOp, PowOp>::value || options.act != Act::None)) {
+  if (dtype != DType::Float32 && (std::is_same_v<Op, DivOp> || options.act != Act::None)) {
     layer.refuse<DTypeError>("the operands must be float32, not {}; cast them first",
                              to_string(dtype));
   }
-  return layer.finish(activate(layer, layer.infer<Op>(values), options.act));
+  if (dtype == DType::Float32 && llvm::is_one_of<Op, AndOp, OrOp, XorOp>::value)
+    layer.refuse<DTypeError>("the operands must be integers or booleans, not float32");
+  if (dtype == DType::Bool && llvm::is_one_of<Op, AndOp, OrOp, XorOp>::value) {
+    const Expr left = layer.b(values[0]);
+    const Expr right = layer.b(values[1]);
+    if (std::is_same_v<Op, XorOp>)
+      return layer.finish(layer.b.select(left, inReverseOrder(right), right));
+    return layer.finish(std::is_same_v<Op, AndOp> ? both(left, right) : either(left, right));
+  }
+  const auto [left, right] = asNumbers(layer.b, values);
+  const bool raisesIntegers = std::is_same_v<Op, PowOp> && dtype != DType::Float32;
+  const Expr result = raisesIntegers ? integerPower(left, right) : layer.b.apply<Op>(left, right);
+  return layer.finish(activate(layer, withElementsOf(result, values[0]), options.act));
 }
 
 Variable comparison(StringRef kind, Predicate predicate, const Operand &x, const Operand &y) {
   Layer layer(kind, x.where);
-  const std::array<Value, 2> values = pairUp(layer, x, y);
-  const mlir::NamedAttribute attribute("predicate",
-                                       PredicateAttr::get(layer.b.getContext(), predicate));
-  return layer.finish(layer.infer<CompareOp>(values, attribute));
+  const auto [left, right] = asNumbers(layer.b, pairUp(layer, x, y));
+  return layer.finish(compare(left, predicate, right));
 }
 
-/// Dimensions before the last two broadcast. Only a `y` that is one matrix goes to a library.
-Expr multiplyStacks(Layer &layer, Expr x, Expr y, const layers::MatmulOptions &options) {
+/// The quotient rounded down, and what remains.
+std::pair<Expr, Expr> divideDown(Layer &layer, const Operand &dividend, const Operand &divisor) {
   Builder &b = layer.b;
-  const auto transposed = [&](const Expr &stack) {
-    SmallVector<int64_t> order = otherDims({}, stack.shape().size());
-    std::swap(order.back(), order[order.size() - 2]);
-    return b.transpose(stack, order);
-  };
-  if (options.transpose_x) x = transposed(x);
-  Extents left = x.shape();
-  Extents right = y.shape();
-  if (options.transpose_y) std::swap(right.back(), right[right.size() - 2]);
-  if (left.back() != right[right.size() - 2])
-    layer.refuse("cannot multiply {} by {}", describe(left), describe(right));
-  if (right.size() == 2) {
-    const Expr rows = b.reshape(x, {product(ArrayRef(left).drop_back()), left.back()});
-    left.back() = right.back();
-    return b.reshape(b.apply<MatmulOp>(rows, y, false, options.transpose_y), left);
+  const std::array<Value, 2> values = pairUp(layer, dividend, divisor);
+  if (dtypeOf(values[0]) == DType::Bool) layer.refuse<DTypeError>("the operands must be numbers");
+  const Expr x = b(values[0]);
+  const Expr y = b(values[1]);
+  if (dtypeOf(x) != DType::Float32) {
+    const Expr quotient = b.apply<FloorDivOp>(x, y);
+    return {quotient, b.select(compare(y, Predicate::Eq, 0.0), 0.0, x - quotient * y)};
   }
-  left.push_back(1);
-  right.insert(right.end() - 2, 1);
-  const Expr columns = b.reshape(options.transpose_y ? transposed(y) : y, right);
-  std::array<Value, 2> factors = {b.reshape(x, left), columns};
-  broadcast(layer, factors);
-  return b.sum(b(factors[0]) * b(factors[1]), typeOf(factors[0]).getRank() - 2);
+  // The division may round up to a whole number, which leaves a remainder of the wrong sign.
+  const Expr guess = b.floor(x / y);
+  const Expr left = x - guess * y;
+  const Expr isOver =
+      compare(b.select(compare(y, Predicate::Lt, 0.0), -left, left), Predicate::Lt, 0.0);
+  return {b.select(isOver, guess - 1.0, guess), b.select(isOver, left + y, left)};
 }
 
 }  // namespace
@@ -128,6 +151,13 @@ Expr frontend::broadcastTo(Builder &b, Value x, ArrayRef<Extent> shape) {
   return b.expand(b.reshape(x, kept), shape, dims);
 }
 
+Expr frontend::softmaxAlong(const Expr &x, int64_t dim, bool logarithm) {
+  Builder &b = x.builder();
+  const mlir::IntegerAttr along =
+      dim + 1 == std::ssize(x.shape()) ? nullptr : b.getI64IntegerAttr(dim);
+  return logarithm ? b.apply<LogSoftmaxOp>(x, along) : b.apply<SoftmaxOp>(x, along);
+}
+
 Expr frontend::activate(Layer &layer, Value x, Act act) {
   Builder &b = layer.b;
   switch (act) {
@@ -136,7 +166,7 @@ Expr frontend::activate(Layer &layer, Value x, Act act) {
     case Act::LeakyRelu:
       return leaky(b(x), kLeakySlope);
     case Act::Softmax:
-      return b.apply<SoftmaxOp>(x);
+      return softmaxAlong(b(x), layer.dim(x, -1));
 #define FLEET_PLAIN(name, Name) \
   case Act::Name:               \
     return b.apply<Name##Op>(x);
@@ -168,10 +198,19 @@ FLEET_ELEMENTWISE_OPS(FLEET_PLAIN, FLEET_WITH)
 #undef FLEET_PLAIN
 #undef FLEET_WITH
 
-Variable softmax(const Variable &x, Where where) { return unary<SoftmaxOp>("softmax", x, where); }
+Variable softmax(const Variable &x, Where where) { return softmax_along(x, -1, where); }
+Variable log_softmax(const Variable &x, Where where) { return log_softmax_along(x, -1, where); }
 
-Variable log_softmax(const Variable &x, Where where) {
-  return unary<LogSoftmaxOp>("log_softmax", x, where);
+Variable softmax_along(const Variable &x, int axis, Where where) {
+  Layer layer("softmax", where);
+  const Expr scores = layer.floats(x);
+  return layer.finish(softmaxAlong(scores, layer.dim(scores, axis)));
+}
+
+Variable log_softmax_along(const Variable &x, int axis, Where where) {
+  Layer layer("log_softmax", where);
+  const Expr scores = layer.floats(x);
+  return layer.finish(softmaxAlong(scores, layer.dim(scores, axis), /*logarithm=*/true));
 }
 
 Variable leaky_relu(const Variable &x, double alpha, Where where) {
@@ -181,13 +220,14 @@ Variable leaky_relu(const Variable &x, double alpha, Where where) {
 
 Variable square(const Variable &x, Where where) {
   Layer layer("square", where);
-  const Expr value = layer.floats(x);
+  const Expr value = layer.numbers(x);
   return layer.finish(value * value);
 }
 
 Variable abs(const Variable &x, Where where) {
   Layer layer("abs", where);
-  const Expr value = layer.floats(x);
+  const Expr value = layer.numbers(x);
+  if (dtypeOf(value) != DType::Float32) return layer.finish(maximum(value, -value));
   return layer.finish(value * layer.b.apply<SignOp>(value));
 }
 
@@ -217,6 +257,32 @@ Variable elementwise_min(const Operand &x, const Operand &y, const ElementwiseOp
 
 Variable elementwise_pow(const Operand &x, const Operand &y, const ElementwiseOptions &options) {
   return binary<PowOp>("elementwise_pow", x, y, options);
+}
+
+Variable floor_divide(const Operand &x, const Operand &y) {
+  Layer layer("floor_divide", x.where);
+  return layer.finish(divideDown(layer, x, y).first);
+}
+
+Variable remainder(const Operand &x, const Operand &y) {
+  Layer layer("remainder", x.where);
+  return layer.finish(divideDown(layer, x, y).second);
+}
+
+Variable bitwise_and(const Operand &x, const Operand &y) {
+  return binary<AndOp>("bitwise_and", x, y);
+}
+Variable bitwise_or(const Operand &x, const Operand &y) { return binary<OrOp>("bitwise_or", x, y); }
+Variable bitwise_xor(const Operand &x, const Operand &y) {
+  return binary<XorOp>("bitwise_xor", x, y);
+}
+
+Variable bitwise_not(const Variable &x, Where where) {
+  Layer layer("bitwise_not", where);
+  const Expr value = layer.use(x);
+  if (dtypeOf(value) == DType::Float32)
+    layer.refuse<DTypeError>("{} must hold integers or booleans", layer.called(x));
+  return layer.finish(inReverseOrder(value));
 }
 
 Variable less_than(const Operand &x, const Operand &y) {
@@ -254,22 +320,13 @@ Variable where(const Operand &condition, const Operand &x, const Operand &y) {
 
 Variable cast(const Variable &x, DType dtype, Where where) {
   Layer layer("cast", where);
-  const Expr value = layer.use(x);
-  if (dtypeOf(value) == dtype) return layer.finish(value);
-  if (dtype == DType::Bool) return layer.finish(compare(value, Predicate::Ne, 0.0));
-  return layer.finish(layer.b.convert(value, elementType(layer.b.getContext(), dtype)));
-}
-
-Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &options, Where where) {
-  Layer layer("matmul", where);
-  const auto [fewest, most] =
-      std::minmax({layer.use(x).shape().size(), layer.use(y).shape().size()});
-  if (fewest >= 2 && most > 2)
-    return layer.finish(multiplyStacks(layer, layer.floats(x), layer.floats(y), options));
-  mlir::NamedAttrList flags;
-  if (options.transpose_x) flags.set("transpose_lhs", layer.b.getUnitAttr());
-  if (options.transpose_y) flags.set("transpose_rhs", layer.b.getUnitAttr());
-  return layer.finish(layer.infer<MatmulOp>({layer.floats(x), layer.floats(y)}, flags.getAttrs()));
+  Expr value = layer.use(x);
+  if (dtype == DType::Bool && dtypeOf(value) != dtype) value = compare(value, Predicate::Ne, 0.0);
+  for (const DType next : {widened(dtype), dtype}) {
+    if (dtypeOf(value) != next)
+      value = layer.b.convert(value, elementType(layer.b.getContext(), next));
+  }
+  return layer.finish(layer.exactly(value));
 }
 
 }  // namespace layers

@@ -1,5 +1,6 @@
 // Inputs, and the layers that have parameters or a window.
 
+#include "fleet/compose.h"
 #include "frontends/layers/layer.h"
 
 namespace fleet::layers {
@@ -16,7 +17,7 @@ Expr addBias(Layer &layer, const Expr &x, int64_t dim, const std::optional<Param
 
 Expr images(Layer &layer, const Variable &input) {
   const Expr x = layer.floats(input);
-  if (typeOf(x).getRank() != 4 || !product(ArrayRef(x.shape()).drop_front()).isStatic()) {
+  if (typeOf(x).getRank() != 4 || !x.shape()[1].isStatic()) {
     layer.refuse("'{}' must be [batch, channels, height, width], not {}", input.name(),
                  describe(x.shape()));
   }
@@ -59,7 +60,50 @@ Expr project(Layer &layer, const Variable &input, int64_t size, int kept, const 
   return b.reshape(b.apply<MatmulOp>(rows, weight, false, transposed), shape);
 }
 
+/// The first of `dims` that no input has yet, nor `taken`.
+Dim unusedDim(Layer &layer, Dim (*dims)(unsigned), ArrayRef<Extent> taken = {}) {
+  Extent used = product(taken);
+  for (FeedOp feed : findFunc(layer.graph().source(), kMain).getOps<FeedOp>())
+    used = used + product(shapeOf(feed));
+  unsigned number = 0;
+  while (used.uses(dims(number))) ++number;
+  return dims(number);
+}
+
+Expr normalizeChannels(Layer &layer, const Expr &x, const Expr &scale, const Expr &bias, VarOp mean,
+                       VarOp variance, double momentum, double epsilon, bool isTest) {
+  Builder &b = layer.b;
+  if (!(momentum >= 0 && momentum <= 1 && epsilon > 0)) {  // NOLINT: NaN too.
+    layer.refuse("momentum must lie in [0, 1] and epsilon above 0, but they are {} and {}",
+                 momentum, epsilon);
+  }
+  auto norm = layer.infer<BatchNormOp>(
+      {x, scale, bias, b.read(mean), b.read(variance)},
+      {{"momentum", b.getF64FloatAttr(momentum)}, {"epsilon", b.getF64FloatAttr(epsilon)}}, 3);
+  norm.setIsTest(isTest);
+  if (!isTest) {
+    b.write(mean, norm.getNewMean());
+    b.write(variance, norm.getNewVariance());
+  }
+  return b(norm.getOutput());
+}
+
 }  // namespace
+
+Variable open_data(const std::string &name, const Shape &shape, DType dtype, bool is_batched,
+                   Where where) {
+  Layer layer("data", where);
+  if (name.empty()) layer.refuse("an input needs a name");
+  if (is_batched && shape.empty()) layer.refuse("'{}' has no dimension for the batch", name);
+  Extents extents;
+  for (const Extent &size : layer.extents(shape))
+    extents.push_back(size.isStatic() || (is_batched && extents.empty())
+                          ? size
+                          : unusedDim(layer, sizeDim, extents));
+  if (is_batched) extents[0] = Dim::Batch;
+  const Type type = tensorType(extents, elementType(layer.b.getContext(), dtype));
+  return layer.finish(layer.b.apply<FeedOp>(type, name), name);
+}
 
 Variable data(const std::string &name, const Shape &shape, DType dtype, Where where) {
   Layer layer("data", where);
@@ -80,14 +124,7 @@ Variable sequence_data(const std::string &name, const SequenceDataOptions &optio
       layer.refuse("'{}' has no length that varies", options.like->name());
     shape.insert(shape.begin(), {Dim::Batch, other[1]});
   } else {
-    const auto *unused = llvm::find_if(kLengths, [&](Dim length) {
-      const auto hasIt = [&](FeedOp feed) { return product(shapeOf(feed)).uses(length); };
-      return llvm::none_of(findFunc(layer.graph().source(), kMain).getOps<FeedOp>(), hasIt);
-    });
-    if (unused == kLengths.end())
-      layer.refuse("a program has at most {} lengths; let inputs share one with `like`",
-                   kLengths.size());
-    shape.insert(shape.begin(), {Dim::Batch, *unused});
+    shape.insert(shape.begin(), {Dim::Batch, unusedDim(layer, lengthDim)});
   }
   const bool isIds = options.dtype == DType::Int64 && options.shape.empty();
   const Type type = tensorType(shape, elementType(layer.b.getContext(), options.dtype));
@@ -172,36 +209,26 @@ Variable convolve(const Variable &input, const Variable &filter, const Conv2dOpt
 }
 
 Variable pool2d(const Variable &input, const Pool2dOptions &options, Where where) {
-  Layer layer("pool2d", where);
-  Builder &b = layer.b;
-  const Expr x = images(layer, input);
-  const bool isMax = options.pool_type == PoolType::Max;
-  const Extents shape = x.shape();
-  const bool averagesAll = !isMax && shape[2] == options.pool_size.height &&
-                           shape[3] == options.pool_size.width &&
-                           options.pool_padding.height == 0 && options.pool_padding.width == 0;
-  if (options.global_pooling || averagesAll) {
-    const Expr pooled = isMax ? b.reduce(Reduction::Max, x, {2, 3}) : meanOver(b, x, {2, 3});
-    return layer.finish(b.reshape(pooled, {shape[0], shape[1], 1, 1}));
-  }
-  const auto sliding = window(layer, options.pool_size, options.pool_stride, options.pool_padding,
-                              1, options.ceil_mode);
-  if (isMax) return layer.finish(layer.infer<MaxPoolOp>(x, sliding, 2).getOutput());
-  auto average = layer.infer<AvgPoolOp>(x, sliding);
-  average.setInclusive(!options.exclusive);
-  return layer.finish(average);
+  return compose("pool2d", where, [&] {
+    if (input.shape().size() != 4)
+      refuse(fmt::format("'{}' must be [batch, channels, height, width], not {}", input.name(),
+                         to_string(input.sizes())));
+    const auto both = [](Size2d size) { return Shape{size.height, size.width}; };
+    if (!options.global_pooling) {
+      return pool(input, options.pool_type, both(options.pool_size),
+                  {both(options.pool_stride), both(options.pool_padding), options.ceil_mode,
+                   options.exclusive});
+    }
+    const ReduceOptions pixels{{2, 3}, /*keep_dim=*/true};
+    return options.pool_type == PoolType::Max ? reduce_max(input, pixels)
+                                              : reduce_mean(input, pixels);
+  });
 }
 
 Variable batch_norm(const Variable &input, const BatchNormOptions &options, Where where) {
   Layer layer("batch_norm", where);
-  Builder &b = layer.b;
   const Expr x = layer.floats(input);
   const Shape channels = {input.shape()[layer.dim(x, 1)]};
-  if (!(options.momentum >= 0 && options.momentum <= 1 &&
-        options.epsilon > 0)) {  // NOLINT: NaN too.
-    layer.refuse("momentum must lie in [0, 1] and epsilon above 0, but they are {} and {}",
-                 options.momentum, options.epsilon);
-  }
   const Expr scale = layer.parameter(options.param_attr, "w", channels, initializer::Constant(1));
   const Expr bias = layer.parameter(options.bias_attr, "b", channels, initializer::Constant());
   const auto running = [&](const std::string &name, double first) {
@@ -212,16 +239,56 @@ Variable batch_norm(const Variable &input, const BatchNormOptions &options, Wher
   };
   const VarOp mean = running(options.moving_mean_name, 0);
   const VarOp variance = running(options.moving_variance_name, 1);
-  auto norm = layer.infer<BatchNormOp>({x, scale, bias, b.read(mean), b.read(variance)},
-                                       {{"momentum", b.getF64FloatAttr(options.momentum)},
-                                        {"epsilon", b.getF64FloatAttr(options.epsilon)}},
-                                       3);
-  norm.setIsTest(options.is_test);
-  if (!options.is_test) {
-    b.write(mean, norm.getNewMean());
-    b.write(variance, norm.getNewVariance());
-  }
-  return layer.finish(activate(layer, norm.getOutput(), options.act));
+  const Expr y = normalizeChannels(layer, x, scale, bias, mean, variance, options.momentum,
+                                   options.epsilon, options.is_test);
+  return layer.finish(activate(layer, y, options.act));
+}
+
+Variable normalize_batch(const Variable &x, const Variable &scale, const Variable &bias,
+                         const Variable &mean, const Variable &variance, double momentum,
+                         double epsilon, bool is_test, Where where) {
+  Layer layer("batch_norm", where);
+  const auto running = [&](const Variable &given) {
+    VarOp var = layer.declarationOf(given);
+    if (!var || dtypeOf(var.getType()) != DType::Float32)
+      layer.refuse("'{}' must be float32, and come from create_variable or create_parameter",
+                   given.name());
+    if (is_test) return var;
+    // The update would overwrite what the layer assigns.
+    if (var.getKind() == VarKind::Parameter) layer.graph().frozen.insert(var.getName());
+    var.setKind(VarKind::Buffer);
+    layer.graph().assigned.insert(given.name());
+    return var;
+  };
+  const Expr input = layer.floats(x);
+  const Expr scales = layer.floats(scale);
+  const Expr shifts = layer.floats(bias);
+  const VarOp means = running(mean);
+  return layer.finish(normalizeChannels(layer, input, scales, shifts, means, running(variance),
+                                        momentum, epsilon, is_test));
+}
+
+Variable normalize_rows(const Variable &x, const std::optional<Variable> &scale,
+                        const std::optional<Variable> &bias, double epsilon, Where where) {
+  Layer layer("layer_norm", where);
+  Builder &b = layer.b;
+  const Expr rows = layer.floats(x);
+  const Extents shape = rows.shape();
+  const int64_t last = layer.dim(rows, -1);
+  if (!std::isgreaterequal(epsilon, 0)) layer.refuse("epsilon cannot be {}", epsilon);
+  const auto vectorOr = [&](const std::optional<Variable> &given, double usual) {
+    return given ? layer.fit(layer.floats(*given), shape[last])
+                 : layer.constant(usual, shape[last], DType::Float32);
+  };
+  const Expr scales = vectorOr(scale, 1);
+  const Expr shifts = vectorOr(bias, 0);
+  if (shape[last].isStatic())
+    return layer.finish(b.apply<LayerNormOp>(rows, scales, shifts, b.getF64FloatAttr(epsilon)));
+  const Expr centered = rows - b.spread(meanOver(b, rows, last), shape, last);
+  const Expr standard =
+      centered / b.spread(b.sqrt(meanOver(b, centered * centered, last) + epsilon), shape, last);
+  const Expr scaled = standard * b.expand(scales, shape, last);
+  return layer.finish(scaled + b.expand(shifts, shape, last));
 }
 
 Variable layer_norm(const Variable &input, const LayerNormOptions &options, Where where) {
@@ -239,11 +306,8 @@ Variable layer_norm(const Variable &input, const LayerNormOptions &options, Wher
 Variable dropout(const Variable &x, double dropout_prob, const DropoutOptions &options,
                  Where where) {
   Layer layer("dropout", where);
-  Builder &b = layer.b;
-  const Expr input = layer.floats(x);
-  const Expr key = layer.randomKey();
   return layer.finish(
-      b.apply<DropoutOp>(input, key, dropout_prob, options.upscale_in_train, options.is_test));
+      dropOut(layer, layer.floats(x), dropout_prob, options.upscale_in_train, options.is_test));
 }
 
 }  // namespace fleet::layers

@@ -1,4 +1,4 @@
-// The scan, the recurrent layers on it, and attention.
+// The scan, and the recurrent layers on it.
 
 #include <numbers>
 
@@ -191,8 +191,7 @@ class GivenCell {
 
 void requireSequences(Layer &layer, const Variable &input, const Extents &shape,
                       const Extents &first) {
-  if (shape.size() < 2 || !(shape[1].isStatic() || shape[1].isLength()) || shape[0] != first[0] ||
-      shape[1] != first[1])
+  if (shape.size() < 2 || shape[1].uses(Dim::Batch) || shape[0] != first[0] || shape[1] != first[1])
     layer.refuse("'{}' must be [batch, length, ...], like every input, but is {}", input.name(),
                  describe(shape));
 }
@@ -325,24 +324,6 @@ Variable add_position_encoding(const Variable &x, const std::optional<Variable> 
   const Expr angle = b.toFloats(position) * frequency;
   const Expr waves = b.apply<CosOp>(angle - b.select(isSine, std::numbers::pi / 2, 0.0));
   return layer.finish(input + b.spread(waves, input.shape(), 0));
-}
-
-Variable scaled_dot_product_attention(const Variable &queries, const Variable &keys,
-                                      const Variable &values, const AttentionOptions &options,
-                                      Where where) {
-  Layer layer("attention", where);
-  Builder &b = layer.b;
-  Values operands;
-  for (const Variable &each : {queries, keys, values})
-    operands.push_back(layer.use(each, DType::Float32, 3, "[batch, length, features]"));
-  operands.push_back(layer.mask(options.mask, operands[1]));
-  operands.push_back(options.dropout_rate > 0 ? layer.randomKey()
-                                              : b.apply<RandomKeyOp>(layer.name()));
-  mlir::NamedAttrList settings;
-  settings.set("heads", b.getI64IntegerAttr(options.num_heads));
-  settings.set("dropout", b.getF64FloatAttr(options.dropout_rate));
-  if (options.causal) settings.set("causal", b.getUnitAttr());
-  return layer.finish(layer.infer<AttentionOp>(operands, settings.getAttrs(), 2).getOutput());
 }
 
 }  // namespace fleet::layers

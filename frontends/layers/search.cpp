@@ -12,6 +12,7 @@ namespace {
 /// Up to here positions are compared as floats, which is exact and faster.
 constexpr int64_t kMostPositions = int64_t{1} << 24;
 constexpr double kBeyondPositions = 0x1p62;
+constexpr int64_t kMostBeams = 64;
 /// The score of a hypothesis that cannot be. Sums of it stay finite.
 constexpr double kImpossible = -1e30;
 
@@ -34,19 +35,11 @@ Best frontend::largest(const Expr &x) {
 
 Best frontend::largest(const Expr &x, int64_t count) {
   Builder &b = x.builder();
-  Extents column = x.shape();
-  column.back() = 1;
-  SmallVector<Value> values;
-  SmallVector<Value> positions;
-  // What has been taken must come after everything else.
-  Expr left = maximum(x, std::numeric_limits<float>::lowest());
-  while (std::ssize(values) < count) {
-    positions.push_back(b.reshape(largest(left).positions, column));
-    const Expr isTaken = b.oneHot(positions.back(), x.shape());
-    values.push_back(b.reshape(b.sum(b.select(isTaken, x, 0.0), std::ssize(column) - 1), column));
-    left = b.select(isTaken, -std::numeric_limits<double>::infinity(), left);
-  }
-  return {b.concat(values, column.size() - 1), b.concat(positions, column.size() - 1)};
+  Extents shape = x.shape();
+  shape.back() = count;
+  const Expr positions =
+      b.apply<SortOp>(tensorType(shape, b.getI64Type()), asWideNumbers(x), /*descending=*/true);
+  return {b.take(x, positions), positions};
 }
 
 namespace layers {
@@ -80,10 +73,8 @@ Continuations continueBest(const Expr &scores, const Expr &wasOver, const Expr &
   const Expr totals = b.spread(scores, choices, 2) + gains;
   const Best best = largest(b.reshape(totals, {beams[0], beams[1] * classes}), options.beam_size);
 
-  Expr parents = b.constant(0, best.positions.getType());
-  for (int64_t beam = 1; beam < options.beam_size; ++beam)
-    parents = parents + b.toIndices(compare(best.positions, Predicate::Ge,
-                                            static_cast<double>(beam * classes)));
+  const Expr parents = b.apply<FloorDivOp>(
+      best.positions, b.constant(static_cast<double>(classes), tensorType({}, b.getI64Type())));
   const Expr last = best.positions - parents * static_cast<double>(classes);
   return {best.values, last, compare(last, Predicate::Eq, end), parents};
 }
@@ -113,11 +104,10 @@ Value follow(const Expr &state, const Expr &parents) {
 
 TopK topk(const Variable &x, std::int64_t k, Where where) {
   Layer layer("topk", where);
-  const Expr input = layer.floats(x);
+  const Expr input = layer.use(x);
   const Extent size = input.shape()[layer.dim(input, -1)];
-  const int64_t available = size.isLength() ? 1 : size.constant();
-  if (k < 1 || k > std::min(available, kMostLargest))
-    layer.refuse("cannot take the {} largest of {}; the limit is {}", k, size.str(), kMostLargest);
+  if (k < 1 || (k - size).isAtLeast(1))
+    layer.refuse("cannot take the {} largest of {}", k, size.str());
   const Best best = largest(input, k);
   return {layer.finish(best.values), layer.finish(best.positions)};
 }
@@ -133,10 +123,10 @@ BeamStep step_beams(const BeamState &now, const Variable &logits, std::int64_t e
   const Expr lengths = layer.use(now.lengths, DType::Int64);
   if (scores.shape() != wasOver.shape() || lengths.shape() != wasOver.shape())
     layer.refuse("the scores and the lengths must be {}", describe(wasOver.shape()));
-  if (!(shape[1] * shape[2]).isStatic() || shape[1].constant() > kMostLargest || end_token < 0 ||
-      end_token >= shape[2].constant()) {
-    layer.refuse("logits of {} need at most {} beams, and the end token {} among their classes",
-                 describe(shape), kMostLargest, end_token);
+  if (!(shape[1] * shape[2]).isStatic() || end_token < 0 || end_token >= shape[2].constant()) {
+    layer.refuse(
+        "logits of {} need a fixed number of beams, and the end token {} among their classes",
+        describe(shape), end_token);
   }
   const Continuations best =
       continueBest(scores, wasOver, b.reshape(choices, {shape[0] * shape[1], shape[2]}),
@@ -147,15 +137,31 @@ BeamStep step_beams(const BeamState &now, const Variable &logits, std::int64_t e
           layer.finish(best.parents)};
 }
 
+Variable argsort(const Variable &x, int axis, bool descending, const std::optional<Size> &count,
+                 Where where) {
+  Layer layer("argsort", where);
+  const Expr input = layer.use(x);
+  const int64_t dim = layer.dim(input, axis);
+  const int64_t last = layer.dim(input, -1);
+  const Expr rows = moveDim(asWideNumbers(input), dim, last);
+  Extents shape = rows.shape();
+  const Extent wanted = count ? Access::extent(*count) : shape.back();
+  if ((wanted * -1).isAtLeast(0) || (wanted - shape.back()).isAtLeast(1))
+    layer.refuse("cannot take the first {} of {} positions", wanted.str(), shape.back().str());
+  shape.back() = wanted;
+  const Type type = tensorType(shape, layer.b.getI64Type());
+  return layer.finish(moveDim(layer.b.apply<SortOp>(type, rows, descending), last, dim));
+}
+
 Beams beam_search(const Variables &initial, const DecoderStep &step,
                   const BeamSearchOptions &options, Where where) {
   Layer layer("beam_search", where);
   Builder &b = layer.b;
-  if (options.beam_size < 1 || options.beam_size > kMostLargest || options.max_length < 1 ||
+  if (options.beam_size < 1 || options.beam_size > kMostBeams || options.max_length < 1 ||
       options.max_length > kLongest) {
     layer.refuse(
         "beam_size must be from 1 to {} and max_length from 1 to {}, but they are {} and {}",
-        kMostLargest, kLongest, options.beam_size, options.max_length);
+        kMostBeams, kLongest, options.beam_size, options.max_length);
   }
   const Extents beams = {Dim::Batch, options.beam_size};
   const Extents shape = {Dim::Batch, options.beam_size, options.max_length};

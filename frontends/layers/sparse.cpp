@@ -60,36 +60,21 @@ Variable embedding(const Variable &ids, const Shape &size, const EmbeddingOption
                    Where where) {
   Layer layer("embedding", where);
   Builder &b = layer.b;
-  Expr rows = layer.use(ids, DType::Int64);
+  const Expr rows = layer.use(ids, DType::Int64);
   if (size.size() != 2) layer.refuse("the size must be {{rows, width}}, not {}", to_string(size));
   const bool isHashed = options.is_distributed;
   if (!isHashed && (options.admit_after != 1 || options.max_bytes != 0))
     layer.refuse("admit_after and max_bytes need is_distributed");
-  if ((isHashed || options.is_sparse) && product(rows.shape()).usesLength())
+  if ((isHashed || options.is_sparse) && product(rows.shape()).usesOpen())
     layer.refuse("a sparse gradient needs as many ids for each sample; make '{}' with ragged_data",
                  ids.name());
   const Expr table = isHashed
                          ? hashedTable(layer, size, options)
                          : layer.parameter(options.param_attr, "w", size, initializer::Xavier());
-  std::optional<int64_t> padding = options.padding_idx;
-  if (padding && (*padding < (isHashed ? 0 : -size[0]) || *padding >= size[0]))
-    layer.refuse("padding_idx {} is not a row of a table of {}", *padding, size[0]);
-  if (padding && *padding < 0) *padding += size[0];
-
-  const bool isRagged = !raggedSources(rows).empty();
-  if (isHashed || isRagged) {
-    if (padding)
-      rows = b.select(compare(rows, Predicate::Eq, static_cast<double>(*padding)), kPadding, rows);
-    padding = kPadding;
-  }
-  if (!isHashed) {
-    rows = b.apply<CheckIndicesOp>(ids.name(), rows, size[0],
-                                   padding ? b.getI64IntegerAttr(*padding) : mlir::IntegerAttr());
-  }
+  const Expr found = lookUpRows(layer, table, ids, options.is_sparse, options.padding_idx);
   Extents shape = rows.shape();
-  const Expr found =
-      b.apply<GatherOp>(table, b.reshape(rows, product(shape)), options.is_sparse || isHashed);
-  if (!shape.empty() && shape.back() == 1 && !(isRagged && shape.size() == 2)) shape.pop_back();
+  const bool isList = shape.size() == 2 && !raggedSources(rows).empty();
+  if (!shape.empty() && shape.back() == 1 && !isList) shape.pop_back();
   shape.push_back(size[1]);
   return layer.finish(b.reshape(found, shape));
 }
@@ -211,25 +196,33 @@ FeedOp paddedSourceOf(Value value) {
   return fits ? sources[0] : nullptr;
 }
 
-Expr checkedIndices(const Expr &indices, const Extent &limit, const std::string &what,
-                    bool allowsPadding) {
-  Builder &b = indices.builder();
-  const int64_t least = allowsPadding ? -1 : 0;
-  if (limit.isStatic()) {
-    return b.apply<CheckIndicesOp>(what, indices, limit.constant(),
-                                   allowsPadding ? b.getI64IntegerAttr(least) : nullptr);
+Expr lookUpRows(Layer &layer, const Expr &table, const Variable &ids, bool isSparse,
+                std::optional<int64_t> padding) {
+  constexpr int64_t kNoRow = -1;
+  Builder &b = layer.b;
+  Expr rows = layer.positions(ids);
+  auto read = table.getDefiningOp<ReadOp>();
+  const bool isHashed = read && findVariable(layer.graph(), read.getVar()).getTable();
+  const int64_t height = table.shape()[0].constant();
+  if (padding && (*padding < (isHashed ? 0 : -height) || *padding >= height))
+    layer.refuse("padding_idx {} is not a row of a table of {}", *padding, height);
+  if (padding && *padding < 0) *padding += height;
+  if (isHashed || !raggedSources(rows).empty()) {
+    if (padding)
+      rows = b.select(compare(rows, Predicate::Eq, static_cast<double>(*padding)), kNoRow, rows);
+    padding = kNoRow;
   }
-  if (auto fixed = indices.getDefiningOp<ConstantOp>();
-      fixed && fixed.getValue() == 0 && limit.isLength())
-    return indices;  // Every sequence has a first position.
-  // The op's limit is a constant, so it checks how far each index lies outside. Each sample finds
-  // its own last position, since trainers pad to different lengths.
-  const Extents shape = indices.shape();
-  const Expr last = b.expand(b.reduce(Reduction::Max, b.iota({shape[0], limit}, 1), 1), shape, 0);
-  const Expr above = maximum(indices - last, 0.0);
-  const Expr distance = maximum(above, static_cast<double>(least) - indices);
-  return indices + b.apply<CheckIndicesOp>(what + " lies outside the sequence: its distance",
-                                           distance, 1, mlir::IntegerAttr());
+  if (!isHashed) {
+    rows = b.apply<CheckIndicesOp>(ids.name(), rows, height,
+                                   padding ? b.getI64IntegerAttr(*padding) : mlir::IntegerAttr());
+  }
+  Extents shape = rows.shape();
+  const Expr list = b.reshape(rows, product(shape));
+  const bool isNumbers = !isNarrow(table) && dtypeOf(table) != DType::Bool;
+  const Expr found =
+      isNumbers ? b.apply<GatherOp>(table, list, isSparse || isHashed) : b.take(table, list);
+  shape.push_back(table.shape()[1]);
+  return b.reshape(found, shape);
 }
 
 Expr poolSequences(const Expr &x, const Expr &mask, layers::SequencePool type) {

@@ -9,26 +9,13 @@ using Names = OnnxWriter::Names;
 using Settings = OnnxWriter::Settings;
 
 /// The ops that are one node with the same operands. ONNX's broadcasting covers those of rank 0.
-const std::map<StringRef, std::string> kAlike = {{"add", "Add"},
-                                                 {"sub", "Sub"},
-                                                 {"mul", "Mul"},
-                                                 {"div", "Div"},
-                                                 {"pow", "Pow"},
-                                                 {"max", "Max"},
-                                                 {"min", "Min"},
-                                                 {"exp", "Exp"},
-                                                 {"log", "Log"},
-                                                 {"sqrt", "Sqrt"},
-                                                 {"tanh", "Tanh"},
-                                                 {"erf", "Erf"},
-                                                 {"cos", "Cos"},
-                                                 {"floor", "Floor"},
-                                                 {"sign", "Sign"},
-                                                 {"relu", "Relu"},
-                                                 {"sigmoid", "Sigmoid"},
-                                                 {"softmax", "Softmax"},
-                                                 {"log_softmax", "LogSoftmax"},
-                                                 {"recall", "Identity"}};
+const std::map<StringRef, std::string> kAlike = {
+    {"add", "Add"},         {"sub", "Sub"},     {"mul", "Mul"},   {"div", "Div"},
+    {"pow", "Pow"},         {"max", "Max"},     {"min", "Min"},   {"exp", "Exp"},
+    {"log", "Log"},         {"sqrt", "Sqrt"},   {"tanh", "Tanh"}, {"erf", "Erf"},
+    {"cos", "Cos"},         {"floor", "Floor"}, {"sign", "Sign"}, {"relu", "Relu"},
+    {"sigmoid", "Sigmoid"}, {"sin", "Sin"},     {"atan", "Atan"}, {"assume", "Identity"},
+    {"recall", "Identity"}};
 
 Shape listOf(ArrayRef<int64_t> values) { return {values.begin(), values.end()}; }
 
@@ -47,9 +34,10 @@ class OpWriter {
       if (isa<FeedOp, ReadOp, NameOp, YieldOp>(op)) continue;
       const std::string first =
           llvm::TypeSwitch<Operation *, std::string>(&op)
-              .Case<AttentionOp, AvgPoolOp, BatchNormOp, CastOp, CheckIndicesOp, CompareOp,
-                    ConcatOp, ConstantOp, Conv2dOp, ExpandOp, ExtentOp, GatherOp, IfOp, IotaOp,
-                    LayerNormOp, MatmulOp, MaxPoolOp, ReduceOp, ReshapeOp, ScanOp, SelectOp,
+              .Case<ArrayOp, Conv2dGradInputOp, CumulateOp, FloorDivOp, LogSoftmaxOp, SoftmaxOp,
+                    SortOp, SegmentOp, AttentionOp, AvgPoolOp, BatchNormOp, CastOp, CheckIndicesOp,
+                    CompareOp, ConcatOp, ConstantOp, Conv2dOp, ExpandOp, ExtentOp, GatherOp, IfOp,
+                    IotaOp, LayerNormOp, MatmulOp, MaxPoolOp, ReduceOp, ReshapeOp, ScanOp, SelectOp,
                     SliceOp, TakeOp, TransposeOp>([&](auto own) { return write(own); })
               .Default([&](Operation *other) { return writeAlike(other); });
       if (op.getNumResults() > 0) w_[op.getResult(0)] = first;
@@ -113,11 +101,18 @@ class OpWriter {
 
   static Settings windowOf(WindowAttr window, Value input, Value output) {
     Shape pads = listOf(window.getPadding());
+    const bool isOpen = typeOf(input).isDynamicDim(2) || typeOf(input).isDynamicDim(3);
     for (const unsigned axis : {0, 1}) {
-      const int64_t reach = (typeOf(output).getDimSize(2 + axis) - 1) * window.getStrides()[axis] +
-                            window.getSize()[axis];
-      const int64_t beyond = reach - pads[axis] - typeOf(input).getDimSize(2 + axis);
-      pads.push_back(window.getCeil() ? std::max(pads[axis], beyond) : pads[axis]);
+      int64_t beyond = pads[axis];
+      if (window.getCeil() && isOpen) {
+        beyond += window.getStrides()[axis] - 1;
+      } else if (window.getCeil()) {
+        const int64_t reach =
+            (typeOf(output).getDimSize(2 + axis) - 1) * window.getStrides()[axis] +
+            window.getSize()[axis];
+        beyond = std::max(beyond, reach - pads[axis] - typeOf(input).getDimSize(2 + axis));
+      }
+      pads.push_back(beyond);
     }
     return {{"kernel_shape", listOf(window.getSize())},
             {"strides", listOf(window.getStrides())},
@@ -158,9 +153,75 @@ class OpWriter {
   }
 
   std::string write(SliceOp op) {
-    return w_.node("Slice", {w_[op.getInput()], w_.integers({op.getBeginAttr().getInt()}),
-                             w_.integers({op.getEndAttr().getInt()}),
+    return w_.node("Slice", {w_[op.getInput()], w_.sizes(op.getFrom()), w_.sizes(op.getTo()),
                              w_.integers({op.getDimAttr().getInt()})});
+  }
+
+  std::string write(SoftmaxOp op) { return like(op, "Softmax", {{"axis", op.getClassDim()}}); }
+  std::string write(LogSoftmaxOp op) {
+    return like(op, "LogSoftmax", {{"axis", op.getClassDim()}});
+  }
+
+  std::string write(ArrayOp op) {
+    const Tensor values(dtypeOf(op.getType()), listOf(op.getType().getShape()));
+    std::ranges::copy(std::as_bytes(std::span<const char>(op.getBytes())), values.bytes().begin());
+    return w_.tensor(values);
+  }
+
+  std::string write(FloorDivOp op) {
+    const DType dtype = dtypeOf(op.getType());
+    const std::string isZero = w_.node("Equal", {w_[op.getRhs()], w_.scalar(0, dtype)});
+    const std::string divisor = w_.node("Where", {isZero, w_.scalar(1, dtype), w_[op.getRhs()]});
+    const std::string whole =
+        w_.node("Sub", {w_[op.getLhs()], w_.node("Mod", {w_[op.getLhs()], divisor})});
+    return w_.node("Where", {isZero, w_.scalar(0, dtype), w_.node("Div", {whole, divisor})});
+  }
+
+  std::string write(CumulateOp op) {
+    if (op.getKind() != Cumulation::Sum) return writeAlike(op);
+    return w_.node("CumSum", {w_[op.getInput()], index(op.getDimAttr().getInt())},
+                   {{"reverse", int64_t{op.getReverse()}}});
+  }
+
+  std::string write(SortOp op) {
+    const Names results = {w_.newName(), w_.newName()};
+    w_.node("TopK", {w_[op.getInput()], w_.sizes(shapeOf(op).back())},
+            {{"largest", int64_t{op.getDescending()}}}, results);
+    return results[1];
+  }
+
+  /// Opset 17 scatters only sums. A position outside goes to a spare place, which is then cut off.
+  std::string write(SegmentOp op) {
+    if (op.getKind() != Reduction::Sum) return writeAlike(op);
+    const int64_t dim = op.getPositions().getType().getRank() - 1;
+    Extents shape = shapeOf(op);
+    const Extent size = std::exchange(shape[dim], shape[dim] + 1);
+    const std::string given = w_[op.getPositions()];
+    const std::string places =
+        w_.align(w_.node("Where", {isBelow(given, size), given, w_.size(size)}),
+                 otherDims({}, dim + 1), shape.size());
+    const std::string sums =
+        w_.node("ScatterElements",
+                {expanded(w_.scalar(0, dtypeOf(op.getType())), shape),
+                 expanded(places, shapeOf(op.getValues())), w_[op.getValues()]},
+                {{"axis", dim}, {"reduction", std::string("add")}});
+    return w_.node("Slice", {sums, w_.integers({0}), w_.sizes(size), w_.integers({dim})});
+  }
+
+  std::string write(Conv2dGradInputOp op) {
+    const WindowAttr window = op.getWindow();
+    Settings settings = windowOf(window, op, op.getGradient());
+    Shape extra;
+    for (const unsigned axis : {0U, 1U}) {
+      const Extent reached = (shapeOf(op.getGradient())[2 + axis] - 1) * window.getStrides()[axis] +
+                             ((window.getSize()[axis] - 1) * window.getDilations()[axis] + 1 -
+                              2 * window.getPadding()[axis]);
+      extra.push_back((shapeOf(op)[2 + axis] - reached).constant());
+    }
+    settings.insert(settings.end(), {{"dilations", listOf(window.getDilations())},
+                                     {"group", window.getGroups()},
+                                     {"output_padding", extra}});
+    return like(op, "ConvTranspose", settings);
   }
 
   std::string write(ReduceOp op) {
@@ -181,6 +242,15 @@ class OpWriter {
   }
 
   std::string write(MatmulOp op) {
+    if (op.isOfStacks()) {
+      Shape order = listOf(otherDims({}, op.getType().getRank()));
+      std::swap(order.back(), order[order.size() - 2]);
+      const auto turned = [&](Value x, bool turns) {
+        return turns ? w_.node("Transpose", {w_[x]}, {{"perm", order}}) : w_[x];
+      };
+      return w_.node("MatMul", {turned(op.getLhs(), op.getTransposeLhs()),
+                                turned(op.getRhs(), op.getTransposeRhs())});
+    }
     return like(
         op, "Gemm",
         {{"transA", int64_t{op.getTransposeLhs()}}, {"transB", int64_t{op.getTransposeRhs()}}});
@@ -232,10 +302,13 @@ class OpWriter {
   }
 
   std::string write(TakeOp op) {
-    return picked(op, op.getPositions(), w_[op.getPositions()], shapeOf(op.getInput())[1],
+    const int64_t dim = op.getPositions().getType().getRank() - 1;
+    return picked(op, op.getPositions(), w_[op.getPositions()], shapeOf(op.getInput())[dim],
                   [&](const std::string &inside) {
-                    return w_.node("GatherND", {w_[op.getInput()], w_.align(inside, {0, 1}, 3)},
-                                   {{"batch_dims", int64_t{1}}});
+                    return w_.node(
+                        "GatherND",
+                        {w_[op.getInput()], w_.align(inside, otherDims({}, dim + 1), dim + 2)},
+                        {{"batch_dims", dim}});
                   });
   }
 
@@ -358,7 +431,8 @@ std::set<std::string> writeOps(OnnxWriter &writer, Block &block) {
 }
 
 bool isWrittenWhole(Operation *op) {
-  return !isa<Composite>(op) || isa<BatchNormOp, ConcatOp, LayerNormOp>(op) ||
+  return !isa<Composite>(op) ||
+         isa<BatchNormOp, ConcatOp, LayerNormOp, LogSoftmaxOp, SoftmaxOp>(op) ||
          kAlike.contains(op->getName().stripDialect());
 }
 

@@ -5,9 +5,11 @@
 namespace fleet::frontend {
 
 int onnxTypeOf(DType dtype) {
-  if (dtype == DType::Float32) return onnx::TensorProto::FLOAT;
-  if (dtype == DType::Bool) return onnx::TensorProto::BOOL;
-  return dtype == DType::Int32 ? onnx::TensorProto::INT32 : onnx::TensorProto::INT64;
+  using onnx::TensorProto;
+  constexpr std::array kTypes = {TensorProto::FLOAT, TensorProto::INT32,    TensorProto::INT64,
+                                 TensorProto::BOOL,  TensorProto::BFLOAT16, TensorProto::FLOAT16,
+                                 TensorProto::UINT8};
+  return kTypes.at(static_cast<size_t>(dtype));
 }
 
 std::string OnnxWriter::node(const std::string &type, const Names &operands, Settings settings,
@@ -28,6 +30,9 @@ std::string OnnxWriter::node(const std::string &type, const Names &operands, Set
     } else if (const auto *number = std::get_if<float>(&setting)) {
       attribute.set_type(onnx::AttributeProto::FLOAT);
       attribute.set_f(*number);
+    } else if (const auto *text = std::get_if<std::string>(&setting)) {
+      attribute.set_type(onnx::AttributeProto::STRING);
+      attribute.set_s(*text);
     } else if (const auto *list = std::get_if<Shape>(&setting)) {
       attribute.set_type(onnx::AttributeProto::INTS);
       attribute.mutable_ints()->Add(list->begin(), list->end());
@@ -52,9 +57,23 @@ std::string OnnxWriter::scalar(double value, DType dtype) {
   const auto as = [&]<typename T>(T element) {
     return tensor(Tensor({}, std::vector<T>{element}));
   };
+  if (widened(dtype) != dtype)
+    return node("Cast", {scalar(value, widened(dtype))}, {{"to", int64_t{onnxTypeOf(dtype)}}});
   if (dtype == DType::Float32) return as(static_cast<float>(value));
   if (dtype == DType::Bool) return as(value != 0);
   return dtype == DType::Int32 ? as(static_cast<int32_t>(value)) : as(static_cast<int64_t>(value));
+}
+
+std::string OnnxWriter::valueOf(Dim dim) {
+  if (const Derived *derived = Extent::derivationOf(dim)) {
+    const std::string first = sizes(derived->first);
+    if (derived->divisor == 0) return node("Min", {first, sizes(derived->second)});
+    return node("Div", {first, integers({derived->divisor})});
+  }
+  const auto known = dims_.find(dim == Dim::GlobalBatch ? Dim::Batch : dim);
+  if (known == dims_.end())
+    fail("the fetches depend on {}, which none of the feeds has", Extent(dim).str());
+  return known->second;
 }
 
 std::string OnnxWriter::sizes(ArrayRef<Extent> extents) {
@@ -67,12 +86,7 @@ std::string OnnxWriter::sizes(ArrayRef<Extent> extents) {
       Shape factors(extents.size());
       factors[index] = factor;
       std::string term = integers(factors);
-      for (const Dim dim : dims) {
-        const auto known = dims_.find(dim == Dim::GlobalBatch ? Dim::Batch : dim);
-        if (known == dims_.end())
-          fail("the fetches depend on {}, which none of the feeds has", Extent(dim).str());
-        term = node("Mul", {term, known->second});
-      }
+      for (const Dim dim : dims) term = node("Mul", {term, valueOf(dim)});
       total = node("Add", {total, term});
     }
   }

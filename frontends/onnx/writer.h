@@ -13,7 +13,7 @@ namespace fleet::frontend {
 class OnnxWriter {
  public:
   using Names = std::vector<std::string>;
-  using Setting = std::variant<int64_t, float, Shape, onnx::GraphProto>;
+  using Setting = std::variant<int64_t, float, std::string, Shape, onnx::GraphProto>;
   using Settings = std::vector<std::pair<const char *, Setting>>;
 
   explicit OnnxWriter(onnx::GraphProto &graph) : top_(graph), graph_(&graph) {}
@@ -55,6 +55,9 @@ class OnnxWriter {
   std::string &operator[](Value value) { return names_[value.getAsOpaquePointer()]; }
 
  private:
+  /// A vector of one element.
+  std::string valueOf(Dim dim);
+
   static void declare(onnx::ValueInfoProto &info, const std::string &name, Type type);
 
   onnx::GraphProto &top_;

@@ -47,7 +47,7 @@ class Inputs {
   }
 
  private:
-  Dim nextLength() { return kLengths.at(sharesLength_ ? 0 : lengths_++); }
+  Dim nextLength() { return lengthDim(sharesLength_ ? 0 : lengths_++); }
 
   static void settleShape(const Node &n, const std::string &name, Shape &shape, bool hasLod) {
     const auto &stated = n.whole.options.input_shapes;
@@ -275,7 +275,7 @@ void loadWeights(const std::map<std::string, Tensor> &weights, const Graph &grap
 PaddleModel importModel(const std::filesystem::path &file, const PaddleOptions &options) {
   Importer apart(file, options);
   const size_t lengths = apart.openLengths();
-  if (lengths < 2 || lengths > kLengths.size()) return apart.run(/*sharesLength=*/true);
+  if (lengths < 2) return apart.run(/*sharesLength=*/true);
   try {
     return apart.run(/*sharesLength=*/false);
   } catch (const CompileError &) {

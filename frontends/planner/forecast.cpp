@@ -256,7 +256,7 @@ Forecast forecast(const frontend::Graph &source, const frontend::Distribution &d
   graph->printsWarnings = false;  // The user has not chosen this strategy yet.
   graph->distribute(distribution);
   const plan::Job job = passes::describeJob(graph->runnable());
-  Sizes sizes{.globalBatch = workload.batchSize * job.trainers(), .lengths = workload.lengths};
+  Sizes sizes{.globalBatch = workload.batchSize * job.trainers(), .open = workload.lengths};
 
   Forecast result;
   std::vector<std::deque<Event>> timelines;

@@ -9,7 +9,7 @@ namespace fleet::planner {
 
 struct Workload {
   std::int64_t batchSize = 1;  ///< The samples of each trainer in one step.
-  std::array<std::int64_t, 4> lengths = {1, 1, 1, 1};
+  runtime::OpenSizes lengths = runtime::OpenSizes();
 };
 
 struct Forecast {

@@ -275,7 +275,7 @@ void distribute(frontend::Graph &graph, frontend::Distribution distribution) {
   request.base.auto_plan = false;
   request.base.auto_configs = {};
   request.workload.batchSize = config.batch_size;
-  request.workload.lengths.fill(config.seq_len);
+  request.workload.lengths = runtime::OpenSizes(config.seq_len);
   request.allowsLossy = config.allow_lossy;
   proto::Cluster cluster = readCluster(config.cluster);
   cluster.set_trainers(distribution.size.trainers);

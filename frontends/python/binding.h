@@ -35,8 +35,9 @@ using Named = std::variant<Variable, std::string>;
 /// The innermost line of Python outside this package.
 [[nodiscard]] Where here();
 
-/// Returns a NumPy array that shares the elements of `tensor`.
-[[nodiscard]] Array toArray(const Tensor &tensor);
+/// Returns a NumPy array that shares the elements of `stored`. NumPy has no bfloat16, so that is
+/// copied as float32.
+[[nodiscard]] Array toArray(const Tensor &stored);
 /// Copies anything that NumPy can read as `dtype` without changing its kind. `shape` is the
 /// variable's shape. With `isRagged`, short lists of ids are padded to its width.
 [[nodiscard]] Tensor toTensor(nb::handle value, DType dtype, const Shape &shape,
@@ -114,10 +115,12 @@ struct type_caster<fleet::DType> {
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list * /*cleanup*/) noexcept try {
     using enum fleet::DType;
-    const str name(module_::import_("numpy").attr("dtype")(source));
-    return std::ranges::any_of(std::array{Float32, Int32, Int64, Bool}, [&](fleet::DType each) {
-      return to_string(value = each) == name.c_str();
-    });
+    // NumPy has no bfloat16.
+    const bool isBfloat = isinstance<str>(source) && source.equal(str("bfloat16"));
+    const str name(isBfloat ? borrow(source) : module_::import_("numpy").attr("dtype")(source));
+    return std::ranges::any_of(
+        std::array{Float32, Int32, Int64, Bool, BFloat16, Float16, UInt8},
+        [&](fleet::DType each) { return to_string(value = each) == name.c_str(); });
   } catch (const std::exception &) {
     return false;
   }

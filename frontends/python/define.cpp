@@ -36,6 +36,29 @@ Maybe<int> findWord(std::string_view words, nb::handle word) {
   return std::nullopt;
 }
 
+Maybe<Size> toSize(nb::handle value) {
+  if (nb::isinstance<Size>(value)) return nb::cast<Size>(value);
+  if (nb::isinstance<Variable>(value)) {
+    const Maybe<SizeList> known = layers::known_sizes(nb::cast<const Variable &>(value));
+    return known && known->size() == 1 ? Maybe<Size>(known->front()) : std::nullopt;
+  }
+  const Maybe<std::int64_t> number = convert<std::int64_t>(value);
+  return number ? Maybe<Size>(*number) : std::nullopt;
+}
+
+Maybe<SizeList> toSizes(nb::handle value) {
+  if (nb::isinstance<Variable>(value))
+    return layers::known_sizes(nb::cast<const Variable &>(value));
+  if (PySequence_Check(value.ptr()) == 0) return std::nullopt;
+  SizeList sizes;
+  for (const nb::handle item : value) {
+    const Maybe<Size> size = toSize(item);
+    if (!size) return std::nullopt;
+    sizes.push_back(*size);
+  }
+  return sizes;
+}
+
 Maybe<Tensor> toConstant(nb::handle value) {
   const nb::object array = nb::module_::import_("numpy").attr("asarray")(value);
   const bool isDouble = nb::cast<std::string>(array.attr("dtype").attr("name")) == "float64";
@@ -46,8 +69,9 @@ Maybe<Tensor> toConstant(nb::handle value) {
 void refuseArgument(const char *function, const char *argument, const std::string &expected,
                     nb::handle given) {
   const nb::str shown(nb::module_::import_("reprlib").attr("repr")(given));
-  const std::string message = fmt::format("{}:{}: {}: {} must be {}, not {}", here().file_name(),
-                                          here().line(), function, argument, expected, shown.c_str());
+  const std::string message =
+      fmt::format("{}:{}: {}: {} must be {}, not {}", here().file_name(), here().line(), function,
+                  argument, expected, shown.c_str());
   throw nb::type_error(message.c_str());
 }
 

@@ -340,15 +340,9 @@ void bindArithmetic(Layers &l) {
   l.plain<V>("abs", &layers::abs, "x"_a);
   l.plain<V>("mean", &layers::mean, "x"_a);
   l.plain<V>("square", &layers::square, "x"_a);
-  for (const auto &[title, layer] :
-       {std::pair("softmax", &layers::softmax), std::pair("log_softmax", &layers::log_softmax)}) {
-    l.plain<V, int>(
-        title,
-        [layer = layer](V x, int axis, Where where) {
-          return layers::along(x, axis, [&](V last) { return layer(last, where); }, where);
-        },
-        "input"_a, nb::kw_only(), "axis"_a = -1);
-  }
+  l.plain<V, int>("softmax", layers::softmax_along, "input"_a, nb::kw_only(), "axis"_a = -1);
+  l.plain<V, int>("log_softmax", layers::log_softmax_along, "input"_a, nb::kw_only(),
+                  "axis"_a = -1);
   l.plain<V, double>("leaky_relu", &layers::leaky_relu, "x"_a, "alpha"_a = 0.02);
   l.plain<V, double>("elu", &layers::elu, "x"_a, "alpha"_a = 1.0);
   l.plain<V, double>("swish", &layers::swish, "x"_a, "beta"_a = 1.0);

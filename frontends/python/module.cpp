@@ -13,6 +13,9 @@ bool isMainThread() { return gettid() == getpid(); }
 
 nb::dlpack::dtype typeFor(DType dtype) {
   if (dtype == DType::Float32) return nb::dtype<float>();
+  if (dtype == DType::Float16)
+    return {static_cast<std::uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
+  if (dtype == DType::UInt8) return nb::dtype<std::uint8_t>();
   if (dtype == DType::Bool) return nb::dtype<bool>();
   return dtype == DType::Int32 ? nb::dtype<std::int32_t>() : nb::dtype<std::int64_t>();
 }
@@ -67,7 +70,8 @@ Where here() {
   return {"<python>", 0};
 }
 
-Array toArray(const Tensor &tensor) {
+Array toArray(const Tensor &stored) {
+  const Tensor tensor = stored.dtype() == DType::BFloat16 ? stored.to(DType::Float32) : stored;
   const nb::capsule owner(new Tensor(tensor),
                           [](void *own) noexcept { delete static_cast<Tensor *>(own); });
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
@@ -77,6 +81,8 @@ Array toArray(const Tensor &tensor) {
 
 Tensor toTensor(nb::handle value, DType dtype, const Shape &shape, const std::string &name,
                 bool isRagged) {
+  if (dtype == DType::BFloat16)
+    return toTensor(value, DType::Float32, shape, name, isRagged).to(dtype);
   nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu> array;
   const auto hasForm = [&] {
     return shape.empty() || (array.ndim() == shape.size() &&

@@ -98,4 +98,10 @@ void guardWrite(WriteOp write, Value condition) {
   write.getValueMutable().set(b.select(condition, b(write.getValue()), b(old)));
 }
 
+void eraseWithUsers(Operation *op) {
+  while (!op->use_empty())
+    eraseWithUsers(op->getBlock()->findAncestorOpInBlock(**op->user_begin()));
+  op->erase();
+}
+
 }  // namespace fleet::passes

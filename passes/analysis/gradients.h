@@ -34,4 +34,7 @@ void useLocalGradients(Block &main, StringRef parameter,
 /// Makes `write` keep the variable's value unless `condition` holds.
 void guardWrite(WriteOp write, Value condition);
 
+/// Erases `op` and every op that depends on its results.
+void eraseWithUsers(Operation *op);
+
 }  // namespace fleet::passes

@@ -9,18 +9,6 @@ bool hasBatchDim(Value value) {
   return isa<RankedTensorType>(value.getType()) && isPerSample(value.getType());
 }
 
-size_t batchDimOf(ArrayRef<Extent> shape) {
-  return shape.take_until([](const Extent &extent) { return extent.uses(Dim::Batch); }).size();
-}
-
-/// Whether each element belongs to one sample: not to a pair of them, nor to none.
-bool dividesBySample(Type type) {
-  const auto sparse = dyn_cast<SparseType>(type);
-  const Extent elements = sparse ? sparse.getEntries() : product(shapeOf(type));
-  const std::optional<Extent> each = elements.divide(Dim::Batch);
-  return !elements.uses(Dim::Batch) || (each && !each->uses(Dim::Batch));
-}
-
 /// Whether the sharding rule of `op` lets it work on some of the samples as it does on all.
 bool takesSamplesApart(Operation *op) {
   const ShardingRule rule(op);
@@ -34,6 +22,17 @@ bool takesSamplesApart(Operation *op) {
 }
 
 }  // namespace
+
+size_t batchDimOf(ArrayRef<Extent> shape) {
+  return shape.take_until([](const Extent &extent) { return extent.uses(Dim::Batch); }).size();
+}
+
+bool dividesBySample(Type type) {
+  const auto sparse = dyn_cast<SparseType>(type);
+  const Extent elements = sparse ? sparse.getEntries() : product(shapeOf(type));
+  const std::optional<Extent> each = elements.divide(Dim::Batch);
+  return !elements.uses(Dim::Batch) || (each && !each->uses(Dim::Batch));
+}
 
 std::optional<Reduction> reductionOverSamples(Value result) {
   Operation *op = result.getDefiningOp();
@@ -61,6 +60,8 @@ std::optional<Extent> SampleLayout::knownRounds(Value value) const {
 }
 
 bool SampleLayout::follow(Operation *op) {
+  if (isa<OwnSamplesOp>(op)) rounds_[op->getResult(0)] = 1;
+  if (isa<OwnSamplesOp, AllSamplesOp>(op)) return true;
   if (!llvm::all_of(op->getResultTypes(), dividesBySample)) return false;
   if (isa<FeedOp, RandomOp>(op) && hasBatchDim(op->getResult(0))) rounds_[op->getResult(0)] = 1;
   if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && hasBatchDim(reshape))

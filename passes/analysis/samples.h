@@ -4,6 +4,11 @@
 
 namespace fleet::passes {
 
+/// The first dimension that depends on the batch.
+size_t batchDimOf(ArrayRef<Extent> shape);
+/// Whether each element belongs to one sample: not to a pair of them, nor to none.
+bool dividesBySample(Type type);
+
 /// How the results of parts of the batch make up `result`, which has no samples although its op
 /// takes some. Null if the op needs all the samples at once.
 std::optional<Reduction> reductionOverSamples(Value result);
@@ -17,6 +22,9 @@ class SampleLayout {
   /// Returns false if `op` gives a sample a result that depends on the other samples of its batch.
   /// The ops in a region come before the op that holds them.
   [[nodiscard]] bool follow(Operation *op);
+
+  /// Says that `value` runs through the samples once, in their order.
+  void assumeInOrder(Value value) { rounds_[value] = 1; }
 
   /// How often the value's batch dimension runs through the samples. 0 stands for irregular.
   [[nodiscard]] Extent roundsOf(Value value) const { return knownRounds(value).value_or(1); }

@@ -17,6 +17,14 @@ Value termOf(Builder &b, Value whole) {
   return changeElements(b, whole, [&](const Expr &elements) { return elements / trainers; });
 }
 
+void bypass(Operation *collective) {
+  Builder b(collective);
+  for (auto [result, operand] :
+       llvm::zip_equal(collective->getResults(), collective->getOperands()))
+    result.replaceAllUsesWith(
+        isa<SparseType>(result.getType()) ? operand : b.assume(operand, shapeOf(result)));
+}
+
 void eraseIfOnlyNamed(SumTermsOp sum) {
   if (!llvm::all_of(sum->getUsers(), llvm::IsaPred<NameOp>)) return;
   for (Operation *name : llvm::to_vector(sum->getUsers())) name->erase();

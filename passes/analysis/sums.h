@@ -16,4 +16,7 @@ void eraseIfOnlyNamed(SumTermsOp sum);
 /// Lowers each sum under `root` to an all-reduce, or for a sparse gradient to an all-gather.
 void lowerSumsToCollectives(Operation *root);
 
+/// Gives the users of a sum or a gather its operands, as is right for one trainer.
+void bypass(Operation *collective);
+
 }  // namespace fleet::passes

@@ -33,7 +33,7 @@ bool hasStaticSizeUnder(Value matrix, int64_t limit) {
 }
 
 Algorithm chooseForMatmul(MatmulOp op, const Target &target) {
-  if (!multipliesFloats(op, target)) return plan::Step::ONEDNN;
+  if (op.isOfStacks() || !multipliesFloats(op, target)) return plan::Step::ONEDNN;
   if (target.hasWideVectors() && canPrepack(op, Registers::of(target)))
     return plan::Step::PREPACKED;
   if (x86::sparse::runsOn(target.cpu) &&

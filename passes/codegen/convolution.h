@@ -24,14 +24,16 @@ struct Geometry {
         columnPadding(window.getPadding()[1]) {}
 
   /// The geometry of a convolution or of one of its gradients. Empty unless the images are
-  /// channels-last, and the window is neither dilated nor grouped.
+  /// channels-last and of a static size, and the window is neither dilated nor grouped.
   static std::optional<Geometry> of(Operation *op) {
     const auto window = op->getAttrOfType<WindowAttr>("window");
     if (!window.getChannelsLast() || window.getGroups() != 1 ||
         window.getDilations().asArrayRef() != ArrayRef<int64_t>{1, 1})
       return std::nullopt;
     const Value result = op->getResult(0);
-    return Geometry(window, typeOf(isa<Conv2dGradInputOp>(op) ? result : op->getOperand(0)),
+    const RankedTensorType images = typeOf(isa<Conv2dGradInputOp>(op) ? result : op->getOperand(0));
+    if (images.isDynamicDim(1) || images.isDynamicDim(2)) return std::nullopt;
+    return Geometry(window, images,
                     typeOf(isa<Conv2dGradFilterOp>(op) ? result : op->getOperand(1)));
   }
 

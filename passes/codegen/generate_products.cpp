@@ -87,7 +87,8 @@ struct GenerateProducts : impl::GenerateProductsBase<GenerateProducts> {
 
 bool canPrepack(MatmulOp product, const Registers &registers) {
   auto scan = product->getParentOfType<ScanOp>();
-  return scan && !product.getTransposeLhs() && product.getRhs().getType().hasStaticShape() &&
+  return scan && !product.isOfStacks() && !product.getTransposeLhs() &&
+         product.getRhs().getType().hasStaticShape() &&
          !scan.getRegion().isAncestor(product.getRhs().getParentRegion()) &&
          product.getType().getDimSize(1) % (kPanelRegisters * registers.lanes) == 0;
 }

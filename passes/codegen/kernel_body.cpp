@@ -123,8 +123,7 @@ class ElementEmitter {
         })
         .Case([&](SliceOp slice) {
           Index shifted = index;
-          shifted[slice.getDim()] =
-              b_.add(index[slice.getDim()], argument(slice.getBeginAttr().getInt()));
+          shifted[slice.getDim()] = b_.add(index[slice.getDim()], argument(slice.getFrom()));
           return element(slice.getInput(), shifted);
         })
         .Case([&](GatherOp gather) {
@@ -137,18 +136,19 @@ class ElementEmitter {
           return b_.select(exists, found, b_.number(0, type));
         })
         .Case([&](TakeOp take) {
-          const Value count = sizeOf(shapeOf(take.getInput())[1]);
-          const Value position = element(take.getPositions(), {index[0], index[1]});
+          const int64_t dim = take.getPositions().getType().getRank() - 1;
+          const Value count = sizeOf(shapeOf(take.getInput())[dim]);
+          const Value position =
+              element(take.getPositions(), Index(ArrayRef(index).take_front(dim + 1)));
           const Value exists = b_.make<arith::CmpIOp>(arith::CmpIPredicate::ult, position, count);
           Index source = index;
-          source[1] = b_.select(exists, position, b_.integer(0));
+          source[dim] = b_.select(exists, position, b_.integer(0));
           return b_.select(exists, element(take.getInput(), source), b_.number(0, type));
         })
         .Case([&](RandomOp random) {
           Value counter = b_.integer(0);
           for (const auto [extent, position] : llvm::zip_equal(shapeOf(tensor), index)) {
-            counter =
-                b_.add(b_.mul(counter, sizeOf(extent.isLength() ? kLongest : extent)), position);
+            counter = b_.add(b_.mul(counter, sizeOf(extent.atLongest())), position);
           }
           counter = b_.add(counter, argument(Extent::of(random.getFirst())));
           return b_.uniform(element(random.getKey(), {}), counter);
@@ -164,7 +164,8 @@ class ElementEmitter {
       pixel[rowDim + 1] = column;
       return element(operand, pixel);
     };
-    const auto values = emitPooling(b_, op, index[rowDim], index[rowDim + 1], loadPixel);
+    const auto values = emitPooling(b_, op, index[rowDim], index[rowDim + 1], loadPixel,
+                                    [&](const Extent &size) { return sizeOf(size); });
     for (auto [result, value] : llvm::zip_equal(op->getResults(), values))
       known_[{result, index}] = value;
     return known_[{tensor, index}];

@@ -12,23 +12,25 @@ struct Tap {
 
 /// The geometry of a pooling along the height or the width.
 struct Axis {
-  Axis(WindowAttr window, unsigned axis, RankedTensorType images)
+  Axis(WindowAttr window, unsigned axis, RankedTensorType images, SizeLoader sizeOf)
       : size(window.getSize()[axis]),
         stride(window.getStrides()[axis]),
         padding(window.getPadding()[axis]),
-        inputs(images.getDimSize(window.getSpatialDim(axis))),
-        outputs(window.getOutputSize(axis, inputs)) {}
+        inputs(shapeOf(images)[window.getSpatialDim(axis)]),
+        outputs(window.getOutputExtent(axis, inputs)),
+        inputCount(sizeOf(inputs)),
+        outputCount(sizeOf(outputs)) {}
 
   /// The inputs in window `output`.
   SmallVector<Tap> inputsOf(ScalarBuilder &b, Value output) const {
     SmallVector<Tap> taps;
     for (int64_t offset = 0; offset < size; ++offset) {
       const Value input = b.add(b.mul(output, stride), offset - padding);
-      if (offset >= padding && (outputs - 1) * stride + offset - padding < inputs) {
+      if (offset >= padding && (inputs - (outputs - 1) * stride).isAtLeast(offset - padding + 1)) {
         taps.push_back({input, b.number(1, b.getI1Type()), b.integer(offset)});
       } else {
-        taps.push_back(
-            {b.clamp(input, 0, inputs - 1), b.isBelow(input, inputs), b.integer(offset)});
+        taps.push_back({b.clamp(input, 0, b.add(inputCount, -1)), b.isBelow(input, inputCount),
+                        b.integer(offset)});
       }
     }
     return taps;
@@ -36,16 +38,16 @@ struct Axis {
 
   /// The windows that contain `input`.
   SmallVector<Tap> windowsOf(ScalarBuilder &b, Value input) const {
-    const bool tiles = size == stride && outputs * stride >= inputs + padding;
+    const bool tiles = size == stride && (outputs * stride - inputs).isAtLeast(padding);
     const Value padded = b.add(input, padding);
     SmallVector<Tap> taps;
     for (int64_t back = 0; back * stride < size; ++back) {
       const Value output = b.add(b.div(padded, stride), -back);
       const Value offset = b.add(padded, b.mul(output, -stride));
       if (tiles) return {{output, b.number(1, b.getI1Type()), offset}};
-      const Value exists = b.isBelow(output, outputs);
-      taps.push_back(
-          {b.clamp(output, 0, outputs - 1), b.both(exists, b.isBelow(offset, size)), offset});
+      const Value exists = b.isBelow(output, outputCount);
+      taps.push_back({b.clamp(output, 0, b.add(outputCount, -1)),
+                      b.both(exists, b.isBelow(offset, size)), offset});
     }
     return taps;
   }
@@ -54,22 +56,25 @@ struct Axis {
   Value count(ScalarBuilder &b, Value output, bool inclusive) const {
     const int64_t margin = inclusive ? padding : 0;
     const Value begin = b.add(b.mul(output, stride), -padding);
-    const Value end = b.clamp(b.add(begin, size), -margin, inputs + margin);
-    return b.add(end, b.mul(b.clamp(begin, -margin, inputs + margin), -1));
+    const Value limit = b.add(inputCount, margin);
+    const Value end = b.clamp(b.add(begin, size), -margin, limit);
+    return b.add(end, b.mul(b.clamp(begin, -margin, limit), -1));
   }
 
-  int64_t size, stride, padding, inputs, outputs;
+  int64_t size, stride, padding;
+  Extent inputs, outputs;
+  Value inputCount, outputCount;
 };
 
 }  // namespace
 
 SmallVector<Value, 2> emitPooling(ScalarBuilder &b, Operation *op, Value row, Value column,
-                                  PixelLoader load) {
+                                  PixelLoader load, SizeLoader sizeOf) {
   const bool forward = isa<MaxPoolOp, AvgPoolOp>(op);
   const auto window = op->getAttrOfType<WindowAttr>("window");
   const RankedTensorType images = typeOf(forward ? op->getOperand(0) : op->getResult(0));
-  const Axis height(window, 0, images);
-  const Axis width(window, 1, images);
+  const Axis height(window, 0, images, sizeOf);
+  const Axis width(window, 1, images, sizeOf);
   const Type real = b.getF32Type();
   const auto divideByCount = [&](Value value, Value outputRow, Value outputColumn) -> Value {
     const bool inclusive = op->hasAttr("inclusive");

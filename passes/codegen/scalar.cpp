@@ -30,13 +30,13 @@ Value ScalarBuilder::number(double value, Type type) {
   return make<arith::ConstantOp>(attribute);
 }
 
-Value ScalarBuilder::clamp(Value value, int64_t least, int64_t most) {
+Value ScalarBuilder::clamp(Value value, int64_t least, Value most) {
   const Value raised = createOrFold<arith::MaxSIOp>(value, integer(least));
-  return createOrFold<arith::MinSIOp>(raised, integer(most));
+  return createOrFold<arith::MinSIOp>(raised, most);
 }
 
-Value ScalarBuilder::isBelow(Value value, int64_t limit) {
-  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, value, integer(limit));
+Value ScalarBuilder::isBelow(Value value, Value limit) {
+  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, value, limit);
 }
 
 Value ScalarBuilder::compare(Predicate predicate, Value lhs, Value rhs) {
@@ -47,6 +47,20 @@ Value ScalarBuilder::compare(Predicate predicate, Value lhs, Value rhs) {
   const auto index = static_cast<size_t>(predicate);
   if (lhs.getType().isF32()) return make<arith::CmpFOp>(kFloat[index], lhs, rhs);
   return make<arith::CmpIOp>(kInteger[index], lhs, rhs);
+}
+
+// The processor traps on a divisor of 0, and on the least integer over -1.
+Value ScalarBuilder::floorDivide(Value lhs, Value rhs) {
+  const Value zero = number(0, lhs.getType());
+  const Value one = number(1, lhs.getType());
+  const Value traps = make<arith::CmpIOp>(arith::CmpIPredicate::ule, add(rhs, one), one);
+  const Value divisor = select(traps, one, rhs);
+  const Value quotient = make<arith::DivSIOp>(lhs, divisor);
+  const Value rest = make<arith::SubIOp>(lhs, mul(quotient, divisor));
+  const Value roundedUp = both(compare(Predicate::Ne, rest, zero),
+                               compare(Predicate::Lt, make<arith::XOrIOp>(rest, divisor), zero));
+  const Value floor = make<arith::SubIOp>(quotient, select(roundedUp, one, zero));
+  return select(traps, mul(lhs, rhs), floor);
 }
 
 Value ScalarBuilder::convert(Value value, Type element) {
@@ -64,7 +78,7 @@ Value ScalarBuilder::convert(Value value, Type element) {
   if (element.isF16() || element.isBF16() || from.isF64())
     return make<arith::TruncFOp>(like(element), value);
   return mlir::convertScalarToDtype(*this, getLoc(), value, element,
-                                    /*isUnsignedCast=*/from.isInteger(1));
+                                    /*isUnsignedCast=*/from.isInteger(1) || from.isInteger(8));
 }
 
 Value ScalarBuilder::roundToBf16(Value value) {
@@ -92,6 +106,10 @@ Value ScalarBuilder::pointwise(Operation *op, ArrayRef<Value> x) {
       .Case([&](MulOp) { return either.operator()<arith::MulFOp, arith::MulIOp>(); })
       .Case([&](DivOp) { return make<arith::DivFOp>(x[0], x[1]); })
       .Case([&](PowOp) { return make<math::PowFOp>(x[0], x[1]); })
+      .Case([&](FloorDivOp) { return floorDivide(x[0], x[1]); })
+      .Case([&](AndOp) { return make<arith::AndIOp>(x[0], x[1]); })
+      .Case([&](OrOp) { return make<arith::OrIOp>(x[0], x[1]); })
+      .Case([&](XorOp) { return make<arith::XOrIOp>(x[0], x[1]); })
       // Unlike IEEE's maximum, these are one instruction and keep a NaN on the left.
       .Case([&](MaxOp) { return select(compare(Predicate::Gt, x[1], x[0]), x[1], x[0]); })
       .Case([&](MinOp) { return select(compare(Predicate::Lt, x[1], x[0]), x[1], x[0]); })
@@ -101,6 +119,7 @@ Value ScalarBuilder::pointwise(Operation *op, ArrayRef<Value> x) {
       .Case([&](TanhOp) { return make<math::TanhOp>(x[0]); })
       .Case([&](ErfOp) { return make<math::ErfOp>(x[0]); })
       .Case([&](CosOp) { return make<math::CosOp>(x[0]); })
+      .Case([&](SinOp) { return make<math::SinOp>(x[0]); })
       .Case([&](FloorOp) { return make<math::FloorOp>(x[0]); })
       .Case([&](CompareOp op) { return compare(op.getPredicate(), x[0], x[1]); })
       .Case([&](SelectOp) { return select(x[0], x[1], x[2]); })

@@ -25,9 +25,13 @@ class ScalarBuilder : public mlir::ImplicitLocOpBuilder {
   Value mul(Value lhs, int64_t rhs) { return mul(lhs, integer(rhs)); }
   /// `lhs` must not be negative.
   Value div(Value lhs, int64_t rhs) { return createOrFold<arith::DivUIOp>(lhs, integer(rhs)); }
-  Value clamp(Value value, int64_t least, int64_t most);
+  Value clamp(Value value, int64_t least, Value most);
+  Value clamp(Value value, int64_t least, int64_t most) {
+    return clamp(value, least, integer(most));
+  }
   /// 0 <= value < limit
-  Value isBelow(Value value, int64_t limit);
+  Value isBelow(Value value, Value limit);
+  Value isBelow(Value value, int64_t limit) { return isBelow(value, integer(limit)); }
   Value both(Value lhs, Value rhs) { return createOrFold<arith::AndIOp>(lhs, rhs); }
   Value select(Value condition, Value lhs, Value rhs) {
     return createOrFold<arith::SelectOp>(condition, lhs, rhs);
@@ -49,6 +53,7 @@ class ScalarBuilder : public mlir::ImplicitLocOpBuilder {
   Value combinePairwise(Reduction kind, int64_t count, llvm::function_ref<Value(int64_t)> term);
 
  private:
+  Value floorDivide(Value lhs, Value rhs);
   Value compare(Predicate predicate, Value lhs, Value rhs);
 };
 

@@ -14,21 +14,31 @@ constexpr int64_t kExponentBias = 1023;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Beyond this power of two, an f32 is zero or infinite.
 constexpr double kLargestExponent = 200;
-constexpr double kTurn = 2 * std::numbers::pi;
 constexpr int kSeriesTerms = 13;
 
 class WideMath : public ScalarBuilder {
  public:
   using ScalarBuilder::ScalarBuilder;
 
-  /// Accurate for angles up to 10^8.
-  Value cosine(Value angle) {
-    const Value turns = times(make<arith::ExtFOp>(getF64Type(), angle), real(1 / kTurn));
-    const Value rest = make<arith::SubFOp>(turns, nearestWhole(turns));
-    const Value result = series(times(rest, rest), [](int term) {
-      return std::pow(-kTurn * kTurn, term) / std::tgamma(2 * term + 1);
-    });
-    return make<arith::TruncFOp>(getF32Type(), result);
+  /// The sine of `angle` plus so many half turns. It is accurate for angles up to 10^8.
+  Value sine(Value angle, double shift) {
+    constexpr int kTerms = 7;
+    const Value halves = plus(
+        times(make<arith::ExtFOp>(getF64Type(), angle), real(std::numbers::inv_pi)), real(shift));
+    const Value whole = nearestWhole(halves);
+    const auto narrow = [&](Value x) -> Value { return make<arith::TruncFOp>(getF32Type(), x); };
+    const Value isEven = isWhole(times(whole, real(0.5)));
+    // Within a quarter of a turn from a zero, f32 is enough.
+    const Value rest =
+        narrow(times(make<arith::SubFOp>(halves, whole),
+                     select(isEven, real(std::numbers::pi), real(-std::numbers::pi))));
+    const Value square = times(rest, rest);
+    Value sum = number(0, getF32Type());
+    for (int term = kTerms; --term > 0;) {
+      const double coefficient = std::pow(-1, term) / std::tgamma(2 * term + 2);
+      sum = times(plus(sum, number(coefficient, getF32Type())), square);
+    }
+    return plus(times(sum, rest), rest);
   }
 
   /// 2^(y log2 |x|), with the special cases of C's `pow`.
@@ -93,11 +103,12 @@ class WideMath : public ScalarBuilder {
 void expandWideMath(Operation *root) {
   WideMath b(root->getContext());
   root->walk([&](Operation *op) {
-    if (!isa<math::PowFOp, math::CosOp>(op)) return;
+    if (!isa<math::PowFOp, math::CosOp, math::SinOp>(op)) return;
     b.setInsertionPoint(op);
     const Value x = op->getOperand(0);
-    op->getResult(0).replaceAllUsesWith(isa<math::CosOp>(op) ? b.cosine(x)
-                                                             : b.power(x, op->getOperand(1)));
+    op->getResult(0).replaceAllUsesWith(isa<math::PowFOp>(op)
+                                            ? b.power(x, op->getOperand(1))
+                                            : b.sine(x, isa<math::CosOp>(op) ? 0.5 : 0));
     op->erase();
   });
 }

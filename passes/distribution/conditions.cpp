@@ -6,7 +6,7 @@ namespace fleet::passes {
 namespace {
 
 bool isSameEverywhere(const Extent &extent) {
-  return !extent.uses(Dim::Batch) && !extent.uses(Dim::BatchOffset) && !extent.usesLength() &&
+  return !extent.uses(Dim::Batch) && !extent.uses(Dim::BatchOffset) && !extent.usesOpen() &&
          !extent.uses(Dim::Rank);
 }
 

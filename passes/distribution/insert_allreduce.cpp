@@ -1,5 +1,6 @@
 #include "ir/op_properties.h"
 #include "ir/payload.h"
+#include "passes/analysis/gradients.h"
 #include "passes/analysis/samples.h"
 
 namespace fleet::passes {
@@ -27,6 +28,23 @@ bool countsPadding(Operation *op) {
          llvm::none_of(op->getOperands(), perSample) && llvm::any_of(op->getResults(), isCommon);
 }
 
+/// Whether `op` and all that follows from it has no samples and no effect, but for being named.
+bool isOnlyNamed(Operation *op) {
+  return isa<NameOp>(op) ||
+         (mlir::isPure(op) && !isa<YieldOp>(op) && llvm::none_of(op->getResults(), perSample) &&
+          llvm::all_of(op->getUsers(), isOnlyNamed));
+}
+
+/// A script may ask for a tensor's sizes only to give them to another. Those are not computed.
+void dropUnusedLengths(Block &main) {
+  const auto isUnused = [](ExtentOp op) { return countsPadding(op) && isOnlyNamed(op); };
+  SmallVector<ExtentOp> unused;
+  main.walk([&](ExtentOp op) {
+    if (isUnused(op)) unused.push_back(op);
+  });
+  for (const ExtentOp op : unused) eraseWithUsers(op);
+}
+
 /// Follows the values of which each trainer holds one term, and completes them where needed.
 class PartialValues {
  public:
@@ -42,9 +60,15 @@ class PartialValues {
     if (!drawsBySample(op))
       return op->emitOpError(
           "has dropout, so on several trainers its first dimension must be the batch");
-    // One process has the whole batch, and that is what it counted.
-    if (auto count = dyn_cast<ExtentOp>(op)) {
-      count.setExtent(Extent::of(count.getExtent()).replace(Dim::Batch, Dim::GlobalBatch).str());
+    if (failed(followOpenSizes(op))) return failure();
+    if (auto count = dyn_cast<ExtentOp>(op)) countAllSamples(count);
+    if (auto samples = dyn_cast<AllSamplesOp>(op)) {
+      Builder b(op);
+      const std::string name = "samples_" + std::to_string(gathered_++);
+      op->replaceAllUsesWith(
+          b.make<AllGatherOp>(kTrainers, b.getStrArrayAttr({name}), samples.getInput()));
+      op->erase();
+      return success();
     }
     if (isa<YieldOp>(op)) return success();
     if (auto scan = dyn_cast<ScanOp>(op)) return visitResults(scan);
@@ -70,7 +94,7 @@ class PartialValues {
       if (perSample(result) || op->hasTrait<LocalStatistics>()) continue;
       const std::optional<Reduction> reduction = reductionOverSamples(result);
       if (!reduction) return refuse(op);
-      if (product(shapeOf(denseType(result.getType()))).usesLength()) {
+      if (product(shapeOf(denseType(result.getType()))).usesOpen()) {
         return op->emitOpError(
             "combines samples position by position, but trainers pad to different lengths");
       }
@@ -84,10 +108,41 @@ class PartialValues {
     return op->emitOpError("relates samples to each other, so trainers cannot share its batch");
   }
 
+  /// One process has the whole batch, and that is what it counted. Each trainer counts its own
+  /// samples at its own open sizes.
+  void countAllSamples(ExtentOp op) {
+    const Extent count = Extent::of(op.getExtent()).replace(Dim::Batch, Dim::GlobalBatch);
+    const std::optional<Extent> each = count.divide(Dim::GlobalBatch);
+    const bool isPartial = each && each->usesOpen() && !each->uses(Dim::GlobalBatch);
+    op.setExtent((isPartial ? *each * Dim::Batch : count).str());
+    if (isPartial) partial_[op] = Reduction::Sum;
+    if (!isPartial && count.usesOpen()) ownSizes_.insert(op);
+  }
+
+  /// A trainer's open sizes may go into its samples' values, but not into what all must agree on.
+  LogicalResult followOpenSizes(Operation *op) {
+    const auto isOwn = [&](Value value) {
+      return ownSizes_.contains(value) || product(shapeOf(denseType(value.getType()))).usesOpen();
+    };
+    if (llvm::any_of(op->getOperands(), perSample) || llvm::none_of(op->getOperands(), isOwn))
+      return success();
+    if (isa<WriteOp>(op) || Tags::of(op).isUpdate()) {
+      return op->emitOpError(
+          "depends on an open size of the inputs, which may differ between trainers; use the size "
+          "before the samples are summed");
+    }
+    // A term of a sum over the trainers is each trainer's own anyway.
+    if (!isLinear(op)) ownSizes_.insert_range(op->getResults());
+    return success();
+  }
+
   /// Whether the op's random draws for a sample are the same wherever that is in the batch.
   bool drawsBySample(Operation *op) const {
-    if (auto dropout = dyn_cast<DropoutOp>(op); dropout && !dropout.getIsTest())
-      return dropout.getRate() == 0 || layout_.roundsOf(dropout.getInput()) == 1;
+    if (auto dropout = dyn_cast<DropoutOp>(op); dropout && !dropout.getIsTest()) {
+      if (dropout.getRate() == 0 || !perSample(dropout)) return true;
+      const std::optional<Extent> each = shapeOf(dropout)[0].divide(Dim::Batch);
+      return each && !each->usesLength() && layout_.roundsOf(dropout.getInput()) == 1;
+    }
     auto attention = dyn_cast<AttentionOp>(op);
     if (!attention || attention.getDropout() == 0) return true;
     const std::optional<Extent> each = shapeOf(attention.getQueries())[0].divide(Dim::Batch);
@@ -203,7 +258,8 @@ class PartialValues {
   SampleLayout layout_;
   DenseMap<Value, Reduction> partial_;
   DenseMap<Value, Value> whole_;
-  int unnamed_ = 0;
+  DenseSet<Value> ownSizes_;  ///< Values that depend on this trainer's open sizes.
+  int unnamed_ = 0, gathered_ = 0;
 };
 
 struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
@@ -232,6 +288,7 @@ struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
     if (hierarchical) module->setAttr(kHierarchicalAttr, b.getUnitAttr());
     if (group.getLockstepSize() == 1) return;
 
+    dropUnusedLengths(*main.getBody());
     SmallVector<Operation *> ops;
     main.walk([&](Operation *op) { ops.push_back(op); });
     PartialValues values;

@@ -1,3 +1,27 @@
+def GatherSamples : Fleet_Pass<"gather-samples"> {
+  let summary = "Gives the ops that relate samples to each other the samples of all trainers";
+  let description = [{
+    Runs before `fleet-autodiff`. Such an op pairs samples, as in-batch negatives do, or sorts,
+    slices or numbers them. Every trainer then computes it for the whole batch, and keeps its own
+    samples of the first results that have a row for each sample again.
+
+    ```mlir
+    // Before
+    %scores = fleet.matmul %q, %d transposed : tensor<?x8xf32>, tensor<?x8xf32> -> tensor<?x?xf32>
+    %sums = fleet.reduce sum %scores dims [1] : tensor<?x?xf32> -> tensor<?xf32>
+    // After, with `global_batch` in the types between the first two ops and the last
+    %qs = fleet.all_samples %q : tensor<?x8xf32>
+    %ds = fleet.all_samples %d : tensor<?x8xf32>
+    %scores = fleet.matmul %qs, %ds transposed : ...
+    %all = fleet.reduce sum %scores dims [1] : ...
+    %sums = fleet.own_samples %all : tensor<?xf32, "global_batch">
+    ```
+
+    A tensor that has a length or an open size cannot be gathered, since those differ between
+    trainers.
+  }];
+}
+
 def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
   let summary = "Makes N trainers with parts of a batch compute what one does with all of it";
   let description = [{
@@ -18,8 +42,8 @@ def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
 
     Runs after `fleet-apply-optimizer`. A `fleet.extent` of `batch` becomes one of `global_batch`.
     A `fleet.batch_norm` that `fleet-sync-batch-norm` has not replaced keeps each trainer's own
-    statistics. An op that relates samples to each other, numbers them, or joins them to rows that
-    belong to no sample is refused.
+    statistics. Each `fleet.all_samples` becomes a `fleet.all_gather`. An op that relates samples to
+    each other is refused unless `fleet-gather-samples` has given it those of all trainers.
   }];
   let options = [
     Option<"trainers", "trainers", "int", "1", "Number of trainers">,

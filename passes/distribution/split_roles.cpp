@@ -260,8 +260,7 @@ class ServerSplit {
         const auto dense = dyn_cast<RankedTensorType>(term.getType());
         const bool isCut = dense && shard.cut(dense) != dense;
         payloads[shard.server].push_back(shard.payload(PayloadKind::Gradient));
-        values[shard.server].push_back(
-            isCut ? b.apply<SliceOp>(term, uint64_t{0}, shard.begin, shard.end) : term);
+        values[shard.server].push_back(isCut ? b.slice(term, 0, shard.begin, shard.end) : term);
       }
     }
     for (int server = 0; server < servers_; ++server) {

@@ -74,6 +74,13 @@ void decompose(Block &block) {
   }
 }
 
+/// Joins a reshape to the one before it. One that then changes nothing would only end a kernel.
+void foldReshape(ReshapeOp op) {
+  if (auto inner = op.getInput().getDefiningOp<ReshapeOp>())
+    op.getInputMutable().set(inner.getInput());
+  if (op.getInput().getType() == op.getType()) op.replaceAllUsesWith(op.getInput());
+}
+
 /// Checks the fed indices before all else, so that a refused batch changes no variable.
 void checkFeedsFirst(Block &body) {
   Operation *rest = nullptr;
@@ -92,6 +99,7 @@ struct Decompose : impl::DecomposeBase<Decompose> {
     getOperation().walk([](FuncOp function) {
       checkFeedsFirst(*function.getBody());
       decompose(*function.getBody());
+      function.walk(foldReshape);
     });
     eraseDeadOps(getOperation());
   }

@@ -57,7 +57,8 @@ class ScanLowering {
 
   /// Whether the rows of all steps can be multiplied at once.
   bool isBatchable(MatmulOp product) const {
-    return product && !product.getTransposeLhs() && isInvariant(product.getRhs());
+    return product && !product.isOfStacks() && !product.getTransposeLhs() &&
+           isInvariant(product.getRhs());
   }
 
   Value multiplyAll(Builder &b, MatmulOp product, Value stack) const {
@@ -103,7 +104,8 @@ class ScanLowering {
   static bool sumsOverRows(Value term) {
     if (auto cast = term.getDefiningOp<CastOp>()) return sumsOverRows(cast.getInput());
     auto product = term.getDefiningOp<MatmulOp>();
-    return product && product.getTransposeLhs() && !product.getTransposeRhs();
+    return product && !product.isOfStacks() && product.getTransposeLhs() &&
+           !product.getTransposeRhs();
   }
 
   Value sumAfter(Value term) {
@@ -142,7 +144,7 @@ class ScanLowering {
     Builder step(&body_.back());
     const bool isShort = loop_.steps.isStatic() && loop_.steps.constant() <= runtime::kRunTerms;
     return carry(term.getType(), [&](Value sum) {
-      if (isShort || product(shapeOf(term)).usesLength()) return Value(step(sum) + step(term));
+      if (isShort || product(shapeOf(term)).usesOpen()) return Value(step(sum) + step(term));
       Value next;
       carry(term.getType(), [&](Value lost) {
         const Expr more = step(term) + step(lost);

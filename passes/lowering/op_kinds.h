@@ -9,8 +9,9 @@ namespace fleet::passes {
 /// Whether the result of `op` is a contiguous part of its operand's memory, and needs no kernel.
 inline bool isView(Operation *op) {
   auto slice = dyn_cast<SliceOp>(op);
-  return isa<ReshapeOp, RecallOp>(op) ||
-         (slice && slice.getDim() == 0 && slice.getType().hasStaticShape());
+  return isa<ReshapeOp, AssumeOp, RecallOp>(op) ||
+         (slice && slice.getDim() == 0 && slice.getType().hasStaticShape() &&
+          slice.getFrom().isStatic());
 }
 
 /// The size of one element in memory.
@@ -23,13 +24,13 @@ inline int64_t viewOffset(Operation *view) {
   auto slice = dyn_cast<SliceOp>(view);
   if (!slice) return 0;
   const int64_t row = product(ArrayRef(shapeOf(slice.getInput())).drop_front()).constant();
-  return slice.getBeginAttr().getInt() * row * elementBytes(slice.getType());
+  return slice.getFrom().constant() * row * elementBytes(slice.getType());
 }
 
 /// Ops that cost nothing inside a kernel: they make up a value, or only change an index, or widen a
-/// half float.
+/// half float or a byte.
 inline bool isFree(Operation *op) {
-  if (isa<CastOp>(op)) return isHalf(op->getOperand(0));
+  if (isa<CastOp>(op)) return isNarrow(op->getOperand(0));
   return !isView(op) && isa<ConstantOp, ExtentOp, IotaOp, ExpandOp, TransposeOp, SliceOp>(op);
 }
 

@@ -41,9 +41,9 @@ Op onlyUser(Value value) {
 void takeInEpilogue(MatmulOp product) {
   auto sum = onlyUser<AddOp>(product);
   auto bias = sum ? sum.getRhs().getDefiningOp<ExpandOp>() : nullptr;
-  if (!bias || bias.getDims() != ArrayRef<int64_t>{1} || product.getTransposeLhs() ||
-      product.getTransposeRhs() || sum->getBlock() != product->getBlock() ||
-      !shapeOf(product.getRhs())[0].isStatic()) {
+  if (!bias || bias.getDims() != ArrayRef<int64_t>{1} || product.isOfStacks() ||
+      product.getTransposeLhs() || product.getTransposeRhs() ||
+      sum->getBlock() != product->getBlock() || !shapeOf(product.getRhs())[0].isStatic()) {
     return;
   }
   auto relu = onlyUser<MaxOp>(sum);

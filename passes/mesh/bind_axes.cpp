@@ -1,5 +1,6 @@
 #include "ir/sharding_rule.h"
 #include "passes/analysis/gradients.h"
+#include "passes/analysis/sums.h"
 #include "passes/mesh/cuts.h"
 
 namespace fleet::passes {
@@ -16,7 +17,7 @@ void bindReplicas(FuncOp main, const Mesh &mesh) {
       return;
     if (mesh.replicas() > 1)
       return op->setAttr("group", mlir::FlatSymbolRefAttr::get(op->getContext(), kReplicasAxis));
-    op->replaceAllUsesWith(op->getOperands());
+    bypass(op);
     op->erase();
   });
 }

@@ -91,12 +91,6 @@ DenseSet<Operation *> findNeeded(Block &main) {
   return needed;
 }
 
-void eraseWithUsers(Operation *op) {
-  while (!op->use_empty())
-    eraseWithUsers(op->getBlock()->findAncestorOpInBlock(**op->user_begin()));
-  op->erase();
-}
-
 bool touchesSamples(Operation *op) {
   const auto hasSamples = [](Value value) { return isPerSample(value.getType()); };
   return llvm::any_of(op->getResults(), hasSamples) || llvm::any_of(valuesUsedBy(op), hasSamples);

@@ -3,7 +3,7 @@
 // What the passes of a mesh share: the parts of a value, and the ops that training needs.
 
 #include "ir/mesh.h"
-#include "passes/passes.h"
+#include "passes/analysis/gradients.h"
 
 namespace fleet::passes {
 
@@ -32,9 +32,6 @@ void cutVariable(VarOp var, CutAttr cut, ArrayRef<Extent> shape);
 
 /// The ops of `main` that have an effect or name a scalar, and the ops on which they depend.
 DenseSet<Operation *> findNeeded(Block &main);
-
-/// Erases `op` and every op that depends on its results.
-void eraseWithUsers(Operation *op);
 
 /// Whether an op takes or gives a value with a part for each sample.
 bool touchesSamples(Operation *op);

@@ -18,12 +18,10 @@ constexpr double kUsualLength = 128;
 constexpr double kCostOfHandOver = 100;
 
 double forOneSample(const Extent &extent) {
-  double total = 0;
-  for (const auto &[dims, factor] : extent.terms()) {
-    const auto lengths = llvm::count_if(dims, [](Dim dim) { return Extent(dim).isLength(); });
-    total += static_cast<double>(factor) * std::pow(kUsualLength, lengths);
-  }
-  return total;
+  const auto usual = [](Dim dim) {
+    return Extent(Extent(dim).isOpen() ? static_cast<int64_t>(kUsualLength) : 1);
+  };
+  return static_cast<double>(extent.substitute(usual).constant());
 }
 
 double elementsPerSample(Value value) { return forOneSample(product(shapeOf(value))); }

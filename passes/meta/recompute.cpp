@@ -22,7 +22,7 @@ bool canRepeat(Value value) {
 int64_t bytesPerSample(Value value) {
   const Extent elements = product(shapeOf(value));
   int64_t count = 0;
-  for (const auto &[dims, factor] : elements.terms()) count += factor;
+  for (const auto &[dims, factor] : elements.terms()) count += std::abs(factor);
   return count * typeOf(value).getElementTypeBitWidth() / 8;
 }
 

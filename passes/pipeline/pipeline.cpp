@@ -7,6 +7,7 @@
 #include "mlir/Transforms/Passes.h"
 #include "passes/analysis/loss.h"
 #include "passes/codegen/machine_code.h"
+#include "passes/plan/conditions.h"
 #include "passes/plan/emit_plan.h"
 #include "runtime/base/files.h"
 
@@ -201,8 +202,11 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
   dumper.watch(pm, (entry.test ? "test" : owner + entry.function) + "-");
   pm.addPass(createPrune(
       {.fetch = llvm::to_vector(entry.fetches), .test = entry.test, .keepFeeds = true}));
-  buildLoweringPipeline(pm, options);
   pm.enableVerifier(!options.withoutCode);
+  if (failed(pm.run(*module))) return failure();
+  const std::vector<plan::Condition> conditions = conditionsOf(function);
+  pm.clear();
+  buildLoweringPipeline(pm, options);
   if (failed(pm.run(*module))) return failure();
 
   FailureOr<llvm::StringMap<std::string>> objects = llvm::StringMap<std::string>();
@@ -215,6 +219,7 @@ FailureOr<plan::Function> compileFunction(ModuleOp program, const Entry &entry,
   if (failed(objects)) return failure();
   FailureOr<plan::Function> result = emitPlan(function, entry.fetches, *objects);
   if (failed(result)) return failure();
+  result->mutable_conditions()->Add(conditions.begin(), conditions.end());
   describeTarget(*result, options.target);
   describeVariables(*result, findEntry(program, entry), options);
   return result;

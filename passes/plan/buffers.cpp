@@ -26,6 +26,7 @@ plan::DType dtypeOf(Type tensor) {
   if (element.isBF16()) return plan::BFLOAT16;
   if (element.isF16()) return plan::FLOAT16;
   if (element.isInteger(1)) return plan::BOOL;
+  if (element.isInteger(8)) return plan::UINT8;
   return element.isInteger(32) ? plan::INT32 : plan::INT64;
 }
 
@@ -34,7 +35,17 @@ plan::Extent toPlan(const Extent &extent) {
   for (const auto &[dims, factor] : extent.terms()) {
     plan::Extent::Term &term = *result.add_terms();
     term.set_factor(factor);
-    for (const Dim dim : dims) term.add_dims(static_cast<plan::Dim>(dim));
+    for (const Dim dim : dims) {
+      const Derived *derived = Extent::derivationOf(dim);
+      if (derived == nullptr) {
+        term.add_dims(static_cast<plan::Dim>(dim));
+        continue;
+      }
+      plan::Extent::Derived &described = *term.add_derived();
+      *described.mutable_first() = toPlan(derived->first);
+      *described.mutable_second() = toPlan(derived->second);
+      described.set_divisor(derived->divisor);
+    }
   }
   return result;
 }

@@ -53,7 +53,7 @@ class BufferAssignment {
     int begin = 0, end = 0;
   };
 
-  void number(Block &block, int &next);
+  void number(mlir::Block &block, int &next);
   int lastUse(Value value) const;
   /// The first read or write (or only write) of a variable after a position.
   Operation *nextAccess(StringRef variable, int after, bool writesOnly) const;

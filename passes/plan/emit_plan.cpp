@@ -5,6 +5,7 @@
 #include "passes/lowering/algorithms.h"
 #include "passes/lowering/op_kinds.h"
 #include "passes/plan/buffers.h"
+#include "passes/plan/conditions.h"
 #include "passes/plan/job.h"
 #include "passes/plan/tables.h"
 
@@ -12,11 +13,6 @@ namespace fleet::passes {
 namespace {
 
 using Steps = google::protobuf::RepeatedPtrField<plan::Step>;
-
-std::string sourceOf(Operation *op) {
-  const auto line = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
-  return line ? (line.getFilename().getValue() + ":" + llvm::Twine(line.getLine())).str() : "";
-}
 
 plan::Reduction toPlan(Reduction kind) { return kind == Reduction::Sum ? plan::SUM : plan::MAX; }
 
@@ -136,6 +132,8 @@ class PlanEmitter {
       plan_.mutable_feeds()->rbegin()->set_ragged(feed.getRagged());
     } else if (auto key = dyn_cast<RandomKeyOp>(op)) {
       buffers_.assignConstant(key, randomKey(key));
+    } else if (auto array = dyn_cast<ArrayOp>(op)) {
+      buffers_.assignConstant(array, array.getBytes());
     } else if (auto empty = dyn_cast<EmptyOp>(op)) {
       buffers_.assignNew(empty);
     } else if (auto read = dyn_cast<ReadOp>(op)) {
@@ -369,6 +367,15 @@ class PlanEmitter {
           plan::TreeSample &action = *step.mutable_tree_sample();
           action.mutable_sizes()->Add(sample.getSizes().begin(), sample.getSizes().end());
           action.mutable_others()->Add(sample.getOthers().begin(), sample.getOthers().end());
+        })
+        .Case([&](SortOp sort) { step.mutable_sort()->set_descending(sort.getDescending()); })
+        .Case([&](SegmentOp segment) {
+          step.mutable_segment()->set_reduction(toPlan(segment.getKind()));
+        })
+        .Case([&](CumulateOp cumulate) {
+          step.mutable_cumulate()->set_kind(static_cast<plan::Cumulate::Kind>(cumulate.getKind()));
+          step.mutable_cumulate()->set_dim(static_cast<int>(cumulate.getDim()));
+          step.mutable_cumulate()->set_reverse(cumulate.getReverse());
         })
         .Case([&](TopKOp) { step.mutable_top_k(); })
         .Case([&](AllStackOp) { step.mutable_all_stack(); })

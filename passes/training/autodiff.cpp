@@ -47,7 +47,9 @@ Value joinSlices(Builder &b, ArrayRef<Value> parts) {
   for (const Value part : parts) {
     auto insert = part.getDefiningOp<InsertOp>();
     auto zeros = insert ? insert.getTarget().getDefiningOp<ConstantOp>() : nullptr;
-    if (!zeros || zeros.getValue() != 0 || insert.getDim() != first.getDim()) return {};
+    if (!zeros || zeros.getValue() != 0 || insert.getDim() != first.getDim() ||
+        !Extent::of(insert.getBegin()).isStatic())
+      return {};
     slices[Extent::of(insert.getBegin()).constant()] = insert.getPart();
   }
   Extent covered;
@@ -59,7 +61,15 @@ Value joinSlices(Builder &b, ArrayRef<Value> parts) {
   return b.concat(SmallVector<Value>(llvm::make_second_range(slices)), first.getDim());
 }
 
-bool isFloat(Value value) { return denseType(value.getType()).getElementType().isF32(); }
+bool isFloat(Value value) {
+  return isa<mlir::FloatType>(denseType(value.getType()).getElementType());
+}
+
+/// The gradient of a half float is kept in f32.
+Type gradientTypeOf(Value value) {
+  return isHalf(value) ? tensorType(shapeOf(value), mlir::Float32Type::get(value.getContext()))
+                       : value.getType();
+}
 
 void activate(Value value, DenseSet<Value> &active) {
   const auto stops = [](NameOp name) { return name.getStopGradient(); };
@@ -180,12 +190,12 @@ class Backward final : public Pullback {
 
   Expr of(Value result) override {
     const Value gradient = total(result);
-    return gradient ? b.dense(gradient) : b.constant(0, result.getType());
+    return gradient ? b.dense(gradient) : b.constant(0, gradientTypeOf(result));
   }
 
   void add(Value operand, Value gradient) override {
     if (!active_.contains(operand)) return;
-    if (denseType(gradient.getType()) != operand.getType()) gradient = b.sumAll(gradient);
+    if (denseType(gradient.getType()) != gradientTypeOf(operand)) gradient = b.sumAll(gradient);
     parts_[operand].push_back(gradient);
   }
 
@@ -358,7 +368,8 @@ class Backward final : public Pullback {
     // An input's own error clip applies once, outside, to the sum of all its parts.
     for (const Value input : inputs) {
       const SmallVector<Value> parts = inner.parts_.lookup(input);
-      gradients.push_back(parts.empty() ? b.constant(0, input.getType()) : b.dense(sum(parts)));
+      gradients.push_back(parts.empty() ? b.constant(0, gradientTypeOf(input))
+                                        : b.dense(sum(parts)));
     }
     return gradients;
   }

@@ -1,6 +1,7 @@
 #include "llvm/ADT/StringSet.h"
 #include "mlir/IR/Iterators.h"
 #include "passes/analysis/optimizers.h"
+#include "passes/analysis/sums.h"
 
 namespace fleet::passes {
 
@@ -28,9 +29,9 @@ void keepForward(ModuleOp module) {
   if (FuncOp startup = findFunc(module, kStartup)) startup.getBody()->clear();
   module.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation *op) {
     if (!op->getParentOfType<FuncOp>()) return;
-    if (isa<SumTermsOp, AllReduceOp>(op) &&
-        llvm::equal(op->getOperandTypes(), op->getResultTypes()))
-      op->replaceAllUsesWith(op->getOperands());
+    if (isa<SumTermsOp, AllReduceOp, AllGatherOp>(op) &&
+        llvm::none_of(op->getResultTypes(), llvm::IsaPred<SparseType>))
+      bypass(op);
     if (auto layer = dyn_cast<HasTestMode>(op)) layer.setIsTest(true);
     const bool isTraining = Tags::of(op).role != OpRole::Forward || op->hasTrait<Communicates>() ||
                             isa<WriteOp, MinimizeOp, GradOp>(op);

@@ -22,7 +22,7 @@ bool isPrivate(Value value) {
 
 void fuseSoftmax(CrossEntropyOp loss) {
   auto softmax = loss.getInput().getDefiningOp<SoftmaxOp>();
-  if (!softmax || llvm::any_of(softmax->getUsers(), altersGradient)) return;
+  if (!softmax || softmax.getDim() || llvm::any_of(softmax->getUsers(), altersGradient)) return;
   Builder b(loss);
   loss.replaceAllUsesWith(
       static_cast<Value>(b.apply<SoftmaxCrossEntropyOp>(softmax.getInput(), loss.getLabel())));

@@ -2,37 +2,79 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
+#include <bit>
+#include <cmath>
+
 #include "runtime/base/fail.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/storage.h"
 
 namespace fleet {
 
-std::size_t size_of(DType dtype) {
-  switch (dtype) {
-    case DType::Float32:
-    case DType::Int32:
-      return 4;
-    case DType::Int64:
-      return 8;
-    case DType::Bool:
-      return 1;
-  }
-  fail("unknown element type {}", static_cast<int>(dtype));
+namespace {
+
+struct ElementType {
+  std::string_view name;
+  std::size_t size;
+  DType widened;
+};
+
+const ElementType &describe(DType dtype) {
+  using enum DType;
+  static constexpr std::array<ElementType, 7> kTypes = {{{"float32", 4, Float32},
+                                                         {"int32", 4, Int32},
+                                                         {"int64", 8, Int64},
+                                                         {"bool", 1, Bool},
+                                                         {"bfloat16", 2, Float32},
+                                                         {"float16", 2, Float32},
+                                                         {"uint8", 1, Int32}}};
+  if (static_cast<std::size_t>(dtype) >= kTypes.size())
+    fail("unknown element type {}", static_cast<int>(dtype));
+  return kTypes.at(static_cast<std::size_t>(dtype));
 }
 
-std::string_view to_string(DType dtype) {
-  switch (dtype) {
-    case DType::Float32:
-      return "float32";
-    case DType::Int32:
-      return "int32";
-    case DType::Int64:
-      return "int64";
-    case DType::Bool:
-      return "bool";
+/// bfloat16 is the upper half of a float32.
+struct Bfloat {
+  explicit Bfloat(float value) {
+    const auto all = std::bit_cast<std::uint32_t>(value);
+    bits = std::isnan(value) ? 0x7FC0 : (all + 0x7FFF + (all >> 16 & 1)) >> 16;
   }
-  fail("unknown element type {}", static_cast<int>(dtype));
+  explicit operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+  std::uint16_t bits;
+};
+
+template <typename Narrow, typename Wide>
+void convertElements(const Tensor &narrow, const Tensor &wide, bool widens) {
+  const std::span few(reinterpret_cast<Narrow *>(narrow.bytes().data()), narrow.numel());
+  const std::span many = wide.values<Wide>();
+  if (widens) {
+    std::ranges::transform(few, many.begin(), [](Narrow x) { return static_cast<Wide>(x); });
+  } else {
+    std::ranges::transform(many, few.begin(), [](Wide x) { return static_cast<Narrow>(x); });
+  }
+}
+
+}  // namespace
+
+std::size_t size_of(DType dtype) { return describe(dtype).size; }
+std::string_view to_string(DType dtype) { return describe(dtype).name; }
+DType widened(DType dtype) { return describe(dtype).widened; }
+
+Tensor Tensor::to(DType dtype) const {
+  if (dtype == dtype_) return *this;
+  const bool widens = dtype == widened(dtype_);
+  if (!widens && widened(dtype) != dtype_)
+    fail("cannot convert a tensor of {} to {}", to_string(dtype_), to_string(dtype));
+  const Tensor result(dtype, shape_);
+  const Tensor &narrow = widens ? *this : result;
+  const Tensor &wide = widens ? result : *this;
+  if (narrow.dtype() == DType::UInt8)
+    convertElements<std::uint8_t, std::int32_t>(narrow, wide, widens);
+  if (narrow.dtype() == DType::Float16) convertElements<_Float16, float>(narrow, wide, widens);
+  if (narrow.dtype() == DType::BFloat16) convertElements<Bfloat, float>(narrow, wide, widens);
+  return result;
 }
 
 std::string to_string(const Shape &shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }

@@ -8,9 +8,22 @@
 
 namespace fleet::runtime {
 
+static_assert(static_cast<int>(DType::UInt8) == plan::UINT8, "both list the types in one order");
+
+std::int64_t OpenSizes::of(plan::Dim dim) const {
+  const int index = dim - plan::FIRST_OPEN;
+  return index < std::ssize(sizes_) ? sizes_[index] : usual_;
+}
+
+void OpenSizes::set(plan::Dim dim, std::int64_t size) {
+  const int index = dim - plan::FIRST_OPEN;
+  if (index >= std::ssize(sizes_)) sizes_.resize(index + 1, usual_);
+  sizes_[index] = size;
+}
+
 std::int64_t Sizes::of(plan::Dim dim) const {
   if (dim == plan::RANK) return rank;
-  if (dim >= plan::LENGTH0) return lengths.at(dim - plan::LENGTH0);
+  if (dim >= plan::FIRST_OPEN) return open.of(dim);
   if (dim == plan::BATCH) return batch;
   return dim == plan::GLOBAL_BATCH ? globalBatch : batchOffset;
 }
@@ -22,6 +35,13 @@ std::int64_t Sizes::of(const plan::Extent &extent) const {
     bool overflows = false;
     for (const int dim : term.dims()) {
       overflows |= __builtin_mul_overflow(value, of(static_cast<plan::Dim>(dim)), &value);
+    }
+    for (const plan::Extent::Derived &derived : term.derived()) {
+      const std::int64_t first = of(derived.first());
+      const std::int64_t divisor = derived.divisor();
+      const std::int64_t own = divisor == 0 ? std::min(first, of(derived.second()))
+                                            : first / divisor - (first % divisor < 0 ? 1 : 0);
+      overflows |= __builtin_mul_overflow(value, own, &value);
     }
     if (overflows || __builtin_add_overflow(total, value, &total)) {
       fail("a batch of {} samples is too large for this program", batch);
@@ -36,20 +56,24 @@ Shape Sizes::of(const plan::Operand &operand) const {
   return shape;
 }
 
-DType toDType(plan::DType dtype) {
-  if (dtype == plan::FLOAT32) return DType::Float32;
-  if (dtype == plan::INT32) return DType::Int32;
-  return dtype == plan::INT64 ? DType::Int64 : DType::Bool;
-}
+DType toDType(plan::DType dtype) { return static_cast<DType>(dtype); }
 
-std::size_t elementBytes(plan::DType dtype) {
-  return dtype == plan::BFLOAT16 || dtype == plan::FLOAT16 ? 2 : size_of(toDType(dtype));
-}
+std::size_t elementBytes(plan::DType dtype) { return size_of(toDType(dtype)); }
 
 bool uses(const plan::Extent &extent, plan::Dim dim) {
+  const auto derivesFromIt = [&](const plan::Extent::Derived &derived) {
+    return uses(derived.first(), dim) || uses(derived.second(), dim);
+  };
   return std::ranges::any_of(extent.terms(), [&](const plan::Extent::Term &term) {
-    return std::ranges::count(term.dims(), dim) > 0;
+    return std::ranges::count(term.dims(), dim) > 0 ||
+           std::ranges::any_of(term.derived(), derivesFromIt);
   });
+}
+
+std::optional<plan::Dim> openSizeOf(const plan::Extent &extent) {
+  if (extent.terms_size() != 1 || extent.terms(0).dims_size() != 1) return std::nullopt;
+  const plan::Dim dim = extent.terms(0).dims(0);
+  return dim >= plan::FIRST_OPEN ? std::optional(dim) : std::nullopt;
 }
 
 bool uses(const plan::Operand &operand, plan::Dim dim) {
@@ -80,6 +104,14 @@ bool writes(const Steps &steps, std::uint32_t buffer) {
   return anyStep(steps, [&](const plan::Step &step) {
     return std::ranges::count(step.outputs(), buffer, &plan::Operand::buffer) > 0;
   });
+}
+
+AroundDim View::around(std::size_t dim) const {
+  AroundDim sizes{.count = shape[dim]};
+  for (std::size_t other = 0; other < shape.size(); ++other) {
+    if (other != dim) (other < dim ? sizes.outer : sizes.inner) *= shape[other];
+  }
+  return sizes;
 }
 
 View Placement::viewOf(const plan::Operand &operand) const {

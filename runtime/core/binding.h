@@ -4,12 +4,14 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "fleet/scope.h"
 #include "runtime/base/divide_up.h"
 #include "runtime/base/fail.h"
 #include "runtime/core/attention.h"
+#include "runtime/core/cumulation.h"
 #include "runtime/plan/plan.pb.h"
 
 namespace fleet::runtime {
@@ -17,12 +19,28 @@ namespace fleet::runtime {
 using Steps = google::protobuf::RepeatedPtrField<plan::Step>;
 using Operands = google::protobuf::RepeatedPtrField<plan::Operand>;
 
+/// The sizes that the feeds give, by their numbers in the plan.
+class OpenSizes {
+ public:
+  /// Each size is `usual` until it is set.
+  explicit OpenSizes(std::int64_t usual = 1) : usual_(usual) {}
+
+  [[nodiscard]] std::int64_t of(plan::Dim dim) const;
+  void set(plan::Dim dim, std::int64_t size);
+
+  friend bool operator==(const OpenSizes &, const OpenSizes &) = default;
+
+ private:
+  std::int64_t usual_;
+  std::vector<std::int64_t> sizes_;
+};
+
 /// The values of the plan's run-time dimensions.
 struct Sizes {
   std::int64_t batch = 0;
   std::int64_t globalBatch = 0;
   std::int64_t batchOffset = 0;
-  std::array<std::int64_t, 4> lengths = {1, 1, 1, 1};
+  OpenSizes open = OpenSizes();
   std::int64_t rank = 0;
 
   [[nodiscard]] std::int64_t of(plan::Dim dim) const;
@@ -35,13 +53,15 @@ struct Sizes {
 /// Random numbers are drawn as if every sequence were this long.
 constexpr std::int64_t kLongest = std::int64_t{1} << 20;
 
-/// Converts any type of a plan but a half float.
 [[nodiscard]] DType toDType(plan::DType dtype);
 [[nodiscard]] std::size_t elementBytes(plan::DType dtype);
 
 /// Whether the extent, or one of the operand's, depends on `dim`.
 [[nodiscard]] bool uses(const plan::Extent &extent, plan::Dim dim);
 [[nodiscard]] bool uses(const plan::Operand &operand, plan::Dim dim);
+
+/// The size that a feed gives in this dimension of its shape, if it gives one.
+[[nodiscard]] std::optional<plan::Dim> openSizeOf(const plan::Extent &extent);
 
 /// Whether `test` holds for one of the steps, or for one inside them.
 [[nodiscard]] bool anyStep(const Steps &steps, const std::function<bool(const plan::Step &)> &test);
@@ -52,6 +72,11 @@ constexpr std::int64_t kLongest = std::int64_t{1} << 20;
 /// Whether the step, or one inside it, needs other processes.
 [[nodiscard]] bool communicates(const plan::Step &step);
 
+/// Whether the step is a sort, a segment or a running sum.
+[[nodiscard]] inline bool worksAlongAxis(const plan::Step &step) {
+  return step.has_sort() || step.has_segment() || step.has_cumulate();
+}
+
 /// An operand in memory.
 struct View {
   std::span<std::byte> bytes;
@@ -61,6 +86,7 @@ struct View {
   [[nodiscard]] std::span<T> as() const {
     return {reinterpret_cast<T *>(bytes.data()), bytes.size() / sizeof(T)};
   }
+  [[nodiscard]] AroundDim around(std::size_t dim) const;
 };
 
 /// Where the buffers of a function are, in a step of these sizes.

@@ -10,22 +10,40 @@
 namespace fleet::runtime {
 namespace {
 
-/// The entry of `Sizes::lengths` that a feed's second size gives, if it gives one.
-std::optional<int> lengthOf(const plan::Operand &feed) {
-  for (int dim = plan::LENGTH0; dim <= plan::LENGTH3; ++dim) {
-    if (uses(feed, static_cast<plan::Dim>(dim))) return dim - plan::LENGTH0;
-  }
-  return std::nullopt;
+bool fits(const Tensor &tensor, const plan::Port &feed) {
+  const auto allows = [](const plan::Extent &declared, std::int64_t size) {
+    return declared.terms().empty()
+               ? size == 0
+               : !declared.terms(0).dims().empty() || declared.terms(0).factor() == size;
+  };
+  return tensor.dtype() == toDType(feed.operand().dtype()) &&
+         std::ranges::equal(feed.operand().shape(), tensor.shape(), allows);
 }
 
-bool fits(const Tensor &tensor, const plan::Operand &feed) {
-  const Shape &shape = tensor.shape();
-  if (tensor.dtype() != toDType(feed.dtype()) || std::ssize(shape) != feed.shape_size())
-    return false;
-  Sizes sizes{.batch = shape.empty() ? 0 : shape.front()};
-  if (shape.size() > 1) sizes.lengths.fill(shape[1]);
-  return std::ranges::equal(shape, feed.shape(), {}, {},
-                            [&](const plan::Extent &extent) { return sizes.of(extent); });
+/// The first condition that the sizes do not meet. Null if they meet all.
+const plan::Condition *findUnmet(const plan::Function &function, const Sizes &sizes) {
+  for (const plan::Condition &condition : function.conditions()) {
+    const std::int64_t excess = sizes.of(condition.size()) - sizes.of(condition.bound());
+    if (excess < 0 || (excess > 0 && condition.equals())) return &condition;
+  }
+  return nullptr;
+}
+
+/// Sizes that a step without samples can take. Its feeds' own mean nothing.
+std::optional<Sizes> findEmptySizes(const plan::Function &function, Sizes sizes) {
+  // A size may have to equal a number, or to be a multiple of one.
+  std::vector<std::int64_t> candidates;
+  for (const plan::Condition &condition : function.conditions()) {
+    for (const plan::Extent &side : {condition.size(), condition.bound()})
+      candidates.push_back(std::max<std::int64_t>(Sizes().of(side), 1));
+  }
+  constexpr std::int64_t kLargestTried = 4096;
+  for (std::int64_t size = 1; size <= kLargestTried; ++size) candidates.push_back(size);
+  for (const std::int64_t size : candidates) {
+    sizes.open = OpenSizes(size);
+    if (findUnmet(function, sizes) == nullptr) return sizes;
+  }
+  return std::nullopt;
 }
 
 std::int64_t countUnrolled(const Steps &steps, const Sizes &sizes) {
@@ -44,7 +62,7 @@ std::int64_t countUnrolled(const Steps &steps, const Sizes &sizes) {
 }  // namespace
 
 Shape declaredShape(const plan::Port &feed) {
-  return Sizes{.batch = -1, .lengths = {-1, -1, -1, -1}}.of(feed.operand());
+  return Sizes{.batch = -1, .open = OpenSizes(-1)}.of(feed.operand());
 }
 
 std::vector<const Tensor *> Executable::order(const std::map<std::string, Tensor> &feeds) const {
@@ -69,28 +87,29 @@ std::int64_t Executable::check(std::span<const Tensor *const> feeds) {
   }
   const plan::Port *first = nullptr;
   std::int64_t batch = 0;
-  // The feed that gave each length.
-  std::array<int, std::tuple_size_v<decltype(Sizes::lengths)>> measured{};
-  measured.fill(-1);
+  // Each open size, and the feed that gave it.
+  std::map<plan::Dim, std::pair<std::int64_t, const plan::Port *>> measured;
   for (int index = 0; index < function_.feeds_size(); ++index) {
     const plan::Port &port = function_.feeds(index);
     const Tensor *tensor = feeds[index];
     if (tensor == nullptr && port.unused()) continue;
-    if (tensor == nullptr || !fits(*tensor, port.operand())) {
+    if (tensor == nullptr || !fits(*tensor, port)) {
       fail("input '{}' needs {} {}, but is {}", port.name(),
            to_string(toDType(port.operand().dtype())), to_string(declaredShape(port)),
            tensor ? fmt::format("fed {} {}", to_string(tensor->dtype()), to_string(tensor->shape()))
                   : "not fed");
     }
-    if (const std::optional<int> which = lengthOf(port.operand())) {
-      const std::int64_t length = tensor->shape()[1];
+    for (int dim = 0; dim < port.operand().shape_size(); ++dim) {
+      const std::optional<plan::Dim> which = openSizeOf(port.operand().shape(dim));
+      if (!which) continue;
+      const std::int64_t length = tensor->shape()[dim];
       if (length < 1 || length > kLongest)
         fail("input '{}' is fed {} positions, but must be padded or cut to between 1 and {}",
              port.name(), length, kLongest);
-      const int other = std::exchange(measured[*which], index);
-      if (other >= 0 && feeds[other]->shape()[1] != length) {
+      const auto [known, other] = measured.try_emplace(*which, length, &port).first->second;
+      if (known != length) {
         fail("input '{}' is fed {} positions, but '{}' is fed {}", port.name(), length,
-             function_.feeds(other).name(), feeds[other]->shape()[1]);
+             other->name(), known);
       }
     }
     if (!uses(port.operand(), plan::BATCH)) continue;
@@ -107,10 +126,32 @@ std::int64_t Executable::check(std::span<const Tensor *const> feeds) {
 
 Sizes Executable::withLengths(Sizes sizes, std::span<const Tensor *const> feeds) const {
   for (int index = 0; index < std::ssize(feeds); ++index) {
-    const std::optional<int> which = lengthOf(function_.feeds(index).operand());
-    if (which && feeds[index] != nullptr) sizes.lengths.at(*which) = feeds[index]->shape()[1];
+    const plan::Operand &feed = function_.feeds(index).operand();
+    for (int dim = 0; feeds[index] != nullptr && dim < feed.shape_size(); ++dim) {
+      if (const std::optional<plan::Dim> which = openSizeOf(feed.shape(dim)))
+        sizes.open.set(*which, feeds[index]->shape()[dim]);
+    }
   }
-  return sizes;
+  const plan::Condition *unmet = findUnmet(function_, sizes);
+  if (unmet == nullptr) return sizes;
+  const auto hasOwnSizes = [](const plan::Port &feed) {
+    return !uses(feed.operand(), plan::BATCH) &&
+           std::ranges::any_of(feed.operand().shape(), [](const plan::Extent &size) {
+             return openSizeOf(size).has_value();
+           });
+  };
+  if (sizes.batch == 0 && std::ranges::none_of(function_.feeds(), hasOwnSizes)) {
+    if (const std::optional<Sizes> empty = findEmptySizes(function_, sizes)) return *empty;
+  }
+  std::vector<std::string> fed;
+  for (int index = 0; index < std::ssize(feeds); ++index) {
+    if (feeds[index] != nullptr)
+      fed.push_back(
+          fmt::format("'{}' {}", function_.feeds(index).name(), to_string(feeds[index]->shape())));
+  }
+  fail("{}{}the layer needs {}, but these sizes are {} and {}; the inputs are {}", unmet->source(),
+       unmet->source().empty() ? "" : ": ", unmet->spelled(), sizes.of(unmet->size()),
+       sizes.of(unmet->bound()), fmt::join(fed, ", "));
 }
 
 const Tensor &Executable::variable(const plan::Variable &wanted) {

@@ -60,7 +60,7 @@ class Executable {
   Executable(plan::Function function, Scope scope)
       : function_(std::move(function)), scope_(std::move(scope)) {}
 
-  /// `sizes` with the lengths of these feeds.
+  /// `sizes` with the open sizes of these feeds. Throws unless they meet the function's conditions.
   [[nodiscard]] Sizes withLengths(Sizes sizes, std::span<const Tensor *const> feeds) const;
   /// Finds the variables, and notices those that have been given other memory.
   virtual void attachVariables() = 0;

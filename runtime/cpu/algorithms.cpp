@@ -15,8 +15,8 @@ Action bindProduct(const BoundStep &bound) {
   switch (step.algorithm()) {
     case plan::Step::ONEDNN:
       if (step.has_convolution()) return bindOneDnnConvolution(bound);
-      return step.inputs(0).dtype() == plan::BFLOAT16
-                 ? bindHalfMatmul(bound)
+      return step.inputs(0).dtype() == plan::BFLOAT16 || result.shape.size() > 2
+                 ? bindOneDnnMatmul(bound)
                  : bindFloatMatmul(bound, /*skipsZeros=*/false);
     case plan::Step::SKIP_ZEROS_OR_ONEDNN:
       return bindFloatMatmul(bound, /*skipsZeros=*/true);

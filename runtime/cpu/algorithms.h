@@ -10,7 +10,7 @@ namespace fleet::runtime {
 /// operands, and skips their zeros instead if that is faster.
 [[nodiscard]] Action bindFloatMatmul(const BoundStep &bound, bool skipsZeros);
 /// oneDNN's product of bfloat16.
-[[nodiscard]] Action bindHalfMatmul(const BoundStep &bound);
+[[nodiscard]] Action bindOneDnnMatmul(const BoundStep &bound);
 [[nodiscard]] Action bindPackedMatmul(const BoundStep &bound);
 
 [[nodiscard]] Action bindOneDnnConvolution(const BoundStep &bound);

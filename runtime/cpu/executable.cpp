@@ -25,7 +25,8 @@ void requireOpenMpInOneDnn() {
 
 /// Whether oneDNN may use the threads itself.
 bool needsThreads(const plan::Step &step) {
-  return step.has_convolution() || (step.has_matmul() && step.inputs(0).dtype() != plan::FLOAT32);
+  return step.has_convolution() || (step.has_matmul() && (step.inputs(0).dtype() != plan::FLOAT32 ||
+                                                          step.inputs(0).shape_size() > 2));
 }
 
 /// Whether a step can run inside the team's parallel region: it neither lets oneDNN use the threads
@@ -33,7 +34,7 @@ bool needsThreads(const plan::Step &step) {
 bool staysInTeam(const plan::Step &step) {
   return step.has_launch() || step.has_copy() || step.has_attention() || step.has_check_indices() ||
          step.has_merge_rows() || step.has_top_k() || step.has_tree_sample() ||
-         (step.has_matmul() && !needsThreads(step));
+         worksAlongAxis(step) || (step.has_matmul() && !needsThreads(step));
 }
 
 void runAll(std::span<const Action> actions, const Peers &peers) {
@@ -162,7 +163,7 @@ Action CpuExecutable::bindAction(const BoundStep &bound, const Placement &placem
             runAll(*condition != std::byte{0} ? ifTrue : ifFalse, peers);
           };
     default:
-      return bindOnHost(bound);
+      return worksAlongAxis(step) ? bindAlongAxis(bound) : bindOnHost(bound);
   }
 }
 

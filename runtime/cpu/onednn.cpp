@@ -1,4 +1,4 @@
-// oneDNN's convolutions, and its products of bfloat16.
+// oneDNN's convolutions, and its products of bfloat16 and of stacks.
 
 #include "runtime/cpu/onednn.h"
 
@@ -15,9 +15,10 @@ memory::data_type typeOf(const plan::Operand &operand) {
   return operand.dtype() == plan::BFLOAT16 ? memory::data_type::bf16 : memory::data_type::f32;
 }
 
-class HalfMatmul {
+class OneDnnMatmul {
  public:
-  explicit HalfMatmul(const BoundStep &bound) : scratch_(bound.scratch) {
+  explicit OneDnnMatmul(const BoundStep &bound)
+      : scratch_(bound.scratch), element_(typeOf(bound.step.inputs(0))) {
     const memory lhs = matrix(bound.inputs[0], bound.step.matmul().transpose_lhs());
     const memory rhs = matrix(bound.inputs[1], bound.step.matmul().transpose_rhs());
     const memory result = matrix(bound.outputs[0], false);
@@ -40,13 +41,16 @@ class HalfMatmul {
 
  private:
   [[nodiscard]] memory matrix(const View &view, bool transposed) const {
-    const memory::dims sizes = {view.shape[transposed ? 1 : 0], view.shape[transposed ? 0 : 1]};
-    return {{sizes, memory::data_type::bf16, transposed ? Format::ba : Format::ab},
-            engine_,
-            view.bytes.data()};
+    const auto [stack, rows, columns] = view.around(view.shape.size() - 2);
+    memory::dims sizes = {transposed ? columns : rows, transposed ? rows : columns};
+    if (view.shape.size() == 2)
+      return {{sizes, element_, transposed ? Format::ba : Format::ab}, engine_, view.bytes.data()};
+    sizes.insert(sizes.begin(), stack);
+    return {{sizes, element_, transposed ? Format::acb : Format::abc}, engine_, view.bytes.data()};
   }
 
   Scratch &scratch_;
+  memory::data_type element_;
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream_{engine_};
   memory scratchpad_;
@@ -147,7 +151,7 @@ class Convolution {
 
 }  // namespace
 
-Action bindHalfMatmul(const BoundStep &bound) { return HalfMatmul(bound); }
+Action bindOneDnnMatmul(const BoundStep &bound) { return OneDnnMatmul(bound); }
 
 Action bindOneDnnConvolution(const BoundStep &bound) {
   try {

@@ -13,6 +13,8 @@ namespace fleet::runtime {
 /// Binds a matrix product or a convolution to the algorithm that its step names.
 [[nodiscard]] Action bindProduct(const BoundStep &bound);
 [[nodiscard]] Action bindAttention(const BoundStep &bound);
+/// Binds a step for which worksAlongAxis() holds.
+[[nodiscard]] Action bindAlongAxis(const BoundStep &bound);
 /// Binds a step that communicates, or whose work depends on the values of indices. A GPU hands
 /// some of these to the host too.
 [[nodiscard]] Action bindOnHost(const BoundStep &bound);

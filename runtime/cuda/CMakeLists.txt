@@ -18,8 +18,8 @@ add_custom_command(
   COMMAND ${FLEET_NVCC} -ptx -arch=sm_80 -std=c++20 --expt-relaxed-constexpr -I${PROJECT_SOURCE_DIR}
           ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${ptx}
   COMMAND ${cuda_bin}/bin2c --const --static --padd 0 --name kBuiltinPtx ${ptx} > ${ptx}.inc
-  DEPENDS kernels.cu attention.cuh ../base/random.h ../core/attention.h ../kernels/convention.h
-          ../kernels/runs.h
+  DEPENDS kernels.cu along_axis.cuh attention.cuh ../base/random.h ../core/attention.h
+          ../core/cumulation.h ../kernels/convention.h ../kernels/runs.h
   VERBATIM)
 add_custom_target(fleet_builtin_kernels DEPENDS ${ptx}.inc)
 

@@ -54,6 +54,7 @@ bool canShareLaunch(const PlacedStep &one, const PlacedStep &other) {
 bool needsNoHost(const plan::Step &step) {
   return step.has_launch() || step.has_copy() || step.has_matmul() || step.has_convolution() ||
          step.has_merge_rows() || step.has_top_k() || step.has_attention() ||
+         worksAlongAxis(step) ||
          (step.has_scan() && std::ranges::all_of(step.scan().body(), needsNoHost)) ||
          (step.has_branch() && std::ranges::all_of(step.branch().then_steps(), needsNoHost) &&
           std::ranges::all_of(step.branch().else_steps(), needsNoHost));
@@ -135,6 +136,7 @@ Work GraphBuilder::bind(const Node &node, CUgraph into, std::vector<Body> &bodie
   if (step.has_branch()) return bindBranch(placed, into, bodies);
   if (step.has_merge_rows()) return bindMergeRows(gpu_, placed);
   if (step.has_top_k()) return bindTopK(gpu_, placed);
+  if (worksAlongAxis(step)) return bindAlongAxis(gpu_, placed);
   if (step.has_attention()) return bindAttention(gpu_, placed);
   const std::span<std::byte> input = placed.inputs[0].bytes;
   const std::span<std::byte> output = placed.outputs[0].bytes;

@@ -1,4 +1,6 @@
-// The steps that sort. They give the same bits as the CPU's.
+// The steps that sort, and running sums. Their results do not depend on the order of threads.
+
+#include <numeric>
 
 #include "runtime/cuda/steps.h"
 #include "runtime/kernels/convention.h"
@@ -61,7 +63,77 @@ class Sorter {
 
 std::uint64_t at(const View &view) { return addressOf(view.bytes.data()); }
 
+/// The end of the names of the kernels for the step's element type.
+std::string typeSuffix(const PlacedStep &placed) {
+  return placed.step.inputs(0).dtype() == plan::FLOAT32 ? "_floats" : "_integers";
+}
+
+std::uint64_t countOf(const View &view) {
+  return std::accumulate(view.shape.begin(), view.shape.end(), std::uint64_t{1}, std::multiplies());
+}
+
+/// All elements are sorted together, and then by their rows and their ranks in that order.
+Work bindSort(Gpu &gpu, const PlacedStep &placed) {
+  const std::uint64_t total = countOf(placed.inputs[0]);
+  const std::uint64_t count = placed.inputs[0].shape.back();
+  const std::uint64_t wanted = placed.outputs[0].shape.back();
+  const std::uint64_t entries = Sorter::padded(total);
+  Sorter sorter(gpu);
+  sorter.add("list_elements" + typeSuffix(placed), entries,
+             {at(placed.inputs[0]), total, placed.step.sort().descending() ? ~0UL : 0});
+  sorter.sort(entries);
+  if (total > count) {
+    sorter.add("list_ranks", entries, {total, count});
+    sorter.sort(entries);
+  }
+  sorter.add("take_positions", countOf(placed.outputs[0]),
+             {at(placed.outputs[0]), countOf(placed.outputs[0]), count, wanted});
+  return sorter.finish(entries * sizeof(SortEntry));
+}
+
+/// The terms are sorted by their places, and each element of the result then finds its run.
+Work bindSegment(Gpu &gpu, const PlacedStep &placed) {
+  const View &positions = placed.inputs[1];
+  const AroundDim result = placed.outputs[0].around(positions.shape.size() - 1);
+  const std::uint64_t terms = countOf(positions);
+  const std::uint64_t entries = Sorter::padded(terms);
+  const Cumulation kind =
+      placed.step.segment().reduction() == plan::MAX ? Cumulation::Max : Cumulation::Sum;
+  Sorter sorter(gpu);
+  sorter.add("list_places", entries,
+             {at(positions), terms, static_cast<std::uint64_t>(positions.shape.back()),
+              static_cast<std::uint64_t>(result.count)});
+  sorter.sort(entries);
+  sorter.add("combine_runs" + typeSuffix(placed), countOf(placed.outputs[0]),
+             {at(placed.inputs[0]), at(placed.outputs[0]), terms, countOf(placed.outputs[0]),
+              static_cast<std::uint64_t>(result.inner), static_cast<std::uint64_t>(kind)});
+  return sorter.finish(entries * sizeof(SortEntry));
+}
+
+Work bindCumulate(Gpu &gpu, const PlacedStep &placed) {
+  const plan::Cumulate &settings = placed.step.cumulate();
+  const AroundDim sizes = placed.inputs[0].around(settings.dim());
+  const std::int64_t lines = sizes.outer * sizes.inner;
+  const std::vector<std::uint64_t> arguments = {at(placed.inputs[0]),
+                                                at(placed.outputs[0]),
+                                                static_cast<std::uint64_t>(lines),
+                                                static_cast<std::uint64_t>(sizes.count),
+                                                static_cast<std::uint64_t>(sizes.inner),
+                                                static_cast<std::uint64_t>(settings.kind()),
+                                                settings.reverse() ? 1U : 0U};
+  return {
+      [=, kernel = gpu.builtin("cumulate" + typeSuffix(placed))](const StreamResources &resources) {
+        launch(kernel, {divideUp(lines, kThreadsPerBlock)}, arguments, resources.stream);
+      }};
+}
+
 }  // namespace
+
+Work bindAlongAxis(Gpu &gpu, const PlacedStep &placed) {
+  if (placed.outputs[0].bytes.empty()) return {};
+  if (placed.step.has_sort()) return bindSort(gpu, placed);
+  return placed.step.has_segment() ? bindSegment(gpu, placed) : bindCumulate(gpu, placed);
+}
 
 Work bindMergeRows(Gpu &gpu, const PlacedStep &placed) {
   const std::uint64_t count = placed.inputs[0].as<std::int64_t>().size();

@@ -2,6 +2,7 @@
 
 #include <cuda_fp16.h>
 
+#include "runtime/cuda/along_axis.cuh"
 #include "runtime/cuda/attention.cuh"
 #include "runtime/kernels/convention.h"
 #include "runtime/kernels/runs.h"
@@ -9,13 +10,11 @@
 namespace {
 
 using fleet::runtime::kRunTerms;
+using fleet::runtime::cuda::kLastKey;
 using fleet::runtime::cuda::kSortedPerBlock;
 using fleet::runtime::cuda::kThreadsPerBlock;
 using fleet::runtime::cuda::SortEntry;
-
-constexpr unsigned long kLastKey = ~0UL;
-
-__device__ long threadInGrid() { return static_cast<long>(blockIdx.x) * blockDim.x + threadIdx.x; }
+using fleet::runtime::cuda::threadInGrid;
 
 /// One exchange of a bitonic sort that is merging runs of `run`. `entries` start at `first`.
 __device__ void exchange(SortEntry *entries, long first, long pair, long distance, long run) {

@@ -26,6 +26,7 @@
 #define FLEET_CUBLAS_CALLS(X) \
   X(cublasLtGetStatusString) X(cublasLtCreate) X(cublasLtDestroy) X(cublasLtMatmulDescInit_internal) \
   X(cublasLtMatmulDescSetAttribute) X(cublasLtMatrixLayoutInit_internal) \
+  X(cublasLtMatrixLayoutSetAttribute) \
   X(cublasLtMatmulPreferenceInit_internal) X(cublasLtMatmulPreferenceSetAttribute) \
   X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmul)
 

@@ -69,14 +69,27 @@ class Matmul {
  private:
   struct Matrix {
     std::byte *data = nullptr;
+    std::uint32_t alignment = 0;  ///< Of every matrix of the stack.
     cublasLtMatrixLayoutOpaque_t layout{};
   };
 
   [[nodiscard]] Matrix describe(const View &view, cudaDataType type) const {
     Matrix matrix{.data = view.bytes.data()};
+    const auto [stack, rows, columns] = view.around(view.shape.size() - 2);
     check(cublas().cublasLtMatrixLayoutInit_internal(&matrix.layout, sizeof matrix.layout, type,
-                                                     view.shape[1], view.shape[0], view.shape[1]),
+                                                     columns, rows, columns),
           doing_);
+    matrix.alignment = alignmentOf(matrix.data);
+    if (stack == 1) return matrix;
+    const auto state = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
+      check(cublas().cublasLtMatrixLayoutSetAttribute(&matrix.layout, name, &value, sizeof value),
+            doing_);
+    };
+    if (!std::in_range<std::int32_t>(stack)) fail("cannot {}: there are over 2^31 of them", doing_);
+    state(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(stack));
+    state(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, rows * columns);
+    matrix.alignment =
+        std::min(matrix.alignment, alignmentOf(matrix.data + view.bytes.size() / stack));
     return matrix;
   }
 
@@ -97,10 +110,10 @@ class Matmul {
     // A sum that is cut into parts keeps them in f32, and adds them in a fixed order.
     wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
          std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignmentOf(first_.data));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignmentOf(second_.data));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignmentOf(result_.data));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignmentOf(result_.data));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, first_.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, second_.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, result_.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_.alignment);
     int found = 0;
     algorithms_.resize(kMostAlgorithms);
     const cublasStatus_t status = cublas().cublasLtMatmulAlgoGetHeuristic(

@@ -42,6 +42,7 @@ struct Work {
 [[nodiscard]] Work bindLaunch(Gpu &gpu, std::span<const PlacedStep> tensors, CUfunction kernel);
 [[nodiscard]] Work bindMergeRows(Gpu &gpu, const PlacedStep &placed);
 [[nodiscard]] Work bindTopK(Gpu &gpu, const PlacedStep &placed);
+[[nodiscard]] Work bindAlongAxis(Gpu &gpu, const PlacedStep &placed);
 [[nodiscard]] Work bindAttention(Gpu &gpu, const PlacedStep &placed);
 // bindMatmul() and bindConvolution() need operands that are not empty.
 [[nodiscard]] Work bindMatmul(Gpu &gpu, const PlacedStep &placed, const plan::Gpu &settings);

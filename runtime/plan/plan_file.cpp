@@ -10,7 +10,7 @@
 namespace fleet::runtime {
 namespace {
 
-constexpr Seal kSeal{"plan", 3};
+constexpr Seal kSeal{"plan", 4};
 
 /// Whether a function has the buffers, kernels and dimensions that it refers to.
 class References {
@@ -32,7 +32,13 @@ class References {
 
   static bool isKnown(const plan::Extent &extent) {
     return std::ranges::all_of(extent.terms(), [](const plan::Extent::Term &term) {
-      return std::ranges::all_of(term.dims(), plan::Dim_IsValid);
+      constexpr int kMostDims = 1 << 18;
+      const auto isDerived = [](const plan::Extent::Derived &derived) {
+        return derived.divisor() >= 0 && isKnown(derived.first()) && isKnown(derived.second());
+      };
+      return std::ranges::all_of(term.dims(),
+                                 [](int dim) { return dim >= 0 && dim < kMostDims; }) &&
+             std::ranges::all_of(term.derived(), isDerived);
     });
   }
   [[nodiscard]] bool holds(const plan::Operand &operand) const {

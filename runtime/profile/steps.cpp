@@ -5,14 +5,25 @@
 namespace fleet::profile {
 namespace {
 
+std::string spell(int dim) {
+  constexpr std::array<const char *, plan::FIRST_OPEN> kDims = {"B", "G", "offset", "rank"};
+  const int open = dim - plan::FIRST_OPEN;
+  return open < 0 ? kDims.at(dim) : fmt::format("{}{}", open % 2 == 0 ? 'L' : 'S', open / 2);
+}
+
 std::string spell(const plan::Extent &extent) {
-  constexpr std::array<const char *, plan::Dim_ARRAYSIZE> kDims = {"B",  "G",  "offset", "L0",
-                                                                   "L1", "L2", "L3",     "rank"};
   std::vector<std::string> terms;
   for (const plan::Extent::Term &term : extent.terms()) {
     std::vector<std::string> factors;
-    if (term.factor() != 1 || term.dims().empty()) factors.push_back(std::to_string(term.factor()));
-    for (const int dim : term.dims()) factors.emplace_back(kDims.at(dim));
+    if (term.factor() != 1 || term.dims_size() + term.derived_size() == 0)
+      factors.push_back(std::to_string(term.factor()));
+    for (const int dim : term.dims()) factors.push_back(spell(dim));
+    for (const plan::Extent::Derived &derived : term.derived()) {
+      factors.push_back(
+          derived.divisor() > 0
+              ? fmt::format("({}/{})", spell(derived.first()), derived.divisor())
+              : fmt::format("min({},{})", spell(derived.first()), spell(derived.second())));
+    }
     terms.push_back(fmt::format("{}", fmt::join(factors, "*")));
   }
   if (terms.size() > 1) return fmt::format("({})", fmt::join(terms, "+"));
@@ -27,7 +38,8 @@ double elementsOf(const plan::Operand &operand, const runtime::Sizes &sizes) {
 }
 
 const plan::Extent &depthOf(const plan::Step &product) {
-  return product.inputs(0).shape(product.matmul().transpose_lhs() ? 0 : 1);
+  const plan::Operand &lhs = product.inputs(0);
+  return lhs.shape(lhs.shape_size() - (product.matmul().transpose_lhs() ? 2 : 1));
 }
 
 double convolutionFlops(const plan::Step &step, const runtime::Sizes &sizes) {

@@ -146,7 +146,7 @@ class SavedModel {
     const auto found = reader_.entries().find(name);
     if (found == reader_.entries().end()) fail("{} lacks '{}'", file(), name);
     const Entry &entry = found->second;
-    if (entry.dtype != dtype || entry.shape != shape) {
+    if (entry.dtype != widened(dtype) || entry.shape != shape) {
       fail("{} has '{}' as {} {}, but the program needs {} {}", file(), name,
            to_string(entry.dtype), to_string(entry.shape), to_string(dtype), to_string(shape));
     }

@@ -74,7 +74,7 @@ void WeightMatcher::match(const std::string &name, DType dtype, const Shape &sha
   const auto fits = [](std::int64_t saved, std::int64_t own) { return own < 0 || saved == own; };
   if (found == entries.end()) {
     fresh_.push_back(name);
-  } else if (const auto &entry = found->second; entry.dtype != dtype) {
+  } else if (const auto &entry = found->second; entry.dtype != widened(dtype)) {
     fresh_.push_back(
         fmt::format("{} (saved as {}, not {})", name, to_string(entry.dtype), to_string(dtype)));
   } else if (!std::ranges::equal(entry.shape, shape, fits)) {

@@ -9,15 +9,19 @@
 
 // clang-format off
 #define FLEET_ELEMENTWISE_OPS(PLAIN, WITH)                                                       \
+  PLAIN(atan, Atan)                                                                              \
   PLAIN(cos, Cos)                                                                                \
   PLAIN(erf, Erf)                                                                                \
   PLAIN(exp, Exp)                                                                                \
+  PLAIN(expm1, Expm1)                                                                            \
   PLAIN(floor, Floor)                                                                            \
   WITH(gelu, Gelu, bool, approximate, false) /* Approximated by tanh, as in GPT-2, if asked. */  \
   PLAIN(log, Log)                                                                                \
+  PLAIN(log1p, Log1p)                                                                            \
   WITH(mish, Mish, double, threshold, 20.0) /* x × tanh(softplus(x)) */                          \
   PLAIN(relu, Relu)                                                                              \
   PLAIN(sigmoid, Sigmoid)                                                                        \
+  PLAIN(sin, Sin)                                                                                \
   PLAIN(sqrt, Sqrt)                                                                              \
   PLAIN(tanh, Tanh)
 // clang-format on

@@ -63,10 +63,15 @@ struct SequenceDataOptions {
   std::optional<Variable> like;
 };
 /// Declares an input of [batch, length, ...], whose length may change from step to step with no new
-/// compile. Ids are padded with -1, as for `ragged_data`. A program can have four independent
-/// lengths.
+/// compile. Ids are padded with -1, as for `ragged_data`.
 Variable sequence_data(const std::string &name, const SequenceDataOptions &options = {},
                        Where where = Where::current());
+
+/// Declares an input of exactly `shape`, in which -1 is a size that may change from step to step.
+/// If `is_batched`, the first size is the batch. Such sizes have no padding, and in a job each
+/// trainer has its own.
+Variable open_data(const std::string &name, const Shape &shape, DType dtype = DType::Float32,
+                   bool is_batched = true, Where where = Where::current());
 
 /// Creates a parameter that belongs to no layer, by default with Xavier's initial values.
 Variable create_parameter(const Shape &shape, const ParamAttr &attr = {},
@@ -244,6 +249,8 @@ Variable abs(const Variable &x, Where where = Where::current());
 /// softmax() and log_softmax() work along the last dimension.
 Variable softmax(const Variable &x, Where where = Where::current());
 Variable log_softmax(const Variable &x, Where where = Where::current());
+Variable softmax_along(const Variable &x, int axis, Where where = Where::current());
+Variable log_softmax_along(const Variable &x, int axis, Where where = Where::current());
 
 struct ElementwiseOptions {
   /// The dimension of `x` at which the dimensions of `y` begin. By default, the last dimensions of
@@ -282,15 +289,15 @@ struct MatmulOptions {
   bool transpose_y = false;
 };
 
-/// The product of two matrices, or of stacks of them, which broadcast. A stack in `y` is several
-/// times slower than one matrix.
+/// NumPy's `matmul`: the product of two matrices or vectors, or of stacks of matrices, which
+/// broadcast.
 Variable matmul(const Variable &x, const Variable &y, const MatmulOptions &options = {},
                 Where where = Where::current());
 
 //===-- Shapes and reductions ---------------------------------------------------------------===//
 // A negative dimension counts from the end.
 
-/// Joins `inputs` along `axis`. A concatenation along the batch has no gradient.
+/// Joins `inputs` along `axis`.
 Variable concat(const std::vector<Variable> &inputs, int axis = 0, Where where = Where::current());
 /// In `shape`, 0 keeps the input's size, and one -1 takes what is left.
 Variable reshape(const Variable &x, const Shape &shape, Where where = Where::current());
@@ -299,8 +306,8 @@ Variable unsqueeze(const Variable &x, int axis, Where where = Where::current());
 /// Repeats each sample `times` in a row, as the hypotheses of a beam search need it.
 Variable repeat_samples(const Variable &x, std::int64_t times, Where where = Where::current());
 Variable transpose(const Variable &x, const std::vector<int> &perm, Where where = Where::current());
-/// Returns the positions `start` up to, but not including, `end` along `axis`, which is not the
-/// batch.
+/// Returns the positions `start` up to, but not including, `end` along `axis`. As in Python, a
+/// negative bound counts from the end, and one beyond the axis stops there.
 Variable slice(const Variable &x, int axis, std::int64_t start, std::int64_t end,
                Where where = Where::current());
 
@@ -312,7 +319,7 @@ struct TopK {
   Variable values, indices;
 };
 /// Returns the `k` largest elements along the last dimension, in falling order. The first of equal
-/// elements wins a tie. The input is scanned `k` times, and `k` is at most 64.
+/// elements wins a tie.
 TopK topk(const Variable &x, std::int64_t k, Where where = Where::current());
 
 struct ReduceOptions {
@@ -336,7 +343,7 @@ struct CumsumOptions {
   bool exclusive = false;  ///< Each sum leaves its own position out.
   bool reverse = false;    ///< The sums run from the end.
 };
-/// Returns the running sums along `axis`. The time grows with the square of the axis's size.
+/// Returns the running sums along `axis`.
 Variable cumsum(const Variable &x, int axis, const CumsumOptions &options = {},
                 Where where = Where::current());
 

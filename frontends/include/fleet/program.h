@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "fleet/size.h"
 #include "fleet/tensor.h"
 
 namespace fleet {
@@ -48,6 +49,8 @@ class Variable {
   [[nodiscard]] const std::string &name() const { return name_; }
   /// The shape has -1 for each size that depends on the batch or on a length.
   [[nodiscard]] Shape shape() const;
+  /// The same sizes, with an expression for each that is not fixed.
+  [[nodiscard]] SizeList sizes() const;
   [[nodiscard]] DType dtype() const;
 
   /// No gradient flows back through this variable.

@@ -116,7 +116,8 @@ Variable argsort(const Variable &x, int axis, bool descending = false,
                  const std::optional<Size> &count = {}, Where where = Where::current());
 
 enum class Cumulation : std::uint8_t { Sum, Product, Max, LogSumExp };
-/// Combines each element with all before it along `axis`, or with `reverse` all after it.
+/// Combines each element with all before it along `axis`, or with `reverse` all after it. Sums and
+/// products of integers are int64.
 Variable cumulate(const Variable &x, int axis, Cumulation kind, bool reverse = false,
                   Where where = Where::current());
 

@@ -34,17 +34,17 @@ Workload workloadOf(const frontend::Graph &graph, const RunOptions &options) {
           ->compile({.fetches = {graph.text(ir::kLossAttr)}}, {.withoutCode = true});
   std::vector<Tensor> batch;
   for (int feed = 0; feed < function.feeds_size(); ++feed) {
-    for (int length = 0; length < std::ssize(workload.lengths); ++length) {
-      if (!runtime::uses(function.feeds(feed).operand(),
-                         static_cast<plan::Dim>(plan::LENGTH0 + length)))
-        continue;
+    const plan::Operand &operand = function.feeds(feed).operand();
+    for (int dim = 0; dim < operand.shape_size(); ++dim) {
+      const std::optional<plan::Dim> open = runtime::openSizeOf(operand.shape(dim));
+      if (!open) continue;
       if (batch.empty()) {
         const plan::Run run = frontend::generatedRun(graph, options);
         batch = DataLoader(training::Data(run, function, 1, 1).reader().open_fake(1, 0),
                            {.batch_size = 1})
                     .batch(0);
       }
-      workload.lengths.at(length) = batch[feed].shape()[1];
+      workload.lengths.set(*open, batch[feed].shape()[dim]);
     }
   }
   return workload;

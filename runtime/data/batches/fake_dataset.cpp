@@ -36,6 +36,10 @@ void fillRandom(const Tensor &tensor, std::mt19937_64 &random) {
     case DType::Bool:
       fillBits<bool>(tensor, random);
       break;
+    default:
+      const Tensor wide(widened(tensor.dtype()), tensor.shape());
+      fillRandom(wide, random);
+      std::ranges::copy(wide.to(tensor.dtype()).bytes(), tensor.bytes().begin());
   }
 }
 

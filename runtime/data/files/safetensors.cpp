@@ -46,33 +46,16 @@ constexpr const char *kVersion = "1";
 /// This limit has room for over 100,000 tensors, and bounds what parsing a hostile header can cost.
 constexpr std::uint64_t kMaxHeaderBytes = std::uint64_t{16} << 20;
 
-float fromHalf(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 0x1f;
-  const auto fraction = static_cast<float>(bits & 0x3ff);
-  float magnitude = 0;
-  if (exponent == 0) {
-    magnitude = fraction * 0x1p-24F;
-  } else if (exponent < 0x1f) {
-    magnitude = std::ldexp(1024 + fraction, exponent - 25);
-  } else {
-    magnitude = fraction == 0 ? INFINITY : NAN;
-  }
-  return bits >> 15 != 0 ? -magnitude : magnitude;
-}
-
-float fromBfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-
 void readBytes(std::istream &in, std::span<std::byte> bytes) {
   in.read(reinterpret_cast<char *>(bytes.data()), std::ssize(bytes));
 }
 
-template <typename T>
-constexpr Encoding native(std::string_view name) {
-  return {name, sizeof(T), dtype_of<T>(),
+constexpr Encoding native(std::string_view name, std::size_t size, DType dtype) {
+  return {name, size, dtype,
           [](std::istream &in, const Tensor &tensor) { readBytes(in, tensor.bytes()); }};
 }
 
-template <typename Stored, typename T, auto Convert = std::identity{}>
+template <typename Stored, typename T>
 constexpr Encoding converted(std::string_view name) {
   return {name, sizeof(Stored), dtype_of<T>(), [](std::istream &in, const Tensor &tensor) {
             constexpr std::size_t kBlock = std::size_t{1} << 16;
@@ -82,22 +65,22 @@ constexpr Encoding converted(std::string_view name) {
               stored.resize(std::min(rest.size(), kBlock));
               readBytes(in, std::as_writable_bytes(std::span(stored)));
               std::ranges::transform(stored, rest.begin(),
-                                     [](Stored value) { return static_cast<T>(Convert(value)); });
+                                     [](Stored value) { return static_cast<T>(value); });
             }
           }};
 }
 
 /// A tensor is saved in the first encoding of its type.
 constexpr std::array kEncodings{
-    native<float>("F32"),
-    native<std::int32_t>("I32"),
-    native<std::int64_t>("I64"),
+    native("F32", 4, DType::Float32),
+    native("I32", 4, DType::Int32),
+    native("I64", 8, DType::Int64),
     converted<std::uint8_t, bool>("BOOL"),
-    converted<std::uint16_t, float, fromHalf>("F16"),
-    converted<std::uint16_t, float, fromBfloat>("BF16"),
+    native("F16", 2, DType::Float16),
+    native("BF16", 2, DType::BFloat16),
+    native("U8", 1, DType::UInt8),
     converted<double, float>("F64"),
     converted<std::int8_t, std::int32_t>("I8"),
-    converted<std::uint8_t, std::int32_t>("U8"),
     converted<std::int16_t, std::int32_t>("I16"),
     converted<std::uint16_t, std::int32_t>("U16"),
     converted<std::uint32_t, std::int64_t>("U32"),
@@ -134,7 +117,7 @@ Entry parseEntry(const std::string &name, const Json &fields) {
     fail("tensor '{}' is {} {} and needs {} bytes, but its data_offsets are {}", name, type,
          to_string(shape), bytes, to_string(offsets));
   }
-  return {name, encoding, encoding->dtype, std::move(shape), offsets[0], offsets[1]};
+  return {name, encoding, widened(encoding->dtype), std::move(shape), offsets[0], offsets[1]};
 }
 
 /// Throws if the file has another version of Fleet's format. Files from other tools have no
@@ -273,7 +256,13 @@ void SafetensorsReader::readHeader() {
 
 void SafetensorsReader::read(const Entry &entry, std::int64_t first, const Tensor &part) {
   in_.seekg(dataStart_ + entry.begin + first * static_cast<std::int64_t>(entry.encoding->size));
-  entry.encoding->read(in_, part);
+  if (part.dtype() == entry.encoding->dtype) {
+    entry.encoding->read(in_, part);
+  } else {
+    const Tensor stored(entry.encoding->dtype, part.shape());
+    entry.encoding->read(in_, stored);
+    std::ranges::copy(stored.to(entry.dtype).to(part.dtype()).bytes(), part.bytes().begin());
+  }
   runtime::noteProgress();
   if (!in_) fail("cannot load {}: reading tensor '{}' failed", path_.string(), entry.name);
 }

@@ -34,7 +34,8 @@ class SafetensorsReader {
   struct Entry {
     std::string name;
     const Encoding *encoding;
-    DType dtype;  ///< The type that the elements have once they are read.
+    DType
+        dtype;  ///< The widened() type of the elements, which can be read as any type that has it.
     Shape shape;
     std::int64_t begin, end;
   };

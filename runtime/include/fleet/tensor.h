@@ -18,7 +18,8 @@ namespace runtime {
 class Storage;
 }  // namespace runtime
 
-enum class DType : std::uint8_t { Float32, Int32, Int64, Bool };
+/// The last three are for storage: arithmetic on them is in float32 or int32.
+enum class DType : std::uint8_t { Float32, Int32, Int64, Bool, BFloat16, Float16, UInt8 };
 
 /// Sizes, outermost first. In a program, -1 stands for the batch size.
 using Shape = std::vector<std::int64_t>;
@@ -26,6 +27,9 @@ using Shape = std::vector<std::int64_t>;
 [[nodiscard]] std::size_t size_of(DType dtype);
 [[nodiscard]] std::string_view to_string(DType dtype);    ///< As in "float32".
 [[nodiscard]] std::string to_string(const Shape &shape);  ///< As in "[2, 3]".
+
+/// The type in which arithmetic on `dtype` is done.
+[[nodiscard]] DType widened(DType dtype);
 
 template <typename T>
 constexpr DType dtype_of() {
@@ -35,8 +39,10 @@ constexpr DType dtype_of() {
     return DType::Int32;
   } else if constexpr (std::is_same_v<T, std::int64_t>) {
     return DType::Int64;
+  } else if constexpr (std::is_same_v<T, std::uint8_t>) {
+    return DType::UInt8;
   } else {
-    static_assert(std::is_same_v<T, bool>, "a Tensor holds float, int32_t, int64_t or bool");
+    static_assert(std::is_same_v<T, bool>, "elements are float, int32_t, int64_t, uint8_t or bool");
     return DType::Bool;
   }
 }
@@ -98,6 +104,9 @@ class Tensor {
   void set(const Tensor &other);
 
   [[nodiscard]] Tensor clone() const;
+  /// Converts between a type and its widened() one, which is how half floats are read and made.
+  /// Floats round to the nearest. A tensor that has the type already is returned as it is.
+  [[nodiscard]] Tensor to(DType dtype) const;
 
   /// The first `rows` entries along dimension 0, sharing this tensor's elements.
   [[nodiscard]] Tensor head(std::int64_t rows) const;

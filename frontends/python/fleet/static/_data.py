@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from fleet._core import Variable, layers
+from fleet._core import Variable, layers, tensors
 from fleet._core import note_stated_size as _note_stated_size
 from fleet.static._program import declared_before
 
@@ -17,18 +17,23 @@ def data(
     *,
     max_length: int | None = None,
     like: Variable | None = None,
+    batched: bool = True,
 ) -> Variable:
     """An input, whose first size is the batch, also if it is stated.
 
     An open second size is a length, which is that of `like` if that is given. With a LoD, each
-    sample has a list of rows, or with `max_length` a padded list of ids. An input that is declared
-    again in the same way is the same input.
+    sample has a list of rows, or with `max_length` a padded list of ids. Other open sizes, such as
+    an image's, have no padding. An input that is not `batched`, or has no dimensions, is the same
+    for all samples. An input that is declared again in the same way is the same input.
     """
     if (known := declared_before(name, shape, dtype, lod_level, max_length)) is not None:
         return known
     sizes = [-1 if size is None else size for size in shape[1:]]
-    if -1 in sizes[1:]:
-        raise ValueError(f"only the first two sizes of '{name}' can be open, but it has {shape}")
+    if not batched or len(shape) == 0 or -1 in sizes[1:]:
+        if lod_level != 0 or max_length is not None or like is not None:
+            raise ValueError(f"'{name}' of shape {shape} has no LoD, and no length to share")
+        whole = [-1 if size is None else size for size in shape]
+        return tensors.open_data(name, whole, dtype, batched and len(shape) > 0)
     has_length = sizes[:1] == [-1] and lod_level == 0
     if like is not None and not has_length:
         raise ValueError(f"'{name}' has no length to share with '{like.name}'")

@@ -29,11 +29,13 @@ struct Layout {
   std::uint32_t mark = kInitialized;
   Format format;
   std::int64_t rows, columns, leading;
+  std::int64_t stack = 1, apart = 0;
 
   bool operator==(const Layout &) const = default;
   Range range(const void *data) const {
-    return {data, ((columns - 1) * leading + rows) * sizeOf(format)};
+    return {data, ((stack - 1) * apart + (columns - 1) * leading + rows) * sizeOf(format)};
   }
+  std::int64_t bytesBefore(std::int64_t matrix) const { return matrix * apart * sizeOf(format); }
 };
 
 struct Operation {
@@ -104,6 +106,9 @@ struct Problem {
                d.columns == n,
            "cuBLASLt: A {}x{}, B {}x{}, C {}x{} and D {}x{} do not fit {}", a.rows, a.columns,
            b.rows, b.columns, c.rows, c.columns, d.rows, d.columns, str());
+    expect(a.stack == d.stack && b.stack == d.stack && c.stack == d.stack &&
+               (d.stack == 1 || d.apart >= d.leading * d.columns),
+           "cuBLASLt: the stacks differ in their counts, or D's matrices overlap");
     expect(a.format == b.format && c.format == d.format &&
                (d.format == a.format || d.format == Format::F32) &&
                (!op.tf32 || a.format == Format::F32),
@@ -197,6 +202,20 @@ cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t layout, 
          "cuBLASLt: a {}x{} matrix with leading dimension {} is empty or overlaps itself", rows,
          columns, leading);
   return pack(contents, layout, size);
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void *value, size_t bytes) {
+  auto contents = unpack<Layout>(layout, "the layout");
+  if (name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT && bytes == sizeof(std::int32_t)) {
+    contents.stack = *static_cast<const std::int32_t *>(value);
+  } else {
+    expect(name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET && bytes == sizeof(std::int64_t),
+           "cuBLASLt: a layout has no attribute {} of {} bytes", int{name}, bytes);
+    contents.apart = *static_cast<const std::int64_t *>(value);
+  }
+  return pack(contents, layout, sizeof *layout);
 }
 
 cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t operation, size_t size,
@@ -330,7 +349,13 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   record(fmt::format("cublas matmul {} reductions={}", problem.str(), promised.reductions));
   enqueue(stream, "cublasLtMatmul", reads, {output, scratch}, [=, used = promised.workspace] {
     scribble(workspace, used);
-    problem.compute(alpha, a, b, beta, c, d);
+    for (std::int64_t matrix = 0; matrix < problem.d.stack; ++matrix) {
+      const auto in = [&](const Layout &layout, const void *data) {
+        return static_cast<const char *>(data) + layout.bytesBefore(matrix);
+      };
+      problem.compute(alpha, in(problem.a, a), in(problem.b, b), beta, in(problem.c, c),
+                      static_cast<char *>(d) + problem.d.bytesBefore(matrix));
+    }
   });
   return CUBLAS_STATUS_SUCCESS;
 }
