@@ -45,8 +45,9 @@ from fleet._core import (
     seed,
 )
 from fleet._core import version as __version__
-from fleet._core.applications import CPUTrainer, MultiGPUTrainer, parse_train_configs
+from fleet._core.applications import parse_train_configs
 from fleet._pickles import load
+from fleet._trainers import CPUTrainer, MultiGPUTrainer
 from fleet.distributed.fleet import *
 from fleet.distributed.fleet import __getattr__
 from fleet.fluid import core

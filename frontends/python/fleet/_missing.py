@@ -32,6 +32,10 @@ _INSTEAD = {
     "DistributeTranspiler": _JOB,
     "spawn": "start the processes with fleetrun",
     "launch": "start the processes with fleetrun",
+    "HDFSClient": "use utils.Downloader, or give Checkpoints a URI",
+    "save_one_table": "use save_persistables, which can save a part of the model",
+    "save_dense_params": "use save_persistables, which can save a part of the model",
+    "load_one_table": "use load_model or init_from",
     "onnx": "use fleet.export_onnx",
     "profiler": "set FLEET_PROFILE, or give static.Executor the option `profile`",
 }

@@ -198,6 +198,7 @@ def test_paddle_1s_paths_train_a_model(distributed):
         loss = paddle.mean(paddle.square(paddle.static.nn.fc(x, 1) - 3))
         fleet.distributed_optimizer(paddle.optimizer.SGD(0.25), strategy)
         fleet.minimize(loss)
+        assert fleet._origin_program.var(loss.name).name and fleet._role_maker is role
         executor = start()
         for _ in range(2):
             show(*executor.run(fleet.main_program, {"x": [[1.0]]}, [loss]))

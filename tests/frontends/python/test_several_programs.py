@@ -22,7 +22,7 @@ def fc(x, size, name):
     attrs = [paddle.ParamAttr(f"{name}.{kind}") for kind in "wb"]
     return paddle.tanh(static.nn.fc(x, size, weight_attr=attrs[0], bias_attr=attrs[1]))
 
-def build(frozen, sign, optimizer, startup):
+def build(trained, sign, optimizer, startup):
     program = static.Program()
     with static.program_guard(program, startup):
         ids, real = static.data("ids", [None, 1], "int64"), static.data("real", [None, 4])
@@ -30,18 +30,17 @@ def build(frozen, sign, optimizer, startup):
         made = fc(paddle.reshape(rows, [-1, 4]), 4, "maker.fc")
         scores = [fc(fc(x, 8, "critic.a"), 1, "critic.b") for x in (made, real)]
         loss = paddle.mean(sign * scores[0] - scores[1])
-        program.freeze(frozen)
-        if frozen == "maker.fc" and "shared" not in flags:
-            program.freeze("maker_rows")
+        trained = (trained, "maker_rows") if "shared" in flags else trained
+        parameters = [each for each in program.all_parameters() if each.name.startswith(trained)]
         strategy = fleet.DistributedStrategy()
         strategy.min_block_size, strategy.a_sync = 8, "a_sync" in flags
-        fleet.distributed_optimizer(optimizer, strategy).minimize(loss)
+        fleet.distributed_optimizer(optimizer, strategy).minimize(loss, None, parameters)
     return program
 
 startup = static.Program()
-critic = build("maker.fc", 1, paddle.optimizer.Momentum(0.1, 0.9), startup)
+critic = build("critic", 1, paddle.optimizer.Momentum(0.1, 0.9), startup)
 other = static.Program() if "apart" in flags else startup
-maker = build("critic", -1, paddle.optimizer.Momentum(0.2, 0.9), other)
+maker = build("maker", -1, paddle.optimizer.Momentum(0.2, 0.9), other)
 checkpoints = fleet.Checkpoints("checkpoints") if "checkpoints" in flags else None
 if fleet.is_server():
     fleet.init_server(*["first"] * ("loads" in flags))

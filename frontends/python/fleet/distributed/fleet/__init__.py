@@ -27,7 +27,7 @@ from fleet._core.job import (
     worker_num,
 )
 from fleet._core.strategies import StrategyFactory, TrainerRuntimeConfig, TranspilerStrategy
-from fleet.distributed.fleet import metrics, utils
+from fleet.distributed.fleet import _calls, metrics, utils
 from fleet.distributed.fleet._calls import (
     all_reduce,
     distributed_optimizer,
@@ -121,6 +121,15 @@ __all__ = [
 
 class Fleet:
     """This module as an object. A process is in one job, so all such objects are alike."""
+
+    @property
+    def _role_maker(self) -> RoleMakerBase:
+        return _calls.current_role()
+
+    @property
+    def _origin_program(self) -> _core.Program:
+        """Paddle 1's name for the program before its split. One Program is both in Fleet."""
+        return _job.get_main_program()
 
     def __getattr__(self, name: str) -> _Any:
         return getattr(_sys.modules[__name__], name)

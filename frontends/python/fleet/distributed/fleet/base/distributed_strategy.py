@@ -147,7 +147,7 @@ class DistributedStrategy(_native.DistributedStrategy):
     def _merge_gradients(self, steps: int) -> None:
         if steps == 1:
             return
-        if (known := self.gradient_merge_configs["k_steps"]) not in (1, steps):
+        if (known := super().__getattr__("gradient_merge_configs")["k_steps"]) not in (1, steps):
             raise Error(f"gradient_merge_acc_step: {steps} contradicts k_steps: {known}")
         self.gradient_merge_configs = {"k_steps": steps}
         self.gradient_merge = True

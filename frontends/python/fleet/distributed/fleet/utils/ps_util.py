@@ -2,11 +2,15 @@
 
 import sys
 from os import PathLike
+from typing import TYPE_CHECKING
 
 import fleet
-from fleet._core import Executor, Program, Variable, default_main_program, default_startup_program
+from fleet._core import Program, Variable, default_main_program, default_startup_program
 from fleet._core import job as _job
 from fleet.distributed.fleet import _calls
+
+if TYPE_CHECKING:
+    from fleet.static import Executor
 
 
 class DistributedInfer:
@@ -20,7 +24,7 @@ class DistributedInfer:
 
     def init_distributed_infer_env(
         self,
-        exe: Executor,
+        exe: "Executor",
         loss: Variable,
         role_maker: _job.RoleMakerBase | None = None,
         dirname: str | PathLike[str] | None = None,
