@@ -240,8 +240,8 @@ Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorT
                        StringRef name) {
   if (initializer.kind == Initializer::Kind::Constant) return b.constant(initializer.mean, type);
   if (initializer.array) {
-    const Tensor values = initializer.array->tensor.to(dtypeOf(type));
-    return b.reshape(arrayOf(b, values), shapeOf(type));
+    const Expr given = b.reshape(arrayOf(b, initializer.array->tensor), shapeOf(type));
+    return given.getType() == type ? given : b.convert(given, type.getElementType());
   }
   const std::string stream =
       initializer.seed == 0 ? name.str() : fmt::format("seed/{}", initializer.seed);

@@ -2,6 +2,8 @@
 
 #include "frontends/python/parameters.h"
 
+#include <fmt/format.h>
+
 #include "frontends/python/define.h"
 
 namespace fleet::python {
@@ -196,6 +198,19 @@ ParamAttr paramAttrOf(nb::handle given) {
                  given);
 }
 
+Parameter frozenParameter(const Shape &shape, DType dtype, const ParamAttr &attr) {
+  if (attr.trainable.value_or(true) || attr.weight_norm) {
+    throw DTypeError(fmt::format(
+        "{}:{}: create_parameter: only a float32 parameter can be trained; give this {} one "
+        "ParamAttr(trainable=False), or make it float32 and set DistributedStrategy.amp",
+        here().file_name(), here().line(), to_string(dtype)));
+  }
+  const Variable made = layers::create_variable(
+      shape, dtype, attr.initializer.value_or(initializer::Constant()), attr.name, here());
+  change_settings(made, {.trainable = false}, here());
+  return Parameter(made);
+}
+
 }  // namespace
 
 std::vector<Parameter> parametersOf(const Program &program) {
@@ -219,7 +234,7 @@ nb::typed<nb::object, Parameter> createParameter(nb::handle shape, nb::handle dt
     own.initializer = initializer::global(isBias).value_or(
         initializerOf(kTitle, "default_initializer", first).value_or(usual));
   }
-  if (type != DType::Float32) throw nb::type_error("a parameter is float32");
+  if (type != DType::Float32) return nb::cast(frozenParameter(sizes, type, own));
   const Variable made = layers::create_parameter(sizes, own, here());
   if (own.weight_norm) return nb::cast(made);
   return nb::cast(Parameter(find_stored(default_main_program(), own.name).value_or(made)));

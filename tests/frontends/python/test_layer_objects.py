@@ -58,9 +58,9 @@ def value_of(parameter):
 
 
 @pytest.fixture
-def runner(request):
+def runner():
     """An executor on the global scope, which is where a Parameter has its value."""
-    with fleet.utils.unique_name.guard(request.node.name):
+    with static.scope_guard(static.Scope()):
         yield static.Executor(fleet.CPUPlace(1))
 
 
@@ -175,6 +175,27 @@ def test_an_initializer_that_does_not_fit_is_refused(first, shape, why):
     with pytest.raises(fleet.CompileError, match=f"test_layer_objects.py.*{why}"):
         fleet.create_parameter(shape, "float32", default_initializer=first)
     assert static.default_main_program().all_parameters() == []
+
+
+def test_a_parameter_of_half_floats_must_be_frozen(runner):
+    with pytest.raises(fleet.DTypeError, match="only a float32 parameter can be trained"):
+        fleet.create_parameter([2], "bfloat16")
+    attr = fleet.ParamAttr(initializer=initializer.Assign([1.5, 257]), trainable=False)
+    half = fleet.create_parameter([2], "bfloat16", attr=attr)
+    with pytest.raises(fleet.DTypeError, match="only a float32 parameter can be trained"):
+        half.trainable = True
+    assert [each.dtype for each in static.default_main_program().all_parameters()] == ["bfloat16"]
+    assert started(runner).run(fetch_list=[half.astype("float32")])[0].tolist() == [1.5, 256]
+    half.set_value([2, 3])
+    assert value_of(half).tolist() == [2, 3]
+
+
+def test_a_layer_serves_another_program_than_the_one_that_it_was_made_in(runner):
+    layer, other = nn.Linear(3, 1, constant(2)), static.Program()
+    started(runner)
+    with static.program_guard(other, static.Program()):
+        y = layer(static.data("x", [None, 3]))
+    np.testing.assert_allclose(runner.run(other, {"x": X}, [y])[0], 2 * X.sum(1, keepdims=True))
 
 
 def test_a_hash_table_refuses_what_its_rows_cannot_start_from():
