@@ -30,10 +30,6 @@ std::vector<Variable> split_into(const Variable &x, const SizeList &sections, in
 /// are in a new last dimension.
 Variable sliding_windows(const Variable &x, int axis, std::int64_t size, std::int64_t step,
                          Where where = Where::current());
-/// A tensor of `sizes`, whose element (i, j, ...) is element `offset + i × strides[0] + ...` of the
-/// flattened `x`.
-Variable as_strided(const Variable &x, const SizeList &sizes, const Shape &strides,
-                    std::int64_t offset = 0, Where where = Where::current());
 
 //===-- Triangles and diagonals -------------------------------------------------------------===//
 // A positive `offset` names a diagonal above the main one.
@@ -64,11 +60,13 @@ Variable scatter_nd(const Variable &target, const Variable &positions, const Var
 struct Range {
   std::optional<Size> start, stop;
   std::int64_t step = 1;
+  /// An integer that only a step knows, and that is added to both bounds.
+  std::optional<Variable> origin;
 };
 struct NewAxis {};
 struct Ellipsis {};
 /// One item between the brackets of NumPy's `x[...]`. A Size picks one position, and a Variable
-/// holds positions.
+/// holds positions. Unlike in NumPy, a single position does not count as an array of them.
 using Subscript = std::variant<Size, Range, NewAxis, Ellipsis, Variable>;
 
 /// The positions of `range` along `axis`.

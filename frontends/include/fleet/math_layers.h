@@ -1,7 +1,8 @@
 #pragma once
 
 // Functions that work element by element. Those of several tensors broadcast them. Unless a comment
-// says otherwise they take floats. Where a function has a pole or ends, its gradient is 0.
+// says otherwise they give floats. At the ends of a function's domain, and at the poles of the gamma
+// functions, the gradient is 0.
 
 #include "fleet/tensor_layers.h"
 
@@ -30,7 +31,7 @@ Variable logical_not(const Variable &x, Where where = Where::current());
 //===-- Signs and rounding ------------------------------------------------------------------===//
 // These also take integers.
 
-/// -1, 0 or 1. The sign of NaN is 0.
+/// -1, 0 or 1, and NaN for NaN.
 Variable sign(const Variable &x, Where where = Where::current());
 /// abs() for any type.
 Variable magnitude(const Variable &x, Where where = Where::current());

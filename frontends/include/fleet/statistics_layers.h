@@ -23,7 +23,8 @@ Variable nan_sum(const Variable &x, const ReduceOptions &options = {},
                  Where where = Where::current());
 Variable nan_mean(const Variable &x, const ReduceOptions &options = {},
                   Where where = Where::current());
-/// The sum of the squared distances from the mean, divided by their number less `correction`.
+/// The sum of the squared distances from the mean, divided by their number less `correction`,
+/// or by 1 if that is more.
 Variable variance(const Variable &x, double correction = 1, const ReduceOptions &options = {},
                   Where where = Where::current());
 /// (Σ |x|ᵖ)^(1/p). For p = 0 it counts what is not 0, and for p = ±∞ it is the largest or the least
@@ -35,10 +36,11 @@ Variable renorm(const Variable &x, double p, int axis, double max_norm,
                 Where where = Where::current());
 
 //===-- Order -------------------------------------------------------------------------------===//
-// NaN is the largest number. Functions that return two tensors give elements and their int64
+// NaN sorts last. Functions that return two tensors give elements and their int64
 // positions.
 
-/// The first position of the largest element along `axis`, or of the least. The axis is dropped.
+/// The first position of the largest element along `axis`, or of the least, or else of a NaN.
+/// The axis is dropped.
 Variable arg_extreme(const Variable &x, int axis, bool largest, Where where = Where::current());
 /// The elements in order, or the first `count` of those.
 std::vector<Variable> sort(const Variable &x, int axis, bool descending = false,
