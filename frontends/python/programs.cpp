@@ -6,12 +6,6 @@
 namespace fleet::python {
 namespace {
 
-using Number = std::variant<Variable, double>;
-
-Operand operandOf(const Number &x) {
-  return std::visit([](const auto &own) { return Operand(own, here()); }, x);
-}
-
 struct DefaultPrograms {
   Program main;
   Maybe<Program> startup;
@@ -21,9 +15,53 @@ struct DefaultPrograms {
 /// That of `fleet.seed`, for the programs that are made after it.
 Maybe<std::uint64_t> defaultSeed;
 
+/// A function of `fleet._methods`, which maps Paddle's names and rules onto the layers.
+nb::object inPython(const char *function) {
+  return nb::module_::import_("fleet._methods").attr(function);
+}
+
+void bindOperators(nb::class_<Variable> &variable) {
+  using Result = nb::typed<nb::object, Variable>;
+  const auto binary = [&](const std::string &name, bool isReflected) {
+    variable.def(((isReflected ? "__r" : "__") + name + "__").c_str(),
+                 [=](nb::handle x, nb::handle y) -> Result {
+                   return inPython("operate")(name, x, y, isReflected);
+                 },
+                 "other"_a.none());
+  };
+  for (const char *name : {"eq", "ne", "lt", "le", "gt", "ge"}) binary(name, false);
+  for (const char *name :
+       {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"}) {
+    binary(name, false);
+    binary(name, true);
+  }
+  for (const auto &[name, function] :
+       {std::pair("__neg__", "negate"), {"__invert__", "invert"}, {"__abs__", "magnitude"}})
+    variable.def(name, [function](nb::handle x) -> Result { return inPython(function)(x); });
+  variable
+      .def(
+          "__getitem__",
+          [](nb::handle x, nb::handle index) -> Result { return inPython("get_item")(x, index); },
+          "index"_a.none())
+      .def(
+          "__setitem__",
+          [](nb::handle x, nb::handle index, nb::handle values) {
+            inPython("set_item")(x, index, values);
+          },
+          "index"_a.none(), "values"_a)
+      .def("__iter__",
+           [](nb::handle x) {
+             return nb::borrow<nb::typed<nb::iterator, Variable>>(inPython("iterate")(x));
+           })
+      .def("__hash__", [](const Variable &x) { return std::hash<std::string>()(x.name()); })
+      .def("__bool__", [](const Variable &) -> bool {
+        throw nb::type_error("a Variable has no value until it is fetched; use cond or where");
+      });
+}
+
 void bindVariable(nb::module_ &m) {
   const nb::call_guard<Turn> turn;
-  nb::class_<Variable> variable(m, "Variable");
+  nb::class_<Variable> variable(m, "Variable", nb::dynamic_attr(), nb::is_weak_referenceable());
   variable.attr("__array_ufunc__") = nb::none();  // Or NumPy would make an array of Variables.
   variable.def_prop_ro("name", &Variable::name)
       .def_prop_ro("shape",
@@ -39,55 +77,22 @@ void bindVariable(nb::module_ &m) {
           },
           &Variable::set_stop_gradient, turn)
       .def("set_error_clip", &Variable::set_error_clip, "min"_a, "max"_a, turn)
-      .def(
-          "astype", [](const Variable &x, DType dtype) { return layers::cast(x, dtype, here()); },
-          turn)
-      .def(
-          "__matmul__",
-          [](const Variable &x, const Variable &y) { return layers::matmul(x, y, {}, here()); },
-          turn)
-      .def(
-          "__neg__", [](const Variable &x) { return -operandOf(x); }, turn)
-      .def(
-          "__getitem__",
-          [](const Variable &x, nb::handle index) {
-            return nb::cast<Variable>(
-                nb::module_::import_("fleet._methods").attr("index")(x, index));
-          },
-          "index"_a.none())
+      .def_prop_ro("ndim", [](const Variable &x) { return x.shape().size(); })
+      .def("_is_stored",
+           [](const Variable &x) {
+             return frontend::Access::graph(x)->source().lookupSymbol<ir::VarOp>(x.name()) !=
+                    nullptr;
+           })
+      .def("_become", [](Variable &x, const Variable &other) { x = other; })
       .def("__getattr__",
-           [](const Variable &x, const std::string &name) {
-             return nb::borrow<nb::any>(
-                 nb::module_::import_("fleet._methods").attr("method")(x, name));
+           [](nb::handle x, nb::handle name) {
+             return nb::borrow<nb::any>(inPython("attribute")(x, name));
            })
       .def("__repr__", [](const Variable &x) {
         return "Variable(" + x.name() + ", " + std::string(to_string(x.dtype())) + " " +
                to_string(x.shape()) + ")";
       });
-  const auto compares = [&](const char *name, auto layer) {
-    variable.def(
-        name, [=](const Variable &x, const Number &y) { return layer(operandOf(x), operandOf(y)); },
-        nb::is_operator(), turn);
-  };
-  const auto computes = [&](const char *name, const char *mirrored, auto layer) {
-    compares(name, [=](const Operand &x, const Operand &y) { return layer(x, y, {}); });
-    compares(mirrored, [=](const Operand &x, const Operand &y) { return layer(y, x, {}); });
-  };
-  computes("__add__", "__radd__", layers::elementwise_add);
-  computes("__sub__", "__rsub__", layers::elementwise_sub);
-  computes("__mul__", "__rmul__", layers::elementwise_mul);
-  computes("__truediv__", "__rtruediv__", layers::elementwise_div);
-  computes("__pow__", "__rpow__", layers::elementwise_pow);
-  compares("__lt__", layers::less_than);
-  compares("__le__", layers::less_equal);
-  compares("__gt__", layers::greater_than);
-  compares("__ge__", layers::greater_equal);
-  compares("__eq__", layers::equal);
-  compares("__ne__", layers::not_equal);
-  variable.def("__hash__", [](const Variable &x) { return std::hash<std::string>()(x.name()); })
-      .def("__bool__", [](const Variable &) -> bool {
-        throw nb::type_error("a Variable has no value until it is fetched; use cond or where");
-      });
+  bindOperators(variable);
 }
 
 }  // namespace

@@ -55,6 +55,13 @@ Variable gather_nd(const Variable &x, const Variable &positions, Where where = W
 Variable scatter_nd(const Variable &target, const Variable &positions, const Variable &values,
                     Combine combine = Combine::Assign, Where where = Where::current());
 
+enum class ScatterReduction : std::uint8_t { Sum, Mean, Product, Max, Min };
+/// scatter_along() that reduces the values for each place, and with `include_self` also the element
+/// there. A product takes a pass for each position along the axis, which must have a fixed size.
+Variable scatter_reduce(const Variable &target, const Variable &positions, const Variable &values,
+                        int axis, ScatterReduction kind, bool include_self = true,
+                        Where where = Where::current());
+
 /// Python's `start:stop:step`. A negative number counts from the end, and numbers are clamped to a
 /// fixed size. A bound that is open, or that cuts an open size, must lie within the axis.
 struct Range {

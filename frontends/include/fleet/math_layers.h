@@ -1,8 +1,8 @@
 #pragma once
 
 // Functions that work element by element. Those of several tensors broadcast them. Unless a comment
-// says otherwise they give floats. At the ends of a function's domain, and at the poles of the gamma
-// functions, the gradient is 0.
+// says otherwise they give floats. At the ends of a function's domain, and at the poles of the
+// gamma functions, the gradient is 0.
 
 #include "fleet/tensor_layers.h"
 

@@ -6,6 +6,8 @@ import fleet.fluid as fluid
 import fleet as X
 """
 
+import builtins
+
 from fleet import (
     _missing,
     _save,
@@ -13,17 +15,20 @@ from fleet import (
     base,
     common_ops_import,
     dataset,
+    device,
     distributed,
     fluid,
     framework,
     incubate,
     io,
+    linalg,
     metric,
     nn,
     optimizer,
     reader,
     regularizer,
     static,
+    tensor,
     utils,
     vision,
 )
@@ -44,10 +49,26 @@ from fleet._core import (
     import_paddle,
     seed,
 )
+from fleet._core import Variable as Tensor
 from fleet._core import version as __version__
-from fleet._core.applications import parse_train_configs
+from fleet._core.applications import CPUTrainer, MultiGPUTrainer, parse_train_configs
+from fleet._core.layers import create_parameter
+from fleet._dtypes import *
+from fleet._flags import get_flags, set_flags
+from fleet._gradient_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from fleet._pickles import load
 from fleet._trainers import CPUTrainer, MultiGPUTrainer
+from fleet.device import (
+    get_device,
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+    set_device,
+)
 from fleet.distributed.fleet import *
 from fleet.distributed.fleet import __getattr__
 from fleet.fluid import core
@@ -58,17 +79,10 @@ _missing.install()
 
 save = _save.save  # type: ignore[assignment]
 
-float32, int32, int64 = "float32", "int32", "int64"
-
 
 def enable_static() -> None:
     """Fleet has no other mode."""
 
 
-def in_dynamic_mode() -> bool:
+def in_dynamic_mode() -> builtins.bool:
     return False
-
-
-def is_compiled_with_cuda() -> bool:
-    """Whether a CUDAPlace can be used."""
-    return get_cuda_device_count() > 0

@@ -44,6 +44,7 @@ from fleet.static._saving import (
     serialize_program,
     set_program_state,
 )
+from fleet.tensor._subscripts import setitem
 
 
 def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
