@@ -25,6 +25,12 @@ def _item(x: Variable) -> Variable:
     return x
 
 
+def _detached(x: Variable) -> Variable:
+    result = tensors.detach(x)
+    result.stop_gradient = True
+    return result
+
+
 # Other modules add theirs.
 METHODS: dict[str, Callable[..., Any]] = {
     name: function
@@ -33,7 +39,7 @@ METHODS: dict[str, Callable[..., Any]] = {
 } | {
     "astype": tensor.cast,
     "cpu": tensor.clone,
-    "detach": lambda x: _detached(x),
+    "detach": _detached,
     "dim": lambda x: x.ndim,
     "element_size": lambda x: 2 if x.dtype == "bfloat16" else np.dtype(x.dtype).itemsize,
     "item": _item,
@@ -47,12 +53,6 @@ PROPERTIES: dict[str, Callable[[Variable], Any]] = {
     "grad_name": lambda x: x.name + "@GRAD",
     "persistable": Variable._is_stored,
 }
-
-
-def _detached(x: Variable) -> Variable:
-    result = tensors.detach(x)
-    result.stop_gradient = True
-    return result
 
 
 def attribute(x: Variable, name: str) -> Any:

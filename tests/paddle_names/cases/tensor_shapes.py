@@ -177,7 +177,7 @@ def arrays_as_indices(paddle, t):
             x[:, one],
             grid[[False, True]],
         ],
-        [x[rows, rows - 1], x[:, grid, rows], x[rows, :, rows], x[0, :, [1, 2]], x[rows, None, 1:3]],
+        [x[rows, 2 - rows], x[:, grid, rows], x[rows, :, rows], x[0, :, [1, 2]], x[rows, None, 1:3]],
         x[paddle.arange(paddle.shape(x)[0]), t.ints(3, high=4)],
     ]
 
