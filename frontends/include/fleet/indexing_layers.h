@@ -62,8 +62,8 @@ Variable scatter_reduce(const Variable &target, const Variable &positions, const
                         int axis, ScatterReduction kind, bool include_self = true,
                         Where where = Where::current());
 
-/// Python's `start:stop:step`. A negative number counts from the end, and numbers are clamped to a
-/// fixed size. A bound that is open, or that cuts an open size, must lie within the axis.
+/// Python's `start:stop:step`. A negative number counts from the end. Two numbers are clamped, as
+/// in slice(). If a bound is open, both must lie within the axis.
 struct Range {
   std::optional<Size> start, stop;
   std::int64_t step = 1;

@@ -30,6 +30,10 @@ _values: dict[str, Any] = {
 }
 
 
+def checks_nan_inf() -> bool:
+    return bool(_values["FLAGS_check_nan_inf"])
+
+
 def _require_known(function: str, names: Sequence[str]) -> None:
     for name in names:
         if name not in _values:

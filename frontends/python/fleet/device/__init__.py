@@ -9,14 +9,10 @@ from fleet.tensor._arguments import refuse
 _chosen: str | None = None
 
 
-def _place_of(device: str) -> CPUPlace | CUDAPlace:
-    if device == "cpu":
-        return CPUPlace()
-    return CUDAPlace() if device == "gpu" else CUDAPlace(int(device.removeprefix("gpu:")))
-
-
-def _chosen_place() -> CPUPlace | CUDAPlace | None:
-    return None if _chosen is None else _place_of(_chosen)
+def default_place() -> CPUPlace | CUDAPlace:
+    """That of `set_device`, or else a GPU if there is one."""
+    kind, _, number = (_chosen or ("gpu" if is_compiled_with_cuda() else "cpu")).partition(":")
+    return CPUPlace() if kind == "cpu" else CUDAPlace(int(number) if number else None)
 
 
 def set_device(device: str) -> CPUPlace | CUDAPlace:
@@ -28,7 +24,7 @@ def set_device(device: str) -> CPUPlace | CUDAPlace:
     if name != "cpu" and int(name.partition(":")[2] or 0) >= get_cuda_device_count():
         refuse("set_device", f"cannot use '{name}', with {get_cuda_device_count()} GPUs here")
     _chosen = name
-    return _place_of(name)
+    return default_place()
 
 
 def get_device() -> str:

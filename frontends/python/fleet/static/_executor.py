@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleet import _core
+from fleet import _core, _flags, device
 from fleet._core import (
     CPUPlace,
     CUDAPlace,
@@ -82,7 +82,7 @@ def _reporting(handler: FetchHandler | None, scope: Scope) -> Iterator[None]:
 
 def _place_of(place: CPUPlace | CUDAPlace | str | None) -> CPUPlace | CUDAPlace:
     if place is None:
-        return CUDAPlace() if _core.get_cuda_device_count() > 0 else CPUPlace()
+        return device.default_place()
     if not isinstance(place, str):
         return place
     kind, _, number = place.partition(":")
@@ -135,7 +135,7 @@ class Executor(_core.Executor):
         *,
         scope: Scope | None = None,
         allow_tf32: bool = False,
-        check_nan_inf: bool = False,
+        check_nan_inf: bool | None = None,
         dump_ir: str | PathLike[str] | None = None,
         profile: str | PathLike[str] | None = None,
     ) -> None:
@@ -144,7 +144,7 @@ class Executor(_core.Executor):
             self.place,
             scope=scope,
             allow_tf32=allow_tf32,
-            check_nan_inf=check_nan_inf,
+            check_nan_inf=_flags.checks_nan_inf() if check_nan_inf is None else check_nan_inf,
             dump_ir=dump_ir,
             profile=profile,
         )
