@@ -51,7 +51,7 @@ from fleet._core import (
 )
 from fleet._core import Variable as Tensor
 from fleet._core import version as __version__
-from fleet._core.applications import CPUTrainer, MultiGPUTrainer, parse_train_configs
+from fleet._core.applications import parse_train_configs
 from fleet._core.layers import create_parameter
 from fleet._dtypes import *
 from fleet._flags import get_flags, set_flags
