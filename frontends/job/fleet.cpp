@@ -16,7 +16,6 @@ namespace fleet {
 namespace {
 
 struct Process {
-  std::optional<RoleMaker> role;
   /// The environment's role, if the script has asked about its role before init().
   std::optional<RoleMaker> assumedRole;
   std::shared_ptr<frontend::Graph> graph;                  ///< That of the last `minimize`.
@@ -33,8 +32,8 @@ Process &process() {
 }
 
 const RoleMaker &role() {
+  if (const std::optional<RoleMaker> &given = frontend::givenRole()) return *given;
   Process &own = process();
-  if (own.role) return *own.role;
   return own.assumedRole ? *own.assumedRole : own.assumedRole.emplace(PaddleCloudRoleMaker());
 }
 
@@ -120,8 +119,6 @@ frontend::Member &frontend::memberAs(Role expected, std::string_view call) {
   return *jobMember();
 }
 
-RoleMaker frontend::currentRole() { return process().role.value_or(RoleMaker()); }
-
 void frontend::leaveJobAtExit() {
   // The exiting thread has already lost its thread-local variables, which MLIR and oneDNN need.
   const auto leave = [](int status, void *) {
@@ -141,7 +138,7 @@ void init(const RoleMaker &role_maker) {
         "the script has already used the environment's role, as a loader does to choose its "
         "samples, but init() is given another; call init() first");
   }
-  process().role = role_maker;
+  frontend::givenRole() = role_maker;
 }
 
 bool has_job() { return process().graph != nullptr; }
@@ -160,7 +157,7 @@ DistributedOptimizer distributed_optimizer(Optimizer optimizer,
 }
 
 void DistributedOptimizer::minimize(const Variable &loss, Where where) const {
-  if (!process().role) fail("call fleet::init() first");
+  if (!frontend::givenRole()) fail("call fleet::init() first");
   if (process().member && process().graph->member && process().member->isActive()) {
     fail(
         "this process is still in a job; minimize all its programs before the job begins, or call "

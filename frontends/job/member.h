@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frontends/api/role.h"
 #include "frontends/job/engine.h"
 #include "frontends/job/job_programs.h"
 #include "runtime/cpu/executable.h"
@@ -133,8 +134,6 @@ class Member {
   std::vector<std::pair<const Graph *, std::int64_t>> checked_;
 };
 
-/// The role that `fleet::init` was given, or that of a process alone.
-[[nodiscard]] RoleMaker currentRole();
 /// The program of the last distributed `minimize`, and this process in its job. Both throw if there
 /// has been none.
 [[nodiscard]] const std::shared_ptr<Graph> &jobGraph();

@@ -3,7 +3,7 @@
 #include "fleet/lists.h"
 
 #include "frontends/api/feeds.h"
-#include "frontends/job/member.h"
+#include "frontends/api/role.h"
 #include "frontends/layers/layer.h"
 #include "frontends/layers/lists.h"
 #include "mlir/IR/IRMapping.h"

@@ -57,9 +57,8 @@ TEST(TensorLayers, IntegersAreExactBeyondFloats) {
   Fixture fixture;
   const Variable x = fixture.input("x", {{1, 3}, Integers{kLarge, -7, 7}});
   const Variable y = fixture.input("y", {{1, 3}, Integers{2, 2, -2}});
-  const Variable all = concat({floor_divide(x, y), remainder(x, y), bitwise_xor(x, y),
-                               cumulate(x, 1, Cumulation::Sum)},
-                              1);
+  const Variable all = concat(
+      {floor_divide(x, y), remainder(x, y), bitwise_xor(x, y), cumulate(x, 1, Cumulation::Sum)}, 1);
   fixture.start();
   const Tensor result = fixture.run({all})[0];
   EXPECT_THAT(result.values<std::int64_t>(), ElementsAre(kLarge / 2, -4, -4, 1, 1, -1, kLarge + 2,
@@ -109,7 +108,10 @@ TEST(TensorLayers, ImagesChangeSizeBetweenSteps) {
 TEST(TensorLayers, NarrowFeedsAndVariablesKeepTheirTypes) {
   for (const DType dtype : {DType::BFloat16, DType::Float16, DType::UInt8, DType::Int32}) {
     Fixture fixture;
-    const Variable x = fixture.input("x", Tensor({2, 2}, Floats{1, 2, 3, 100}).to(dtype));
+    const Tensor wide = widened(dtype) == DType::Float32
+                            ? Tensor({2, 2}, Floats{1, 2, 3, 100})
+                            : Tensor({2, 2}, std::vector<std::int32_t>{1, 2, 3, 100});
+    const Variable x = fixture.input("x", wide.to(dtype));
     const Variable kept = create_variable({2}, dtype, initializer::Constant(3), "kept");
     const Variable y = x + kept;
     EXPECT_EQ(y.dtype(), dtype);
@@ -127,9 +129,9 @@ TEST(TensorGradient, Functions) {
 TEST(TensorGradient, BatchedProducts) {
   check({{-1, 2, 3, 4}, {-1, 2, 4, 5}}, [](Operands v) { return matmul(v[0], v[1]); });
   check({{-1, 3, 4}}, [](Operands v) { return matmul(v[0], v[0], {.transpose_y = true}); });
-  check({{-1, 2, 4, 3}, {2, 4, 5}}, [](Operands v) { return matmul(v[0], v[1], {.transpose_x = true}); });
-  check({{-1, 3, 4}, {4, 2, 5}, {-1, 2}},
-        [](Operands v) { return einsum("bij,jhk,bh->bki", v); });
+  check({{-1, 2, 4, 3}, {2, 4, 5}},
+        [](Operands v) { return matmul(v[0], v[1], {.transpose_x = true}); });
+  check({{-1, 3, 4}, {4, 2, 5}, {-1, 2}}, [](Operands v) { return einsum("bij,jhk,bh->bki", v); });
 }
 
 TEST(TensorGradient, SoftmaxAlongChannels) {

@@ -60,10 +60,10 @@
 
 // max_pool (C1)
 #w = #fleet.window<size = [2, 2], strides = [1, 1], padding = [0, 0], dilations = [1, 1]>
-%x = fleet.empty : tensor<1x3x?x4xf32>
+%x = fleet.empty : tensor<1x?x4x4xf32>
 // expected-error @below {{failed to infer returned types}}
-// expected-error @below {{expected a batch of images with four dimensions, not [1, 3, batch, 4]}}
-%y:2 = fleet.max_pool %x window #w : tensor<1x3x?x4xf32> -> tensor<?x3x3x3xf32>, tensor<?x3x3x3xi32>
+// expected-error @below {{expected a batch of images with four dimensions, not [1, batch, 4, 4]}}
+%y:2 = fleet.max_pool %x window #w : tensor<1x?x4x4xf32> -> tensor<?x3x3x3xf32>, tensor<?x3x3x3xi32>
 
 // -----
 
@@ -145,24 +145,9 @@
 
 // -----
 
-// dropout (C2)
-%x = fleet.empty : tensor<4x?xf32>
-%key = fleet.empty : tensor<i64>
-// expected-error @below {{needs the batch in the first dimension of [4, batch]}}
-%y = fleet.dropout %x, %key rate 0.5 : tensor<4x?xf32>
-
-// -----
-
-// softmax (C1)
-%x = fleet.empty : tensor<?xf32>
-// expected-error @below {{the classes must be a static last dimension, which shape [batch] lacks}}
-%y = fleet.softmax %x : tensor<?xf32>
-
-// -----
-
 // log_softmax (C1)
 %x = fleet.empty : tensor<f32>
-// expected-error @below {{the classes must be a static last dimension, which shape [] lacks}}
+// expected-error @below {{runs along a dimension that [] lacks}}
 %y = fleet.log_softmax %x : tensor<f32>
 
 // -----
@@ -177,11 +162,11 @@
 // -----
 
 // softmax_cross_entropy (C1)
-%x = fleet.empty : tensor<3x?xf32>
+%x = fleet.empty : tensor<f32>
 %label = fleet.empty : tensor<3x1xi64>
 // expected-error @below {{failed to infer returned types}}
-// expected-error @below {{the classes must be a static last dimension}}
-%y = fleet.softmax_cross_entropy %x, %label : tensor<3x?xf32>, tensor<3x1xi64> -> tensor<3x1xf32>
+// expected-error @below {{the classes must be a last dimension}}
+%y = fleet.softmax_cross_entropy %x, %label : tensor<f32>, tensor<3x1xi64> -> tensor<3x1xf32>
 
 // -----
 

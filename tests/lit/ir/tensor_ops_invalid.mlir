@@ -57,11 +57,11 @@
 
 // -----
 
-// slice (C1): a static dimension.
+// slice (C1): bounds that fit in no step.
 %x = fleet.empty : tensor<?x4xf32>
 // expected-error @below {{failed to infer returned types}}
-// expected-error @below {{cannot take positions 0 to 1 of dimension 0 of [batch, 4]}}
-%y = fleet.slice %x dim 0 from 0 to 1 : tensor<?x4xf32> -> tensor<1x4xf32>
+// expected-error @below {{cannot take positions 0 to batch + 1 of dimension 0 of [batch, 4]}}
+%y = fleet.slice %x dim 0 from 0 to "batch + 1" : tensor<?x4xf32> -> tensor<1x4xf32>
 
 // -----
 
@@ -97,11 +97,11 @@
 
 // -----
 
-// insert (C1): the part fits, whatever the batch.
+// insert (C1): a part that fits in no step.
 %part = fleet.empty : tensor<2xf32>
 %target = fleet.empty : tensor<?xf32>
-// expected-error @below {{cannot fit [2] into [batch] at 0}}
-%y = fleet.insert %part into %target dim 0 at "0" : tensor<2xf32>, tensor<?xf32>
+// expected-error @below {{cannot fit [2] into [batch] at batch}}
+%y = fleet.insert %part into %target dim 0 at "batch" : tensor<2xf32>, tensor<?xf32>
 
 // -----
 

@@ -1,8 +1,8 @@
 // RUN: fleet-opt %s -split-input-file -verify-diagnostics
 
-// Elements are f32, i32, i64 or i1.
+// There is no f64.
 // expected-error @below {{result #0 must be ranked tensor of}}
-%x = fleet.empty : tensor<4xf16>
+%x = fleet.empty : tensor<4xf64>
 
 // -----
 
@@ -42,9 +42,9 @@
 
 // -----
 
-// An extent in an attribute is a polynomial with no negative factor.
+// An extent in an attribute is a polynomial in the known dimensions.
 // expected-error @below {{that spells an extent}}
-%x = fleet.extent "batch - 1" : tensor<f32>
+%x = fleet.extent "batch - width" : tensor<f32>
 
 // -----
 

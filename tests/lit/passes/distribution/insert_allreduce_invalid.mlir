@@ -92,10 +92,12 @@ fleet.func @main {
 // -----
 
 // The padded length, as a mean over it would divide by.
+fleet.var buffer @count : tensor<f32>
 fleet.func @startup {}
 fleet.func @main {
   // expected-error @below {{depends on the padded length}}
   %n = fleet.extent "batch*length0" : tensor<f32>
+  fleet.write @count, %n : tensor<f32>
 }
 
 // -----

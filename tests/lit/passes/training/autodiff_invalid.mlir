@@ -72,19 +72,6 @@ fleet.func @main {
 
 // -----
 
-fleet.var parameter @w : tensor<2xf32>
-fleet.func @startup {}
-fleet.func @main {
-  %x = fleet.feed "x" : tensor<?xf32>
-  %w = fleet.read @w : tensor<2xf32>
-  // expected-error @below {{has no derivative along the batch}}
-  %y = fleet.concat %x, %w dim 0 : tensor<?xf32>, tensor<2xf32> -> tensor<?xf32, "batch + 2">
-  %loss = fleet.reduce sum %y dims [0] : tensor<?xf32, "batch + 2"> -> tensor<f32>
-  fleet.minimize %loss with {}
-}
-
-// -----
-
 fleet.var parameter @w : tensor<f32>
 fleet.func @startup {}
 fleet.func @main {
