@@ -142,7 +142,10 @@ std::string Layer::called(const Variable &variable) const {
 
 std::optional<Extent> commonSize(const Extent &one, const Extent &other, bool isFirst) {
   if (one == other) return one;
-  if ((one - other).isAtLeast(1) || (other - one).isAtLeast(1)) return std::nullopt;
+  // Sizes that are equal only in a step with no samples do not match.
+  const Extent gap =
+      (one - other).substitute([](Dim dim) { return Extent(dim) + (dim == Dim::Batch ? 1 : 0); });
+  if (gap.isAtLeast(1) || (gap * -1).isAtLeast(1)) return std::nullopt;
   if (one.uses(Dim::Batch) != other.uses(Dim::Batch)) {
     if (!isFirst) return std::nullopt;
     return one.uses(Dim::Batch) ? one : other;

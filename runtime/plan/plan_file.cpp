@@ -19,7 +19,8 @@ class References {
 
   [[nodiscard]] bool hold() const {
     return std::ranges::all_of(function_.buffers(), isKnown, &plan::Buffer::bytes) &&
-           all(function_.steps()) && all(function_.feeds()) && all(function_.fetches());
+           all(function_.steps()) && all(function_.feeds()) && all(function_.fetches()) &&
+           all(function_.conditions());
   }
 
  private:
@@ -40,6 +41,9 @@ class References {
                                  [](int dim) { return dim >= 0 && dim < kMostDims; }) &&
              std::ranges::all_of(term.derived(), isDerived);
     });
+  }
+  static bool holds(const plan::Condition &condition) {
+    return isKnown(condition.size()) && isKnown(condition.bound());
   }
   [[nodiscard]] bool holds(const plan::Operand &operand) const {
     return has(operand.buffer()) && std::ranges::all_of(operand.shape(), isKnown);

@@ -31,8 +31,9 @@ TEST(PlanFile, RefusesAReferenceToAPartThatItLacks) {
   EXPECT_EQ(errorOf("test { buffers {} kernels {} steps { inputs {} launch {} } }"), "");
   EXPECT_THAT(errorOf("job { servers: 1 }"), isRefused);
   for (const char *part :
-       {"feeds { operand { buffer: 1 } }", "buffers { bytes { terms { dims: 99 } } }",
-        "steps { launch {} }", "steps { branch { else_steps { outputs { buffer: 1 } } } }",
+       {"feeds { operand { buffer: 1 } }", "buffers { bytes { terms { dims: -1 } } }",
+        "conditions { bound { terms { dims: -1 } } }", "steps { launch {} }",
+        "steps { branch { else_steps { outputs { buffer: 1 } } } }",
         "steps { scan { slices { window: 1 } } }"}) {
     EXPECT_THAT(errorOf(fmt::format("trainer {{ main {{ buffers {{}} {} }} }}", part)), isRefused)
         << part;
