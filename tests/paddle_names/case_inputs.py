@@ -51,6 +51,8 @@ class StaticInputs(Inputs):
         name = f"input_{len(self.feed)}"
         shape = [None if axis in open else size for axis, size in enumerate(array.shape)]
         options = {"like": like} if self.on_fleet and like is not None else {}
+        if self.on_fleet and 0 not in open:
+            options["batched"] = False
         self.feed[name] = array
         return self.paddle.static.data(name, shape, array.dtype.name, **options)
 

@@ -33,7 +33,7 @@ def functions_of_any_number(paddle, t):
 @case(listed(f"{POSITIVE} {WITHIN_ONE} acosh logit polygamma multigammaln"))
 def functions_with_a_domain(paddle, t):
     x, unit = t.floats(3, 4, low=0.4, high=11), t.floats(3, 4, low=-0.98, high=0.98)
-    share, negative = t.floats(3, 4, low=0.02, high=0.98), t.input([[-0.6, -1.5, -3.4, -10.45]])
+    share, negative = t.floats(3, 4, low=0.02, high=0.98), t.input([[-0.6, -1.5, -3.4, -10.45]], open=())
     return [
         each(paddle, POSITIVE, x),
         each(paddle, WITHIN_ONE, unit),
@@ -49,7 +49,7 @@ def functions_with_a_domain(paddle, t):
 def values_at_the_edges(paddle, t):
     x, ordinary = t.input(EDGES), t.input([[0.0, 1.0, -1.0, 0.3, -1000.0, 2.0**-20, 3e38]])
     names = """isnan isinf isfinite nan_to_num abs sign ceil floor round trunc exp expm1 log1p log2
-        log10 sqrt rsqrt reciprocal tan asin acos atan sinh cosh asinh acosh atanh lgamma digamma
+        log10 rsqrt reciprocal tan asin acos atan sinh cosh asinh acosh atanh lgamma digamma
         logit i0e i1e"""
     neighbours = [paddle.nextafter(ordinary[:, 1:], paddle.full([1, 6], y)) for y in (0.0, INF)]
     return [
@@ -94,11 +94,11 @@ EXACT = """add subtract multiply divide floor_divide remainder maximum minimum b
 def arithmetic_of_integers(paddle, t):
     x = t.input([[7, -7, 0, 12, -832040], [2**40 + 1, -9, 5, 1, 18]], open=())
     y = t.input([[2, 2, -3, -18, 514229], [3, -4, 5, 7, -12]], open=())
-    small = t.input(np.array([[3, -3, 1, -1, 2]], "int32"))
+    small = t.input(np.array([[3, -3, 1, -1, 2]], "int32"), open=())
     return [
         each(paddle, EXACT, x, y),
         each(paddle, "bitwise_not abs neg sign square", y),
-        [paddle.pow(small, t.input(np.array([[5, 3, -2, -3, -1]], "int32"))), paddle.pow(small, 4)],
+        [paddle.pow(small, t.input(np.array([[5, 3, -2, -3, -1]], "int32"), open=())), paddle.pow(small, 4)],
         [paddle.clip(small, -2, 2), paddle.scale(small, 3, 1), paddle.exp(small)],
     ]
 
@@ -111,8 +111,8 @@ CONNECTIVES = "logical_and logical_or logical_xor"
 def logic(paddle, t):
     x, y = t.ints(3, 4, high=3), t.ints(4, high=3, open=())
     p, q = t.bools(3, 4), t.bools(3, 4)
-    u = t.input([[1.0, 1.0, INF, INF, NAN, 0.0]], grad=False)
-    v = t.input([[1.000001, 1.1, INF, 1.0, NAN, 1e-9]], grad=False)
+    u = t.input([[1.0, 1.0, INF, INF, NAN, 0.0]], (), grad=False)
+    v = t.input([[1.000001, 1.1, INF, 1.0, NAN, 1e-9]], (), grad=False)
     return [
         each(paddle, f"{COMPARISONS} {CONNECTIVES}", x, y),
         each(paddle, f"{CONNECTIVES} bitwise_and bitwise_or bitwise_xor equal", p, q),

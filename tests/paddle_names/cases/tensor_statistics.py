@@ -10,7 +10,7 @@ NAN, INF = float("nan"), float("inf")
 def reductions(paddle, t):
     x, n, p = t.floats(3, 2, 4, open=(0, 1)), t.ints(3, 4, high=4, dtype="int32"), t.bools(3, 4)
     names = ["sum", "mean", "max", "min", "amax", "amin", "prod", "logsumexp", "var", "std"]
-    ties = t.input([[1.0, 3.0, 3.0, 1.0]])
+    ties = t.input([[1.0, 3.0, 3.0, 1.0]], open=())
     return [
         [getattr(paddle, name)(x) for name in names],
         [getattr(paddle, name)(x, [0, -1], keepdim=True) for name in names],
@@ -58,7 +58,7 @@ def declared(values, positions):
 
 @case("paddle.sort argsort topk kthvalue argmax argmin")
 def order(paddle, t):
-    x, ties = t.floats(3, 5, 4, open=(0, 1)), t.input([[1, 3, 1, 3, 2], [0, 0, 0, -1, 0]])
+    x, ties = t.floats(3, 5, 4, open=(0, 1)), t.input([[1, 3, 1, 3, 2], [0, 0, 0, -1, 0]], open=())
     return [
         [
             paddle.sort(x),
@@ -97,7 +97,7 @@ def running(paddle, t):
             paddle.cumsum(n, 1),
             paddle.cumsum(n, 1, "float32"),
         ],
-        [paddle.cumprod(x, 1), paddle.cumprod(n, -1), paddle.cumprod(t.input([[2.0, 0, 3]]), 1)],
+        [paddle.cumprod(x, 1), paddle.cumprod(n, -1), paddle.cumprod(t.input([[2.0, 0, 3]], open=()), 1)],
         [paddle.logcumsumexp(x, 1), paddle.logcumsumexp(y)],
         [
             paddle.cummax(x, 1),
