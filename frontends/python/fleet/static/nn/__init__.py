@@ -2,11 +2,26 @@
 
 from fleet._core.layers import cond, gru, lstm, scan, sequence_pool
 from fleet.static.nn.common import (
-    batch_norm,
-    conv2d,
-    conv2d_transpose,
+    bilinear_tensor_product,
     embedding,
     fc,
-    layer_norm,
+    nce,
+    prelu,
     sparse_embedding,
+)
+from fleet.static.nn.conv import (
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
+    deform_conv2d,
+    row_conv,
+)
+from fleet.static.nn.norm import (
+    batch_norm,
+    data_norm,
+    group_norm,
+    instance_norm,
+    layer_norm,
+    spectral_norm,
 )
