@@ -51,7 +51,7 @@ METHODS: dict[str, Callable[..., Any]] = {
 PROPERTIES: dict[str, Callable[[Variable], Any]] = {
     "T": lambda x: layers.transpose(x, list(range(x.ndim))[::-1]),
     "grad_name": lambda x: x.name + "@GRAD",
-    "persistable": Variable._is_stored,
+    "persistable": lambda x: x._is_stored(),
 }
 
 

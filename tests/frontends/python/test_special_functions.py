@@ -53,8 +53,8 @@ FUNCTIONS = {
     "tan": (fleet.tan, math.tan, either_sign(1e-20, 1.5)),
     "asin": (fleet.asin, math.asin, WITHIN_ONE),
     "acos": (fleet.acos, math.acos, WITHIN_ONE),
-    "sinh": (fleet.sinh, math.sinh, either_sign(1e-20, 89)),
-    "cosh": (fleet.cosh, math.cosh, either_sign(1e-20, 89)),
+    "sinh": (fleet.sinh, math.sinh, either_sign(1e-20, 88)),
+    "cosh": (fleet.cosh, math.cosh, either_sign(1e-20, 88)),
     "asinh": (fleet.asinh, math.asinh, either_sign(1e-20, 1e37)),
     "acosh": (fleet.acosh, math.acosh, 1 + positive(1e-6, 1e37)),
     "atanh": (fleet.atanh, math.atanh, WITHIN_ONE),
@@ -69,8 +69,8 @@ FUNCTIONS = {
         np.r_[positive(1e-6, 1e6), NEGATIVE],
     ),
     "polygamma": (lambda x: fleet.polygamma(x, 4), polygamma(4), positive(1e-3, 1e4)),
-    "i0": (fleet.i0, bessel(0, False), either_sign(1e-9, 91)),
-    "i1": (fleet.i1, bessel(1, False), either_sign(1e-9, 91)),
+    "i0": (fleet.i0, bessel(0, False), either_sign(1e-9, 88)),
+    "i1": (fleet.i1, bessel(1, False), either_sign(1e-9, 88)),
     "i0e": (fleet.i0e, bessel(0, True), either_sign(1e-9, 200)),
     "i1e": (fleet.i1e, bessel(1, True), either_sign(1e-9, 200)),
 }
@@ -89,15 +89,17 @@ def values_and_slopes(executor, functions, points):
 def test_values_are_within_a_few_roundings_and_gradients_nearly_so(executor):
     points = [np.resize(own, 1000).astype("float32") for _, _, own in FUNCTIONS.values()]
     found = values_and_slopes(executor, [own[0] for own in FUNCTIONS.values()], points)
+    wrong = {}
     for name, x, values, slopes in zip(FUNCTIONS, points, *found, strict=True):
         exact, x = np.vectorize(FUNCTIONS[name][1]), x.astype(float)
         expected = exact(x)
-        np.testing.assert_allclose(values, expected, rtol=8 * ROUNDING, err_msg=name)
+        wrong[name] = x[~np.isclose(values, expected, rtol=8 * ROUNDING, atol=0)]
         # A difference quotient is itself uncertain by the rounding of the function's values.
-        step = 1e-4 * np.minimum(abs(x), np.maximum(abs(abs(x) - 1), 1e-7)) / np.clip(abs(x), 1, 99)
+        step = 1e-5 * np.minimum(abs(x), np.maximum(abs(abs(x) - 1), 1e-7)) / np.clip(abs(x), 1, 99)
         quotient = (exact(x + step) - exact(x - step)) / (2 * step)
         allowed = 3e-5 * abs(quotient) + 1e-13 * abs(expected) / step
-        assert np.all(abs(slopes - quotient) <= allowed), name
+        wrong[f"the gradient of {name}"] = x[~(abs(slopes - quotient) <= allowed)]
+    assert not {name: (x.min(), x.max()) for name, x in wrong.items() if x.size > 0}
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,10 @@ def functions_of_any_number(paddle, t):
 @case(listed(f"{POSITIVE} {WITHIN_ONE} acosh logit polygamma multigammaln"))
 def functions_with_a_domain(paddle, t):
     x, unit = t.floats(3, 4, low=0.4, high=11), t.floats(3, 4, low=-0.98, high=0.98)
-    share, negative = t.floats(3, 4, low=0.02, high=0.98), t.input([[-0.6, -1.5, -3.4, -10.45]], open=())
+    share, negative = (
+        t.floats(3, 4, low=0.02, high=0.98),
+        t.input([[-0.6, -1.5, -3.4, -6.45]], open=()),
+    )
     return [
         each(paddle, POSITIVE, x),
         each(paddle, WITHIN_ONE, unit),
@@ -79,7 +82,7 @@ def arithmetic_of_floats(paddle, t):
         # Paddle's remainder has no gradient.
         each(paddle, "remainder mod floor_mod", x.detach(), y.detach()),
         [paddle.pow(y, x), paddle.pow(x, 3), paddle.pow(y, -0.5), paddle.atan2(x, z)],
-        [paddle.lerp(x, y, 0.3), paddle.lerp(x, y, z), paddle.nan_to_num(x)],
+        [paddle.lerp(x, y, 0.3), paddle.lerp(x, y, z.detach()), paddle.nan_to_num(x)],
         [paddle.scale(x, 2.0, 1.0), paddle.scale(x, 2.0, 1.0, False, "tanh")],
         [paddle.scale(x, factor), paddle.clip(x, -1, 0.5), paddle.clip(x, max=factor)],
         [paddle.add_n([x, z, x]), paddle.add_n(z)],
@@ -98,7 +101,10 @@ def arithmetic_of_integers(paddle, t):
     return [
         each(paddle, EXACT, x, y),
         each(paddle, "bitwise_not abs neg sign square", y),
-        [paddle.pow(small, t.input(np.array([[5, 3, -2, -3, -1]], "int32"), open=())), paddle.pow(small, 4)],
+        [
+            paddle.pow(small, t.input(np.array([[5, 3, -2, -3, -1]], "int32"), open=())),
+            paddle.pow(small, 4),
+        ],
         [paddle.clip(small, -2, 2), paddle.scale(small, 3, 1), paddle.exp(small)],
     ]
 

@@ -113,7 +113,11 @@ def repeating_and_joining(paddle, t):
     "paddle.flip reverse roll rot90 tril triu diag diagflat diag_embed diagonal diagonal_scatter",
 )
 def moving(paddle, t):
-    x, m, v = t.floats(2, 3, 4, open=(0, 1)), t.floats(3, 4, open=()), t.floats(3, open=())
+    x, m, v = (
+        t.floats(2, 3, 4, open=(0, 1)),
+        t.floats(3, 4, open=()),
+        t.floats(3, open=(), grad=False),
+    )
     rows = t.floats(2, 3)
     return [
         [paddle.flip(x, [0, 1]), paddle.reverse(x, -1), [paddle.rot90(m, k) for k in (1, 2, -1)]],
@@ -122,13 +126,36 @@ def moving(paddle, t):
         [
             paddle.diag(v),
             paddle.diag(v, -1, 9),
-            paddle.diag(m, 2),
+            paddle.diag(m.detach(), 2),
             paddle.diag_embed(rows.detach(), 1, 0, 2),
         ],
-        [paddle.diagflat(m[:2, :2], 1), paddle.diagonal(m, -1), paddle.diagonal(m[None], 1, 2, 1)],
+        [
+            paddle.diagflat(m[:2, :2].detach(), 1),
+            paddle.diagonal(m, -1),
+            paddle.diagonal(m[None], 1, 2, 1),
+        ],
         [paddle.diagonal(paddle.matmul(rows, rows, transpose_y=True))],
-        [paddle.diagonal_scatter(m, v.detach(), 1), paddle.diagonal_scatter(m, v.detach()[:2], -1)],
+        [paddle.diagonal_scatter(m, v, 1), paddle.diagonal_scatter(m, v[:2], -1)],
     ]
+
+
+def differentiated_rightly(framework, t, gather):
+    m, v = t.floats(3, 4, open=()), t.floats(3, open=())
+    return [
+        [framework.diag(v, -1), framework.diag(m, 2), framework.diagflat(m, 1)],
+        [framework.diag_embed(m, 1, 0, 2), framework.diagonal_scatter(m, v, 1)],
+        [framework.lerp(m, m * m, m * 2), framework.remainder(m * 3, v[0] + 2)],
+        [gather(m, t.input([2, 0, 2], open=())), framework.trapezoid(m, m * m)],
+    ]
+
+
+@case(
+    "paddle.diag diagflat diag_embed diagonal_scatter lerp remainder trapezoid",
+    deviation="`diag` and its kin, `remainder` and the weight of `lerp` have no gradient",
+    torch=lambda torch, t: differentiated_rightly(torch, t, lambda m, rows: m[:, rows]),
+)
+def gradients_that_paddle_lacks(paddle, t):
+    return differentiated_rightly(paddle, t, lambda m, rows: paddle.gather(m, rows, 1))
 
 
 @case("paddle.vander combinations", gradients=False)
@@ -177,7 +204,13 @@ def arrays_as_indices(paddle, t):
             x[:, one],
             grid[[False, True]],
         ],
-        [x[rows, 2 - rows], x[:, grid, rows], x[rows, :, rows], x[0, :, [1, 2]], x[rows, None, 1:3]],
+        [
+            x[rows, 2 - rows],
+            x[:, grid, rows],
+            x[rows, :, rows],
+            x[0, :, [1, 2]],
+            x[rows, None, 1:3],
+        ],
         x[paddle.arange(paddle.shape(x)[0]), t.ints(3, high=4)],
     ]
 
@@ -210,7 +243,7 @@ def gathering(paddle, t):
     rows, picks = t.input([2, 0, 2], open=()), t.ints(3, 2, high=3, open=())
     wide = t.input([[-13, 5], [11, 30]], open=())
     return [
-        [paddle.gather(x, rows), paddle.gather(x, rows[:, None], 1), paddle.gather(m, rows[0], 1)],
+        [paddle.gather(x, rows), paddle.gather(x[:1], rows[:, None], 1), paddle.gather(m, rows[0])],
         [
             paddle.gather_nd(x, picks),
             paddle.gather_nd(x, rows[:, None]),

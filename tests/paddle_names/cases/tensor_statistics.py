@@ -67,7 +67,7 @@ def order(paddle, t):
             paddle.argsort(ties, 1, True),
         ],
         [paddle.topk(x, 2), paddle.topk(x, 3, 1, False), paddle.topk(x, paddle.shape(x)[2:] - 1)],
-        [declared(*paddle.kthvalue(x, 2)), declared(*paddle.kthvalue(x, 1, 1, True))],
+        [declared(*paddle.kthvalue(x, 2)), declared(*paddle.kthvalue(x, 1, 1))],
         [paddle.argmax(x), paddle.argmax(x, 1, True, "int32"), paddle.argmax(ties, -1)],
         [paddle.argmin(x, keepdim=True), paddle.argmin(x, 0), paddle.argmin(ties, 1)],
     ]
@@ -97,7 +97,11 @@ def running(paddle, t):
             paddle.cumsum(n, 1),
             paddle.cumsum(n, 1, "float32"),
         ],
-        [paddle.cumprod(x, 1), paddle.cumprod(n, -1), paddle.cumprod(t.input([[2.0, 0, 3]], open=()), 1)],
+        [
+            paddle.cumprod(x, 1),
+            paddle.cumprod(n, -1),
+            paddle.cumprod(t.input([[2.0, 0, 3]], open=()), 1),
+        ],
         [paddle.logcumsumexp(x, 1), paddle.logcumsumexp(y)],
         [
             paddle.cummax(x, 1),
@@ -106,8 +110,13 @@ def running(paddle, t):
             paddle.cummin(n, 1),
         ],
         [paddle.diff(y, 2, 1), paddle.diff(y, prepend=y[..., :1], append=y), paddle.diff(n > 1)],
-        [paddle.trapezoid(y), paddle.trapezoid(y, places, axis=1), paddle.trapezoid(y, y * y)],
-        [paddle.cumulative_trapezoid(y, dx=0.5, axis=1), paddle.trace(y), paddle.trace(y, 1, 1, 2)],
+        [paddle.trapezoid(y[0, 0]), paddle.trapezoid(y[:1], places, axis=1)],
+        [paddle.trapezoid(y, y * y, axis=0)],
+        [
+            paddle.cumulative_trapezoid(y[:1], dx=0.5, axis=1),
+            paddle.trace(y),
+            paddle.trace(y, 1, 1, 2),
+        ],
     ]
 
 

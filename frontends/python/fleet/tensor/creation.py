@@ -101,17 +101,17 @@ def full(
 
 @checked
 def zeros(shape: ShapeLike, dtype: DTypeLike = None, name: Name = None) -> Variable:
-    return full(shape, 0, dtype)
+    return full(sizes_of(shape, "zeros"), 0, dtype)
 
 
 @checked
 def ones(shape: ShapeLike, dtype: DTypeLike = None, name: Name = None) -> Variable:
-    return full(shape, 1, dtype)
+    return full(sizes_of(shape, "ones"), 1, dtype)
 
 
 @checked
 def empty(shape: ShapeLike, dtype: DTypeLike = None, name: Name = None) -> Variable:
-    return full(shape, 0, dtype)
+    return full(sizes_of(shape, "empty"), 0, dtype)
 
 
 @checked

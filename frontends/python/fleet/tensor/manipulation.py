@@ -43,7 +43,8 @@ def reshape(x: Variable, shape: ShapeLike, name: Name = None) -> Variable:
 def flatten(x: Variable, start_axis: int = 0, stop_axis: int = -1, name: Name = None) -> Variable:
     if x.ndim == 0:
         return tensors.reshape_to(x, [1])
-    return layers.flatten_range(x, *axes_of([start_axis, stop_axis]))
+    first, last = axes_of([start_axis, stop_axis])
+    return layers.flatten_range(x, first, last)
 
 
 @checked
