@@ -241,7 +241,13 @@ Value buildInitializer(Builder &b, const Initializer &initializer, RankedTensorT
   if (initializer.kind == Initializer::Kind::Constant) return b.constant(initializer.mean, type);
   if (initializer.array) {
     const Expr given = b.reshape(arrayOf(b, initializer.array->tensor), shapeOf(type));
-    return given.getType() == type ? given : b.convert(given, type.getElementType());
+    if (given.getType() == type) return given;
+    if (type.getElementType().isF32()) return b.toFloats(given);
+    // Half floats convert only to and from float32.
+    const bool isDirect =
+        dtypeOf(given) == DType::Float32 ||
+        (type.getElementType().isInteger() && typeOf(given).getElementType().isInteger());
+    return b.convert(isDirect ? given : b.toFloats(given), type.getElementType());
   }
   const std::string stream =
       initializer.seed == 0 ? name.str() : fmt::format("seed/{}", initializer.seed);

@@ -180,12 +180,12 @@ def test_an_initializer_that_does_not_fit_is_refused(first, shape, why):
 def test_a_parameter_of_half_floats_must_be_frozen(runner):
     with pytest.raises(fleet.DTypeError, match="only a float32 parameter can be trained"):
         fleet.create_parameter([2], "bfloat16")
-    attr = fleet.ParamAttr(initializer=initializer.Assign([1.5, 257]), trainable=False)
+    attr = fleet.ParamAttr(initializer=initializer.Assign([3, 257]), trainable=False)
     half = fleet.create_parameter([2], "bfloat16", attr=attr)
     with pytest.raises(fleet.DTypeError, match="only a float32 parameter can be trained"):
         half.trainable = True
     assert [each.dtype for each in static.default_main_program().all_parameters()] == ["bfloat16"]
-    assert started(runner).run(fetch_list=[half.astype("float32")])[0].tolist() == [1.5, 256]
+    assert started(runner).run(fetch_list=[half.astype("float32")])[0].tolist() == [3, 256]
     half.set_value([2, 3])
     assert value_of(half).tolist() == [2, 3]
 

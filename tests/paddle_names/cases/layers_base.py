@@ -1,5 +1,7 @@
 """nn.Layer, the containers, the settings of parameters, and the initializers."""
 
+import warnings
+
 import numpy as np
 from case_registry import case
 
@@ -76,8 +78,9 @@ def state_dict(paddle, t):
     assert isinstance(model, paddle.nn.Layer)
     t.start()
     values = {"0.weight": np.eye(2, dtype="float32"), "0.bias": np.ones(3, "float32"), "more": 1}
-    skipped = model.set_state_dict(values)
-    model.set_dict({model[1]._mean.name: np.float32([3, 4])}, use_structured_name=False)
+    with warnings.catch_warnings(action="ignore"):
+        skipped = model.set_state_dict(values)
+        model.set_dict({model[1]._mean.name: np.float32([3, 4])}, use_structured_name=False)
     model[1].bias.set_value(np.float32([5, 6]))
     return [skipped, {key: np.array(own.get_value()) for key, own in model.state_dict().items()}]
 
