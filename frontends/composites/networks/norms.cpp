@@ -20,6 +20,29 @@ Variable shapedLike(const Variable &rows, const Variable &x) {
   return rankOf(rows) == rankOf(x) ? rows : reshape_to(rows, x.sizes());
 }
 
+/// With `keeps`, the improved vectors are assigned to `u` and `v`.
+Variable overSpectrum(const Variable &weight, const Variable &u, const Variable &v, int axis,
+                      int iterations, double epsilon, bool keeps) {
+  requireFloats(weight, "the weight");
+  require(iterations >= 0, "the power method cannot take {} steps", iterations);
+  const Variable matrix =
+      reshape_to(move_axes(weight, {axis}, {0}), {fixedAlong(weight, axis), -1});
+  const auto unit = [&](const Variable &vector) {
+    return detach(vector / (vector_norm(vector) + epsilon));
+  };
+  Variable left = detach(u);
+  Variable right = detach(v);
+  for (int step = 0; step < iterations; ++step) {
+    right = unit(matmul(left, matrix));
+    left = unit(matmul(matrix, right));
+  }
+  if (keeps && iterations > 0) {
+    assign(u, left);
+    assign(v, right);
+  }
+  return weight / reduce_sum(left * matmul(matrix, right));
+}
+
 }  // namespace
 
 Variable normalize_channels(const Variable &x, const MaybeVariable &scale,
@@ -105,20 +128,14 @@ Variable normalize_by_sums(const Variable &x, const Variable &steps, const Varia
 Variable normalize_spectrum(const Variable &weight, const Variable &u, const Variable &v, int axis,
                             int iterations, double epsilon, Where where) {
   return compose("normalize_spectrum", where, [&] {
-    requireFloats(weight, "the weight");
-    require(iterations >= 0, "the power method cannot take {} steps", iterations);
-    const Variable matrix =
-        reshape_to(move_axes(weight, {axis}, {0}), {fixedAlong(weight, axis), -1});
-    const auto unit = [&](const Variable &vector) {
-      return detach(vector / (vector_norm(vector) + epsilon));
-    };
-    Variable left = detach(u);
-    Variable right = detach(v);
-    for (int step = 0; step < iterations; ++step) {
-      right = unit(matmul(left, matrix));
-      left = unit(matmul(matrix, right));
-    }
-    return weight / reduce_sum(left * matmul(matrix, right));
+    return overSpectrum(weight, u, v, axis, iterations, epsilon, /*keeps=*/false);
+  });
+}
+
+Variable track_spectrum(const Variable &weight, const Variable &u, const Variable &v, int axis,
+                        int iterations, double epsilon, Where where) {
+  return compose("track_spectrum", where, [&] {
+    return overSpectrum(weight, u, v, axis, iterations, epsilon, /*keeps=*/true);
   });
 }
 

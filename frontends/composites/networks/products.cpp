@@ -72,4 +72,18 @@ Variable pairwise_distance(const Variable &x, const Variable &y, double p, doubl
   });
 }
 
+Variable attention_weights(const Variable &queries, const Variable &keys, const MaybeVariable &mask,
+                           Where where) {
+  return compose("attention_weights", where, [&] {
+    constexpr double kHidden = -1e30;
+    requireFloats(queries, "the queries", 4, "[batch, positions, heads, features]");
+    requireFloats(keys, "the keys", 4, "[batch, positions, heads, features]");
+    const Variable scaled = queries / std::sqrt(static_cast<double>(fixedAlong(queries, 3)));
+    const Variable scores = einsum("bqhd,bkhd->bhqk", {scaled, keys});
+    if (!mask) return softmax(scores);
+    if (mask->dtype() != DType::Bool) return softmax(scores + *mask);
+    return layers::where(*mask, softmax(layers::where(*mask, scores, kHidden)), 0.0);
+  });
+}
+
 }  // namespace fleet::layers

@@ -20,6 +20,9 @@ Variable bilinear(const Variable &x, const Variable &y, const Variable &weight,
 /// Σₖ x[:, t + k] × filter[k] for each position t of [batch, length, features].
 Variable lookahead_convolution(const Variable &x, const Variable &filter,
                                Where where = Where::current());
+/// The weights with which attend() would mix the values: [batch, heads, queries, keys].
+Variable attention_weights(const Variable &queries, const Variable &keys,
+                           const MaybeVariable &mask = {}, Where where = Where::current());
 
 //===-- Norms -------------------------------------------------------------------------------===//
 
@@ -53,6 +56,10 @@ Variable normalize_by_sums(const Variable &x, const Variable &steps, const Varia
 /// estimated by `iterations` steps of the power method from the vectors `u` and `v`.
 Variable normalize_spectrum(const Variable &weight, const Variable &u, const Variable &v, int axis,
                             int iterations, double epsilon, Where where = Where::current());
+/// normalize_spectrum() that assigns the improved vectors to `u` and `v`, so that the next step
+/// goes on from them. Both come from create_variable() or create_parameter().
+Variable track_spectrum(const Variable &weight, const Variable &u, const Variable &v, int axis,
+                        int iterations, double epsilon, Where where = Where::current());
 
 //===-- Distances ---------------------------------------------------------------------------===//
 

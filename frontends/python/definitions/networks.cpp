@@ -25,6 +25,8 @@ void defineNetworks(nb::module_ &m) {
   define(m, "data_norm", normalize_by_sums,
          {"input", "steps", "means", "variances", "summary_decay_rate", "epsilon"});
   define(m, "spectral_norm", normalize_spectrum, {"weight", "u", "v", "dim", "power_iters", "eps"});
+  define(m, "track_spectrum", track_spectrum, {"weight", "u", "v", "dim", "iterations", "eps"});
+  define(m, "attention_weights", attention_weights, {"query", "key", "attn_mask"});
   define(m, "normalize", normalize, {"x", "p", "axis", "epsilon"});
   define(m, "cosine_similarity", cosine_similarity, {"x1", "x2", "axis", "eps"});
   define(m, "pairwise_distance", pairwise_distance, {"x", "y", "p", "epsilon", "keepdim"});

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from fleet import tensor
 from fleet._core import Variable, cells, layers
 from fleet.nn import functional
+from fleet.nn.layer.layers import wrong
 from fleet.nn.layer.rnn import choose_rows, swap_first_two
 from fleet.utils import flatten, map_structure, pack_sequence_as
 
@@ -125,7 +126,7 @@ def dynamic_decode(
     `is_test` saves memory in Paddle. Fleet keeps a step's values only if a gradient needs them.
     """
     if max_step_num is None:
-        raise ValueError("dynamic_decode needs a max_step_num, since Fleet always takes all steps")
+        raise wrong("dynamic_decode needs a max_step_num, since Fleet always takes all steps")
     inputs, states, finished = decoder.initialize(inits)
     start = (
         tensor.zeros([1], "int64"),

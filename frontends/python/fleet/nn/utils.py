@@ -4,11 +4,11 @@ import math
 from typing import Any, TypeVar
 
 from fleet import _core
-from fleet._core import ParamAttr, Parameter
+from fleet._core import ParamAttr, Parameter, networks
 from fleet.nn import initializer
 from fleet.nn.layer.common import Linear
 from fleet.nn.layer.conv import Conv1DTranspose, Conv2DTranspose, Conv3DTranspose
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 from fleet.utils import unique_name
 
 _Layer = TypeVar("_Layer", bound=Layer)
@@ -16,7 +16,7 @@ _Layer = TypeVar("_Layer", bound=Layer)
 
 def _parameter_of(layer: Layer, name: str) -> Parameter:
     if (parameter := layer._parameters.get(name)) is None:
-        raise ValueError(f"{layer.full_name()} has no parameter '{name}', or already computes it")
+        raise wrong(f"{layer.full_name()} has no parameter '{name}', or already computes it")
     return parameter
 
 
@@ -53,7 +53,7 @@ def spectral_norm(
     Each call in training improves the estimate, which the buffers `NAME_u` and `NAME_v` hold.
     """
     if n_power_iterations < 1:
-        raise ValueError(f"n_power_iterations must be 1 or more, not {n_power_iterations}")
+        raise wrong(f"n_power_iterations must be 1 or more, not {n_power_iterations}")
     weight = _parameter_of(layer, name)
     if dim is None:  # That of the outputs.
         dim = int(isinstance(layer, Linear | Conv1DTranspose | Conv2DTranspose | Conv3DTranspose))
@@ -66,9 +66,7 @@ def spectral_norm(
 
     def compute(own: Layer, _: Any, steps: int = n_power_iterations) -> None:
         parts = [getattr(own, name + suffix) for suffix in ("_orig", "_u", "_v")]
-        setattr(
-            own, name, _core.networks.track_spectrum(*parts, dim, steps if own.training else 0, eps)
-        )
+        setattr(own, name, networks.track_spectrum(*parts, dim, steps if own.training else 0, eps))
 
     compute(layer, (), 0)
     layer.register_forward_pre_hook(compute)

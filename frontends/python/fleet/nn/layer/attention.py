@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from fleet import _core, tensor
-from fleet._core import Variable
+from fleet import tensor
+from fleet._core import Variable, networks
 from fleet._param_attr import Attr
 from fleet.nn import functional
 from fleet.nn.layer.common import Linear
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 
 
 def _swap_heads(x: Variable) -> Variable:
@@ -43,7 +43,7 @@ class MultiHeadAttention(Layer):
     ) -> None:
         super().__init__()
         if num_heads < 1 or embed_dim % num_heads:
-            raise ValueError(f"{embed_dim} features cannot be divided among {num_heads} heads")
+            raise wrong(f"{embed_dim} features cannot be divided among {num_heads} heads")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.need_weights = dropout, need_weights
@@ -91,7 +91,7 @@ class MultiHeadAttention(Layer):
 
         extras = [] if cache is None else [cache]
         if self.need_weights:
-            weights = _core.networks.attention_weights(q, k, attn_mask)
+            weights = networks.attention_weights(q, k, attn_mask)
             if self.dropout:
                 weights = functional.dropout(weights, self.dropout, training=self.training)
             heads = _swap_heads(tensor.matmul(weights, _swap_heads(v)))

@@ -7,7 +7,7 @@ from fleet._core import ParamAttr, Variable, cells
 from fleet._param_attr import Attr
 from fleet.nn import initializer
 from fleet.nn.layer.applied import Name
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 from fleet.utils import flatten, map_structure
 
 
@@ -59,7 +59,7 @@ class GatedCell(RNNCellBase):
         self.input_size, self.hidden_size = given["input_size"], given["hidden_size"]
         self._kind = kind
         if self.hidden_size < 1:
-            raise ValueError(f"a cell's hidden_size must be 1 or more, not {self.hidden_size}")
+            raise wrong(f"a cell's hidden_size must be 1 or more, not {self.hidden_size}")
         rows = gates * self.hidden_size
         self.weight_ih = self._create([rows, self.input_size], given["weight_ih_attr"])
         self.weight_hh = self._create([rows, self.hidden_size], given["weight_hh_attr"])
@@ -101,7 +101,7 @@ class SimpleRNNCell(GatedCell):
         name: Name = None,
     ) -> None:
         if activation not in ("tanh", "relu"):
-            raise ValueError(f"a simple cell's activation is tanh or relu, not {activation!r}")
+            raise wrong(f"a simple cell's activation is tanh or relu, not {activation!r}")
         super().__init__(activation, 1, locals())
         self.activation = activation
 

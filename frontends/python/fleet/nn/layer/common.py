@@ -6,7 +6,7 @@ from fleet._core import Variable
 from fleet._param_attr import Attr
 from fleet.nn import functional
 from fleet.nn.layer.applied import Applied, Ints, Name
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 
 
 class Identity(Layer):
@@ -36,8 +36,7 @@ class Linear(Layer):
         self.name = name
 
     def forward(self, input: Variable) -> Variable:
-        product = input @ self.weight
-        return product if self.bias is None else product + self.bias
+        return functional.linear(input, self.weight, self.bias, self.name)
 
     def extra_repr(self) -> str:
         inputs, outputs = self.weight.shape
@@ -77,17 +76,13 @@ class Embedding(Layer):
     ) -> None:
         super().__init__()
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
-            raise ValueError(f"a table of {num_embeddings} rows has no padding_idx {padding_idx}")
+            raise wrong(f"a table of {num_embeddings} rows has no padding_idx {padding_idx}")
         self._num_embeddings, self._embedding_dim = num_embeddings, embedding_dim
         self._padding_idx, self._sparse, self._name = padding_idx, sparse, name
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
 
     def forward(self, x: Variable) -> Variable:
-        from fleet.static.nn import embedding
-
-        return embedding(
-            x, self.weight.shape, self._sparse, False, self._padding_idx, self.weight.name
-        )
+        return functional.embedding(x, self.weight, self._padding_idx, self._sparse, self._name)
 
     def extra_repr(self) -> str:
         return f"{self._num_embeddings}, {self._embedding_dim}, sparse={self._sparse}"

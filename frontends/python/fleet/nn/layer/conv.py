@@ -8,7 +8,7 @@ from fleet._core import Variable
 from fleet._param_attr import Attr
 from fleet.nn import functional, initializer
 from fleet.nn.layer.applied import Ints, Padding
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 
 _Function = Callable[..., Variable]
 
@@ -27,18 +27,18 @@ class _ConvNd(Layer):
         self._kernel_size = list(size) if hasattr(size, "__len__") else [size] * dimensions
         title = type(self).__name__
         if len(self._kernel_size) != dimensions:
-            raise ValueError(f"{title} needs one kernel_size or {dimensions}, not {size}")
+            raise wrong(f"{title} needs one kernel_size or {dimensions}, not {size}")
         if (
             self._groups < 1
             or self._in_channels % self._groups
             or self._out_channels % self._groups
         ):
-            raise ValueError(
+            raise wrong(
                 f"{title} cannot divide {self._in_channels} and {self._out_channels} channels "
                 f"into {self._groups} groups"
             )
         if given["weight_attr"] is False:
-            raise ValueError(f"{title} cannot leave out its weight")
+            raise wrong(f"{title} cannot leave out its weight")
         self.weight = self._create_weight(given["weight_attr"])
         self.bias = self.create_parameter([self._out_channels], given["bias_attr"], is_bias=True)
 
@@ -68,7 +68,7 @@ class _Conv(_ConvNd):
     def __init__(self, function: _Function, dimensions: int, given: dict[str, Any]) -> None:
         mode = given["padding_mode"]
         if mode not in ("zeros", "reflect", "replicate", "circular"):
-            raise ValueError(f"padding_mode is zeros, reflect, replicate or circular, not {mode!r}")
+            raise wrong(f"padding_mode is zeros, reflect, replicate or circular, not {mode!r}")
         if mode != "zeros" and not isinstance(given["padding"], int):
             raise TypeError(f"padding_mode {mode} needs one integer, not {given['padding']!r}")
         super().__init__(function, dimensions, given)

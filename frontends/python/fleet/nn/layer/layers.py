@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from numpy.typing import DTypeLike
 
-import fleet
 from fleet import _parameters
-from fleet._core import Initializer, Parameter, Variable, layers
+from fleet._core import Initializer, Parameter, Variable, layers, tensors
 from fleet._param_attr import Attr, to_attr
+from fleet.tensor._arguments import dtype_name, place
 from fleet.utils import unique_name
 
 _Self = TypeVar("_Self", bound="Layer")
@@ -43,6 +43,11 @@ class HookRemoveHelper:
 
     def remove(self) -> None:
         self._hooks.pop(self._key, None)
+
+
+def wrong(why: str, kind: type[Exception] = ValueError) -> Exception:
+    """An error that begins with the user's line."""
+    return kind(f"{place()}: {why}")
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -130,7 +135,7 @@ class Layer:
         own = to_attr(attr)
         own.name = own.name or unique_name.generate(self._full_name + (".b" if is_bias else ".w"))
         return layers.create_parameter(
-            shape, dtype or "float32", None, own, is_bias, default_initializer
+            shape, dtype_name(dtype), None, own, is_bias, default_initializer
         )
 
     def add_parameter(self, name: str, parameter: _Given) -> _Given:
@@ -150,7 +155,7 @@ class Layer:
 
     def _table(self, name: str) -> Any:
         if name not in vars(self):
-            raise ValueError(f"{type(self).__name__}.__init__ must first call super().__init__()")
+            raise wrong(f"{type(self).__name__}.__init__ must first call super().__init__()")
         return vars(self)[name]
 
     def _add(self, table: str, name: str, value: object, kind: type) -> None:
@@ -201,7 +206,7 @@ class Layer:
         if (buffer := self._buffers[name]) is None:
             self._buffers[name] = value
         else:
-            fleet.assign(value, buffer)
+            tensors.assign(buffer, value)
 
     def __delattr__(self, name: str) -> None:
         if table := self._table_with(name):

@@ -7,7 +7,7 @@ from fleet._core import Variable
 from fleet._param_attr import Attr
 from fleet.nn import functional
 from fleet.nn.layer.applied import Applied, Name
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 
 
 class BCELoss(Applied):
@@ -200,7 +200,7 @@ class HSigmoidLoss(Layer):
     ) -> None:
         super().__init__()
         if num_classes < 2 and not is_custom:
-            raise ValueError(f"HSigmoidLoss needs 2 or more classes, not {num_classes}")
+            raise wrong(f"HSigmoidLoss needs 2 or more classes, not {num_classes}")
         self._num_classes, self._is_sparse, self._name = num_classes, is_sparse and is_custom, name
         nodes = num_classes if is_custom else num_classes - 1
         self.weight = self.create_parameter([nodes, feature_size], weight_attr)

@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 
 from numpy.typing import DTypeLike
 
-from fleet import _core
-from fleet._core import ParamAttr, Variable, layers
+from fleet._core import ParamAttr, Variable, layers, networks
 from fleet._param_attr import Attr
 from fleet.nn import functional, initializer
 from fleet.nn.layer.applied import Applied, Name
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 
 
 class _Norm(Layer):
@@ -29,7 +28,7 @@ class _Norm(Layer):
     def _require_rank(self, x: Variable) -> None:
         if self._RANKS and len(x.shape) not in self._RANKS:
             ranks = " or ".join(map(str, self._RANKS))
-            raise ValueError(
+            raise wrong(
                 f"{type(self).__name__} needs {ranks} dimensions, not the shape {list(x.shape)}"
             )
 
@@ -183,7 +182,7 @@ class BatchNorm(_BatchNormBase):
         trainable_statistics: bool = False,
     ) -> None:
         if in_place or trainable_statistics:
-            raise ValueError("Fleet's BatchNorm lacks in_place and trainable_statistics")
+            raise wrong("Fleet's BatchNorm lacks in_place and trainable_statistics")
         if str(dtype) == "float64":
             raise TypeError("Fleet has no float64")
         self._names = moving_mean_name, moving_variance_name
@@ -393,7 +392,7 @@ class SpectralNorm(Layer):
     ) -> None:
         super().__init__()
         if not 0 <= dim < len(weight_shape):
-            raise ValueError(f"a weight of shape {list(weight_shape)} has no dimension {dim}")
+            raise wrong(f"a weight of shape {list(weight_shape)} has no dimension {dim}")
         self._dim, self._power_iters, self._eps = dim, power_iters, eps
         rows, attr = weight_shape[dim], ParamAttr(trainable=False)
         self.weight_u, self.weight_v = (
@@ -402,6 +401,6 @@ class SpectralNorm(Layer):
         )
 
     def forward(self, x: Variable) -> Variable:
-        return _core.networks.normalize_spectrum(
+        return networks.spectral_norm(
             x, self.weight_u, self.weight_v, self._dim, self._power_iters, self._eps
         )

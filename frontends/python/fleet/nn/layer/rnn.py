@@ -11,7 +11,7 @@ from fleet.nn import functional
 from fleet.nn.layer.applied import Name
 from fleet.nn.layer.cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell
 from fleet.nn.layer.container import LayerList
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 from fleet.utils import flatten, map_structure, pack_sequence_as
 
 _PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -32,7 +32,7 @@ def _mask_of(lengths: Variable | None, sequences: Variable) -> Variable | None:
     if lengths is None:
         return None
     if len(lengths.shape) != 1:
-        raise ValueError(f"sequence_length must be [batch], not {list(lengths.shape)}")
+        raise wrong(f"sequence_length must be [batch], not {list(lengths.shape)}")
     return functional.sequence_mask(lengths, tensor.shape(sequences)[1], "bool")
 
 
@@ -107,7 +107,7 @@ class BiRNN(Layer):
         **kwargs: Any,
     ) -> tuple[Any, Any]:
         if initial_states is not None and len(initial_states) != 2:
-            raise ValueError("BiRNN's initial_states are a pair, with the states of each direction")
+            raise wrong("BiRNN's initial_states are a pair, with the states of each direction")
         first, second = (None, None) if initial_states is None else initial_states
         run = partial(rnn, sequence_length=sequence_length, time_major=self.time_major, **kwargs)
         ahead, ahead_states = run(self.cell_fw, inputs, first)
@@ -128,9 +128,9 @@ class RNNBase(LayerList):
         self.num_layers, self.time_major = given["num_layers"], given["time_major"]
         self.dropout, direction = given["dropout"], given["direction"]
         if direction not in ("forward", "bidirect", "bidirectional"):
-            raise ValueError(f"direction is forward, bidirect or bidirectional, not {direction!r}")
+            raise wrong(f"direction is forward, bidirect or bidirectional, not {direction!r}")
         if self.num_layers < 1:
-            raise ValueError(f"num_layers must be 1 or more, not {self.num_layers}")
+            raise wrong(f"num_layers must be 1 or more, not {self.num_layers}")
         self.num_directions = 1 if direction == "forward" else 2
         attrs = {f"{part}_attr": given[f"{part}_attr"] for part in _PARAMETERS}
         for level in range(self.num_layers):
@@ -159,7 +159,7 @@ class RNNBase(LayerList):
         count = self.num_layers * self.num_directions
         for state in initial:
             if len(state.shape) != 3 or state.shape[0] != count:
-                raise ValueError(
+                raise wrong(
                     f"a state must be [{count}, batch, {self.hidden_size}], not {list(state.shape)}"
                 )
         finals: list[list[Variable]] = []

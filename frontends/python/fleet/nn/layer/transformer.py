@@ -11,7 +11,7 @@ from fleet.nn import functional
 from fleet.nn.layer.attention import MultiHeadAttention
 from fleet.nn.layer.common import Dropout, Linear
 from fleet.nn.layer.container import LayerList
-from fleet.nn.layer.layers import Layer
+from fleet.nn.layer.layers import Layer, wrong
 from fleet.nn.layer.norm import LayerNorm
 
 # One for all parts of a layer, or one for each attention and a last one for the rest.
@@ -22,7 +22,7 @@ _Mask = Variable | None
 def _for_each_part(given: Any, count: int) -> list[Attr]:
     if isinstance(given, list | tuple):
         if len(given) != count:
-            raise ValueError(f"this layer takes one ParamAttr or {count}, not {len(given)}")
+            raise wrong(f"this layer takes one ParamAttr or {count}, not {len(given)}")
         return list(given)
     if given is False:
         return [False] * count
@@ -197,7 +197,7 @@ def _for_both_stacks(given: Any) -> tuple[_Attrs, _Attrs]:
     if not isinstance(given, list | tuple):
         return given, given
     if not 1 <= len(given) <= 3:
-        raise ValueError(f"a Transformer takes one to three ParamAttrs, not {len(given)}")
+        raise wrong(f"a Transformer takes one to three ParamAttrs, not {len(given)}")
     return [given[0], given[-1]], [given[0], given[len(given) // 3], given[-1]]
 
 
