@@ -66,7 +66,7 @@ def shapes(paddle, t):
     return [
         *(layer(x) for layer in layers),
         nn.Pad1D(2, value=3.0)(t.floats(2, 1, 3)),
-        nn.Pad3D(1, "replicate")(t.floats(1, 1, 1, 2, 2)),
+        nn.Pad3D(1, "replicate")(t.floats(2, 1, 1, 2, 2)),
         nn.Fold([3, 3], 2)(t.floats(2, 4, 4)),
     ]
 
@@ -124,7 +124,7 @@ def batch_norms(paddle, t):
     kinds = nn.BatchNorm2D, nn.SyncBatchNorm
     return [
         nn.BatchNorm(2, "relu")(image),
-        nn.BatchNorm1D(2)(t.floats(5, 2)),
+        nn.BatchNorm1D(2)(t.floats(3, 2)),
         nn.BatchNorm1D(2, data_format="NLC")(t.floats(3, 3, 2)),
         nn.BatchNorm2D(2, use_global_stats=True)(image),
         tested(image),
@@ -145,7 +145,6 @@ def running_statistics(paddle, t):
 
 @case(
     "paddle.nn.LayerNorm GroupNorm InstanceNorm1D InstanceNorm2D InstanceNorm3D LocalResponseNorm",
-    "SpectralNorm",
 )
 def norms(paddle, t):
     nn, image = paddle.nn, t.floats(2, 4, 2, 3)
@@ -158,8 +157,26 @@ def norms(paddle, t):
         nn.InstanceNorm2D(4, weight_attr=False, bias_attr=False)(image),
         nn.InstanceNorm3D(1)(t.floats(2, 1, 2, 2, 2)),
         nn.LocalResponseNorm(3, 0.5)(image),
-        nn.SpectralNorm([3, 2, 2], 1, 2)(paddle.create_parameter([3, 2, 2], "float32")),
     ]
+
+
+@case("paddle.nn.SpectralNorm", gradients=False)
+def spectral_norm(paddle, t):
+    return paddle.nn.SpectralNorm([3, 2, 2], 1, 2)(t.floats(3, 2, 2, open=()))
+
+
+def by_singular_value(torch, t):
+    weight = t.floats(3, 4, open=())
+    return weight / torch.linalg.matrix_norm(weight, 2)
+
+
+@case(
+    "paddle.nn.SpectralNorm",
+    deviation="The gradient of `spectral_norm` is not that of its value",
+    torch=by_singular_value,
+)
+def spectral_norm_gradient(paddle, t):
+    return paddle.nn.SpectralNorm([3, 4], power_iters=30)(t.floats(3, 4, open=()))
 
 
 @case(
@@ -213,7 +230,7 @@ def losses_of_sequences(paddle, t):
     logits = t.floats(2, 4, 3).transpose([1, 0, 2])
     return [
         paddle.nn.CTCLoss()(logits, labels, t.input(frames), t.input(tokens)),
-        paddle.nn.RNNTLoss(fastemit_lambda=0.0)(
+        paddle.nn.RNNTLoss(fastemit_lambda=0.0, reduction="sum")(
             t.floats(2, 4, 3, 3), labels, t.input(np.int32(frames)), t.input(np.int32(tokens))
         ),
     ]

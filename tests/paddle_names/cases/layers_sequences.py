@@ -55,8 +55,27 @@ def stacks(paddle, t):
     gru = unpacked(paddle, t, nn.GRU(3, 2))
     x, lengths = t.floats(3, 4, 3, open=(0, 1)), t.input([4, 1, 3])
     states = [t.floats(3, 4, 2).transpose([1, 0, 2]) for _ in range(2)]
-    outputs = [simple(x), lstm(x, states, lengths), gru(x)]
+    outputs = [simple(x), lstm(x, states), lstm(x, None, lengths), gru(x)]
     return [outputs, [(key, own.name) for key, own in lstm.state_dict().items()]]
+
+
+def packed_in_torch(torch, t):
+    x, state = t.floats(3, 4, 3), t.floats(3, 2, 2).transpose(0, 1)
+    gru, packing = torch.nn.GRU(3, 2, bidirectional=True), torch.nn.utils.rnn
+    weights = {name: t.parameter(*own.shape) for name, own in gru.named_parameters()}
+    packed = packing.pack_padded_sequence(x, [4, 3, 1], batch_first=True)
+    outputs, last = torch.func.functional_call(gru, weights, (packed, state))
+    return packing.pad_packed_sequence(outputs, batch_first=True)[0], last
+
+
+@case(
+    "paddle.nn.GRU",
+    deviation="With initial states and a `sequence_length`, the gradient",
+    torch=packed_in_torch,
+)
+def states_and_lengths(paddle, t):
+    x, state = t.floats(3, 4, 3), t.floats(3, 2, 2).transpose([1, 0, 2])
+    return paddle.nn.GRU(3, 2, direction="bidirect")(x, state, t.input([4, 3, 1]))
 
 
 @case("paddle.nn.GRU", gradients=False)
