@@ -119,6 +119,8 @@ frontend::Member &frontend::memberAs(Role expected, std::string_view call) {
   return *jobMember();
 }
 
+const RoleMaker &frontend::roleInJob() { return role(); }
+
 void frontend::leaveJobAtExit() {
   // The exiting thread has already lost its thread-local variables, which MLIR and oneDNN need.
   const auto leave = [](int status, void *) {

@@ -48,7 +48,7 @@ void withTrainers(std::string_view call,
     return member.meet(
         [&](runtime::Group &group) { together(member.membership().cluster(), group); });
   }
-  const RoleMaker role = currentRole();
+  const RoleMaker &role = roleInJob();
   if (role.is_server()) fail("{}() is for trainers, and this process is not one", call);
   if (role.worker_num() > 1 && role.get_trainer_endpoints().empty())
     fail("{}() before minimize needs the trainers' endpoints; set PADDLE_TRAINER_ENDPOINTS", call);
@@ -77,7 +77,7 @@ std::vector<std::string> gatherIn(runtime::Group &group, const std::string &byte
 runtime::ClusterOptions jobOptions() { return optionsAfter(hasMetAtJob); }
 
 void meetTrainers(std::string_view call, const std::function<void(runtime::Group &)> &together) {
-  if (currentRole().worker_num() + currentRole().server_num() == 1) return;
+  if (roleInJob().worker_num() + roleInJob().server_num() == 1) return;
   withTrainers(call, [&](runtime::Cluster & /*cluster*/, runtime::Group &trainers) {
     if (together) together(trainers);
   });
@@ -87,7 +87,7 @@ void meetTrainers(std::string_view call, const std::function<void(runtime::Group
 
 std::vector<std::string> gather_bytes(const std::string &bytes, Among among) {
   constexpr std::string_view kCall = "a gather or a barrier";
-  const RoleMaker role = frontend::currentRole();
+  const RoleMaker &role = frontend::roleInJob();
   if (among != Among::All && role.is_server() != (among == Among::Servers))
     fail("{} among the {}s is not for this process", kCall, role.is_server() ? "worker" : "server");
   const int others = (among == Among::Servers ? 0 : role.worker_num()) +

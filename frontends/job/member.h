@@ -134,6 +134,9 @@ class Member {
   std::vector<std::pair<const Graph *, std::int64_t>> checked_;
 };
 
+/// The role that `fleet::init` was given or, before that, the environment's, with which `init` must
+/// agree.
+[[nodiscard]] const RoleMaker &roleInJob();
 /// The program of the last distributed `minimize`, and this process in its job. Both throw if there
 /// has been none.
 [[nodiscard]] const std::shared_ptr<Graph> &jobGraph();

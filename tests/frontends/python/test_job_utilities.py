@@ -54,6 +54,8 @@ def shown(log):
 def test_trainers_exchange_values_before_and_during_their_job(job, a_sync):
     text = f"""
         rank = paddle.distributed.get_rank()
+        if fleet.is_worker():
+            assert fleet.util.all_reduce(1) == 2
         fleet.init()
 
         def exchange():
@@ -198,7 +200,8 @@ def test_paddle_1s_paths_train_a_model(distributed):
         loss = paddle.mean(paddle.square(paddle.static.nn.fc(x, 1) - 3))
         fleet.distributed_optimizer(paddle.optimizer.SGD(0.25), strategy)
         fleet.minimize(loss)
-        assert fleet._origin_program.var(loss.name).name and fleet._role_maker is role
+        assert str(fleet._origin_program) == str(fleet.main_program)
+        assert fleet._role_maker is role
         executor = start()
         for _ in range(2):
             show(*executor.run(fleet.main_program, {"x": [[1.0]]}, [loss]))
