@@ -117,22 +117,29 @@ void bindParamAttr(nb::module_ &m) {
       .def_rw("regularizer", &ParamAttr::regularizer, nb::for_getter(nb::rv_policy::copy),
               nb::for_setter(nb::arg("regularizer").none()))
       .def(
-          "_set_weight_norm", [](ParamAttr &self, Maybe<int> dim) { self.weight_norm = {{dim}}; },
+          "set_weight_norm", [](ParamAttr &self, Maybe<int> dim) { self.weight_norm = {{dim}}; },
           "dim"_a.none());
   bindSetting(type, "learning_rate", &ParamAttr::learning_rate, 1.0);
   bindSetting(type, "trainable", &ParamAttr::trainable, true);
   bindSetting(type, "need_clip", &ParamAttr::need_clip, true);
 }
 
+/// Each program has its own settings. Python's are those of the default main program, if that uses
+/// the parameter, or else of the program in which it was made.
+Variable inUse(const Variable &parameter) {
+  return find_stored(default_main_program(), parameter.name()).value_or(parameter);
+}
+
 /// A flag of a parameter. With `isInverse`, Python sees its opposite.
 void bindFlag(nb::class_<Parameter, Variable> &type, const char *name, Maybe<bool> ParamAttr::*flag,
               bool isInverse = false) {
   type.def_prop_rw(
-      name, [=](const Parameter &self) { return settings_of(self).*flag == !isInverse; },
+      name, [=](const Parameter &self) { return settings_of(inUse(self)).*flag == !isInverse; },
       [=](const Parameter &self, nb::handle value) {
         ParamAttr changes;
         changes.*flag = convertOrRefuse<bool>("parameter", name, value) != isInverse;
-        if (changes.*flag != settings_of(self).*flag) change_settings(self, changes, here());
+        if (changes.*flag != settings_of(inUse(self)).*flag)
+          change_settings(inUse(self), changes, here());
       },
       nb::call_guard<Turn>());
 }
@@ -147,15 +154,16 @@ void bindParameter(nb::module_ &m) {
   type.def(nb::init<const Variable &>())
       .def_prop_ro("persistable", [](const Parameter &) { return true; })
       .def_prop_rw(
-          "regularizer", [](const Parameter &self) { return settings_of(self).regularizer; },
+          "regularizer", [](const Parameter &self) { return settings_of(inUse(self)).regularizer; },
           [](const Parameter &self, const Regularizer &penalty) {
-            change_settings(self, {.regularizer = penalty}, here());
+            change_settings(inUse(self), {.regularizer = penalty}, here());
           },
           nb::call_guard<Turn>())
       .def_prop_rw(
-          "_learning_rate", [](const Parameter &self) { return settings_of(self).learning_rate; },
+          "learning_rate",
+          [](const Parameter &self) { return settings_of(inUse(self)).learning_rate.value_or(1); },
           [](const Parameter &self, double rate) {
-            change_settings(self, {.learning_rate = rate}, here());
+            change_settings(inUse(self), {.learning_rate = rate}, here());
           },
           nb::call_guard<Turn>())
       .def_prop_rw(

@@ -47,4 +47,4 @@ class WeightNormParamAttr(ParamAttr):
         super().__init__(
             name, initializer, learning_rate, regularizer, trainable, do_model_average, need_clip
         )
-        self._set_weight_norm(dim)
+        self.set_weight_norm(dim)

@@ -43,12 +43,12 @@ class OptimizeAttr(MutableMapping[str, float]):
         self._parameter = parameter
 
     def __getitem__(self, key: str) -> float:
-        return {"learning_rate": self._parameter._learning_rate}[key]
+        return {"learning_rate": self._parameter.learning_rate}[key]
 
     def __setitem__(self, key: str, value: float) -> None:
         if key != "learning_rate":
             raise KeyError(f"optimize_attr has only 'learning_rate', and not {key!r}")
-        self._parameter._learning_rate = value
+        self._parameter.learning_rate = value
 
     def __delitem__(self, key: str) -> None:
         self[key] = 1

@@ -108,6 +108,20 @@ def test_a_state_dict_sets_the_scope_or_says_what_it_skipped(runner):
         target.bias.set_value(X[0])
 
 
+def test_a_state_dict_is_saved_and_loaded(runner):
+    source, target = nn.Linear(3, 2), nn.Linear(3, 2)
+    started(runner)
+    fleet.save(source.state_dict(), "model.pdparams")
+    assert target.set_state_dict(fleet.load("model.pdparams")) == ([], [])
+    np.testing.assert_array_equal(value_of(target.weight), value_of(source.weight))
+
+
+def test_an_rms_norm_scales_by_its_weight(runner):
+    y = nn.RMSNorm(3, 0.5, constant(2))(static.data("x", [None, 3]))
+    (result,) = started(runner).run(feed={"x": X}, fetch_list=[y])
+    np.testing.assert_allclose(result, 2 * X / np.sqrt((X * X).mean(1, keepdims=True) + 0.5), 1e-5)
+
+
 def test_a_parameter_takes_its_settings_until_minimize(runner):
     frozen, thawed, slow, decayed = (
         fleet.create_parameter([1], "float32", attr=constant(1, trainable=trainable))
@@ -195,6 +209,9 @@ def test_a_layer_serves_another_program_than_the_one_that_it_was_made_in(runner)
     started(runner)
     with static.program_guard(other, static.Program()):
         y = layer(static.data("x", [None, 3]))
+        layer.weight.trainable = False
+        assert [each.trainable for each in other.all_parameters()] == [False, True]
+    assert layer.weight.trainable
     np.testing.assert_allclose(runner.run(other, {"x": X}, [y])[0], 2 * X.sum(1, keepdims=True))
 
 

@@ -1,6 +1,6 @@
 """Decoding with a cell, for a fixed number of steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fleet import tensor
@@ -79,7 +79,7 @@ class BeamSearchDecoder(Decoder):
         ids, finished = tensor.full(shape, self.start_token, "int64"), tensor.zeros(shape, "bool")
         states = self.StateWrapper(
             map_structure(
-                lambda x: self._split(self.tile_beam_merge_with_batch(x, shape[1])), inits
+                lambda x: self._split(self.tile_beam_merge_with_batch(x, self.beam_size)), inits
             ),
             # The hypotheses start out equal, so only the first may go on.
             layers.where(layers.positions(ids, 1) == 0, 0.0, self._IMPOSSIBLE),
@@ -137,7 +137,9 @@ def dynamic_decode(
     )
     form = None
 
-    def step(_: list[Variable], carried: list[Variable]) -> tuple[list[Variable], list[Variable]]:
+    def step(
+        _: Sequence[Variable], carried: Sequence[Variable]
+    ) -> tuple[list[Variable], list[Variable]]:
         nonlocal form
         time, inputs, before, was_over, lengths = pack_sequence_as(start, carried)
         form, after, inputs, is_over = decoder.step(time, inputs, before, **kwargs)

@@ -65,8 +65,9 @@ def spectral_norm(
         layer.register_buffer(name + suffix, layer.create_parameter([size], attr))
 
     def compute(own: Layer, _: Any, steps: int = n_power_iterations) -> None:
-        parts = [getattr(own, name + suffix) for suffix in ("_orig", "_u", "_v")]
-        setattr(own, name, networks.track_spectrum(*parts, dim, steps if own.training else 0, eps))
+        whole, u, v = (getattr(own, name + suffix) for suffix in ("_orig", "_u", "_v"))
+        steps = steps if own.training else 0
+        setattr(own, name, networks.track_spectrum(whole, u, v, dim, steps, eps))
 
     compute(layer, (), 0)
     layer.register_forward_pre_hook(compute)

@@ -1,6 +1,6 @@
 """The layers that run cells over sequences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -52,12 +52,14 @@ def rnn(
     mask = _mask_of(sequence_length, sequences[0])
     form = None
 
-    def step(here: list[Variable], before: list[Variable]) -> tuple[list[Variable], list[Variable]]:
+    def step(
+        here: Sequence[Variable], before: Sequence[Variable]
+    ) -> tuple[list[Variable], list[Variable]]:
         nonlocal form
         own = pack_sequence_as(inputs, here[: len(sequences)])
         form, after = cell(own, pack_sequence_as(states, before), **kwargs)
         if mask is not None:
-            after = map_structure(partial(choose_rows, here[-1]), after, before)
+            after = map_structure(partial(choose_rows, here[-1]), after, list(before))
         return flatten(form), flatten(after)
 
     scanned = sequences if mask is None else [*sequences, mask]
@@ -109,9 +111,9 @@ class BiRNN(Layer):
         if initial_states is not None and len(initial_states) != 2:
             raise wrong("BiRNN's initial_states are a pair, with the states of each direction")
         first, second = (None, None) if initial_states is None else initial_states
-        run = partial(rnn, sequence_length=sequence_length, time_major=self.time_major, **kwargs)
-        ahead, ahead_states = run(self.cell_fw, inputs, first)
-        back, back_states = run(self.cell_bw, inputs, second, is_reverse=True)
+        shared = sequence_length, self.time_major
+        ahead, ahead_states = rnn(self.cell_fw, inputs, first, *shared, False, **kwargs)
+        back, back_states = rnn(self.cell_bw, inputs, second, *shared, True, **kwargs)
         outputs = map_structure(lambda *both: tensor.concat(both, -1), ahead, back)
         return outputs, (ahead_states, back_states)
 
