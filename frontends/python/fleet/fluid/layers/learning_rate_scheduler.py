@@ -1,0 +1,1 @@
+from fleet._core.optimizers.schedules import *
