@@ -8,14 +8,27 @@
 #include "frontends/layers/lists.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/analysis/samples.h"
+#include "runtime/distributed/roles/environment_variable.h"
 
 namespace fleet {
 namespace {
 
 using namespace frontend;  // NOLINT(google-build-using-namespace)
 
-/// The most ids in a list whose sparse gradient a job's processes exchange.
-constexpr int64_t kIdsInAJob = 32;
+/// The most ids in a list of a sparse embedding. The processes of a job exchange as many entries of
+/// the gradient for each sample. A process that runs alone has no limit.
+std::optional<int64_t> mostSparseIds() {
+  constexpr int kUsual = 32;
+  const Environment environment = runtime::processEnvironment();
+  if (const runtime::EnvironmentVariable given(environment, "FLEET_LIST_LENGTH"); given)
+    return given.integer(1, kLongest);
+  const auto isOfJob = [](const RoleMaker &role) {
+    return role.worker_num() + role.server_num() > 1;
+  };
+  // A script may build its model before it calls init().
+  if (isOfJob(currentRole()) || isOfJob(PaddleCloudRoleMaker())) return kUsual;
+  return std::nullopt;
+}
 
 Extents withLength(Extents rows, const Extent &length) {
   rows.insert(rows.begin() + 1, length);
@@ -89,7 +102,7 @@ struct RowComputation {
 };
 
 /// Makes an input of one row for each sample an input of padded lists.
-void widen(FeedOp narrow, bool isBounded, const Where &where) {
+void widen(FeedOp narrow, std::optional<int64_t> most, const Where &where) {
   Graph &graph = *mainGraphOf(default_main_program());
   const std::string name = narrow.getLabel().str();
   const Shape declared = declaredShapeOf(narrow);
@@ -97,7 +110,7 @@ void widen(FeedOp narrow, bool isBounded, const Where &where) {
   const bool isIds = dtype == DType::Int64 && (declared.size() == 1 || declared == Shape{-1, 1});
   const Shape row(isIds ? declared.end() : declared.begin() + 1, declared.end());
   const std::string label = name + "@PADDED";
-  const Variable input = isIds && isBounded ? layers::ragged_data(label, kIdsInAJob, where)
+  const Variable input = isIds && most ? layers::ragged_data(label, *most, where)
                                             : layers::sequence_data(label, {row, dtype}, where);
   auto wide = graph.findName(input.name()).getValue().getDefiningOp<FeedOp>();
   const NameOp given = graph.findName(label);
@@ -223,10 +236,8 @@ void widenInputs(const Variable &x, const Where &where) {
   const bool isSparse = llvm::any_of(computation.ops, [](Operation *op) {
     return isa<GatherOp>(op) && cast<GatherOp>(op).getSparse();
   });
-  const RoleMaker role = currentRole();
-  const bool isBounded = isSparse && role.worker_num() + role.server_num() > 1;
   for (Operation *source : computation.sources) {
-    if (auto feed = dyn_cast<FeedOp>(source)) widen(feed, isBounded, where);
+    if (auto feed = dyn_cast<FeedOp>(source)) widen(feed, isSparse ? mostSparseIds() : std::nullopt, where);
   }
 }
 

@@ -1,6 +1,7 @@
 """Paddle 1's keywords and conventions, against NumPy. Paddle 2.6 no longer has these layers."""
 
 import numpy as np
+import pytest
 
 from fleet import fluid
 from fleet.fluid import layers
@@ -83,3 +84,16 @@ def test_accuracy_gives_its_counts(executor):
     label = layers.data("label", [1], dtype="int64")
     share = layers.accuracy(layers.data("x", [4]), label, correct=correct, total=total)
     check(executor, {"x": X, "label": [3, 1, 0]}, [(share, [2 / 3]), (correct, [2]), (total, [3])])
+
+
+def test_a_py_reader_feeds_until_its_end(executor):
+    reader = layers.py_reader(2, [[-1, 4], [-1, 1]], ["float32", "int64"])
+    share, mean = layers.accuracy(*layers.read_file(reader)), fluid.metrics.Accuracy()
+    reader.decorate_paddle_reader(fluid.io.batch(lambda: zip(X, [3, 0, 0], strict=True), 2))
+    reader.start()
+    for samples in (2, 1):
+        mean.update(executor.run(fetch_list=[share])[0], samples)
+    with pytest.raises(fluid.core.EOFException):
+        executor.run(fetch_list=[share])
+    reader.reset()
+    assert mean.eval() == 2 / 3

@@ -19,10 +19,12 @@ from fleet.fluid import (
     initializer,
     io,
     layers,
+    metrics,
     nets,
     optimizer,
     parallel_executor,
     param_attr,
+    reader,
     transpiler,
     unique_name,
 )
@@ -58,5 +60,6 @@ from fleet.static import (
     set_program_state,
 )
 from fleet.static.nn import embedding
+from fleet._core.layers import one_hot
 
 Tensor = LoDTensor

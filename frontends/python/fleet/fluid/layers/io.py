@@ -4,7 +4,9 @@ from collections.abc import Sequence as _Sequence
 
 from fleet import static as _static
 from fleet._core import Variable
+from fleet.fluid.reader import PyReader as _PyReader
 from fleet.tensor._arguments import DTypeLike as _DTypeLike
+from fleet.utils.unique_name import generate as _generate
 
 
 def data(
@@ -26,3 +28,31 @@ def data(
     if not stop_gradient:
         x.stop_gradient = False
     return x
+
+
+def create_py_reader_by_data(
+    capacity: int,
+    feed_list: _Sequence[Variable],
+    name: str | None = None,
+    use_double_buffer: bool = True,
+) -> _PyReader:
+    """A reader from which `Executor.run` takes its feeds between `start` and `reset`."""
+    return _PyReader(feed_list, capacity, use_double_buffer, iterable=False)
+
+
+def py_reader(
+    capacity: int,
+    shapes: _Sequence[_Sequence[int | None]],
+    dtypes: _Sequence[_DTypeLike],
+    lod_levels: _Sequence[int] | None = None,
+    name: str | None = None,
+    use_double_buffer: bool = True,
+) -> _PyReader:
+    """Declares the inputs too, which `read_file` gives."""
+    declared = zip(shapes, dtypes, lod_levels or [0] * len(shapes), strict=True)
+    inputs = [_static.data(_generate(name or "py_reader"), *each) for each in declared]
+    return create_py_reader_by_data(capacity, inputs, name, use_double_buffer)
+
+
+def read_file(reader: _PyReader) -> Variable | list[Variable]:
+    return reader._inputs[0] if len(reader._inputs) == 1 else list(reader._inputs)
