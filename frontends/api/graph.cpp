@@ -36,6 +36,17 @@ void describe(llvm::raw_ostream &stream, const mlir::Diagnostic &diagnostic) {
          << diagnostic;
 }
 
+/// Processes pad their lists to different lengths, and so could not join their sparse gradients.
+LogicalResult requireBoundedLists(ModuleOp program) {
+  const auto check = [](GatherOp gather) -> mlir::WalkResult {
+    if (!gather.getSparse() || !shapeOf(gather.getRows())[0].usesLength()) return success();
+    return mlir::emitError(gather.getLoc(),
+                           "in a job, the lists of a sparse embedding need a maximum length; call "
+                           "init() before making the model, or give the input a max_length");
+  };
+  return failure(program.walk(check).wasInterrupted());
+}
+
 /// The series of numbers of all `unique_name::Guard`s. Graphs point into them, so none is dropped.
 struct Series {
   std::deque<llvm::StringMap<int>> all;
@@ -236,6 +247,8 @@ ModuleOp Graph::runnable() {
   mlir::OwningOpRef<ModuleOp> module = source().clone();
   mlir::PassManager pm(context_.get());
   if (distribution_) {
+    if (distribution_->size.trainers > 1 || distribution_->size.servers > 0)
+      check([&] { return requireBoundedLists(source()); });
     if (llvm::Error error = passes::buildMinimizePipeline(pm, toProto(distribution_->strategy),
                                                           distribution_->size, stageOf(*module))) {
       throw CompileError(llvm::toString(std::move(error)));

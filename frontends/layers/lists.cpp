@@ -111,7 +111,7 @@ void widen(FeedOp narrow, std::optional<int64_t> most, const Where &where) {
   const Shape row(isIds ? declared.end() : declared.begin() + 1, declared.end());
   const std::string label = name + "@PADDED";
   const Variable input = isIds && most ? layers::ragged_data(label, *most, where)
-                                            : layers::sequence_data(label, {row, dtype}, where);
+                                       : layers::sequence_data(label, {row, dtype}, where);
   auto wide = graph.findName(input.name()).getValue().getDefiningOp<FeedOp>();
   const NameOp given = graph.findName(label);
   graph.removeName(given);
@@ -237,7 +237,8 @@ void widenInputs(const Variable &x, const Where &where) {
     return isa<GatherOp>(op) && cast<GatherOp>(op).getSparse();
   });
   for (Operation *source : computation.sources) {
-    if (auto feed = dyn_cast<FeedOp>(source)) widen(feed, isSparse ? mostSparseIds() : std::nullopt, where);
+    if (auto feed = dyn_cast<FeedOp>(source))
+      widen(feed, isSparse ? mostSparseIds() : std::nullopt, where);
   }
 }
 

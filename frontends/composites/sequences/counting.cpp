@@ -47,9 +47,9 @@ Variable count_auc(const Variable &scores, const Variable &labels, const Variabl
     const Variable label = reshape_to(labels, {sizes[0], 1});
     const Variable ones =
         cast(concat({greater_than(label, 0), equal(label, 0)}, 1), DType::Float32);
-    const Variable counts = cast(
-        scatter(full({thresholds + 1, 2}, 0), bucket, ones, 0, Combine::Add, Bounds::Check),
-        DType::Int64);
+    const Variable counts =
+        cast(scatter(full({thresholds + 1, 2}, 0), bucket, ones, 0, Combine::Add, Bounds::Check),
+             DType::Int64);
     const Variable good = addToBuckets(positives, flatten(narrow(counts, 1, 0, 1)), window);
     const Variable bad = addToBuckets(negatives, flatten(narrow(counts, 1, 1, 2)), window);
 

@@ -35,7 +35,8 @@ Variable atMost(const Variable &counts, const Size &most) {
 Variable elementsOf(const Lists &lists, const Variable &x) {
   const SizeList sizes = lists.values.sizes();
   if (product({sizes.begin() + 2, sizes.end()}) != 1)
-    refuse("the rows of '" + x.name() + "' must have one element, but it is " + to_string(x.sizes()));
+    refuse("the rows of '" + x.name() + "' must have one element, but it is " +
+           to_string(x.sizes()));
   return reshape_to(lists.values, {sizes[0], sizes[1]});
 }
 

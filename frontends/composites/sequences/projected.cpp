@@ -10,7 +10,8 @@ namespace {
 std::int64_t stateSizeOf(const Lists &in, const Variable &weight, std::int64_t gates) {
   const Shape shape = weight.shape();
   const Shape rows = in.values.shape();
-  if (shape.size() != 2 || shape[1] != gates * shape[0] || rows.size() != 3 || rows[2] != shape[1]) {
+  if (shape.size() != 2 || shape[1] != gates * shape[0] || rows.size() != 3 ||
+      rows[2] != shape[1]) {
     refuse("each row of the input must have " + std::to_string(gates) +
            " times as many elements as the state, as the weight " + to_string(shape) + " has");
   }
@@ -56,9 +57,9 @@ std::vector<Variable> dynamic_lstm(const Variable &x, const Variable &weight, co
   return {rows_of({both[0], in.lengths}, where), rows_of({both[1], in.lengths}, where)};
 }
 
-Variable dynamic_gru(const Variable &x, const Variable &weight, const std::vector<Variable> &initial,
-                     bool is_reverse, bool keeps, const Activation &gate,
-                     const Activation &candidate, Where where) {
+Variable dynamic_gru(const Variable &x, const Variable &weight,
+                     const std::vector<Variable> &initial, bool is_reverse, bool keeps,
+                     const Activation &gate, const Activation &candidate, Where where) {
   const Lists in = lists_of(x, where);
   return lists::composeRows("gru", where, [&] {
     const std::int64_t size = stateSizeOf(in, weight, 3);

@@ -23,7 +23,8 @@ Variable sequence_concat(const std::vector<Variable> &inputs, Where where = Wher
 Variable sequence_slice(const Variable &x, const Variable &offset, const Variable &length,
                         Where where = Where::current());
 /// Repeats each sample of `x` for every row of its list in `like`.
-Variable sequence_expand_as(const Variable &x, const Variable &like, Where where = Where::current());
+Variable sequence_expand_as(const Variable &x, const Variable &like,
+                            Where where = Where::current());
 /// Cuts each list's elements into rows of `width`.
 Variable sequence_reshape(const Variable &x, std::int64_t width, Where where = Where::current());
 /// For each id, the `window` ids from it on, with `pad_value` after the list's end.
@@ -60,8 +61,9 @@ std::vector<Variable> dynamic_lstm(const Variable &x, const Variable &weight, co
 /// The gates are the update gate, the reset gate, which applies before the product, and the
 /// candidate. The elements of `weight` are a matrix [size, 2 × size] and then one [size, size].
 /// With `keeps`, the update gate is the share of the old state, and otherwise of the candidate.
-Variable dynamic_gru(const Variable &x, const Variable &weight, const std::vector<Variable> &initial,
-                     bool is_reverse, bool keeps, const Activation &gate,
-                     const Activation &candidate, Where where = Where::current());
+Variable dynamic_gru(const Variable &x, const Variable &weight,
+                     const std::vector<Variable> &initial, bool is_reverse, bool keeps,
+                     const Activation &gate, const Activation &candidate,
+                     Where where = Where::current());
 
 }  // namespace fleet::layers

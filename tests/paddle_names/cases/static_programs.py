@@ -19,7 +19,10 @@ def programs_and_scopes(paddle, t):
     static = paddle.static
     main, startup, scope = static.Program(), static.Program(), static.Scope()
     with static.program_guard(main, startup), static.name_scope("a"), static.device_guard("cpu"):
-        are_default = [static.default_main_program() == main, static.default_startup_program() == startup]
+        are_default = [
+            static.default_main_program() == main,
+            static.default_startup_program() == startup,
+        ]
         first = paddle.nn.initializer.Constant(2)
         weight = static.create_parameter([1], "float32", "w", default_initializer=first)
         total = static.create_global_var([1], 5, "float32", persistable=True, name="total")
@@ -121,7 +124,12 @@ def input_spec(paddle, t):
     spec = paddle.static.InputSpec
     own, taken = spec([None, 3], "int64", "ids"), spec.from_tensor(t.floats(3, 4), "x")
     return [
-        [own.shape, own.name, own == spec([-1, 3], "int64", "ids"), own == spec([-1, 3], name="ids")],
+        [
+            own.shape,
+            own.name,
+            own == spec([-1, 3], "int64", "ids"),
+            own == spec([-1, 3], name="ids"),
+        ],
         [taken.shape, taken.name, taken.unbatch().shape, taken.batch(5).shape],
         spec.from_numpy(np.zeros((2, 1), "float32")).shape,
     ]

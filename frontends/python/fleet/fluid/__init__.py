@@ -2,6 +2,7 @@
 
 from fleet import regularizer
 from fleet._core import ParamAttr
+from fleet._core.layers import one_hot
 from fleet._lod_tensor import LoDTensor
 from fleet.distributed import InMemoryDataset, QueueDataset
 from fleet.distributed.fleet import DistributeTranspilerConfig
@@ -60,6 +61,5 @@ from fleet.static import (
     set_program_state,
 )
 from fleet.static.nn import embedding
-from fleet._core.layers import one_hot
 
 Tensor = LoDTensor

@@ -10,7 +10,17 @@ import numpy as np
 from fleet import _core, static
 from fleet._core import Parameter, Program, Variable, default_main_program, programs
 from fleet.fluid.reader import DataLoader, PyReader
-from fleet.reader import batch, buffered, cache, chain, compose, firstn, map_readers, shuffle, xmap_readers
+from fleet.reader import (
+    batch,
+    buffered,
+    cache,
+    chain,
+    compose,
+    firstn,
+    map_readers,
+    shuffle,
+    xmap_readers,
+)
 from fleet.static import Executor, load, load_program_state, save, set_program_state
 from fleet.static._program import persistables as _persistables
 

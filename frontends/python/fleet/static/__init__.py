@@ -19,7 +19,7 @@ from fleet._core import (
     program_guard,
     save_persistables,
 )
-from fleet._core.layers import accuracy, create_parameter
+from fleet._core.layers import create_parameter
 from fleet._param_attr import WeightNormParamAttr
 from fleet.distributed.fleet.base.distributed_strategy import BuildStrategy, ExecutionStrategy
 from fleet.static import nn
@@ -28,6 +28,7 @@ from fleet.static._data import data
 from fleet.static._executor import Executor, scope_guard
 from fleet.static._gradients import append_backward, gradients
 from fleet.static._input_spec import InputSpec
+from fleet.static._metrics import accuracy, auc, create_global_var, ctr_metric_bundle
 from fleet.static._moving_average import ExponentialMovingAverage
 from fleet.static._saving import (
     deserialize_persistables,

@@ -41,7 +41,9 @@ reduce_prod = _reduction(_tensor.prod)
 
 def mean(x: Variable, name: _Name = None) -> Variable:
     """After a sequence layer, it covers all rows of the lists."""
-    return _results.as_vector((_sequences.sequence_mean if _has_lists(x) else _layers.mean)(x, name))
+    return _results.as_vector(
+        (_sequences.sequence_mean if _has_lists(x) else _layers.mean)(x, name)
+    )
 
 
 def sum(x: Variable | _Sequence[Variable]) -> Variable:

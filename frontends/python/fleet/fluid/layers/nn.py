@@ -81,7 +81,9 @@ def dropout(
     return _layers.dropout(x, dropout_prob, bool(is_test), dropout_implementation=mode, name=name)
 
 
-def softmax(input: Variable, use_cudnn: bool = True, name: _Name = None, axis: int = -1) -> Variable:
+def softmax(
+    input: Variable, use_cudnn: bool = True, name: _Name = None, axis: int = -1
+) -> Variable:
     if not isinstance(use_cudnn, bool):
         _refuse("softmax", f"use_cudnn must be a bool, not {use_cudnn!r}; give axis=", TypeError)
     return _layers.softmax(input, axis=axis, name=name)

@@ -8,8 +8,8 @@ from fleet._core import Variable
 from fleet._core import layers as _layers
 from fleet.fluid.layers import _results
 from fleet.static import create_global_var, create_parameter
-from fleet.tensor import _arguments
 from fleet.tensor import (
+    _arguments,
     diag,
     gather_nd,
     linspace,
@@ -67,7 +67,9 @@ def fill_constant_batch_size_like(
     return _tensor.full(_like_batch(input, shape, input_dim_idx, output_dim_idx), value, dtype)
 
 
-def zeros(shape: _Shape, dtype: _DTypeLike, force_cpu: bool = False, name: _Name = None) -> Variable:
+def zeros(
+    shape: _Shape, dtype: _DTypeLike, force_cpu: bool = False, name: _Name = None
+) -> Variable:
     return _tensor.zeros(shape, dtype, name)
 
 
