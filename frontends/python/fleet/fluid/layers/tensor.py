@@ -17,7 +17,6 @@ from fleet.tensor import (
     rank,
     scatter_nd,
     scatter_nd_add,
-    shape,
     shard_index,
     unbind,
     unstack,
@@ -26,6 +25,7 @@ from fleet.tensor._arguments import DTypeLike as _DTypeLike
 from fleet.tensor._arguments import Name as _Name
 
 _Shape = _arguments.ShapeLike
+shape = _tensor.shape
 
 
 def create_tensor(dtype: _DTypeLike, name: _Name = None, persistable: bool = False) -> Variable:
