@@ -8,23 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fleet import tensor
-from fleet._core import Variable, job, layers
-
-
-def accuracy(
-    input: Variable,
-    label: Variable,
-    k: int = 1,
-    correct: Variable | None = None,
-    total: Variable | None = None,
-    name: str | None = None,
-) -> Variable:
-    """The share of a batch's samples whose label is among the `k` best classes."""
-    if correct is not None or total is not None:
-        raise ValueError(
-            "Fleet's accuracy fills no `correct` or `total`; count with metric.Accuracy"
-        )
-    return layers.accuracy(input, label.astype("int64") if label.dtype == "int32" else label, k)
+from fleet._core import Variable, job
+from fleet.static import accuracy
 
 
 class Metric(ABC):

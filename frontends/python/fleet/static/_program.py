@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fleet import _missing
+from fleet import _methods, _missing
 from fleet._core import (
     Program,
     Scope,
@@ -134,6 +134,7 @@ PROPERTIES: dict[str, Callable[[Program], Any]] = {
     "blocks": lambda program: [Block(program)],
     "num_blocks": lambda _: 1,
 }
+_methods.PROPERTIES["lod_level"] = lambda x: int(programs.has_lod(x))
 
 
 def attribute(program: Program, name: str) -> Any:
