@@ -1,6 +1,6 @@
 """Paddle 2's layers that make their own parameters, its sequence layers and its control flow."""
 
-from fleet._core.layers import cond, gru, lstm, scan, sequence_pool
+from fleet._core.layers import cond, gru, lstm, scan
 from fleet.static.nn.common import (
     bilinear_tensor_product,
     embedding,
@@ -24,4 +24,21 @@ from fleet.static.nn.norm import (
     instance_norm,
     layer_norm,
     spectral_norm,
+)
+from fleet.static.nn.sequence_lod import (
+    sequence_concat,
+    sequence_conv,
+    sequence_enumerate,
+    sequence_expand,
+    sequence_expand_as,
+    sequence_first_step,
+    sequence_last_step,
+    sequence_pad,
+    sequence_pool,
+    sequence_reshape,
+    sequence_reverse,
+    sequence_scatter,
+    sequence_slice,
+    sequence_softmax,
+    sequence_unpad,
 )
