@@ -34,7 +34,7 @@ def along_lists(paddle, t):
     results = [
         nn.sequence_conv(x, 3, act="tanh"),
         nn.sequence_conv(x, 2, 4, bias_attr=False),
-        nn.sequence_conv(x, 1, 2, padding_start=1),
+        nn.sequence_conv(lists(paddle, t, 2, [3, 2, 4]), 1, 2, padding_start=1),
         nn.sequence_softmax(nn.fc(x, 1)),
         nn.sequence_reverse(x),
     ]

@@ -60,7 +60,8 @@ def auc(
     _refuse_tags("auc", ins_tag_weight)
     if (curve, topk) != ("ROC", 1):
         refuse("auc", "the curve must be 'ROC', and topk 1")
-    recent, whole = [(1 + slide_steps) * (num_thresholds + 1) + 1], [1, num_thresholds + 1]
+    whole = [1, num_thresholds + 1]
+    recent = [(1 + slide_steps) * (num_thresholds + 1) + 1] if slide_steps else whole
     counts = [create_global_var(shape, 0, "int64") for shape in (recent, recent, whole, whole)]
     of_recent = sequences.auc(input, label, counts[0], counts[1], num_thresholds, slide_steps)
     return sequences.auc(input, label, counts[2], counts[3], num_thresholds, 0), of_recent, counts
