@@ -244,7 +244,7 @@ def test_a_buffer_that_is_assigned_keeps_its_value_between_steps(runner):
     class Counter(nn.Layer):
         def __init__(self):
             super().__init__()
-            self.register_buffer("count", static.create_global_var([1], 0, "float32", True))
+            self.register_buffer("count", self.create_parameter([1], constant(0, trainable=False)))
             self.register_buffer("step", fleet.full([1], 2.0), persistable=False)
 
         def forward(self):
