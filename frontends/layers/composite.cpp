@@ -28,46 +28,6 @@ int64_t staticSize(Layer &layer, const Expr &x, int64_t dim) {
   return x.shape()[dim].constant();
 }
 
-/// Negative numbers cut positions off.
-Expr padded(Layer &layer, Expr x, int64_t dim, int64_t before, int64_t after, double value = 0) {
-  if (before == 0 && after == 0) return x;
-  const int64_t size = staticSize(layer, x, dim);
-  const auto [least, most] = std::minmax(before, after);
-  const int64_t begin = -std::clamp(before, -size, int64_t{0});
-  const int64_t end = size + std::clamp(after, -size, int64_t{0});
-  if (begin >= end || most > kLongest)
-    layer.refuse("cannot pad {} positions with {} and {}", size, before, after);
-  if (least < 0) x = layer.b.slice(x, dim, begin, end);
-  SmallVector<Value> parts = {x};
-  Extents shape = x.shape();
-  for (const auto &[place, count] : {std::pair(1, after), std::pair(0, before)}) {
-    shape[dim] = count;
-    if (count > 0)
-      parts.insert(parts.begin() + place, layer.constant(value, layer.bounded(shape), dtypeOf(x)));
-  }
-  return layer.b.concat(parts, dim);
-}
-
-/// [from, to]: the share of each old pixel in each new one.
-Expr resampling(Builder &b, int64_t from, int64_t to, const ResizeOptions &options) {
-  const int64_t ends = options.align_corners ? 1 : 0;
-  const auto old = static_cast<double>(from - ends);
-  const auto now = static_cast<double>(std::max<int64_t>(to - ends, 1));
-  const Expr source = b.iota({from, to}, 0);
-  const Expr target = b.iota({from, to}, 1);
-  if (!options.bilinear) {
-    // The step is a float, as in Paddle and PyTorch, whose rounding decides at a pixel's edge.
-    const Expr place = minimum(b.toFloats(target) * (old / now), static_cast<double>(from - 1));
-    const Expr edge = b.toFloats(source) - 0.5 * static_cast<double>(ends);
-    const Expr isPastEdge = compare(place, Predicate::Ge, edge);
-    return b.toFloats(both(isPastEdge, compare(place, Predicate::Lt, edge + 1.0)));
-  }
-  const double shift = options.half_pixel && !options.align_corners ? 0.5 : 0;
-  const Expr place = (b.toFloats(target) + shift) * (old / now) - shift;
-  const Expr distance = clamped(place, 0, static_cast<double>(from - 1)) - b.toFloats(source);
-  return maximum(1.0 - maximum(distance, -distance), 0.0);
-}
-
 }  // namespace
 
 Variable named(const Variable &x, const std::string &name, Where where) {
@@ -228,17 +188,6 @@ Variable tile(const Variable &x, const Shape &repeat_times, Where where) {
   return layer.finish(layer.b.reshape(copies, shape));
 }
 
-Variable pad(const Variable &x, const Shape &paddings, double value, Where where) {
-  Layer layer("pad", where);
-  Expr y = layer.use(x);
-  if (paddings.size() != 2 * y.shape().size())
-    layer.refuse("shape {} needs two paddings for each dimension, not {}", describe(y.shape()),
-                 paddings);
-  for (int64_t dim = 0; dim < std::ssize(paddings) / 2; ++dim)
-    y = padded(layer, y, dim, paddings[2 * dim], paddings[2 * dim + 1], value);
-  return layer.finish(y);
-}
-
 Variable one_hot(const Variable &ids, std::int64_t depth, bool allow_out_of_range, Where where) {
   Layer layer("one_hot", where);
   Expr value = layer.use(ids, DType::Int64);
@@ -296,60 +245,6 @@ Variable cos_sim(const Variable &x, const Variable &y, Where where) {
   const Expr norm = normOf(left);
   const Expr norms = norm * normOf(right);
   return layer.finish(b.reshape(shared / norms, {left.shape()[0], 1}));
-}
-
-Variable resize(const Variable &input, Size2d size, const ResizeOptions &options, Where where) {
-  Layer layer("resize", where);
-  Builder &b = layer.b;
-  Expr x = layer.use(input, DType::Float32, 4, "[batch, channels, height, width]");
-  for (const int64_t to : {size.width, size.height}) {
-    const int64_t from = staticSize(layer, x, 3);
-    layer.bounded({from, to});
-    Extents shape = x.shape();
-    const Expr rows = b.reshape(x, {product(ArrayRef(shape).drop_back()), from});
-    shape.back() = to;
-    layer.bounded(shape);
-    const auto factor = static_cast<float>(to) / static_cast<float>(from);
-    const bool repeats = !options.bilinear && !options.align_corners && to % from == 0 &&
-                         1 / factor * factor >= 1;  // A step that falls short shifts the pixels.
-    const Expr wide = repeats
-                          ? b.spread(rows, {rows.shape()[0], from, to / from}, 2)
-                          : b.apply<MatmulOp>(rows, resampling(b, from, to, options), false, false);
-    x = b.transpose(b.reshape(wide, shape), {0, 1, 3, 2});
-  }
-  return layer.finish(x);
-}
-
-Variable adaptive_pool2d(const Variable &input, Size2d size, PoolType type, Where where) {
-  Layer layer("adaptive_pool2d", where);
-  Builder &b = layer.b;
-  Expr x = layer.use(input, DType::Float32, 4, "[batch, channels, height, width]");
-  const Size2d whole(staticSize(layer, x, 2), staticSize(layer, x, 3));
-  layer.bounded({size.height, size.width});
-  if (whole.height % size.height == 0 && whole.width % size.width == 0) {
-    const Size2d cell(whole.height / size.height, whole.width / size.width);
-    const bool isGlobal = size.height == 1 && size.width == 1;
-    return layer.finish(layer.use(pool2d(input, {cell, type, cell, 0, isGlobal}, where)));
-  }
-  for (const auto &[cells, side] :
-       {std::pair(size.width, whole.width), std::pair(size.height, whole.height)}) {
-    const Extents pairs = layer.bounded({x.shape()[0], x.shape()[1], x.shape()[2], cells, side});
-    const Expr cellStart = b.iota(pairs, 3) * static_cast<double>(side);
-    const Expr pixelStart = b.iota(pairs, 4) * static_cast<double>(cells);
-    const Expr lead = pixelStart - cellStart;
-    const Expr isAfterStart = compare(lead, Predicate::Gt, -static_cast<double>(cells));
-    const Expr covers = both(isAfterStart, compare(lead, Predicate::Lt, static_cast<double>(side)));
-    const Expr pixels = b.spread(x, pairs, 3);
-    if (type == PoolType::Max) {
-      x = b.reduce(Reduction::Max, b.select(covers, pixels, std::numeric_limits<float>::lowest()),
-                   4);
-    } else {
-      const Expr sums = b.sum(b.select(covers, pixels, 0.0), 4);
-      x = sums / b.sum(b.toFloats(covers), 4);
-    }
-    x = b.transpose(x, {0, 1, 3, 2});
-  }
-  return layer.finish(x);
 }
 
 Variable conv2d_transpose(const Variable &input, std::int64_t num_filters, Size2d filter_size,

@@ -26,6 +26,11 @@ Variable paddedAlong(const Variable &x, int dim, const Size &before, const Size 
                      PadMode mode, double value) {
   const Size side = sizeAlong(x, dim);
   const bool isFixed = before.is_fixed() && after.is_fixed();
+  for (const Size &count : {before, after}) {
+    constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
+    require(!count.is_fixed() || (count.fixed() >= -kMost && count.fixed() <= kMost),
+            "cannot pad with {} positions", to_string(count));
+  }
   if (isFixed && side.is_fixed()) {
     const auto [least, most] = std::minmax({before.fixed(), after.fixed()});
     const std::int64_t size = side.fixed();
@@ -64,6 +69,10 @@ Variable pad_with(const Variable &x, const SizeList &padding, PadMode mode, doub
     }
     return y;
   });
+}
+
+Variable pad(const Variable &x, const Shape &paddings, double value, Where where) {
+  return pad_with(x, {paddings.begin(), paddings.end()}, PadMode::Constant, value, where);
 }
 
 }  // namespace fleet::layers

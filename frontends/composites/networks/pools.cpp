@@ -104,6 +104,10 @@ Variable adaptive_pool(const Variable &x, PoolType type, const SizeList &sides, 
   });
 }
 
+Variable adaptive_pool2d(const Variable &input, Size2d size, PoolType type, Where where) {
+  return adaptive_pool(input, type, {size.height, size.width}, where);
+}
+
 Variable pool_positions(const Variable &x, const SizeList &sides, const Shape &window,
                         const Sliding &sliding, Where where) {
   return compose("pool_positions", where, [&] {

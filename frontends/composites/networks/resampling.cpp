@@ -114,6 +114,12 @@ Variable interpolate(const Variable &x, const SizeList &sides, const Interpolate
   });
 }
 
+Variable resize(const Variable &input, Size2d size, const ResizeOptions &options, Where where) {
+  const auto mode = options.bilinear ? Interpolation::Linear : Interpolation::Nearest;
+  return interpolate(input, {size.height, size.width},
+                     {mode, options.align_corners, options.half_pixel}, where);
+}
+
 Variable grid_sample(const Variable &x, const Variable &grid, bool nearest, Outside outside,
                      bool align_corners, Where where) {
   return compose("grid_sample", where, [&] {

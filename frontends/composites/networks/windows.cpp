@@ -19,9 +19,10 @@ SizeList withSides(const Variable &x, const SizeList &sides) {
 }
 
 void requireSides(const SizeList &sides) {
+  constexpr std::int64_t kLongestSide = 1 << 24;  // A float can name each pixel.
   for (const Size &side : sides)
-    require(!side.is_fixed() || side.fixed() > 0, "the size {} has a side below 1",
-            to_string(sides));
+    require(!side.is_fixed() || (side.fixed() > 0 && side.fixed() <= kLongestSide),
+            "the size {} has a side below 1 or above 2^24", to_string(sides));
 }
 
 Sliding completed(Sliding sliding, const Shape &window) {

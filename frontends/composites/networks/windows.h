@@ -12,7 +12,7 @@ namespace fleet::layers::parts {
 SizeList sidesOf(const Variable &x, std::size_t count);
 /// The batch and the channels of `x`, and then `sides`.
 SizeList withSides(const Variable &x, const SizeList &sides);
-/// Refuses a side that is fixed and below 1.
+/// Refuses a side that is fixed, and empty or too long.
 void requireSides(const SizeList &sides);
 
 /// `sliding` with an entry for each side of `window`. Refuses what no window can do.

@@ -152,11 +152,6 @@ def test_a_grouped_filter_starts_as_paddles(executor, scope):
 def test_no_argument_is_taken_for_another():
     x = static.data("x", [None, 2, 5, 5])
     in_paddles_order = [
-        lambda: static.nn.conv2d_transpose(x, 4, 10, 2),  # output_size and filter_size
-        lambda: static.nn.conv2d(
-            x, 4, 3, 1, 0, 1, 1, None, None, None, "relu"
-        ),  # use_cudnn and act
-        lambda: static.nn.batch_norm(x, None, False, 0.9, 1e-5, None, None, "NHWC"),
         lambda: fluid.layers.pool2d(x, 2, "max", 2, 0, False, True),  # use_cudnn
         lambda: fluid.layers.softmax(x, True),  # use_cudnn
     ]

@@ -188,7 +188,7 @@ def test_an_error_names_the_scripts_line():
     with pytest.raises(fleet.CompileError) as caught:
         functional.max_pool2d(x, 2)
     line = caught.traceback[0].lineno + 1
-    assert str(caught.value).startswith(f"{__file__}:{line}: pool2d: ")
+    assert str(caught.value).startswith(f"{__file__}:{line}: max_pool2d: ")
 
 
 def test_wrong_arguments_raise_paddles_exceptions(executor):

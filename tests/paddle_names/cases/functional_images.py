@@ -163,9 +163,9 @@ def rearrangements(paddle, t):
     f = paddle.nn.functional
     x = t.floats(4, 8, 2, 4)
     return [
-        f.unfold(t.floats(2, 2, 5, 4), [3, 2], [2, 1], [1, 0, 1, 0], [1, 2]),
-        f.unfold(t.floats(2, 1, 3, 4, open=ALL), 2, paddings=[1, 0]),
-        f.fold(t.floats(2, 12, 9), [5, 4], [3, 2], [2, 1], [1, 0]),
+        f.unfold(t.floats(4, 2, 5, 4), [3, 2], [2, 1], [1, 0, 1, 0], [1, 2]),
+        f.unfold(t.floats(4, 1, 3, 4, open=ALL), 2, paddings=[1, 0]),
+        f.fold(t.floats(4, 12, 9), [5, 4], [3, 2], [2, 1], [1, 0]),
         *[f.pixel_shuffle(x, 2, layout) for layout in ("NCHW", "NHWC")],
         *[f.pixel_unshuffle(x, 2, layout) for layout in ("NCHW", "NHWC")],
         *[f.channel_shuffle(x, 2, layout) for layout in ("NCHW", "NHWC")],

@@ -49,7 +49,7 @@ def products_and_distances(paddle, t):
         *[f.label_smooth(soft), f.label_smooth(soft, t.floats(1, 4, open=(), grad=False), 0.3)],
         *[f.cosine_similarity(x, y), f.cosine_similarity(words, t.floats(3, 1, 4), axis=-1)],
         *[f.pairwise_distance(x, y), f.pairwise_distance(x, y, 3, 0.1, keepdim=True)],
-        *[f.normalize(x), f.normalize(words, p=1, axis=-1), f.normalize(x, epsilon=1.2)],
+        *[f.normalize(x), f.normalize(words, p=1, axis=-1), f.normalize(x, epsilon=5.0)],
         *[f.sequence_mask(ids, 5), f.sequence_mask(t.ints(3, high=5), paddle.shape(x)[1], "bool")],
     ]
 
@@ -110,7 +110,10 @@ def random_layers(paddle, t):
         paddle.mean(f.dropout(x, 0.3, axis=[1, 0], mode="downscale_in_infer"), [2, 3]),
         paddle.mean(f.dropout2d(x, 0.75), [2, 3]),
         paddle.mean(f.dropout3d(paddle.reshape(x, [60, 3, 2, 1, 50]), data_format="NDHWC"), [1, 2]),
-        *[f.alpha_dropout(t.floats(60, 50, open=()), 0.3), f.rrelu(t.floats(60, 50), 0.2, 0.7)],
+        *[
+            f.alpha_dropout(t.floats(60, 50, open=()), 0.3),
+            f.rrelu(t.floats(60, 50, open=()), 0.2, 0.7),
+        ],
         *[f.gumbel_softmax(logits, 0.7)[:, 1], paddle.argmax(hard, 1), paddle.round(hard)[:, 2]],
     ]
 

@@ -71,7 +71,7 @@ def cross_entropies(paddle, t):
     f = paddle.nn.functional
     x, y, weight = t.floats(5, 4), t.input([0, 3, 2, 2, 1]), given(t, 4)
     soft = f.softmax(t.floats(5, 4))
-    image, pixels = t.floats(2, 4, 3, 2), t.ints(2, 3, 2, high=4)
+    image, pixels = t.floats(5, 4, 3, 2), t.ints(5, 3, 2, high=4)
     return [
         *[f.cross_entropy(x, y, reduction=each) for each in REDUCTIONS],
         *[f.cross_entropy(x, y, weight), f.cross_entropy(x, y.astype("int32"), ignore_index=2)],
@@ -82,7 +82,7 @@ def cross_entropies(paddle, t):
             f.cross_entropy(x, y, label_smoothing=0.2),
             f.cross_entropy(x, y, weight, label_smoothing=0.2),
         ],
-        f.cross_entropy(x, soft, soft_label=True, reduction="none", label_smoothing=0.1),
+        f.cross_entropy(x, soft * 1, soft_label=True, reduction="none", label_smoothing=0.1),
         f.cross_entropy(image, pixels, weight, 1, axis=1),
         f.cross_entropy(image, pixels, reduction="none", axis=1),
         f.softmax_with_cross_entropy(image, pixels, ignore_index=0, axis=1),
@@ -104,8 +104,8 @@ def many_classes(paddle, t):
     paths = t.input([[0, 1, -1], [0, 2, 4], [0, 2, 3], [0, -1, -1], [0, 1, 3]])
     return [
         *[f.nll_loss(x, y), f.nll_loss(x, y, weight, 2), f.nll_loss(x, y, weight, 3, "none")],
-        f.nll_loss(t.floats(2, 4, 3, 2), t.ints(2, 3, 2, high=4), weight, reduction="sum"),
-        f.dice_loss(t.floats(2, 3, 4, low=0), t.ints(2, 3, 1, high=4), 0.1),
+        f.nll_loss(t.floats(5, 4, 3, 2), t.ints(5, 3, 2, high=4), weight, reduction="sum"),
+        f.dice_loss(t.floats(5, 3, 4, low=0), t.ints(5, 3, 1, high=4), 0.1),
         *[f.multi_margin_loss(x, y), f.multi_margin_loss(x, y, 2, 0.5, reduction="none")],
         f.hsigmoid_loss(x, t.input([[0], [5], [2], [1], [3]]), 6, nodes, bias),
         f.hsigmoid_loss(x, y, 5, nodes, None, paths, t.ints(5, 3, high=2)),

@@ -10,11 +10,12 @@ def products(paddle, t):
     outputs = [
         nn.fc(image, 3, 2, bias_attr=False, activation="relu6"),
         nn.fc([x, t.floats(3, 2)], 2, activation="softmax", name="joined"),
+        nn.fc([x, image], 2, weight_attr=[paddle.ParamAttr(own) for own in "ab"], name="listed"),
         nn.embedding(t.ints(3, 1, high=6), [6, 2], padding_idx=-1),
         *[nn.prelu(image, mode) for mode in ("all", "channel", "element")],
         nn.prelu(image, "channel", data_format="NHWC"),
         nn.bilinear_tensor_product(x, t.floats(3, 2), 3, act="tanh"),
-        nn.row_conv(t.floats(2, 5, 3), 2, act="sigmoid"),
+        nn.row_conv(t.floats(3, 5, 3), 2, act="sigmoid"),
     ]
     return [outputs, t.parameter_names()]
 
@@ -46,10 +47,22 @@ def norms(paddle, t):
     outputs = [
         *[nn.batch_norm(x, "relu", data_layout="NHWC"), nn.batch_norm(x, use_global_stats=True)],
         *[nn.layer_norm(x, begin_norm_axis=2), nn.layer_norm(x, False, act="tanh")],
-        *[nn.group_norm(x, 2), nn.group_norm(x, 2, 0.1, attr(), attr(), data_layout="NHWC")],
+        *[
+            nn.group_norm(x, 2, param_attr=attr()),
+            nn.group_norm(x, 2, 0.1, attr(), attr(), data_layout="NHWC"),
+        ],
         *[nn.instance_norm(x), nn.instance_norm(x, 0.1, attr(), attr())],
     ]
     return [outputs, t.parameter_names()]
+
+
+@case(
+    "paddle.static.nn.group_norm",
+    deviation="On the CPU, `group_norm` without a scale has a wrong gradient",
+    torch=lambda torch, t: torch.nn.functional.group_norm(t.floats(3, 4, 2, 4), 2),
+)
+def group_norm_without_parameters(paddle, t):
+    return paddle.static.nn.group_norm(t.floats(3, 4, 2, 4), 2)
 
 
 @case("paddle.static.nn.data_norm", gradients=False, seed_parameters=False)

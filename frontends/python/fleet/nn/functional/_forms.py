@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
-from fleet._core import Variable, layers, tensors
+from fleet._core import CompileError, Variable, layers, tensors
 from fleet.tensor._arguments import named, refuse, sizes_of
 
 Name = str | None
@@ -31,7 +31,8 @@ def rank(function: str, x: Any, sides: int | None = None) -> int:
     if not isinstance(x, Variable):
         refuse(function, f"it needs a Variable, not {type(x).__name__}", TypeError)
     if sides is not None and len(x.shape) != sides + 2:
-        refuse(function, f"the input must have {sides + 2} dimensions, but is {list(x.shape)}")
+        why = f"the input must have {sides + 2} dimensions, but is {tensors.sizes(x)}"
+        refuse(function, why, CompileError)
     return len(x.shape)
 
 

@@ -13,17 +13,37 @@ from fleet.static.nn._owner import Owner, activated
 from fleet.tensor._arguments import refuse
 
 
+def _sum_of_products(
+    owner: Owner, inputs: list[Variable], size: int, first: int, attrs: list[Attr]
+) -> Variable:
+    if len(attrs) != len(inputs):
+        refuse("fc", f"{len(inputs)} inputs cannot have {len(attrs)} weights")
+    rows = [layers.flatten_range(x, first) for x in inputs]
+    terms = [
+        x @ owner.weight(attr, [x.shape[-1], size]) for x, attr in zip(rows, attrs, strict=True)
+    ]
+    return sum(terms[1:], terms[0])
+
+
 def fc(
     x: Variable | Sequence[Variable],
     size: int,
     num_flatten_dims: int = 1,
-    weight_attr: Attr = None,
+    weight_attr: Attr | list[Attr] = None,
     bias_attr: Attr = None,
     activation: Name = None,
     name: Name = None,
 ) -> Variable:
-    for own in x if isinstance(x, list | tuple) else [x]:
+    inputs = list(x) if isinstance(x, Sequence) else [x]
+    for own in inputs:
         rank("fc", own)
+    if name and weight_attr is None and len(inputs) > 1:
+        weight_attr = [None] * len(inputs)
+    if isinstance(weight_attr, list):
+        owner = Owner("fc", name)
+        total = _sum_of_products(owner, inputs, size, num_flatten_dims, weight_attr)
+        bias = owner.bias(bias_attr, [size])
+        return owner.result(total if bias is None else total + bias, activation)
     is_fused = activation is None or hasattr(layers.elementwise, activation)
     act = activation if is_fused else None
     y = layers.fc(x, size, num_flatten_dims, weight_attr, bias_attr, act, name)
