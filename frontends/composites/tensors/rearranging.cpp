@@ -125,18 +125,6 @@ std::vector<Variable> split_into(const Variable &x, const SizeList &sections, in
   });
 }
 
-Variable sliding_windows(const Variable &x, int axis, std::int64_t size, std::int64_t step,
-                         Where where) {
-  return compose("unfold", where, [&] {
-    const int dim = axis_in(axis, rankOf(x));
-    const Size spare = sizeAlong(x, dim) - size;
-    if (size < 1 || step < 1 || (spare.is_fixed() && spare.fixed() < 0))
-      refuse(fmt::format("{} has no windows of {} every {}", to_string(x.sizes()), size, step));
-    const Variable starts = countAlong(spare / step + 1, 0, 2) * static_cast<double>(step);
-    return move_axes(gather(x, starts + iota({size}, 0), dim), {dim + 1}, {-1});
-  });
-}
-
 Variable tril(const Variable &x, std::int64_t offset, Where where) {
   return compose("tril", where, [&] {
     return pick(less_equal(diagonalNumbers(x), static_cast<double>(offset)), x, 0);

@@ -66,9 +66,19 @@ std::pair<Variable, Variable> neighbours(const Variable &x, int axis) {
 
 Variable reduce_prod(const Variable &x, const ReduceOptions &options, Where where) {
   return compose("prod", where, [&] {
-    const Variable products =
-        cumulate(inGroups(x, options), -1, Cumulation::Product, /*reverse=*/true);
-    return asReduced(narrow(products, -1, 0, 1), options, x);
+    Variable factors = inGroups(x, options);
+    if (!sizeAlong(factors, -1).is_fixed()) {
+      const Variable products = cumulate(factors, -1, Cumulation::Product, /*reverse=*/true);
+      return asReduced(narrow(products, -1, 0, 1), options, x);
+    }
+    // Multiplying the halves is faster than a running product, which waits for each element.
+    Variable odd = full({}, 1, x.dtype());
+    for (std::int64_t count = sizeAlong(factors, -1).fixed(); count > 1; count /= 2) {
+      const std::int64_t half = count / 2;
+      if (count % 2 == 1) odd = odd * narrow(factors, -1, count - 1, count);
+      factors = narrow(factors, -1, 0, half) * narrow(factors, -1, half, 2 * half);
+    }
+    return asReduced(factors * odd, options, x);
   });
 }
 

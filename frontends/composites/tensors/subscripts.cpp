@@ -82,6 +82,59 @@ Variable elementsAt(const Variable &x, int axis, const Size &place) {
   return squeeze(narrow(x, axis, begin, begin + 1), {axis});
 }
 
+/// The first position of a forward range, and the end, if they are the same in every step.
+std::optional<std::pair<std::int64_t, std::int64_t>> fixedBounds(const Range &range,
+                                                                 const Size &size) {
+  const Size start = range.start.value_or(0);
+  const Size stop = range.stop.value_or(kToTheEnd);
+  if (!size.is_fixed() || !start.is_fixed() || !stop.is_fixed() || range.origin || range.step < 1)
+    return std::nullopt;
+  const auto placed = [&](std::int64_t bound) {
+    return std::clamp<std::int64_t>(bound < 0 ? bound + size.fixed() : bound, 0, size.fixed());
+  };
+  const std::pair bounds(placed(start.fixed()), placed(stop.fixed()));
+  return bounds.first < bounds.second ? std::optional(bounds) : std::nullopt;
+}
+
+/// A strided range as one column of rows of `step` elements, whose gradient needs no scatter. Empty
+/// if the axis has no room for the rows.
+std::optional<Variable> asColumn(const Variable &x, int axis, const Range &range) {
+  SizeList sizes = x.sizes();
+  const auto bounds = fixedBounds(range, sizes[axis]);
+  if (!bounds) return std::nullopt;
+  const auto [begin, end] = *bounds;
+  const std::int64_t rows = (end - begin - 1) / range.step + 1;
+  const std::int64_t first = std::min(begin, sizes[axis].fixed() - rows * range.step);
+  if (first < 0) return std::nullopt;
+  sizes[axis] = range.step;
+  sizes.insert(sizes.begin() + axis, rows);
+  const Variable matrix = reshape_to(narrow(x, axis, first, first + rows * range.step), sizes);
+  return elementsAt(matrix, axis + 1, begin - first);
+}
+
+/// Whether each item is a whole axis, or a fixed run of neighbours.
+bool isBlock(const Variable &x, const Subscripts &items) {
+  for (int axis = 0; const Subscript &item : items) {
+    const auto *range = std::get_if<Range>(&item);
+    if (range == nullptr || range->step != 1) return false;
+    if (!isWholeAxis(item) && !fixedBounds(*range, sizeAlong(x, axis))) return false;
+    ++axis;
+  }
+  return true;
+}
+
+/// Joins `values` with what lies around the block, from `axis` on.
+Variable setBlock(const Variable &x, const Subscripts &items, const Variable &values, int axis) {
+  if (axis == rankOf(x)) return broadcast_to(values, x.sizes());
+  if (isWholeAxis(items[axis])) return setBlock(x, items, values, axis + 1);
+  const Size size = sizeAlong(x, axis);
+  const auto [begin, end] = *fixedBounds(std::get<Range>(items[axis]), size);
+  std::vector pieces = {setBlock(narrow(x, axis, begin, end), items, values, axis + 1)};
+  if (begin > 0) pieces.insert(pieces.begin(), narrow(x, axis, 0, begin));
+  if (end < size.fixed()) pieces.push_back(narrow(x, axis, end, size));
+  return concat(pieces, axis);
+}
+
 /// One position in the joined dimensions of `sizes` for each set of `coordinates`.
 Variable joinedPositions(const std::vector<Variable> &coordinates, std::span<const Size> sizes) {
   if (coordinates.size() == 1) return coordinates.front();
@@ -154,6 +207,9 @@ Variable strided_slice(const Variable &x, int axis, const Range &range, Where wh
       const Size length = (*range.stop - *range.start) * (range.step / stride);
       return gather(x, steps(length) + first + valueOf(*range.start), axis);
     }
+    if (range.step > 1) {
+      if (const auto column = asColumn(x, axis_in(axis, rankOf(x)), range)) return *column;
+    }
     if (range.step > 0) {
       const Variable part =
           between(x, axis, range.start.value_or(0), range.stop.value_or(kToTheEnd));
@@ -198,6 +254,8 @@ Variable set_subscript(const Variable &x, const Subscripts &subscripts, const Va
   return compose("setitem", where, [&] {
     const Subscripts items = spelledOut(subscripts, x);
     if (std::ranges::any_of(items, isMask)) return setMasked(x, items, values, combine);
+    if (combine == Combine::Assign && values.dtype() == x.dtype() && isBlock(x, items))
+      return setBlock(x, items, withRankUpTo(values, rankOf(x)), 0);
     // Only the dimensions between the whole ones are joined, so samples usually stay apart.
     std::span<const Subscript> inner = items;
     while (!inner.empty() && isWholeAxis(inner.back())) inner = inner.first(inner.size() - 1);

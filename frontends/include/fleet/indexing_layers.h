@@ -26,10 +26,6 @@ Variable repeat_each(const Variable &x, const Size &count, int axis,
 /// Cuts `x` into parts of these sizes, which may be open. One may be -1, for the rest.
 std::vector<Variable> split_into(const Variable &x, const SizeList &sections, int axis,
                                  Where where = Where::current());
-/// The windows of `size` elements that begin every `step` positions along `axis`. Their elements
-/// are in a new last dimension.
-Variable sliding_windows(const Variable &x, int axis, std::int64_t size, std::int64_t step,
-                         Where where = Where::current());
 
 //===-- Triangles and diagonals -------------------------------------------------------------===//
 // A positive `offset` names a diagonal above the main one.

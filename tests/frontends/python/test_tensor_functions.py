@@ -14,6 +14,8 @@ INDICES = [
     np.s_[::-1, -3:3, None],
     np.s_[:, 2::-1, -9:9:3],
     np.s_[:, -1:0:-2],
+    np.s_[:, 1::2, :-1:2],
+    np.s_[:, 1:3, -2:],
     np.s_[ROWS],
     np.s_[:, GRID, ROWS],
     np.s_[ROWS, 1:, GRID],
