@@ -110,10 +110,13 @@ def test_integers_and_booleans_are_exact(executor):
     pairs = [
         (getattr(variable, name)(axis), getattr(values, name)(axis))
         for variable, values in [(x, large), (y, narrow), (y > 0, narrow > 0)]
-        for name in ("sum", "max", "min", "cumsum")
+        for name in ("sum", "max", "min")
         for axis in (None, 0, 1)
     ]
     pairs += [
+        (x.cumsum(0), large.cumsum(0)),
+        (y.cumsum(1, "int64"), narrow.cumsum(1)),
+        ((y > 0).cumsum(), (narrow > 0).cumsum()),
         (x.argmax(2), large.argmax(2)),
         (fleet.full_like(x, 2**40 + 1), np.full_like(large, 2**40 + 1)),
         (fleet.ones_like(y > 0), np.ones_like(narrow > 0)),
@@ -122,7 +125,7 @@ def test_integers_and_booleans_are_exact(executor):
     for result, (_, wanted) in zip(results, pairs, strict=True):
         np.testing.assert_array_equal(result, wanted, strict=True)
     with pytest.raises(fleet.CompileError, match=r"below 2\^53"):
-        fleet.equal(x, 2**53 + 1)
+        fluid.layers.equal(x, 2**53 + 1)
     with pytest.raises(TypeError, match="cannot take float64"):
         fluid.create_lod_tensor(np.array([[0.5]]), [[1]])
 

@@ -95,7 +95,9 @@ def test_values_are_within_a_few_roundings_and_gradients_nearly_so(executor):
         expected = exact(x)
         wrong[name] = x[~np.isclose(values, expected, rtol=8 * ROUNDING, atol=0)]
         # A difference quotient is itself uncertain by the rounding of the function's values.
-        step = 1e-5 * np.minimum(abs(x), np.where(x == 1, 1, abs(abs(x) - 1))) / np.clip(abs(x), 1, 99)
+        step = (
+            1e-5 * np.minimum(abs(x), np.where(x == 1, 1, abs(abs(x) - 1))) / np.clip(abs(x), 1, 99)
+        )
         quotient = (exact(x + step) - exact(x - step)) / (2 * step)
         allowed = 3e-5 * abs(quotient) + 1e-13 * abs(expected) / step
         wrong[f"the gradient of {name}"] = x[~(abs(slopes - quotient) <= allowed)]

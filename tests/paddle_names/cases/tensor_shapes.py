@@ -6,7 +6,8 @@ from case_registry import case
 
 @case(
     "paddle.full zeros ones empty full_like zeros_like ones_like empty_like arange linspace",
-    "paddle.logspace eye tril_indices triu_indices to_tensor assign clone shape rank numel is_empty",
+    "paddle.logspace eye tril_indices triu_indices to_tensor assign clone shape rank",
+    "paddle.numel is_empty",
 )
 def creation(paddle, t):
     x, n = t.floats(3, 4, open=(0, 1)), t.ints(3, 2)

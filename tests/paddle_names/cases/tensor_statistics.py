@@ -14,7 +14,13 @@ def reductions(paddle, t):
     return [
         [getattr(paddle, name)(x) for name in names],
         [getattr(paddle, name)(x, [0, -1], keepdim=True) for name in names],
-        [paddle.var(x, 1, False), paddle.prod(x, 1), paddle.prod(t.floats(3, 7), 1), paddle.amax(ties, 1), paddle.amin(ties)],
+        [
+            paddle.var(x, 1, False),
+            paddle.prod(x, 1),
+            paddle.prod(t.floats(3, 7), 1),
+            paddle.amax(ties, 1),
+            paddle.amin(ties),
+        ],
         [
             paddle.sum(n, 1),
             paddle.sum(p, 0),
