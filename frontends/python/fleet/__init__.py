@@ -77,7 +77,7 @@ from fleet.tensor import *
 
 _missing.install()
 
-save = _save.save  # type: ignore[assignment]
+save = _save.save
 
 
 def enable_static() -> None:

@@ -30,7 +30,7 @@ def _rows_and_lengths(value: Any, row: list[int], name: str) -> tuple[NDArray[An
         counts = np.array(levels[0], "int64") * math.prod(flat.shape[1:])
     elif isinstance(value, list | tuple):
         samples = [np.ravel(sample) for sample in value]
-        flat = np.concatenate([each for each in samples if each.size > 0] or [[]])
+        flat = np.concatenate([each for each in samples if each.size > 0] or [np.empty(0)])
         counts = np.array([sample.size for sample in samples], "int64")
     else:
         flat = np.atleast_1d(value)

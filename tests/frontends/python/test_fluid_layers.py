@@ -97,3 +97,8 @@ def test_a_py_reader_feeds_until_its_end(executor):
         executor.run(fetch_list=[share])
     reader.reset()
     assert mean.eval() == 2 / 3
+
+
+def test_accuracy_of_one_column_counts_the_labels_of_0(executor):
+    share = layers.accuracy(layers.data("x", [1]), layers.data("label", [1], dtype="int64"))
+    check(executor, {"x": X[:, :1], "label": [1, 0, 0]}, [(share, [2 / 3])])

@@ -93,7 +93,8 @@ def scaled_dot_product_attention(
     dropout_rate: float = 0.0,
 ) -> Variable:
     """With several heads, the three are first projected, each to its own width."""
-    three = [queries, keys, values]
     if num_heads > 1:
-        three = [layers.fc(x, x.shape[-1], num_flatten_dims=2) for x in three]
-    return layers.scaled_dot_product_attention(*three, num_heads, dropout_rate=dropout_rate)
+        queries, keys, values = (layers.fc(x, x.shape[-1], 2) for x in (queries, keys, values))
+    return layers.scaled_dot_product_attention(
+        queries, keys, values, num_heads, dropout_rate=dropout_rate
+    )

@@ -1,6 +1,7 @@
 """Executors, and the scope that they use."""
 
 import contextlib
+import sys
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,7 +70,7 @@ def _reporting(handler: FetchHandler | None, scope: Scope) -> Iterator[None]:
     def report() -> None:
         while not done.wait(handler.period_secs):
             found = {key: scope.find_var(x.name) for key, x in handler.var_dict.items()}
-            handler.handler({key: x and np.array(x) for key, x in found.items()})
+            handler.handler({key: None if x is None else np.array(x) for key, x in found.items()})
 
     thread = threading.Thread(target=report)
     thread.start()
@@ -156,7 +157,8 @@ class Executor(_core.Executor):
         if scope is None:
             _following.add(self)
 
-    def _in(self, scope: Scope | None) -> _core.Executor:
+    def _in(self, scope: Scope | None) -> Any:
+        """The native executor for `scope`, whose private methods are not in the stubs."""
         if self._is_closed:
             raise RuntimeError("this executor has been closed")
         if scope is None:
@@ -221,9 +223,11 @@ class Executor(_core.Executor):
     def _pass(self, trains: bool, given: dict[str, Any]) -> int:
         program, scope, fetches = given["program"], given["scope"], given["fetch_list"]
         executor = self._in(scope)
+        if given["dataset"] is not None and sys.modules.get("paddle") is sys.modules["fleet"]:
+            given["dataset"].set_shared_files(True)  # An unedited script cannot ask for it.
         run = executor._train_from_dataset if trains else executor._infer_from_dataset
         with _reporting(given["fetch_handler"], scope or self._scope):
-            return run(
+            rows: int = run(
                 program._program if isinstance(program, CompiledProgram) else program,
                 given["dataset"],
                 debug=bool(given["debug"]),
@@ -231,6 +235,7 @@ class Executor(_core.Executor):
                 **{key: given[key] for key in ("thread", "fetch_info", "print_period")},
                 **{key: given.get(key) for key in ("loop", "test_dataset")},
             )
+        return rows
 
     def train_from_dataset(
         self,

@@ -32,6 +32,8 @@ def accuracy(
     name: Name = None,
 ) -> Variable:
     """`correct` and `total` are results of `create_global_var`, which get the batch's counts."""
+    if input.shape[-1] == 1:  # Scripts give a sigmoid, for which a label of 1 is always a miss.
+        input = layers.concat([input, tensor.full_like(input, float("-inf"))], -1)
     share = layers.accuracy(input, label.astype("int64") if label.dtype == "int32" else label, k)
     if correct is not None or total is not None:
         samples = tensors.size_value(tensors.sizes(label)[0])

@@ -41,8 +41,10 @@ class Persistable:
 
 
 def persistables(program: Program) -> dict[str, Persistable]:
-    declared = programs.variables(program)
-    return {name: Persistable(name, tuple(shape), *rest) for name, shape, *rest in declared}
+    return {
+        name: Persistable(name, tuple(shape), dtype, is_trained, is_state)
+        for name, shape, dtype, is_trained, is_state in programs.variables(program)
+    }
 
 
 class Block:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fleet import _core, _pickles
 from fleet._core import CPUPlace, Executor, Program, Variable, default_main_program, programs
 from fleet.static._program import persistables, set_state_dict
+from fleet.utils import unique_name
 
 Place = str | PathLike[str]
 Named = Variable | str | Sequence[Variable | str]
@@ -104,10 +105,10 @@ def load_inference_model(
     if model_filename is None or Path(path_prefix, _PROGRAM).exists():
         return list(_core.load_inference_model(path_prefix, executor))
     main, startup = Program(), Program()
-    with _core.program_guard(main, startup), _core.unique_name.guard():
+    with _core.program_guard(main, startup), unique_name.guard():
         parameters = params_filename and Path(path_prefix, params_filename)
         model = _core.import_paddle(Path(path_prefix, model_filename), params_path=parameters)
-    executor._run(startup, {}, [])
+    executor._run(startup, {}, [])  # type: ignore[attr-defined]
     return [main.clone(for_test=True), [x.name for x in model.inputs], model.outputs]
 
 

@@ -12,12 +12,12 @@ from fleet.fluid.layers import (
     rnn,
     tensor,
 )
-from fleet.fluid.layers.control_flow import *  # type: ignore[assignment]
-from fleet.fluid.layers.io import *  # type: ignore[assignment]
+from fleet.fluid.layers.control_flow import *
+from fleet.fluid.layers.io import *
 from fleet.fluid.layers.learning_rate_scheduler import *
 from fleet.fluid.layers.loss import *  # type: ignore[assignment]
 from fleet.fluid.layers.math import *  # type: ignore[assignment]
-from fleet.fluid.layers.nn import *  # type: ignore[assignment]
-from fleet.fluid.layers.ops import *  # type: ignore[assignment]
-from fleet.fluid.layers.rnn import *
+from fleet.fluid.layers.nn import *
+from fleet.fluid.layers.ops import *
+from fleet.fluid.layers.rnn import *  # type: ignore[assignment]
 from fleet.fluid.layers.tensor import *  # type: ignore[assignment]

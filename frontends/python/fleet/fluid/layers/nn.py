@@ -131,7 +131,8 @@ def image_resize(
         size = [int(side * scale) for side in input.shape[2:]] if size is None else size
         if data_format != "NCHW":
             _refuse("resize_nearest", "with align_corners, the data_format must be 'NCHW'")
-        return _layers.resize(input, tuple(size), False, True, name=name)
+        height, width = map(int, size)
+        return _layers.resize(input, (height, width), False, True, name=name)
     settings = resample.lower(), align_corners, align_mode, data_format, name
     return _functional.interpolate(input, size, scale if size is None else None, *settings)
 

@@ -246,4 +246,5 @@ def argsort(
 
 
 def topk(input: Variable, k: int, name: _Name = None) -> tuple[Variable, Variable]:
-    return _tensor.topk(input, k, name=name)
+    values, positions = _tensor.topk(input, k, name=name)
+    return values, positions
