@@ -1,90 +1,11 @@
-// Activations, arithmetic, products and reductions.
+// Arithmetic, products and reductions.
 
-#include <numbers>
-
+#include "fleet/math_layers.h"
+#include "fleet/statistics_layers.h"
 #include "frontends/paddle/node.h"
 
 namespace fleet::paddle {
 namespace {
-
-void addActivations(Converters &converters) {
-  using Unary = Variable (*)(const Variable &, Where);
-  for (const auto &[type, layer] :
-       std::initializer_list<std::pair<const char *, Unary>>{{"abs", layers::abs},
-                                                             {"cos", layers::cos},
-                                                             {"erf", layers::erf},
-                                                             {"exp", layers::exp},
-                                                             {"floor", layers::floor},
-                                                             {"relu", layers::relu},
-                                                             {"sigmoid", layers::sigmoid},
-                                                             {"square", layers::square},
-                                                             {"tanh", layers::tanh},
-                                                             {"mean", layers::mean}}) {
-    converters[type] = [layer = layer](Node &n) { n.out(layer(n.in(), n.where)); };
-  }
-  for (const auto &[type, layer] : std::initializer_list<std::pair<const char *, Unary>>{
-           {"softmax", layers::softmax}, {"log_softmax", layers::log_softmax}}) {
-    converters[type] = [layer = layer](Node &n) {
-      n.out(layers::along(
-          n.in(), n.axisWithinRows(), [&](const Variable &x) { return layer(x, n.where); },
-          n.where));
-    };
-  }
-  converters["ceil"] = [](Node &n) { n.out(-n.b.floor(-n.floats())); };
-  // The next ops have a pole, or no value, at numbers that the padding of a LoD may hold.
-  const auto safe = [](Node &n) { return n.layer.floats(n.filled("X", 1)); };
-  converters["log"] = [=](Node &n) { n.out(n.b.log(safe(n))); };
-  converters["sqrt"] = [=](Node &n) { n.out(n.b.sqrt(safe(n))); };
-  converters["reciprocal"] = [=](Node &n) { n.out(1.0 / safe(n)); };
-  converters["rsqrt"] = [=](Node &n) { n.out(1.0 / n.b.sqrt(safe(n))); };
-  converters["sin"] = [](Node &n) { n.out(n.b.apply<CosOp>(n.floats() - std::numbers::pi / 2)); };
-  converters["softsign"] = [](Node &n) {
-    n.out(n.floats() / (1.0 + maximum(n.floats(), -n.floats())));
-  };
-  converters["pow"] = [=](Node &n) {
-    n.forbid({"FactorTensor"});
-    n.out(power(safe(n), n.number("factor", 1)));
-  };
-  converters["gelu"] = [](Node &n) { n.out(layers::gelu(n.in(), n.flag("approximate"), n.where)); };
-  converters["elu"] = [](Node &n) { n.out(layers::elu(n.in(), n.number("alpha", 1), n.where)); };
-  converters["leaky_relu"] = [](Node &n) {
-    n.out(layers::leaky_relu(n.in(), n.number("alpha", 0.02), n.where));
-  };
-  converters["relu6"] = [](Node &n) {
-    n.out(layers::clip(n.in(), 0, n.number("threshold", 6), n.where));
-  };
-  converters["brelu"] = [](Node &n) {
-    n.out(layers::clip(n.in(), n.number("t_min", 0), n.number("t_max", 24), n.where));
-  };
-  converters["clip"] = [](Node &n) {
-    n.forbid({"Min", "Max"});
-    n.out(layers::clip(n.in(), n.number("min", 0), n.number("max", 0), n.where));
-  };
-  converters["swish"] = converters["silu"] = [](Node &n) {
-    n.out(layers::swish(n.in(), n.number("beta", 1), n.where));
-  };
-  converters["hard_sigmoid"] = [](Node &n) {
-    n.out(layers::hard_sigmoid(n.in(), n.number("slope", 0.2), n.number("offset", 0.5), n.where));
-  };
-  converters["hard_swish"] = [](Node &n) {
-    n.out(layers::hard_swish(n.in(), n.number("threshold", 6), n.number("scale", 6),
-                             n.number("offset", 3), n.where));
-  };
-  converters["softplus"] = [](Node &n) {
-    n.out(layers::softplus(n.in(), n.number("beta", 1), n.number("threshold", 20), n.where));
-  };
-  converters["mish"] = [](Node &n) {
-    n.out(layers::mish(n.in(), n.number("threshold", 20), n.where));
-  };
-  converters["prelu"] = [](Node &n) {
-    const bool byChannel = !n.text("data_format").ends_with("C") && n.text("mode") == "channel";
-    const Variable slopes =
-        n.text("mode") == "element" ? n.in("Alpha") : layers::reshape(n.in("Alpha"), {-1}, n.where);
-    const Variable below =
-        layers::elementwise_mul(n.operand("X"), slopes, {.axis = byChannel ? 1 : -1});
-    n.out(layers::where({layers::greater_than(n.operand("X"), 0.0), n.where}, n.in(), below));
-  };
-}
 
 using Folder = std::function<std::optional<Extent>(const Extent &, const Extent &)>;
 
@@ -110,6 +31,7 @@ std::optional<Extent> quotient(const Extent &x, const Extent &y) {
 }
 
 std::optional<Extent> flooredQuotient(const Extent &x, const Extent &y) {
+  if (y.isStatic() && y.constant() > 0) return x.floorDivide(y.constant());
   if (y == 0 || !x.isStatic() || !y.isStatic()) return quotient(x, y);
   return llvm::divideFloorSigned(x.constant(), y.constant());
 }
@@ -142,9 +64,15 @@ void addPairs(Converters &converters) {
   add("max", layers::elementwise_max);
   add("min", layers::elementwise_min);
   add("pow", layers::elementwise_pow);
-  converters["elementwise_floordiv"] = [](Node &n) {
-    if (!foldSizes(n, flooredQuotient)) n.refuse("only sizes can be divided so");
-  };
+  add(
+      "floordiv",
+      [](const Operand &x, const Operand &y, const layers::ElementwiseOptions &) {
+        return layers::floor_divide(x, y);
+      },
+      flooredQuotient);
+  add("mod", [](const Operand &x, const Operand &y, const layers::ElementwiseOptions &) {
+    return layers::remainder(x, y);
+  });
 
   using Comparison = Variable (*)(const Operand &, const Operand &);
   for (const auto &[type, layer] : std::initializer_list<std::pair<const char *, Comparison>>{
@@ -153,20 +81,22 @@ void addPairs(Converters &converters) {
            {"less_than", layers::less_than},
            {"less_equal", layers::less_equal},
            {"greater_than", layers::greater_than},
-           {"greater_equal", layers::greater_equal}}) {
+           {"greater_equal", layers::greater_equal},
+           {"bitwise_and", layers::bitwise_and},
+           {"bitwise_or", layers::bitwise_or},
+           {"bitwise_xor", layers::bitwise_xor}}) {
     converters[type] = [layer = layer](Node &n) {
       const auto [x, y] = aligned(n, {n.in("X"), n.in("Y")});
       n.out(layer({x, n.where}, y));
     };
   }
-  converters["logical_and"] = [](Node &n) { n.out(layers::where(n.operand("X"), n.in("Y"), 0.0)); };
-  converters["logical_or"] = [](Node &n) { n.out(layers::where(n.operand("X"), 1.0, n.in("Y"))); };
-  converters["logical_not"] = [](Node &n) {
-    n.out(layers::where(n.operand("X"), 0.0, layers::fill_constant({}, 1, DType::Bool, n.where)));
-  };
-  // The bitwise ops take only booleans here, which is how Paddle 2's `&`, `|` and `~` use them.
-  for (const std::string name : {"and", "or", "not"})
-    converters["bitwise_" + name] = converters["logical_" + name];
+  using Logical = Variable (*)(const Variable &, const Variable &, Where);
+  for (const auto &[type, layer] : std::initializer_list<std::pair<const char *, Logical>>{
+           {"logical_and", layers::logical_and},
+           {"logical_or", layers::logical_or},
+           {"logical_xor", layers::logical_xor}}) {
+    converters[type] = [layer = layer](Node &n) { n.out(layer(n.in("X"), n.in("Y"), n.where)); };
+  }
   converters["where"] = [](Node &n) {
     n.out(layers::where(n.operand("Condition"), n.in("X"), n.in("Y")));
   };
@@ -179,7 +109,15 @@ void addPairs(Converters &converters) {
 }
 
 void convertScale(Node &n) {
-  n.forbid({"ScaleTensor"});
+  if (n.has("ScaleTensor")) {
+    n.ignore({"scale"});
+    const Operand x = n.operand("X");
+    const Variable factor =
+        layers::cast(layers::squeeze(n.in("ScaleTensor"), {}, n.where), n.in().dtype(), n.where);
+    const double bias = n.number("bias", 0);
+    return n.out(n.flag("bias_after_scale", true) ? Operand(x * factor, n.where) + bias
+                                                  : Operand(x + bias, n.where) * factor);
+  }
   const double factor = n.number("scale", 1);
   const double bias = n.number("bias", 0) * (n.flag("bias_after_scale", true) ? 1 : factor);
   const auto isInteger = [](double x) { return x == std::floor(x) && std::abs(x) <= kLongest; };
@@ -201,29 +139,47 @@ void convertMul(Node &n) {
 }
 
 void convertMatmul(Node &n) {
-  Variable x = n.in("X");
-  Variable y = n.in("Y");
-  layers::MatmulOptions options{n.flag("transpose_X") || n.flag("trans_x"),
-                                n.flag("transpose_Y") || n.flag("trans_y")};
-  std::vector<int> added;
-  if (x.shape().size() == 1) {
-    std::tie(x, options.transpose_x) = std::pair(layers::unsqueeze(x, 0, n.where), false);
-    added.push_back(-2);
-  }
-  if (y.shape().size() == 1) {
-    std::tie(y, options.transpose_y) = std::pair(layers::unsqueeze(y, 1, n.where), false);
-    added.push_back(-1);
-  }
-  Variable result = layers::matmul(x, y, options, n.where);
-  if (!added.empty()) result = layers::squeeze(result, added, n.where);
-  const double alpha = n.number("alpha", 1);
-  n.out(alpha == 1 ? result : layers::scale(result, alpha, 0, n.where));
+  const layers::MatmulOptions options{n.flag("transpose_X") || n.flag("trans_x"),
+                                      n.flag("transpose_Y") || n.flag("trans_y")};
+  Variable result = layers::matmul(n.in("X"), n.in("Y"), options, n.where);
+  const double alpha = n.number(n.op.type() == "addmm" ? "Alpha" : "alpha", 1);
+  if (alpha != 1) result = layers::scale(result, alpha, 0, n.where);
+  if (n.op.type() == "linear_v2") result = n.operand("Bias") + result;
+  if (n.op.type() == "addmm")
+    result = Operand(result, n.where) + n.operand("Input") * n.number("Beta", 1);
+  n.out(result);
 }
 
-void convertCumsum(Node &n) {
-  if (n.flag("flatten")) n.refuse("it needs an axis");
-  n.out(layers::cumsum(n.in(), n.axisWithinRows(), {n.flag("exclusive"), n.flag("reverse")},
-                       n.where));
+/// X and the op's axis, or else all of X in one dimension if the op says to flatten it.
+std::pair<Variable, int> alongAxis(Node &n) {
+  if (!n.flag("flatten")) return {n.in(), n.axisWithinRows()};
+  n.ignore({"axis"});
+  n.withinRows(0);
+  return {layers::flatten(n.in(), 0, -1, n.where), 0};
+}
+
+void convertExtreme(Node &n) {
+  n.ignore({"dtype"});  // All integers become int64.
+  const auto [x, axis] = alongAxis(n);
+  const Variable best = layers::arg_extreme(x, axis, n.op.type() == "arg_max", n.where);
+  if (!n.flag("keepdims")) return n.out(best);
+  n.out(n.flag("flatten") ? layers::reshape(best, Shape(n.in().shape().size(), 1), n.where)
+                          : layers::unsqueeze(best, axis, n.where));
+}
+
+void convertSort(Node &n) {
+  n.ignore({"sorted", "stable"});  // The result is both, which suits either value.
+  const bool takesSome = n.op.type() != "argsort";
+  std::optional<Size> count;
+  if (takesSome) {
+    const Extents k = n.extents("k", {"K"});
+    count = Access::size(k.empty() ? n.axis("k", 1) : k[0]);
+  }
+  const bool descends = takesSome ? n.flag("largest", true) : n.flag("descending");
+  const std::vector<Variable> sorted =
+      layers::sort(n.in(), n.axisWithinRows(), descends, count, n.where);
+  n.out(sorted[0]);
+  n.out(sorted[1], "Indices");
 }
 
 void addReductions(Converters &converters) {
@@ -241,34 +197,38 @@ void addReductions(Converters &converters) {
   add("reduce_mean", layers::reduce_mean);
   add("reduce_max", layers::reduce_max);
   add("reduce_min", layers::reduce_min);
-  converters["cumsum"] = convertCumsum;
-  converters["arg_max"] = [](Node &n) {
-    if (n.flag("flatten")) n.refuse("it needs an axis");
-    n.ignore({"dtype"});  // All integers become int64.
-    const Variable best = layers::argmax(n.in(), n.axis(), n.where);
-    n.out(n.flag("keepdims") ? layers::unsqueeze(best, n.axis(), n.where) : best);
+  add("reduce_prod", layers::reduce_prod);
+  add("reduce_all", layers::reduce_all);
+  add("reduce_any", layers::reduce_any);
+  converters["reduce_amax"] = converters["reduce_max"];
+  converters["reduce_amin"] = converters["reduce_min"];
+  converters["mean"] = [](Node &n) { n.out(layers::mean(n.in(), n.where)); };
+  converters["logsumexp"] = [](Node &n) {
+    layers::ReduceOptions options{n.axes("axis"), n.flag("keepdim")};
+    if (n.flag("reduce_all")) options.dim.clear();
+    n.out(layers::log_sum_exp(n.in(), options, n.where));
   };
-  converters["top_k"] = converters["top_k_v2"] = [](Node &n) {
-    if (!n.flag("largest", true) || n.layer.dim(n.value(), n.axis()) != n.layer.dim(n.value(), -1))
-      n.refuse("only the largest along the last axis can be taken");
-    n.ignore({"sorted"});  // The result is always sorted, which suits either value.
-    const Shape k = n.constants("k", {"K"});
-    const layers::TopK best = layers::topk(n.in(), k.empty() ? n.integer("k", 1) : k[0], n.where);
-    n.out(best.values);
-    n.out(best.indices, "Indices");
+  converters["cumsum"] = [](Node &n) {
+    const auto [x, axis] = alongAxis(n);
+    n.out(layers::cumsum(x, axis, {n.flag("exclusive"), n.flag("reverse")}, n.where));
   };
+  converters["cumprod"] = [](Node &n) {
+    n.out(layers::cumulate(n.in(), n.withinRows(n.axis("dim")), layers::Cumulation::Product,
+                           n.flag("reverse"), n.where));
+  };
+  converters["arg_max"] = converters["arg_min"] = convertExtreme;
+  converters["top_k"] = converters["top_k_v2"] = converters["argsort"] = convertSort;
   converters["norm"] = [](Node &n) {
     n.out(layers::l2_normalize(n.in(), n.axisWithinRows(1), n.number("epsilon", 1e-10), n.where));
   };
   converters["p_norm"] = [](Node &n) {
-    if (n.number("porder", 2) != 2 || n.flag("asvector"))
-      n.refuse("only the 2-norm along an axis is supported");
-    // The epsilon keeps Paddle's gradient finite at 0. Fleet's square root has a finite gradient
-    // there anyway.
-    n.ignore({"epsilon"});
-    const Variable squares = layers::square(n.in(), n.where);
-    n.out(layers::sqrt(layers::reduce_sum(squares, {{n.axis()}, n.flag("keepdim")}, n.where),
-                       n.where));
+    n.ignore({"epsilon"});  // It keeps Paddle's gradient finite at 0, as Fleet's is anyway.
+    layers::ReduceOptions options{{n.axis()}, n.flag("keepdim")};
+    if (n.flag("asvector")) options.dim.clear();
+    n.out(layers::vector_norm(n.in(), n.number("porder", 2), options, n.where));
+  };
+  converters["dot"] = [](Node &n) {
+    n.out(layers::reduce_sum(n.operand("X") * n.in("Y"), {{-1}}, n.where));
   };
   converters["cos_sim"] = [](Node &n) { n.out(layers::cos_sim(n.in("X"), n.in("Y"), n.where)); };
 }
@@ -276,12 +236,15 @@ void addReductions(Converters &converters) {
 }  // namespace
 
 void addArithmetic(Converters &converters) {
-  addActivations(converters);
   addPairs(converters);
   addReductions(converters);
   converters["scale"] = convertScale;
   converters["mul"] = convertMul;
-  converters["matmul"] = converters["matmul_v2"] = converters["bmm"] = convertMatmul;
+  for (const char *type : {"matmul", "matmul_v2", "bmm", "linear_v2", "addmm"})
+    converters[type] = convertMatmul;
+  converters["einsum"] = [](Node &n) {
+    n.out(layers::einsum(n.text("equation"), n.all("Operands"), n.where));
+  };
   converters["cast"] = [](Node &n) {
     const DType dtype = n.dtype("out_dtype", DType::Float32);
     n.sizes() && dtype == DType::Int64 ? n.out(*n.sizes())

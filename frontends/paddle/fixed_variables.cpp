@@ -90,9 +90,9 @@ bool holdsSinusoids(const Tensor &table) {
 }  // namespace
 
 std::set<std::string> findFixedVariables(const std::filesystem::path &program,
-                                         const std::map<std::string, Tensor> &weights) {
+                                         const std::map<std::string, Tensor> &weights,
+                                         std::map<std::string, bool> stops) {
   const auto info = std::filesystem::path(program).replace_extension(".pdiparams.info");
-  std::map<std::string, bool> stops;
   if (std::filesystem::exists(info)) stops = readStopGradients(info);
   std::set<std::string> fixed;
   for (const auto &[name, values] : weights) {

@@ -9,8 +9,10 @@
 namespace fleet::paddle {
 
 /// Finds the `weights` that training must leave alone. The `.pdiparams.info` of `jit.save` names
-/// them. A weight that the file does not list is judged by its name and its values.
-[[nodiscard]] std::set<std::string> findFixedVariables(
-    const std::filesystem::path &program, const std::map<std::string, Tensor> &weights);
+/// them, and so do `stops`, which say whose gradients the program stops. A weight that neither
+/// lists is judged by its name and its values.
+[[nodiscard]] std::set<std::string> findFixedVariables(const std::filesystem::path &program,
+                                                       const std::map<std::string, Tensor> &weights,
+                                                       std::map<std::string, bool> stops);
 
 }  // namespace fleet::paddle

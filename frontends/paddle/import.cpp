@@ -6,6 +6,7 @@
 
 #include "fleet/safetensors.h"
 #include "frontends/job/member.h"
+#include "frontends/paddle/files/json_program.h"
 #include "frontends/paddle/fixed_variables.h"
 #include "frontends/paddle/node.h"
 #include "llvm/Support/FileUtilities.h"
@@ -18,10 +19,20 @@ namespace {
 
 constexpr int64_t kUsualSide = 224;
 
+bool isOpenImage(const Shape &shape) {
+  return shape.size() == 4 && llvm::is_contained(llvm::drop_begin(shape), -1);
+}
+
+/// What the file leaves to be tried.
+struct Attempt {
+  bool sharesLength = false;  ///< All sequences are equally long.
+  bool fixesImages = false;   ///< An image's open sizes are kUsualSide.
+};
+
 /// Makes the inputs, in the order of their columns.
 class Inputs {
  public:
-  explicit Inputs(bool sharesLength) : sharesLength_(sharesLength) {}
+  explicit Inputs(const Attempt &attempt) : attempt_(attempt) {}
 
   void add(Node &n) {
     n.ignore({"X", "col"});
@@ -39,7 +50,12 @@ class Inputs {
     settleShape(n, name, shape, hasLod);
     if (hasLod) return addSequences(n, name, Shape(shape.begin() + 1, shape.end()), *dtype);
 
-    // An open second size is the length of a text.
+    if (shape.size() > 2 && llvm::is_contained(llvm::drop_begin(shape, 2), -1)) {
+      n.whole.model.inputs.push_back(
+          layers::open_data(name, shape, *dtype, shape[0] == -1, n.where));
+      return n.out(n.whole.model.inputs.back());
+    }
+    // An open second size alone is the length of a text.
     const bool hasLength = shape.size() > 1 && shape[1] == -1;
     Extents extents = n.layer.extents(shape);
     if (hasLength) extents[1] = nextLength();
@@ -47,27 +63,20 @@ class Inputs {
   }
 
  private:
-  Dim nextLength() { return lengthDim(sharesLength_ ? 0 : lengths_++); }
+  Dim nextLength() { return lengthDim(attempt_.sharesLength ? 0 : lengths_++); }
 
-  static void settleShape(const Node &n, const std::string &name, Shape &shape, bool hasLod) {
+  void settleShape(const Node &n, const std::string &name, Shape &shape, bool hasLod) const {
     const auto &stated = n.whole.options.input_shapes;
     if (const auto given = stated.find(name); given != stated.end()) {
-      const auto fits = [](int64_t own, int64_t other) {
-        return other > 0 && (own == -1 || own == other);
-      };
-      if (!std::ranges::equal(llvm::drop_begin(shape), given->second, fits))
+      const auto isSize = [](int64_t size) { return size > 0 || size == -1; };
+      if (given->second.size() + 1 != shape.size() || !llvm::all_of(given->second, isSize))
         n.refuse("a sample of '{}', which is {}, cannot be {}", name, to_string(shape),
                  to_string(given->second));
       llvm::copy(given->second, shape.begin() + 1);
-    }
-    if (shape.size() == 4 && llvm::count(llvm::drop_begin(shape), -1) > 0) {
+    } else if (attempt_.fixesImages && isOpenImage(shape)) {
       std::replace(shape.begin() + 1, shape.end(), int64_t{-1}, kUsualSide);
-      fmt::print(stderr,
-                 "warning: the model leaves sizes of '{}' open, and with no input shape it is {}\n",
-                 name, to_string(shape));
     }
-    if (llvm::is_contained(llvm::drop_begin(shape, std::min<size_t>(hasLod ? 1 : 2, shape.size())),
-                           -1))
+    if (hasLod && llvm::is_contained(llvm::drop_begin(shape), -1))
       n.refuse("'{}' is {}; give its input shape", name, to_string(shape));
   }
 
@@ -94,14 +103,17 @@ class Inputs {
     n.outSequences(n.layer.lend(n.b.reshape(x, shape)), mask);
   }
 
-  bool sharesLength_;
+  Attempt attempt_;
   size_t lengths_ = 0;
 };
 
 const Converters &converters() {
   static const Converters kAll = [] {
     Converters all;
-    for (const auto add : {addArithmetic, addImages, addSequences, addShapes}) add(all);
+    for (const auto add : {addArithmetic, addBoxes, addCrf, addElementwise, addImages, addIndexing,
+                           addSequences, addShapes})
+      add(all);
+    all[kSkippedOp] = [](Node &) {};
     return all;
   }();
   return kAll;
@@ -110,7 +122,10 @@ const Converters &converters() {
 class Importer {
  public:
   Importer(const std::filesystem::path &file, const PaddleOptions &options)
-      : block_(readProgram(file)), whole_{file.string(), options}, where_(whole_.file.c_str(), 0) {
+      : whole_{file.string(), options}, where_(whole_.file.c_str(), 0) {
+    JsonProgram program =
+        file.extension() == ".json" ? readJsonProgram(file) : JsonProgram{readProgram(file)};
+    block_ = std::move(program.block);
     requireKnownOps();
     for (const auto &[name, shape] : options.input_shapes) {
       const auto feedsIt = [&, &name = name](const OpDesc &op) {
@@ -127,30 +142,38 @@ class Importer {
       if (llvm::any_of(block_.vars(), isParameter)) whole_.model.missing_file = combined;
     } else {
       whole_.model.weights = readParameters(block_, file, combined);
-      whole_.fixed = findFixedVariables(file, whole_.model.weights);
+      whole_.fixed = findFixedVariables(file, whole_.model.weights, program.stopsGradient);
     }
   }
 
-  /// At most so many inputs need a length.
-  size_t openLengths() {
-    return llvm::count_if(byColumn("feed"), [&](int number) {
+  /// The attempts that can differ, with the one that assumes least first.
+  std::vector<Attempt> attempts() {
+    int lengths = 0;
+    bool hasOpenImage = false;
+    for (const int number : byColumn("feed")) {
       const auto var =
           whole_.declared.find(Node(whole_, block_.ops(number), number + 1).output("Out"));
-      if (var == whole_.declared.end()) return false;
+      if (var == whole_.declared.end()) continue;
       const Shape shape = declaredShape(*var->second);
-      return var->second->type().lod_tensor().lod_level() > 0 ||
-             (shape.size() > 1 && shape[1] == -1);
-    });
+      if (var->second->type().lod_tensor().lod_level() > 0 || (shape.size() > 1 && shape[1] == -1))
+        ++lengths;
+      if (isOpenImage(shape) && !whole_.options.input_shapes.contains(var->first))
+        hasOpenImage = true;
+    }
+    std::vector<Attempt> all(1);
+    if (lengths > 1) all.push_back({.sharesLength = true});
+    if (hasOpenImage) all.push_back({.sharesLength = true, .fixesImages = true});
+    return all;
   }
 
-  PaddleModel run(bool sharesLength) {
+  PaddleModel run(const Attempt &attempt) {
     Layer all("import_paddle", where_);
     for (const VarDesc &var : block_.vars()) {
       if (isParameter(var) && all.graph().source().lookupSymbol(var.name()) != nullptr)
         fail("{}: the program already has a variable '{}'", whole_.file, var.name());
     }
     Operation *before = all.graph().block->empty() ? nullptr : &all.graph().block->back();
-    Inputs inputs(sharesLength);
+    Inputs inputs(attempt);
     for (const int number : byColumn("feed")) convert(number, [&](Node &n) { inputs.add(n); });
     for (int number = 0; number < block_.ops_size(); ++number) {
       const auto converter = converters().find(block_.ops(number).type());
@@ -271,16 +294,26 @@ void loadWeights(const std::map<std::string, Tensor> &weights, const Graph &grap
   runtime::loadPretrained(file, scope, names);
 }
 
-/// The file does not say which of its inputs have equal lengths: that shows when an op joins them.
+/// The file does not say which of its inputs have equal lengths, or whether its ops take open
+/// sizes. That shows when an op refuses them.
 PaddleModel importModel(const std::filesystem::path &file, const PaddleOptions &options) {
-  Importer apart(file, options);
-  const size_t lengths = apart.openLengths();
-  if (lengths < 2) return apart.run(/*sharesLength=*/true);
-  try {
-    return apart.run(/*sharesLength=*/false);
-  } catch (const CompileError &) {
-    return Importer(file, options).run(/*sharesLength=*/true);
+  std::optional<Importer> importer(std::in_place, file, options);
+  const std::vector<Attempt> attempts = importer->attempts();
+  std::string obstacle;
+  for (const Attempt &attempt : llvm::drop_end(attempts)) {
+    try {
+      return importer->run(attempt);
+    } catch (const CompileError &error) {
+      obstacle = error.what();
+      importer.emplace(file, options);
+    }
   }
+  PaddleModel model = importer->run(attempts.back());
+  if (attempts.back().fixesImages) {
+    fmt::print(stderr, "warning: {}\nnote: with no input shape, the images' open sizes are {}\n",
+               obstacle, kUsualSide);
+  }
+  return model;
 }
 
 }  // namespace
@@ -289,7 +322,7 @@ PaddleModel importModel(const std::filesystem::path &file, const PaddleOptions &
 PaddleModel import_paddle(const std::filesystem::path &path, const PaddleOptions &options) {
   const std::optional<std::filesystem::path> file = paddle::findProgram(path);
   if (!file)
-    fail("there is no model of Paddle's at {}: no __model__ and no .pdmodel", path.string());
+    fail("there is no model of Paddle's at {}: no __model__, .pdmodel or .json", path.string());
   PaddleModel model = paddle::importModel(*file, options);
   if (model.weights.empty() && !model.missing_file) return model;
   frontend::Access::state(default_main_program())

@@ -21,6 +21,20 @@ int narrowed(int64_t axis) {
   return static_cast<int>(std::clamp(axis, -kLargestSize, kLargestSize));
 }
 
+/// The integers in a tensor, if they are saved with the model or the compiler can work them out.
+std::optional<SizeList> foldedSizes(const Import &whole, const std::string &name) {
+  const auto saved = whole.model.weights.find(name);
+  if (saved != whole.model.weights.end() && saved->second.dtype() == DType::Int64) {
+    SizeList sizes;
+    for (const int64_t size : saved->second.values<int64_t>()) sizes.emplace_back(narrowed(size));
+    return sizes;
+  }
+  const auto found = whole.known.find(name);
+  if (found == whole.known.end()) return std::nullopt;
+  const std::optional<Variable> &variable = found->second.variable;
+  return variable ? layers::known_sizes(*variable) : std::nullopt;
+}
+
 }  // namespace
 
 Node::Node(Import &whole, const OpDesc &op, int number)
@@ -93,10 +107,14 @@ Extents Node::extents(StringRef name, ArrayRef<StringRef> slots) const {
   Extents values;
   for (const StringRef slot : slots) {
     for (const auto [index, argument] : llvm::enumerate(inputs(slot))) {
-      const std::optional<Sizes> given = sizes(slot, index);
-      if (!given)
+      if (const std::optional<Sizes> given = sizes(slot, index)) {
+        values.append(given->values);
+        continue;
+      }
+      const std::optional<SizeList> folded = foldedSizes(whole, argument);
+      if (!folded)
         refuse("'{}' depends on the data, where Fleet needs what follows from shapes", argument);
-      values.append(given->values);
+      values.append(extentsOf(*folded));
     }
     if (has(slot)) return values;
   }
@@ -134,11 +152,32 @@ void Node::requireAllRead() const {
   }
 }
 
-int Node::axisWithinRows(int fallback) {
-  const int given = axis("axis", fallback);
-  if (hasLod() && layer.dim(value(), given) == 0)
+int Node::withinRows(int axis) {
+  if (hasLod() && layer.dim(value(), axis) == 0)
     refuse("it mixes the rows of a tensor with a LoD, which only sequence ops can");
-  return given;
+  return axis;
+}
+
+Tensor Node::statedValues() const {
+  const OpDesc::Attribute &own = attribute("values");
+  std::vector<double> floats = numbers("values");
+  Shape integral = integers("values");
+  for (const StringRef name : {"fp32_values", "fp64_values"})
+    llvm::append_range(floats, numbers(name));
+  for (const StringRef name : {"int32_values", "int64_values"})
+    llvm::append_range(integral, integers(name));
+  llvm::append_range(integral, attribute("bool_values").bools());
+  llvm::append_range(integral, own.bools());
+  const auto count = static_cast<int64_t>(floats.empty() ? integral.size() : floats.size());
+  const Shape shape = attribute("shape").has_name() ? constants("shape", {}) : Shape{count};
+  if (product(layer.extents(shape)) != count)
+    refuse("its values do not fill shape {}", to_string(shape));
+  if (floats.empty()) return {shape, integral};
+  if (dtype("dtype", DType::Float32) == DType::Float32)
+    return {shape, std::vector<float>(floats.begin(), floats.end())};
+  integral.clear();
+  for (const double number : floats) integral.push_back(std::llround(number));
+  return {shape, integral};
 }
 
 std::vector<std::string> Node::inputs(StringRef slot) const {
@@ -174,7 +213,7 @@ Variable Node::materialize(const std::string &name) {
     return layer.lend(b.concat(parts, 0));
   }
   const auto var = whole.declared.find(name);
-  if (var == whole.declared.end() || !paddle::isParameter(*var->second))
+  if (var == whole.declared.end() || !isParameter(*var->second))
     refuse("nothing that Fleet imports computes its input '{}'", name);
   const Shape shape = declaredShape(*var->second);
   const auto saved = whole.model.weights.find(name);
@@ -184,22 +223,6 @@ Variable Node::materialize(const std::string &name) {
   const Initializer first = shape.size() > 1 ? initializer::Xavier() : initializer::Constant();
   return layer.lend(
       layer.parameter({.name = name, .trainable = !whole.fixed.contains(name)}, "w", shape, first));
-}
-
-Expr Node::picked(const Expr &x, int64_t dim, const Expr &indices, const std::string &what) {
-  const bool isTable = product(x.shape()).isStatic();
-  if ((!isTable && dim == 0) || dtypeOf(x) == DType::Bool || indices.shape().size() != 1)
-    refuse("cannot pick {} from {}", describe(indices.shape()), describe(x.shape()));
-  Extents result = x.shape();
-  result[dim] = indices.shape()[0];
-  layer.bounded(result);
-  SmallVector<int64_t> order = otherDims({}, result.size());
-  std::swap(order[isTable ? 0 : 1], order[dim]);
-  const Expr turned = b.transpose(x, order);
-  // Each sample checks its own, so a step with no samples passes whatever its length.
-  Expr places = isTable ? indices : b.spread(indices, {result[0], result[dim]}, 0);
-  if (!what.empty()) places = checkedIndices(places, x.shape()[dim], what);
-  return b.transpose(isTable ? b.apply<GatherOp>(turned, places) : b.take(turned, places), order);
 }
 
 Expr Node::table(const std::string &name, const Tensor &values) {
@@ -241,15 +264,11 @@ std::vector<Variable> Node::all(StringRef slot) {
   return variables;
 }
 
-bool Node::isParameter(StringRef slot) const {
-  const auto var = whole.declared.find(input(slot, 0));
-  return var != whole.declared.end() && paddle::isParameter(*var->second);
-}
-
 std::pair<Shape, ParamAttr> Node::parameter(StringRef slot, size_t rank) const {
   const std::string name = input(slot, 0);
   const auto var = whole.declared.find(name);
-  if (!isParameter(slot) || declaredShape(*var->second).size() != rank)
+  if (var == whole.declared.end() || !isParameter(*var->second) ||
+      declaredShape(*var->second).size() != rank)
     refuse("'{}' must be a parameter of {} dimension(s)", name, rank);
   return {declaredShape(*var->second), {.name = name, .trainable = !whole.fixed.contains(name)}};
 }
@@ -299,8 +318,11 @@ Expr Node::reshaped(const Expr &x, Extents shape) {
     if (size == 0) size = kept;
   }
   const std::optional<Extent> rest = product(old).divide(product(layer.bounded(shape)));
-  if (!rest || (open == shape.end() && *rest != 1))
-    refuse("shape {} cannot become {}", describe(old), stated);
+  if (!rest || (open == shape.end() && *rest != 1)) {
+    if (!product(old).usesOpen()) refuse("shape {} cannot become {}", describe(old), stated);
+    if (open != shape.end()) *open = -1;  // Only a step can tell whether the sizes fit.
+    return layer.use(layers::reshape_to(layer.lend(x), sizesOf(shape), where));
+  }
   if (open != shape.end()) *open = *rest;
   return b.reshape(x, shape);
 }

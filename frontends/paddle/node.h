@@ -75,9 +75,13 @@ class Node {
   void ignore(ArrayRef<StringRef> names) const;
   /// Refuses an attribute or an input that is set, and that has been neither read nor ignored.
   void requireAllRead() const;
-  /// The op's axis in X. Refuses the axis of the rows of a tensor with a LoD, since they have
-  /// padding between them.
-  int axisWithinRows(int fallback = -1);
+  /// An axis of X. Refuses the axis of the rows of a tensor with a LoD, since they have padding
+  /// between them.
+  int withinRows(int axis);
+  /// The same for the op's own axis.
+  int axisWithinRows(int fallback = -1) { return withinRows(axis("axis", fallback)); }
+  /// The float32 or int64 tensor whose shape and elements the attributes state.
+  [[nodiscard]] Tensor statedValues() const;
 
   //===-- Inputs and outputs ----------------------------------------------------------------===//
 
@@ -86,6 +90,9 @@ class Node {
   /// An input as sizes. Returns nothing unless the input follows from the shapes alone.
   [[nodiscard]] std::optional<Sizes> sizes(StringRef slot = "X", size_t index = 0) const;
   Variable in(StringRef slot = "X", size_t index = 0);
+  std::optional<Variable> optional(StringRef slot) {
+    return has(slot) ? std::optional(in(slot)) : std::nullopt;
+  }
   std::vector<Variable> all(StringRef slot = "X");
   Expr value(StringRef slot = "X") { return layer.use(in(slot)); }
   Expr floats(StringRef slot = "X") { return layer.floats(in(slot)); }
@@ -96,7 +103,6 @@ class Node {
   Expr presentRows(StringRef slot = "X");
   [[nodiscard]] bool hasLod(StringRef slot = "X") const;
   Operand operand(StringRef slot) { return {in(slot), where}; }
-  [[nodiscard]] bool isParameter(StringRef slot) const;
   /// An input that must be a parameter with `rank` dimensions, for a layer to make: its shape, and
   /// its name.
   [[nodiscard]] std::pair<Shape, ParamAttr> parameter(StringRef slot, size_t rank) const;
@@ -113,9 +119,6 @@ class Node {
 
   /// `x` in a shape that may hold a 0 and a -1, as for `layers::reshape`.
   Expr reshaped(const Expr &x, Extents shape);
-  /// The positions `indices` of `x` along `dim`, which is not the batch. Unless `what` is empty,
-  /// each step checks that `x` has them, and its error calls an index `what`.
-  Expr picked(const Expr &x, int64_t dim, const Expr &indices, const std::string &what = {});
   /// A buffer with these values.
   Expr table(const std::string &name, const Tensor &values);
 
@@ -138,7 +141,11 @@ using Converter = std::function<void(Node &)>;
 using Converters = std::map<std::string, Converter, std::less<>>;
 
 void addArithmetic(Converters &converters);
+void addBoxes(Converters &converters);
+void addCrf(Converters &converters);
+void addElementwise(Converters &converters);
 void addImages(Converters &converters);
+void addIndexing(Converters &converters);
 void addSequences(Converters &converters);
 void addShapes(Converters &converters);
 

@@ -1,12 +1,18 @@
 // Constants, and ops that move elements.
 
+#include "fleet/creation_layers.h"
+#include "fleet/indexing_layers.h"
 #include "frontends/paddle/node.h"
 
 namespace fleet::paddle {
 namespace {
 
 void fill(Node &n, const Extents &shape, DType dtype) {
-  n.forbid({"ValueTensor"});
+  if (n.has("ValueTensor")) {
+    n.ignore({"str_value", "value"});
+    const Variable one = layers::cast(n.in("ValueTensor"), dtype, n.where);
+    return n.out(layers::broadcast_to(layers::squeeze(one, {}, n.where), sizesOf(shape), n.where));
+  }
   double value = n.number("value", 0);
   // The text has the digits that a float lacks.
   if (const std::string text = n.text("str_value");
@@ -31,128 +37,34 @@ void fillLikeBatch(Node &n) {
 }
 
 void assignValue(Node &n) {
-  const Extents extents = n.layer.bounded(n.extents("shape", {}));
-  n.ignore({"dtype"});  // The list that holds the values says it too.
-  std::vector<double> floats = n.numbers("fp32_values");
-  llvm::append_range(floats, n.numbers("fp64_values"));
-  Shape integers = n.integers("int32_values");
-  llvm::append_range(integers, n.integers("int64_values"));
-  if (product(extents) != std::ssize(floats.empty() ? integers : Shape(floats.size())))
-    n.refuse("its values do not fill shape {}", describe(extents));
-  const Shape shape = n.constants("shape", {});
-  if (!floats.empty())
-    return n.out(n.table(n.output("Out") + "@VALUE",
-                         Tensor(shape, std::vector<float>(floats.begin(), floats.end()))));
-  constexpr size_t kMostSizes = 8;
-  if (shape.size() <= 1 && integers.size() <= kMostSizes && n.integers("int64_values").empty())
-    return n.out(Sizes{Extents(integers.begin(), integers.end()), shape.empty()});
-  n.out(n.table(n.output("Out") + "@VALUE", Tensor(shape, integers)));
+  constexpr int64_t kMostSizes = 8;
+  const Tensor values = n.statedValues();
+  const DType dtype = n.dtype("dtype", values.dtype());
+  if (dtype == DType::Int64 && values.dtype() == dtype && values.shape().size() <= 1 &&
+      values.numel() <= kMostSizes) {
+    const std::span sizes = values.values<int64_t>();
+    if (llvm::all_of(sizes, [](int64_t size) { return std::in_range<int32_t>(size); }))
+      return n.out(Sizes{Extents(sizes.begin(), sizes.end()), values.shape().empty()});
+  }
+  n.out(layers::cast(n.layer.lend(n.table(n.output("Out") + "@VALUE", values)), dtype, n.where));
 }
 
 void convertRange(Node &n) {
-  const Extents start = n.extents("", {"Start"});
-  const Extents end = n.extents("", {"End"});
-  const Shape step = n.constants("step", {"Step"});
-  if (start.size() != 1 || end.size() != 1 || step != Shape{1} || !start[0].isStatic())
-    n.refuse("it must count integers in steps of 1, from a constant");
-  n.out(n.b.iota(n.layer.bounded({end[0] + start[0] * -1}), 0) +
-        static_cast<double>(start[0].constant()));
-}
-
-Expr sliced(Node &n, const Expr &x, int64_t dim, const Extent &start, const Extent &end) {
-  const Extent size = x.shape()[dim];
-  if (!start.isStatic()) n.refuse("it cannot start at {}", start.str());
-  const int64_t first = start.constant();
-  const bool isOpen = end.constant() >= (size.isStatic() ? size.constant() : kLongest);
-  if (first == 0 && (end == size || isOpen)) return x;
-  if (size.isStatic() && end.isStatic()) {
-    return n.layer.use(
-        layers::slice(n.layer.lend(x), static_cast<int>(dim), first, end.constant(), n.where));
-  }
-  // From the end of a length, as in x[:, -1].
-  const bool isTail = first < 0 && end.isStatic() && (end.constant() < 0 || isOpen);
-  if (!isTail && (first < 0 || isOpen))
-    n.refuse("cannot take {} to {} of {} positions; state the inputs' shapes", first, end.str(),
-             size.str());
-  const Extents count = n.layer.bounded({(isOpen ? 0 : end) + -first});
-  Expr places = n.b.iota(count, 0) + static_cast<double>(first);
-  if (isTail) places = places + sizeOf(n.b, size);
-  // Paddle cuts the result to the positions that there are, which no type can say. Every sequence
-  // has a first and a last one.
-  const bool isEnd = size.isLength() && count[0] == 1 && (first == 0 || first == -1);
-  return n.picked(x, dim, places, isEnd ? "" : "a position of a slice");
-}
-
-/// Slices with a stride as Python does, except that with a negative stride an end of -1 lies before
-/// the first position.
-Expr strided(Node &n, const Expr &x, int64_t dim, int64_t start, int64_t end, int64_t stride) {
-  const Extent size = x.shape()[dim];
-  if (stride == 1) return sliced(n, x, dim, start, end);
-  if (!size.isStatic() || stride == 0 || std::abs(stride / 2) >= kLongest)
-    n.refuse("cannot step by {} through {} positions", stride, size.str());
-  const int64_t shift = stride < 0 ? -1 : 0;
-  const auto place = [&](int64_t index) {
-    return std::clamp(index < 0 ? index + size.constant() : index, shift, size.constant() + shift);
-  };
-  const int64_t stop = stride < 0 && end == -1 ? -1 : place(end);
-  const int64_t count = llvm::divideCeilSigned(stop - place(start), stride);
-  const Expr steps = n.b.iota(n.layer.bounded({count}), 0) * static_cast<double>(stride);
-  return n.picked(x, dim, steps + static_cast<double>(place(start)));
-}
-
-void convertStridedSlice(Node &n) {
-  const std::vector<int> axes = n.axes("axes");
-  const Shape starts = n.constants("starts", {"StartsTensor", "StartsTensorList"});
-  const Shape ends = n.constants("ends", {"EndsTensor", "EndsTensorList"});
-  const Shape strides = n.constants("strides", {"StridesTensor", "StridesTensorList"});
-  if (!llvm::all_equal({axes.size(), starts.size(), ends.size(), strides.size()}))
-    n.refuse("it needs a start, an end and a stride for each axis");
-  Expr x = n.value("Input");
-  for (const auto [axis, start, end, stride] : llvm::zip_equal(axes, starts, ends, strides))
-    x = strided(n, x, n.layer.dim(x, axis), start, end, stride);
-  const std::vector<int> dropped = n.axes("decrease_axis");
-  dropped.empty() ? n.out(x) : n.out(layers::squeeze(n.layer.lend(x), dropped, n.where));
-}
-
-void convertSlice(Node &n) {
-  const std::vector<int> axes = n.axes("axes");
-  const Extents starts = n.extents("starts", {"StartsTensor", "StartsTensorList"});
-  const Extents ends = n.extents("ends", {"EndsTensor", "EndsTensorList"});
-  const std::vector<int> dropped = n.axes("decrease_axis");
-  if (axes.empty() || starts.size() != axes.size() || ends.size() != axes.size())
-    n.refuse("it needs a start and an end for each axis");
-  if (const std::optional<Sizes> sizes = n.sizes("Input")) {
-    if (!starts[0].isStatic() || !ends[0].isStatic())
-      n.refuse("a shape can be cut only at constants");
-    const int64_t count = std::ssize(sizes->values);
-    const auto *all = sizes->values.begin();
-    const auto place = [&](const Extent &index) {
-      return std::clamp<int64_t>(index.constant() + (index.constant() < 0 ? count : 0), 0, count);
-    };
-    const int64_t begin = place(starts[0]);
-    return n.out(
-        Sizes{Extents(all + begin, all + std::max(begin, place(ends[0]))), !dropped.empty()});
-  }
-  Expr x = n.value("Input");
-  for (const auto [axis, start, end] : llvm::zip_equal(axes, starts, ends))
-    x = sliced(n, x, n.layer.dim(x, axis), start, end);
-  dropped.empty() ? n.out(x) : n.out(layers::squeeze(n.layer.lend(x), dropped, n.where));
-}
-
-void convertGather(Node &n) {
-  const StringRef key = n.op.type() == "gather" ? "axis" : "dim";
-  const Shape axis = n.constants(key, {"Axis"});
-  const Expr x = n.value();
-  const int64_t dim = n.layer.dim(x, axis.empty() ? n.axis(key, 0) : axis[0]);
-  const Expr given = n.layer.use(n.filled("Index", 0), DType::Int64);
-  Expr indices = n.b.reshape(given, product(given.shape()));
-  if (const Extent size = x.shape()[dim]; n.op.type() == "index_select" && size.isStatic()) {
-    const Expr wrapped = indices + static_cast<double>(size.constant());  // Counts from the end.
-    const Expr isNegative = compare(indices, Predicate::Lt, 0.0);
-    indices = n.b.select(both(isNegative, compare(wrapped, Predicate::Ge, 0.0)), wrapped, indices);
-  }
-  const Variable picked = n.layer.lend(n.picked(x, dim, indices, n.inputs("Index")[0]));
-  n.out(given.shape().empty() ? layers::squeeze(picked, {static_cast<int>(dim)}, n.where) : picked);
+  const DType dtype = n.dtype("dtype", DType::Int64);
+  const double start = n.number("start", NAN);
+  const double step = n.number("step", NAN);
+  if (const double count = std::ceil((n.number("end", NAN) - start) / step);
+      std::isless(std::abs(count), kLongest))
+    return n.out(layers::progression(start, step, static_cast<int64_t>(count), dtype, n.where));
+  const Extents first = n.extents("start", {"Start"});
+  const Extents end = n.extents("end", {"End"});
+  const Shape by = n.constants("step", {"Step"});
+  if (first.size() != 1 || end.size() != 1 || by.size() != 1 || by[0] == 0)
+    n.refuse("it needs a start, an end and a step that follow from shapes");
+  const int64_t stride = std::abs(by[0]);
+  const Extent count = ((end[0] - first[0]) * (by[0] / stride) + (stride - 1)).floorDivide(stride);
+  const Expr steps = n.b.iota(n.layer.bounded({count}), 0) * static_cast<double>(by[0]);
+  n.out(layers::cast(n.layer.lend(steps + sizeBeside(steps, first[0])), dtype, n.where));
 }
 
 /// Concatenates the inputs, if all of them are sizes.
@@ -170,30 +82,19 @@ void convertSplit(Node &n) {
   n.forbid({"AxisTensor"});
   const int axis = n.axis("axis", 0);
   const int64_t count = n.integer("num", 0);
-  const Shape sections = n.constants("sections", {"SectionsTensorList"});
+  const SizeList sections = sizesOf(n.extents("sections", {"SectionsTensorList"}));
   const std::vector<Variable> parts = sections.empty()
                                           ? layers::chunk(n.in(), count, axis, n.where)
-                                          : layers::split(n.in(), sections, axis, n.where);
+                                          : layers::split_into(n.in(), sections, axis, n.where);
   for (const auto [index, part] : llvm::enumerate(parts)) n.out(part, "Out", index);
 }
 
 void expandTo(Node &n, Extents shape) {
-  const Expr x = n.value();
-  const Extents own = x.shape();
-  bool fits = own.size() <= shape.size();
+  const Extents own = n.value().shape();
   for (auto [size, old] : llvm::zip(llvm::reverse(shape), llvm::reverse(own))) {
     if (size == -1) size = old;
-    fits = fits && (old == 1 || old == size);
   }
-  if (!fits) n.refuse("cannot expand {} to {}", describe(own), describe(shape));
-  n.out(broadcastTo(n.b, x, n.layer.bounded(shape)));
-}
-
-void convertTriangle(Node &n) {
-  const Expr x = n.value();
-  const Expr row = n.b.iota(x.shape(), n.layer.dim(x, -2)) + n.axis("diagonal", 0);
-  const Expr column = n.b.iota(x.shape(), n.layer.dim(x, -1));
-  n.out(n.b.select(compare(column, n.flag("lower") ? Predicate::Le : Predicate::Ge, row), x, 0.0));
+  n.out(layers::broadcast_to(n.in(), sizesOf(shape), n.where));
 }
 
 }  // namespace
@@ -211,6 +112,9 @@ void addShapes(Converters &converters) {
   converters["fill_constant_batch_size_like"] = fillLikeBatch;
   converters["range"] = convertRange;
   converters["shape"] = [](Node &n) { n.out(Sizes{n.value("Input").shape()}); };
+  converters["size"] = [](Node &n) {
+    n.out(Sizes{{product(n.value("Input").shape())}, /*isScalar=*/true});
+  };
   converters["reshape"] = converters["reshape2"] = [](Node &n) {
     const Extents shape = n.extents("shape", {"ShapeTensor", "Shape"});
     if (n.sizes() && shape.size() <= 1) return n.out(Sizes{n.sizes()->values, shape.empty()});
@@ -261,16 +165,21 @@ void addShapes(Converters &converters) {
          llvm::enumerate(layers::chunk(n.in(), size.constant(), axis, n.where)))
       n.out(layers::squeeze(part, {axis}, n.where), slot, index);
   };
-  converters["slice"] = convertSlice;
-  converters["strided_slice"] = convertStridedSlice;
-  converters["gather"] = converters["index_select"] = convertGather;
   converters["expand"] = [](Node &n) {
     n.out(layers::tile(n.in(), n.constants("expand_times", {"ExpandTimes", "expand_times_tensor"}),
                        n.where));
   };
   converters["tile"] = [](Node &n) {
-    n.out(layers::tile(n.in(), n.constants("repeat_times", {"RepeatTimes", "repeat_times_tensor"}),
-                       n.where));
+    const Extents counts = n.extents("repeat_times", {"RepeatTimes", "repeat_times_tensor"});
+    n.out(layers::repeat(n.in(), sizesOf(counts), n.where));
+  };
+  converters["repeat_interleave"] = [](Node &n) {
+    n.ignore({"output_size"});
+    n.out(layers::repeat_each(n.in(), n.axis("Repeats", 1), n.axis("dim", 0), n.where));
+  };
+  converters["meshgrid"] = [](Node &n) {
+    for (const auto [index, grid] : llvm::enumerate(layers::meshgrid(n.all(), n.where)))
+      n.out(grid, "Out", index);
   };
   converters["expand_v2"] = [](Node &n) {
     expandTo(n, n.extents("shape", {"Shape", "expand_shapes_tensor"}));
@@ -280,7 +189,6 @@ void addShapes(Converters &converters) {
     const StringRef like = n.has("Y") ? "Y" : "target_tensor";
     expandTo(n, n.has(like) ? n.value(like).shape() : stated);
   };
-  converters["tril_triu"] = convertTriangle;
   converters["one_hot"] = converters["one_hot_v2"] = [](Node &n) {
     const Shape depth = n.constants("depth", {"depth_tensor"});
     const Variable ids = n.op.type() == "one_hot" ? layers::squeeze(n.filled("X", 0), {-1}, n.where)

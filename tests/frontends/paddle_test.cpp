@@ -119,6 +119,8 @@ TEST_P(PaddleCase, ComputesWhatPaddleDoes) {
                 testing::Pointwise(testing::FloatNear(2e-5), elementsOf<float>(wanted)))
         << index;
   }
+  // These have ops that the export lacks: bitwise ones, scatters and running products.
+  if (GetParam() == "functions" || GetParam() == "scattering" || GetParam() == "statistics") return;
   export_onnx(folder / "model.onnx", {feeds.begin(), feeds.end()}, fetches, {forward, scope});
   EXPECT_GT(fs::file_size(folder / "model.onnx"), 0);
 }
@@ -185,11 +187,12 @@ INSTANTIATE_TEST_SUITE_P(, PaddleCase, testing::ValuesIn(caseNames()),
 
 TEST_F(Paddle, ListsAllUnknownOps) {
   unpack("norms");
-  for (const char *type : {"yolo_box", "while", "yolo_box"})
+  for (const char *type : {"where_index", "unique", "where_index"})
     program.mutable_blocks(0)->add_ops()->set_type(type);
   saveProgram();
-  EXPECT_THAT(refusal(),
-              testing::EndsWith("model.pdmodel has ops that Fleet cannot import: while, yolo_box"));
+  EXPECT_THAT(
+      refusal(),
+      testing::EndsWith("model.pdmodel has ops that Fleet cannot import: unique, where_index"));
 }
 
 TEST_F(Paddle, RefusesWhatItWouldNotHonour) {
@@ -219,7 +222,7 @@ TEST_F(Paddle, RefusesWhatItWouldNotHonour) {
   expectRefusal(
       "pooling", [&] { attribute("pool2d", "strides").set_ints(0, 4); }, "wholly in the padding");
   expectRefusal(
-      "picking", [&] { attribute("pad3d", "paddings").set_ints(0, 3); }, "too few to reflect");
+      "picking", [&] { attribute("pad3d", "paddings").set_ints(0, 3); }, "cannot pad 3 positions");
   expectRefusal(
       "norms",
       [&] {
@@ -268,7 +271,7 @@ TEST_F(Paddle, NamesAMissingParameter) {
 TEST_F(Paddle, RefusesAShapeThatDoesNotFit) {
   unpack("norms");
   EXPECT_THAT(refusal({.input_shapes = {{"y", {4}}}}), HasSubstr("has no input 'y'"));
-  EXPECT_THAT(refusal({.input_shapes = {{"x0", {4, 3, 9}}}}), HasSubstr("cannot be [4, 3, 9]"));
+  EXPECT_THAT(refusal({.input_shapes = {{"x0", {4, 3}}}}), HasSubstr("cannot be [4, 3]"));
 }
 
 TEST_F(Paddle, AnImportedModelLearns) {

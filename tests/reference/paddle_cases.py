@@ -1,4 +1,4 @@
-"""Small models that use each op that Fleet imports, in the forms of Paddle 1 and 2."""
+"""Small models that use each op that Fleet imports, in the forms of Paddle 1, 2 and 3."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,7 @@ from paddle.nn import functional
 Var = Any
 LENGTHS = [2, 5, 1]
 BATCH = len(LENGTHS)
+IS_PADDLE_3 = paddle.__version__.startswith("3")
 
 
 class Maker:
@@ -21,8 +22,8 @@ class Maker:
         self.inputs: list[Var] = []
         self.values: dict[str, Any] = {}
 
-    def feed(self, values: Any, lod_level: int = 0, open_length: bool = False) -> Var:
-        shape = [None, *[None] * open_length, *values.shape[1 + open_length :]]
+    def feed(self, values: Any, lod_level: int = 0, open_sizes: tuple[int, ...] = ()) -> Var:
+        shape = [None if dim in (0, *open_sizes) else size for dim, size in enumerate(values.shape)]
         self.inputs.append(static.data(f"x{len(self.inputs)}", shape, values.dtype, lod_level))
         self.values[self.inputs[-1].name] = values
         return self.inputs[-1]
@@ -31,7 +32,7 @@ class Maker:
         return self.feed(self.random.normal(size=(BATCH, *shape)).astype("float32"))
 
     def ids(self, *shape: int, open_length: bool = False) -> Var:
-        return self.feed(self.random.integers(0, 7, (BATCH, *shape)), 0, open_length)
+        return self.feed(self.random.integers(0, 7, (BATCH, *shape)), 0, (1,) * open_length)
 
     def words(self) -> Var:
         return self.feed(self.random.integers(0, 7, (sum(LENGTHS), 1)), 1)
@@ -43,7 +44,9 @@ class Maker:
         return paddle.create_parameter(shape, "float32")
 
     def op(self, kind: str, outputs: str = "Out", **settings: Any) -> Var:
-        """Capitalized settings are inputs. Returns the first of the outputs."""
+        """Capitalized settings are inputs. Returns the first output, or in Paddle 3 nothing."""
+        if IS_PADDLE_3:
+            return None
         block = static.default_main_program().global_block()
         inputs = {key: settings.pop(key) for key in list(settings) if key[0].isupper()}
         results = {slot: block.create_var(dtype="float32") for slot in outputs.split()}
@@ -98,7 +101,7 @@ def products(m: Maker) -> list[Var]:
         m.op("mul", X=x, Y=m.w(12, 5), x_num_col_dims=2, y_num_col_dims=1),
         m.op("matmul", X=x, Y=y, transpose_Y=True, alpha=0.5),
         paddle.matmul(x, m.w(3, 2), transpose_x=True),
-        paddle.matmul(x, m.w(4)),
+        paddle.matmul(y, m.w(4)),
         paddle.bmm(x[:, 0], m.x(4, 2)),
     ]
 
@@ -174,7 +177,7 @@ def pooling(m: Maker) -> list[Var]:
         functional.adaptive_avg_pool2d(x, (2, 3)),
         functional.adaptive_avg_pool2d(x, 1),
         functional.pad(x, [1, 2, 0, 1]),
-        m.op("shuffle_channel", X=m.x(6, 2, 2), group=2),
+        m.op("shuffle_channel", X=x.reshape([0, 6, 4, 4]), group=2),
     ]
 
 
@@ -210,17 +213,18 @@ def detection(m: Maker) -> list[Var]:
     )
     priors, variances = priors.reshape([-1, 4]), variances.reshape([-1, 4])
     boxes = paddle.vision.ops.box_coder(priors, variances, m.x(24, 4), "decode_center_size")
+    scores = functional.softmax(m.x(3, 24), 1)
     found = m.op(
         "multiclass_nms",
         BBoxes=boxes,
-        Scores=functional.softmax(m.x(3, 24), 1),
+        Scores=scores,
         score_threshold=0.5,
         nms_top_k=3,
         keep_top_k=5,
         nms_threshold=0.2,
         background_label=0,
     )
-    return [priors, boxes, found]
+    return [priors, boxes, found, scores]
 
 
 @case
@@ -334,7 +338,8 @@ def attributes(m: Maker) -> list[Var]:
         line, x, [2], aspect_ratios=[3, 1 / 3], flip=True, steps=[0.0, 6.0]
     )
     mish = functional.mish(x)
-    mish.op._set_attr("threshold", 0.5)
+    if not IS_PADDLE_3:
+        mish.op._set_attr("threshold", 0.5)
     return [
         *[functional.softplus(x, 2, 1), mish, priors],
         *[

@@ -3,19 +3,25 @@
     build/paddle-venv/bin/python tests/reference/record_paddle.py
 
 paddle.safetensors then has, for each case, its two files as bytes, and its feeds and fetches in the
-form that Fleet gives sequences and detections.
+form that Fleet gives sequences and detections. Run with Paddle 3, it writes paddle3.safetensors,
+whose programs are compressed JSON.
 """
 
+import lzma
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
+import paddle_general_cases  # noqa: F401
 from paddle import static
 from paddle.base.proto import framework_pb2
-from paddle_cases import CASES, LENGTHS, Maker
+from paddle_cases import CASES, IS_PADDLE_3, LENGTHS, Maker
 from safetensors.numpy import save_file
+
+# Paddle 3 has no LoD, cannot append single ops, and fails in create_global_var.
+OLDER_CASES = {"detection_in_pixels", "lod", "padding", "recurrence", "tables", "tagging"}
 
 
 def padded(rows: Any, lengths: list[int], filler: float, width: int) -> Any:
@@ -39,9 +45,9 @@ def without_stacks(file: Path) -> bytes:
 
 def record(name: str, prefix: Path) -> dict[str, Any]:
     maker, executor = Maker(), static.Executor(paddle.CPUPlace())
-    outputs = CASES[name](maker)
+    outputs = [each for each in CASES[name](maker) if each is not None]
     executor.run(static.default_startup_program())
-    for parameter in static.default_main_program().all_parameters():
+    for parameter in static.default_main_program().global_block().all_parameters():
         if parameter.name == "positions":
             continue
         values = maker.random.uniform(-1, 1, parameter.shape).astype("float32")
@@ -53,17 +59,21 @@ def record(name: str, prefix: Path) -> dict[str, Any]:
     program, _, targets = static.load_inference_model(str(prefix), executor)
     for op in program.global_block().ops:
         # Saving drops an output without which 2.6 cannot take a batch's statistics on the CPU.
-        if op.type == "batch_norm" and op.attr("trainable_statistics"):
+        if not IS_PADDLE_3 and op.type == "batch_norm" and op.attr("trainable_statistics"):
             spare = program.global_block().create_var(dtype="float32")
             op.desc.set_output("ReserveSpace", [spare.name])
 
-    recorded = {"pdmodel": np.frombuffer(without_stacks(prefix.with_suffix(".pdmodel")), np.uint8)}
+    if IS_PADDLE_3:
+        form, data = "json", lzma.compress(prefix.with_suffix(".json").read_bytes())
+    else:
+        form, data = "pdmodel", without_stacks(prefix.with_suffix(".pdmodel"))
+    recorded = {form: np.frombuffer(data, np.uint8)}
     if prefix.with_suffix(".pdiparams").exists():
         recorded["pdiparams"] = np.fromfile(prefix.with_suffix(".pdiparams"), np.uint8)
     feed = dict(maker.values)
     for x in maker.inputs:
         values = maker.values[x.name]
-        if x.lod_level:
+        if not IS_PADDLE_3 and x.lod_level:
             feed[x.name] = paddle.base.create_lod_tensor(values, [LENGTHS], paddle.CPUPlace())
             is_ids = values.dtype == np.int64
             values = padded(
@@ -71,10 +81,10 @@ def record(name: str, prefix: Path) -> dict[str, Any]:
             )
             if not is_ids:
                 recorded[f"feed/{x.name}@LENGTHS"] = np.array(LENGTHS)
-        recorded[f"feed/{x.name}"] = values
+        recorded[f"feed/{x.name}"] = values.astype("int64") if values.dtype == "int32" else values
     for number, result in enumerate(executor.run(program, feed, targets, return_numpy=False)):
-        values, lod = np.array(result), result.recursive_sequence_lengths()
-        if lod and name == "detection":
+        values, lod = np.array(result), [] if IS_PADDLE_3 else result.recursive_sequence_lengths()
+        if lod and name.startswith("detection"):
             values = padded(values, lod[0], -1, max(LENGTHS))
             values = np.take_along_axis(values, np.argsort(-values[..., 1:2], 1), 1)
         elif lod and lod[0] != [1] * len(LENGTHS):
@@ -87,14 +97,14 @@ def main() -> None:
     paddle.enable_static()
     tensors: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
-        for name in CASES:
+        for name in CASES.keys() - OLDER_CASES if IS_PADDLE_3 else CASES:
             with (
                 static.program_guard(static.Program(), static.Program()),
                 paddle.utils.unique_name.guard(),
                 static.scope_guard(static.Scope()),
             ):
                 tensors |= record(name, Path(folder, name))
-    save_file(tensors, Path(__file__).with_name("paddle.safetensors"))
+    save_file(tensors, Path(__file__).with_name(f"paddle{'3' * IS_PADDLE_3}.safetensors"))
 
 
 if __name__ == "__main__":

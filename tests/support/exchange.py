@@ -1,5 +1,6 @@
 """What the tests of importing and exporting share."""
 
+import lzma
 from functools import cache
 from pathlib import Path
 
@@ -14,17 +15,21 @@ word2vec_1.6.3""".split()  # noqa: SIM905
 
 
 @cache
-def recorded(part=""):
+def recorded(part="", version=""):
     """What tests/reference/record_paddle.py has recorded, below a part of its names."""
-    tensors = load_file(Path(__file__).parents[1] / "reference" / "paddle.safetensors")
+    tensors = load_file(Path(__file__).parents[1] / "reference" / f"paddle{version}.safetensors")
     return {key.removeprefix(part): value for key, value in tensors.items() if key.startswith(part)}
 
 
-def unpack(case, folder):
+def unpack(case, folder, version=""):
     """Writes a recorded model's files."""
     Path(folder).mkdir()
-    for suffix in {"pdmodel", "pdiparams"} & recorded(f"{case}/").keys():
-        Path(folder, f"model.{suffix}").write_bytes(recorded(f"{case}/")[suffix].tobytes())
+    parts = recorded(f"{case}/", version)
+    for suffix in {"pdmodel", "json", "pdiparams"} & parts.keys():
+        data = parts[suffix].tobytes()
+        Path(folder, f"model.{suffix}").write_bytes(
+            lzma.decompress(data) if suffix == "json" else data
+        )
 
 
 def random_feed(inputs, batch, length, ids=2):

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <cstring>
+#include <fstream>
 
 #include "runtime/base/fail.h"
 #include "runtime/base/files.h"
@@ -30,7 +31,8 @@ class TensorFile {
  public:
   explicit TensorFile(const fs::path &path) : path_(path), bytes_(readFile(path)), rest_(bytes_) {}
 
-  Tensor next(const VarDesc &var) {
+  /// Returns nothing for a tensor with no elements, such as the dropout state of Paddle 3's `rnn`.
+  std::optional<Tensor> next(const VarDesc &var) {
     name_ = var.name();
     expectVersion();
     for (auto levels = number<std::uint64_t>(); levels > 0; --levels) take(number<std::uint64_t>());
@@ -43,6 +45,7 @@ class TensorFile {
     if (shape != declaredShape(var))
       fail("{} does not belong to the program: it has {} where '{}' is {}", path_, to_string(shape),
            name_, to_string(declaredShape(var)));
+    if (std::ranges::count(shape, 0) > 0) return std::nullopt;
     if (saved.data_type() != type)
       fail("{} does not belong to the program: it has another type of element for '{}'", path_,
            name_);
@@ -113,6 +116,15 @@ class TensorFile {
   std::string_view rest_;
 };
 
+/// A model's folder may also hold settings as JSON.
+bool isJsonProgram(const fs::path &file) {
+  if (file.extension() != ".json" || !fs::is_regular_file(file)) return false;
+  std::string start(32, ' ');
+  std::ifstream(file).read(start.data(), std::ssize(start));
+  return start.find("\"base_code\"") != std::string::npos ||
+         fs::exists(fs::path(file).replace_extension(".pdiparams"));
+}
+
 }  // namespace
 
 std::optional<fs::path> findProgram(const fs::path &path) {
@@ -120,10 +132,14 @@ std::optional<fs::path> findProgram(const fs::path &path) {
   for (const fs::path &file : {fs::path(path) += ".pdmodel", path / "__model__"}) {
     if (fs::is_regular_file(file)) return file;
   }
+  if (const fs::path file = fs::path(path) += ".json"; isJsonProgram(file)) return file;
   std::vector<std::string> found;
   std::error_code absent;
   for (const fs::directory_entry &entry : fs::directory_iterator(path, absent)) {
-    if (entry.path().extension() == ".pdmodel") found.push_back(entry.path());
+    // A model that is saved in both forms counts once.
+    const fs::path older = fs::path(entry.path()).replace_extension(".pdmodel");
+    if (entry.path() == older || (isJsonProgram(entry.path()) && !fs::exists(older)))
+      found.push_back(entry.path());
   }
   std::ranges::sort(found);
   if (found.size() > 1)
@@ -157,7 +173,8 @@ Shape declaredShape(const VarDesc &var) {
 bool isParameter(const VarDesc &var) { return var.persistable() && var.type().kind() == LodTensor; }
 
 std::optional<fs::path> combinedFileOf(const fs::path &program) {
-  if (program.extension() == ".pdmodel") return fs::path(program).replace_extension(".pdiparams");
+  if (program.extension() == ".pdmodel" || program.extension() == ".json")
+    return fs::path(program).replace_extension(".pdiparams");
   const fs::path file = program.parent_path() / "__params__";
   return fs::exists(file) ? std::optional(file) : std::nullopt;
 }
@@ -169,9 +186,12 @@ std::map<std::string, Tensor> readParameters(const BlockDesc &block, const fs::p
     if (isParameter(var)) declared[var.name()] = &var;
   }
   std::map<std::string, Tensor> values;
+  const auto take = [&](TensorFile &file, const VarDesc &var) {
+    if (std::optional<Tensor> tensor = file.next(var)) values[var.name()] = std::move(*tensor);
+  };
   if (combined) {
     TensorFile file(*combined);
-    for (const auto &[name, var] : declared) values[name] = file.next(*var);
+    for (const auto &[name, var] : declared) take(file, *var);
     file.expectEnd();
     return values;
   }
@@ -185,7 +205,7 @@ std::map<std::string, Tensor> readParameters(const BlockDesc &block, const fs::p
     if (!fs::is_regular_file(path, unusable))
       fail("parameter '{}' is missing: there is no file {}", name, path.string());
     TensorFile file(path);
-    values[name] = file.next(*var);
+    take(file, *var);
     file.expectEnd();
   }
   return values;

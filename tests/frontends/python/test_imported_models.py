@@ -36,11 +36,62 @@ def test_a_position_that_is_missing_stops_the_step(executor):
         ("x1", [0, 0, -8], "x1 -8 of sample 2"),
         ("x2", [-1, 0, 0], "x2 -1 of sample 0"),
         ("x3", [7, 0, 0], "x3 7 of sample 0"),
-        ("x0", np.ones((3, 2), "int64"), "a position of a slice lies outside the sequence"),
-        ("x0", np.ones((3, 8), "int64"), "a position of a slice 7"),
+        ("x0", np.ones((3, 8), "int64"), "needs 7 >= length0, but these sizes are 7 and 8"),
     ]:
         with pytest.raises(fleet.Error, match=cause):
             executor.run(program, good | {name: np.array(values)}, fetches)
+
+
+def test_a_slice_is_cut_to_the_positions_that_there_are(executor):
+    unpack("indices", "saved")
+    program, _, fetches = static.load_inference_model("saved", executor)
+    text = np.arange(6).reshape(3, 2)
+    results = executor.run(program, recorded("indices/feed/") | {"x0": text}, fetches)
+    assert np.array_equal(results[3], text)
+
+
+def predictions(shapes, feed):
+    with static.program_guard(static.Program(), static.Program()):
+        model = fleet.import_paddle("saved", shapes)
+        executor = static.Executor(fleet.CPUPlace(1), scope=static.Scope())
+        executor.run(static.default_startup_program())
+        return executor.run(static.default_main_program().clone(True), feed, model.outputs)
+
+
+def test_open_image_sizes_give_what_stated_ones_do():
+    unpack("open_images", "saved")
+    feed = {"x0": np.random.default_rng(0).normal(size=(2, 2, 11, 8)).astype("float32")}
+    stated = predictions({"x0": [2, 11, 8]}, feed)
+    for result, wanted in zip(predictions({}, feed), stated, strict=True):
+        np.testing.assert_allclose(result, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [[2, 5, 5], [2, -1, -1]])
+def test_an_image_may_have_another_size_than_the_model_declares(shape):
+    unpack("resizing", "saved")
+    images = np.random.default_rng(0).normal(size=(2, 2, 5, 5)).astype("float32")
+    doubled = predictions({"x0": shape}, {"x0": images})[0]
+    assert np.array_equal(doubled, images.repeat(2, 2).repeat(2, 3))
+
+
+def test_a_model_that_needs_fixed_sizes_says_why():
+    unpack("detection", "saved")
+    with pytest.raises(fleet.Error, match="prior_box: it needs fixed sizes"):
+        fleet.import_paddle("saved", {"x0": [1, -1, -1]})
+
+
+def test_a_tagger_learns_with_dropout_on_its_lists(executor):
+    unpack("tagging", "saved")
+    model = fleet.import_paddle("saved")
+    loss, feed = fleet.mean(model.outputs[0]), recorded("tagging/feed/")
+    testing = static.default_main_program().clone(True)
+    fleet.optimizer.SGD(0.1).minimize(loss)
+    executor.run(static.default_startup_program())
+    (before,) = executor.run(testing, feed, [loss])
+    assert executor.run(feed=feed, fetch_list=[loss])[0] != before
+    for _ in range(40):
+        executor.run(feed=feed)
+    assert executor.run(testing, feed, [loss])[0] < 0.5 * before
 
 
 def test_the_padding_of_a_list_takes_no_part_in_training():
