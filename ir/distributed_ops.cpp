@@ -38,10 +38,7 @@ LogicalResult verifyJoinable(Op op) {
     const auto sparse = dyn_cast<SparseType>(type);
     const Extents shape = shapeOf(sparse ? sparse.getValuesType() : type);
     const std::optional<Extent> perSample = product(shape).divide(Dim::Batch);
-    // The devices of one process pad their lists to the same lengths.
-    const bool isEven =
-        perSample && (sparse ? !perSample->uses(Dim::Batch) : perSample->isStatic());
-    if (!isEven || shape[0].isStatic()) {
+    if (!perSample || !perSample->isStatic() || shape[0].isStatic()) {
       return op.emitOpError("needs the batch in the first dimension of ") << type;
     }
   }

@@ -41,8 +41,8 @@ LogicalResult requireBoundedLists(ModuleOp program) {
   const auto check = [](GatherOp gather) -> mlir::WalkResult {
     if (!gather.getSparse() || !shapeOf(gather.getRows())[0].usesLength()) return success();
     return mlir::emitError(gather.getLoc(),
-                           "in a job, the lists of a sparse embedding need a maximum length; call "
-                           "init() before making the model, or give the input a max_length");
+                           "in a job or on several devices, the lists of a sparse embedding need a "
+                           "maximum length; give the input a max_length, or set FLEET_LIST_LENGTH");
   };
   return failure(program.walk(check).wasInterrupted());
 }
@@ -247,7 +247,8 @@ ModuleOp Graph::runnable() {
   mlir::OwningOpRef<ModuleOp> module = source().clone();
   mlir::PassManager pm(context_.get());
   if (distribution_) {
-    if (distribution_->size.trainers > 1 || distribution_->size.servers > 0)
+    const passes::JobSize &size = distribution_->size;
+    if (size.trainers > 1 || size.servers > 0 || size.devices > 1)
       check([&] { return requireBoundedLists(source()); });
     if (llvm::Error error = passes::buildMinimizePipeline(pm, toProto(distribution_->strategy),
                                                           distribution_->size, stageOf(*module))) {

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import BUILD, succeed
 
 import fleet
 from fleet import fluid, static
@@ -129,3 +130,47 @@ def test_a_saved_model_takes_lists(executor, scope):
     program, feeds, fetches = static.load_inference_model("model", other)
     (result,) = other.run(program, {feeds[0]: [[1, 2], [3]]}, fetches)
     np.testing.assert_array_equal(result, [table[[1, 2]].max(0), table[3]])
+
+
+def test_devices_join_the_sparse_gradients_of_long_lists(executor, scope, monkeypatch):
+    monkeypatch.setenv("FLEET_LIST_LENGTH", "81")
+    loss = fleet.sum(static.nn.sequence_pool(rows_of(slot(), is_sparse=True), "sum"))
+    fleet.optimizer.SGD(1).minimize(loss)
+    table = started(executor, scope)
+    program = static.CompiledProgram(static.default_main_program()).with_data_parallel(places=2)
+    executor.run(program, {"ids": LISTS})
+    counts = np.bincount(np.concatenate(LISTS).astype(int))
+    np.testing.assert_allclose(scope.find_var("table"), table - counts[:, None], atol=1e-5)
+
+
+SHUFFLING_JOB = """
+import numpy as np, fleet
+from fleet import static
+fleet.init(is_collective=True)
+ids, label = (static.data(name, [None, 1], "int64", lod_level=1) for name in ("ids", "label"))
+rows = fleet.fluid.layers.embedding(ids, [9, 2], param_attr="table")
+pooled = static.nn.sequence_pool(rows, "sum")
+counts = static.auc(fleet.nn.functional.softmax(pooled), label)[2]
+fleet.distributed_optimizer(fleet.optimizer.SGD(1)).minimize(fleet.sum(pooled))
+executor, scope = static.Executor("cpu"), static.global_scope()
+dataset = fleet.distributed.InMemoryDataset()
+executor.run(static.default_startup_program())
+before = np.array(scope.find_var("table"))
+dataset.init(batch_size=2, use_var=[ids, label])
+dataset.set_filelist([f"rows{fleet.worker_index()}"])
+dataset.load_into_memory()
+dataset.global_shuffle()
+executor.train_from_dataset(dataset=dataset)
+print("ids", np.rint(before - scope.find_var("table"))[:, 0].astype(int).tolist())
+print("labels", [int(np.sum(scope.find_var(each.name))) for each in counts[2:]])
+"""
+
+
+def test_trainers_shuffle_long_lists_and_count_all_samples():
+    for rank, own in enumerate([LISTS[:3], LISTS[3:]]):
+        lines = [" ".join(map(str, [len(each), *each, 1, rank])) + "\n" for each in own]
+        Path(f"rows{rank}").write_text("".join(lines))
+    Path("job.py").write_text(SHUFFLING_JOB)
+    succeed(BUILD / "bin/fleetrun", "--nproc_per_node", 2, "--log_dir", "log", "job.py")
+    counts = np.bincount(np.concatenate(LISTS).astype(int)).tolist()
+    assert f"ids {counts}\nlabels [1, 3]" in Path("log/workerlog.0").read_text()
