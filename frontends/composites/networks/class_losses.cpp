@@ -12,7 +12,7 @@ namespace {
 
 using namespace parts;  // NOLINT(google-build-using-namespace)
 
-/// Each sample's loss, and its weight if that is not 1. Both end with a dimension of size 1.
+/// Each sample's loss, and its weight if that is not 1. Both have the size 1 for the classes.
 struct Weighed {
   Variable losses;
   MaybeVariable weights;
@@ -37,27 +37,37 @@ Weighed ofProbabilities(const Variable &scores, const Variable &label,
   return {losses, sumOfClasses(target * oneForEach(*options.weight, "the weight", scores, -1))};
 }
 
+/// Each label's score along `axis`.
+Variable picked(const Variable &scores, const Variable &label, int axis) {
+  if (axis + 1 == rankOf(scores)) return gather_along(scores, label, axis, Bounds::Check);
+  // Along another axis a masked sum is faster, since it fuses and moves nothing.
+  const Variable checked = gather(counting(sizeAlong(scores, axis)), label, 0, Bounds::Check);
+  const Variable isOwn = equal(iota(scores.sizes(), axis), checked);
+  return reduce_sum(where(isOwn, scores, 0), {{axis}, /*keep_dim=*/true});
+}
+
+/// The classes are the last dimension, unless the scores are logarithms.
 Weighed ofClasses(const Variable &scores, const Variable &label, const ClassLossOptions &options) {
   const Variable counts = not_equal(label, static_cast<double>(options.ignore_index));
   const auto known = [&] { return where(counts, label, 0); };
   Variable losses =
       options.scores == Scores::LogProbabilities
-          ? where(counts, -gather_along(scores, known(), -1, Bounds::Check), 0)
+          ? where(counts, -picked(scores, known(), options.axis), 0)
           : fusedEntropy(scores, label, options.scores, {.ignore_index = options.ignore_index});
-  const auto smoothed = [&](const Variable &own, const Variable &all) {
-    const Variable spread = reduce_mean(all, {{-1}, /*keep_dim=*/true}) * options.smoothing;
+  const auto smoothed = [&](const Variable &own, const Variable &all, int axis) {
+    const Variable spread = reduce_mean(all, {{axis}, /*keep_dim=*/true}) * options.smoothing;
     return spread + own * (1 - options.smoothing);
   };
   if (options.smoothing > 0) {
     Variable logarithms = scores;
     if (options.scores == Scores::Logits) logarithms = log_softmax(scores);
     if (options.scores == Scores::Probabilities) logarithms = log(scores);
-    losses = where(counts, smoothed(losses, -logarithms), 0);
+    losses = where(counts, smoothed(losses, -logarithms, options.axis), 0);
   }
   if (!options.weight) return {losses, cast(counts, DType::Float32)};
-  const Variable table = oneForEach(*options.weight, "the weight", scores, -1);
+  const Variable table = flatten(oneForEach(*options.weight, "the weight", scores, options.axis));
   const Variable own = gather(table, known(), 0, Bounds::Skip);
-  return {losses, where(counts, options.smoothing > 0 ? smoothed(own, table) : own, 0)};
+  return {losses, where(counts, options.smoothing > 0 ? smoothed(own, table, 0) : own, 0)};
 }
 
 /// `label` as int64 [batch, 1], for scores [batch, classes].
@@ -91,22 +101,28 @@ Variable class_loss(const Variable &input, const Variable &label, const ClassLos
             "scores of {} cannot have labels of {}", shapeText(input), shapeText(label));
     require(options.smoothing >= 0 && options.smoothing <= 1,
             "the smoothing must lie in [0, 1], but is {}", options.smoothing);
-    const bool isLast = axis + 1 == rankOf(input);
-    const auto classesLast = [&](const Variable &x) {
-      return isLast ? x : move_axes(x, {axis}, {-1});
-    };
-    const Variable scores = as(classesLast(input), DType::Float32);
-    const Variable given = isSoft ? as(label, DType::Float32) : integers(label, "the label");
-    const Variable target = isBare ? unsqueeze(given, -1) : classesLast(given);
-    auto [losses, weights] = (isSoft ? ofProbabilities : ofClasses)(scores, target, options);
+    Variable scores = as(input, DType::Float32);
+    Variable target = isSoft ? as(label, DType::Float32) : integers(label, "the label");
+    if (isBare) target = unsqueeze(target, axis);
+    ClassLossOptions own = options;
+    own.axis = rankOf(input) - 1;
+    if (axis != own.axis && !isSoft && options.scores != Scores::Probabilities) {
+      if (options.scores == Scores::Logits) scores = log_softmax_along(scores, axis);
+      own.scores = Scores::LogProbabilities;
+      own.axis = axis;
+    } else if (axis != own.axis) {
+      scores = move_axes(scores, {axis}, {-1});
+      target = move_axes(target, {axis}, {-1});
+    }
+    auto [losses, weights] = (isSoft ? ofProbabilities : ofClasses)(scores, target, own);
     if (options.weight) losses = losses * *weights;
     if (options.average && !weights) return mean(losses);
     if (options.average) {
       const Variable total = reduce_sum(losses);
       return total / elementwise_max(reduce_sum(*weights), options.weight ? 1e-12 : 1);
     }
-    if (isBare) return squeeze(losses, {-1});
-    return isLast ? losses : move_axes(losses, {-1}, {axis});
+    if (isBare) return squeeze(losses, {own.axis});
+    return axis == own.axis ? losses : move_axes(losses, {-1}, {axis});
   });
 }
 
@@ -194,9 +210,9 @@ Variable noise_contrastive_loss(const Variable &input, const Variable &label,
     require(!noise || noise->shape() == Shape{classes}, "the noise needs {} probabilities",
             classes);
     const Variable drawn = random_uniform({sizeAlong(label, 0), negatives});
-    const Variable picked = noise ? search_sorted(cumsum(*noise, 0), drawn, /*right=*/true)
-                                  : cast(drawn * valueOf(classes), DType::Int64);
-    const Variable others = elementwise_min(picked, valueOf(classes - 1));
+    const Variable found = noise ? search_sorted(cumsum(*noise, 0), drawn, /*right=*/true)
+                                 : cast(drawn * valueOf(classes), DType::Int64);
+    const Variable others = elementwise_min(found, valueOf(classes - 1));
     const Variable rows = concat({integers(label, "the label"), others}, 1);
     const auto count = static_cast<double>(negatives);
     const Variable chances =

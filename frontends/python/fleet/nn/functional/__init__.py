@@ -1,7 +1,7 @@
 """Paddle 2's layers as functions, which take their parameters as arguments."""
 
 from fleet._core.layers.elementwise import *
-from fleet.nn.functional.activation import (
+from fleet.nn.functional.activation import (  # type: ignore[assignment]
     celu,
     elu,
     elu_,

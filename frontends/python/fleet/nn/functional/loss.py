@@ -166,10 +166,10 @@ def cosine_embedding_loss(
 
 
 def _class_loss(function: str, reduction: str, name: Name, *arguments: Any) -> Variable:
-    layer = partial(losses.cross_entropy, *arguments)
+    layer: Callable[..., Variable] = losses.cross_entropy
     if reduction == "mean":
-        return layer(True, name)
-    return reduced(function, layer(False), reduction, name)
+        return layer(*arguments, True, name)
+    return reduced(function, layer(*arguments, False), reduction, name)
 
 
 def _classes(function: str, label: Variable, is_soft: bool) -> Variable:

@@ -6,11 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fleet._core import Variable, activations, initializers, layers, losses, networks, tensors
-from fleet._param_attr import Attr
+from fleet._core import (
+    ParamAttr,
+    Variable,
+    activations,
+    initializers,
+    layers,
+    losses,
+    networks,
+    tensors,
+)
+from fleet._param_attr import Attr, to_attr
 from fleet.nn.functional._forms import Layout, Name, choice, rank
 from fleet.static.nn._owner import Owner, activated
 from fleet.tensor._arguments import refuse
+
+
+def _attr(given: Attr) -> ParamAttr | bool:
+    return False if given is False else to_attr(given)
 
 
 def _sum_of_products(
@@ -46,7 +59,7 @@ def fc(
         return owner.result(total if bias is None else total + bias, activation)
     is_fused = activation is None or hasattr(layers.elementwise, activation)
     act = activation if is_fused else None
-    y = layers.fc(x, size, num_flatten_dims, weight_attr, bias_attr, act, name)
+    y = layers.fc(x, size, num_flatten_dims, _attr(weight_attr), _attr(bias_attr), act, name)
     return y if is_fused else activated("fc", y, str(activation), y.name.rpartition(".")[0])
 
 
@@ -69,7 +82,7 @@ def embedding(
 
     `limits` are a distributed table's `admit_after` and `max_bytes`.
     """
-    settings = is_sparse, is_distributed, padding_idx, param_attr, dtype
+    settings = is_sparse, is_distributed, padding_idx, _attr(param_attr), dtype
     rows = layers.embedding(_ids("embedding", input), size, *settings, **limits)
     return rows if len(rows.shape) > len(input.shape) else layers.unsqueeze(rows, -2)
 
@@ -99,7 +112,7 @@ def sparse_embedding(
             refuse(function, f"Fleet admits rows only by a CountFilterEntry, not by a {kind}")
         limits["admit_after"] = max(int(count), 1)
     ids = _ids(function, input)
-    rows = layers.embedding(ids, size, False, True, padding_idx, param_attr, dtype, **limits)
+    rows = layers.embedding(ids, size, False, True, padding_idx, _attr(param_attr), dtype, **limits)
     return tensors.detach(rows) if is_test else rows
 
 
