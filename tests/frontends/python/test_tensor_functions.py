@@ -81,6 +81,7 @@ def test_operators_take_arrays_and_numbers_on_either_side(executor):
         (lambda x: fleet.where(x > 0), "whose shape depends on the data"),
         (lambda x: fleet.zeros([x.argmax()]), "zeros: Fleet lacks sizes that depend on the data"),
         (lambda x: fleet.uniform([1], seed=3), "uniform: Fleet lacks a seed for one op"),
+        (lambda x: fleet.full([2], None), "None is no number"),
         (lambda x: x[:, 3], "position 3 is outside an axis of size 3"),
         (lambda x: x[0, 0, 0], r"too many indices for shape \[batch, 3\]"),
         (lambda x: x[x > 0], "Fleet lacks masks as indices"),

@@ -1,11 +1,12 @@
 """Gives the operands of arithmetic one type."""
 
+import reprlib
 from typing import Any
 
 import numpy as np
 
 from fleet._core import Variable, layers, tensors
-from fleet.tensor._arguments import FLOATS, INTEGERS, is_number
+from fleet.tensor._arguments import FLOATS, INTEGERS, is_number, refuse
 
 # Numbers reach the layers as doubles.
 _EXACT = 2**53
@@ -23,6 +24,8 @@ def as_variable(value: Any, dtype: str) -> Variable:
     """A Variable, an array or a number, as a Variable of `dtype`. Integers round toward zero."""
     if isinstance(value, Variable):
         return as_type(value, dtype)
+    if np.asarray(value).dtype.kind not in "biuf":
+        refuse("a constant", f"{reprlib.repr(value)} is no number, nor an array of them", TypeError)
     if is_number(value) and (dtype in FLOATS or abs(value) < _EXACT):
         convert = {"bool": bool, **dict.fromkeys(INTEGERS, int)}.get(dtype, float)
         return tensors.full([], convert(value), dtype)
