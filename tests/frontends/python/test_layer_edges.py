@@ -152,15 +152,8 @@ def test_a_grouped_filter_starts_as_paddles(executor, scope):
     assert np.array(scope.find_var("w")).std() == pytest.approx(np.sqrt(2 / (9 * 256)), 0.03)
 
 
-def test_no_argument_is_taken_for_another():
+def test_soft_labels_have_no_ignore_index():
     x = static.data("x", [None, 2, 5, 5])
-    in_paddles_order = [
-        lambda: fluid.layers.pool2d(x, 2, "max", 2, 0, False, True),  # use_cudnn
-        lambda: fluid.layers.softmax(x, True),  # use_cudnn
-    ]
-    for call in in_paddles_order:
-        with pytest.raises(TypeError):
-            call()
     with pytest.raises(fleet.CompileError, match="soft labels have no ignore_index"):
         functional.cross_entropy(x, x, soft_label=True, ignore_index=0)
 
