@@ -16,15 +16,28 @@ Expr sameShape(Layer &layer, const Variable &label, const Expr &input) {
   return value;
 }
 
+/// `label`, with -1 for `ignore`. The classes may be open, as when they are the batch's samples.
+Expr checkedLabels(Layer &layer, const Variable &label, const Extent &classes,
+                   std::optional<int64_t> ignore) {
+  Builder &b = layer.b;
+  const Expr given = layer.use(label, DType::Int64);
+  if (classes.isStatic()) {
+    return b.apply<CheckIndicesOp>(label.name(), given, classes.constant(),
+                                   ignore ? b.getI64IntegerAttr(*ignore) : nullptr);
+  }
+  if (!ignore) return checkedIndices(given, classes, label.name());
+  const Expr counts = compare(given, Predicate::Ne, static_cast<double>(*ignore));
+  return b.select(counts, checkedIndices(b.select(counts, given, 0.0), classes, label.name()),
+                  -1.0);
+}
+
 /// Applies `Op` to the scores and to labels that are checked at each step.
 template <typename Op>
 Value labelled(Layer &layer, const Variable &input, const Variable &label,
                std::optional<int64_t> ignore, ArrayRef<mlir::NamedAttribute> attributes = {}) {
   Builder &b = layer.b;
   const Expr scores = layer.floats(input);
-  const int64_t classes = scores.shape()[layer.dim(scores, -1)].constant();
-  Expr checked = b.apply<CheckIndicesOp>(label.name(), layer.use(label, DType::Int64), classes,
-                                         ignore ? b.getI64IntegerAttr(*ignore) : nullptr);
+  Expr checked = checkedLabels(layer, label, scores.shape()[layer.dim(scores, -1)], ignore);
   const Extents shape = checked.shape();
   const bool isBare = shape.size() > 1 && shape.size() + 1 == scores.shape().size();
   Extents column = shape;

@@ -21,6 +21,11 @@ bool takesSamplesApart(Operation *op) {
   });
 }
 
+bool isWholeRounds(const Extent &size, const Extent &round) {
+  const std::optional<Extent> count = size.divide(round);
+  return count && count->isStatic();
+}
+
 }  // namespace
 
 size_t batchDimOf(ArrayRef<Extent> shape) {
@@ -71,6 +76,12 @@ bool SampleLayout::follow(Operation *op) {
     followConcat(concat);
     return true;
   }
+  if (auto slice = dyn_cast<SliceOp>(op);
+      slice && shapeOf(slice.getInput())[slice.getDim()].uses(Dim::Batch))
+    return followSlice(slice);
+  if (auto insert = dyn_cast<InsertOp>(op);
+      insert && shapeOf(insert)[insert.getDim()].uses(Dim::Batch))
+    return followInsert(insert);
   if (isa<YieldOp>(op)) return true;
   // An op without a rule is judged by its types alone.
   if (isa<HasShardingRule>(op) && !takesSamplesApart(op)) return false;
@@ -114,12 +125,37 @@ bool SampleLayout::followReshape(ReshapeOp op) {
   return true;
 }
 
+std::optional<Extent> SampleLayout::lengthOfRound(Value value, size_t dim) const {
+  return shapeOf(value)[dim].divide(roundsOf(value));
+}
+
 void SampleLayout::followConcat(ConcatOp op) {
-  const Value first = op.getInputs().front();
-  const bool isRegular = llvm::all_of(op.getInputs(), [&](Value part) {
-    return part.getType() == first.getType() && roundsOf(part) == roundsOf(first);
-  });
-  rounds_[op] = isRegular ? roundsOf(first) * static_cast<int64_t>(op.getInputs().size()) : 0;
+  const std::optional<Extent> round = lengthOfRound(op.getInputs().front(), op.getDim());
+  const bool isRegular = round && llvm::all_of(op.getInputs(), [&](Value part) {
+                           return lengthOfRound(part, op.getDim()) == round;
+                         });
+  rounds_[op] = isRegular ? shapeOf(op)[op.getDim()].divide(*round).value_or(0) : 0;
+}
+
+// In the backward pass, a slice takes apart what a concatenation has joined, whatever the layout.
+bool SampleLayout::followSlice(SliceOp op) {
+  const std::optional<Extent> round = lengthOfRound(op.getInput(), op.getDim());
+  if (!round || !isWholeRounds(op.getFrom(), *round) || !isWholeRounds(op.getTo(), *round))
+    return Tags::of(op).role == OpRole::Backward && op.getFrom().divide(Dim::Batch) &&
+           hasBatchDim(op);
+  if (knownRounds(op.getInput())) rounds_[op] = shapeOf(op)[op.getDim()].divide(*round).value_or(0);
+  return true;
+}
+
+// Only the gradient of a slice of whole rounds is followed.
+bool SampleLayout::followInsert(InsertOp op) {
+  if (Tags::of(op).role != OpRole::Backward || knownRounds(op.getTarget()) ||
+      !hasBatchDim(op.getPart()) || !Extent::of(op.getBegin()).divide(Dim::Batch))
+    return false;
+  const std::optional<Extent> round = lengthOfRound(op.getPart(), op.getDim());
+  if (round && knownRounds(op.getPart()))
+    rounds_[op] = shapeOf(op)[op.getDim()].divide(*round).value_or(0);
+  return true;
 }
 
 }  // namespace fleet::passes

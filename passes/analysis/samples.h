@@ -35,6 +35,11 @@ class SampleLayout {
   bool inherit(ValueRange sources, ValueRange results);
   bool followReshape(ReshapeOp op);
   void followConcat(ConcatOp op);
+  bool followSlice(SliceOp op);
+  bool followInsert(InsertOp op);
+  /// The positions of the batch dimension `dim` that run through the samples once. Null if
+  /// irregular.
+  [[nodiscard]] std::optional<Extent> lengthOfRound(Value value, size_t dim) const;
 
   DenseMap<Value, Extent> rounds_;
 };

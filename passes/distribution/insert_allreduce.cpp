@@ -1,3 +1,4 @@
+#include "ir/mesh.h"
 #include "ir/op_properties.h"
 #include "ir/payload.h"
 #include "passes/analysis/gradients.h"
@@ -105,6 +106,11 @@ class PartialValues {
 
  private:
   static LogicalResult refuse(Operation *op) {
+    if (const auto mesh = Mesh::of(op->getParentOfType<ModuleOp>()); mesh && mesh->pipeline() > 1) {
+      return op->emitOpError(
+          "relates samples to each other, but a pipeline has only those of one micro-batch; divide "
+          "the model by sharding or tensor_parallel");
+    }
     return op->emitOpError("relates samples to each other, so trainers cannot share its batch");
   }
 

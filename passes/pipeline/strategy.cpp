@@ -362,11 +362,11 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
   if (from == Stage::Forward) {
     pm.addPass(createSimplifyForward());
     addOwn(own.before_autodiff());
+    if (strategy.gradient_merge() && merge.avg() && merge.k_steps() > 1)
+      pm.addPass(createFindMeans());
     // The micro-batches of a pipeline never meet.
     if (size.devices * (isAsync ? 1 : size.trainers) > 1 && mesh->pipeline() == 1)
       pm.addPass(createGatherSamples());
-    if (strategy.gradient_merge() && merge.avg() && merge.k_steps() > 1)
-      pm.addPass(createFindMeans());
     if (mesh->dividesModel()) addMeshPasses(pm, strategy, *mesh);
     pm.addPass(createAutodiff());
     if (mesh->pipeline() > 1) pm.addPass(createDensifyGradients({.strategy = "pipeline"}));

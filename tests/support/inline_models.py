@@ -30,7 +30,7 @@ if fleet.is_server():
 executor = fleet.static.Executor(fleet.CPUPlace(1))
 executor.run(fleet.startup_program)
 samples, labels = np.random.default_rng(0).normal(size=(6, 4, 6)), np.arange(6)[:, None] % 5
-own = np.split(np.arange(6), fleet.replica_num())[fleet.replica_index()]
+own = np.array_split(np.arange(6), fleet.replica_num())[fleet.replica_index()]
 for step in range(int(sys.argv[2])):
     executor.run(feed={{"x": samples[own], "label": labels[own]}})
 fleet.save_persistables(executor, "model")

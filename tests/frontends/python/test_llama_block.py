@@ -1,6 +1,5 @@
 """A block of Llama, written with the general functions, is divided like a predefined model."""
 
-
 import pytest
 from harness import TOLERANCE, distance
 from inline_models import divided_parameters, tensor, trained
