@@ -132,9 +132,11 @@ def take(x: Variable, index: Variable, mode: str = "raise", name: Name = None) -
     return tensors.gather(tensors.reshape_to(x, [-1]), index, 0, "wrap")
 
 
-def _corner(indices: Variable, axis: int | None) -> tuple[Any, ...]:
-    """The index of the part of a tensor that is as large as `indices`, and whole along `axis`."""
-    return tuple(np.s_[: None if k == axis else n] for k, n in enumerate(sizes(indices)))
+def _corner(x: Variable, indices: Variable, axis: int | None) -> tuple[Any, ...]:
+    """The index of the part of `x` that is as large as `indices`, and whole along `axis`."""
+    # A write to a bounded slice of the batch would relate its samples, even if it covered them all.
+    pairs = enumerate(zip(sizes(x), sizes(indices), strict=False))
+    return tuple(np.s_[: None if k == axis or n == whole else n] for k, (whole, n) in pairs)
 
 
 @checked
@@ -142,7 +144,7 @@ def take_along_axis(
     arr: Variable, indices: Variable, axis: int, broadcast: bool = True
 ) -> Variable:
     dim = dim_of(axis, arr.ndim, "take_along_axis")
-    part = arr if broadcast else _subscripts.read(arr, _corner(indices, dim))
+    part = arr if broadcast else _subscripts.read(arr, _corner(arr, indices, dim))
     return tensors.gather_along(part, indices, dim, "wrap")
 
 
@@ -158,8 +160,9 @@ def put_along_axis(
 ) -> Variable:
     dim, given = dim_of(axis, arr.ndim, "put_along_axis"), as_variable(values, arr.dtype)
     if not broadcast:
-        corner = _corner(indices, dim)
-        given = _subscripts.read(given, _corner(indices, None)) if given.ndim > 0 else given
+        corner = _corner(arr, indices, dim)
+        if given.ndim > 0:
+            given = _subscripts.read(given, _corner(given, indices, None))
         part = put_along_axis(
             _subscripts.read(arr, corner), indices, given, dim, reduce, include_self
         )
