@@ -10,6 +10,7 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
+from branches import Branches
 
 SERVERS = "parameter servers"
 # The strategies that keep the promise.
@@ -58,6 +59,9 @@ class Case:
             [4 if replica == full else random.randint(0, 5) for replica in range(self.replicas)]
             for full in random.choices(range(self.replicas), k=steps)
         ]
+        # Gradient merge and pipelines refuse a loss that relates samples.
+        self.relates_samples = random.random() < 0.4 and self.window == 1
+        self.relates_samples &= not self.uses("pipeline")
 
     def uses(self, strategy):
         return strategy in self.strategies
@@ -134,7 +138,8 @@ class Case:
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
     def loss(self, ops):
-        return Model(self, ops, Random(-self.seed - 1)).loss()
+        branches = Branches(self, ops, Random(f"branches {self.seed}"))
+        return Model(self, ops, Random(-self.seed - 1), branches).loss()
 
     def __repr__(self):
         return f"Case({vars(self)})"
@@ -145,6 +150,7 @@ class Model:
     case: Case
     ops: object
     random: Random
+    branches: Branches
     names: int = 0
     squares: dict = field(default_factory=dict)  # By width, a layer that later ones may share.
 
@@ -197,7 +203,7 @@ class Model:
     def blocks(self, x, mask=None):
         for _ in range(self.random.randint(1, 3)):
             x = self.block(x, mask)
-        return x
+        return self.branches.of_features(x, mask)
 
     def normalized(self, x):
         return self.ops.batch_norm(x, self.name("batch")) if self.case.has_batch_norm else x
@@ -212,6 +218,7 @@ class Model:
             for _ in range(random.randint(1, 2)):
                 filters, size = random.randint(1, 5), random.choice([1, 3])
                 x = ops.tanh(self.normalized(ops.conv(x, filters, size, self.name("conv"))))
+            x = self.branches.of_images(x)
             return ops.tanh(self.linear(ops.flatten(x), random.choice(ODD_SIZES))), None
         ids = ops.input("ids")
         sparse = case.uses("hybrid") or (case.kind != "sequences" and random.random() < 0.6)
@@ -255,4 +262,4 @@ class Model:
         loss = first() + 0.5 * second() if random.random() < 0.4 else first()
         if random.random() < 0.2:
             loss = loss + 0.01 * ops.sum(ops.last_weight() ** 2)
-        return loss
+        return loss + 0.5 * self.branches.in_batch_loss(x) if case.relates_samples else loss

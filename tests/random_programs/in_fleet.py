@@ -20,6 +20,10 @@ from fleet.nn import functional
 class Ops:
     tanh, sigmoid, gelu = map(staticmethod, (layers.tanh, layers.sigmoid, layers.gelu))
     sum, mean = staticmethod(fleet.sum), staticmethod(fleet.mean)
+    sin, cumsum, einsum = map(staticmethod, (fleet.sin, fleet.cumsum, fleet.einsum))
+    where, sort, roll = map(staticmethod, (fleet.where, fleet.sort, fleet.roll))
+    softmax, reshape = staticmethod(functional.softmax), staticmethod(fleet.reshape)
+    permute, take_along = staticmethod(fleet.transpose), staticmethod(fleet.take_along_axis)
 
     def __init__(self, case):
         self.case, self.inputs, self.weight = case, {}, None
@@ -70,6 +74,22 @@ class Ops:
         )
         return layers.conv2d(x, filters, size, padding=size // 2, param_attr=weight, bias_attr=bias)
 
+    def transposed_conv(self, x, filters, stride, name):
+        weight = self.parameter([x.shape[1], filters, 3, 3], f"{name}.w")
+        return functional.conv2d_transpose(x, weight, stride=stride, padding=1)
+
+    def parameter(self, shape, name, mean=0):
+        return layers.create_parameter(shape, "float32", attr=self.attr(name, mean=mean))
+
+    def rms_norm(self, x, name):
+        scale = self.parameter(x.shape[-1:], f"{name}.w", mean=1)
+        return functional.rms_norm(x, x.shape[-1:], scale, cases.EPSILON)
+
+    def group_norm(self, x, groups, name):
+        scale = self.parameter(x.shape[1:2], f"{name}.w", mean=1)
+        shift = self.parameter(x.shape[1:2], f"{name}.b")
+        return functional.group_norm(x, groups, cases.EPSILON, scale, shift)
+
     def scale_and_shift(self, name):
         return {"param_attr": self.attr(f"{name}.w", mean=1), "bias_attr": self.attr(f"{name}.b")}
 
@@ -97,6 +117,18 @@ class Ops:
 
     def concat(self, parts):
         return layers.concat(parts, -1)
+
+    def top(self, x, count):
+        return fleet.topk(x, count)
+
+    def add_along(self, x, positions, values):
+        return fleet.put_along_axis(x, positions, values, -1, "add", broadcast=False)
+
+    def pick(self, x, positions):
+        return fleet.index_select(x, fleet.to_tensor(positions), -1)
+
+    def sample_numbers(self, x):
+        return fleet.arange(fleet.shape(x)[0])
 
     def swap_leading(self, x):
         return fleet.transpose(x, [1, 0, 2])

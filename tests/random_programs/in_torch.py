@@ -8,6 +8,9 @@ from torch.nn import functional
 class Ops:
     tanh, sigmoid, gelu = map(staticmethod, (torch.tanh, torch.sigmoid, functional.gelu))
     sum, mean = staticmethod(torch.sum), staticmethod(torch.mean)
+    sin, cumsum, einsum = map(staticmethod, (torch.sin, torch.cumsum, torch.einsum))
+    where, roll, softmax = map(staticmethod, (torch.where, torch.roll, torch.softmax))
+    permute, take_along = staticmethod(torch.permute), staticmethod(torch.take_along_dim)
 
     def __init__(self, variables, samples):
         self.variables, self.samples, self.weight = variables, samples, None
@@ -34,6 +37,15 @@ class Ops:
 
     def conv(self, x, filters, size, name):
         return functional.conv2d(x, *self.pair(name), padding=size // 2)
+
+    def transposed_conv(self, x, filters, stride, name):
+        return functional.conv_transpose2d(x, *self.pair(name), stride, padding=1)
+
+    def rms_norm(self, x, name):
+        return functional.rms_norm(x, x.shape[-1:], self.parameter(f"{name}.w"), cases.EPSILON)
+
+    def group_norm(self, x, groups, name):
+        return functional.group_norm(x, groups, *self.pair(name), cases.EPSILON)
 
     def layer_norm(self, x, name):
         return functional.layer_norm(x, x.shape[-1:], *self.pair(name), cases.EPSILON)
@@ -65,6 +77,24 @@ class Ops:
 
     def concat(self, parts):
         return torch.cat(parts, -1)
+
+    def reshape(self, x, shape):
+        return x.reshape([size or x.shape[dim] for dim, size in enumerate(shape)])
+
+    def sort(self, x, axis):
+        return x.sort(axis).values
+
+    def top(self, x, count):
+        return x.topk(count)
+
+    def add_along(self, x, positions, values):
+        return x.scatter_add(-1, positions, values)
+
+    def pick(self, x, positions):
+        return x[..., positions]
+
+    def sample_numbers(self, x):
+        return torch.arange(len(x))
 
     def swap_leading(self, x):
         return x.transpose(0, 1)
