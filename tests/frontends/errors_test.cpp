@@ -53,7 +53,7 @@ TEST_F(Refusal, OfShapesThatDoNotFit) {
   expectRefusal("[batch, 5]", [&] { concat({x, y}, 0); });
   expectRefusal("no dimension 2", [&] { concat({x, y}, 2); });
   expectRefusal("must be an input", [&] { concat({}); });
-  expectRefusal("[batch, 4] cannot become [0, 3]", [&] { reshape(x, {0, 3}); });
+  expectRefusal("[batch, 4] cannot become [batch, 3]", [&] { reshape(x, {0, 3}); });
   expectRefusal("cannot become [-1, -1]", [&] { reshape(x, {-1, -1}); });
   expectRefusal("[-2, 4]", [&] { reshape(x, {-2, 4}); });
   expectRefusal("[0, 0]", [&] { transpose(x, {0, 0}); });
