@@ -1,6 +1,7 @@
 #include "passes/codegen/cpu_builder.h"
 #include "passes/codegen/kernel_table.h"
 #include "passes/codegen/vector_body.h"
+#include "passes/codegen/wide_math.h"
 #include "runtime/kernels/runs.h"
 
 namespace fleet::passes {
@@ -263,6 +264,7 @@ struct VectorizeKernels : impl::VectorizeKernelsBase<VectorizeKernels> {
   void runOnOperation() override {
     auto kernels = getOperation().lookupSymbol<ModuleOp>(kKernels);
     if (!kernels) return;
+    expandWideMath(kernels);
     llvm::StringMap<int64_t> callLimits;
     for (func::FuncOp source : llvm::make_early_inc_range(kernels.getOps<func::FuncOp>())) {
       const linalg::GenericOp generic = genericOf(source);

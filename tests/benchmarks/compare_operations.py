@@ -1,7 +1,8 @@
 """Times single operations, forward and backward, in Fleet and in eager PyTorch.
 
-Each framework runs in a process of its own, in turns. Both take NumPy's arrays, and give the result
-and the gradients of all float inputs, which must agree.
+Each framework runs in a process of its own, in turns. Both compute the result and the gradients of
+all float inputs, which must agree. As inside a model, nothing is fed or fetched: Fleet reads and
+writes variables, and PyTorch its own tensors.
 """
 
 import argparse
@@ -26,8 +27,8 @@ SECONDS = 0.3  # Of steps, for each figure of a round.
 SIZES = ("small", "large")
 
 
-def draw(inputs: Inputs) -> Arrays:
-    random = np.random.default_rng(0)
+def draw(inputs: Inputs, seed: int) -> Arrays:
+    random = np.random.default_rng(seed)
     return [
         random.integers(0, each.limit, each.shape)
         if isinstance(each, Positions)
@@ -38,25 +39,27 @@ def draw(inputs: Inputs) -> Arrays:
 
 def step_in_fleet(operation: Operation, arrays: Arrays, threads: int) -> Step:
     fleet = importlib.import_module("fleet")
-    static, program, feed = fleet.static, fleet.static.Program(), {}
+    static, main, startup = fleet.static, fleet.static.Program(), fleet.static.Program()
 
-    def declare(array: Any, batched: bool = True) -> Any:
-        name = f"x{len(feed)}"
-        feed[name] = array
-        shape = [None, *array.shape[1:]] if batched else array.shape
-        return static.data(name, shape, array.dtype, batched=batched)
+    def keep(like: Any) -> Any:
+        return static.create_global_var(like.shape, 0, like.dtype, persistable=True)
 
-    with static.program_guard(program, static.Program()):
-        batched = len(arrays) - operation.shared
-        inputs = [declare(array, index < batched) for index, array in enumerate(arrays)]
-        floats = [x for x in inputs if x.dtype == "float32"]
-        for x in floats:
-            x.stop_gradient = False
+    with static.program_guard(main, startup):
+        inputs = [
+            static.create_parameter(x.shape, x.dtype) if x.dtype == "float32" else keep(x)
+            for x in arrays
+        ]
         y = operation.in_fleet(fleet, *inputs)
-        upstream = declare(*draw([(len(arrays[0]), *y.shape[1:])]))
-        results = [y, *static.gradients([y], floats, [upstream])]
-    executor = static.Executor(fleet.CPUPlace(threads))
-    return lambda: executor.run(program, feed, results)
+        upstream = keep(y)
+        floats = [x for x in inputs if x.dtype == "float32"]
+        values = [y, *static.gradients([y], floats, [upstream])]
+        results = [fleet.assign(value, keep(value)) for value in values]
+    executor, scope = static.Executor(fleet.CPUPlace(threads)), static.Scope()
+    executor.run(startup, scope=scope)
+    for x, array in zip([*inputs, upstream], arrays + draw([tuple(y.shape)], seed=1), strict=True):
+        scope.var(x.name).get_tensor().set(array)
+    tensors = [scope.var(result.name).get_tensor() for result in results]
+    return lambda: executor.run(main, scope=scope) + tensors
 
 
 def step_in_torch(operation: Operation, arrays: Arrays, threads: int) -> Step:
@@ -65,7 +68,7 @@ def step_in_torch(operation: Operation, arrays: Arrays, threads: int) -> Step:
     function = operation.in_torch or operation.in_fleet
     inputs = [torch.from_numpy(array) for array in arrays]
     floats = [x.requires_grad_() for x in inputs if x.is_floating_point()]
-    upstream = torch.from_numpy(*draw([tuple(function(torch, *inputs).shape)]))
+    upstream = torch.from_numpy(*draw([tuple(function(torch, *inputs).shape)], seed=1))
 
     def step() -> Arrays:
         y = function(torch, *inputs)
@@ -91,7 +94,7 @@ def measure_all(args: argparse.Namespace) -> None:
     figures = {}
     for name in args.operations:
         for size in SIZES:
-            arrays = draw(getattr(OPERATIONS[name], size))
+            arrays = draw(getattr(OPERATIONS[name], size), seed=0)
             times, sample = measure(prepare(OPERATIONS[name], arrays, args.threads))
             figures[name, size] = times, [values.tolist() for values in sample]
     Path("figures").write_bytes(pickle.dumps(figures))

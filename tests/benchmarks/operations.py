@@ -27,7 +27,6 @@ class Operation:
     large: Inputs
     in_fleet: Function
     in_torch: Function | None = None  # Null if PyTorch spells it as Fleet does.
-    shared: int = 0  # So many of the last inputs have no batch.
 
 
 def rows(function: Function, in_torch: Function | None = None) -> Operation:
@@ -72,19 +71,16 @@ OPERATIONS = {
         [(16, 128, 32, 32), (128, 64, 4, 4)],
         lambda m, x, w: m.nn.functional.conv2d_transpose(x, w, None, 2, 1),
         lambda m, x, w: m.nn.functional.conv_transpose2d(x, w, None, 2, 1),
-        shared=1,
     ),
     "1-D convolution": Operation(
         [(4, 16, 64), (16, 16, 3)],
         [(32, 128, 1024), (128, 128, 3)],
         lambda m, x, w: m.nn.functional.conv1d(x, w, None, 1, 1),
-        shared=1,
     ),
     "3-D convolution": Operation(
         [(2, 4, 8, 8, 8), (8, 4, 3, 3, 3)],
         [(4, 32, 16, 32, 32), (32, 32, 3, 3, 3)],
         lambda m, x, w: m.nn.functional.conv3d(x, w, None, 1, 1),
-        shared=1,
     ),
     "batched product": Operation(
         [(8, 32, 32)] * 2, [(64, 256, 256)] * 2, lambda m, x, y: m.matmul(x, y)
@@ -100,7 +96,6 @@ OPERATIONS = {
         [*[(8, 256, 8, 64)] * 3, (1, 8, 256, 256)],
         lambda m, *x: m.nn.functional.scaled_dot_product_attention(*x),
         biased_in_torch,
-        shared=1,
     ),
     "sort": rows(lambda m, x: m.sort(x), lambda m, x: m.sort(x)[0]),
     "cumsum": rows(lambda m, x: m.cumsum(x, 1)),
@@ -123,19 +118,13 @@ OPERATIONS = {
         [(64, 512, 128), Positions((384,), 512)],
         lambda m, x, at: m.index_select(x, at, 1),
         lambda m, x, at: m.index_select(x, 1, at),
-        shared=1,
     ),
-    "group norm": Operation(
-        *IMAGES,
-        lambda m, x: m.nn.GroupNorm(4, x.shape[1], weight_attr=False, bias_attr=False)(x),
-        lambda m, x: m.nn.functional.group_norm(x, 4),
-    ),
+    "group norm": Operation(*IMAGES, lambda m, x: m.nn.functional.group_norm(x, 4)),
     "instance norm": Operation(*IMAGES, lambda m, x: m.nn.functional.instance_norm(x)),
     "RMS norm": Operation(
         [(32, 128), (128,)],
         [(2048, 1024), (1024,)],
         rms_norm,
         lambda m, x, scale: m.nn.functional.rms_norm(x, scale.shape, scale, 1e-6),
-        shared=1,
     ),
 }
