@@ -109,6 +109,7 @@ def Fleet_Dialect : Dialect {
     void addDistributedOps();
     void addTableOps();
     void addSequenceOps();
+    void addControlOps();
     void addMeshOps();
   }];
 }

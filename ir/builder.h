@@ -117,6 +117,11 @@ class Builder : public mlir::OpBuilder {
   using Branch = llvm::function_ref<SmallVector<Value>()>;
   IfOp branch(Value condition, Branch thenBranch, Branch elseBranch);
 
+  /// Makes a `fleet.while`. The callback builds a round with this builder, from the carried values.
+  /// It returns their next values, and then whether to go on.
+  WhileOp repeat(ValueRange initial, Value condition,
+                 llvm::function_ref<SmallVector<Value>(ValueRange)> round);
+
   /// All of a `fleet.scan` but its region.
   struct Loop {
     Extent steps;

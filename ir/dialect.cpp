@@ -89,6 +89,7 @@ void FleetDialect::initialize() {
   addDistributedOps();
   addTableOps();
   addSequenceOps();
+  addControlOps();
   addMeshOps();
 }
 

@@ -42,9 +42,11 @@ using mlir::Value;
 using mlir::ValueRange;
 
 class Builder;
+class CustomGradientOp;
 class Pullback;
 class ScanOp;
 class ShardingRule;
+class WhileOp;
 struct FactorPart;
 
 /// Groups of an op's operands, by their numbers.
@@ -120,6 +122,8 @@ class LocalStatistics : public mlir::OpTrait::TraitBase<Op, LocalStatistics> {};
 #include "ir/table_ops.h.inc"
 #define GET_OP_CLASSES
 #include "ir/sequence_ops.h.inc"
+#define GET_OP_CLASSES
+#include "ir/control_ops.h.inc"
 #define GET_OP_CLASSES
 #include "ir/mesh_ops.h.inc"
 // clang-format on

@@ -129,6 +129,9 @@ llvm::SetVector<Value> valuesUsedBy(Operation *op);
 /// Erases the ops under `root` that have no effect and no user. Feeds stay.
 void eraseDeadOps(Operation *root);
 
+/// Replaces each `fleet.custom_gradient` under `root` with its values.
+void dropCustomGradients(Operation *root);
+
 /// Sets the result types of `op` from its operands, if it can infer them. Reports a failure.
 LogicalResult reinferTypes(Operation *op);
 

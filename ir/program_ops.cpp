@@ -114,7 +114,8 @@ LogicalResult NameOp::verify() {
 }
 
 LogicalResult YieldOp::verify() {
-  if (isa<ScanOp>((*this)->getParentOp())) return success();  // The scan checks it.
+  // These ops check it themselves.
+  if (isa<ScanOp, WhileOp, CustomGradientOp>((*this)->getParentOp())) return success();
   const mlir::TypeRange expected = (*this)->getParentOp()->getResultTypes();
   if (llvm::equal(getValues().getTypes(), expected)) return success();
   return emitOpError("gives (") << getValues().getTypes() << "), but its region must give ("

@@ -215,7 +215,8 @@ def Fleet_NameOp : Fleet_Op<"name"> {
 def Fleet_MinimizeOp : Fleet_Op<"minimize", [HasParent<"FuncOp">]> {
   let summary = "Asks for a loss to be minimized, and says how";
   let description = [{
-    `fleet-autodiff` and `fleet-apply-optimizer` replace it. See the latter for the settings.
+    `fleet-autodiff` and `fleet-apply-optimizer` replace it. See the latter for the settings. A
+    program has one such op, whose settings may list further optimizers and name their losses.
 
     ```mlir
     fleet.minimize %loss with {optimizer = {kind = "sgd"}, schedule = {kind = "constant", rate = 0.1}}
@@ -239,9 +240,10 @@ def Fleet_GradOp : Fleet_Op<"grad", [HasParent<"FuncOp">,
   let format = "$var `=` $value (`of` `mean` $mean^)? `:` qualified(type($value))";
 }
 
-def Fleet_YieldOp : Fleet_PureOp<"yield", [Terminator, ParentOneOf<["IfOp", "KernelOp", "ScanOp"]>]> {
+def Fleet_YieldOp : Fleet_PureOp<"yield", [Terminator,
+    ParentOneOf<["IfOp", "KernelOp", "ScanOp", "WhileOp", "CustomGradientOp"]>]> {
   let summary = "Ends a region with the results of its op";
-  let description = "- (C1) The values have the types of those results, or in a scan those of one step.";
+  let description = "- (C1) The values have the types of those results, unless the op says otherwise.";
   let arguments = (ins Variadic<Fleet_Stored>:$values);
   let format = "($values^ `:` type($values))?";
   let hasVerifier = 1;

@@ -78,6 +78,7 @@ Graph::Graph(const std::filesystem::path &file) : context_(makeContext()) {
     return success(static_cast<bool>(source_));
   });
   migrate(source());
+  refuseHostCalls(source(), "be loaded");
   const bool isWhole = findFunc(source(), kStartup) && findFunc(source(), kMain);
   if (!isWhole && source().getOps<RoleOp>().empty()) {
     throw CompileError(file.string() + " is not a program: it has no @startup and @main");
@@ -398,6 +399,18 @@ Program programOf(std::shared_ptr<Graph> graph) {
   const Program program;
   Access::state(program).graph = std::move(graph);
   return program;
+}
+
+void refuseHostCalls(ModuleOp program, std::string_view what) {
+  CallOp first;
+  program.walk([&](CallOp call) { first = first ? first : call; });
+  if (!first) return;
+  const auto line = first.getLoc()->findInstanceOf<mlir::FileLineColLoc>();
+  throw CompileError(fmt::format(
+      "{}the program cannot {}: it calls the function '{}', which exists only in the process that "
+      "builds it; use layers instead",
+      line ? fmt::format("{}:{}: ", line.getFilename().str(), line.getLine()) : "", what,
+      first.getLabel().str()));
 }
 
 std::string placeOf(const Where &where) {

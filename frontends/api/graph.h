@@ -202,6 +202,9 @@ struct Access {
 [[nodiscard]] DType dtypeOf(Type type);
 [[nodiscard]] inline DType dtypeOf(Value value) { return dtypeOf(value.getType()); }
 
+/// Throws if `program` calls a function of the process that has built it. `what` is refused.
+void refuseHostCalls(ModuleOp program, std::string_view what);
+
 /// Throws if this process's job has other trainers, whose models a plain `minimize` ignores.
 void requireLoneTrainer(const std::string &place);
 /// Formats a line of the user's code, such as `main.cpp:12`.

@@ -105,6 +105,7 @@ void Program::save(const std::filesystem::path &file) const {
     fail("a clone for testing cannot be saved; save the program that it is of");
   if (graph.block != nullptr && !llvm::isa<ir::FuncOp>(graph.block->getParentOp()))
     fail("a program cannot be saved inside a cond");
+  frontend::refuseHostCalls(graph.source(), "be saved");
   requireWritableDirectory(std::filesystem::absolute(file).parent_path());
   writeFile(file, passes::printProgram(graph.source()));
 }

@@ -39,9 +39,14 @@ mlir::OwningOpRef<ModuleOp> forwardPassOf(const Graph &graph, const std::vector<
   if (fetches.empty()) fail("an inference model needs something to fetch");
   mlir::OwningOpRef<ModuleOp> program = graph.source().clone();
   const SmallVector<std::string> results = namesOf(fetches);
+  // A call without results only shows something.
+  program->walk([](CallOp call) {
+    if (call.getOutputs().empty()) call.erase();
+  });
   mlir::PassManager pm(program->getContext());
   pm.addPass(passes::createPrune({.fetch = results, .test = true, .keepFeeds = true}));
   graph.check([&] { return pm.run(*program); });
+  refuseHostCalls(*program, "be saved");
   mlir::Builder b(program->getContext());
   program.get()->setAttrs(
       {{kVersionAttr, b.getI64IntegerAttr(kTextVersion)},

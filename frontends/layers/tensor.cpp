@@ -296,30 +296,5 @@ Variable mean(const Variable &x, Where where) {
   return reduce("mean", x, {}, where, meanOver, DType::Float32);
 }
 
-Variable cond(const Variable &pred, const std::function<Variable()> &true_fn,
-              const std::function<Variable()> &false_fn, Where where) {
-  Layer layer("cond", where);
-  Builder &b = layer.b;
-  const Expr condition = layer.use(pred, DType::Bool);
-  if (product(condition.shape()) != 1) {
-    layer.refuse("'{}' must be one boolean, not {}", pred.name(), describe(condition.shape()));
-  }
-  Type first;
-  const auto build = [&](const std::function<Variable()> &function) -> SmallVector<Value> {
-    const llvm::SaveAndRestore<mlir::Block *> inside(layer.graph().block, b.getBlock());
-    const Value result = layer.use(function());
-    if (first && first != result.getType()) {
-      layer.refuse("the branches must give one type and shape, but give {} and {}",
-                   describe(shapeOf(first)), describe(shapeOf(result)));
-    }
-    first = result.getType();
-    return {result};
-  };
-  return layer.finish(b.branch(
-                           b.reshape(condition, {}), [&] { return build(true_fn); },
-                           [&] { return build(false_fn); })
-                          .getResult(0));
-}
-
 }  // namespace layers
 }  // namespace fleet

@@ -105,6 +105,8 @@ class EventWriter {
                              });
       } else if (step.has_scan()) {
         add(step.scan().body(), sizes, times * static_cast<double>(sizes.of(step.scan().steps())));
+      } else if (step.has_loop()) {
+        add(step.loop().body(), sizes, times);  // Only the data says how often it runs.
       } else if (step.has_branch()) {
         const bool isUpdate = step.branch().else_steps().empty();
         add(step.branch().then_steps(), sizes, isUpdate ? times / mergedSteps_ : times);

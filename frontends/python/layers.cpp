@@ -396,8 +396,6 @@ void bindArithmetic(Layers &l) {
         return layers::matmul(x, y, {turnsX, turnsY}, where);
       },
       "x"_a, "y"_a, "transpose_x"_a = false, "transpose_y"_a = false);
-  using Branch = const std::function<Variable()> &;
-  l.plain<V, Branch, Branch>("cond", layers::cond, "pred"_a, "true_fn"_a, "false_fn"_a);
 }
 
 void bindShapes(Layers &l) {

@@ -83,6 +83,8 @@ bool SampleLayout::follow(Operation *op) {
       insert && shapeOf(insert)[insert.getDim()].uses(Dim::Batch))
     return followInsert(insert);
   if (isa<YieldOp>(op)) return true;
+  if (auto custom = dyn_cast<CustomGradientOp>(op))
+    return inherit(custom.getValues(), op->getResults());
   // An op without a rule is judged by its types alone.
   if (isa<HasShardingRule>(op) && !takesSamplesApart(op)) return false;
   if (op->getNumRegions() == 0) return inherit(op->getOperands(), op->getResults());

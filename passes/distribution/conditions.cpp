@@ -36,6 +36,7 @@ class Description {
 
  private:
   bool describe(Operation *op) {
+    if (op == nullptr) return false;  // The value is an argument of a loop.
     if (numbers_.contains(op)) return true;
     auto extent = dyn_cast<ExtentOp>(op);
     const bool isCommon = extent

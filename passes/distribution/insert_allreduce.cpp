@@ -46,6 +46,17 @@ void dropUnusedLengths(Block &main) {
   for (const ExtentOp op : unused) eraseWithUsers(op);
 }
 
+/// Whether `value` is carried by a `fleet.while`, starts as zeros, and is only added to.
+bool isAccumulator(Value value) {
+  const auto argument = dyn_cast<mlir::BlockArgument>(value);
+  auto loop = argument ? dyn_cast<WhileOp>(argument.getOwner()->getParentOp()) : nullptr;
+  if (!loop) return false;
+  auto first = loop.getInitial()[argument.getArgNumber()].getDefiningOp<ConstantOp>();
+  auto next = loop.getNext()[argument.getArgNumber()].getDefiningOp<AddOp>();
+  return first && first.getValue() == 0 && next && next->hasOneUse() && value.hasOneUse() &&
+         *value.user_begin() == next;
+}
+
 /// Follows the values of which each trainer holds one term, and completes them where needed.
 class PartialValues {
  public:
@@ -73,6 +84,7 @@ class PartialValues {
     }
     if (isa<YieldOp>(op)) return success();
     if (auto scan = dyn_cast<ScanOp>(op)) return visitResults(scan);
+    if (auto loop = dyn_cast<WhileOp>(op)) return visitResults(loop);
     if (auto branch = dyn_cast<IfOp>(op)) {
       visitResults(branch);
       return success();
@@ -164,7 +176,7 @@ class PartialValues {
     const auto isPartialSum = [&](Value value) { return isSum(value); };
     const auto isTerm = [&](Value value) {
       auto constant = value.getDefiningOp<ConstantOp>();
-      return isSum(value) || (constant && constant.getValue() == 0);
+      return isSum(value) || (constant && constant.getValue() == 0) || isAccumulator(value);
     };
     return llvm::all_of(values, isTerm) && llvm::any_of(values, isPartialSum);
   }
@@ -222,6 +234,33 @@ class PartialValues {
                                               : success();
     };
     return failure(scan.walk(check).wasInterrupted());
+  }
+
+  /// The condition is whole, so all trainers take the same rounds, and can communicate in each.
+  LogicalResult visitResults(WhileOp loop) {
+    for (mlir::OpOperand &operand : loop->getOpOperands()) complete(operand);
+    for (mlir::OpOperand &next : loop.getBody()->back().getOpOperands()) {
+      const unsigned number = next.getOperandNumber();
+      if (number < loop.getNumResults() && isSum(next.get()) &&
+          isAccumulator(loop.getBody()->getArgument(number))) {
+        partial_[loop.getResult(number)] = Reduction::Sum;
+      } else {
+        complete(next);
+      }
+    }
+    const auto isOwn = [&](Value value) { return ownSizes_.contains(value); };
+    const auto check = [&](Operation *op) {
+      return mlir::WalkResult(failure(op->hasTrait<Communicates>()));
+    };
+    const bool mayDiffer = llvm::any_of(valuesUsedBy(loop), isOwn) ||
+                           llvm::any_of(loop.getBody()->back().getOperands(), isOwn);
+    if (!mayDiffer) return success();
+    ownSizes_.insert_range(llvm::make_filter_range(
+        loop.getOutputs(), [&](Value result) { return !perSample(result) && !isSum(result); }));
+    if (!loop.walk(check).wasInterrupted()) return success();
+    return loop.emitOpError(
+        "sums over the samples in each round, but uses an open size that may differ between "
+        "trainers");
   }
 
   void complete(mlir::OpOperand &operand) {

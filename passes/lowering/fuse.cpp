@@ -245,13 +245,14 @@ struct Fuse : impl::FuseBase<Fuse> {
 
   void runOnOperation() override {
     getOperation().walk([](Operation *loop) {
-      if (!isa<ScanOp, MicroBatchesOp>(loop)) return;
+      if (!isa<ScanOp, WhileOp, MicroBatchesOp>(loop)) return;
       for (Operation &op : loop->getRegion(0).front()) copyMadeUpOperands(&op);
     });
     getOperation().walk([](FuncOp function) { eraseDeadOps(function); });
     SmallVector<Block *> blocks;
     getOperation().walk([&](Block *block) {
-      if (isa<FuncOp, IfOp, ScanOp, MicroBatchesOp>(block->getParentOp())) blocks.push_back(block);
+      if (isa<FuncOp, IfOp, ScanOp, WhileOp, MicroBatchesOp>(block->getParentOp()))
+        blocks.push_back(block);
     });
     for (Block *block : blocks) BlockFusion(*block, enabled, gpu).run();
   }

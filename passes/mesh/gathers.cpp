@@ -29,7 +29,8 @@ class Gathers {
     for (auto [var, use] : firstUses_) {
       const bool isOfOtherStage = !segments_.empty() && segments_.back().back()->getAttr(
                                                             kStageAttr) != var->getAttr(kStageAttr);
-      const int64_t own = use.second.getType().getNumElements() * int64_t{sizeof(float)};
+      const int64_t own = use.second.getType().getNumElements() *
+                          llvm::divideCeilSigned(use.second.getType().getElementTypeBitWidth(), 8);
       if (bytes + own > segmentBytes || isOfOtherStage) {
         segments_.emplace_back();
         bytes = 0;

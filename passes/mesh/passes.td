@@ -89,7 +89,8 @@ def Sharding : Fleet_Pass<"sharding"> {
   let description = [{
     Runs after `fleet-skip-overflow`. A gradient's all-reduce becomes a reduce-scatter, and the
     optimizer's state shrinks. Below stage 3 the update ends by gathering the parameter. At stage 3
-    the parameter shrinks too, and each pass gathers it. An update stays whole if one of its ops does
+    the parameter shrinks too, and each pass gathers it. So does a buffer, or a parameter without an
+    update, that `@main` only reads. An update stays whole if one of its ops does
     not treat all elements alike, as in a sparse update; from 2^20 elements on, a warning says so.
 
     ```mlir

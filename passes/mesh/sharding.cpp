@@ -12,6 +12,13 @@ namespace fleet::passes {
 
 namespace {
 
+/// Gives each rank one run of the elements of `var`.
+CutAttr cutAmong(VarOp var, int64_t ranks) {
+  const int64_t elements = var.getType().getNumElements();
+  return CutAttr::get(var.getContext(), kShardingAxis, 1, elements, 1,
+                      llvm::divideCeilSigned(elements, ranks));
+}
+
 /// Makes the update of one parameter work on this trainer's run of its elements.
 class UpdateShard {
  public:
@@ -19,11 +26,8 @@ class UpdateShard {
       : parameter_(parameter),
         ops_(std::move(ops)),
         whole_(shapeOf(parameter.getType())),
-        stage_(stage) {
-    const int64_t elements = parameter.getType().getNumElements();
-    cut_ = CutAttr::get(parameter.getContext(), kShardingAxis, 1, elements, 1,
-                        llvm::divideCeilSigned(elements, ranks));
-  }
+        stage_(stage),
+        cut_(cutAmong(parameter, ranks)) {}
 
   /// The first op of the update that cannot work on a run of the elements. Null if all can.
   [[nodiscard]] Operation *findObstacle() const {
@@ -171,8 +175,18 @@ struct Sharding : impl::ShardingBase<Sharding> {
     bool dividesAny = false;
     WholeParameters whole;
     for (VarOp var : module.getOps<VarOp>()) {
-      if (stage == 3 && var.getKind() != VarKind::State && !updates.contains(var))
-        whole.add(var, var, "a variable without an update is not sharded");
+      if (stage < 3 || var.getKind() == VarKind::State || updates.contains(var) ||
+          var.getType().getNumElements() == 1)
+        continue;
+      if (var.getTable() || otherAccesses.contains(var)) {
+        whole.add(var, var,
+                  "a hash table, or a variable that the forward pass changes, is not sharded");
+        continue;
+      }
+      const CutAttr cut = cutAmong(var, mesh.sharding());
+      cutVariable(var, cut, Extent(cut.getChunk()));
+      llvm::append_range(gathered, modelReads[var]);
+      dividesAny = true;
     }
     for (auto &[parameter, ops] : updates) {
       if (VarOp(parameter).getType().getNumElements() == 1) continue;

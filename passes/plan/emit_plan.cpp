@@ -93,6 +93,7 @@ class PlanEmitter {
   LogicalResult emit(Operation *op, Steps &steps) {
     if (emitData(op, steps)) return success();
     if (auto branch = dyn_cast<IfOp>(op)) return emitIf(branch, steps);
+    if (auto loop = dyn_cast<WhileOp>(op)) return emitWhile(loop, steps);
     if (auto scan = dyn_cast<ScanOp>(op); scan && scan.getSums() == 0) return emitScan(scan, steps);
     if (auto loop = dyn_cast<MicroBatchesOp>(op)) return emitMicroBatches(loop, steps);
     plan::Step step;
@@ -171,6 +172,41 @@ class PlanEmitter {
     plan::If &branch = *step.mutable_branch();
     return success(succeeded(emit(op.getThenRegion().front(), *branch.mutable_then_steps())) &&
                    succeeded(emit(op.getElseRegion().front(), *branch.mutable_else_steps())));
+  }
+
+  /// Each carried value stays in the memory of its result, to which each round copies the next.
+  LogicalResult emitWhile(WhileOp op, Steps &steps) {
+    Block &body = *op.getBody();
+    SmallVector<plan::Operand> homes;
+    for (auto [argument, result] : llvm::zip_equal(body.getArguments(), op.getOutputs())) {
+      buffers_.assignNew(result);
+      buffers_.assignView(argument, result, 0);
+      homes.push_back(buffers_.operandOf(result));
+    }
+    homes.push_back(buffers_.addSpare(op.getCondition().getType()));
+    for (auto [first, home] : llvm::zip_equal(op.getOperands(), homes))
+      copy(buffers_.operandOf(first), home, steps);
+    plan::Step &step = *steps.Add();
+    step.set_source(sourceOf(op));
+    *step.add_inputs() = homes.back();
+    for (const Value input : valuesUsedBy(op)) *step.add_inputs() = buffers_.operandOf(input);
+    step.mutable_outputs()->Add(homes.begin(), homes.end());
+    Steps &round = *step.mutable_loop()->mutable_body();
+    if (failed(emit(body.without_terminator(), round))) return failure();
+
+    SmallVector<plan::Operand> next;
+    for (auto [value, home] : llvm::zip_equal(body.back().getOperands(), homes)) {
+      plan::Operand &from = next.emplace_back(buffers_.operandOf(value));
+      const auto holds = [&](const plan::Operand &other) {
+        return other.buffer() == from.buffer();
+      };
+      if (holds(home) || llvm::none_of(homes, holds)) continue;
+      // One carried value becomes another, and so must be saved before it is overwritten.
+      const plan::Operand spare = buffers_.addSpare(value.getType());
+      copy(std::exchange(from, spare), spare, round);
+    }
+    for (auto [from, home] : llvm::zip_equal(next, homes)) copy(from, home, round);
+    return success();
   }
 
   LogicalResult emitScan(ScanOp op, Steps &steps) {
@@ -346,6 +382,9 @@ class PlanEmitter {
             action.set_all_heads(heads[0]);
             action.set_parts(heads[1]);
           }
+        })
+        .Case([&](CallOp call) {
+          step.mutable_call()->set_function(call.getFunctionAttr().getInt());
         })
         .Case([&](MergeRowsOp) { step.mutable_merge_rows(); })
         .Case([&](AllReduceOp total) {

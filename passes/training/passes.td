@@ -25,6 +25,8 @@ def Autodiff : Fleet_Pass<"autodiff"> {
 
     The backward pass of a `fleet.if` computes the chosen region again, without its writes. A
     region that reads a variable after writing it is refused, as is an op with no derivative.
+    That of a `fleet.while` computes its rounds again. Each `fleet.custom_gradient` gives its region
+    to the backward pass, and is then replaced with its values.
   }];
 }
 

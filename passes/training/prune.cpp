@@ -23,6 +23,7 @@ void dissolveRoles(ModuleOp module) {
 
 void keepForward(ModuleOp module) {
   dissolveRoles(module);
+  dropCustomGradients(module);
   for (FuncOp function : llvm::make_early_inc_range(module.getOps<FuncOp>())) {
     if (function.getName() != kStartup && function.getName() != kMain) function.erase();
   }

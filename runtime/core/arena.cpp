@@ -33,8 +33,8 @@ void markUses(const Steps &steps, int &time, std::vector<Block> &blocks) {
       for (const plan::Operand &output : step.outputs()) blocks[output.buffer()].useAt(time);
     };
     markOperands();
-    if (step.has_scan()) {
-      markUses(step.scan().body(), time, blocks);
+    if (step.has_scan() || step.has_loop()) {
+      markUses(step.has_scan() ? step.scan().body() : step.loop().body(), time, blocks);
       markOperands();
     }
     if (const plan::MicroBatches &parts = step.micro_batches(); step.has_micro_batches()) {

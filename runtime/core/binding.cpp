@@ -84,7 +84,8 @@ bool uses(const plan::Operand &operand, plan::Dim dim) {
 bool anyStep(const Steps &steps, const std::function<bool(const plan::Step &)> &test) {
   return std::ranges::any_of(steps, [&](const plan::Step &step) {
     const auto inner = {&step.branch().then_steps(), &step.branch().else_steps(),
-                        &step.micro_batches().forward(), &step.micro_batches().backward()};
+                        &step.loop().body(), &step.micro_batches().forward(),
+                        &step.micro_batches().backward()};
     return test(step) ||
            std::ranges::any_of(inner, [&](const Steps *each) { return anyStep(*each, test); });
   });
@@ -96,8 +97,16 @@ bool communicates(const plan::Step &step) {
          step.has_all_stack() || step.has_send() || step.has_recv() || step.has_hand_over() ||
          anyStep(step.micro_batches().forward(), communicates) ||
          anyStep(step.micro_batches().backward(), communicates) ||
+         std::ranges::any_of(step.loop().body(), communicates) ||
          std::ranges::any_of(step.branch().then_steps(), communicates) ||
          std::ranges::any_of(step.branch().else_steps(), communicates);
+}
+
+bool runsLoops(const plan::Function &function, const Sizes &sizes) {
+  return sizes.globalBatch > 0 ||
+         std::ranges::none_of(function.feeds(), [](const plan::Port &feed) {
+           return !feed.unused() && uses(feed.operand(), plan::BATCH);
+         });
 }
 
 bool writes(const Steps &steps, std::uint32_t buffer) {

@@ -66,6 +66,15 @@ constexpr std::int64_t kLongest = std::int64_t{1} << 20;
 /// Whether `test` holds for one of the steps, or for one inside them.
 [[nodiscard]] bool anyStep(const Steps &steps, const std::function<bool(const plan::Step &)> &test);
 
+/// Whether the step only decides which other steps run, or how often.
+[[nodiscard]] inline bool directsSteps(const plan::Step &step) {
+  return step.has_branch() || step.has_loop();
+}
+
+/// Whether `function` runs its loops in a step of these sizes. Without samples, a condition that
+/// waits for their sum to grow would hold for ever.
+[[nodiscard]] bool runsLoops(const plan::Function &function, const Sizes &sizes);
+
 /// Whether one of the steps, or one inside them, writes to a buffer.
 [[nodiscard]] bool writes(const Steps &steps, std::uint32_t buffer);
 

@@ -162,6 +162,12 @@ Action CpuExecutable::bindAction(const BoundStep &bound, const Placement &placem
            ifFalse = bindAll(step.branch().else_steps())](const Peers &peers) {
             runAll(*condition != std::byte{0} ? ifTrue : ifFalse, peers);
           };
+    case plan::Step::kLoop:
+      if (!runsLoops(function_, bound.sizes)) return [](const Peers &) {};
+      return [condition = bound.inputs[0].bytes.data(),
+              body = bindAll(step.loop().body())](const Peers &peers) {
+        while (*condition != std::byte{0}) runAll(body, peers);
+      };
     default:
       return worksAlongAxis(step) ? bindAlongAxis(bound) : bindOnHost(bound);
   }

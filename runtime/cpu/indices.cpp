@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "runtime/communication/communication.h"
+#include "runtime/core/host_functions.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/tables/row_merger.h"
 #include "runtime/tables/steps.h"
@@ -74,6 +75,7 @@ Action bindTopK(const BoundStep &bound) {
 }  // namespace
 
 Action bindOnHost(const BoundStep &bound) {
+  if (bound.step.has_call()) return bindCall(bound);
   if (bound.step.has_check_indices()) return bindCheckIndices(bound);
   if (bound.step.has_merge_rows()) return bindMergeRows(bound);
   if (bound.step.has_make_table()) return bindMakeTable(bound);

@@ -70,7 +70,7 @@ void NanCheck::report(const std::optional<Fault> &fault, std::string_view where)
 
 Action NanCheck::watch(const BoundStep &bound, Action action) {
   const plan::Step &step = bound.step;
-  if (step.has_branch() || step.has_await()) return action;
+  if (directsSteps(step) || step.has_await()) return action;
   const Origin own = communicates(step) ? nullptr : originOf(describe(step, function_));
   const bool leaves = step.has_store() || (step.has_send() && !function_.nan_check().overflows());
   return [this, &step, bound, own, leaves, action = std::move(action)](const Peers &peers) {

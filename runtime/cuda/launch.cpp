@@ -25,7 +25,7 @@ PlacedStep::PlacedStep(const Placed &placed)
       outputs(placement->viewsOf(step.outputs())) {}
 
 Footprint PlacedStep::footprint() const {
-  if (step.has_branch()) return Footprint::everything();
+  if (directsSteps(step)) return Footprint::everything();
   Footprint touched;
   for (const View &input : inputs) touched.add(input.bytes, /*writes=*/false);
   for (const View &output : outputs) touched.add(output.bytes, /*writes=*/true);

@@ -17,6 +17,16 @@ void awaitGpu(CUstream stream, NcclLink *link) {
   if (link) link->failure()->check();
 }
 
+/// Returns a function that waits for the GPU, and tells whether the step's first input is true.
+auto bindCondition(Gpu &gpu, const PlacedStep &placed) {
+  return [condition = placed.inputs[0].bytes, answer = gpu.allocatePinned(1),
+          stream = gpu.compute()](NcclLink *link) {
+    copy(answer.get(), condition, stream);
+    awaitGpu(stream, link);
+    return *answer != std::byte{0};
+  };
+}
+
 /// Moves `views` to the places from `next` on.
 std::vector<View> relocate(std::vector<View> views, std::byte *&next) {
   for (View &view : views) {
@@ -55,20 +65,29 @@ StepSequence::Command StepSequence::bindHostStep(const Context &context, const P
   };
 }
 
-StepSequence::Command StepSequence::bindBranch(const Context &context, const PlacedStep &placed) {
+StepSequence StepSequence::bindInner(const Context &context, const PlacedStep &placed,
+                                     const Steps &steps) {
   const Context inner{context.gpu,   context.graphs,    context.hostScratch,
                       context.scope, *placed.placement, context.peers,
                       context.link,  context.function,  context.track};
-  const auto bindAll = [&](const Steps &steps) {
-    return StepSequence(inner, steps.begin(), steps.end());
+  return {inner, steps.begin(), steps.end()};
+}
+
+StepSequence::Command StepSequence::bindBranch(const Context &context, const PlacedStep &placed) {
+  return [holds = bindCondition(context.gpu, placed),
+          ifTrue = bindInner(context, placed, placed.step.branch().then_steps()),
+          ifFalse = bindInner(context, placed, placed.step.branch().else_steps())](
+             const Peers &peers, NcclLink *link) {
+    (holds(link) ? ifTrue : ifFalse).run(peers, link);
   };
-  return [condition = placed.inputs[0].bytes, answer = context.gpu.allocatePinned(1),
-          ifTrue = bindAll(placed.step.branch().then_steps()),
-          ifFalse = bindAll(placed.step.branch().else_steps()),
-          stream = context.gpu.compute()](const Peers &peers, NcclLink *link) {
-    copy(answer.get(), condition, stream);
-    awaitGpu(stream, link);
-    (*answer != std::byte{0} ? ifTrue : ifFalse).run(peers, link);
+}
+
+StepSequence::Command StepSequence::bindLoop(const Context &context, const PlacedStep &placed) {
+  if (!runsLoops(context.function, placed.sizes)) return [](const Peers &, NcclLink *) {};
+  return [holds = bindCondition(context.gpu, placed),
+          body = bindInner(context, placed, placed.step.loop().body())](const Peers &peers,
+                                                                        NcclLink *link) {
+    while (holds(link)) body.run(peers, link);
   };
 }
 
@@ -126,6 +145,8 @@ StepSequence::StepSequence(const Context &context, Steps::const_iterator begin,
       };
       add(start, footprint, kCommunication);
       inFlight.push_back(footprint);
+    } else if (step.has_loop()) {
+      add(bindLoop(context, placed), footprint, kCompute);
     } else {
       add((step.has_branch() ? bindBranch : bindHostStep)(context, placed), footprint, kCompute);
     }

@@ -37,6 +37,10 @@ class StepSequence {
 
   static Command bindHostStep(const Context &context, const PlacedStep &placed);
   static Command bindBranch(const Context &context, const PlacedStep &placed);
+  static Command bindLoop(const Context &context, const PlacedStep &placed);
+  /// Binds some of the steps that `placed` holds.
+  static StepSequence bindInner(const Context &context, const PlacedStep &placed,
+                                const Steps &steps);
 
   CUstream compute_;
   std::vector<Command> commands_;

@@ -61,7 +61,8 @@ class References {
     return (!step.has_launch() || kernel < function_.kernels_size()) && all(step.inputs()) &&
            all(step.outputs()) && all(step.branch().then_steps()) &&
            all(step.branch().else_steps()) && all(step.scan().carries()) &&
-           all(step.scan().slices()) && all(step.scan().body()) &&
+           all(step.scan().slices()) && all(step.scan().body()) && all(step.loop().body()) &&
+           (!step.has_loop() || !step.inputs().empty()) && !step.has_call() &&
            (!step.has_micro_batches() || holds(step.micro_batches()));
   }
   [[nodiscard]] bool holds(const plan::MicroBatches &parts) const {
@@ -74,6 +75,20 @@ class References {
 
   const plan::Function &function_;
 };
+
+void refuseCalls(const google::protobuf::RepeatedPtrField<plan::Step> &steps) {
+  for (const plan::Step &step : steps) {
+    if (step.has_call())
+      fail(
+          "{}: a plan cannot be saved while it calls a function of this process, as py_func and "
+          "Print do",
+          step.source());
+    for (const auto *inner :
+         {&step.branch().then_steps(), &step.branch().else_steps(), &step.scan().body(),
+          &step.loop().body(), &step.micro_batches().forward(), &step.micro_batches().backward()})
+      refuseCalls(*inner);
+  }
+}
 
 bool isWhole(const plan::Plan &plan) {
   const auto isWholeRole = [](const plan::Role &role) {
@@ -97,6 +112,9 @@ bool isWhole(const plan::Plan &plan) {
 }  // namespace
 
 void savePlan(const plan::Plan &plan, const std::filesystem::path &path) {
+  refuseCalls(plan.trainer().main().steps());
+  for (const plan::Role &stage : plan.later_stages()) refuseCalls(stage.main().steps());
+  refuseCalls(plan.test().steps());
   writeFile(path, kSeal.close(plan.SerializeAsString()));
 }
 

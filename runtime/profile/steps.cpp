@@ -74,7 +74,7 @@ std::string nameOf(const plan::Step &step, const plan::Function &function) {
 }
 
 std::string shapeOf(const plan::Step &step) {
-  if (step.outputs().empty() || step.has_branch()) return {};
+  if (step.outputs().empty() || runtime::directsSteps(step)) return {};
   std::vector<std::string> sizes;
   for (const plan::Extent &extent : step.outputs(0).shape()) sizes.push_back(spell(extent));
   return fmt::format("{}{}", fmt::join(sizes, "x"),
@@ -90,7 +90,7 @@ double flopsOf(const plan::Step &step, const runtime::Sizes &sizes) {
 }
 
 double bytesOf(const plan::Step &step, const runtime::Sizes &sizes) {
-  if (step.has_branch()) return 0;
+  if (runtime::directsSteps(step)) return 0;
   // An item of a GPU's kernel may be a vector.
   constexpr double kWidestItem = 8;
   const plan::Launch &launch = step.launch();

@@ -53,8 +53,8 @@ std::uint32_t Track::rowOf(std::string_view name, std::string_view shape, std::s
 
 Track::Item Track::itemOf(const plan::Step &step, const plan::Function &function,
                           const runtime::Sizes &sizes) {
-  const bool waits = (runtime::communicates(step) && !step.has_branch()) || step.has_await() ||
-                     (step.has_lookup() && hasRemoteTables_);
+  const bool waits = (runtime::communicates(step) && !runtime::directsSteps(step)) ||
+                     step.has_await() || (step.has_lookup() && hasRemoteTables_);
   return {rowOf(nameOf(step, function), shapeOf(step), step.source(), waits ? PEERS : COMPUTE,
                 plan::nameOf(step.algorithm())),
           flopsOf(step, sizes), bytesOf(step, sizes)};

@@ -9,6 +9,7 @@
 #include "fleet/compile.h"
 #include "fleet/compose.h"
 #include "fleet/composite_layers.h"
+#include "fleet/control_layers.h"
 #include "fleet/data_loader.h"
 #include "fleet/detection_layers.h"
 #include "fleet/error.h"

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -10,12 +11,15 @@ from harness import (
     ALL_REDUCE,
     ALONE,
     NOTICEABLE,
+    ROOT,
     SERVERS,
     TOLERANCE,
     distance,
     launcher,
     norm,
+    read,
     run,
+    succeed,
     weights,
 )
 
@@ -37,6 +41,7 @@ CASES = {
     "hashed": ["servers"],
     "two_losses": ["all-reduce", "servers", "sharding", "merge", "tensor"],
     "own_gradients": ["all-reduce", "servers"],
+    "loop": ["all-reduce", "servers", "sharding"],
 }
 
 
@@ -58,8 +63,9 @@ def alone(scenario):
     trained = train(scenario, {})
     first = train(scenario, {}, updates=0)
     for name, value in first.items():
-        if value.shape == trained[name].shape and not name.startswith("frozen"):
-            assert abs(trained[name] - value).max() > NOTICEABLE, name
+        assert (
+            value.shape != trained[name].shape or abs(trained[name] - value).max() > NOTICEABLE
+        ), name
     return trained
 
 
@@ -87,3 +93,30 @@ def test_what_cannot_equal_one_process_is_refused_with_the_line(scenario, strate
     result = run(*command(scenario, strategy, mode))
     assert result.returncode != 0
     assert any(f"{SCRIPT}:" in line and message in line for line in result.stderr.splitlines())
+
+
+@pytest.mark.parametrize("example", ["dlrm.py", "gan.py"])
+def test_an_example_learns_and_equals_one_process_in_jobs(example):
+    script = ROOT / "examples" / "python" / example
+    errors = re.findall(r"step \d+: \w+ (\S+)", succeed(sys.executable, script, "model"))
+    assert float(errors[-1]) < float(errors[0]) / 2
+    expected = weights()
+    for mode in (ALL_REDUCE, SERVERS):
+        succeed(*launcher(mode), script, "model")
+        assert distance(weights(), expected) < TOLERANCE
+
+
+def test_stage_3_divides_frozen_parameters():
+    script = Path(__file__).with_name("frozen_parameters.py")
+
+    def reported(*command):
+        output = succeed(*command) + read("log/workerlog.0")
+        return {name: float(value) for name, value in re.findall(r"^(.+): (\S+)$", output, re.M)}
+
+    expected = reported(sys.executable, script, "alone")
+    divided = reported(*launcher((4, 0)), script, "divided")
+    assert expected.pop("share") == 1
+    assert divided.pop("share") < 0.3
+    assert divided == pytest.approx(expected, abs=TOLERANCE)
+    assert expected["trained"] == expected["loaded"] == expected["restored"] != expected["changed"]
+    assert reported(sys.executable, script, "again", "divided")["first"] == divided["trained"]

@@ -77,6 +77,22 @@ def own_gradients(x, ids, distributed):
     optimizer.apply_gradients([(each, paddle.tanh(3 * gradient)) for each, gradient in pairs])
 
 
+def loop(x, ids, distributed):
+    """A loop whose length depends on all samples, around a layer with a gradient of its own."""
+
+    def grow(hidden):
+        inner = dense(hidden, 6, "first")
+        halved = static.nn.static_pylayer(paddle.tanh, [inner], lambda gradient: gradient / 2)
+        return 1.3 * hidden + static.py_func(np.sin, halved, halved * 1, slope_of_sine)
+
+    (grown,) = static.nn.while_loop(lambda hidden: paddle.mean(hidden**2) < 20, grow, [x])
+    distributed(paddle.optimizer.SGD(0.01)).minimize(regression(paddle.tanh(grown)))
+
+
+def slope_of_sine(x, _, gradient):
+    return gradient * np.cos(x)
+
+
 def main(scenario, settings, updates=4):
     fleet.init()
     strategy = fleet.DistributedStrategy()

@@ -45,6 +45,7 @@ from fleet.static._saving import (
     serialize_program,
     set_program_state,
 )
+from fleet.static.nn.own_ops import Print, py_func
 from fleet.tensor._subscripts import setitem
 
 

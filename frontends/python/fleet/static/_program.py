@@ -17,7 +17,10 @@ from fleet._core import (
     Variable,
     default_main_program,
     global_scope,
+    initializers,
+    layers,
     programs,
+    tensors,
 )
 from fleet.distributed.fleet.base.distributed_strategy import TRAINER_OPTIONS
 
@@ -68,6 +71,25 @@ class Block:
 
     def has_var(self, name: str) -> bool:
         return name in programs.results(self.program) or name in persistables(self.program)
+
+    def create_var(
+        self,
+        name: str | None = None,
+        shape: Sequence[int | None] = (1,),
+        dtype: DTypeLike = "float32",
+        persistable: bool = False,
+        stop_gradient: bool = False,
+    ) -> Variable:
+        """Zeros, until `assign` or `py_func` gives it a value. An open size is the batch."""
+        sizes = [-1 if size is None else size for size in shape]
+        if self.program != default_main_program():
+            raise ValueError("create_var adds to the default main program; use program_guard")
+        if persistable:
+            made = tensors.create_variable(sizes, dtype, initializers.Constant(), name)
+        else:
+            made = layers.fill_constant(sizes, dtype, 0)
+        made.stop_gradient = stop_gradient
+        return made
 
     def all_parameters(self) -> list[Any]:
         return list(self.program.all_parameters())

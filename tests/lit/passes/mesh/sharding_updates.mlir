@@ -2,7 +2,9 @@
 
 // An update that no optimizer of Fleet's makes. The padding stays out of its sum.
 // CHECK-LABEL: parameter @w : tensor<3xf32>
-// CHECK:      %[[POWERS:.*]] = fleet.exp
+// CHECK:      buffer @frozen : tensor<5xbf16>
+// CHECK:      fleet.all_stack over @sharding ("frozen" = {{.*}} -> tensor<2x5xbf16>
+// CHECK:      %[[POWERS:.*]] = fleet.exp %
 // CHECK:      %[[MASKED:.*]] = fleet.select %{{.*}}, %[[POWERS]],
 // CHECK-NEXT: %[[TERM:.*]] = fleet.reduce sum %[[MASKED]]
 // CHECK-NEXT: %[[SUM:.*]] = fleet.all_reduce sum over @sharding ("w.reduce_0" = %[[TERM]]
@@ -14,10 +16,17 @@ module attributes {fleet.mesh = #fleet.mesh<"sharding" = 2>} {
   fleet.var parameter @w : tensor<5xf32>
   fleet.var parameter @large : tensor<1024x1024xf32>
   fleet.var parameter @small : tensor<2x2xf32>
-  // expected-warning @below {{sharding leaves @frozen (1048576 elements) whole: a variable without an update is not sharded}}
-  fleet.var buffer @frozen : tensor<1024x1024xf32>
+  fleet.var buffer @frozen : tensor<3x3xbf16>
+  // expected-warning @below {{sharding leaves @changed (1048576 elements) whole: a hash table, or a variable that the forward pass changes, is not sharded}}
+  fleet.var buffer @changed : tensor<1024x1024xf32>
   fleet.func @startup {}
   fleet.func @main {
+    %frozen = fleet.read @frozen : tensor<3x3xbf16>
+    %wide = fleet.cast %frozen : tensor<3x3xbf16> -> tensor<3x3xf32>
+    %total = fleet.reduce sum %wide dims [0, 1] : tensor<3x3xf32> -> tensor<f32>
+    %totals = fleet.expand %total dims [] : tensor<f32> -> tensor<1024x1024xf32>
+    fleet.write @changed, %totals : tensor<1024x1024xf32>
+
     %w = fleet.read @w : tensor<5xf32> {optimize @w}
     %powers = fleet.exp %w : tensor<5xf32> {optimize @w}
     %sum = fleet.reduce sum %powers dims [0] : tensor<5xf32> -> tensor<f32> {optimize @w}

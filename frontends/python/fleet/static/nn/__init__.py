@@ -1,6 +1,6 @@
 """Paddle 2's layers that make their own parameters, its sequence layers and its control flow."""
 
-from fleet._core.layers import cond, gru, lstm, scan
+from fleet._core.layers import gru, lstm, scan
 from fleet.static.nn.common import (
     bilinear_tensor_product,
     embedding,
@@ -42,3 +42,5 @@ from fleet.static.nn.sequence_lod import (
     sequence_softmax,
     sequence_unpad,
 )
+from fleet.static.nn.control_flow import case, cond, switch_case, while_loop
+from fleet.static.nn.own_ops import py_func, static_pylayer
