@@ -113,7 +113,9 @@ def compare(args: argparse.Namespace) -> None:
                 samples[framework, *case] = figures[1]
 
     print(f"{hardware()}, {args.threads} threads\n")
-    columns = [f"{size}: {what}" for size in SIZES for what in ("Fleet, ms", "PyTorch, ms", "ratio")]
+    columns = [
+        f"{size}: {what}" for size in SIZES for what in ("Fleet, ms", "PyTorch, ms", "ratio")
+    ]
     print(table_row(["Operation", *columns]), table_row(["---", *["---:"] * 6]), sep="\n")
     for name in args.operations:
         cells = [name]

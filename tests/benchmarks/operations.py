@@ -63,9 +63,7 @@ OPERATIONS = {
         lambda m, x: m.matmul(x, x, transpose_y=True),
         lambda m, x: x @ x.mT,
     ),
-    "log_softmax over channels": Operation(
-        *IMAGES, lambda m, x: m.nn.functional.log_softmax(x, 1)
-    ),
+    "log_softmax over channels": Operation(*IMAGES, lambda m, x: m.nn.functional.log_softmax(x, 1)),
     "transposed convolution": Operation(
         [(4, 16, 8, 8), (16, 8, 4, 4)],
         [(16, 128, 32, 32), (128, 64, 4, 4)],

@@ -10,7 +10,7 @@
 namespace fleet {
 
 struct PaddleOptions {
-  /// The shape of one sample, by input, for the inputs whose sizes the file leaves open.
+  /// The shape of one sample, by input, in place of the one that the file declares. -1 is open.
   std::map<std::string, Shape> input_shapes;
   /// Gives inputs with a LoD this many positions, rather than any number. Sparse embeddings stay
   /// sparse only if this is set.
