@@ -2,7 +2,9 @@
 
 #include <numbers>
 
+#include "fleet/counting_layers.h"
 #include "frontends/layers/layer.h"
+#include "passes/training/parameter_marks.h"
 
 namespace fleet {
 
@@ -121,6 +123,12 @@ void assign(const Variable &variable, const Variable &value, Where where) {
   layer.commit();
   layer.graph().assigned.insert(variable.name());
   layer.graph().assigned.insert(var.getName());
+}
+
+void update_count(const Variable &count, const Variable &value, Where where) {
+  assign(count, value, where);
+  Layer layer("assign", where);
+  layer.declarationOf(count)->setAttr(passes::kCountsAttr, layer.b.getUnitAttr());
 }
 
 Variable detach(const Variable &x, Where where) {

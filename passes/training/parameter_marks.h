@@ -6,6 +6,8 @@ namespace fleet::passes {
 
 /// Marks a parameter whose gradient is neither clipped nor counted in a global norm.
 constexpr llvm::StringLiteral kUnclippedAttr = "unclipped";
+/// Marks a variable in which a metric counts. A test that uses the metric still writes it.
+constexpr llvm::StringLiteral kCountsAttr = "counts";
 /// On a parameter: its clip, for an optimizer that has none.
 constexpr llvm::StringLiteral kClipAttr = "clip";
 /// On a parameter that gets no moving average.

@@ -2,6 +2,7 @@
 #include "mlir/IR/Iterators.h"
 #include "passes/analysis/optimizers.h"
 #include "passes/analysis/sums.h"
+#include "passes/training/parameter_marks.h"
 
 namespace fleet::passes {
 
@@ -21,6 +22,29 @@ void dissolveRoles(ModuleOp module) {
   }
 }
 
+bool isCount(WriteOp write) {
+  Operation *var = mlir::SymbolTable::lookupNearestSymbolFrom(write, write.getVarAttr());
+  return var != nullptr && var->hasAttr(kCountsAttr);
+}
+
+/// Erases the writes that a test has kept, except to counts from which a named value is computed.
+void dropUnusedCounts(ModuleOp module) {
+  llvm::SetVector<Operation *> used;
+  module.walk([&](NameOp name) { used.insert(name); });
+  llvm::StringSet<> read;
+  for (size_t next = 0; next < used.size(); ++next) {  // It grows on the way.
+    used[next]->walk([&](Operation *op) {
+      if (auto variable = dyn_cast<ReadOp>(op)) read.insert(variable.getVar());
+      for (const Value operand : op->getOperands()) {
+        if (Operation *source = operand.getDefiningOp()) used.insert(source);
+      }
+    });
+  }
+  module.walk([&](WriteOp write) {
+    if (!read.contains(write.getVar())) write.erase();
+  });
+}
+
 void keepForward(ModuleOp module) {
   dissolveRoles(module);
   dropCustomGradients(module);
@@ -34,6 +58,7 @@ void keepForward(ModuleOp module) {
         llvm::none_of(op->getResultTypes(), llvm::IsaPred<SparseType>))
       bypass(op);
     if (auto layer = dyn_cast<HasTestMode>(op)) layer.setIsTest(true);
+    if (auto write = dyn_cast<WriteOp>(op); write && isCount(write)) return;
     const bool isTraining = Tags::of(op).role != OpRole::Forward || op->hasTrait<Communicates>() ||
                             isa<WriteOp, MinimizeOp, GradOp>(op);
     if (isTraining && op->use_empty() && !isa<YieldOp>(op)) op->erase();
@@ -80,6 +105,7 @@ struct Prune : impl::PruneBase<Prune> {
       return signalPassFailure();
     }
 
+    if (test) dropUnusedCounts(module);
     eraseDeadOps(module);
     module.walk([&](FeedOp feed) {
       if (!keepFeeds && feed.use_empty()) feed.erase();

@@ -26,7 +26,7 @@ Variable addToBuckets(const Variable &variable, const Variable &counts, std::int
   } else if (size > buckets) {
     parts.push_back(narrow(stored, 0, buckets, size));
   }
-  assign(variable, reshape(concat(parts, 0), variable.shape()));
+  update_count(variable, reshape(concat(parts, 0), variable.shape()));
   return totals;
 }
 
@@ -73,7 +73,7 @@ void count_errors(const Variable &predictions, const Variable &labels,
         square(x - labels), abs(x - labels), x, sigmoid(x), labels, full({labels.sizes()[0]}, 1)};
     if (totals.size() != terms.size()) refuse("there must be six totals");
     for (std::size_t i = 0; i < terms.size(); ++i)
-      assign(totals[i], totals[i] + reduce_sum(terms[i]));
+      update_count(totals[i], totals[i] + reduce_sum(terms[i]));
     return x;
   });
 }

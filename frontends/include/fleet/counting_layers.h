@@ -7,6 +7,10 @@
 
 namespace fleet::layers {
 
+/// assign() for a metric's count. A clone for testing assigns it too, unless it is saved for
+/// inference with no result that uses the count.
+void update_count(const Variable &count, const Variable &value, Where where = Where::current());
+
 /// Counts the batch's samples in `positives` and `negatives`, and returns the area under the ROC
 /// curve of all that are counted. The last column of `scores` has the probability of a positive
 /// label, and a label below 0 is not counted.
