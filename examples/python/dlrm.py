@@ -15,7 +15,7 @@ import fleet.distributed.fleet as fleet
 from fleet import nn, static
 
 NUMBERS, FIELDS, ROWS, WIDTH = 13, 4, 50, 8
-BATCH, STEPS = 64, 40
+BATCH, STEPS = 64, 80
 
 
 class Dlrm(nn.Layer):

@@ -118,7 +118,7 @@ Source sourceOf(const Holding &variable, const SafetensorsReader &reader) {
       !source.values->shape.empty())
     shape[0] = source.values->shape[0];
   const auto require = [&](const Entry &entry, DType dtype, const Shape &wanted) {
-    if (entry.dtype == dtype && entry.shape == wanted) return;
+    if (entry.dtype == widened(dtype) && entry.shape == wanted) return;
     fail("{} has '{}' as {} {}, but the program needs {} {}", reader.path().string(), entry.name,
          to_string(entry.dtype), to_string(entry.shape), to_string(dtype), to_string(wanted));
   };

@@ -163,7 +163,7 @@ def test_a_rate_can_be_set_before_minimize_and_between_steps():
     executor.run()
     optimizer.set_lr(0.25)
     executor.run()
-    assert (optimizer.get_lr(), executor.run(fetch_list=[weight])[0]) == (0.25, 0.75)
+    assert (optimizer.get_lr(), np.array(weight.get_value()).item()) == (0.25, 0.75)
 
 
 def test_thres_steps_lowers_the_decay_of_the_average(executor, scope, step):

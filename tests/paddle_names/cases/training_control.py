@@ -12,7 +12,7 @@ def branches(paddle, t):
     functions = [lambda: x * y, lambda: x - 2 * y, lambda: paddle.tanh(y)]
     index = paddle.full([1], 1, "int32")
     return [
-        nn.cond(no, lambda: (x * 2, {"a": y + x}), lambda: (x * x, {"a": y * 3})),
+        nn.cond(no, lambda: (x * 2, {"a": y + x}), lambda: (x * x, {"a": y * x})),
         nn.cond(yes, lambda: None),
         nn.case([(no, functions[0]), (yes, functions[1])], functions[2]),
         nn.case([(no, functions[0]), (no, functions[1])]),

@@ -2,7 +2,8 @@
 
 from fleet import tensor as _tensor
 from fleet._core import Variable
-from fleet.static.nn import cond
+from fleet.static.nn import case, cond, py_func, switch_case, while_loop
+from fleet.static.nn.own_ops import Print
 
 
 def increment(x: Variable, value: float = 1.0, in_place: bool = True) -> Variable:
