@@ -111,6 +111,7 @@ def test_stage_3_divides_frozen_parameters():
 
     def reported(*command):
         output = succeed(*command) + read("log/workerlog.0")
+        Path("log/workerlog.0").unlink(missing_ok=True)
         return {name: float(value) for name, value in re.findall(r"^(.+): (\S+)$", output, re.M)}
 
     expected = reported(sys.executable, script, "alone")

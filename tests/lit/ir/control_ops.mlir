@@ -36,10 +36,11 @@ fleet.func @main {
 fleet.var buffer @more : tensor<i1>
 fleet.func @main {
   %go = fleet.constant 1.0 : tensor<i1>
-  fleet.while %go carry() : () -> () {
+  %last = fleet.while %go carry(%go) : (tensor<i1>) -> (tensor<i1>) {
+  ^round(%a: tensor<i1>):
     // expected-error @below {{cannot be part of a 'fleet.while'}}
     %more = fleet.read @more : tensor<i1>
-    fleet.yield %more : tensor<i1>
+    fleet.yield %a, %more : tensor<i1>, tensor<i1>
   }
 }
 
