@@ -220,7 +220,7 @@ class Optimizer:
             self._rate,
             self.regularization,
             self._grad_clip,
-            groups and [name for group in groups for name in group["params"]],
+            None if groups is None else [name for group in groups for name in group["params"]],
             stopped,
             [self._native_group(group) for group in changes if len(group) > 1],
         )

@@ -85,7 +85,7 @@ class Block:
         if self.program != default_main_program():
             raise ValueError("create_var adds to the default main program; use program_guard")
         if persistable:
-            made = tensors.create_variable(sizes, dtype, initializers.Constant(), name)
+            made = tensors.create_variable(sizes, dtype, initializers.Constant(0.0), name)
         else:
             made = layers.fill_constant(sizes, dtype, 0)
         made.stop_gradient = stop_gradient
