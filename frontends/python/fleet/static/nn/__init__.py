@@ -9,6 +9,7 @@ from fleet.static.nn.common import (
     prelu,
     sparse_embedding,
 )
+from fleet.static.nn.control_flow import case, cond, switch_case, while_loop
 from fleet.static.nn.conv import (
     conv2d,
     conv2d_transpose,
@@ -25,6 +26,7 @@ from fleet.static.nn.norm import (
     layer_norm,
     spectral_norm,
 )
+from fleet.static.nn.own_ops import py_func, static_pylayer
 from fleet.static.nn.sequence_lod import (
     sequence_concat,
     sequence_conv,
@@ -42,5 +44,3 @@ from fleet.static.nn.sequence_lod import (
     sequence_softmax,
     sequence_unpad,
 )
-from fleet.static.nn.control_flow import case, cond, switch_case, while_loop
-from fleet.static.nn.own_ops import py_func, static_pylayer
