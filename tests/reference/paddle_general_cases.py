@@ -108,7 +108,7 @@ def yolo(m: Maker) -> list[Var]:
 @case
 def detection_in_pixels(m: Maker) -> list[Var]:
     """The first two boxes overlap by 1/3 if they are measured as fractions, and here by 1/2."""
-    boxes = np.tile(np.float32([[0, 0, 2, 2], [1, 0, 3, 2], [6, 6, 9, 8]]), (BATCH, 1, 1))
+    boxes = np.tile(np.array([[0, 0, 2, 2], [1, 0, 3, 2], [6, 6, 9, 8]], "float32"), (BATCH, 1, 1))
     found = m.op(
         "multiclass_nms",
         BBoxes=m.feed(boxes),
