@@ -126,8 +126,9 @@ def test_integers_and_booleans_are_exact(executor):
         np.testing.assert_array_equal(result, wanted, strict=True)
     with pytest.raises(fleet.CompileError, match=r"below 2\^53"):
         fluid.layers.equal(x, 2**53 + 1)
-    with pytest.raises(TypeError, match="cannot take float64"):
-        fluid.create_lod_tensor(np.array([[0.5]]), [[1]])
+    static.data("ids", [None, 1], "int64", lod_level=1)
+    with pytest.raises(TypeError, match="cannot take float"):
+        executor.run(feed={"ids": fluid.create_lod_tensor(np.array([[0.5]]), [[1]])})
 
 
 def test_argmax_counts_beyond_the_integers_of_a_float(executor):
