@@ -112,7 +112,7 @@ Variable gumbel_softmax(const Variable &x, double temperature, bool hard, int ax
     const Variable drawn =
         elementwise_max(random_uniform(x.sizes()), std::numeric_limits<float>::min());
     const Variable logits = (x - as(log(-log(drawn)), x.dtype())) / temperature;
-    const Variable soft = softmax_along(logits, dim);
+    Variable soft = softmax_along(logits, dim);
     if (!hard) return soft;
     const Variable best = unsqueeze(arg_extreme(logits, dim, /*largest=*/true), dim);
     return withValue(soft, cast(equal(iota(x.sizes(), dim), best), x.dtype()));

@@ -83,7 +83,7 @@ Variable logitsOfRows(const Variable &input, const Variable &rows, const Variabl
                       const MaybeVariable &bias, bool isSparse) {
   requireFloats(input, "the input", 2, "[batch, features]");
   const Variable found = lookup(weight, rows, isSparse);
-  const Variable logits = reduce_sum(found * unsqueeze(input, 1), {{2}});
+  Variable logits = reduce_sum(found * unsqueeze(input, 1), {{2}});
   if (!bias) return logits;
   return logits + gather(flatten(*bias), rows, 0, Bounds::Skip);
 }

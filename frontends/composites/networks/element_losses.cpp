@@ -57,7 +57,7 @@ Variable poisson_loss(const Variable &input, const Variable &label, bool log_inp
     require(epsilon > 0, "epsilon must be above 0, not {}", epsilon);
     const Variable count = labelFor(input, label);
     const Variable rate = log_input ? exp(input) : input;
-    const Variable loss = rate - count * (log_input ? input : log(input + epsilon));
+    Variable loss = rate - count * (log_input ? input : log(input + epsilon));
     if (!full) return loss;
     const Variable n = elementwise_max(count, 1);
     const Variable stirling = log(n) * (n + 0.5) - n + std::log(2 * std::numbers::pi) / 2;

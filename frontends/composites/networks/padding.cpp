@@ -47,7 +47,7 @@ Variable paddedAlong(const Variable &x, int dim, const Size &before, const Size 
   if (mode == PadMode::Replicate) places = bounded(places, 0, last);
   if (mode == PadMode::Circular) places = remainder(places, valueOf(side));
   const bool mayMiss = mode == PadMode::Reflect && !(isFixed && side.is_fixed());
-  const Variable y = gather(x, places, dim, mayMiss ? Bounds::Check : Bounds::Skip);
+  Variable y = gather(x, places, dim, mayMiss ? Bounds::Check : Bounds::Skip);
   if (mode != PadMode::Constant || value == 0) return y;
   const Variable isInside = equal(places, bounded(places, 0, last));
   return where(alignedAt(isInside, dim, rankOf(x)), y, value);

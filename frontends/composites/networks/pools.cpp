@@ -59,7 +59,7 @@ Variable padded_pool(const Variable &x, PoolType type, const Shape &window, cons
       return pool(paddedSides(images, padding, nothing), type, window,
                   {all.strides, {}, ceil_mode});
     };
-    const Variable y = pooled(x, all.padding);
+    Variable y = pooled(x, all.padding);
     if (type == PoolType::Max) return y;
     SizeList uncounted = all.padding;
     for (std::size_t i = 0; !exclusive && i < window.size(); ++i) {

@@ -58,7 +58,7 @@ Subscripts spelledOut(Subscripts items, const Variable &x) {
 Variable between(const Variable &x, int axis, const Size &start, const Size &stop) {
   if (start == 0 && stop == kToTheEnd) return x;
   if (start.is_fixed() && stop.is_fixed()) return slice(x, axis, start.fixed(), stop.fixed());
-  const Size size = sizeAlong(x, axis);
+  Size size = sizeAlong(x, axis);
   const auto placed = [&](const Size &bound) {
     if (!bound.is_fixed()) return bound;
     // Scripts write a huge number for the end.
@@ -231,7 +231,7 @@ Variable strided_slice(const Variable &x, int axis, const Range &range, Where wh
     }
     if (range.step > 0) {
       const Size start = range.start.value_or(0);
-      const Variable part = between(x, axis, start, range.stop.value_or(kToTheEnd));
+      Variable part = between(x, axis, start, range.stop.value_or(kToTheEnd));
       if (stride == 1) return part;
       const Size length = sizeAlong(part, axis);
       const std::optional<Variable> column = columnOfWindow(x, axis, start, length, stride);
@@ -341,7 +341,7 @@ Variable scatter_reduce(const Variable &target, const Variable &positions, const
       }
       return result;
     }
-    const Variable sums = scatter_along(start(number(0)), positions, values, axis, Combine::Add);
+    Variable sums = scatter_along(start(number(0)), positions, values, axis, Combine::Add);
     if (kind == Sum) return sums;
     const Variable own = full(target.sizes(), include_self ? 1 : 0, target.dtype());
     const Variable counts =
