@@ -132,7 +132,7 @@ std::optional<fs::path> findProgram(const fs::path &path) {
   for (const fs::path &file : {fs::path(path) += ".pdmodel", path / "__model__"}) {
     if (fs::is_regular_file(file)) return file;
   }
-  if (const fs::path file = fs::path(path) += ".json"; isJsonProgram(file)) return file;
+  if (fs::path file = fs::path(path) += ".json"; isJsonProgram(file)) return file;
   std::vector<std::string> found;
   std::error_code absent;
   for (const fs::directory_entry &entry : fs::directory_iterator(path, absent)) {
