@@ -88,8 +88,8 @@ LogicalResult checkStatedSizes(FuncOp main, const llvm::StringMap<int64_t> &stat
              << "this sums over the first dimension of '" << feed.getLabel() << "', stated as "
              << stated.at(feed.getLabel())
              << ", which Fleet takes for the batch, and so adds up over all trainers and merged "
-                "steps; if its rows are samples, give that size as None; otherwise make it a "
-                "parameter with trainable=False, and set that in the scope";
+                "steps; if its rows are samples, give that size as None; otherwise declare "
+                "it with batched=False";
     }
     return success();
   };

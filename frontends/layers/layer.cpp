@@ -126,6 +126,10 @@ Extents Layer::bounded(Extents shape) const {
   double elements = 1;
   for (const Extent &size : shape) {
     const auto factors = llvm::make_second_range(size.terms());
+    if (size == -1) {
+      refuse("shape {} has a -1; take a size that only a step knows from shape(x), not x.shape",
+             describe(shape));
+    }
     if ((size * -1).isAtLeast(0)) refuse("shape {} has a size below 1", describe(shape));
     elements *= static_cast<double>(*llvm::max_element(factors));
   }

@@ -104,6 +104,26 @@ Variable create_variable(const Shape &shape, DType dtype, const Initializer &ini
   return Access::variable(Access::state(default_main_program()).graph, own);
 }
 
+namespace {
+
+/// Whether `value` is computed from a trained parameter by layers that come after `minimize`.
+bool readsTrainedLater(Graph &graph, MinimizeOp minimize, Value value) {
+  llvm::SetVector<Value> values;
+  values.insert(value);
+  for (size_t next = 0; next < values.size(); ++next) {  // It grows on the way.
+    Operation *op = values[next].getDefiningOp();
+    if (op == nullptr) continue;
+    if (auto read = dyn_cast<ReadOp>(op);
+        read && findVariable(graph, read.getVar()).getKind() == VarKind::Parameter)
+      return true;
+    if (op->getBlock() != minimize->getBlock() || minimize->isBeforeInBlock(op))
+      op->walk([&](Operation *part) { values.insert_range(part->getOperands()); });
+  }
+  return false;
+}
+
+}  // namespace
+
 void assign(const Variable &variable, const Variable &value, Where where) {
   Layer layer("assign", where);
   Builder &b = layer.b;
@@ -111,6 +131,13 @@ void assign(const Variable &variable, const Variable &value, Where where) {
   if (!var || var.getTable())
     layer.refuse("'{}' must come from create_variable or create_parameter", variable.name());
   Expr given = layer.use(value);
+  if (const MinimizeOp minimize = layer.graph().findMinimize();
+      minimize && Layer::composed() == nullptr &&
+      (var.getKind() == VarKind::Parameter || readsTrainedLater(layer.graph(), minimize, given))) {
+    layer.refuse(
+        "the update ends a step, so nothing after minimize can read or change its parameters; "
+        "assign in a program of its own, and run that after each step");
+  }
   const DType dtype = dtypeOf(var.getType());
   if (dtypeOf(given) != widened(dtype)) {
     layer.refuse<DTypeError>("'{}' is {}, and cannot take {}", variable.name(), to_string(dtype),
@@ -132,12 +159,16 @@ void update_count(const Variable &count, const Variable &value, Where where) {
 }
 
 Variable detach(const Variable &x, Where where) {
-  Layer layer("detach", where);
-  const Expr value = layer.use(x);
-  // Multiplying by one gives a value of its own, and unlike a reshape does not end a kernel.
-  const Variable result = layer.finish(dtypeOf(value) == DType::Float32 ? value * 1.0 : value);
-  if (dtypeOf(value) == DType::Float32) result.set_stop_gradient(true);
-  return result;
+  const auto stopped = [&](const Variable &input) {
+    Layer layer("detach", where);
+    const Expr value = layer.use(input);
+    // Multiplying by one gives a value of its own, and unlike a reshape does not end a kernel.
+    Variable result = layer.finish(dtypeOf(value) == DType::Float32 ? value * 1.0 : value);
+    if (dtypeOf(value) == DType::Float32) result.set_stop_gradient(true);
+    return result;
+  };
+  // The first stays stopped if a script asks for the gradient of the second.
+  return Layer::composed() == nullptr ? stopped(stopped(x)) : stopped(x);
 }
 
 Variable by_mode(const Variable &training, const Variable &testing, Where where) {

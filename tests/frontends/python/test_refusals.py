@@ -53,7 +53,7 @@ def test_trainers_sum_over_stated_samples_but_not_over_a_shared_input():
     fleet.init()
     with static.program_guard(static.Program(), static.Program()):
         loss = fleet.mean(line()) * fleet.sum(static.data("weights", [2]))
-        with pytest.raises(fleet.CompileError, match="'weights', stated as 2.* trainable=False"):
+        with pytest.raises(fleet.CompileError, match="'weights', stated as 2.* batched=False"):
             fleet.distributed_optimizer(sgd).minimize(loss)
     fleet.distributed_optimizer(sgd).minimize(fleet.sum(line(1)))
     assert step() == 0.5

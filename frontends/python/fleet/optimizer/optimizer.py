@@ -53,10 +53,14 @@ def _as_groups(parameters: Parameters) -> list[dict[str, Any]] | None:
     """Each group has the names of its parameters under "params"."""
     if isinstance(parameters, str | Variable | dict):
         raise TypeError("parameters must be a list of parameters, or of dicts for their groups")
-    listed = list(parameters or ())
+    if parameters is None:
+        return None
+    listed = list(parameters)
+    if not listed:
+        raise ValueError("parameters is empty; to train all parameters, leave it out")
     groups = [dict(each) for each in listed if isinstance(each, dict)]
     if not groups:
-        return [{"params": names_of(listed)}] if listed else None
+        return [{"params": names_of(listed)}]
     if len(groups) < len(listed) or any("params" not in group for group in groups):
         raise TypeError('each group of parameters must be a dict with the key "params"')
     for group in groups:

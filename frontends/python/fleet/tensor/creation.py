@@ -88,10 +88,10 @@ def clone(x: Variable, name: Name = None) -> Variable:
 def full(
     shape: ShapeLike, fill_value: Operand, dtype: DTypeLike = None, name: Name = None
 ) -> Variable:
-    """A size of -1 stands for the batch."""
+    """A first size of -1 stands for the batch."""
     wanted = sizes_of(shape, "full")
-    if -1 in wanted:
-        wanted = [sizes(layers.fill_constant([-1], "bool", 0))[0] if n == -1 else n for n in wanted]
+    if wanted[:1] == [-1]:
+        wanted = [sizes(layers.fill_constant([-1], "bool", 0))[0], *wanted[1:]]
     given: Any = float(fill_value) if isinstance(fill_value, str) else fill_value
     value = as_variable(given, dtype_name(dtype, get_default_dtype()))
     if isinstance(given, Variable):
