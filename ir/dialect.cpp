@@ -201,7 +201,7 @@ Extent WindowAttr::getOutputExtent(unsigned axis, const Extent &inputSize) const
   const int64_t padding = getPadding()[axis];
   const Extent room = inputSize + (2 * padding - (getSize()[axis] - 1) * getDilations()[axis] - 1);
   if (room.isStatic() && room.constant() < 0) return 0;
-  const Extent whole = room.floorDivide(stride) + 1;
+  Extent whole = room.floorDivide(stride) + 1;
   if (!getCeil()) return whole;
   // A window that hangs over the end must still begin before the padding there.
   const Extent beginning = (inputSize + (padding + stride - 1)).floorDivide(stride);

@@ -55,13 +55,13 @@ std::byte *RecordLayout::Field::makeList(std::byte *record, std::size_t count,
                                          ListStore &lists) const {
   void *ids = lists.allocate(count * sizeof(std::int64_t), alignof(std::int64_t));
   const IdList list(static_cast<std::int64_t *>(ids), count);
-  std::memcpy(record + offset, &list, sizeof list);
+  std::memcpy(record + offset, &list, sizeof(IdList));
   return static_cast<std::byte *>(ids);
 }
 
 IdList RecordLayout::Field::listIn(const std::byte *record) const {
   IdList list;
-  std::memcpy(&list, record + offset, sizeof list);
+  std::memcpy(&list, record + offset, sizeof(IdList));
   return list;
 }
 
