@@ -80,8 +80,9 @@ add_tests() {
   mkdir -p tests/lit python
   cp -r "$root/tests/lit/Inputs" tests/lit
   cp -r "$root"/tests/{benchmarks,bundle,conftest.py,reference,support} tests
-  # Of the tests in Python, only those with a case for a GPU.
-  (cd "$root" && grep -rlZE 'mark\.gpu|on_cpu_and_gpu' --include='test_*.py' --exclude-dir=long tests |
+  # Of the tests in Python, only those with a case for a GPU that need no Python package.
+  (cd "$root" && grep -rlZE 'mark\.gpu|on_cpu_and_gpu' --include='test_*.py' --exclude-dir=long \
+    --exclude-dir=python tests |
     xargs -0 cp --parents --target-directory="$stage")
   cp "$root/pyproject.toml" .
   ln -s tests/bundle/run.py run
