@@ -68,25 +68,6 @@ Variable between(const Variable &x, int axis, const Size &start, const Size &sto
   return narrow(x, axis, placed(start), placed(stop));
 }
 
-/// Every `stride`-th element of `x[start:stop]`, as one column of a window that is cut into rows of
-/// that length, which is much faster than a gather. Null if no such window lies within the axis.
-std::optional<Variable> columnOfWindow(const Variable &x, int axis, const Size &start,
-                                       const Size &length, std::int64_t stride) {
-  const Size size = sizeAlong(x, axis);
-  if (!size.is_fixed() || !start.is_fixed() || !length.is_fixed()) return std::nullopt;
-  const std::int64_t count = (length.fixed() + stride - 1) / stride;
-  const std::int64_t first =
-      start.fixed() < 0 ? std::max<std::int64_t>(start.fixed() + size.fixed(), 0) : start.fixed();
-  if (stride > size.fixed() / count) return std::nullopt;
-  const std::int64_t begin = std::min(first, size.fixed() - count * stride);
-  const int dim = axis_in(axis, rankOf(x));
-  SizeList sizes = x.sizes();
-  sizes[dim] = count;
-  sizes.insert(sizes.begin() + dim + 1, stride);
-  const Variable rows = reshape_to(narrow(x, dim, begin, begin + count * stride), sizes);
-  return squeeze(narrow(rows, dim + 1, first - begin, first - begin + 1), {dim + 1});
-}
-
 /// The bound that lies just after the position `place`.
 Size boundAfter(const Size &place) {
   return place == -1 || place == kToTheEnd ? kToTheEnd : place + 1;
@@ -230,12 +211,9 @@ Variable strided_slice(const Variable &x, int axis, const Range &range, Where wh
       if (const auto column = asColumn(x, axis_in(axis, rankOf(x)), range)) return *column;
     }
     if (range.step > 0) {
-      const Size start = range.start.value_or(0);
-      Variable part = between(x, axis, start, range.stop.value_or(kToTheEnd));
-      if (stride == 1) return part;
-      const Size length = sizeAlong(part, axis);
-      const std::optional<Variable> column = columnOfWindow(x, axis, start, length, stride);
-      return column ? *column : gather(part, steps(length), axis);
+      const Variable part =
+          between(x, axis, range.start.value_or(0), range.stop.value_or(kToTheEnd));
+      return stride == 1 ? part : gather(part, steps(sizeAlong(part, axis)), axis);
     }
     const Variable part = between(x, axis, range.stop ? boundAfter(*range.stop) : 0,
                                   boundAfter(range.start.value_or(-1)));
