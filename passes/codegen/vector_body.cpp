@@ -95,6 +95,10 @@ VectorBody::VectorBody(KernelBuilder &b, const BoundKernel &kernel, ValueRange i
   if (width > 1) loops_.back().kind = Lanes::Consecutive;
 }
 
+void VectorBody::provide(mlir::OpOperand *input, Value elements) {
+  lanes_[kernel_.generic.getMatchingBlockArgument(input)] = {elements, Lanes::Varying};
+}
+
 VectorBody::Values VectorBody::compute(ValueRange sums) {
   linalg::GenericOp generic = kernel_.generic;
   for (auto [output, sum] : llvm::zip_equal(kernel_.reductions, sums)) {
@@ -103,7 +107,8 @@ VectorBody::Values VectorBody::compute(ValueRange sums) {
   }
   for (mlir::OpOperand *input : generic.getDpsInputOperands()) {
     const mlir::BlockArgument element = generic.getMatchingBlockArgument(input);
-    if (!element.use_empty()) lanes_[element] = load(input->get(), indexOf(input));
+    if (!element.use_empty() && !lanes_.contains(element))
+      lanes_[element] = load(input->get(), indexOf(input));
   }
   for (Operation &op : generic.getBody()->without_terminator()) emit(&op, {});
   Values next;

@@ -58,6 +58,8 @@ class VectorBody {
 
   VectorBody(KernelBuilder &b, const BoundKernel &kernel, ValueRange indices, int64_t width);
 
+  /// Takes these iterations' elements of an input from `elements`, rather than from its memory.
+  void provide(mlir::OpOperand *input, Value elements);
   /// Returns `sums` with these iterations' terms. Stores that the body itself makes happen here.
   Values compute(ValueRange sums);
   /// Stores the results of compute() that are not sums.

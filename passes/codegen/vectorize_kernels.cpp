@@ -1,5 +1,6 @@
 #include "passes/codegen/cpu_builder.h"
 #include "passes/codegen/kernel_table.h"
+#include "passes/codegen/turned_tiles.h"
 #include "passes/codegen/vector_body.h"
 #include "passes/codegen/wide_math.h"
 #include "runtime/kernels/runs.h"
@@ -56,6 +57,7 @@ class LoopNest {
   }
 
   Operation *build() {
+    if (emitTurnedTiles(b_, kernel_)) return b_.function();
     if (indices_.empty()) {
       step(1, {});
     } else if (pieces_ > 1) {
