@@ -214,8 +214,10 @@ bool BufferAssignment::canOverwrite(uint32_t buffer, Value result,
 
 WriteOp BufferAssignment::directWrite(Value result) const {
   const int now = spans_.at(result.getDefiningOp()).begin;
-  for (Operation *user : result.getUsers()) {
-    auto write = dyn_cast<WriteOp>(user);
+  SmallVector<Operation *> users(result.getUsers());
+  for (size_t next = 0; next < users.size(); ++next) {
+    if (isa<ReshapeOp>(users[next])) llvm::append_range(users, users[next]->getUsers());
+    auto write = dyn_cast<WriteOp>(users[next]);
     if (write && write->getBlock() == result.getParentBlock() &&
         nextAccess(write.getVar(), now, /*writesOnly=*/false) == write &&
         !outlivesNextWrite(result, write.getVar(), spans_.at(write).begin)) {

@@ -102,13 +102,13 @@ class PlanEmitter {
       if (failed(describeLaunch(launch, *step.mutable_launch(), steps))) return failure();
     } else {
       if (!describe(op, step)) return op->emitOpError("cannot be run; it has not been lowered");
-      // These collectives copy all their inputs out before they write anything.
+      // These ops have read all of an input before they write to its result.
       for (const mlir::OpResult result : op->getResults()) {
         if (isa<RecvOp>(op) && result.hasOneUse() && arrivesInPlace(*result.user_begin())) {
           buffers_.assignInVariable(cast<InsertOp>(*result.user_begin()));
           continue;
         }
-        const SmallVector<int64_t> own(isa<AllReduceOp, BroadcastOp>(op) ? 1 : 0,
+        const SmallVector<int64_t> own(isa<AllReduceOp, BroadcastOp, CheckIndicesOp>(op) ? 1 : 0,
                                        result.getResultNumber());
         buffers_.assignResult(result, own);
       }

@@ -136,40 +136,44 @@ std::vector<View> Placement::viewsOf(const Operands &operands) const {
   return views;
 }
 
+Placement placeScan(const plan::Scan &scan, const Placement &placement, std::int64_t done) {
+  const std::int64_t count = placement.sizes.of(scan.steps());
+  const auto start = [&](const plan::Operand &operand) {
+    return placement.buffers[operand.buffer()] + operand.offset();
+  };
+  Placement inner = placement;
+  for (const plan::Scan::Carry &carry : scan.carries()) {
+    const bool givesResult = (count - done) % 2 == 1;
+    const plan::Operand &earlier = givesResult ? carry.spare() : carry.result();
+    inner.buffers[carry.before()] = start(done == 0 ? carry.initial() : earlier);
+    inner.buffers[carry.after()] = start(givesResult ? carry.result() : carry.spare());
+  }
+  for (const plan::Scan::Slice &slice : scan.slices()) {
+    const std::span<std::byte> whole = placement.viewOf(slice.whole()).bytes;
+    inner.buffers[slice.window()] =
+        whole.data() + whole.size() / count * (scan.reverse() ? count - 1 - done : done);
+  }
+  return inner;
+}
+
 std::vector<Placed> unroll(Steps::const_iterator begin, Steps::const_iterator end,
-                           const Placement &placement) {
+                           const Placement &placement, std::int64_t mostPositions) {
   const auto shared = std::make_shared<const Placement>(placement);
   std::vector<Placed> steps;
   for (const plan::Step &step : std::ranges::subrange(begin, end)) {
-    if (step.has_micro_batches()) {
-      std::ranges::move(unrollMicroBatches(step.micro_batches(), placement),
-                        std::back_inserter(steps));
-      continue;
-    }
-    if (!step.has_scan()) {
-      steps.push_back({&step, shared});
-      continue;
-    }
     const plan::Scan &scan = step.scan();
     const std::int64_t count = placement.sizes.of(scan.steps());
-    const auto start = [&](const plan::Operand &operand) {
-      return placement.viewOf(operand).bytes.data();
-    };
-    Placement inner = placement;
-    for (std::int64_t done = 0; done < count; ++done) {
-      for (const plan::Scan::Carry &carry : scan.carries()) {
-        inner.buffers[carry.before()] =
-            done == 0 ? start(carry.initial()) : inner.buffers[carry.after()];
-        inner.buffers[carry.after()] =
-            start((count - done) % 2 == 1 ? carry.result() : carry.spare());
-      }
-      for (const plan::Scan::Slice &slice : scan.slices()) {
-        const std::span<std::byte> whole = placement.viewOf(slice.whole()).bytes;
-        inner.buffers[slice.window()] =
-            whole.data() + whole.size() / count * (scan.reverse() ? count - 1 - done : done);
-      }
-      std::ranges::move(unroll(scan.body().begin(), scan.body().end(), inner),
+    if (step.has_micro_batches()) {
+      std::ranges::move(unrollMicroBatches(step.micro_batches(), placement, mostPositions),
                         std::back_inserter(steps));
+    } else if (!step.has_scan() || count > mostPositions) {
+      steps.push_back({&step, shared});
+    } else {
+      for (std::int64_t done = 0; done < count; ++done) {
+        std::ranges::move(unroll(scan.body().begin(), scan.body().end(),
+                                 placeScan(scan, placement, done), mostPositions),
+                          std::back_inserter(steps));
+      }
     }
   }
   return steps;

@@ -113,10 +113,16 @@ struct Placed {
   std::shared_ptr<const Placement> placement;
 };
 
+/// Where the windows of a scan are once it has done some positions.
+[[nodiscard]] Placement placeScan(const plan::Scan &scan, const Placement &placement,
+                                  std::int64_t done);
+
 /// The steps in the order in which they run: each scan gives its body once for each position, and a
-/// step of micro-batches gives its passes once for each micro-batch.
+/// step of micro-batches gives its passes once for each micro-batch. A scan of more than
+/// `mostPositions` stays one step.
 [[nodiscard]] std::vector<Placed> unroll(Steps::const_iterator begin, Steps::const_iterator end,
-                                         const Placement &placement);
+                                         const Placement &placement,
+                                         std::int64_t mostPositions = INT64_MAX);
 
 /// Memory that each step may use while it runs. Steps reserve when they are bound, and ask for the
 /// address when they run.

@@ -31,8 +31,8 @@ void forEachPass(const plan::MicroBatches &parts, std::int64_t batch,
   }
 }
 
-std::vector<Placed> unrollMicroBatches(const plan::MicroBatches &parts,
-                                       const Placement &placement) {
+std::vector<Placed> unrollMicroBatches(const plan::MicroBatches &parts, const Placement &placement,
+                                       std::int64_t mostPositions) {
   const Sizes &whole = placement.sizes;
   if (parts.largest() > 0 && whole.batch > parts.largest() * parts.count()) {
     fail(
@@ -51,7 +51,8 @@ std::vector<Placed> unrollMicroBatches(const plan::MicroBatches &parts,
       own.buffers[slice.window()] =
           rows.data() + rows.size() / whole.batch * (own.sizes.batchOffset - whole.batchOffset);
     }
-    std::ranges::move(unroll(pass.begin(), pass.end(), own), std::back_inserter(steps));
+    std::ranges::move(unroll(pass.begin(), pass.end(), own, mostPositions),
+                      std::back_inserter(steps));
   };
   forEachPass(parts, whole.batch, add);
   return steps;

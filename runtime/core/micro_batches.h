@@ -19,6 +19,7 @@ void forEachPass(const plan::MicroBatches &parts, std::int64_t batch,
 
 /// Returns the steps of all the passes that forEachPass() visits.
 [[nodiscard]] std::vector<Placed> unrollMicroBatches(const plan::MicroBatches &parts,
-                                                     const Placement &placement);
+                                                     const Placement &placement,
+                                                     std::int64_t mostPositions);
 
 }  // namespace fleet::runtime

@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "runtime/cpu/share_items.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/x86/clones.h"
 
@@ -11,26 +12,6 @@ namespace fleet::runtime {
 namespace {
 
 using std::int64_t;
-
-/// The fewest elements that pay for another thread.
-constexpr int64_t kElementsPerPart = 8 << 10;
-
-/// Shares `items` among the threads. `work` takes a range of them, and `scratchBytes` of its own.
-template <typename Work>
-Action shareItems(const BoundStep &bound, int64_t items, std::size_t scratchBytes, Work work) {
-  if (items == 0) return [](const Peers &) {};
-  const auto elements = static_cast<int64_t>(
-      std::max(bound.inputs[0].bytes.size(), bound.outputs[0].bytes.size()) / sizeof(float));
-  const int64_t parts =
-      std::clamp<int64_t>(elements / kElementsPerPart, 1, std::min(items, bound.team->size()));
-  const std::size_t bytes = Scratch::align(scratchBytes);
-  bound.scratch.reserve(bytes * parts);
-  return [=, &team = *bound.team, &scratch = bound.scratch](const Peers &) {
-    team.share(parts, [&](int64_t part) {
-      work(items * part / parts, items * (part + 1) / parts, scratch.data() + part * bytes);
-    });
-  };
-}
 
 /// The type in which elements of type `T` are combined.
 template <typename T>
@@ -117,12 +98,16 @@ Action bindSegmentIn(const BoundStep &bound) {
       Sum *sums = kIsInPlace ? reinterpret_cast<Sum *>(result + row * width)
                              : reinterpret_cast<Sum *>(scratch);
       std::fill_n(sums, count * width, kKind == Cumulation::Sum ? 0 : kLeast);
-      for (int64_t term = firstTerm; term < firstTerm + terms; ++term) {
-        if (positions[term] < first || positions[term] >= first + count) continue;
-        Sum *own = sums + (positions[term] - first) * width;
-        for (int64_t column = 0; column < width; ++column)
-          own[column] = cumulated<Sum>(kKind, own[column], values[term * width + column]);
-      }
+      const auto addTerms = [&](auto columns) {
+        for (int64_t term = firstTerm; term < firstTerm + terms; ++term) {
+          const auto place = static_cast<std::uint64_t>(positions[term]) - first;
+          if (place >= static_cast<std::uint64_t>(count)) continue;
+          Sum *own = sums + place * columns;
+          for (int64_t column = 0; column < columns; ++column)
+            own[column] = cumulated<Sum>(kKind, own[column], values[term * columns + column]);
+        }
+      };
+      width == 1 ? addTerms(std::integral_constant<int64_t, 1>()) : addTerms(width);
       if (!kIsInPlace) std::copy_n(sums, count * width, result + row * width);
     }
   };

@@ -7,6 +7,7 @@
 #include "runtime/base/fail.h"
 #include "runtime/communication/communication.h"
 #include "runtime/core/arena.h"
+#include "runtime/cpu/share_items.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/profile/track.h"
@@ -14,6 +15,9 @@
 
 namespace fleet::runtime {
 namespace {
+
+/// A scan of up to so many positions is bound once for each, which spares a loop's copies.
+constexpr std::int64_t kMostUnrolled = 256;
 
 /// The build has checked oneDNN's headers, but the loader may have found another copy of it.
 void requireOpenMpInOneDnn() {
@@ -32,9 +36,23 @@ bool needsThreads(const plan::Step &step) {
 /// Whether a step can run inside the team's parallel region: it neither lets oneDNN use the threads
 /// nor waits for a peer.
 bool staysInTeam(const plan::Step &step) {
+  if (step.has_scan()) return std::ranges::all_of(step.scan().body(), staysInTeam);
   return step.has_launch() || step.has_copy() || step.has_attention() || step.has_check_indices() ||
          step.has_merge_rows() || step.has_top_k() || step.has_tree_sample() ||
          worksAlongAxis(step) || (step.has_matmul() && !needsThreads(step));
+}
+
+Action bindCopy(const BoundStep &bound) {
+  const std::span<std::byte> from = bound.inputs[0].bytes;
+  std::byte *to = bound.outputs[0].bytes.data();
+  const auto copy = [=](std::int64_t begin, std::int64_t end, std::byte *) {
+    std::memmove(to + begin, from.data() + begin, end - begin);
+  };
+  // One thread is faster while the bytes fit in its own cache.
+  constexpr std::size_t kLeastShared = 256 << 10;
+  if (from.size() >= kLeastShared && std::abs(to - from.data()) >= std::ssize(from))
+    return shareItems(bound, std::ssize(from), 0, copy);
+  return [=](const Peers &) { copy(0, std::ssize(from), nullptr); };
 }
 
 void runAll(std::span<const Action> actions, const Peers &peers) {
@@ -100,7 +118,10 @@ CpuExecutable::Binding CpuExecutable::bind(const Sizes &sizes) {
 std::vector<Action> CpuExecutable::bindSteps(Steps::const_iterator first,
                                              Steps::const_iterator last,
                                              const Placement &placement) {
-  const std::vector<Placed> steps = unroll(first, last, placement);
+  // The check for NaNs follows values by their addresses, and so cannot see through a loop's
+  // copies.
+  const std::vector<Placed> steps =
+      unroll(first, last, placement, nanCheck_ ? INT64_MAX : kMostUnrolled);
   std::vector<Action> actions;
   for (auto next = steps.begin(); next != steps.end();) {
     if (threads_ == 1 || !staysInTeam(*next->step)) {
@@ -119,6 +140,12 @@ std::vector<Action> CpuExecutable::bindSteps(Steps::const_iterator first,
 Action CpuExecutable::bindStep(const Placed &placed) {
   const plan::Step &step = *placed.step;
   const Placement &binding = *placed.placement;
+  if (step.has_scan()) {
+    return bindScanAsLoop(step.scan(), binding, [&](const Placement &inner) -> Action {
+      const Steps &body = step.scan().body();
+      return std::bind_front(runAll, bindSteps(body.begin(), body.end(), inner));
+    });
+  }
   const BoundStep bound{.step = step,
                         .sizes = binding.sizes,
                         .inputs = binding.viewsOf(step.inputs()),
@@ -153,9 +180,7 @@ Action CpuExecutable::bindAction(const BoundStep &bound, const Placement &placem
     case plan::Step::kAttention:
       return bindAttention(bound);
     case plan::Step::kCopy:
-      return [from = bound.inputs[0].bytes, to = bound.outputs[0].bytes](const Peers &) {
-        std::memmove(to.data(), from.data(), from.size());
-      };
+      return bindCopy(bound);
     case plan::Step::kBranch:
       return
           [condition = bound.inputs[0].bytes.data(), ifTrue = bindAll(step.branch().then_steps()),

@@ -4,9 +4,11 @@
 
 #include "runtime/communication/communication.h"
 #include "runtime/core/host_functions.h"
+#include "runtime/cpu/share_items.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/tables/row_merger.h"
 #include "runtime/tables/steps.h"
+#include "runtime/x86/clones.h"
 
 namespace fleet::runtime {
 namespace {
@@ -21,19 +23,46 @@ namespace {
        indices[position], sample, check.limit() - 1, source.empty() ? "" : " (" + source + ")");
 }
 
+/// The indices that a check lets pass.
+struct Allowed {
+  std::uint64_t limit;
+  std::int64_t ignored;  ///< Zero if there is none.
+
+  [[nodiscard]] bool operator()(std::int64_t index) const {
+    return static_cast<std::uint64_t>(index) < limit || (index == ignored && ignored != 0);
+  }
+};
+
+FLEET_VECTORIZED bool allowsAll(Allowed allowed, Ids indices) {
+  std::int64_t refused = 0;
+  for (const std::int64_t index : indices) refused += allowed(index) ? 0 : 1;
+  return refused == 0;
+}
+
+/// The result may be the operand, so nothing is written until all indices have passed.
 Action bindCheckIndices(const BoundStep &bound) {
-  return [bound](const Peers &) {
-    const plan::CheckIndices &check = bound.step.check_indices();
-    const std::span<const std::int64_t> indices = bound.inputs[0].as<std::int64_t>();
-    const std::span<std::int64_t> checked = bound.outputs[0].as<std::int64_t>();
-    const std::int64_t limit = check.limit();
-    const std::int64_t ignore = check.ignore();
-    const bool ignores = check.has_ignore();
-    for (std::size_t i = 0; i < indices.size(); ++i) {
-      const bool ignored = ignores && indices[i] == ignore;
-      if (!ignored && (indices[i] < 0 || indices[i] >= limit)) refuseIndex(bound, i);
-      checked[i] = ignored ? -1 : indices[i];
-    }
+  const plan::CheckIndices &check = bound.step.check_indices();
+  const Ids indices = bound.inputs[0].as<std::int64_t>();
+  std::int64_t *checked = bound.outputs[0].as<std::int64_t>().data();
+  const Allowed allowed{static_cast<std::uint64_t>(check.limit()), check.ignore()};
+  const auto failed = std::make_shared<std::atomic<bool>>();
+  const auto inParts = [&](auto work) {
+    return shareItems(bound, std::ssize(indices), 0,
+                      [=](std::int64_t begin, std::int64_t end, std::byte *) {
+                        work(indices.subspan(begin, end - begin), checked + begin);
+                      });
+  };
+  const Action test = inParts([=](Ids part, std::int64_t *) {
+    if (!allowsAll(allowed, part)) *failed = true;
+  });
+  const std::int64_t marked = check.has_ignore() ? check.ignore() : -1;
+  const Action write = inParts(
+      [=](Ids part, std::int64_t *result) { std::ranges::replace_copy(part, result, marked, -1); });
+  return [=, changes = marked != -1 || checked != indices.data()](const Peers &peers) {
+    test(peers);
+    if (failed->exchange(false))
+      refuseIndex(bound, std::ranges::find_if_not(indices, allowed) - indices.begin());
+    if (changes) write(peers);
   };
 }
 

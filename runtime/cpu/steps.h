@@ -15,6 +15,10 @@ namespace fleet::runtime {
 [[nodiscard]] Action bindAttention(const BoundStep &bound);
 /// Binds a step for which worksAlongAxis() holds.
 [[nodiscard]] Action bindAlongAxis(const BoundStep &bound);
+/// Binds a scan of at least three positions as a loop, whatever its length. `bindBody` binds the
+/// scan's steps to the windows that it is given.
+[[nodiscard]] Action bindScanAsLoop(const plan::Scan &scan, const Placement &placement,
+                                    const std::function<Action(const Placement &)> &bindBody);
 /// Binds a step that communicates, or whose work depends on the values of indices. A GPU hands
 /// some of these to the host too.
 [[nodiscard]] Action bindOnHost(const BoundStep &bound);

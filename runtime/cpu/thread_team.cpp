@@ -22,6 +22,7 @@ void spinUntil(const Condition &condition) {
 }  // namespace
 
 void ThreadTeam::lead(absl::FunctionRef<void()> work) {
+  if (isLeading_) return work();
   for (Slot &slot : slots_) slot.state = State::Idle;
   isLeading_ = true;
   std::exception_ptr error;

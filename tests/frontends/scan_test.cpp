@@ -1,6 +1,7 @@
 // The scan, the recurrent layers, and inputs whose length varies.
 
 #include <cmath>
+#include <numeric>
 
 #include "tests/support/finite_differences.h"
 
@@ -40,6 +41,28 @@ TEST(Scan, RunsEitherWayAndSkipsPaddingAtAnyLength) {
               ElementsAre(Ids{1, 3, 7, 15}, Ids{15, 14, 12, 8}, Ids{15}));
   EXPECT_THAT(run({{2, 1}, Ids{-1, 5}}), ElementsAre(Ids{0, 5}, Ids{0, 5}, Ids{0, 5}));
   EXPECT_THAT(run({{0, 2}, Ids{}}), ElementsAre(Ids{}, Ids{}, Ids{}));
+}
+
+TEST(Scan, LongOnesRunAsLoopsWithTheSameResults) {
+  for (const bool reverse : {false, true}) {
+    Fixture fixture;
+    const ScanResult sums = scan({sequence_data("ids")}, {fill_constant({-1}, 0, DType::Int64)},
+                                 runningSum, {.is_reverse = reverse});
+    fixture.start();
+    for (const std::int64_t length : {256, 257, 258, 1001}) {
+      Ids ids(length);
+      std::iota(ids.begin(), ids.end(), 1);
+      fixture.feed["ids"] = Tensor({1, length}, ids);
+      if (reverse) {
+        std::inclusive_scan(ids.rbegin(), ids.rend(), ids.rbegin());
+      } else {
+        std::inclusive_scan(ids.begin(), ids.end(), ids.begin());
+      }
+      const std::vector<Tensor> results = fixture.run({sums.outputs[0], sums.states[0]});
+      EXPECT_THAT(results[0].values<std::int64_t>(), testing::ElementsAreArray(ids));
+      EXPECT_THAT(results[1].values<std::int64_t>(), ElementsAre(length * (length + 1) / 2));
+    }
+  }
 }
 
 TEST(Scan, StatesCanSwapPlaces) {
