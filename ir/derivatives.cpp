@@ -25,6 +25,21 @@ Expr sumOverClasses(const Expr &x, int64_t dim) {
   return x.builder().spread(x.builder().sum(x, dim), x.shape(), dim);
 }
 
+/// Whether the last dimension of `positions` counts down from `size` - 1 to 0.
+bool reverses(Value positions, const Extent &size) {
+  if (shapeOf(positions).back() != size || !size.isStatic()) return false;
+  if (auto expand = positions.getDefiningOp<ExpandOp>()) {
+    return llvm::is_contained(expand.getDims(), typeOf(positions).getRank() - 1) &&
+           reverses(expand.getInput(), size);
+  }
+  auto sub = positions.getDefiningOp<SubOp>();
+  if (!sub) return false;
+  auto last = sub.getLhs().getDefiningOp<ConstantOp>();
+  auto steps = sub.getRhs().getDefiningOp<IotaOp>();
+  return last && last.getValue() == static_cast<double>(size.constant() - 1) && steps &&
+         steps.getType().getRank() == 1;
+}
+
 }  // namespace
 
 //===-- Pointwise ---------------------------------------------------------------------------===//
@@ -254,6 +269,8 @@ void GatherOp::differentiate(Pullback &p) {
 
 void TakeOp::differentiate(Pullback &p) {
   const Extent size = shapeOf(getInput())[getPositions().getType().getRank() - 1];
+  if (reverses(getPositions(), size))
+    return p.add(getInput(), p.b.take(p.of(*this), getPositions()));
   p.add(getInput(), p.b.segment(Reduction::Sum, p.of(*this), getPositions(), size));
 }
 

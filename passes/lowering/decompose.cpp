@@ -81,6 +81,24 @@ void foldReshape(ReshapeOp op) {
   if (op.getInput().getType() == op.getType()) op.replaceAllUsesWith(op.getInput());
 }
 
+/// One column among a few others that are constant, as in the gradient of `x[:, ::2]`, is made in
+/// one pass rather than by a fill and a scatter.
+void selectColumn(InsertOp op) {
+  constexpr int64_t kMostColumns = 16;
+  const Extents shape = shapeOf(op);
+  const Extent begin = Extent::of(op.getBegin());
+  const auto dim = static_cast<int64_t>(op.getDim());
+  if (!op.getTarget().getDefiningOp<ConstantOp>() || dim == 0 || dim + 1 != std::ssize(shape) ||
+      shapeOf(op.getPart())[dim] != 1 || !begin.isStatic() || !shape[dim].isStatic() ||
+      shape[dim].constant() > kMostColumns || llvm::any_of(op->getUsers(), llvm::IsaPred<InsertOp>))
+    return;
+  Builder b(op);
+  const Expr column = b.spread(b.reshape(op.getPart(), ArrayRef(shape).drop_back()), shape, dim);
+  const Expr isHere =
+      compare(b.iota(shape, dim), Predicate::Eq, static_cast<double>(begin.constant()));
+  op.replaceAllUsesWith(Value(b.select(isHere, column, b(op.getTarget()))));
+}
+
 /// Checks the fed indices before all else, so that a refused batch changes no variable.
 void checkFeedsFirst(Block &body) {
   Operation *rest = nullptr;
@@ -99,6 +117,7 @@ struct Decompose : impl::DecomposeBase<Decompose> {
     getOperation().walk([](FuncOp function) {
       checkFeedsFirst(*function.getBody());
       decompose(*function.getBody());
+      function.walk(selectColumn);
       function.walk(foldReshape);
     });
     eraseDeadOps(getOperation());

@@ -98,6 +98,8 @@ OPERATIONS = {
     "sort": rows(lambda m, x: m.sort(x), lambda m, x: m.sort(x)[0]),
     "cumsum": rows(lambda m, x: m.cumsum(x, 1)),
     "sin": rows(lambda m, x: m.sin(x)),
+    "tan": rows(lambda m, x: m.tan(x)),
+    "flip": rows(lambda m, x: m.flip(x, [1])),
     "strided slice": rows(lambda m, x: x[:, 1::2]),
     "gather along an axis": Operation(
         [(32, 128), Positions((32, 64), 128)],

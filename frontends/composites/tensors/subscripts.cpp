@@ -218,6 +218,10 @@ Variable strided_slice(const Variable &x, int axis, const Range &range, Where wh
     const Variable part = between(x, axis, range.stop ? boundAfter(*range.stop) : 0,
                                   boundAfter(range.start.value_or(-1)));
     const Size length = sizeAlong(part, axis);
+    if (stride == 1 && length.is_fixed()) {
+      const auto last = static_cast<double>(length.fixed() - 1);
+      return gather(part, last - iota({length}, 0), axis, Bounds::Skip);
+    }
     return gather(part, steps(length) + valueOf(length - 1), axis);
   });
 }
