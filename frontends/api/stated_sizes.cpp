@@ -1,7 +1,9 @@
 #include "frontends/api/stated_sizes.h"
 
 #include "frontends/api/graph.h"
+#include "ir/sources.h"
 #include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/ADT/SmallSet.h"
 
 namespace fleet::frontend {
 namespace {
@@ -66,7 +68,35 @@ Value summedRows(Operation *op) {
   return isMean ? Value() : op->getOperand(0);
 }
 
+/// The first size that all the batched inputs among `values` state, or else zero.
+template <typename Values>
+int64_t commonStatedSize(const Values &values, const llvm::StringMap<int64_t> &stated) {
+  llvm::SmallSet<int64_t, 2> sizes;
+  for (const Value value : values) {
+    if (auto feed = value.getDefiningOp<FeedOp>(); feed && hasRows(feed))
+      sizes.insert(stated.lookup(feed.getLabel()));
+  }
+  return sizes.size() == 1 ? *sizes.begin() : 0;
+}
+
 }  // namespace
+
+Shape statedShape(const Variable &x) {
+  Shape shape = x.shape();
+  const Graph &graph = *Access::graph(x);
+  NameOp name = graph.findName(x.name());
+  if (graph.statedSizes.empty() || !name) return shape;
+  // Most scripts state one size for all their inputs, which spares the search.
+  int64_t batch =
+      commonStatedSize(name->getParentOfType<FuncOp>().getOps<FeedOp>(), graph.statedSizes);
+  if (batch == 0) batch = commonStatedSize(sourcesOf(name.getValue()), graph.statedSizes);
+  for (auto [size, extent] :
+       llvm::zip_equal(shape, shapeOf(denseType(name.getValue().getType())))) {
+    const std::optional<Extent> each = extent.divide(Dim::Batch);
+    if (size == -1 && batch > 0 && each && each->isStatic()) size = batch * each->constant();
+  }
+  return shape;
+}
 
 LogicalResult checkStatedSizes(FuncOp main, const llvm::StringMap<int64_t> &stated) {
   if (stated.empty()) return success();

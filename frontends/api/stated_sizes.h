@@ -4,10 +4,15 @@
 // scripts state that size both for samples, as in [32, 784], and for a value that all samples
 // share, as in [2].
 
+#include "fleet/program.h"
 #include "ir/program.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace fleet::frontend {
+
+/// The shape of `x`, with the stated size in the place of the batch if all the inputs from which
+/// `x` is computed state the same one. Other open sizes are -1.
+[[nodiscard]] Shape statedShape(const Variable &x);
 
 /// For a program whose batch is fed in parts: fails if it sums over inputs that may be the same in
 /// each part, and so would count once for each part. `stated` has the inputs' stated first sizes.

@@ -4,6 +4,7 @@
 
 #include "fleet/counting_layers.h"
 #include "frontends/layers/layer.h"
+#include "ir/sources.h"
 #include "passes/training/parameter_marks.h"
 
 namespace fleet {
@@ -108,18 +109,14 @@ namespace {
 
 /// Whether `value` is computed from a trained parameter by layers that come after `minimize`.
 bool readsTrainedLater(Graph &graph, MinimizeOp minimize, Value value) {
-  llvm::SetVector<Value> values;
-  values.insert(value);
-  for (size_t next = 0; next < values.size(); ++next) {  // It grows on the way.
-    Operation *op = values[next].getDefiningOp();
-    if (op == nullptr) continue;
-    if (auto read = dyn_cast<ReadOp>(op);
-        read && findVariable(graph, read.getVar()).getKind() == VarKind::Parameter)
-      return true;
-    if (op->getBlock() != minimize->getBlock() || minimize->isBeforeInBlock(op))
-      op->walk([&](Operation *part) { values.insert_range(part->getOperands()); });
-  }
-  return false;
+  const auto isLater = [&](Value own) {
+    Operation *op = own.getDefiningOp();
+    return op->getBlock() != minimize->getBlock() || minimize->isBeforeInBlock(op);
+  };
+  return llvm::any_of(sourcesOf(value, isLater), [&](Value source) {
+    auto read = source.getDefiningOp<ReadOp>();
+    return read && findVariable(graph, read.getVar()).getKind() == VarKind::Parameter;
+  });
 }
 
 }  // namespace

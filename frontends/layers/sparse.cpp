@@ -8,6 +8,7 @@
 #include "fleet/tree.h"
 #include "frontends/layers/layer.h"
 #include "frontends/layers/lists.h"
+#include "ir/sources.h"
 
 namespace fleet::layers {
 namespace {
@@ -171,19 +172,15 @@ TdmChildren tdm_child(const Variable &nodes, std::int64_t node_nums, std::int64_
 namespace fleet::frontend {
 
 SmallVector<FeedOp> raggedSources(Value value) {
-  SmallVector<FeedOp> sources;
-  llvm::SetVector<Operation *> seen;
-  const auto visit = [&](Value each) {
-    if (each.getDefiningOp() != nullptr) seen.insert(each.getDefiningOp());
+  const auto keepsPadding = [](Value own) {
+    auto reduce = own.getDefiningOp<ReduceOp>();
+    return !isRowsOfLists(own.getDefiningOp()) &&
+           (!reduce || !llvm::is_contained(reduce.getDims(), 1));
   };
-  visit(value);
-  for (size_t next = 0; next < seen.size();) {  // It grows on the way.
-    Operation *op = seen[next++];
-    if (isRowsOfLists(op)) continue;
-    if (auto feed = dyn_cast<FeedOp>(op); feed && feed.getRagged()) sources.push_back(feed);
-    if (auto reduce = dyn_cast<ReduceOp>(op); reduce && llvm::is_contained(reduce.getDims(), 1))
-      continue;
-    op->walk([&](Operation *user) { llvm::for_each(user->getOperands(), visit); });
+  SmallVector<FeedOp> sources;
+  for (const Value source : sourcesOf(value, keepsPadding)) {
+    if (auto feed = source.getDefiningOp<FeedOp>(); feed && feed.getRagged() && keepsPadding(feed))
+      sources.push_back(feed);
   }
   return sources;
 }

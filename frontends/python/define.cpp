@@ -42,6 +42,7 @@ Maybe<Size> toSize(nb::handle value) {
     const Maybe<SizeList> known = layers::known_sizes(nb::cast<const Variable &>(value));
     return known && known->size() == 1 ? Maybe<Size>(known->front()) : std::nullopt;
   }
+  if (nb::hasattr(value, "stands_for")) return nb::cast<Size>(value.attr("stands_for"));
   const Maybe<std::int64_t> number = convert<std::int64_t>(value);
   return number ? Maybe<Size>(*number) : std::nullopt;
 }

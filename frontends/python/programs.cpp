@@ -1,6 +1,7 @@
 // Programs and their variables.
 
 #include "frontends/api/feeds.h"
+#include "frontends/api/stated_sizes.h"
 #include "frontends/python/parameters.h"
 
 namespace fleet::python {
@@ -18,6 +19,17 @@ Maybe<std::uint64_t> defaultSeed;
 /// A function of `fleet._methods`, which maps Paddle's names and rules onto the layers.
 nb::object inPython(const char *function) {
   return nb::module_::import_("fleet._methods").attr(function);
+}
+
+nb::typed<nb::tuple, int, nb::ellipsis> shapeInPython(const Variable &x) {
+  nb::list shape;
+  const SizeList sizes = x.sizes();
+  for (const std::int64_t number : frontend::statedShape(x)) {
+    const Size &size = sizes[shape.size()];
+    shape.append(size.is_fixed() || number == -1 ? nb::cast(number)
+                                                 : inPython("StatedSize")(number, size));
+  }
+  return nb::tuple(shape);
 }
 
 void bindOperators(nb::class_<Variable> &variable) {
@@ -64,10 +76,7 @@ void bindVariable(nb::module_ &m) {
   nb::class_<Variable> variable(m, "Variable", nb::dynamic_attr(), nb::is_weak_referenceable());
   variable.attr("__array_ufunc__") = nb::none();  // Or NumPy would make an array of Variables.
   variable.def_prop_ro("name", &Variable::name)
-      .def_prop_ro("shape",
-                   [](const Variable &x) {
-                     return nb::typed<nb::tuple, int, nb::ellipsis>(nb::tuple(nb::cast(x.shape())));
-                   })
+      .def_prop_ro("shape", shapeInPython)
       .def_prop_ro("dtype", &Variable::dtype)
       .def_prop_rw(
           "stop_gradient",

@@ -1,3 +1,4 @@
+#include "ir/sources.h"
 #include "llvm/ADT/StringSet.h"
 #include "mlir/IR/Iterators.h"
 #include "passes/analysis/optimizers.h"
@@ -29,16 +30,11 @@ bool isCount(WriteOp write) {
 
 /// Erases the writes that a test has kept, except to counts from which a named value is computed.
 void dropUnusedCounts(ModuleOp module) {
-  llvm::SetVector<Operation *> used;
-  module.walk([&](NameOp name) { used.insert(name); });
+  SmallVector<Value> named;
+  module.walk([&](NameOp name) { named.push_back(name.getValue()); });
   llvm::StringSet<> read;
-  for (size_t next = 0; next < used.size(); ++next) {  // It grows on the way.
-    used[next]->walk([&](Operation *op) {
-      if (auto variable = dyn_cast<ReadOp>(op)) read.insert(variable.getVar());
-      for (const Value operand : op->getOperands()) {
-        if (Operation *source = operand.getDefiningOp()) used.insert(source);
-      }
-    });
+  for (const Value source : sourcesOf(named)) {
+    if (auto variable = source.getDefiningOp<ReadOp>()) read.insert(variable.getVar());
   }
   module.walk([&](WriteOp write) {
     if (!read.contains(write.getVar())) write.erase();

@@ -6,6 +6,7 @@
 #include "frontends/job/engine.h"
 #include "frontends/job/inference_model.h"
 #include "frontends/python/define.h"
+#include "ir/sources.h"
 
 namespace fleet::python {
 namespace {
@@ -23,16 +24,11 @@ std::vector<std::shared_ptr<Graph>> graphsOf(const Program &program) {
 
 /// Whether `value` is a scalar that is computed from such a reduction through scalars alone.
 bool isAsVector(mlir::Value value) {
-  llvm::SetVector<mlir::Value> seen;
-  seen.insert(value);
-  for (std::size_t next = 0; next < seen.size();) {  // It grows on the way.
-    const mlir::Value own = seen[next++];
-    if (ir::denseType(own.getType()).getRank() > 0) continue;
-    if (const ir::NameOp name = ir::findName(own); name && name->hasAttr(kAsVectorAttr))
-      return true;
-    if (mlir::Operation *op = own.getDefiningOp()) seen.insert_range(op->getOperands());
-  }
-  return false;
+  const auto isScalar = [](mlir::Value own) { return ir::denseType(own.getType()).getRank() == 0; };
+  return llvm::any_of(ir::sourcesOf(value, isScalar), [&](mlir::Value source) {
+    const ir::NameOp name = ir::findName(source);
+    return isScalar(source) && name && name->hasAttr(kAsVectorAttr);
+  });
 }
 
 std::string_view fetchKindOf(const Program &program, const std::string &name) {
