@@ -73,7 +73,11 @@ def data_norm(paddle, t):
         paddle.static.nn.data_norm(x, "tanh", param_attr=first),
         paddle.static.nn.data_norm(x, param_attr=first, name="own", enable_scale_and_shift=True),
     ]
-    return [outputs, t.parameter_names()]
+    # As gradients of the sums, Paddle gives the batch's statistics, so those are left out.
+    parameters = paddle.static.default_main_program().all_parameters()
+    affine = sorted((p for p in parameters if "batch_" not in p.name), key=lambda p: p.name)
+    loss = paddle.sum(paddle.cos(outputs[0] + 0.5)) + paddle.sum(paddle.sin(outputs[1]))
+    return [outputs, paddle.static.gradients([loss], [x, *affine]), t.parameter_names()]
 
 
 @case("paddle.static.nn.spectral_norm", gradients=False)

@@ -48,6 +48,11 @@ def functions_with_a_domain(paddle, t):
     ]
 
 
+@case("paddle.frexp")
+def mantissas(paddle, t):
+    return paddle.frexp(t.input([[0.3, -0.07, 1.5], [-11.0, 100.0, 0.75]]))
+
+
 @case("paddle.isnan isinf isfinite nan_to_num frexp nextafter", gradients=False)
 def values_at_the_edges(paddle, t):
     x, ordinary = t.input(EDGES), t.input([[0.0, 1.0, -1.0, 0.3, -1000.0, 2.0**-20, 3e38]])

@@ -159,7 +159,7 @@ def gradients_that_paddle_lacks(paddle, t):
     return differentiated_rightly(paddle, t, lambda m, rows: paddle.gather(m, rows, 1))
 
 
-@case("paddle.vander combinations", gradients=False)
+@case("paddle.vander combinations")
 def tables(paddle, t):
     v = t.floats(4, open=())
     return [

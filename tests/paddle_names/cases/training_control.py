@@ -22,7 +22,7 @@ def branches(paddle, t):
     ]
 
 
-@case("paddle.static.nn.while_loop", gradients=False)
+@case("paddle.static.nn.while_loop")
 def loops(paddle, t):
     loop = paddle.static.nn.while_loop
     x, y = t.floats(3, 4, low=0.1), t.floats(3, 4)
