@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "fleet/compose.h"
+#include "fleet/statistics_layers.h"
 #include "frontends/layers/layer.h"
+#include "ir/ties.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace fleet {
@@ -40,6 +42,13 @@ using Reducer = llvm::function_ref<Expr(Builder &, Value, ArrayRef<int64_t>)>;
 Expr maxOver(Builder &b, Value x, ArrayRef<int64_t> dims) {
   if (dtypeOf(x) != DType::Bool) return b.reduce(Reduction::Max, x, dims);
   return compare(b.reduce(Reduction::Max, b.toFloats(x), dims), Predicate::Ne, 0.0);
+}
+
+Expr maxToEachOver(Builder &b, Value x, ArrayRef<int64_t> dims) {
+  const Expr largest = maxOver(b, x, dims);
+  if (!dims.empty() && isa<mlir::FloatType>(typeOf(x).getElementType()))
+    largest.getDefiningOp()->setAttr(kWholeToTiesAttr, b.getUnitAttr());
+  return largest;
 }
 
 Variable reduce(StringRef kind, const Variable &x, const ReduceOptions &options, const Where &where,
@@ -267,6 +276,17 @@ Variable reduce_min(const Variable &x, const ReduceOptions &options, Where where
   return reduce("reduce_min", x, options, where,
                 [](Builder &b, Value input, ArrayRef<int64_t> dims) {
                   return inReverseOrder(maxOver(b, inReverseOrder(b(input)), dims));
+                });
+}
+
+Variable reduce_max_to_each(const Variable &x, const ReduceOptions &options, Where where) {
+  return reduce("reduce_max", x, options, where, maxToEachOver);
+}
+
+Variable reduce_min_to_each(const Variable &x, const ReduceOptions &options, Where where) {
+  return reduce("reduce_min", x, options, where,
+                [](Builder &b, Value input, ArrayRef<int64_t> dims) {
+                  return inReverseOrder(maxToEachOver(b, inReverseOrder(b(input)), dims));
                 });
 }
 

@@ -195,13 +195,13 @@ void addReductions(Converters &converters) {
   };
   add("reduce_sum", layers::reduce_sum);
   add("reduce_mean", layers::reduce_mean);
-  add("reduce_max", layers::reduce_max);
-  add("reduce_min", layers::reduce_min);
+  add("reduce_max", layers::reduce_max_to_each);
+  add("reduce_min", layers::reduce_min_to_each);
+  add("reduce_amax", layers::reduce_max);
+  add("reduce_amin", layers::reduce_min);
   add("reduce_prod", layers::reduce_prod);
   add("reduce_all", layers::reduce_all);
   add("reduce_any", layers::reduce_any);
-  converters["reduce_amax"] = converters["reduce_max"];
-  converters["reduce_amin"] = converters["reduce_min"];
   converters["mean"] = [](Node &n) { n.out(layers::mean(n.in(), n.where)); };
   converters["logsumexp"] = [](Node &n) {
     layers::ReduceOptions options{n.axes("axis"), n.flag("keepdim")};

@@ -10,6 +10,12 @@ namespace fleet::layers {
 
 Variable reduce_prod(const Variable &x, const ReduceOptions &options = {},
                      Where where = Where::current());
+/// The values of reduce_max() and reduce_min(). There, equal extremes share the gradient. Here each
+/// gets all of it, as in Paddle's `max` and `min`.
+Variable reduce_max_to_each(const Variable &x, const ReduceOptions &options = {},
+                            Where where = Where::current());
+Variable reduce_min_to_each(const Variable &x, const ReduceOptions &options = {},
+                            Where where = Where::current());
 /// Whether all elements, and whether any, differ from 0.
 Variable reduce_all(const Variable &x, const ReduceOptions &options = {},
                     Where where = Where::current());

@@ -45,7 +45,7 @@ where | Condition X Y | Out
 
 sum>reduce_sum mean>reduce_mean prod>reduce_prod | X @dim | Out | keepdim>keep_dim dtype>out_dtype
 max>reduce_max min>reduce_min | X @dim | Out | keepdim>keep_dim
-all>reduce_all any>reduce_any amax>reduce_max amin>reduce_min | X | Out | axis>dim keepdim>keep_dim
+all>reduce_all any>reduce_any amax>reduce_amax amin>reduce_amin | X | Out | axis>dim keepdim>keep_dim
 argmax>arg_max argmin>arg_min cumsum | X @axis | Out
 argsort | X | Out Indices
 topk>top_k_v2 | X K@k | Out Indices

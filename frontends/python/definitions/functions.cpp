@@ -116,6 +116,8 @@ void defineStatistics(nb::module_ &m) {
   using Reduction = Variable (*)(const Variable &, const Axes &, bool, Where);
   for (const auto &[title, layer] : std::initializer_list<std::pair<const char *, Reduction>>{
            {"reduce_prod", reducing<reduce_prod>},
+           {"reduce_max_to_each", reducing<reduce_max_to_each>},
+           {"reduce_min_to_each", reducing<reduce_min_to_each>},
            {"reduce_all", reducing<reduce_all>},
            {"reduce_any", reducing<reduce_any>},
            {"log_sum_exp", reducing<log_sum_exp>},

@@ -27,13 +27,13 @@ def random_values(paddle, t):
     return paddle.nn.functional.dropout(t.floats(50, 80, low=1, high=2), 0.3)
 
 
-TIES = [[1.0, 3.0, 3.0], [2.0, 0.0, 1.0]]
+WITH_NAN = [[1.0, float("nan"), 3.0], [2.0, 0.0, 1.0]]
 
 
 @case(
-    "paddle.max",
-    deviation="Equal maxima of `max`, or minima of `min`, each get the whole gradient",
-    torch=lambda torch, t: torch.amax(t.input(TIES), 1),
+    "paddle.argmax",
+    deviation="On the CPU, `argmax` and `argmin` pass over a NaN",
+    torch=lambda torch, t: torch.argmax(t.input(WITH_NAN), 1),
 )
 def listed_deviation(paddle, t):
-    return paddle.max(t.input(TIES), axis=1)
+    return paddle.argmax(t.input(WITH_NAN), axis=1)

@@ -21,6 +21,7 @@ def reductions(paddle, t):
             paddle.amax(ties, 1),
             paddle.amin(ties),
         ],
+        [paddle.max(ties, 1), paddle.min(ties), ties.max(-1, keepdim=True)],
         [
             paddle.sum(n, 1),
             paddle.sum(p, 0),

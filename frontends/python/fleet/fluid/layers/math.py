@@ -34,7 +34,7 @@ def _has_lists(x: object) -> bool:
 
 
 reduce_sum, reduce_mean = _reduction(_layers.reduce_sum), _reduction(_layers.reduce_mean)
-reduce_max, reduce_min = _reduction(_layers.reduce_max), _reduction(_layers.reduce_min)
+reduce_max, reduce_min = _reduction(_tensor.max), _reduction(_tensor.min)
 reduce_all, reduce_any = _reduction(_tensor.all), _reduction(_tensor.any)
 reduce_prod = _reduction(_tensor.prod)
 
