@@ -38,7 +38,9 @@ LogicalResult verifyJoinable(Op op) {
     const auto sparse = dyn_cast<SparseType>(type);
     const Extents shape = shapeOf(sparse ? sparse.getValuesType() : type);
     const std::optional<Extent> perSample = product(shape).divide(Dim::Batch);
-    if (!perSample || !perSample->isStatic() || shape[0].isStatic()) {
+    // The devices of one process join the sparse gradients of lists of any length.
+    if (!perSample || perSample->uses(Dim::Batch) || perSample->uses(Dim::GlobalBatch) ||
+        !product(ArrayRef(shape).drop_front()).isStatic()) {
       return op.emitOpError("needs the batch in the first dimension of ") << type;
     }
   }

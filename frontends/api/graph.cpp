@@ -37,12 +37,13 @@ void describe(llvm::raw_ostream &stream, const mlir::Diagnostic &diagnostic) {
 }
 
 /// Processes pad their lists to different lengths, and so could not join their sparse gradients.
+/// The devices of one process take their samples from one feed, and so have one length.
 LogicalResult requireBoundedLists(ModuleOp program) {
   const auto check = [](GatherOp gather) -> mlir::WalkResult {
     if (!gather.getSparse() || !shapeOf(gather.getRows())[0].usesLength()) return success();
     return mlir::emitError(gather.getLoc(),
-                           "in a job or on several devices, the lists of a sparse embedding need a "
-                           "maximum length; give the input a max_length, or set FLEET_LIST_LENGTH");
+                           "in a job, the lists of a sparse embedding need a maximum length; "
+                           "give the input a max_length, or set FLEET_LIST_LENGTH");
   };
   return failure(program.walk(check).wasInterrupted());
 }
@@ -249,8 +250,7 @@ ModuleOp Graph::runnable() {
   mlir::PassManager pm(context_.get());
   if (distribution_) {
     const passes::JobSize &size = distribution_->size;
-    if (size.trainers > 1 || size.servers > 0 || size.devices > 1)
-      check([&] { return requireBoundedLists(source()); });
+    if (size.trainers > 1 || size.servers > 0) check([&] { return requireBoundedLists(source()); });
     if (llvm::Error error = passes::buildMinimizePipeline(pm, toProto(distribution_->strategy),
                                                           distribution_->size, stageOf(*module))) {
       throw CompileError(llvm::toString(std::move(error)));

@@ -60,11 +60,15 @@ bool isAccumulator(Value value) {
 /// Follows the values of which each trainer holds one term, and completes them where needed.
 class PartialValues {
  public:
+  /// With `onDevices`, the ranks that share a batch are the devices of one process.
+  explicit PartialValues(bool onDevices) : onDevices_(onDevices) {}
+
   LogicalResult visit(Operation *op) {
     if (isa<KernelOp, LaunchOp>(op))
       return op->emitOpError("is lowered; run fleet-insert-allreduce first");
     if (!layout_.follow(op)) return refuse(op);
-    if (countsPadding(op)) {
+    const auto joined = [&](Value value) { return isJoined(value); };
+    if (countsPadding(op) && llvm::none_of(op->getOperands(), joined)) {
       return op->emitOpError(
           "depends on the padded length, which differs between trainers; mask the padding, and "
           "count the mask");
@@ -137,10 +141,17 @@ class PartialValues {
     if (!isPartial && count.usesOpen()) ownSizes_.insert(op);
   }
 
+  /// Whether `value` has the samples of all devices. Those come from one feed, and so its open
+  /// sizes are the same on all.
+  bool isJoined(Value value) const {
+    return onDevices_ && product(shapeOf(denseType(value.getType()))).uses(Dim::GlobalBatch);
+  }
+
   /// A trainer's open sizes may go into its samples' values, but not into what all must agree on.
   LogicalResult followOpenSizes(Operation *op) {
     const auto isOwn = [&](Value value) {
-      return ownSizes_.contains(value) || product(shapeOf(denseType(value.getType()))).usesOpen();
+      return ownSizes_.contains(value) ||
+             (product(shapeOf(denseType(value.getType()))).usesOpen() && !isJoined(value));
     };
     if (llvm::any_of(op->getOperands(), perSample) || llvm::none_of(op->getOperands(), isOwn))
       return success();
@@ -300,6 +311,7 @@ class PartialValues {
         b.apply<SumTermsOp>(kTrainers, b.getArrayAttr(payload), merge.getInput()));
   }
 
+  bool onDevices_;
   SampleLayout layout_;
   DenseMap<Value, Reduction> partial_;
   DenseMap<Value, Value> whole_;
@@ -336,7 +348,7 @@ struct InsertAllReduce : impl::InsertAllReduceBase<InsertAllReduce> {
     dropUnusedLengths(*main.getBody());
     SmallVector<Operation *> ops;
     main.walk([&](Operation *op) { ops.push_back(op); });
-    PartialValues values;
+    PartialValues values(/*onDevices=*/lockstep > 0);
     if (llvm::any_of(ops, [&](Operation *op) { return failed(values.visit(op)); })) {
       signalPassFailure();
     }

@@ -379,8 +379,9 @@ llvm::Error buildMinimizePipeline(mlir::OpPassManager &pm, const Strategy &strat
     pm.addPass(createApplyOptimizer({.localNorms = isHybrid || (isAsync && mode != JobMode::Geo)}));
   if (from < Stage::Replicated) {
     addOwn(own.after_optimizer());
+    const bool isAlone = size.trainers == 1 && size.servers == 0;
     pm.addPass(createInsertAllReduce({.trainers = size.devices * size.trainers,
-                                      .lockstep = isAsync ? size.devices : 0,
+                                      .lockstep = isAsync || isAlone ? size.devices : 0,
                                       .hierarchical = strategy.use_hierarchical_allreduce()}));
     if (mesh->dividesModel()) pm.addPass(createBindAxes());
     addExchangePasses(pm, strategy);

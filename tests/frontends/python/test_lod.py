@@ -132,14 +132,18 @@ def test_a_saved_model_takes_lists(executor, scope):
     np.testing.assert_array_equal(result, [table[[1, 2]].max(0), table[3]])
 
 
-def test_devices_join_the_sparse_gradients_of_long_lists(executor, scope, monkeypatch):
-    monkeypatch.setenv("FLEET_LIST_LENGTH", "81")
+@pytest.mark.parametrize("most", [None, "81"])
+def test_devices_join_the_sparse_gradients_of_long_lists(executor, scope, monkeypatch, most):
+    if most:
+        monkeypatch.setenv("FLEET_LIST_LENGTH", most)
     loss = fleet.sum(static.nn.sequence_pool(rows_of(slot(), is_sparse=True), "sum"))
     fleet.optimizer.SGD(1).minimize(loss)
     table = started(executor, scope)
     program = static.CompiledProgram(static.default_main_program()).with_data_parallel(places=2)
-    executor.run(program, {"ids": LISTS})
-    counts = np.bincount(np.concatenate(LISTS).astype(int))
+    steps = [[[1], [2, 3], [3]], LISTS, [[4, 4]]]
+    for lists in steps:
+        executor.run(program, {"ids": lists})
+    counts = np.bincount([each for lists in steps for ids in lists for each in ids])
     np.testing.assert_allclose(scope.find_var("table"), table - counts[:, None], atol=1e-5)
 
 
