@@ -179,8 +179,9 @@ void DistributedOptimizer::minimize(const Variable &loss, Where where) const {
 
 Program startup_program() {
   const Program program;
-  frontend::Access::state(program).starts = jobMember()->programs().all();
-  return program;
+  const auto &starts = frontend::Access::state(program).starts = jobMember()->programs().all();
+  const Program usual = default_startup_program();
+  return frontend::Access::state(usual).starts == starts ? usual : program;
 }
 
 Program main_program() { return frontend::programOf(jobGraph()); }

@@ -172,11 +172,13 @@ void bindPrograms(nb::module_ &m) {
       .def(
           "__eq__",
           [](const Program &self, const Program &other) {
-            return &frontend::Access::state(self) == &frontend::Access::state(other);
+            const frontend::ProgramState &own = frontend::Access::state(self);
+            const frontend::ProgramState &others = frontend::Access::state(other);
+            return &own == &others || (own.graph && own.graph == others.graph);
           },
           nb::is_operator())
-      .def("__hash__",
-           [](const Program &self) { return std::hash<void *>()(&frontend::Access::state(self)); })
+      // A program gets its graph only when it is first used, and its hash must not change then.
+      .def("__hash__", [](const Program & /*self*/) { return 0; })
       .def("__getattr__",
            [](const Program &self, const std::string &name) {
              return nb::borrow<nb::any>(
