@@ -1,5 +1,5 @@
 // Adam (Kingma and Ba, 2015), and AdamW (Loshchilov and Hutter, 2019), which also shrinks the
-// parameter.
+// parameter. Also the variant of Adam that Paddle's servers have for dense parameters.
 
 #include "ir/optimizers/parameter_update.h"
 
@@ -19,6 +19,28 @@ void updateAdam(ParameterUpdate &u, double decay) {
                        beta2Power, beta1, beta2, u.number("epsilon"), decay));
 }
 
+/// The momentum has no correction of its bias, and the mean square is a quotient of two decaying
+/// sums. Paddle fixes the constants, so Adam's settings apply only to tables.
+void updateAdamD2Sum(ParameterUpdate &u) {
+  if (u.isTable()) return updateAdam(u, 0);
+  constexpr double kMomentDecay = 0.99;
+  constexpr double kSumDecay = 0.9999;
+  constexpr double kEpsilon = 1e-8;
+  const Expr steps = u.state("d2sum");
+  const Expr squares = u.state("g2sum");
+  const Expr moment = u.state("moment");
+  const Expr newSteps = kSumDecay * steps + 1.0;
+  const Expr keptSquares = kSumDecay * squares;
+  const Expr newSquares = keptSquares + u.gradient() * u.gradient();
+  const Expr keptMoment = kMomentDecay * moment;
+  const Expr newMoment = keptMoment + (1 - kMomentDecay) * u.gradient();
+  const Expr scale = u.b.sqrt(newSquares / newSteps + kEpsilon);
+  u.assign(steps, newSteps);
+  u.assign(squares, newSquares);
+  u.assign(moment, newMoment);
+  u.assign(u.parameter(), u.parameter() - u.rate() * newMoment / scale);
+}
+
 const OptimizerSetting kAdamBeta1 = OptimizerSetting::number("beta1", kFraction, 0.9);
 const OptimizerSetting kAdamBeta2 = OptimizerSetting::number("beta2", kFraction, 0.999);
 const OptimizerSetting kAdamEpsilon = OptimizerSetting::number("epsilon", kNonNegative, 1e-8);
@@ -29,6 +51,13 @@ const OptimizerRegistration kAdam({
     .settings = {kAdamBeta1, kAdamBeta2, kAdamEpsilon, OptimizerSetting::flag(kLazyMode)},
     .dividesByGradient = true,
     .update = [](ParameterUpdate &u) { updateAdam(u, 0); },
+});
+
+const OptimizerRegistration kAdamD2Sum({
+    .kind = "adam_d2sum",
+    .settings = {kAdamBeta1, kAdamBeta2, kAdamEpsilon, OptimizerSetting::flag(kLazyMode)},
+    .dividesByGradient = true,
+    .update = updateAdamD2Sum,
 });
 
 const OptimizerRegistration kAdamW({

@@ -17,6 +17,8 @@ class ParameterUpdate {
   virtual Expr parameter() const = 0;
   /// The gradient after clipping and the regularizer.
   virtual Expr gradient() const = 0;
+  /// Whether the parameter is a sparse embedding's, of which a step uses only some rows.
+  virtual bool isTable() const = 0;
   /// The learning rate, a scalar.
   virtual Expr rate() const = 0;
 

@@ -46,6 +46,7 @@ class VariableUpdate final : public ParameterUpdate {
         optimizer_(optimizer),
         parameter_(gradient.parameter),
         settings_(readSettings(optimizer, settings, parameter_.getName())),
+        isTable_(isSparse(gradient) || gradient.isLookedUp),
         rate_(rate) {
     const bool isLazy = optimizer.isAlwaysLazy || settings_.lookup(kLazyMode) != 0;
     if (isSparse(gradient) && (isLazy || optimizer.ignoresZeroGradient || parameter_.getTable()))
@@ -72,6 +73,7 @@ class VariableUpdate final : public ParameterUpdate {
 
   Expr parameter() const override { return b(targets_.front().old); }
   Expr gradient() const override { return b(gradient_); }
+  bool isTable() const override { return isTable_; }
   Expr rate() const override { return b(rate_); }
   double number(StringRef setting) const override { return settings_.at(setting); }
   bool holds(StringRef setting) const override { return number(setting) != 0; }
@@ -129,6 +131,7 @@ class VariableUpdate final : public ParameterUpdate {
   const OptimizerDefinition &optimizer_;
   VarOp parameter_;
   llvm::StringMap<double> settings_;
+  bool isTable_;
   Value rate_, gradient_;
   Value rows_;     ///< The numbers of the rows to update. Null if all rows are updated.
   Value changes_;  ///< A mask of the elements that may change. Null if all may.

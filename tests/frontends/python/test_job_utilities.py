@@ -200,7 +200,9 @@ def test_paddle_1s_paths_train_a_model(distributed):
         loss = paddle.mean(paddle.square(paddle.static.nn.fc(x, 1) - 3))
         fleet.distributed_optimizer(paddle.optimizer.SGD(0.25), strategy)
         fleet.minimize(loss)
-        assert str(fleet._origin_program) == str(fleet.main_program)
+        main = paddle.static.default_main_program()
+        assert {fleet._origin_program, fleet.main_program} == {main} and main != main.clone()
+        assert fleet.startup_program == paddle.static.default_startup_program()
         assert fleet._role_maker is role
         executor = start()
         for _ in range(2):
@@ -278,3 +280,28 @@ def test_a_data_set_refuses_what_it_cannot_do():
         rows.init(fs_name="hdfs://cluster")
     with pytest.raises(TypeError, match="no setting 'batch'"):
         rows.init(batch=2)
+
+
+@pytest.mark.parametrize("job", [SERVERS, ALL_REDUCE])
+def test_adam_d2sum_changes_the_rule_of_dense_parameters_under_servers(job):
+    text = """
+        fleet.init()
+        x, ids = paddle.static.data("x", [None, 1]), paddle.static.data("ids", [None], "int64")
+        zeros = paddle.ParamAttr(initializer=paddle.nn.initializer.Constant(0))
+        weight = paddle.create_parameter([1], "float32", attr=zeros)
+        row = paddle.static.nn.embedding(ids, [4, 1], is_sparse=True, param_attr=zeros)
+        fetches = [paddle.mean(weight * 1), paddle.mean(row)]
+        strategy = fleet.DistributedStrategy()
+        strategy.adam_d2sum = True
+        optimizer = fleet.distributed_optimizer(paddle.optimizer.Adam(0.5), strategy)
+        optimizer.minimize(paddle.mean(x * (weight + row)))
+        executor = start()
+        for gradient in (2.0, -1.0, 3.0, 0.0):
+            show(*executor.run(feed={"x": [[gradient]], "ids": [1]}, fetch_list=fetches))
+    """
+    succeed(*launcher(job), script(text))
+    weights, rows = zip(*shown("workerlog.0"), strict=True)
+    adam = [0, -0.5, -0.633169, -0.950829]
+    d2sum = [0, -0.005, -0.00809906, -0.01728811]  # From a job of Paddle 2.6.2.
+    assert rows == pytest.approx(adam, abs=1e-5)
+    assert weights == pytest.approx(d2sum if job is SERVERS else adam, abs=1e-5)

@@ -10,10 +10,12 @@ from fleet.optimizer.optimizer import Named, Optimizer, Pairs, Parameters
 class DistributedOptimizer:
     """It has the other methods of its optimizer too, such as `backward` and `get_lr`."""
 
-    def __init__(self, optimizer: Optimizer, strategy: Any) -> None:
+    def __init__(self, optimizer: Optimizer, strategy: Any, has_d2sum: bool = False) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"distributed_optimizer needs an optimizer, not {optimizer!r}")
         self.user_defined_optimizer = optimizer
+        if has_d2sum and optimizer._kind == "adam":
+            optimizer._follow("adam_d2sum", **optimizer._settings)
         # This checks the strategy, and keeps it as it is now.
         self._distributed = job.distributed_optimizer(optimizer._native(None, []), strategy)
 

@@ -1,7 +1,6 @@
 """The calls that make a process part of a job, where Paddle's differ from the native ones."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -64,12 +63,17 @@ def init(
     _Process.strategy = _Process.optimizer_strategy = strategy
 
 
+def _has_d2sum(strategy: Any) -> bool:
+    """`adam_d2sum` chooses the servers' form of Adam. Under geo, servers run no optimizer."""
+    if not getattr(strategy, "adam_d2sum", False) or current_role().server_num() == 0:
+        return False
+    return not (strategy.a_sync and strategy.a_sync_configs["k_steps"] > 0)
+
+
 def distributed_optimizer(optimizer: Optimizer, strategy: _Strategy = None) -> DistributedOptimizer:
     """The default strategy is the one that `init` was given."""
     strategy = _Process.strategy if strategy is None else strategy
-    if getattr(strategy, "adam_d2sum", False) and current_role().server_num() > 0:
-        warnings.warn("Fleet has no adam_d2sum: servers run the script's optimizer", stacklevel=2)
-    _Process.optimizer = DistributedOptimizer(optimizer, strategy)
+    _Process.optimizer = DistributedOptimizer(optimizer, strategy, _has_d2sum(strategy))
     _Process.optimizer_strategy = strategy
     return _Process.optimizer
 
