@@ -108,6 +108,15 @@ void addPairs(Converters &converters) {
   };
 }
 
+void outScaled(Node &n, double factor, double bias) {
+  const auto isInteger = [](double x) { return x == std::floor(x) && std::abs(x) <= kLongest; };
+  std::optional<Sizes> sizes = n.sizes();
+  if (!sizes || !isInteger(factor) || !isInteger(bias))
+    return n.out(factor == 1 && bias == 0 ? n.in() : layers::scale(n.in(), factor, bias, n.where));
+  for (Extent &size : sizes->values) size = size * std::llround(factor) + std::llround(bias);
+  n.out(*sizes);
+}
+
 void convertScale(Node &n) {
   if (n.has("ScaleTensor")) {
     n.ignore({"scale"});
@@ -120,12 +129,7 @@ void convertScale(Node &n) {
   }
   const double factor = n.number("scale", 1);
   const double bias = n.number("bias", 0) * (n.flag("bias_after_scale", true) ? 1 : factor);
-  const auto isInteger = [](double x) { return x == std::floor(x) && std::abs(x) <= kLongest; };
-  std::optional<Sizes> sizes = n.sizes();
-  if (!sizes || !isInteger(factor) || !isInteger(bias))
-    return n.out(factor == 1 && bias == 0 ? n.in() : layers::scale(n.in(), factor, bias, n.where));
-  for (Extent &size : sizes->values) size = size * std::llround(factor) + std::llround(bias);
-  n.out(*sizes);
+  outScaled(n, factor, bias);
 }
 
 /// Paddle 1's product, which makes matrices of its operands.
@@ -239,6 +243,7 @@ void addArithmetic(Converters &converters) {
   addPairs(converters);
   addReductions(converters);
   converters["scale"] = convertScale;
+  converters["increment"] = [](Node &n) { outScaled(n, 1, n.number("step", 1)); };
   converters["mul"] = convertMul;
   for (const char *type : {"matmul", "matmul_v2", "bmm", "linear_v2", "addmm"})
     converters[type] = convertMatmul;
@@ -253,8 +258,9 @@ void addArithmetic(Converters &converters) {
   converters["dropout"] = [](Node &n) {
     n.ignore({"Seed"});
     const bool upscales = n.text("dropout_implementation") == "upscale_in_train";
-    n.out(layers::dropout(n.in(), n.number("dropout_prob", 0.5), {.upscale_in_train = upscales},
-                          n.where));
+    const double rate = n.number("dropout_prob", 0.5);
+    if (n.whole.loops > 0) return outScaled(n, upscales ? 1 : 1 - rate, 0);
+    n.out(layers::dropout(n.in(), rate, {.upscale_in_train = upscales}, n.where));
   };
 }
 

@@ -161,8 +161,8 @@ void convertBatchNorm(Node &n) {
   // Paddle sets use_global_stats whenever it saves in eval mode, so alone it freezes nothing.
   const bool usesRunning = n.flag("use_global_stats");
   const bool alwaysUsesBatch = n.flag("trainable_statistics") && !usesRunning;
-  options.is_test =
-      usesRunning && options.param_attr.trainable == false && options.bias_attr.trainable == false;
+  options.is_test = n.whole.loops > 0 || (usesRunning && options.param_attr.trainable == false &&
+                                          options.bias_attr.trainable == false);
   const Variable x = imagesOf(n, "X", 0);
   const Variable y = alwaysUsesBatch || (n.hasLod() && !options.is_test)
                          ? normalizedByBatch(n, x, options, alwaysUsesBatch)

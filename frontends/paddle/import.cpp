@@ -110,13 +110,19 @@ class Inputs {
 const Converters &converters() {
   static const Converters kAll = [] {
     Converters all;
-    for (const auto add : {addArithmetic, addBoxes, addCrf, addElementwise, addImages, addIndexing,
-                           addSequences, addShapes})
+    for (const auto add : {addArithmetic, addArrays, addBoxes, addControl, addCrf, addElementwise,
+                           addImages, addIndexing, addSequences, addShapes})
       add(all);
-    all[kSkippedOp] = [](Node &) {};
     return all;
   }();
   return kAll;
+}
+
+void convertWith(Import &whole, const OpDesc &op, const Converter &converter) {
+  Node node(whole, op);
+  converter(node);
+  node.requireAllRead();
+  node.layer.commit();
 }
 
 class Importer {
@@ -125,23 +131,25 @@ class Importer {
       : whole_{file.string(), options}, where_(whole_.file.c_str(), 0) {
     JsonProgram program =
         file.extension() == ".json" ? readJsonProgram(file) : JsonProgram{readProgram(file)};
-    block_ = std::move(program.block);
+    whole_.program = std::move(program.program);
     requireKnownOps();
     for (const auto &[name, shape] : options.input_shapes) {
       const auto feedsIt = [&, &name = name](const OpDesc &op) {
         return op.type() == "feed" && !op.outputs().empty() &&
                llvm::is_contained(op.outputs(0).arguments(), name);
       };
-      if (llvm::none_of(block_.ops(), feedsIt)) fail("{} has no input '{}'", whole_.file, name);
+      if (llvm::none_of(top().ops(), feedsIt)) fail("{} has no input '{}'", whole_.file, name);
     }
-    for (const VarDesc &var : block_.vars()) whole_.declared[var.name()] = &var;
+    for (const BlockDesc &block : whole_.program.blocks()) {
+      for (const VarDesc &var : block.vars()) whole_.declared.emplace(var.name(), &var);
+    }
     const auto combined = options.params_path.empty() ? combinedFileOf(file) : options.params_path;
     if (options.from_scratch) {
       if (!options.params_path.empty()) fail("from_scratch contradicts a file of parameters");
     } else if (combined && options.params_path.empty() && !std::filesystem::exists(*combined)) {
-      if (llvm::any_of(block_.vars(), isParameter)) whole_.model.missing_file = combined;
+      if (llvm::any_of(top().vars(), isParameter)) whole_.model.missing_file = combined;
     } else {
-      whole_.model.weights = readParameters(block_, file, combined);
+      whole_.model.weights = readParameters(top(), file, combined);
       whole_.fixed = findFixedVariables(file, whole_.model.weights, program.stopsGradient);
     }
   }
@@ -151,8 +159,7 @@ class Importer {
     int lengths = 0;
     bool hasOpenImage = false;
     for (const int number : byColumn("feed")) {
-      const auto var =
-          whole_.declared.find(Node(whole_, block_.ops(number), number + 1).output("Out"));
+      const auto var = whole_.declared.find(Node(whole_, top().ops(number)).output("Out"));
       if (var == whole_.declared.end()) continue;
       const Shape shape = declaredShape(*var->second);
       if (var->second->type().lod_tensor().lod_level() > 0 || (shape.size() > 1 && shape[1] == -1))
@@ -168,18 +175,19 @@ class Importer {
 
   PaddleModel run(const Attempt &attempt) {
     Layer all("import_paddle", where_);
-    for (const VarDesc &var : block_.vars()) {
+    for (const VarDesc &var : top().vars()) {
       if (isParameter(var) && all.graph().source().lookupSymbol(var.name()) != nullptr)
         fail("{}: the program already has a variable '{}'", whole_.file, var.name());
     }
     Operation *before = all.graph().block->empty() ? nullptr : &all.graph().block->back();
     Inputs inputs(attempt);
-    for (const int number : byColumn("feed")) convert(number, [&](Node &n) { inputs.add(n); });
-    for (int number = 0; number < block_.ops_size(); ++number) {
-      const auto converter = converters().find(block_.ops(number).type());
-      if (converter != converters().end()) convert(number, converter->second);
+    for (const int number : byColumn("feed"))
+      convertWith(whole_, top().ops(number), [&](Node &n) { inputs.add(n); });
+    for (const OpDesc &op : top().ops()) {
+      if (op.type() != "feed" && op.type() != "fetch") convertOp(whole_, op);
     }
-    for (const int number : byColumn("fetch")) convert(number, [&](Node &n) { addOutput(n); });
+    for (const int number : byColumn("fetch"))
+      convertWith(whole_, top().ops(number), [&](Node &n) { addOutput(n); });
     rename(all, before);
     settleWeights(all.graph().source());
     all.commit();
@@ -187,11 +195,15 @@ class Importer {
   }
 
  private:
+  [[nodiscard]] const BlockDesc &top() const { return whole_.program.blocks(0); }
+
   void requireKnownOps() const {
     std::set<std::string> unknown;
-    for (const OpDesc &op : block_.ops()) {
-      if (op.type() != "feed" && op.type() != "fetch" && !converters().contains(op.type()))
-        unknown.insert(op.type());
+    for (const BlockDesc &block : whole_.program.blocks()) {
+      for (const OpDesc &op : block.ops()) {
+        const bool isEdge = &block == &top() && (op.type() == "feed" || op.type() == "fetch");
+        if (!isEdge && !converters().contains(op.type())) unknown.insert(op.type());
+      }
     }
     if (!unknown.empty())
       throw CompileError(fmt::format("{} has ops that Fleet cannot import: {}", whole_.file,
@@ -200,19 +212,12 @@ class Importer {
 
   std::vector<int> byColumn(StringRef type) {
     std::multimap<int64_t, int> numbers;
-    for (int number = 0; number < block_.ops_size(); ++number) {
-      if (block_.ops(number).type() == type)
-        numbers.emplace(Node(whole_, block_.ops(number), number + 1).integer("col", 0), number);
+    for (int number = 0; number < top().ops_size(); ++number) {
+      if (top().ops(number).type() == type)
+        numbers.emplace(Node(whole_, top().ops(number)).integer("col", 0), number);
     }
     const auto ordered = llvm::make_second_range(numbers);
     return {ordered.begin(), ordered.end()};
-  }
-
-  void convert(int number, const Converter &converter) {
-    Node node(whole_, block_.ops(number), number + 1);
-    converter(node);
-    node.requireAllRead();
-    node.layer.commit();
   }
 
   /// Sequences come out as [batch, length, ...], with zeros for the padding.
@@ -270,7 +275,6 @@ class Importer {
     whole_.model.weights = std::move(used);
   }
 
-  BlockDesc block_;
   Import whole_;
   Where where_;
   std::vector<std::pair<std::string, Value>> outputs_;
@@ -317,6 +321,11 @@ PaddleModel importModel(const std::filesystem::path &file, const PaddleOptions &
 }
 
 }  // namespace
+
+void convertOp(Import &whole, const OpDesc &op) {
+  convertWith(whole, op, converters().at(op.type()));
+}
+
 }  // namespace paddle
 
 PaddleModel import_paddle(const std::filesystem::path &path, const PaddleOptions &options) {

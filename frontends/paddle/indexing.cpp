@@ -24,8 +24,8 @@ layers::Range rangeOf(const Extent &start, const Extent &end, int64_t step) {
 /// What a slice or an assignment has between its brackets. `steps` may be empty.
 std::vector<layers::Subscript> subscriptsOf(Node &n, const Shape &steps, StringRef dropping) {
   const std::vector<int> axes = n.axes("axes");
-  const Extents starts = n.extents("starts", {"StartsTensor", "StartsTensorList"});
-  const Extents ends = n.extents("ends", {"EndsTensor", "EndsTensorList"});
+  const std::vector<Position> starts = n.positions("starts", {"StartsTensor", "StartsTensorList"});
+  const std::vector<Position> ends = n.positions("ends", {"EndsTensor", "EndsTensorList"});
   if (starts.size() != axes.size() || ends.size() != axes.size() ||
       (!steps.empty() && steps.size() != axes.size()))
     n.refuse("it needs a start, an end and a step for each axis");
@@ -35,10 +35,17 @@ std::vector<layers::Subscript> subscriptsOf(Node &n, const Shape &steps, StringR
   std::vector<layers::Subscript> items(x.shape().size(), layers::Range());
   for (const auto [index, axis] : llvm::enumerate(axes)) {
     const int64_t dim = n.layer.dim(x, axis);
+    const std::optional<Extent> start = starts[index].form.size();
+    const std::optional<Extent> end = ends[index].form.size();
+    const int64_t step = steps.empty() ? 1 : steps[index];
     if (dropped.contains(dim)) {
-      items[dim] = Access::size(starts[index]);
+      items[dim] = start ? layers::Subscript(Access::size(*start)) : starts[index].value;
+    } else if (start && end) {
+      items[dim] = rangeOf(*start, *end, step);
+    } else if (const auto width = ends[index].form.plus(starts[index].form, -1).size()) {
+      items[dim] = layers::Range{0, Access::size(*width), step, starts[index].value};
     } else {
-      items[dim] = rangeOf(starts[index], ends[index], steps.empty() ? 1 : steps[index]);
+      n.refuse("the width of its slice along axis {} depends on the data or on a counter", axis);
     }
   }
   return items;
@@ -47,6 +54,8 @@ std::vector<layers::Subscript> subscriptsOf(Node &n, const Shape &steps, StringR
 /// Slices a shape. Returns false if the input is a tensor, or the bounds are not constants.
 bool sliceSizes(Node &n) {
   const std::optional<Sizes> sizes = n.sizes("Input");
+  if (!n.followFromShapes({"StartsTensor", "StartsTensorList", "EndsTensor", "EndsTensorList"}))
+    return false;
   const Extents starts = n.extents("starts", {"StartsTensor", "StartsTensorList"});
   const Extents ends = n.extents("ends", {"EndsTensor", "EndsTensorList"});
   if (!sizes || n.axes("axes").size() != 1 || starts.size() != 1 || ends.size() != 1 ||
@@ -65,7 +74,7 @@ bool sliceSizes(Node &n) {
 
 void convertSlice(Node &n) {
   const Shape steps = n.constants("strides", {"StridesTensor", "StridesTensorList"});
-  if (steps.empty() && sliceSizes(n)) return;
+  if (steps.empty() && (sliceList(n) || sliceSizes(n))) return;
   n.out(layers::subscript(n.in("Input"), subscriptsOf(n, steps, "decrease_axis"), n.where));
 }
 
@@ -163,6 +172,13 @@ void addIndexing(Converters &converters) {
   converters["scatter"] = convertScatter;
   converters["scatter_nd_add"] = [](Node &n) {
     n.out(layers::scatter_nd(n.in(), n.in("Index"), n.in("Updates"), Combine::Add, n.where));
+  };
+  converters["index_put"] = [](Node &n) {
+    const std::vector<Variable> indices = n.all("indices");
+    const Combine combine = n.flag("accumulate") ? Combine::Add : Combine::Assign;
+    n.out(layers::set_subscript(n.in("x"), {indices.begin(), indices.end()}, n.in("value"), combine,
+                                n.where),
+          "out");
   };
   converters["roll"] = convertRoll;
   converters["flip"] = [](Node &n) {

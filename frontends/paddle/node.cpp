@@ -1,5 +1,6 @@
 #include "frontends/paddle/node.h"
 
+#include "fleet/indexing_layers.h"
 #include "frontends/paddle/attributes.h"
 
 namespace fleet::paddle {
@@ -37,8 +38,16 @@ std::optional<SizeList> foldedSizes(const Import &whole, const std::string &name
 
 }  // namespace
 
-Node::Node(Import &whole, const OpDesc &op, int number)
-    : whole(whole), op(op), where(whole.file.c_str(), number), layer(op.type(), where) {
+Known knownAs(const Import &whole, const std::string &name) {
+  const auto found = whole.known.find(name);
+  const auto var = whole.declared.find(name);
+  if (found != whole.known.end()) return found->second;
+  if (var != whole.declared.end() && isTensorArray(*var->second)) return {.array = TensorArray()};
+  return {};
+}
+
+Node::Node(Import &whole, const OpDesc &op)
+    : whole(whole), op(op), where(whole.file.c_str(), op.number()), layer(op.type(), where) {
   for (const OpDesc::Attribute &each : op.attrs()) {
     if (each.has_var() || !each.vars().empty())
       refuse("attribute '{}' is a variable, where Fleet needs a constant", each.name());
@@ -122,6 +131,38 @@ Extents Node::extents(StringRef name, ArrayRef<StringRef> slots) const {
   return values;
 }
 
+bool Node::followFromShapes(ArrayRef<StringRef> slots) const {
+  return llvm::all_of(slots, [&](StringRef slot) {
+    return llvm::all_of(inputs(slot), [&](const std::string &name) {
+      return knownAs(whole, name).sizes || foldedSizes(whole, name);
+    });
+  });
+}
+
+std::vector<Position> Node::positions(StringRef name, ArrayRef<StringRef> slots) {
+  std::vector<Position> found;
+  if (followFromShapes(slots)) {
+    for (const Extent &size : extents(name, slots))
+      found.push_back({{size}, layers::size_value(Access::size(size), where)});
+    return found;
+  }
+  ignore(name);
+  ignore(slots);
+  for (const Variable &x : all(*llvm::find_if(slots, [&](StringRef slot) { return has(slot); }))) {
+    const Expr given = layer.use(x, DType::Int64);
+    const Extent count = product(given.shape());
+    if (!count.isStatic() || std::cmp_greater(count.constant(), kMostDims))
+      refuse("shape {} is not that of a few positions", describe(given.shape()));
+    for (int64_t index = 0; index < count.constant(); ++index) {
+      const Variable one =
+          count == 1 ? layers::reshape(x, {}, where)
+                     : layers::subscript(layers::reshape(x, {-1}, where), {Size(index)}, where);
+      found.push_back({Linear::of(given, index), one});
+    }
+  }
+  return found;
+}
+
 Shape Node::constants(StringRef name, ArrayRef<StringRef> slots) const {
   Shape values;
   for (const Extent &each : extents(name, slots)) {
@@ -191,8 +232,12 @@ std::string Node::input(StringRef slot, size_t index) const {
   return names[index];
 }
 
+std::vector<std::string> Node::outputs(StringRef slot) const {
+  return argumentsOf(op.outputs(), slot);
+}
+
 std::string Node::output(StringRef slot, size_t index) const {
-  const std::vector<std::string> names = argumentsOf(op.outputs(), slot);
+  const std::vector<std::string> names = outputs(slot);
   return index < names.size() ? names[index] : "";
 }
 
@@ -232,9 +277,10 @@ Expr Node::table(const std::string &name, const Tensor &values) {
   return b.read(layer.variable(VarKind::Buffer, name, type, initializer::Constant()));
 }
 
-Variable Node::in(StringRef slot, size_t index) {
-  const std::string name = input(slot, index);
+Variable Node::named(const std::string &name) {
+  if (knownAs(whole, name).array) refuse("'{}' is a tensor array, where it needs a tensor", name);
   Known &known = whole.known[name];
+  if (known.range) refuse("the length of the range '{}' depends on the data", name);
   if (!known.variable) known.variable = materialize(name);
   if (known.mask) mask_ = known.mask;
   return *known.variable;
@@ -302,6 +348,12 @@ void Node::out(const Sizes &result, StringRef slot) {
     refuse("{} is not a shape", describe(result.values));
   whole.known[output(slot)] = {
       .sizes = Sizes{result.values, result.isScalar && result.values.size() == 1}};
+}
+
+void Node::outAlias(const std::string &name) {
+  const Known known = knownAs(whole, name);
+  if (!known.sizes && !known.array && !known.range) named(name);
+  whole.known[output("Out")] = knownAs(whole, name);
 }
 
 void Node::outSequences(const Variable &result, const Variable &mask, StringRef slot) {

@@ -6,17 +6,37 @@
 
 #include "fleet/composite_layers.h"
 #include "fleet/paddle.h"
-#include "frontends/layers/layer.h"
+#include "frontends/paddle/counters.h"
 #include "frontends/paddle/files/model_files.h"
 
 namespace fleet::paddle {
-
-using namespace frontend;  // NOLINT(google-build-using-namespace)
 
 /// A few integers that follow from the shapes alone, as Paddle 2 passes them between ops.
 struct Sizes {
   Extents values;
   bool isScalar = false;
+};
+
+/// One integer of an op's input or attribute.
+struct Position {
+  Linear form;
+  Variable value;  ///< An int64 scalar.
+};
+
+/// A list of tensors. A loop that changes it needs them as one `stack`, which takes the place of
+/// the `items`.
+struct TensorArray {
+  std::vector<Variable> items;
+  std::optional<Variable> stack;
+  /// How many of the stack's rows are in use, as an int64 scalar. Without it, all are.
+  std::optional<Variable> count;
+  std::vector<Linear> ends;  ///< The position after each write of the loop's body.
+};
+
+/// A `range` whose length depends on the data. Only that length and single elements can be used.
+struct OpenRange {
+  Variable first, count;
+  int64_t step = 1;
 };
 
 /// What one of Paddle's names stands for.
@@ -27,6 +47,10 @@ struct Known {
   /// The mask of a tensor with a LoD: bool [batch, length]. The tensor has a row for each position
   /// of the mask.
   std::optional<Variable> mask;
+  std::optional<TensorArray> array;
+  std::optional<OpenRange> range;
+  /// Whether it is the single number that exporters give to a variable that has no value yet.
+  bool isFiller = false;
 };
 
 /// What the ops of one model share.
@@ -37,13 +61,20 @@ struct Import {
   std::map<std::string, Known> known;
   std::set<std::string> fixed;  ///< The parameters that are not trained.
   PaddleModel model;
+  ProgramDesc program;
+  /// The loops around the op that is being converted. Their bodies can keep no state of their own.
+  int loops = 0;
+  int bodies = 0;  ///< How many bodies have been converted within loops.
 };
+
+/// Paddle 2 has no op that makes an array, so one that is only declared is empty.
+[[nodiscard]] Known knownAs(const Import &whole, const std::string &name);
 
 /// One of Paddle's ops, with access to its attributes, inputs and outputs. Every method refuses
 /// what does not fit, and gives the op's number as the error's line.
 class Node {
  public:
-  Node(Import &whole, const OpDesc &op, int number);
+  Node(Import &whole, const OpDesc &op);
 
   template <typename... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> format, Args &&...args) const {
@@ -69,6 +100,10 @@ class Node {
   [[nodiscard]] Extents extents(StringRef name, ArrayRef<StringRef> slots) const;
   /// The integers that extents() finds. Refuses any that depends on the batch or on a length.
   [[nodiscard]] Shape constants(StringRef name, ArrayRef<StringRef> slots) const;
+  /// The same integers, which may depend on the data.
+  std::vector<Position> positions(StringRef name, ArrayRef<StringRef> slots);
+  /// Whether extents() can take these inputs.
+  [[nodiscard]] bool followFromShapes(ArrayRef<StringRef> slots) const;
   /// Refuses inputs that would change what the op means.
   void forbid(ArrayRef<StringRef> slots) const;
   /// Marks attributes and inputs that cannot change this op's results.
@@ -86,10 +121,12 @@ class Node {
   //===-- Inputs and outputs ----------------------------------------------------------------===//
 
   [[nodiscard]] std::vector<std::string> inputs(StringRef slot) const;
+  [[nodiscard]] std::string input(StringRef slot, size_t index = 0) const;
   [[nodiscard]] bool has(StringRef slot) const { return !inputs(slot).empty(); }
   /// An input as sizes. Returns nothing unless the input follows from the shapes alone.
   [[nodiscard]] std::optional<Sizes> sizes(StringRef slot = "X", size_t index = 0) const;
-  Variable in(StringRef slot = "X", size_t index = 0);
+  Variable in(StringRef slot = "X", size_t index = 0) { return named(input(slot, index)); }
+  Variable named(const std::string &name);
   std::optional<Variable> optional(StringRef slot) {
     return has(slot) ? std::optional(in(slot)) : std::nullopt;
   }
@@ -115,6 +152,9 @@ class Node {
   void out(Value result, StringRef slot = "Out") { out(layer.lend(result), slot); }
   void out(const Sizes &result, StringRef slot = "Out");
   void outSequences(const Variable &result, const Variable &mask, StringRef slot = "Out");
+  /// Makes Out stand for whatever `name` does.
+  void outAlias(const std::string &name);
+  [[nodiscard]] std::vector<std::string> outputs(StringRef slot) const;
   [[nodiscard]] std::string output(StringRef slot, size_t index = 0) const;
 
   /// `x` in a shape that may hold a 0 and a -1, as for `layers::reshape`.
@@ -129,7 +169,6 @@ class Node {
   Builder &b = layer.b;
 
  private:
-  [[nodiscard]] std::string input(StringRef slot, size_t index) const;
   Variable materialize(const std::string &name);
 
   std::optional<Variable> mask_;  ///< The mask of the inputs that have been used row by row.
@@ -140,8 +179,17 @@ class Node {
 using Converter = std::function<void(Node &)>;
 using Converters = std::map<std::string, Converter, std::less<>>;
 
+/// Adds the layers of any op but a feed or a fetch to the block that is open.
+void convertOp(Import &whole, const OpDesc &op);
+/// The tensors of an array, along a new first dimension.
+Variable stackOf(Node &n, const TensorArray &array);
+/// Converts a slice of an array or of an open range. Returns false if the input is neither.
+bool sliceList(Node &n);
+
 void addArithmetic(Converters &converters);
+void addArrays(Converters &converters);
 void addBoxes(Converters &converters);
+void addControl(Converters &converters);
 void addCrf(Converters &converters);
 void addElementwise(Converters &converters);
 void addImages(Converters &converters);

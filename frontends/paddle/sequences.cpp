@@ -259,7 +259,7 @@ void convertRnn(Node &n) {
     outputs.push_back(result.outputs[0]);
     if (std::ssize(outputs) < directions) continue;
     const Variable joined = layers::concat(std::exchange(outputs, {}), 2, n.where);
-    const double rate = cell + 1 < cells ? dropout : 0;
+    const double rate = cell + 1 < cells && n.whole.loops == 0 ? dropout : 0;
     x = n.layer.use(rate == 0 ? joined
                               : layers::dropout(joined, rate, {.upscale_in_train = true}, n.where));
   }

@@ -2,6 +2,7 @@
 
 #include "fleet/creation_layers.h"
 #include "fleet/indexing_layers.h"
+#include "fleet/math_layers.h"
 #include "frontends/paddle/node.h"
 
 namespace fleet::paddle {
@@ -19,10 +20,13 @@ void fill(Node &n, const Extents &shape, DType dtype) {
       !text.empty() && StringRef(text).getAsDouble(value))
     n.refuse("'{}' is not a number", text);
   if (dtype == DType::Int64) value = std::trunc(value);
-  if (dtype == DType::Int64 && shape.size() <= 1 && product(shape) == 1 &&
-      std::abs(value) <= std::numeric_limits<int32_t>::max())
-    return n.out(Sizes{{std::llround(value)}, shape.empty()});
-  n.out(n.layer.constant(value, n.layer.bounded(shape), dtype));
+  const bool isSingle = shape.size() <= 1 && product(shape) == 1;
+  if (dtype == DType::Int64 && isSingle && std::abs(value) <= std::numeric_limits<int32_t>::max()) {
+    n.out(Sizes{{std::llround(value)}, shape.empty()});
+  } else {
+    n.out(n.layer.constant(value, n.layer.bounded(shape), dtype));
+  }
+  n.whole.known[n.output("Out")].isFiller = isSingle && value == 0;
 }
 
 void fillLikeBatch(Node &n) {
@@ -40,6 +44,12 @@ void assignValue(Node &n) {
   constexpr int64_t kMostSizes = 8;
   const Tensor values = n.statedValues();
   const DType dtype = n.dtype("dtype", values.dtype());
+  constexpr float kNoValue = 1.77113e27F;  // Paddle 2's mark for a variable that has none yet.
+  if (values.dtype() == DType::Float32 && values.numel() == 1 && values.item() == kNoValue) {
+    n.out(n.layer.constant(0, {}, dtype));
+    n.whole.known[n.output("Out")].isFiller = true;
+    return;
+  }
   if (dtype == DType::Int64 && values.dtype() == dtype && values.shape().size() <= 1 &&
       values.numel() <= kMostSizes) {
     const std::span sizes = values.values<int64_t>();
@@ -49,6 +59,24 @@ void assignValue(Node &n) {
   n.out(layers::cast(n.layer.lend(n.table(n.output("Out") + "@VALUE", values)), dtype, n.where));
 }
 
+void convertOpenRange(Node &n) {
+  const std::vector<Position> first = n.positions("start", {"Start"});
+  const std::vector<Position> end = n.positions("end", {"End"});
+  const Shape by = n.constants("step", {"Step"});
+  if (first.size() != 1 || end.size() != 1 || by.size() != 1 || by[0] == 0)
+    n.refuse("it needs a start, an end and a constant step");
+  const Operand back(Operand(first[0].value, n.where) - end[0].value, n.where);
+  const Operand fewer(layers::floor_divide(back, static_cast<double>(by[0])), n.where);
+  const Variable count = layers::elementwise_max({-fewer, n.where}, 0.0);
+  n.whole.known[n.output("Out")] = {.range = OpenRange{first[0].value, count, by[0]}};
+}
+
+void convertShape(Node &n) {
+  const std::optional<OpenRange> range = knownAs(n.whole, n.input("Input")).range;
+  range ? n.out(layers::reshape(range->count, {1}, n.where))
+        : n.out(Sizes{n.value("Input").shape()});
+}
+
 void convertRange(Node &n) {
   const DType dtype = n.dtype("dtype", DType::Int64);
   const double start = n.number("start", NAN);
@@ -56,6 +84,7 @@ void convertRange(Node &n) {
   if (const double count = std::ceil((n.number("end", NAN) - start) / step);
       std::isless(std::abs(count), kLongest))
     return n.out(layers::progression(start, step, static_cast<int64_t>(count), dtype, n.where));
+  if (!n.followFromShapes({"Start", "End"})) return convertOpenRange(n);
   const Extents first = n.extents("start", {"Start"});
   const Extents end = n.extents("end", {"End"});
   const Shape by = n.constants("step", {"Step"});
@@ -100,7 +129,7 @@ void expandTo(Node &n, Extents shape) {
 }  // namespace
 
 void addShapes(Converters &converters) {
-  converters["assign"] = [](Node &n) { n.sizes() ? n.out(*n.sizes()) : n.out(n.in()); };
+  converters["assign"] = [](Node &n) { n.outAlias(n.input("X")); };
   converters["assign_value"] = assignValue;
   converters["fill_constant"] = [](Node &n) {
     fill(n, n.extents("shape", {"ShapeTensor", "ShapeTensorList"}),
@@ -111,7 +140,7 @@ void addShapes(Converters &converters) {
   };
   converters["fill_constant_batch_size_like"] = fillLikeBatch;
   converters["range"] = convertRange;
-  converters["shape"] = [](Node &n) { n.out(Sizes{n.value("Input").shape()}); };
+  converters["shape"] = convertShape;
   converters["size"] = [](Node &n) {
     n.out(Sizes{{product(n.value("Input").shape())}, /*isScalar=*/true});
   };

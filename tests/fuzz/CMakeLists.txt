@@ -18,6 +18,7 @@ fleet_fuzzer(text fleet_data)
 fleet_fuzzer(network fleet_distributed fleet_wire)
 fleet_fuzzer(checkpoint fleet_runtime)
 fleet_fuzzer(paddle fleet_paddle_files)
+fleet_fuzzer(paddle3 fleet_paddle_files)
 fleet_fuzzer(plan fleet_runtime)
 fleet_fuzzer(server fleet_runtime)
 

@@ -10,7 +10,7 @@ namespace fleet::fuzz {
 void run(std::string_view bytes) {
   const std::filesystem::path program = asFile(takePart(bytes), "model/__model__");
   const std::filesystem::path weights = asFile(takePart(bytes), "model/w");
-  const paddle::BlockDesc block = paddle::readProgram(program);
+  const paddle::BlockDesc block = paddle::readProgram(program).blocks(0);
   const auto combined = bytes.empty() ? std::optional(weights) : std::nullopt;
   for (const auto &[name, tensor] : paddle::readParameters(block, program, combined))
     require(tensor.numel() <= static_cast<std::int64_t>(file_size(weights)) || !combined,

@@ -54,10 +54,12 @@ class Maker:
         return next(iter(results.values()))
 
 
-CASES: dict[str, Callable[[Maker], list[Var]]] = {}
+# A case gives its outputs, or a class of layers for `jit.save` to trace.
+Case = Callable[[Maker], list[Var] | type[nn.Layer]]
+CASES: dict[str, Case] = {}
 
 
-def case(build: Callable[[Maker], list[Var]]) -> None:
+def case(build: Case) -> None:
     CASES[build.__name__] = build
 
 

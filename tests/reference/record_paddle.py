@@ -1,27 +1,31 @@
 """Saves the models of paddle_cases.py with Paddle, and records what it computes for them.
 
-    build/paddle-venv/bin/python tests/reference/record_paddle.py
+    build/paddle-venv/bin/python tests/reference/record_paddle.py [CASE...]
 
 paddle.safetensors then has, for each case, its two files as bytes, and its feeds and fetches in the
 form that Fleet gives sequences and detections. Run with Paddle 3, it writes paddle3.safetensors,
-whose programs are compressed JSON.
+whose programs are compressed JSON. With names, it records only those cases again.
 """
 
 import lzma
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
+import paddle_control_cases  # noqa: F401
 import paddle_general_cases  # noqa: F401
 from paddle import static
 from paddle.base.proto import framework_pb2
 from paddle_cases import CASES, IS_PADDLE_3, LENGTHS, Maker
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
-# Paddle 3 has no LoD, cannot append single ops, and fails in create_global_var.
+# Paddle 3 has no LoD, cannot append single ops or return from a loop, and fails in
+# create_global_var.
 OLDER_CASES = {"detection_in_pixels", "lod", "padding", "recurrence", "tables", "tagging"}
+OLDER_CASES.add("traced_return")
 
 
 def padded(rows: Any, lengths: list[int], filler: float, width: int) -> Any:
@@ -33,19 +37,18 @@ def padded(rows: Any, lengths: list[int], filler: float, width: int) -> Any:
 def without_stacks(file: Path) -> bytes:
     """Each op has the stack of the Python that made it, with that machine's paths."""
     program = framework_pb2.ProgramDesc.FromString(file.read_bytes())
-    for op in program.blocks[0].ops:
-        kept = [each for each in op.attrs if not each.name.startswith("op_")]
-        del op.attrs[:]
-        op.attrs.extend(kept)
-    for var in program.blocks[0].vars:
-        del var.attrs[:]
+    for block in program.blocks:
+        for op in block.ops:
+            kept = [each for each in op.attrs if not each.name.startswith("op_")]
+            del op.attrs[:]
+            op.attrs.extend(kept)
+        for var in block.vars:
+            del var.attrs[:]
     program.ClearField("op_version_map")
     return bytes(program.SerializeToString())
 
 
-def record(name: str, prefix: Path) -> dict[str, Any]:
-    maker, executor = Maker(), static.Executor(paddle.CPUPlace())
-    outputs = [each for each in CASES[name](maker) if each is not None]
+def save_built(maker: Maker, outputs: list[Any], prefix: Path, executor: Any) -> None:
     executor.run(static.default_startup_program())
     for parameter in static.default_main_program().global_block().all_parameters():
         if parameter.name == "positions":
@@ -55,7 +58,26 @@ def record(name: str, prefix: Path) -> dict[str, Any]:
         static.global_scope().find_var(parameter.name).get_tensor().set(
             values + 2 * is_variance, paddle.CPUPlace()
         )
+    outputs = [each for each in outputs if each is not None]
     static.save_inference_model(str(prefix), maker.inputs, outputs, executor, clip_extra=False)
+
+
+def save_traced(maker: Maker, kind: Any, prefix: Path) -> None:
+    specs = [static.InputSpec(x.shape, maker.values[x.name].dtype, x.name) for x in maker.inputs]
+    with paddle.base.dygraph.guard():
+        paddle.seed(1)
+        layer = kind()
+        layer.eval()
+        paddle.jit.save(layer, str(prefix), specs)
+
+
+def record(name: str, prefix: Path) -> dict[str, Any]:
+    maker, executor = Maker(), static.Executor(paddle.CPUPlace())
+    made = CASES[name](maker)
+    if isinstance(made, list):
+        save_built(maker, made, prefix, executor)
+    else:
+        save_traced(maker, made, prefix)
     program, _, targets = static.load_inference_model(str(prefix), executor)
     for op in program.global_block().ops:
         # Saving drops an output without which 2.6 cannot take a batch's statistics on the CPU.
@@ -95,16 +117,18 @@ def record(name: str, prefix: Path) -> dict[str, Any]:
 
 def main() -> None:
     paddle.enable_static()
-    tensors: dict[str, Any] = {}
+    file = Path(__file__).with_name(f"paddle{'3' * IS_PADDLE_3}.safetensors")
+    tensors = load_file(file) if sys.argv[1:] else {}
+    tensors = {key: own for key, own in tensors.items() if key.split("/")[0] not in sys.argv[1:]}
     with tempfile.TemporaryDirectory() as folder:
-        for name in CASES.keys() - OLDER_CASES if IS_PADDLE_3 else CASES:
+        for name in sys.argv[1:] or (CASES.keys() - OLDER_CASES if IS_PADDLE_3 else CASES):
             with (
                 static.program_guard(static.Program(), static.Program()),
                 paddle.utils.unique_name.guard(),
                 static.scope_guard(static.Scope()),
             ):
                 tensors |= record(name, Path(folder, name))
-    save_file(tensors, Path(__file__).with_name(f"paddle{'3' * IS_PADDLE_3}.safetensors"))
+    save_file(tensors, file)
 
 
 if __name__ == "__main__":

@@ -86,8 +86,16 @@ index_select | X Index | Out | axis>dim
 gather_nd index_sample | X Index | Out
 take_along_axis | Input Index | Result | axis>Axis
 put_along_axis | Input Index Value | Result | axis>Axis reduce>Reduce include_self>Include_self
+index_put | x indices value | out
 scatter | X Ids Updates | Out
 scatter_nd_add | X Index Updates | Out
+
+increment | X | Out | value>step
+assign_out>assign | X @ | Out
+create_array | | Out
+array_write>write_to_array | Array X I | Out
+array_read>read_from_array slice_array_dense>read_from_array | X I | Out
+array_length>lod_array_length array_to_tensor>tensor_array_to_tensor | X | Out
 
 conv2d conv3d depthwise_conv2d conv3d_transpose | Input Filter | Output
 conv2d_transpose depthwise_conv2d_transpose | Input Filter @output_size | Output

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "frontends/paddle/files/blocks.h"
 #include "frontends/paddle/files/counterparts.h"
 #include "runtime/base/fail.h"
 #include "runtime/base/files.h"
@@ -19,6 +20,7 @@ using Attribute = OpDesc::Attribute;
 using TensorNames = std::vector<std::string>;
 
 constexpr int kDenseTensor = 7;
+constexpr std::size_t kMostOperands = 8192;
 
 /// Paddle 2's number for a type of element, as an attribute or as a tensor's type spells it.
 int numberOfType(const std::string &name) {
@@ -139,42 +141,193 @@ void fillSlot(OpDesc::Slot &slot, const std::string &name, const TensorNames &ar
   slot.mutable_arguments()->Add(arguments.begin(), arguments.end());
 }
 
+/// The message without the library's number for it.
+std::string causeOf(const std::exception &error) {
+  const std::string text = error.what();
+  return text.starts_with("[json.") ? text.substr(text.find(' ') + 1) : text;
+}
+
+/// The one block in a region of an op, or of the program.
+const Json &blockIn(const Json &owner, std::size_t region) {
+  return listIn(listIn(owner, "regions").at(region), "blocks").at(0);
+}
+
+/// The operand that an op changes, or null. Batch norms and `rnn` change only their own state.
+const Json *changedOperand(const Json &op) {
+  const std::string kind = kindOf(op);
+  if (!kind.ends_with('_') || kind.ends_with("batch_norm_") || kind == "1.rnn_") return nullptr;
+  return &listIn(op, "I").at(kind == "1.assign_out_" ? 1 : 0);
+}
+
 class Translator {
  public:
+  Translator() { open_.push_back({read_.program.add_blocks()}); }
+
+  void addAll(const Json &ops) {
+    for (const Json &op : ops) {
+      number_ = ++count_;
+      add(op);
+    }
+  }
+
+  /// The number of the op that is being read.
+  [[nodiscard]] int number() const { return number_; }
+  [[nodiscard]] bool hasFetches() const { return !fetches_.empty(); }
+
+  /// Most of the ops that nothing needs are constants that have become attributes.
+  JsonProgram finish() {
+    for (const OpDesc &fetch : fetches_) *open_[0].block->add_ops() = fetch;
+    dropUnneeded(read_.program);
+    return std::move(read_);
+  }
+
+ private:
+  /// A block that is being read.
+  struct Open {
+    BlockDesc *block;
+    std::set<std::string> local, written;
+  };
+
   void add(const Json &op) {
-    OpDesc &made = *program_.block.add_ops();
-    made.set_type(kSkippedOp);
     const std::string kind = kindOf(op);
     if (kind == "p") return addParameter(op);
-    if (kind == "1.data" || kind == "1.feed") return addInput(op, made);
-    if (kind == "1.fetch") return addFetch(op, made);
+    if (kind == "1.data" || kind == "1.feed") return addInput(op);
+    if (kind == "1.fetch") return addFetch(op);
     if (kind == "0.combine" || kind == "0.split" || kind == "0.slice") return regroup(op, kind);
+    if (kind == "1.while") return addLoop(op);
+    if (kind == "1.if") return addBranches(op);
+    if (kind == "2.yield") return;  // The op that has the block reads it.
 
     std::string name = kind.substr(kind.find('.') + 1);
-    const bool isInPlace = name.ends_with('_');
-    if (isInPlace) name.pop_back();
+    if (name.ends_with('_')) name.pop_back();
     const Counterpart *form = kind.starts_with("1.") ? counterpartOf(name) : nullptr;
-    form != nullptr ? translate(op, *form, made) : keep(op, kind, made);
+    form != nullptr ? translate(op, *form, addOp(form->type)) : keep(op, kind);
     if (name == "full" || name == "full_int_array") {
       if (const std::optional<Attribute> constant = constantOf(op, name != "full"))
         constants_[namesOf(listIn(op, "O").at(0)).at(0)] = *constant;
     }
-    // Later ops that read the operand see the result. These two change only their own state.
-    if (isInPlace && !name.ends_with("batch_norm") && name != "rnn") {
-      const Json &changed = listIn(op, "I").at(name == "assign_out" ? 1 : 0);
-      values_[integerOf(changed.at("%"))] = namesOf(listIn(op, "O").at(0));
+    const Json *changed = changedOperand(op);
+    if (changed == nullptr) return;
+    // Later ops that read the operand see the result, and so do later rounds and outer blocks.
+    const Json &result = listIn(op, "O").at(0);
+    const std::string target = namesOf(*changed).at(0);
+    if (open_.size() == 1 && !open_[0].local.contains(target)) {
+      values_[integerOf(changed->at("%"))] = namesOf(result);  // It is an input or a parameter.
+      return;
+    }
+    assign(target, namesOf(result).at(0));
+    values_[integerOf(result.at("%"))] = {target};
+  }
+
+  OpDesc &addOp(const std::string &type) {
+    OpDesc &made = *open_.back().block->add_ops();
+    made.set_type(type);
+    made.set_number(number_);
+    return made;
+  }
+
+  void addUnary(const char *type, const std::string &target, const std::string &source) {
+    OpDesc &made = addOp(type);
+    fillSlot(*made.add_inputs(), "X", {source});
+    fillSlot(*made.add_outputs(), "Out", {target});
+    open_.back().written.insert(target);
+    constants_.erase(target);
+  }
+
+  void assign(const std::string &target, const std::string &source) {
+    addUnary("assign", target, source);
+  }
+
+  void assignAll(const TensorNames &targets, const TensorNames &sources) {
+    if (targets.size() != sources.size())
+      fail("it has {} value(s) where {} are needed", sources.size(), targets.size());
+    for (std::size_t i = 0; i < targets.size(); ++i) assign(targets[i], sources[i]);
+  }
+
+  /// What a loop changes is no constant even before the op that changes it.
+  void forgetChanged(const Json &owner, int depth) {
+    if (depth > kDeepestBlock) fail("it nests over {} blocks", kDeepestBlock);
+    for (std::size_t region = 0; region < listIn(owner, "regions").size(); ++region) {
+      for (const Json &op : listIn(blockIn(owner, region), "ops")) {
+        if (op.contains("regions")) forgetChanged(op, depth + 1);
+        const Json *changed = changedOperand(op);
+        const auto names = changed ? values_.find(integerOf(changed->at("%"))) : values_.end();
+        if (names == values_.end()) continue;
+        for (const std::string &name : names->second) constants_.erase(name);
+      }
     }
   }
 
-  [[nodiscard]] bool hasFetches() const { return !fetches_.empty(); }
+  /// Makes `block` the body of `made`. Its arguments begin as `arguments`, and what it yields is
+  /// assigned to `results`.
+  void addBody(OpDesc &made, const Json &block, const TensorNames &arguments,
+               const TensorNames &results) {
+    Attribute &body = *made.add_attrs();
+    body.set_name("sub_block");
+    body.set_block(read_.program.blocks_size());
+    open_.push_back({read_.program.add_blocks()});
+    TensorNames own;
+    for (const Json &argument : listIn(block, "args")) {
+      const std::int64_t number = integerOf(argument.at("#"));
+      values_[number] = {own.emplace_back(fmt::format("argument_{}", number))};
+    }
+    open_.back().local.insert(own.begin(), own.end());
+    assignAll(own, arguments);
+    const Json &ops = listIn(block, "ops");
+    addAll(ops);
+    number_ = made.number();
+    const bool yields = !ops.empty() && kindOf(ops.back()) == "2.yield";
+    assignAll(results, yields ? allOperands(ops.back()) : TensorNames());
 
-  JsonProgram finish() {
-    for (const OpDesc &fetch : fetches_) *program_.block.add_ops() = fetch;
-    skipUnneeded();
-    return std::move(program_);
+    TensorNames changed;
+    std::ranges::set_difference(open_.back().written, open_.back().local,
+                                std::back_inserter(changed));
+    open_.pop_back();
+    open_.back().written.insert(changed.begin(), changed.end());
+    fillSlot(*made.add_outputs(), "Out", changed);
   }
 
- private:
+  TensorNames defineAll(const Json &op) {
+    TensorNames all;
+    for (const Json &result : listIn(op, "O")) {
+      for (const std::string &name : define(result)) all.push_back(name);
+    }
+    return all;
+  }
+
+  /// A name for a value that the op needs only here.
+  std::string addLocal(const char *stem) {
+    return *open_.back().local.insert(fmt::format("{}_{}", stem, number_)).first;
+  }
+
+  /// The condition is the first of the operands, and of what the body yields.
+  void addLoop(const Json &op) {
+    forgetChanged(op, static_cast<int>(open_.size()));
+    const TensorNames first = allOperands(op);
+    const TensorNames results = defineAll(op);
+    TensorNames carried = {addLocal("condition")};
+    carried.insert(carried.end(), results.begin(), results.end());
+    assignAll(carried, first);
+    OpDesc &made = addOp("while");
+    fillSlot(*made.add_inputs(), "Condition", {carried[0]});
+    addBody(made, blockIn(op, 0), results, carried);
+  }
+
+  void addBranches(const Json &op) {
+    forgetChanged(op, static_cast<int>(open_.size()));
+    const TensorNames conditions = {namesOf(listIn(op, "I").at(0)).at(0), addLocal("otherwise")};
+    addUnary("logical_not", conditions[1], conditions[0]);
+    const TensorNames results = defineAll(op);
+    for (std::size_t region = 0; region < conditions.size(); ++region) {
+      OpDesc &made = addOp("conditional_block");
+      fillSlot(*made.add_inputs(), "Cond", {conditions[region]});
+      Attribute &isScalar = *made.add_attrs();
+      isScalar.set_name("is_scalar_condition");
+      isScalar.set_b(true);
+      addBody(made, blockIn(op, region), {}, results);
+    }
+  }
+
   /// The tensors that a value stands for. Value 0 is an operand that is left out.
   [[nodiscard]] TensorNames namesOf(const Json &value) const {
     const std::int64_t number = integerOf(value.at("%"));
@@ -192,13 +345,14 @@ class Translator {
       for (std::size_t i = 0; i < names.size(); ++i)
         names[i] = fmt::format("value_{}_{}", number, i);
     }
+    open_.back().local.insert(names.begin(), names.end());
     return values_[number] = names;
   }
 
   void declare(const std::string &name, const Json &result, bool isSaved) {
     const Json &type = result.at("TT");
     if (kindOf(type) != "0.t_dtensor") fail("'{}' is a {}, not a dense tensor", name, kindOf(type));
-    VarDesc &var = *program_.block.add_vars();
+    VarDesc &var = *open_[0].block->add_vars();
     var.set_name(name);
     var.set_persistable(isSaved);
     var.mutable_type()->set_kind(kDenseTensor);
@@ -213,31 +367,30 @@ class Translator {
   void addParameter(const Json &op) {
     const auto name = listIn(op, "A").at(3).get<std::string>();
     declare(name, op.at("O"), /*isSaved=*/true);
-    if (op.contains("OA")) program_.stopsGradient[name] = integerOf(listIn(op, "OA").at(1)) != 0;
+    if (op.contains("OA")) read_.stopsGradient[name] = integerOf(listIn(op, "OA").at(1)) != 0;
   }
 
-  void addInput(const Json &op, OpDesc &made) {
+  void addInput(const Json &op) {
     const std::string name = requiredAttribute(op, "name").s();
     const Json *note = findAttribute(op, "OA", "persistable");
     const bool isSaved = note != nullptr && integerOf(listIn(*note, "D").at(0).at("D")) != 0;
     declare(name, listIn(op, "O").at(0), isSaved);
     if (isSaved) {
-      program_.stopsGradient[name] = true;
+      read_.stopsGradient[name] = true;
       return;
     }
-    made.set_type("feed");
+    OpDesc &made = addOp("feed");
     fillSlot(*made.add_outputs(), "Out", {name});
     if (findAttribute(op, "A", "col") != nullptr) *made.add_attrs() = requiredAttribute(op, "col");
   }
 
   /// The op names its result, which a further op at the end fetches.
-  void addFetch(const Json &op, OpDesc &made) {
+  void addFetch(const Json &op) {
     const std::string name = requiredAttribute(op, "name").s();
-    made.set_type("assign");
-    fillSlot(*made.add_inputs(), "X", namesOf(listIn(op, "I").at(0)));
-    fillSlot(*made.add_outputs(), "Out", {name});
+    assign(name, namesOf(listIn(op, "I").at(0)).at(0));
     OpDesc &fetch = fetches_.emplace_back();
     fetch.set_type("fetch");
+    fetch.set_number(number_);
     fillSlot(*fetch.add_inputs(), "X", {name});
     *fetch.add_attrs() = requiredAttribute(op, "col");
   }
@@ -246,6 +399,8 @@ class Translator {
     TensorNames all;
     for (const Json &operand : listIn(op, "I")) {
       for (const std::string &name : namesOf(operand)) all.push_back(name);
+      // Lists of lists could double at each op.
+      if (all.size() > kMostOperands) fail("it has over {} operands", kMostOperands);
     }
     return all;
   }
@@ -261,10 +416,10 @@ class Translator {
   }
 
   void translate(const Json &op, const Counterpart &form, OpDesc &made) {
-    made.set_type(form.type);
     for (const Json &each : listIn(op, "A")) {
       const auto name = each.at("N").get<std::string>();
       if (name == "place" || name == "stop_gradient" || name.starts_with("op_")) continue;
+      if (name == "sub_block") fail("it has an attribute 'sub_block' of Paddle 2");
       const auto other = form.renamed.find(name);
       *made.add_attrs() =
           attributeOf(other == form.renamed.end() ? name : other->second, each.at("AT"));
@@ -297,8 +452,8 @@ class Translator {
     }
   }
 
-  void keep(const Json &op, const std::string &kind, OpDesc &made) {
-    made.set_type(kind.starts_with("1.") ? "pd_op" + kind.substr(1) : kind);
+  void keep(const Json &op, const std::string &kind) {
+    OpDesc &made = addOp(kind.starts_with("1.") ? "pd_op" + kind.substr(1) : kind);
     fillSlot(*made.add_inputs(), "X", allOperands(op));
     for (const Json &result : listIn(op, "O")) {
       const TensorNames names = define(result);
@@ -307,42 +462,19 @@ class Translator {
     }
   }
 
-  /// Most of the ops that nothing needs are constants that have become attributes.
-  void skipUnneeded() {
-    std::set<std::string> needed;
-    const auto isNeeded = [&](const OpDesc::Slot &slot) {
-      return std::ranges::any_of(slot.arguments(),
-                                 [&](const std::string &name) { return needed.contains(name); });
-    };
-    for (int number = program_.block.ops_size() - 1; number >= 0; --number) {
-      OpDesc &op = *program_.block.mutable_ops(number);
-      if (op.type() != "feed" && !op.outputs().empty() &&
-          std::ranges::none_of(op.outputs(), isNeeded)) {
-        op.Clear();
-        op.set_type(kSkippedOp);
-      }
-      for (const OpDesc::Slot &slot : op.inputs())
-        needed.insert(slot.arguments().begin(), slot.arguments().end());
-    }
-  }
-
-  JsonProgram program_;
+  JsonProgram read_;
+  std::vector<Open> open_;  ///< The outermost comes first.
+  int count_ = 0, number_ = 0;
   std::map<std::int64_t, TensorNames> values_ = {{0, {}}};
   std::map<std::string, Attribute> constants_;
   std::vector<OpDesc> fetches_;
 };
 
-/// The message without the library's number for it.
-std::string causeOf(const std::exception &error) {
-  const std::string text = error.what();
-  return text.starts_with("[json.") ? text.substr(text.find(' ') + 1) : text;
-}
-
 const Json &opsOf(const Json &root, const std::string &file) {
   try {
     if (root.at("base_code").at("magic").get<std::string>() != "pir")
       fail("its magic is not 'pir'");
-    return listIn(listIn(listIn(root.at("program"), "regions").at(0), "blocks").at(0), "ops");
+    return listIn(blockIn(root.at("program"), 0), "ops");
   } catch (const std::exception &error) {
     fail("{} is not a program of Paddle 3: {}", file, causeOf(error));
   }
@@ -358,14 +490,11 @@ JsonProgram readJsonProgram(const std::filesystem::path &file) {
     fail("{} is truncated, or is not JSON: {}", file.string(), causeOf(error));
   }
   Translator translator;
-  int number = 0;
-  for (const Json &op : opsOf(root, file.string())) {
-    ++number;
-    try {
-      translator.add(op);
-    } catch (const std::exception &error) {
-      fail("{}: cannot read op {}: {}", file.string(), number, causeOf(error));
-    }
+  const Json &ops = opsOf(root, file.string());
+  try {
+    translator.addAll(ops);
+  } catch (const std::exception &error) {
+    fail("{}: cannot read op {}: {}", file.string(), translator.number(), causeOf(error));
   }
   if (!translator.hasFetches())
     fail("{} has no fetch op; save it with Paddle's save_inference_model or jit.save",

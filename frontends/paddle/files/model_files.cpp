@@ -5,6 +5,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "frontends/paddle/files/blocks.h"
 #include "runtime/base/fail.h"
 #include "runtime/base/files.h"
 
@@ -22,6 +23,7 @@ enum Number : std::uint8_t {
   Float,
   Double,
   LodTensor,
+  LodTensorArray = 13,
   Uint8 = 20,
   Int8
 };
@@ -147,14 +149,16 @@ std::optional<fs::path> findProgram(const fs::path &path) {
   return found.empty() ? std::nullopt : std::optional(fs::path(found[0]));
 }
 
-BlockDesc readProgram(const fs::path &file) {
+ProgramDesc readProgram(const fs::path &file) {
   ProgramDesc program;
   if (!program.ParseFromString(readFile(file)) || program.blocks().empty())
     fail("{} is truncated, or is not the __model__ or .pdmodel of Paddle 1 or 2", file.string());
   const auto isFetch = [](const OpDesc &op) { return op.type() == "fetch"; };
   if (std::ranges::none_of(program.blocks(0).ops(), isFetch))
     fail("{} has no fetch op; save it with Paddle's save_inference_model", file.string());
-  return std::move(*program.mutable_blocks(0));
+  numberOps(program, file.string());
+  if (program.blocks_size() > 1) dropUnneeded(program);
+  return program;
 }
 
 std::optional<DType> dtypeOfNumber(std::int64_t number) {
@@ -171,6 +175,8 @@ Shape declaredShape(const VarDesc &var) {
 }
 
 bool isParameter(const VarDesc &var) { return var.persistable() && var.type().kind() == LodTensor; }
+
+bool isTensorArray(const VarDesc &var) { return var.type().kind() == LodTensorArray; }
 
 std::optional<fs::path> combinedFileOf(const fs::path &program) {
   if (program.extension() == ".pdmodel" || program.extension() == ".json")

@@ -15,14 +15,15 @@ namespace fleet::paddle {
 /// there is no such file.
 [[nodiscard]] std::optional<std::filesystem::path> findProgram(const std::filesystem::path &path);
 
-/// Reads the program's first block. Throws unless the block has a fetch op.
-[[nodiscard]] BlockDesc readProgram(const std::filesystem::path &file);
+/// Reads a program, and numbers its ops. Throws unless its first block has a fetch op.
+[[nodiscard]] ProgramDesc readProgram(const std::filesystem::path &file);
 
 /// The element type for one of Paddle's type numbers. Narrow integers become int64, and all floats
 /// float32. Returns nothing for a type that Fleet lacks.
 [[nodiscard]] std::optional<DType> dtypeOfNumber(std::int64_t number);
 [[nodiscard]] Shape declaredShape(const VarDesc &var);
 [[nodiscard]] bool isParameter(const VarDesc &var);
+[[nodiscard]] bool isTensorArray(const VarDesc &var);
 
 /// The file that should hold all parameters. Returns nothing if each parameter has its own file.
 [[nodiscard]] std::optional<std::filesystem::path> combinedFileOf(

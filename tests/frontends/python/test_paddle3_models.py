@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ def test_what_the_program_calls_frozen_is_not_trained():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"#": "1.while", "regions": []}, "has ops that Fleet cannot import: pd_op.while"),
+        ({"#": "1.pylayer", "regions": []}, "has ops that Fleet cannot import: pd_op.pylayer"),
         ({"I": [{"%": 999}]}, "cannot read op {}: it uses value 999, which no earlier op gives"),
         ({"I": 3}, 'cannot read op {}: its "I" is not a list'),
         ({"O": [{}]}, "cannot read op {}: key '%' not found"),
@@ -73,6 +74,76 @@ def test_a_bad_op_is_named_with_its_number(change, cause):
     ops_of(program)[number] |= change
     FILE.write_text(json.dumps(program))
     assert cause.format(number + 1) in refusal()
+
+
+def ops_within(ops):
+    for op in ops:
+        yield op
+        for region in op.get("regions", []):
+            yield from ops_within(region["blocks"][0]["ops"])
+
+
+@pytest.mark.parametrize(
+    ("case", "old", "new", "cause"),
+    [
+        ("traced_decoder", "less_than", "not_equal", r"while: the array .* no counter limits"),
+        ("traced_decoder", "tanh", "nonzero", "cannot import: pd_op.nonzero"),
+    ],
+)
+def test_a_loop_that_cannot_be_imported_is_refused_with_the_reason(case, old, new, cause):
+    unpack(case, "saved", "3")
+    text = FILE.read_text().replace(f'"1.{old}"', f'"1.{new}"')
+    FILE.write_text(text.replace('"D":4.0', '"D":400.0'))  # It is too long to unroll.
+    assert re.search(cause, refusal())
+
+
+def test_an_array_of_a_loop_that_can_end_early_is_read_but_not_stacked(executor):
+    unpack("traced_recurrence", "saved", "3")
+    program = json.loads(FILE.read_text())
+    ops = ops_of(program)
+    (loop,) = [op for op in ops if op["#"] == "1.while"]
+    body = loop["regions"][0]["blocks"][0]["ops"]
+    (is_even,) = [op["O"][0] for op in body if op["#"] == "1.equal"]
+    both = {"#": "1.logical_and", "A": [], "I": [body[-1]["I"][0], is_even]}
+    body.insert(-1, both | {"O": [is_even | {"%": 999}]})
+    body[-1]["I"][0] = {"%": 999}
+    FILE.write_text(json.dumps(program))
+    number = 1 + [op["#"] for op in ops_within(ops)].index("1.array_to_tensor")
+    assert f"json:{number}: tensor_array_to_tensor: the array's length depends on" in refusal()
+    del ops[-3:-1]
+    FILE.write_text(json.dumps(program))
+    program, _, fetches = static.load_inference_model("saved/model", executor)
+    last = executor.run(program, recorded("traced_recurrence/feed/", "3"), fetches)[-1]
+    wanted = recorded("traced_recurrence/fetch/", "3")["2"][:, 1]
+    np.testing.assert_allclose(last, wanted, rtol=0, atol=2e-5)
+
+
+@pytest.mark.parametrize("version", ["", "3"])
+@pytest.mark.parametrize(
+    ("case", "loops"), [("loops", 4), ("arrays", 1), ("traced_decoder", 1), ("traced_windows", 2)]
+)
+def test_only_a_loop_whose_shapes_change_is_unrolled(case, loops, version):
+    unpack(case, "saved", version)
+    fleet.import_paddle("saved")
+    assert str(static.default_main_program()).count("fleet.while") == loops
+
+
+def test_an_imported_loop_takes_any_length_and_has_a_gradient(executor):
+    unpack("traced_recurrence", "saved", "3")
+    model = fleet.import_paddle("saved")
+    model.inputs[0].stop_gradient = False
+    total = sum(fleet.sum(each * each) for each in model.outputs)
+    fetches = [model.outputs[2], total, *static.gradients(total, model.inputs)]
+    executor.run(static.default_startup_program())
+    x, wanted = (recorded(f"traced_recurrence/{key}", "3")[""] for key in ("feed/x0", "fetch/2"))
+    for length in 1, 4:
+        states, _, _ = executor.run(feed={"x0": x[:2, :length]}, fetch_list=fetches)
+        np.testing.assert_allclose(states, wanted[:2, :length], rtol=0, atol=2e-5)
+    step = 0.003 * np.random.default_rng(0).normal(size=x.shape).astype("float32")
+    below, at, above = (
+        executor.run(feed={"x0": x + k * step}, fetch_list=fetches) for k in (-1, 0, 1)
+    )
+    assert (above[1] - below[1]) / 2 == pytest.approx((at[2] * step).sum(), rel=0.01)
 
 
 def test_a_file_that_is_no_program_is_named():
@@ -90,7 +161,7 @@ def places_in(tree):
             yield from places_in(tree[key])
 
 
-@pytest.mark.parametrize("case", ["picking", "scattering", "volumes"])
+@pytest.mark.parametrize("case", ["picking", "scattering", "volumes", "traced_recurrence"])
 def test_a_model_is_imported_or_refused_after_any_change(case):
     unpack(case, "saved", "3")
     program, choices = json.loads(FILE.read_text()), random.Random(0)
