@@ -14,7 +14,6 @@ namespace frontend {
 namespace {
 
 constexpr int kIrVersion = 8;
-constexpr int kOpset = 17;
 constexpr int kMlOpset = 2;
 /// Protobuf reads no message of over 2 GiB.
 constexpr size_t kMostInlineBytes = size_t{3} << 29;
@@ -107,7 +106,7 @@ void writeGraph(onnx::GraphProto &graph, ModuleOp program, const Scope &scope) {
     return program->getAttrOfType<mlir::ArrayAttr>(attribute).getAsValueRange<mlir::StringAttr>();
   };
   Block &body = *findFunc(program, kMain).getBody();
-  OnnxWriter writer(graph);
+  OnnxWriter writer(graph, opsetFor(program));
   graph.set_name(kMain.str());
   for (const StringRef name : listed(kFeedsAttr))
     writer.addInput(*llvm::find_if(body.getOps<FeedOp>(),
@@ -134,7 +133,7 @@ void writeOnnx(const std::filesystem::path &file, ir::ModuleOp program, const Sc
   onnx::ModelProto model;
   model.set_ir_version(frontend::kIrVersion);
   model.set_producer_name("Fleet");
-  model.add_opset_import()->set_version(frontend::kOpset);
+  model.add_opset_import()->set_version(frontend::opsetFor(program));
   frontend::writeGraph(*model.mutable_graph(), program, scope);
   if (llvm::any_of(program.getOps<ir::VarOp>(),
                    [](ir::VarOp var) { return var.getTable().has_value(); })) {

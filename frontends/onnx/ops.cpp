@@ -1,4 +1,4 @@
-// Each op of a forward pass as nodes of ONNX's opset 17.
+// Each op of a forward pass as nodes of ONNX's opset 17 or 18.
 
 #include "frontends/onnx/writer.h"
 
@@ -8,14 +8,18 @@ namespace {
 using Names = OnnxWriter::Names;
 using Settings = OnnxWriter::Settings;
 
+constexpr int kUsualOpset = 17;
+/// It adds the bitwise ops, and scatters that keep the maximum.
+constexpr int kLaterOpset = 18;
+
 /// The ops that are one node with the same operands. ONNX's broadcasting covers those of rank 0.
 const std::map<StringRef, std::string> kAlike = {
-    {"add", "Add"},         {"sub", "Sub"},     {"mul", "Mul"},   {"div", "Div"},
-    {"pow", "Pow"},         {"max", "Max"},     {"min", "Min"},   {"exp", "Exp"},
-    {"log", "Log"},         {"sqrt", "Sqrt"},   {"tanh", "Tanh"}, {"erf", "Erf"},
-    {"cos", "Cos"},         {"floor", "Floor"}, {"sign", "Sign"}, {"relu", "Relu"},
-    {"sigmoid", "Sigmoid"}, {"sin", "Sin"},     {"atan", "Atan"}, {"assume", "Identity"},
-    {"recall", "Identity"}};
+    {"add", "Add"},         {"sub", "Sub"},        {"mul", "Mul"},      {"div", "Div"},
+    {"pow", "Pow"},         {"max", "Max"},        {"min", "Min"},      {"exp", "Exp"},
+    {"log", "Log"},         {"sqrt", "Sqrt"},      {"tanh", "Tanh"},    {"erf", "Erf"},
+    {"cos", "Cos"},         {"floor", "Floor"},    {"sign", "Sign"},    {"relu", "Relu"},
+    {"sigmoid", "Sigmoid"}, {"sin", "Sin"},        {"atan", "Atan"},    {"assume", "Identity"},
+    {"recall", "Identity"}, {"and", "BitwiseAnd"}, {"or", "BitwiseOr"}, {"xor", "BitwiseXor"}};
 
 Shape listOf(ArrayRef<int64_t> values) { return {values.begin(), values.end()}; }
 
@@ -38,7 +42,7 @@ class OpWriter {
                     SortOp, SegmentOp, AttentionOp, AvgPoolOp, BatchNormOp, CastOp, CheckIndicesOp,
                     CompareOp, ConcatOp, ConstantOp, Conv2dOp, ExpandOp, ExtentOp, GatherOp, IfOp,
                     IotaOp, LayerNormOp, MatmulOp, MaxPoolOp, ReduceOp, ReshapeOp, ScanOp, SelectOp,
-                    SliceOp, TakeOp, TransposeOp>([&](auto own) { return write(own); })
+                    SliceOp, TakeOp, TransposeOp, WhileOp>([&](auto own) { return write(own); })
               .Default([&](Operation *other) { return writeAlike(other); });
       if (op.getNumResults() > 0) w_[op.getResult(0)] = first;
     }
@@ -62,6 +66,12 @@ class OpWriter {
     if (alike != kAlike.end()) return like(op, alike->second);
     unknown.insert(op->getName().getStringRef().str());
     return {};
+  }
+
+  /// The maximum of no elements.
+  std::string least(DType dtype) {
+    const int bits = static_cast<int>(8 * size_of(dtype));
+    return w_.scalar(dtype == DType::Float32 ? -HUGE_VAL : -std::ldexp(1, bits - 1), dtype);
   }
 
   std::string expanded(const std::string &x, ArrayRef<Extent> shape) {
@@ -177,10 +187,43 @@ class OpWriter {
     return w_.node("Where", {isZero, w_.scalar(0, dtype), w_.node("Div", {whole, divisor})});
   }
 
+  std::string combined(Cumulation kind, const std::string &x, const std::string &y) {
+    if (kind == Cumulation::Product) return w_.node("Mul", {x, y});
+    std::string larger = w_.node("Max", {x, y});
+    if (kind == Cumulation::Max) return larger;
+    // Two equal infinities have no difference.
+    const std::string gap =
+        w_.node("Where", {w_.node("Equal", {x, y}), w_.scalar(0, DType::Float32),
+                          w_.node("Sub", {w_.node("Min", {x, y}), larger})});
+    return w_.node("Add", {larger, w_.node("Softplus", {gap})});
+  }
+
+  /// ONNX has only running sums, so the other kinds are a Scan.
   std::string write(CumulateOp op) {
-    if (op.getKind() != Cumulation::Sum) return writeAlike(op);
-    return w_.node("CumSum", {w_[op.getInput()], index(op.getDimAttr().getInt())},
-                   {{"reverse", int64_t{op.getReverse()}}});
+    const int64_t dim = op.getDimAttr().getInt();
+    const int64_t direction = op.getReverse() ? 1 : 0;
+    if (op.getKind() == Cumulation::Sum)
+      return w_.node("CumSum", {w_[op.getInput()], index(dim)}, {{"reverse", direction}});
+    Extents shape = shapeOf(op);
+    shape.erase(shape.begin() + dim);
+    const Type type = tensorType(shape, op.getType().getElementType());
+    const Names names = {w_.newName(), w_.newName(), w_.newName(), w_.newName()};
+    const onnx::GraphProto body = w_.nested({{names[0], type}, {names[1], type}}, [&] {
+      const std::string next = combined(op.getKind(), names[0], names[1]);
+      w_.addOutput(w_.newName(), next, type);
+      w_.addOutput(w_.newName(), next, type);
+    });
+    const std::string neutral =
+        op.getKind() == Cumulation::Product ? w_.scalar(1, dtypeOf(type)) : least(dtypeOf(type));
+    w_.node("Scan", {expanded(neutral, shape), w_[op.getInput()]},
+            {{"body", body},
+             {"num_scan_inputs", int64_t{1}},
+             {"scan_input_axes", Shape{dim}},
+             {"scan_output_axes", Shape{dim}},
+             {"scan_input_directions", Shape{direction}},
+             {"scan_output_directions", Shape{direction}}},
+            {names[2], names[3]});
+    return names[3];
   }
 
   std::string write(SortOp op) {
@@ -190,9 +233,10 @@ class OpWriter {
     return results[1];
   }
 
-  /// Opset 17 scatters only sums. A position outside goes to a spare place, which is then cut off.
+  /// A position outside goes to a spare place, which is then cut off.
   std::string write(SegmentOp op) {
-    if (op.getKind() != Reduction::Sum) return writeAlike(op);
+    const bool adds = op.getKind() == Reduction::Sum;
+    const DType dtype = dtypeOf(op.getType());
     const int64_t dim = op.getPositions().getType().getRank() - 1;
     Extents shape = shapeOf(op);
     const Extent size = std::exchange(shape[dim], shape[dim] + 1);
@@ -200,12 +244,12 @@ class OpWriter {
     const std::string places =
         w_.align(w_.node("Where", {isBelow(given, size), given, w_.size(size)}),
                  otherDims({}, dim + 1), shape.size());
-    const std::string sums =
+    const std::string all =
         w_.node("ScatterElements",
-                {expanded(w_.scalar(0, dtypeOf(op.getType())), shape),
+                {expanded(adds ? w_.scalar(0, dtype) : least(dtype), shape),
                  expanded(places, shapeOf(op.getValues())), w_[op.getValues()]},
-                {{"axis", dim}, {"reduction", std::string("add")}});
-    return w_.node("Slice", {sums, w_.integers({0}), w_.sizes(size), w_.integers({dim})});
+                {{"axis", dim}, {"reduction", std::string(adds ? "add" : "max")}});
+    return w_.node("Slice", {all, w_.integers({0}), w_.sizes(size), w_.integers({dim})});
   }
 
   std::string write(Conv2dGradInputOp op) {
@@ -226,9 +270,12 @@ class OpWriter {
 
   std::string write(ReduceOp op) {
     const Shape axes = listOf(op.getDims());
-    if (op.getKind() == Reduction::Max)
-      return like(op, "ReduceMax", {{"axes", axes}, {"keepdims", int64_t{0}}});
     std::string x = w_[op.getInput()];
+    if (op.getKind() == Reduction::Max) {
+      return w_.opset() < kLaterOpset
+                 ? like(op, "ReduceMax", {{"axes", axes}, {"keepdims", int64_t{0}}})
+                 : w_.node("ReduceMax", {x, w_.integers(axes)}, {{"keepdims", int64_t{0}}});
+    }
     if (dtypeOf(op.getType()) == DType::Float32)
       return w_.node("ReduceSum", {x, w_.integers(axes)}, {{"keepdims", int64_t{0}}});
     // ONNX Runtime's ReduceSum rounds integers above 2^53, and its running sums do not.
@@ -389,6 +436,23 @@ class OpWriter {
         nameResults(op));
   }
 
+  std::string write(WhileOp op) {
+    mlir::Builder b(op.getContext());
+    std::vector<std::pair<std::string, Type>> inputs = {
+        {w_.newName(), tensorType({}, b.getI64Type())},
+        {w_.newName(), op.getCondition().getType()}};
+    for (const Value carried : op.getBody()->getArguments())
+      inputs.emplace_back(w_[carried] = w_.newName(), carried.getType());
+    const onnx::GraphProto body = w_.nested(inputs, [&] {
+      writeAll(*op.getBody());
+      w_.addOutput(w_.newName(), op.getBody()->back().getOperands().back());
+      for (const Value next : op.getNext()) w_.addOutput(w_.newName(), next);
+    });
+    Names operands = {"", w_[op.getCondition()]};  // No count limits the rounds.
+    llvm::append_range(operands, namesOf(op.getInitial()));
+    return w_.node("Loop", operands, {{"body", body}}, nameResults(op));
+  }
+
   std::string write(ScanOp op) {
     if (op.getSums() > 0) return writeAlike(op);
     const Extent steps = Extent::of(op.getSteps());
@@ -428,6 +492,16 @@ std::set<std::string> writeOps(OnnxWriter &writer, Block &block) {
   OpWriter ops(writer);
   ops.writeAll(block);
   return ops.unknown;
+}
+
+int opsetFor(ModuleOp program) {
+  int opset = kUsualOpset;
+  program.walk([&](Operation *op) {
+    auto segment = dyn_cast<SegmentOp>(op);
+    if ((segment && segment.getKind() == Reduction::Max) || isa<AndOp, OrOp, XorOp>(op))
+      opset = kLaterOpset;
+  });
+  return opset;
 }
 
 bool isWrittenWhole(Operation *op) {

@@ -131,10 +131,10 @@ void OnnxWriter::addInput(FeedOp feed) {
   }
 }
 
-void OnnxWriter::addOutput(const std::string &name, Value value) {
-  if (name != (*this)[value]) node("Identity", {(*this)[value]}, {}, {name});
+void OnnxWriter::addOutput(const std::string &name, const std::string &source, Type type) {
+  if (name != source) node("Identity", {source}, {}, {name});
   used_.insert(name);
-  declare(*graph_->add_output(), name, value.getType());
+  declare(*graph_->add_output(), name, type);
 }
 
 void OnnxWriter::dropUnusedTensors() {

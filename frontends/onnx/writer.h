@@ -16,7 +16,9 @@ class OnnxWriter {
   using Setting = std::variant<int64_t, float, std::string, Shape, onnx::GraphProto>;
   using Settings = std::vector<std::pair<const char *, Setting>>;
 
-  explicit OnnxWriter(onnx::GraphProto &graph) : top_(graph), graph_(&graph) {}
+  OnnxWriter(onnx::GraphProto &graph, int opset) : top_(graph), graph_(&graph), opset_(opset) {}
+
+  [[nodiscard]] int opset() const { return opset_; }
 
   /// Returns the name of the first result, unless `results` has names to give them.
   std::string node(const std::string &type, const Names &operands, Settings settings = {},
@@ -44,7 +46,10 @@ class OnnxWriter {
   /// The first feed that has a dynamic dimension gives its size.
   void addInput(FeedOp feed);
   /// Declares a result of the graph that is being written.
-  void addOutput(const std::string &name, Value value);
+  void addOutput(const std::string &name, const std::string &source, Type type);
+  void addOutput(const std::string &name, Value value) {
+    addOutput(name, (*this)[value], value.getType());
+  }
   /// The graph of the nodes that `fill` adds, with these inputs.
   onnx::GraphProto nested(const std::vector<std::pair<std::string, Type>> &inputs,
                           llvm::function_ref<void()> fill);
@@ -62,6 +67,7 @@ class OnnxWriter {
 
   onnx::GraphProto &top_;
   onnx::GraphProto *graph_;
+  int opset_;
   int count_ = 0;
   std::set<std::string> used_;
   std::map<Dim, std::string> dims_;
@@ -76,6 +82,8 @@ constexpr llvm::StringLiteral kOnnxIdsAttr = "ids";
 /// Writes the ops of a block, in which every variable has been given its name. Returns the names of
 /// those that ONNX cannot express.
 [[nodiscard]] std::set<std::string> writeOps(OnnxWriter &writer, Block &block);
+/// The oldest opset that has all that the program needs, since more runtimes know the older.
+[[nodiscard]] int opsetFor(ModuleOp program);
 /// Whether an op is written whole, rather than by its decomposition.
 [[nodiscard]] bool isWrittenWhole(Operation *op);
 

@@ -119,8 +119,6 @@ TEST_P(PaddleCase, ComputesWhatPaddleDoes) {
                 testing::Pointwise(testing::FloatNear(2e-5), elementsOf<float>(wanted)))
         << index;
   }
-  // These have ops that the export lacks: bitwise ones, scatters and running products.
-  if (GetParam() == "functions" || GetParam() == "scattering" || GetParam() == "statistics") return;
   export_onnx(folder / "model.onnx", {feeds.begin(), feeds.end()}, fetches, {forward, scope});
   EXPECT_GT(fs::file_size(folder / "model.onnx"), 0);
 }
@@ -174,7 +172,8 @@ TEST_P(PaddleCase, IsImportedOrRefusedAfterAnyChange) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     program = original;
-    for (int edit = 0; edit <= seed % 4; ++edit) mutate(*program.mutable_blocks(0), random, texts);
+    for (int edit = 0; edit <= seed % 4; ++edit)
+      mutate(*program.mutable_blocks(seed % program.blocks_size()), random, texts);
     saveProgram();
     refused += refusal().empty() ? 0 : 1;
   }

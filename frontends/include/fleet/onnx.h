@@ -13,7 +13,7 @@ struct OnnxOptions {
   bool external_data = false;
 };
 
-/// Writes the part of the forward pass that computes `fetch`, in test mode, for ONNX's opset 17.
+/// Writes the part of the forward pass that computes `fetch`, in test mode, for opset 17 or 18.
 /// The batch and the lengths stay dynamic. An input that the fetches need is added to `feed`, with
 /// a warning. One error lists all the ops that have no form in ONNX.
 void export_onnx(const std::filesystem::path &file, const std::vector<Fetch> &feed,

@@ -34,8 +34,6 @@ import fleet
 from fleet import fluid, static
 
 CASES = [key.partition("/")[0] for key in recorded() if key.endswith("/pdmodel")]
-# These have ops that the export lacks: bitwise ones, scatters and running products.
-CASES = [case for case in CASES if case not in ("functions", "scattering", "statistics")]
 
 
 def in_onnx_runtime(feed, file="model.onnx"):
@@ -164,6 +162,34 @@ def test_an_exported_sum_of_integers_is_exact_even_of_none(dtype, scope):
         values = np.full(shape, np.iinfo(dtype).max // 32, dtype)
         for result, axis in zip(in_onnx_runtime({"x": values}), axes, strict=True):
             assert result.tolist() == values.sum(axis).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
+def test_running_results_scatters_and_bits_are_exported(dtype, executor, scope):
+    x, places = static.data("x", [None, None, 3], dtype), static.data("at", [None, 1, 3], "int64")
+    early, late = x > 0, x < 2
+    fetches = [
+        *[x.cumprod(axis) for axis in (1, 2)],
+        *[*fleet.cummax(x, 1), *fleet.cummin(x, 0), x.max(1)],
+        *[fleet.put_along_axis(x, places, x[:, :1] * 2, 1, way) for way in ("assign", "amin")],
+        *[early & late, early | late, early ^ late, ~early, early.all(1), late.any(2)],
+    ]
+    if dtype == "float32":
+        fetches += [fleet.logcumsumexp(fleet.where(early, x, fleet.full_like(x, -np.inf)), 1)]
+    else:
+        fetches += [x & 5, x | x.flip(2), x ^ 3, ~x]
+    fleet.export_onnx("model.onnx", [x, places], fetches, scope=scope)
+    random = np.random.default_rng(0)
+    feed = {"x": random.integers(-3, 4, (2, 4, 3)), "at": random.integers(-4, 4, (2, 1, 3))}
+    feed["x"] = feed["x"].astype(dtype)
+    assert_alike(in_onnx_runtime(feed), executor.run(feed=feed, fetch_list=fetches))
+
+
+def test_the_later_opset_is_used_only_where_it_is_needed(scope):
+    x = static.data("x", [None, 2], "int64")
+    for fetch, opset in ((x > 0) & (x < 2), 17), (x & 1, 18):
+        fleet.export_onnx("model.onnx", [x], [fetch], scope=scope)
+        assert onnx.load("model.onnx").opset_import[0].version == opset
 
 
 def test_an_exported_loss_of_a_saturated_softmax_is_fleets(scope):
