@@ -1,6 +1,9 @@
 """What readers, data sets and transforms do where there is no recording of Paddle to compare."""
 
+import gzip
 import pickle
+import tarfile
+import zipfile
 from pathlib import Path
 
 import dataset_files
@@ -23,6 +26,110 @@ def test_a_missing_file_is_named_with_its_place():
         dataset.uci_housing.train()
     with pytest.raises(FileNotFoundError, match=r"fashion_mnist/t10k\S+ as cache/fashion-mnist/"):
         vision.datasets.FashionMNIST(mode="test")
+
+
+READERS = {
+    "uci_housing": dataset.uci_housing.train,
+    "mnist": dataset.mnist.train,
+    "cifar": dataset.cifar.train10,
+    "imdb": lambda: dataset.imdb.train({b"bal": 0, "<unk>": 1}),
+    "imikolov": lambda: dataset.imikolov.train({b"bal": 0, "<unk>": 1}, 2),
+    "movielens": dataset.movielens.train,
+    "conll05st": dataset.conll05.test,
+    "flowers": lambda: dataset.flowers.train(tuple, use_xmap=False),
+}
+
+
+def samples_of(name):
+    dataset.movielens._catalogue_at.cache_clear()
+    return list(READERS[name]()())
+
+
+def as_windows_saves(name, data):
+    is_text = name.endswith((".txt", ".dat", ".data"))
+    return b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n") + b" \r\n\r\n" if is_text else data
+
+
+def resave(file, change):
+    """Changes a file, or packs an archive again as macOS does, with each of its files changed."""
+    if file.name.endswith((".tgz", ".tar.gz")):
+        with tarfile.open(file) as archive:
+            files = {Path(each.name): archive.extractfile(each).read() for each in archive}
+        own = {f"./{name}": change(name.name, data) for name, data in files.items()}
+        notes = {f"./{name.parent}/._{name.name}": b"\0\5\26\7" for name in files}
+        dataset_files.write_tar(file, notes | own)
+    elif file.suffix == ".zip":
+        with zipfile.ZipFile(file) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, data in files.items():
+                archive.writestr(name, change(name, data))
+    else:
+        data = file.read_bytes()
+        file.write_bytes(gzip.decompress(data) if file.suffix == ".gz" else change(file.name, data))
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_files_that_were_saved_again_read_alike(name, cache):
+    dataset_files.write(cache, name, 6)
+    clean = samples_of(name)
+    for file in (cache / name).iterdir():
+        resave(file, as_windows_saves)
+    assert clean
+    np.testing.assert_equal(samples_of(name), clean)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "uci_housing/housing.data",
+        "mnist/train-images-idx3-ubyte.gz",
+        "cifar/cifar-10-python.tar.gz",
+        "imdb/imdb%2FaclImdb_v1.tar.gz",
+        "imikolov/imikolov%2Fsimple-examples.tgz",
+        "movielens/movielens%2Fml-1m.zip",
+        "conll05st/conll05st-tests.tar.gz",
+        "flowers/102flowers.tgz",
+        "flowers/imagelabels.mat",
+    ],
+)
+def test_a_damaged_file_is_named(file, cache):
+    name, path = Path(file).parent.name, cache / file
+    dataset_files.write(cache, name, 6)
+    whole = path.read_bytes()
+    for data in b"", b"<html>Not found</html>", whole[: len(whole) * 3 // 5], whole[:-12]:
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match=str(path)):
+            samples_of(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("uci_housing", b"\n", b"\n? ", r"housing.data:2: could not convert .*'\?'"),
+        ("uci_housing", b"\n", b"\n1 ", "housing.data:2: the row that ends here has 15 numbers"),
+        ("movielens", b"::25::", b"::26::", "line 2 of ml-1m/users.dat in .*: .* the age one of"),
+        ("movielens", b"::978300760", b"", "line 1 of ml-1m/ratings.dat in .*expected 4, got 3"),
+        ("cifar", b"labels", b"lAbels", "data_batch_2 in .*: it lacks 'labels'"),
+    ],
+)
+def test_a_wrong_value_is_named_with_its_place(name, old, new, message, cache):
+    dataset_files.write(cache, name, 6)
+    for file in (cache / name).iterdir():
+        resave(file, lambda _, data: data.replace(old, new, 1))
+    with pytest.raises(ValueError, match=message):
+        samples_of(name)
+
+
+def test_a_folder_of_images_holds_only_the_users_files():
+    for name in "cat/a.png", "cat/._a.png", ".ipynb_checkpoints/a.png", "__MACOSX/cat/a.png":
+        Path("pets", name).parent.mkdir(parents=True, exist_ok=True)
+        dataset_files.Image.effect_noise((40, 40), 50).save(f"pets/{name}")
+    pets = vision.datasets.DatasetFolder("pets")
+    assert pets.samples == [("pets/cat/a.png", 0)]
+    Path("pets/cat/a.png").write_bytes(Path("pets/cat/a.png").read_bytes()[:200])
+    with pytest.raises(OSError, match=r"cannot decode pets/cat/a\.png: .*truncated"):
+        pets[0]
 
 
 def test_files_of_another_format_are_refused(cache):

@@ -76,6 +76,41 @@ def test_load_refuses_a_file_that_names_a_function():
         fleet.load("state")
 
 
+class PaddlesTensor:
+    def __init__(self, values):
+        self.values = values
+
+    def __reduce__(self):
+        return tuple, (("linear_0.w_0", self.values),)
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_load_gives_arrays_for_the_tensors_in_paddles_checkpoints(protocol):
+    bits = np.uint16([0x3FC0, 0xC000])
+    saved = {"model": {"w": PaddlesTensor(X)}, "halves": [PaddlesTensor(bits)], "size": ("a", 1)}
+    Path("state").write_bytes(pickle.dumps(saved, protocol))
+    wanted = {"model": {"w": X}, "halves": [np.float32([1.5, -2])], "size": ("a", 1)}
+    np.testing.assert_equal(fleet.load("state"), wanted)
+    Path("state").write_bytes(pickle.dumps({"w": bits, "StructuredToParameterName@@": {"w": "w"}}))
+    np.testing.assert_equal(fleet.load("state"), {"w": np.float32([1.5, -2])})
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "is empty"),
+        (pickle.dumps({"w": X})[:-9], "is truncated"),
+        (b"PK\3\4", "is a zip archive"),
+        (b"version https://git-lfs.github.com/spec/v1", "is a pointer of Git LFS"),
+    ],
+    ids=["empty", "cut", "zip", "lfs"],
+)
+def test_load_names_a_file_that_it_cannot_read(data, cause):
+    Path("state").write_bytes(data)
+    with pytest.raises(ValueError, match=f"state {cause}"):
+        fleet.load("state")
+
+
 def test_fluids_reductions_are_fetched_as_vectors(executor):
     x = fluid.layers.data("x", [1])
     fetches = [fluid.layers.mean(x) * 2, fleet.mean(x)]

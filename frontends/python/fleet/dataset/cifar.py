@@ -1,18 +1,21 @@
 """Small photos. A sample is 3 x 32 x 32 floats from 0 to 1 in one row, and the class."""
 
+import io
 import pickle
-import tarfile
+import posixpath
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fleet._reading import files_in_tar, reading
 from fleet.dataset import common
 from fleet.reader import Reader
 
 CIFAR10_URL = "https://dataset.bj.bcebos.com/cifar/cifar-10-python.tar.gz"
 CIFAR100_URL = "https://dataset.bj.bcebos.com/cifar/cifar-100-python.tar.gz"
+_PIXELS = 3 * 32 * 32
 
 
 class _ArrayUnpickler(pickle.Unpickler):
@@ -23,6 +26,7 @@ class _ArrayUnpickler(pickle.Unpickler):
             "numpy.ndarray": np.ndarray,
             "numpy.dtype": np.dtype,
             "numpy.core.multiarray._reconstruct": np.empty(0).__reduce__()[0],
+            "numpy.core.multiarray.scalar": np.int64(0).__reduce__()[0],
             "_codecs.encode": str.encode,
         }
         path = f"{module}.{name}".replace("._core.", ".core.")
@@ -32,13 +36,22 @@ class _ArrayUnpickler(pickle.Unpickler):
 
 
 def read_archive(path: str, part: str) -> Iterator[tuple[str, NDArray[np.uint8], list[int]]]:
-    """The name, the rows of pixels and the labels of each file whose name holds `part`."""
-    with tarfile.open(path) as archive:
-        for member in archive:
-            if part in member.name and (file := archive.extractfile(member)):
-                batch = _ArrayUnpickler(file, encoding="bytes").load()
-                labels = batch[b"labels" if b"labels" in batch else b"fine_labels"]
-                yield member.name, batch[b"data"], list(map(int, labels))
+    """The name, the rows of pixels and the labels of each file whose name begins with `part`."""
+    for name, data in files_in_tar(
+        path, lambda name: posixpath.basename(name).startswith(part), f"file named {part}"
+    ):
+        with reading(f"{name} in {path}"):
+            if name.endswith((".bin", ".mat")):
+                raise ValueError("Fleet reads only CIFAR's version for Python")
+            saved = _ArrayUnpickler(io.BytesIO(data), encoding="bytes").load()
+            batch = {key.decode() if isinstance(key, bytes) else key: saved[key] for key in saved}
+            rows = np.asarray(batch["data"])
+            labels = list(map(int, batch["fine_labels" if "fine_labels" in batch else "labels"]))
+            if rows.shape != (len(labels), _PIXELS):
+                raise ValueError(
+                    f"its {len(labels)} labels do not fit pixels of shape {rows.shape}"
+                )
+        yield name, rows, labels
 
 
 def _reader(url: str, part: str, cycle: bool = False) -> Reader:
@@ -46,11 +59,9 @@ def _reader(url: str, part: str, cycle: bool = False) -> Reader:
 
     def samples() -> Iterator[tuple[NDArray[np.float32], int]]:
         while True:
-            is_empty = True
             for _, rows, labels in read_archive(path, part):
-                is_empty = False
                 yield from zip(rows.astype(np.float32) / 255, labels, strict=True)
-            if is_empty or not cycle:
+            if not cycle:
                 return
 
     return samples

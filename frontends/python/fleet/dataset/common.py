@@ -1,10 +1,13 @@
 """Finds the files of data sets. Nothing here uses the network."""
 
+import codecs
 import hashlib
 from collections import Counter
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+from fleet._reading import reading
 
 DATA_HOME = str(Path("~/.cache/paddle/dataset").expanduser())
 
@@ -27,6 +30,19 @@ def download(
     if md5sum is not None and (found := md5file(path)) != md5sum:
         raise ValueError(f"the MD5 sum of {path} is {found}, not {md5sum}")
     return str(path)
+
+
+def lines_of(data: bytes) -> list[bytes]:
+    """Without the white space around each, and without blank lines at the end."""
+    lines = data.removeprefix(codecs.BOM_UTF8).rstrip().splitlines()
+    if not lines:
+        raise ValueError("the file is empty")
+    return [line.strip() for line in lines]
+
+
+def text_lines(path: str) -> list[str]:
+    with reading(path):
+        return [line.decode() for line in lines_of(Path(path).read_bytes())]
 
 
 def vocabulary(counts: Counter[Any], cutoff: int) -> dict[Any, int]:

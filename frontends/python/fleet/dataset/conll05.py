@@ -6,10 +6,9 @@ on those five words, and the tags.
 
 import gzip
 import itertools
-import tarfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
+from fleet._reading import file_in_tar, reading
 from fleet.dataset import common
 from fleet.reader import Reader
 
@@ -22,7 +21,7 @@ def _file(name: str) -> str:
 
 
 def _lines(name: str) -> list[str]:
-    return [line.strip() for line in Path(_file(f"%2F{name}Dict.txt")).read_text().splitlines()]
+    return common.text_lines(_file(f"%2F{name}Dict.txt"))
 
 
 def get_dict() -> tuple[dict[str, int], ...]:
@@ -56,20 +55,20 @@ def _propositions(path: str) -> Iterator[tuple[Sequence[str], str, list[str]]]:
     """The words, the verb and the tags, once for each verb of each sentence."""
 
     def lines(kind: str) -> list[str]:
-        with tarfile.open(path) as archive:
-            file = archive.extractfile(f"conll05st-release/test.wsj/{kind}/test.wsj.{kind}.gz")
-            return gzip.decompress(file.read() if file else b"").decode().splitlines()
+        name = f"conll05st-release/test.wsj/{kind}/test.wsj.{kind}.gz"
+        with reading(f"{name} in {path}"):
+            return gzip.decompress(file_in_tar(path, name)).decode("utf-8-sig").splitlines()
 
-    rows = (
-        f"{word} {marks}".split()
-        for word, marks in zip(lines("words"), lines("props"), strict=False)
-    )
-    for is_sentence, own in itertools.groupby(rows, bool):
-        if is_sentence:
-            words, lemmas, *columns = zip(*own, strict=True)
-            verbs = [lemma for lemma in lemmas if lemma != "-"]
-            for verb, brackets in zip(verbs, columns, strict=False):
-                yield words, verb, list(_tags(brackets))
+    pairs = itertools.zip_longest(lines("words"), lines("props"), fillvalue="")
+    rows = (f"{word} {marks}".split() for word, marks in pairs)
+    sentences = (list(own) for is_sentence, own in itertools.groupby(rows, bool) if is_sentence)
+    for number, sentence in enumerate(sentences, 1):
+        if len({len(row) for row in sentence}) > 1 or len(sentence[0]) < 2:
+            raise ValueError(f"{path}: the words of sentence {number} do not fit its marks")
+        words, lemmas, *columns = zip(*sentence, strict=True)
+        verbs = [lemma for lemma in lemmas if lemma != "-"]
+        for verb, brackets in zip(verbs, columns, strict=False):
+            yield words, verb, list(_tags(brackets))
 
 
 def test() -> Reader:
@@ -78,6 +77,11 @@ def test() -> Reader:
 
     def samples() -> Iterator[tuple[list[int], ...]]:
         for words, verb, tags in _propositions(path):
+            if "B-V" not in tags or verb not in verb_ids or not tag_ids.keys() >= set(tags):
+                raise ValueError(
+                    f"{path}: the verb '{verb}' in '{' '.join(words)}' has no mark, or the"
+                    " dictionaries lack it or one of its tags"
+                )
             at, length = tags.index("B-V"), len(words)
             padded = [word_ids.get(word, UNK_IDX) for word in ("bos", "bos", *words, "eos", "eos")]
             repeated = [[own] * length for own in (*padded[at : at + 5], verb_ids[verb])]

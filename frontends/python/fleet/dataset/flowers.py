@@ -4,10 +4,10 @@ As in Paddle, `train` reads the large part, which the data set's makers meant fo
 """
 
 import functools
-import tarfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from fleet._reading import files_in_tar
 from fleet.dataset import common, image
 from fleet.dataset._matlab import read_vector
 from fleet.reader import Reader, map_readers, xmap_readers
@@ -31,18 +31,16 @@ test_mapper = functools.partial(default_mapper, False)
 def _reader(part: str, mapper: Mapper, ahead: int, use_xmap: bool, cycle: bool) -> Reader:
     files = "102flowers.tgz", "imagelabels.mat", "setid.mat"
     photos, labels, parts = (common.download(_SITE + file, "flowers") for file in files)
-    classes, numbers = read_vector(labels, "labels"), map(int, read_vector(parts, part))
+    classes, numbers = read_vector(labels, "labels"), list(map(int, read_vector(parts, part)))
+    if strays := [number for number in numbers if not 1 <= number <= len(classes)]:
+        raise ValueError(f"{parts} lists photo {strays[0]}, which has no label in {labels}")
     wanted = {f"jpg/image_{number:05}.jpg": int(classes[number - 1]) - 1 for number in numbers}
 
     def samples() -> Iterator[tuple[bytes, int]]:
         while True:
-            is_empty = True
-            with tarfile.open(photos) as archive:
-                for member in archive:
-                    if member.name in wanted and (file := archive.extractfile(member)):
-                        is_empty = False
-                        yield file.read(), wanted[member.name]
-            if is_empty or not cycle:
+            for name, data in files_in_tar(photos, wanted.__contains__, "photo of this part"):
+                yield data, wanted[name]
+            if not cycle:
                 return
 
     return (

@@ -1,13 +1,14 @@
 """Reviews of films. A sample is the ids of the words, and 0 for praise or 1 for blame."""
 
+import codecs
 import itertools
 import re
 import string
-import tarfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from fleet._reading import files_in_tar
 from fleet.dataset import common
 from fleet.reader import Reader, cache
 
@@ -16,10 +17,10 @@ URL = "https://dataset.bj.bcebos.com/imdb%2FaclImdb_v1.tar.gz"
 
 def tokenize(pattern: re.Pattern[str]) -> Iterator[list[bytes]]:
     """The words of each file whose name matches, in lower case and without punctuation."""
-    with tarfile.open(common.download(URL, "imdb")) as archive:
-        for member in archive:
-            if pattern.match(member.name) and (file := archive.extractfile(member)):
-                yield file.read().lower().translate(None, string.punctuation.encode()).split()
+    path = common.download(URL, "imdb")
+    for _, data in files_in_tar(path, pattern.match, f"file like {pattern.pattern}"):
+        text = data.removeprefix(codecs.BOM_UTF8).lower()
+        yield text.translate(None, string.punctuation.encode()).split()
 
 
 def build_dict(pattern: re.Pattern[str], cutoff: int) -> dict[Any, int]:

@@ -1,12 +1,11 @@
 """The Penn Treebank. A sample is an n-gram of ids, or a sentence and its next words."""
 
-import io
 import itertools
-import tarfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from fleet._reading import file_in_tar, reading
 from fleet.dataset import common
 from fleet.reader import Reader
 
@@ -20,9 +19,9 @@ class DataType:
 
 def _sentences(split: str) -> list[list[Any]]:
     """As in Paddle, words are bytes and the marks around a sentence are strings."""
-    with tarfile.open(common.download(URL, "imikolov")) as archive:
-        lines = archive.extractfile(f"./simple-examples/data/ptb.{split}.txt") or io.BytesIO()
-        return [["<s>", *line.split(), "<e>"] for line in lines]
+    path, name = common.download(URL, "imikolov"), f"simple-examples/data/ptb.{split}.txt"
+    with reading(f"{name} in {path}"):
+        return [["<s>", *line.split(), "<e>"] for line in common.lines_of(file_in_tar(path, name))]
 
 
 def build_dict(min_word_freq: int = 50) -> dict[Any, int]:

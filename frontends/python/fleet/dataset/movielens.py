@@ -3,17 +3,20 @@
 import functools
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from fleet._reading import reading
 from fleet.dataset import common
 from fleet.reader import Reader
 
 URL = "https://dataset.bj.bcebos.com/movielens%2Fml-1m.zip"
 age_table = [1, 18, 25, 35, 45, 50, 56]
+
+_Row = TypeVar("_Row")
 
 
 @dataclass
@@ -38,28 +41,49 @@ class UserInfo:
         return [self.index, int(not self.is_male), self.age, self.job_id]
 
 
+def _user(line: str) -> UserInfo:
+    index, sex, age, job, _ = line.split("::")
+    if sex not in ("M", "F") or int(age) not in age_table:
+        raise ValueError(f"the sex must be M or F and the age one of {age_table}, in '{line}'")
+    return UserInfo(int(index), sex == "M", age_table.index(int(age)), int(job))
+
+
+def _movie(line: str) -> MovieInfo:
+    index, title, kinds = line.split("::")
+    return MovieInfo(int(index), kinds.split("|"), re.sub(r"\(\d+\)$", "", title))
+
+
 class _Catalogue:
     """Words and categories are numbered in sorted order, which is the same in every process."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.users = {
-            int(index): UserInfo(int(index), sex == "M", age_table.index(int(age)), int(job))
-            for index, sex, age, job, _ in self.rows("users")
-        }
-        self.movies = {
-            int(index): MovieInfo(int(index), kinds.split("|"), re.sub(r"\(\d+\)$", "", title))
-            for index, title, kinds in self.rows("movies")
-        }
+        self.users = {user.index: user for user in self.rows("users", _user)}
+        self.movies = {movie.index: movie for movie in self.rows("movies", _movie)}
         words = {word for movie in self.movies.values() for word in movie.title.lower().split()}
         kinds = {kind for movie in self.movies.values() for kind in movie.categories}
         self.words = {word: index for index, word in enumerate(sorted(words))}
         self.categories = {kind: index for index, kind in enumerate(sorted(kinds))}
 
-    def rows(self, table: str) -> Iterator[list[str]]:
-        with zipfile.ZipFile(self.path) as archive, archive.open(f"ml-1m/{table}.dat") as file:
-            for line in file:
-                yield line.strip().decode("latin-1").split("::")
+    def rows(self, table: str, parse: Callable[[str], _Row]) -> Iterator[_Row]:
+        name = f"ml-1m/{table}.dat"
+        with reading(self.path), zipfile.ZipFile(self.path) as archive:
+            if name not in archive.namelist():
+                raise ValueError(f"the archive has no {name}")
+            with reading(f"{name} in {self.path}"):
+                lines = common.lines_of(archive.read(name))
+        for number, line in enumerate(lines, 1):
+            try:
+                if line:
+                    yield parse(line.decode("latin-1"))
+            except ValueError as error:
+                raise ValueError(f"line {number} of {name} in {self.path}: {error}") from error
+
+    def rating(self, line: str) -> tuple[UserInfo, MovieInfo, float]:
+        user, movie, stars, _ = line.split("::")
+        if int(user) not in self.users or int(movie) not in self.movies:
+            raise ValueError(f"there is no user {user}, or no film {movie}")
+        return self.users[int(user)], self.movies[int(movie)], float(stars)
 
     def fields_of(self, movie: MovieInfo) -> list[Any]:
         words = [self.words[word] for word in movie.title.lower().split()]
@@ -78,10 +102,9 @@ def _reader(is_test: bool, seed: int, test_ratio: float) -> Reader:
 
     def samples() -> Iterator[list[Any]]:
         draws = np.random.RandomState(seed)
-        for user, movie, stars, _ in known.rows("ratings"):
+        for user, movie, stars in known.rows("ratings", known.rating):
             if (draws.random_sample() < test_ratio) == is_test:
-                fields = known.users[int(user)].value() + known.fields_of(known.movies[int(movie)])
-                yield [*fields, [float(stars) * 2 - 5]]
+                yield [*user.value(), *known.fields_of(movie), [stars * 2 - 5]]
 
     return samples
 

@@ -1,10 +1,9 @@
 """Boston's house prices. A sample is 13 scaled features and the price."""
 
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
+from fleet._reading import reading
 from fleet.dataset import common
 from fleet.reader import Reader
 
@@ -13,9 +12,28 @@ feature_names = "CRIM ZN INDUS CHAS NOX RM AGE DIS RAD TAX PTRATIO B LSTAT".spli
 _TRAINING_SHARE = 0.8
 
 
+def _rows(path: str) -> NDArray[np.float64]:
+    """A row may go on in the next line, as in the data set's first edition."""
+    width = len(feature_names) + 1
+    rows: list[list[float]] = []
+    row: list[float] = []
+    for number, line in enumerate(common.text_lines(path), 1):
+        with reading(f"{path}:{number}"):
+            row += map(float, line.split())
+            if not np.isfinite(row).all():
+                raise ValueError("a number is missing or infinite")
+            if len(row) > width:
+                raise ValueError(f"the row that ends here has {len(row)} numbers, not {width}")
+        if len(row) == width:
+            rows.append(row)
+            row = []
+    if row:
+        raise ValueError(f"{path} is truncated: its last row has {len(row)} of {width} numbers")
+    return np.array(rows)
+
+
 def _parts() -> list[NDArray[np.float64]]:
-    numbers = Path(common.download(URL, "uci_housing")).read_text().split()
-    rows = np.array(numbers, np.float64).reshape(-1, len(feature_names) + 1)
+    rows = _rows(common.download(URL, "uci_housing"))
     features = rows[:, :-1]
     features[:] = (features - features.mean(axis=0)) / np.ptp(features, axis=0)
     return np.split(rows, [int(len(rows) * _TRAINING_SHARE)])

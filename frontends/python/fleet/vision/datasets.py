@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleet._images import decode, pillow
+from fleet._reading import is_incidental
 from fleet.dataset import cifar, common, mnist
 from fleet.io import Dataset
 from fleet.vision.image import backend_or_default, get_image_backend
@@ -58,10 +59,10 @@ class MNIST(_ImagesInMemory):
     ) -> None:
         super().__init__(mode, transform, backend)
         images_url, labels_url = mnist.files_of(self.NAME.replace("-", "_"), self.mode == "train")
-        images = mnist.read_idx(_found(image_path, images_url, self.NAME, download))
-        labels = mnist.read_idx(_found(label_path, labels_url, self.NAME, download))
-        if len(images) != len(labels):
-            raise ValueError(f"there are {len(images)} images, but {len(labels)} labels")
+        images, labels = mnist.read_files(
+            _found(image_path, images_url, self.NAME, download),
+            _found(label_path, labels_url, self.NAME, download),
+        )
         self.images = images if self.backend == "pil" else images.astype(np.float32)
         self.labels = labels.astype(np.int64)[:, None]
 
@@ -96,10 +97,15 @@ class Cifar100(Cifar10):
 
 def default_loader(path: str) -> Any:
     """With the channels red, green and blue, in either backend."""
-    if get_image_backend() == "cv2":
-        return decode(Path(path))[..., ::-1]
-    with pillow().open(path) as image:
-        return image.convert("RGB")
+    try:
+        if get_image_backend() == "cv2":
+            return decode(Path(path))[..., ::-1]
+        with pillow().open(path) as image:
+            return image.convert("RGB")
+    except (OSError, SyntaxError) as error:
+        if str(path) in str(error):
+            raise
+        raise OSError(f"cannot decode {path}: {error}") from error
 
 
 class _Folder(Dataset):
@@ -131,7 +137,11 @@ class _Folder(Dataset):
         endings = tuple(ending.lower() for ending in self.extensions)
         is_valid = self._is_valid or (lambda path: path.lower().endswith(endings))
         for parent, _, names in sorted(os.walk(folder, followlinks=True)):
-            yield from filter(is_valid, (str(Path(parent, name)) for name in sorted(names)))
+            for path in (Path(parent, name) for name in sorted(names)):
+                if not any(map(is_incidental, path.relative_to(folder).parts)) and is_valid(
+                    str(path)
+                ):
+                    yield str(path)
 
     def _load(self, path: str) -> Any:
         image = self.loader(path)
@@ -149,7 +159,8 @@ class DatasetFolder(_Folder):
     """A folder for each class. A sample is an image, and its class in the order of the names."""
 
     def _scan(self, root: Path) -> None:
-        self.classes = sorted(entry.name for entry in root.iterdir() if entry.is_dir())
+        folders = (entry.name for entry in root.iterdir() if entry.is_dir())
+        self.classes = sorted(name for name in folders if not is_incidental(name))
         self.class_to_idx = {name: index for index, name in enumerate(self.classes)}
         self.samples = [
             (path, index)
