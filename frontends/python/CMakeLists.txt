@@ -26,6 +26,12 @@ foreach(source ${sources})
     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/fleet/${source} ${package}/${source})
   list(APPEND copies ${package}/${source})
 endforeach()
+# A source that is deleted changes the glob above, and so its copy is removed here.
+file(GLOB_RECURSE stale ${package}/*.py)
+list(REMOVE_ITEM stale ${copies})
+if(stale)
+  file(REMOVE ${stale})
+endif()
 nanobind_add_stub(fleet_stubs MODULE fleet._core RECURSIVE PYTHON_PATH ${package}/..
   OUTPUT_PATH ${package} OUTPUT ${package}/_core/__init__.pyi DEPENDS _core ${copies})
 
