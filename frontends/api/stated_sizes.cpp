@@ -126,4 +126,24 @@ LogicalResult checkStatedSizes(FuncOp main, const llvm::StringMap<int64_t> &stat
   return failure(main.walk(refuse).wasInterrupted());
 }
 
+std::string adviceOnStatedSize(Value value, const llvm::StringMap<int64_t> &stated) {
+  if (!hasRows(value)) return "";
+  FeedOp source;
+  for (const Value each : ir::sourcesOf(value, hasRows)) {
+    auto feed = each.getDefiningOp<FeedOp>();
+    if (!feed || !hasRows(each)) continue;
+    if (!stated.contains(feed.getLabel())) return "";
+    source = feed;
+  }
+  if (!source) return "";
+  const int64_t size = stated.at(source.getLabel());
+  const auto differs = [&](FeedOp other) {
+    return hasRows(other) && stated.lookup(other.getLabel()) != size;
+  };
+  if (size != 1 && llvm::none_of(source->getBlock()->getOps<FeedOp>(), differs)) return "";
+  return "Fleet takes the first size of the input '" + source.getLabel().str() + "', stated as " +
+         std::to_string(size) +
+         ", for the batch; if all samples share that input, declare it with batched=False";
+}
+
 }  // namespace fleet::frontend

@@ -22,4 +22,8 @@ namespace fleet::frontend {
 /// variables. A mean or a maximum is right either way.
 mlir::LogicalResult checkStatedSizes(ir::FuncOp main, const llvm::StringMap<int64_t> &stated);
 
+/// For an error about the shape of `value`: how to declare the input from which it has its rows, if
+/// that input has a stated size of 1, or one that another input lacks. Otherwise it is empty.
+std::string adviceOnStatedSize(mlir::Value value, const llvm::StringMap<int64_t> &stated);
+
 }  // namespace fleet::frontend

@@ -119,12 +119,14 @@ Variable binary_cross_entropy(const Variable &input, const Variable &label, Wher
 
 Variable in_top_k(const Variable &input, const Variable &label, std::int64_t k, Where where) {
   Layer layer("in_top_k", where);
+  if (k < 1) layer.refuse("k must be 1 or more, not {}", k);
   const mlir::NamedAttribute best("k", layer.b.getI64IntegerAttr(k));
   return layer.finish(labelled<InTopKOp>(layer, input, label, -1, best));
 }
 
 Variable accuracy(const Variable &input, const Variable &label, std::int64_t k, Where where) {
   Layer layer("accuracy", where);
+  if (k < 1) layer.refuse("k must be 1 or more, not {}", k);
   const mlir::NamedAttribute best("k", layer.b.getI64IntegerAttr(k));
   const Value hits = labelled<InTopKOp>(layer, input, label, std::nullopt, best);
   return layer.finish(meanOver(layer.b, hits, otherDims({}, typeOf(hits).getRank())));

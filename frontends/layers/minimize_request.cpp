@@ -81,8 +81,12 @@ Attribute describeSchedule(Layer &layer, const LearningRate &rate,
   Builder &b = layer.b;
   mlir::NamedAttrList schedule = toAttribute(b.getContext(), rate.rule);
   if (rate.computed) {
-    if (product(layer.floats(*rate.computed).shape()) != 1)
-      layer.refuse("the learning rate '{}' must be one number", rate.computed->name());
+    if (product(layer.floats(*rate.computed).shape()) != 1) {
+      layer.refuse(
+          "the learning rate '{}' must be one number; if it is an input, declare it with "
+          "batched=False",
+          rate.computed->name());
+    }
     schedule.set("name", b.getStringAttr(rate.computed->name()));
   }
   const auto numberOf = [](const mlir::NamedAttrList &entries) {

@@ -1,7 +1,5 @@
 #include "frontends/python/define.h"
 
-#include <fmt/format.h>
-
 #include <ranges>
 
 namespace fleet::python {
@@ -68,11 +66,9 @@ Maybe<Tensor> toConstant(nb::handle value) {
 }
 
 void refuseArgument(const char *function, const char *argument, const std::string &expected,
-                    nb::handle given) {
-  const nb::str shown(nb::module_::import_("reprlib").attr("repr")(given));
-  const std::string message =
-      fmt::format("{}:{}: {}: {} must be {}, not {}", here().file_name(), here().line(), function,
-                  argument, expected, shown.c_str());
+                    nb::handle given, bool isItem) {
+  const nb::str message(nb::module_::import_("fleet._wrong_arguments")
+                            .attr("complaint")(function, argument, expected, given, isItem));
   throw nb::type_error(message.c_str());
 }
 

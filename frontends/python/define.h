@@ -31,9 +31,11 @@ inline constexpr std::string_view kWords<layers::PoolType> = "max avg";
 /// Anything that NumPy reads as an array. Doubles become float32.
 [[nodiscard]] Maybe<Tensor> toConstant(nb::handle value);
 
-/// Raises a TypeError that names the user's line, the function and the argument.
+/// Raises a TypeError that names the user's line, the function and the argument. With `isItem`,
+/// `given` is an item of the argument.
 [[noreturn]] void refuseArgument(const char *function, const char *argument,
-                                 const std::string &expected, nb::handle given);
+                                 const std::string &expected, nb::handle given,
+                                 bool isItem = false);
 
 /// An argument that Python has given for a `T`, and that is not converted yet.
 template <typename T>
@@ -53,6 +55,12 @@ std::string expectation() {
     return "a Variable";
   } else if constexpr (std::same_as<T, Operand>) {
     return "a Variable or a number";
+  } else if constexpr (std::same_as<T, Named>) {
+    return "a Variable or a name";
+  } else if constexpr (std::same_as<T, Path>) {
+    return "a path";
+  } else if constexpr (std::same_as<T, Program>) {
+    return "a Program";
   } else if constexpr (std::same_as<T, Size>) {
     return "an integer, or a size that is computed from shapes";
   } else if constexpr (std::same_as<T, DType>) {
@@ -106,11 +114,27 @@ Maybe<T> convert(nb::handle value) {
   }
 }
 
+/// If `T` and `value` are lists, refuses the first item that is wrong.
+template <typename T>
+void checkItems(const char *function, const char *argument, nb::handle value) {
+  if constexpr (Optional<T>) {
+    checkItems<typename T::value_type>(function, argument, value);
+  } else if constexpr (Listed<T>) {
+    using Item = typename T::value_type;
+    if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) return;
+    for (const nb::handle item : value) {
+      if (!convert<Item>(item))
+        refuseArgument(function, argument, expectation<Item>(), item, /*isItem=*/true);
+    }
+  }
+}
+
 template <typename T>
 T convertOrRefuse(const char *function, const char *argument, nb::handle value) {
   Maybe<T> result = convert<T>(value);
-  if (!result) refuseArgument(function, argument, expectation<T>(), value);
-  return *std::move(result);
+  if (result) return *std::move(result);
+  checkItems<T>(function, argument, value);
+  refuseArgument(function, argument, expectation<T>(), value);
 }
 
 /// Defines the Python function `title`, whose arguments are given by position. `layer` is a

@@ -2,6 +2,7 @@
 // position for one of Paddle's that Fleet lacks are keywords.
 
 #include "fleet/lists.h"
+#include "frontends/python/define.h"
 #include "frontends/python/parameters.h"
 #include "runtime/base/fail.h"
 
@@ -72,7 +73,9 @@ Maybe<ParamAttr> optionalAttr(Attr given, Text layer, const char *suffix) {
 
 ParamAttr attrOf(Attr given, Text layer = {}, const char *suffix = ".w") {
   if (const Maybe<ParamAttr> attr = optionalAttr(given, layer, suffix)) return *attr;
-  throw nb::type_error("this parameter cannot be left out");
+  const bool isBias = std::string_view(suffix) == ".b";
+  refuseArgument("layer", isBias ? "bias_attr" : "param_attr",
+                 "None, a ParamAttr, a name or an initializer", Py_False);
 }
 
 /// Defines layers that give one variable, which `name` names as Paddle does.
@@ -212,13 +215,14 @@ void bindNetworks(Layers &l) {
         const Variable result = layers::reshape(y, shape, here());
         return act ? layers::elementwise_add({result, here()}, 0.0, {.act = actOf(act)}) : result;
       },
-      "input"_a, "scale"_a.noconvert() = true, "shift"_a.noconvert() = true,
-      "begin_norm_axis"_a = 1, "epsilon"_a = 1e-5, weight, bias, act);
+      "input"_a, "scale"_a = true, "shift"_a = true, "begin_norm_axis"_a = 1, "epsilon"_a = 1e-5,
+      weight, bias, act);
   l.named<V, const Shape &, bool, bool, Maybe<Int>, Attr, DType, int, Int>(
       "embedding",
       [](V ids, const Shape &size, bool sparse, bool distributed, Maybe<Int> padding, Attr w,
          DType dtype, int admit, Int bytes, Text name) {
-        if (dtype != DType::Float32) throw nb::type_error("an embedding is float32");
+        if (dtype != DType::Float32)
+          refuseArgument("embedding", "dtype", "float32", nb::cast(dtype));
         return layers::embedding(
             ids, size, {sparse, distributed, padding, attrOf(w, name), admit, bytes}, here());
       },
@@ -276,13 +280,16 @@ void bindSequences(Layers &l) {
   l.def(
       "scan",
       [](Vs inputs, Vs initial,
-         const std::function<Results(layers::Variables, layers::Variables)> &step, Mask mask,
+         const std::function<nb::object(layers::Variables, layers::Variables)> &step, Mask mask,
          bool reverse) {
         const auto [outputs, states] = layers::scan(
             inputs, initial,
             [&](Vs slices, Vs before) {
-              const auto [results, after] = step(slices, before);
-              return layers::ScanResult{results, after};
+              const nb::object given = step(slices, before);
+              Results results;
+              if (!nb::try_cast(given, results))
+                refuseArgument("scan", "the result of step", "a pair of lists of Variables", given);
+              return layers::ScanResult{results.first, results.second};
             },
             {mask, reverse}, here());
         return Results(outputs, states);
@@ -429,7 +436,7 @@ void bindShapes(Layers &l) {
       [](Variable x, const std::vector<int> &axes, const Shape &starts, const Shape &ends,
          Where where) {
         if (starts.size() != axes.size() || ends.size() != axes.size())
-          fail("slice needs a start and an end for each axis");
+          fail("{}:{}: slice: each axis needs a start and an end", where.file_name(), where.line());
         for (std::size_t i = 0; i < axes.size(); ++i)
           x = layers::slice(x, axes[i], starts[i], ends[i], where);
         return x;

@@ -2,6 +2,7 @@
 
 #include "frontends/python/loop.h"
 
+#include "frontends/python/define.h"
 #include "runtime/train/options.h"
 
 namespace fleet::python {
@@ -14,22 +15,22 @@ class KeywordReader final : public training::OptionVisitor {
       : left_(nb::cast<nb::dict>(keywords.attr("copy")())) {}
 
   void flag(const std::string &name, bool &value, const std::string & /*help*/) override {
-    read<bool>(name, value, "True or False");
+    read<bool>(name, value);
   }
   void text(const std::string &name, std::string &value, const std::string & /*help*/) override {
-    read<Path>(name, value, "a string or a path");
+    read<Path>(name, value);
   }
   void choice(const std::string &name, std::string &value, const std::string & /*help*/,
               const std::vector<std::string> & /*choices*/) override {
-    read<std::string>(name, value, "a string");
+    read<std::string>(name, value);
   }
   void integer(const std::string &name, Maybe<std::int64_t> &value, std::int64_t /*least*/,
                std::int64_t /*most*/, const std::string & /*help*/) override {
-    read<std::int64_t>(name, value, "an integer");
+    read<std::int64_t>(name, value);
   }
   void number(const std::string &name, Maybe<double> &value,
               const std::string & /*help*/) override {
-    read<double>(name, value, "a number");
+    read<double>(name, value);
   }
 
   void requireAllRead() const {
@@ -39,15 +40,11 @@ class KeywordReader final : public training::OptionVisitor {
   }
 
  private:
-  template <typename Given>
-  void read(const std::string &name, auto &value, const std::string &wanted) {
+  template <typename T>
+  void read(const std::string &name, auto &value) {
     names_ += " " + name;
     const nb::object given = left_.attr("pop")(name, nb::none());
-    if (given.is_none()) return;
-    Given converted{};
-    if (!nb::try_cast(given, converted))
-      throw nb::type_error((name + " must be " + wanted).c_str());
-    value = converted;
+    if (!given.is_none()) value = convertOrRefuse<T>("options", name.c_str(), given);
   }
 
   nb::dict left_;

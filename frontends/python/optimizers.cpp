@@ -1,9 +1,7 @@
 // Optimizers, schedules and clipping, with the keywords of both of Paddle's generations.
 
-#include <fmt/format.h>
-
 #include "frontends/api/graph.h"
-#include "frontends/python/binding.h"
+#include "frontends/python/define.h"
 #include "ir/optimizers/definition.h"
 
 namespace fleet::python {
@@ -26,7 +24,8 @@ std::pair<LearningRate, std::string> ownRate(const Rate &given) {
   if (nb::isinstance<Variable>(given)) {
     rate = LearningRate(nb::cast<Variable>(given));
   } else if (!nb::try_cast(isScheduler ? given() : nb::borrow(given), rate)) {
-    throw nb::type_error("a learning rate is a number, a schedule, an LRScheduler or a Variable");
+    refuseArgument("optimizer", "learning_rate",
+                   "a number, a schedule, an LRScheduler or a Variable", given);
   }
   const int number = frontend::mainGraphOf(default_main_program())->uniqueNumber("learning_rate");
   LearningRate own = rateOf(rate).numbered(number);
@@ -59,13 +58,6 @@ std::vector<std::tuple<std::string, std::string, Defaults>> listOptimizers() {
   return list;
 }
 
-template <typename T>
-T castSetting(const std::string &name, nb::handle value, const char *expected) {
-  if (T cast{}; nb::try_cast(value, cast)) return cast;
-  throw nb::type_error(
-      fmt::format("{} must be {}, not {}", name, expected, nb::repr(value).c_str()).c_str());
-}
-
 /// Converts some of the settings of an optimizer of this kind.
 Rule makeRule(const std::string &kind, const Defaults &settings) {
   Rule rule = {kind, {}};
@@ -74,9 +66,9 @@ Rule makeRule(const std::string &kind, const Defaults &settings) {
     if (!settings.contains(name.c_str())) continue;
     const nb::object value = settings[name.c_str()];
     if (isFlag(setting)) {
-      rule.settings.emplace_back(name, castSetting<bool>(name, value, "a bool"));
+      rule.settings.emplace_back(name, convertOrRefuse<bool>(kind.c_str(), name.c_str(), value));
     } else {
-      rule.settings.emplace_back(name, castSetting<double>(name, value, "a number"));
+      rule.settings.emplace_back(name, convertOrRefuse<double>(kind.c_str(), name.c_str(), value));
     }
   }
   return rule;

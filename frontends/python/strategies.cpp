@@ -4,7 +4,7 @@
 #include <google/protobuf/text_format.h>
 
 #include "frontends/api/graph.h"
-#include "frontends/python/binding.h"
+#include "frontends/python/define.h"
 #include "passes/pipeline/degrees.h"
 #include "runtime/base/fail.h"
 #include "runtime/base/files.h"
@@ -71,13 +71,10 @@ nb::object getField(const pb::Message &message, const pb::FieldDescriptor &field
 /// A dict changes only the fields that it names.
 void setField(pb::Message &message, const pb::FieldDescriptor &field, nb::handle value) {
   const pb::Reflection &access = *message.GetReflection();
-  const auto refuse = [&](const std::string &wanted) {
-    throw nb::type_error(
-        fmt::format("{} must be {}, not {}", field.name(), wanted, nb::repr(value).c_str())
-            .c_str());
-  };
+  constexpr const char *kTitle = "DistributedStrategy";
+  const std::string name(field.name());
   if (field.message_type() != nullptr) {
-    if (!nb::isinstance<nb::dict>(value)) refuse("a dict");
+    if (!nb::isinstance<nb::dict>(value)) refuseArgument(kTitle, name.c_str(), "a dict", value);
     pb::Message &inner = *access.MutableMessage(&message, &field);
     for (const auto [key, entry] : nb::borrow<nb::dict>(value))
       setField(inner, fieldOf(inner, nb::str(key).c_str()), entry);
@@ -86,16 +83,20 @@ void setField(pb::Message &message, const pb::FieldDescriptor &field, nb::handle
   withType(field, [&]<typename T>(T one) {
     if (field.is_repeated()) {
       std::vector<T> list;
-      if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) refuse("a list");
+      if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value))
+        refuseArgument(kTitle, name.c_str(), "a list", value);
       for (const nb::handle item : value) {
         if (!nb::try_cast(nb::isinstance<Variable>(item) ? item.attr("name") : nb::borrow(item),
                           one))
-          refuse(fmt::format("a list of {}", field.cpp_type_name()));
+          refuseArgument(kTitle, name.c_str(), expectation<T>(), item, /*isItem=*/true);
         list.push_back(one);
       }
       return access.GetMutableRepeatedFieldRef<T>(&message, &field).CopyFrom(list);
     }
-    if (!nb::try_cast(value, one)) refuse(field.cpp_type_name());
+    // Paddle ignores a switch that is set to 1, so neither meaning of that is safe.
+    if (field.containing_type() == Message::descriptor() && !nb::try_cast(value, one))
+      refuseArgument(kTitle, name.c_str(), expectation<T>(), value);
+    one = convertOrRefuse<T>(kTitle, name.c_str(), value);
     if constexpr (std::same_as<T, bool>) access.SetBool(&message, &field, one);
     if constexpr (std::same_as<T, std::int64_t>) access.SetInt64(&message, &field, one);
     if constexpr (std::same_as<T, float>) access.SetFloat(&message, &field, one);
@@ -175,9 +176,9 @@ DistributedStrategy toStrategy(nb::handle strategy) {
   if (nb::isinstance<TranspilerStrategy>(strategy)) return nb::cast<TranspilerStrategy>(strategy);
   if (nb::isinstance<DistributeTranspilerConfig>(strategy))
     return nb::cast<DistributeTranspilerConfig>(strategy);
-  throw nb::type_error(
-      "the strategy must be a DistributedStrategy, a DistributeTranspilerConfig or one of "
-      "StrategyFactory's");
+  refuseArgument("compile", "strategy",
+                 "a DistributedStrategy, a DistributeTranspilerConfig or one of StrategyFactory's",
+                 strategy);
 }
 
 void bindStrategies(nb::module_ m) {

@@ -114,8 +114,11 @@ std::int64_t Executable::check(std::span<const Tensor *const> feeds) {
     }
     if (!uses(port.operand(), plan::BATCH)) continue;
     if (first != nullptr && tensor->shape().front() != batch) {
-      fail("input '{}' is fed {} samples, but '{}' is fed {}", port.name(), tensor->shape().front(),
-           first->name(), batch);
+      fail("input '{}' is fed {} samples, but '{}' is fed {}{}", port.name(),
+           tensor->shape().front(), first->name(), batch,
+           std::min(batch, tensor->shape().front()) == 1
+               ? "; if all samples share an input, declare it with batched=False"
+               : "");
     }
     first = &port;
     batch = tensor->shape().front();

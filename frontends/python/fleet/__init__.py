@@ -9,8 +9,10 @@ import fleet as X
 import builtins
 
 from fleet import (
+    _methods,
     _missing,
     _save,
+    _wrong_arguments,
     applications,
     base,
     common_ops_import,
@@ -47,7 +49,6 @@ from fleet._core import (
     export_onnx,
     get_cuda_device_count,
     import_paddle,
-    seed,
 )
 from fleet._core import Variable as Tensor
 from fleet._core import version as __version__
@@ -72,6 +73,7 @@ from fleet.device import (
 from fleet.distributed.fleet import *
 from fleet.distributed.fleet import __getattr__
 from fleet.fluid import core
+from fleet.framework import seed
 from fleet.reader import batch
 from fleet.tensor import *
 
@@ -86,3 +88,6 @@ def enable_static() -> None:
 
 def in_dynamic_mode() -> builtins.bool:
     return False
+
+
+_wrong_arguments.install(_methods.METHODS)

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from fleet._core import Initializer, ParamAttr, Regularizer
+from fleet._wrong_arguments import complaint
 
 # False leaves the parameter out.
 Attr = ParamAttr | Initializer | Regularizer | str | bool | None
@@ -21,10 +22,8 @@ def to_attr(given: Any) -> ParamAttr:
         return ParamAttr(initializer=given)
     if isinstance(given, Regularizer):
         return ParamAttr(regularizer=given)
-    raise TypeError(
-        "the settings of a parameter are a ParamAttr, a name, an initializer or a regularizer, "
-        f"not {given!r}"
-    )
+    expected = "a ParamAttr, a name, an initializer or a regularizer"
+    raise TypeError(complaint("parameter", "its settings", expected, given, False))
 
 
 class WeightNormParamAttr(ParamAttr):

@@ -228,7 +228,7 @@ def test_wrong_settings_are_named():
         initializer.Normal(std="wide")
     with pytest.raises(ValueError, match="no gain for 'swish'"):
         initializer.KaimingNormal(nonlinearity="swish")
-    with pytest.raises(TypeError, match="the settings of a parameter are"):
+    with pytest.raises(TypeError, match="must be a ParamAttr, a name"):
         nn.Linear(1, 1, 0.1)
 
 

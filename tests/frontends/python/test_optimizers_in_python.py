@@ -53,7 +53,7 @@ def test_an_optimizer_has_paddles_names(name):
         ({"beta": 0.9}, TypeError, r"Adam\(\): got an unexpected keyword argument 'beta'"),
         ({"beta1": "high"}, TypeError, "beta1 must be a number, not 'high'"),
         ({"lazy_mode": "yes"}, TypeError, "lazy_mode must be a bool, not 'yes'"),
-        ({"learning_rate": "low"}, TypeError, "a learning rate is a number"),
+        ({"learning_rate": "low"}, TypeError, "learning_rate must be a number"),
         ({"grad_clip": 1.0}, TypeError, "grad_clip must be a clip"),
         ({"parameters": "w"}, TypeError, "parameters must be a list"),
         ({"parameters": [{"params": ["w"]}, {"params": ["w"]}]}, ValueError, "more than one group"),

@@ -244,7 +244,7 @@ def test_a_strategy_takes_its_configs_as_dicts():
     assert loaded.gradient_merge_configs == {"k_steps": 4, "avg": True}
     assert loaded.recompute_configs["checkpoints"] == ["x", "y"]
     for name, value, kind, text in [
-        ("amp", "yes", TypeError, "amp must be bool"),
+        ("amp", "yes", TypeError, "amp must be a bool"),
         ("gradient_merge_configs", {"avg": False, "k_steps": 1.5}, TypeError, "k_steps must be"),
         ("gradient_merge_configs", {"steps": 1}, AttributeError, "no field 'steps'"),
         ("elastic", True, ValueError, "does not support"),

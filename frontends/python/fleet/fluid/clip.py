@@ -10,10 +10,7 @@ from fleet._core.optimizers.clips import (
     GradientClipByValue,
 )
 from fleet._names import names_of
-
-ClipGradByGlobalNorm = GradientClipByGlobalNorm
-ClipGradByNorm = GradientClipByNorm
-ClipGradByValue = GradientClipByValue
+from fleet.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 
 
 def set_gradient_clip(

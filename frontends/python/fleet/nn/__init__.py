@@ -1,7 +1,5 @@
-from fleet._core.optimizers.clips import GradientClipByGlobalNorm as ClipGradByGlobalNorm
-from fleet._core.optimizers.clips import GradientClipByNorm as ClipGradByNorm
-from fleet._core.optimizers.clips import GradientClipByValue as ClipGradByValue
 from fleet.nn import functional, initializer, utils
+from fleet.nn.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from fleet.nn.decode import BeamSearchDecoder, dynamic_decode
 from fleet.nn.layer.activation import (
     CELU,

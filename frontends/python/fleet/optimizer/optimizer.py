@@ -8,6 +8,7 @@ from fleet._core import gradients as _gradients
 from fleet._core import optimizers as _core
 from fleet._names import names_of
 from fleet.optimizer.lr import LRScheduler
+from fleet.tensor._arguments import is_number
 
 Rate = float | _core.LearningRate | LRScheduler | Variable
 Penalty = float | Regularizer | None
@@ -38,9 +39,11 @@ def _gradient_of(parameter: Variable) -> Gradient:
 
 
 def _penalty(given: Penalty) -> Regularizer | None:
-    if not isinstance(given, int | float | Regularizer | None):
+    if isinstance(given, Regularizer | None):
+        return given
+    if not is_number(given):
         raise TypeError(f"weight_decay must be a number, an L1Decay or an L2Decay, not {given!r}")
-    return L2Decay(given) if isinstance(given, int | float) else given
+    return L2Decay(given)
 
 
 def _clip(given: _core.GradientClip | None) -> _core.GradientClip | None:

@@ -12,7 +12,7 @@ from fleet.static._program import declared_before
 def data(
     name: str,
     shape: Sequence[int | None],
-    dtype: DTypeLike = "float32",
+    dtype: DTypeLike | None = "float32",
     lod_level: int = 0,
     *,
     max_length: int | None = None,
@@ -26,6 +26,7 @@ def data(
     an image's, have no padding. An input that is not `batched`, or has no dimensions, is the same
     for all samples. An input that is declared again in the same way is the same input.
     """
+    dtype = "float32" if dtype is None else dtype
     if (known := declared_before(name, shape, dtype, lod_level, max_length)) is not None:
         return known
     sizes = [-1 if size is None else size for size in shape[1:]]

@@ -13,8 +13,6 @@ class ExponentialMovingAverage:
     def __init__(
         self, decay: float = 0.999, thres_steps: Variable | None = None, name: str | None = None
     ) -> None:
-        if not isinstance(decay, int | float) or not isinstance(thres_steps, Variable | None):
-            raise TypeError("decay must be a number, and thres_steps a Variable or None")
         self._averages = MovingAverage(decay, thres_steps)
 
     def update(self) -> None:

@@ -134,7 +134,7 @@ def set_state_dict(
     names = dict(state_dict.get("StructuredToParameterName@@", {}))
     values = {names.get(key, key): each for key, each in state_dict.items() if key[-2:] != "@@"}
     if unused := sorted(values.keys() - known.keys()):
-        warnings.warn(f"the program has no variables {unused}, which are skipped", stacklevel=3)
+        warnings.warn(f"the program has no variables {unused}, which are skipped", stacklevel=4)
     arrays = {name: np.asarray(values[name]) for name in values.keys() & known.keys()}
     for name, array in arrays.items():
         shape = known[name].shape

@@ -326,7 +326,7 @@ class Layer:
             why = "the dict has no such key"
             if values is not None:
                 why = f"it has shape {list(variable.shape)}, not {list(values.shape)}"
-            warnings.warn(f"'{key}' is not loaded: {why}", stacklevel=2)
+            warnings.warn(f"'{key}' is not loaded: {why}", stacklevel=3)
         for tensor, values in matched.values():
             tensor.set(values)
         return missing, [key for key in state_dict if key not in matched]
