@@ -22,7 +22,7 @@ constexpr int kMostBodies = 2048;
 template <typename Build>
 auto inOpenBlock(const Node &n, const Build &build) {
   Node own(n.whole, n.op);
-  const auto result = build(own);
+  auto result = build(own);
   own.layer.commit();
   return result;
 }
@@ -74,15 +74,18 @@ void inlineBody(const Node &n) {
   n.whole.known = std::move(outer);
 }
 
+/// Returns false unless `spare` is a filler or has no value, and `real` has one.
+bool fillLike(const Node &n, Known &spare, const Known &real) {
+  if (!real.variable || (spare.variable && !spare.isFiller)) return false;
+  spare = {.variable = layers::full(real.variable->sizes(), 0, real.variable->dtype(), n.where),
+           .isFiller = true};
+  return true;
+}
+
 /// Gives two alternatives one type, by putting zeros in the place of a filler.
 void reconcile(const Node &n, const std::string &name, Known &one, Known &other) {
   if (one.variable && other.variable && areAlike(*one.variable, *other.variable)) return;
-  for (const auto &[spare, real] : {std::pair(&one, &other), std::pair(&other, &one)}) {
-    if (!real->variable || (spare->variable && !spare->isFiller)) continue;
-    spare->variable = layers::full(real->variable->sizes(), 0, real->variable->dtype(), n.where);
-    spare->isFiller = true;
-    return;
-  }
+  if (fillLike(n, one, other) || fillLike(n, other, one)) return;
   if (!one.variable || !other.variable) n.refuse("nothing computes '{}'", name);
   n.refuse("'{}' is {} in one branch and {} in the other, where Fleet needs one type and shape",
            name, typeText(*one.variable), typeText(*other.variable));
@@ -111,10 +114,8 @@ void convertConditionalBlock(Node &n) {
     convertBody(n);
     Variables results;
     for (const auto &[name, old] : llvm::zip_equal(names, before)) {
-      // The zeros for the other branch cannot be made in this one.
-      Known stays = old;
-      reconcile(n, name, stays, after.emplace_back(alternative(n, name)));
-      if (stays.variable && old.variable && !areAlike(*stays.variable, *old.variable)) old = {};
+      Known copy = old;  // The other branch makes its own zeros, if it needs any.
+      reconcile(n, name, copy, after.emplace_back(alternative(n, name)));
       results.push_back(after.back().variable.value_or(condition));
     }
     return results;
@@ -195,10 +196,10 @@ class Loop {
       carried[name] = {value, argument};
       return inner.lend(argument);
     };
-    for (const auto &[name, first, sizes, dtype] : tensors_) {
-      if (first.variable)
-        n_.whole.known[name] = {.variable = carry(name, *first.variable),
-                                .isFiller = first.isFiller};
+    for (const Carried &tensor : tensors_) {
+      if (const std::optional<Variable> &first = tensor.first.variable)
+        n_.whole.known[tensor.name] = {.variable = carry(tensor.name, *first),
+                                       .isFiller = tensor.first.isFiller};
     }
     for (const List &list : lists_) {
       TensorArray &array = n_.whole.known[list.name].array.emplace();
@@ -227,8 +228,10 @@ class Loop {
   void build() {
     const llvm::SaveAndRestore<int> depth(n_.whole.loops, n_.whole.loops + 1);
     Variables first = {tensorNamed(n_, condition_)};
-    for (const auto &[name, old, sizes, dtype] : tensors_)
-      first.push_back(old.variable ? *old.variable : layers::full(sizes, 0, dtype, n_.where));
+    for (const Carried &tensor : tensors_) {
+      const std::optional<Variable> &given = tensor.first.variable;
+      first.push_back(given ? *given : layers::full(tensor.sizes, 0, tensor.dtype, n_.where));
+    }
     for (const List &list : lists_) {
       first.push_back(withRoom(list));
       first.push_back(layers::size_value(Access::size(lengthOf(list)), n_.where));

@@ -11,7 +11,7 @@ constexpr int kMostVisits = 256;
 bool holdsIntegers(Value x) { return dtypeOf(x) == DType::Int64; }
 
 std::optional<int64_t> numberIn(const Linear &x) {
-  if (!x.size() || !x.offset.isStatic() || std::abs(x.offset.constant()) > kLargestFactor)
+  if (!x.factors.empty() || !x.offset.isStatic() || std::abs(x.offset.constant()) > kLargestFactor)
     return std::nullopt;
   return x.offset.constant();
 }

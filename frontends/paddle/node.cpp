@@ -52,7 +52,7 @@ Node::Node(Import &whole, const OpDesc &op)
     if (each.has_var() || !each.vars().empty())
       refuse("attribute '{}' is a variable, where Fleet needs a constant", each.name());
     if (each.has_scalar() || !each.scalars().empty())
-      refuse("attribute '{}' is a Scalar; save the model with legacy_format=True", each.name());
+      refuse("attribute '{}' is a complex number, which Fleet lacks", each.name());
   }
 }
 

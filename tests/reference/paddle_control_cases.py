@@ -158,6 +158,7 @@ class Library(nn.Layer):
         for row in states:
             total = total + row
         doubled, i = x * 1, paddle.zeros([1], "int32")
+        doubled[:, 1] = 1.5
         while i < 2:
             doubled[:, i] = doubled[:, i] * 2
             i += 1

@@ -66,8 +66,10 @@ double floatIn(const Json &value) {
 
 std::int64_t integerOf(const Json &number) {
   if (number.is_boolean()) return number.get<bool>() ? 1 : 0;
-  if (!number.is_number_integer())
-    fail("it has a {} in the place of an integer", number.type_name());
+  if (!number.is_number_integer()) {
+    fail("it has {} in the place of an integer",
+         number.is_primitive() ? number.dump() : std::string("an ") + number.type_name());
+  }
   return number.get<std::int64_t>();
 }
 

@@ -118,6 +118,23 @@ class TensorFile {
   std::string_view rest_;
 };
 
+/// `jit.save` wraps some numbers as Scalars. This makes them plain, unless one is complex.
+void unwrapScalars(OpDesc::Attribute &attribute) {
+  const OpDesc::Scalar &one = attribute.scalar();
+  if (one.has_complex() || std::ranges::any_of(attribute.scalars(), &OpDesc::Scalar::has_complex))
+    return;
+  if (one.has_b()) attribute.set_b(one.b());
+  if (one.has_l()) attribute.set_l(one.l());
+  if (one.has_d()) attribute.set_d(one.d());
+  for (const OpDesc::Scalar &each : attribute.scalars()) {
+    if (each.has_b()) attribute.add_bools(each.b());
+    if (each.has_l()) attribute.add_longs(each.l());
+    if (each.has_d()) attribute.add_doubles(each.d());
+  }
+  attribute.clear_scalar();
+  attribute.clear_scalars();
+}
+
 /// A model's folder may also hold settings as JSON.
 bool isJsonProgram(const fs::path &file) {
   if (file.extension() != ".json" || !fs::is_regular_file(file)) return false;
@@ -156,6 +173,10 @@ ProgramDesc readProgram(const fs::path &file) {
   const auto isFetch = [](const OpDesc &op) { return op.type() == "fetch"; };
   if (std::ranges::none_of(program.blocks(0).ops(), isFetch))
     fail("{} has no fetch op; save it with Paddle's save_inference_model", file.string());
+  for (BlockDesc &block : *program.mutable_blocks()) {
+    for (OpDesc &op : *block.mutable_ops())
+      std::ranges::for_each(*op.mutable_attrs(), unwrapScalars);
+  }
   numberOps(program, file.string());
   if (program.blocks_size() > 1) dropUnneeded(program);
   return program;
