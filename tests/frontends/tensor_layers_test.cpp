@@ -3,6 +3,7 @@
 
 #include "fleet/tensor_layers.h"
 
+#include "fleet/control_layers.h"
 #include "tests/support/finite_differences.h"
 
 namespace fleet {
@@ -50,6 +51,17 @@ TEST(TensorLayers, Cumulations) {
                                cumulate(x, 1, Cumulation::Product, true)},
                               1);
   EXPECT_THAT(computed(fixture, all), ElementsAre(2, 1, 4, 2, 2, 3, -6, -3, 3));
+}
+
+TEST(TensorLayers, ALoopRunsAsOftenAsEachStepNeeds) {
+  using Values = std::vector<Variable>;
+  Fixture fixture;
+  const Variable x = fixture.input("x", {{1, 2}, Floats{1, 2}});
+  const Values last = while_loop([](const Values &v) { return less_than(reduce_sum(v[0]), 20); },
+                                 [](const Values &v) { return Values{v[0] * 2.0}; }, {x});
+  EXPECT_THAT(computed(fixture, last[0]), ElementsAre(8, 16));
+  fixture.feed["x"] = Tensor({1, 2}, Floats{30, 1});
+  EXPECT_THAT(valuesOf(fixture.run({last[0]})[0]), ElementsAre(30, 1));
 }
 
 TEST(TensorLayers, IntegersAreExactBeyondFloats) {
