@@ -123,6 +123,32 @@ VectorBody::Values VectorBody::compute(ValueRange sums) {
   return next;
 }
 
+void VectorBody::prefetchRows() {
+  constexpr int64_t kLineBytes = 64;
+  constexpr int64_t kMostLines = 4;
+  constexpr int64_t kLongestRow = 32 << 10;  // A longer one would leave the cache before its use.
+  if (width_ == 1) return;
+  const int64_t trips = mlir::getConstantIntValue(kernel_.bounds.back()).value_or(0);
+  for (memref::LoadOp read : kernel_.generic.getBody()->getOps<memref::LoadOp>()) {
+    SmallVector<Lanes> index = lanesOf(read.getIndices());
+    const auto varies = [](const Lanes &lanes) { return lanes.kind != Lanes::Uniform; };
+    if (trips < 2 * width_ || index.size() < 2 || index.back().kind != Lanes::Varying ||
+        llvm::count_if(index, varies) > 1 || read.getMemRefType().isDynamicDim(index.size() - 1))
+      continue;
+    const int64_t size = read.getMemRefType().getShape().back();
+    const int64_t perLine = kLineBytes * 8 / std::max(read.getType().getIntOrFloatBitWidth(), 8U);
+    const int64_t lines = llvm::divideCeilSigned(size * width_, trips * perLine);
+    if (lines > kMostLines || size > kLongestRow) continue;
+    for (int64_t line = 0; line < lines; ++line) {
+      const Value share = b_.div(b_.mul(loops_.back().value, size), trips);
+      index.back() = {b_.add(share, size + line * perLine)};
+      const Value place = b_.address(kernel_.buffers.at(read.getMemref()).base,
+                                     offsetOf(read.getMemref(), index).value, read.getType());
+      b_.make<LLVM::Prefetch>(place, /*write=*/0, /*locality=*/3, /*data=*/1);
+    }
+  }
+}
+
 void VectorBody::storeElements() {
   for (const auto &[output, value] : elements_) store(value, output->get(), indexOf(output));
 }

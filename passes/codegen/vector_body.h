@@ -62,6 +62,9 @@ class VectorBody {
   void provide(mlir::OpOperand *input, Value elements);
   /// Returns `sums` with these iterations' terms. Stores that the body itself makes happen here.
   Values compute(ValueRange sums);
+  /// After compute(), prefetches a share of the next row of each matrix whose row it has read at
+  /// scattered places. A CPU cannot foresee such reads.
+  void prefetchRows();
   /// Stores the results of compute() that are not sums.
   void storeElements();
   /// With `accumulate`, they are combined with what is in memory.

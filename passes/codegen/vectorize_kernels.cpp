@@ -195,6 +195,7 @@ class LoopNest {
   Values step(int64_t width, ValueRange sums) {
     VectorBody body(b_, kernel_, indices_, width);
     Values next = body.compute(sums);
+    body.prefetchRows();
     body.storeElements();
     return next;
   }
