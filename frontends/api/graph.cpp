@@ -108,6 +108,7 @@ std::shared_ptr<Graph> Graph::clone(bool forTest) const {
   copy->frozen = frozen;
   copy->assigned = assigned;
   copy->statedSizes = statedSizes;
+  copy->batchAsNumber = batchAsNumber;
   if (!copy->forTest_) {
     copy->distribution_ = distribution_;
     copy->member = member;
@@ -261,8 +262,15 @@ ModuleOp Graph::runnable() {
   dumper_.write(*module, "input");
   dumper_.watch(pm, "");
   check([&] { return pm.run(*module); });
-  if (FuncOp main = findFunc(source(), kMain); main && isFedInParts(*module))
+  if (FuncOp main = findFunc(source(), kMain); main && isFedInParts(*module)) {
+    if (!batchAsNumber.empty()) {
+      throw CompileError(batchAsNumber +
+                         ": this uses the stated batch size as a plain number, but the batch is "
+                         "that of all trainers and merged steps; use shape(x)[0], or write the "
+                         "number that you mean");
+    }
     check([&] { return checkStatedSizes(main, statedSizes); });
+  }
   dumper_.writeRoles(*module);
   runnable_ = std::move(module);
   return *runnable_;

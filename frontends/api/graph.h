@@ -136,6 +136,8 @@ class Graph {
   llvm::StringSet<> assigned;
   /// The size that a script stated for the first dimension of each input, which became the batch.
   llvm::StringMap<int64_t> statedSizes;
+  /// The first line that has used such a size as a plain number while it built the model.
+  std::string batchAsNumber;
 
  private:
   Graph(std::shared_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<ModuleOp> source);

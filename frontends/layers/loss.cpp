@@ -7,8 +7,18 @@ namespace {
 
 using namespace frontend;  // NOLINT(google-build-using-namespace)
 
+/// Labels that a script has made for its stated batch size are those of the batch.
+Expr forSamplesOf(Layer &layer, const Expr &label, const Expr &input) {
+  Extents shape = label.shape();
+  if (shape.empty() || input.shape().empty() || !shape[0].isStatic() || shape[0] == 1 ||
+      !input.shape()[0].uses(Dim::Batch))
+    return label;
+  shape[0] = input.shape()[0];
+  return layer.fit(label, shape);
+}
+
 Expr sameShape(Layer &layer, const Variable &label, const Expr &input) {
-  const Expr value = layer.floats(label);
+  const Expr value = forSamplesOf(layer, layer.floats(label), input);
   if (value.shape() != input.shape() || input.shape().empty()) {
     layer.refuse("predictions of shape {} need labels of that shape, not {}",
                  describe(input.shape()), describe(value.shape()));
@@ -38,6 +48,7 @@ Value labelled(Layer &layer, const Variable &input, const Variable &label,
   Builder &b = layer.b;
   const Expr scores = layer.floats(input);
   Expr checked = checkedLabels(layer, label, scores.shape()[layer.dim(scores, -1)], ignore);
+  checked = forSamplesOf(layer, checked, scores);
   const Extents shape = checked.shape();
   const bool isBare = shape.size() > 1 && shape.size() + 1 == scores.shape().size();
   Extents column = shape;

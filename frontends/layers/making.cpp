@@ -36,7 +36,10 @@ Expr drawUniform(Layer &layer, Value key, const Extents &shape) {
 Expr frontend::dropOut(Layer &layer, const Expr &x, double rate, bool upscales, bool isTest) {
   if (!std::isgreaterequal(rate, 0) || rate > 1)
     layer.refuse("the rate must be from 0 to 1, not {}", rate);
-  const Expr key = layer.randomKey();
+  // In a test it draws nothing, and so needs no counter, which a loop could not change.
+  const bool isInLoop = !isa<FuncOp>(layer.b.getBlock()->getParentOp());
+  const Expr key =
+      isTest && isInLoop ? layer.b.apply<RandomKeyOp>(layer.name()) : layer.randomKey();
   return withSamplesFirst(x.shape(), layer.b, x, [&](const Extents &, Value moved) {
     return layer.b.apply<DropoutOp>(moved, key, rate, upscales, isTest);
   });

@@ -1,5 +1,7 @@
 // Programs and their variables.
 
+#include <fmt/format.h>
+
 #include "frontends/api/feeds.h"
 #include "frontends/api/stated_sizes.h"
 #include "frontends/python/parameters.h"
@@ -26,8 +28,10 @@ nb::typed<nb::tuple, int, nb::ellipsis> shapeInPython(const Variable &x) {
   const SizeList sizes = x.sizes();
   for (const std::int64_t number : frontend::statedShape(x)) {
     const Size &size = sizes[shape.size()];
-    shape.append(size.is_fixed() || number == -1 ? nb::cast(number)
-                                                 : inPython("StatedSize")(number, size));
+    shape.append(
+        size.is_fixed() || number == -1
+            ? nb::cast(number)
+            : nb::module_::import_("fleet._stated_size").attr("StatedSize")(number, size, x));
   }
   return nb::tuple(shape);
 }
@@ -206,6 +210,14 @@ void bindPrograms(nb::module_ &m) {
         frontend::Access::graph(input)->statedSizes[input.name()] = size;
       },
       "input"_a, "size"_a, nb::call_guard<Turn>());
+  m.def(
+      "note_batch_as_number",
+      [](const Variable &owner) {
+        frontend::Graph &graph = *frontend::Access::graph(owner);
+        if (graph.batchAsNumber.empty() && !graph.findMinimize())
+          graph.batchAsNumber = fmt::format("{}:{}", here().file_name(), here().line());
+      },
+      "owner"_a, nb::call_guard<Turn>());
   m.def("default_main_program", default_main_program)
       .def("default_startup_program", default_startup_program)
       .def(

@@ -14,27 +14,6 @@ from fleet.tensor._arguments import INTEGERS, is_number, refuse
 from fleet.tensor._promotion import as_floats, promoted
 
 
-class StatedSize(int):
-    """A batch size that a script has stated. Given as a size, it is the batch of each step."""
-
-    stands_for: tensors.Size
-
-    def __new__(cls, number: int, stands_for: Any) -> "StatedSize":
-        size = super().__new__(cls, number)
-        size.stands_for = stands_for
-        return size
-
-    def __mul__(self, other: Any) -> Any:
-        if type(other) is int and other > 0:
-            return StatedSize(int(self) * other, self.stands_for * other)
-        return super().__mul__(other)
-
-    __rmul__ = __mul__
-
-    def __reduce__(self) -> tuple[type[int], tuple[int]]:
-        return int, (int(self),)
-
-
 def _takes_variable_first(function: Callable[..., Any]) -> bool:
     parameters = list(inspect.signature(function).parameters.values())
     return len(parameters) > 0 and parameters[0].annotation is Variable
@@ -117,7 +96,7 @@ def operate(name: str, x: Variable, other: Any, is_reflected: bool) -> Any:
     first, second = promoted(x, other, mixes_kinds=True)
     result = _OPERATORS[name](*((second, first) if is_reflected else (first, second)))
     is_step = name == "add" or (name == "sub" and not is_reflected)
-    if is_step and isinstance(other, int) and x.dtype in INTEGERS:
+    if is_step and type(other) is int and x.dtype in INTEGERS:
         _subscripts.note_sum(result, x, other if name == "add" else -other)
     return result
 

@@ -13,6 +13,7 @@ _STATIC = "build a program with static.data, and run it with static.Executor"
 _TRAIN = "call an optimizer's minimize, and run the program with static.Executor"
 _FETCH = "fetch the variable with Executor.run"
 _GRADIENTS = "use static.gradients"
+_ARRAYS = "carry a tensor of the final size through the loop, and fill it with static.setitem"
 _JOB = "use distributed.fleet.distributed_optimizer"
 
 # The names of the dynamic mode, each with what takes its place.
@@ -36,6 +37,10 @@ _INSTEAD = {
     "save_one_table": "use save_persistables, which can save a part of the model",
     "save_dense_params": "use save_persistables, which can save a part of the model",
     "load_one_table": "use load_model or init_from",
+    **dict.fromkeys(("create_array", "array_write", "array_read", "array_length"), _ARRAYS),
+    "amp": "set DistributedStrategy.amp",
+    "all_gather": "ops that relate samples see those of all trainers by themselves",
+    **dict.fromkeys(("nonzero", "unique", "bincount"), "no shape can depend on the data"),
     "onnx": "use fleet.export_onnx",
     "profiler": "set FLEET_PROFILE, or give static.Executor the option `profile`",
 }

@@ -185,3 +185,11 @@ assert cpu[0].sum() >= 100
 np.testing.assert_allclose(gpu, cpu, rtol=1e-5)
 """)
     succeed(sys.executable, "loop.py")
+
+
+def test_a_loop_may_hold_dropout_that_is_testing(executor):
+    def halve(y):
+        return [fleet.fluid.layers.dropout(y, 0.5, is_test=True)]
+
+    (last,) = static.nn.while_loop(lambda y: y.sum() > 1, halve, [fleet.full([1], 6.0)])
+    assert executor.run(fetch_list=[last])[0].tolist() == [0.75]

@@ -1,8 +1,12 @@
 """A first size that a script states as a number."""
 
 import copy
+from pathlib import Path
 
 import numpy as np
+import pytest
+from harness import ALL_REDUCE, ALONE, TOLERANCE, distance, run, succeed, weights
+from inline_models import command
 
 import fleet
 from fleet import static
@@ -31,3 +35,46 @@ def test_as_a_size_it_is_the_batch_of_each_step(executor):
 def test_it_shows_only_in_what_comes_from_inputs_that_state_it():
     stated, unstated = static.data("stated", [8, 3]), static.data("open", [None, 3])
     assert [(stated * 2).shape, (unstated * 2).shape] == [(8, 3), (-1, 3)]
+
+
+def test_it_serves_wherever_an_int_does():
+    batch = static.data("x", [4, 3]).shape[0]
+    assert isinstance(batch, int)
+    assert (f"{batch:02}", str(batch), batch % 3, 1.0 / batch, batch**2) == ("04", "4", 1, 0.25, 16)
+    assert [2 * batch - 1, -batch, batch // 3, 8 // batch, batch - batch] == [7, -4, 1, 2, 0]
+    assert np.zeros((batch, 2)).shape == (4, 2)
+    assert np.array([batch, 3]).dtype == np.int64
+    assert list(range(batch)) == [0, 1, 2, 3]
+
+
+def test_labels_may_count_up_to_a_stated_size(executor):
+    x = static.data("x", [4, 4])
+    losses = [fleet.nn.functional.cross_entropy(x, fleet.arange(n)) for n in (4, x.shape[0])]
+    found = executor.run(feed={"x": np.eye(4, dtype="float32")}, fetch_list=losses)
+    np.testing.assert_allclose(found, np.log(3 + np.e) - 1, rtol=1e-6)
+
+
+def with_stated_share(body, mode):
+    """The command of a job in which each trainer states its share of the six samples."""
+    model = f"def model(x):\n    z, batch = fleet.static.nn.fc(x, 5), x.shape[0]\n    return {body}"
+    words = command(model, {}, mode)
+    script = Path("train.py")
+    script.write_text(script.read_text().replace("[None, ", "[6 // fleet.worker_num(), "))
+    return words
+
+
+def test_in_a_job_it_is_the_batch_of_all_trainers():
+    body = "(z - z.sum(0) / batch) * z[batch - 1] + (z[: batch // 2] * z[batch // 2 :]).mean()"
+    succeed(*with_stated_share(body, ALONE))
+    expected = weights()
+    succeed(*with_stated_share(body, ALL_REDUCE))
+    assert distance(weights(), expected) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    "body", ["z * (1.0 / batch)", "z + fleet.diagonal(z @ z.T, batch - 2).sum()"]
+)
+def test_a_job_refuses_it_as_a_plain_number(body):
+    result = run(*with_stated_share(body, ALL_REDUCE))
+    assert result.returncode != 0
+    assert "train.py:11: this uses the stated batch size as a plain number" in result.stderr

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 import numpy as np
 
 from fleet._core import DTypeError, Variable, functions, tensors
+from fleet._stated_size import as_size
 
 # A size may also be a `Size`, or a Variable that is computed from `shape`.
 SizeLike = Any
@@ -115,7 +116,7 @@ def items_of(value: Any) -> list[Any]:
 
 
 def sizes_of(shape: ShapeLike, function: str) -> list[SizeLike]:
-    items = items_of(shape)
+    items = list(map(as_size, items_of(shape)))
     if any(isinstance(each, Variable) for each in items):
         refuse(function, "Fleet lacks sizes that depend on the data; compute them from shapes")
     return items

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fleet._core import Variable, layers, tensors
+from fleet._stated_size import as_size
 from fleet.tensor._arguments import FLOATS, INTEGERS, is_number, refuse
 
 # Numbers reach the layers as doubles.
@@ -51,6 +52,7 @@ def _common_type(first: str, second: str) -> str:
 
 def promoted(x: Any, y: Any, *, mixes_kinds: bool = False) -> tuple[Any, Any]:
     """Numbers stay numbers. Only with `mixes_kinds` are Variables cast that do not hold floats."""
+    x, y = as_size(x), as_size(y)
     if isinstance(x, Variable) and isinstance(y, Variable):
         if not mixes_kinds and not (x.dtype in FLOATS and y.dtype in FLOATS):
             return x, y

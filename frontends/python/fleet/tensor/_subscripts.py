@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fleet._core import Variable, functions, tensors
+from fleet._stated_size import as_size
 from fleet.tensor._arguments import checked, known, refuse
 from fleet.tensor._promotion import as_variable
 from fleet.tensor.creation import to_tensor
@@ -25,7 +26,7 @@ def _as_sum(x: Any) -> tuple[str | None, int]:
 
 
 def _range(item: slice) -> tuple[Any, ...]:
-    start, stop, step = known(item.start), known(item.stop), known(item.step)
+    start, stop, step = known(as_size(item.start)), known(as_size(item.stop)), known(item.step)
     step = 1 if step is None else step
     if not isinstance(start, Variable) and not isinstance(stop, Variable):
         return start, stop, step, None
