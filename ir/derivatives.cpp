@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "ir/gelu.h"
-#include "ir/ties.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace fleet::ir {
@@ -247,8 +246,7 @@ void ReduceOp::differentiate(Pullback &p) {
   const auto spread = [&](Value x) { return p.b.spread(x, shapeOf(getInput()), getDims()); };
   if (getKind() == Reduction::Sum) return p.add(getInput(), spread(p.of(*this)));
   const Expr isMax = compare(p.b(getInput()), Predicate::Eq, spread(*this));
-  if ((*this)->hasAttr(kWholeToTiesAttr))
-    return p.add(getInput(), p.b.select(isMax, spread(p.of(*this)), 0.0));
+  if (getWholeToTies()) return p.add(getInput(), p.b.select(isMax, spread(p.of(*this)), 0.0));
   // Equal maxima share the gradient.
   const Expr ties = p.b.sum(p.b.select(isMax, 1.0, 0.0), getDims());
   p.add(getInput(), p.b.select(isMax, spread(p.of(*this) / ties), 0.0));

@@ -186,15 +186,18 @@ def Fleet_ReduceOp : Fleet_PureOp<"reduce", [Differentiable, Sharded, LinearInSo
     they are. Integers are reduced exactly in their own type, and a sum that leaves its range wraps
     around. The maximum of no elements is minus infinity, or the least integer.
 
+    Equal maxima share the gradient. With `whole_to_ties`, each gets all of it.
+
     ```mlir
     %g = fleet.reduce sum %dy dims [0] : tensor<?x10xf32> -> tensor<10xf32>
     ```
 
     - (C1) `dims` lists dimensions of `input` in rising order.
   }];
-  let arguments = (ins Fleet_Reduction:$kind, Fleet_Numbers:$input, DenseI64ArrayAttr:$dims);
+  let arguments = (ins Fleet_Reduction:$kind, Fleet_Numbers:$input, DenseI64ArrayAttr:$dims,
+                       UnitAttr:$whole_to_ties);
   let results = (outs Fleet_Numbers:$result);
-  let format = "$kind $input `dims` $dims" # signature;
+  let format = "$kind $input `dims` $dims (`whole_to_ties` $whole_to_ties^)?" # signature;
 }
 
 def Fleet_CumulateOp : Fleet_PureOp<"cumulate",

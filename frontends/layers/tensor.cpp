@@ -5,7 +5,6 @@
 #include "fleet/compose.h"
 #include "fleet/statistics_layers.h"
 #include "frontends/layers/layer.h"
-#include "ir/ties.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace fleet {
@@ -47,7 +46,7 @@ Expr maxOver(Builder &b, Value x, ArrayRef<int64_t> dims) {
 Expr maxToEachOver(Builder &b, Value x, ArrayRef<int64_t> dims) {
   const Expr largest = maxOver(b, x, dims);
   if (!dims.empty() && isa<mlir::FloatType>(typeOf(x).getElementType()))
-    largest.getDefiningOp()->setAttr(kWholeToTiesAttr, b.getUnitAttr());
+    largest.getDefiningOp<ReduceOp>().setWholeToTies(true);
   return largest;
 }
 
