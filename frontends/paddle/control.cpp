@@ -6,6 +6,7 @@
 #include "fleet/indexing_layers.h"
 #include "frontends/paddle/files/blocks.h"
 #include "frontends/paddle/node.h"
+#include "frontends/paddle/widened_zeros.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace fleet::paddle {
@@ -74,11 +75,19 @@ void inlineBody(const Node &n) {
   n.whole.known = std::move(outer);
 }
 
+Variable zerosFor(const Node &n, Filler filler, const SizeList &sizes, DType dtype) {
+  const Variable zeros = layers::full(sizes, 0, dtype, n.where);
+  if (filler == Filler::Zero && product(sizes) != 1)
+    markWidenedZero(Access::graph(zeros)->findName(zeros.name()).getValue());
+  return zeros;
+}
+
 /// Returns false unless `spare` is a filler or has no value, and `real` has one.
 bool fillLike(const Node &n, Known &spare, const Known &real) {
-  if (!real.variable || (spare.variable && !spare.isFiller)) return false;
-  spare = {.variable = layers::full(real.variable->sizes(), 0, real.variable->dtype(), n.where),
-           .isFiller = true};
+  if (!real.variable || (spare.variable && spare.filler == Filler::None)) return false;
+  const Filler filler = spare.variable ? spare.filler : Filler::NoValue;
+  spare = {.variable = zerosFor(n, filler, real.variable->sizes(), real.variable->dtype()),
+           .filler = filler};
   return true;
 }
 
@@ -95,7 +104,7 @@ Known alternative(const Node &n, const std::string &name) {
   const Known known = knownAs(n.whole, name);
   if (known.array) n.refuse("it changes the array '{}' only under a condition", name);
   if (!hasValue(n, name)) return {};
-  return {.variable = tensorNamed(n, name), .isFiller = known.isFiller};
+  return {.variable = tensorNamed(n, name), .filler = known.filler};
 }
 
 /// An `if` is two of these ops, for the condition and for its opposite.
@@ -130,7 +139,7 @@ void convertConditionalBlock(Node &n) {
   };
   const Variables results = layers::cond_all(condition, taken, skipped, n.where);
   for (const auto &[name, result, old, now] : llvm::zip_equal(names, results, before, after))
-    n.whole.known[name] = {.variable = result, .isFiller = old.isFiller && now.isFiller};
+    n.whole.known[name] = {.variable = result, .filler = std::min(old.filler, now.filler)};
 }
 
 /// Takes the result of the branch that has run.
@@ -145,7 +154,7 @@ void convertSelectInput(Node &n) {
   const Variable second = yes.variable.value_or(mask);
   n.out(layers::where({layers::cast(mask, DType::Bool, n.where), n.where}, second,
                       no.variable.value_or(mask)));
-  n.whole.known[n.output("Out")].isFiller = no.isFiller && yes.isFiller;
+  n.whole.known[n.output("Out")].filler = std::min(no.filler, yes.filler);
 }
 
 /// Whether a zero in the shape of `next` could take the place of `x`, as in a running sum. Branches
@@ -199,7 +208,7 @@ class Loop {
     for (const Carried &tensor : tensors_) {
       if (const std::optional<Variable> &first = tensor.first.variable)
         n_.whole.known[tensor.name] = {.variable = carry(tensor.name, *first),
-                                       .isFiller = tensor.first.isFiller};
+                                       .filler = tensor.first.filler};
     }
     for (const List &list : lists_) {
       TensorArray &array = n_.whole.known[list.name].array.emplace();
@@ -230,7 +239,8 @@ class Loop {
     Variables first = {tensorNamed(n_, condition_)};
     for (const Carried &tensor : tensors_) {
       const std::optional<Variable> &given = tensor.first.variable;
-      first.push_back(given ? *given : layers::full(tensor.sizes, 0, tensor.dtype, n_.where));
+      first.push_back(given ? *given
+                            : zerosFor(n_, tensor.first.filler, tensor.sizes, tensor.dtype));
     }
     for (const List &list : lists_) {
       first.push_back(withRoom(list));
@@ -293,11 +303,11 @@ class Loop {
   void settleType(Carried &tensor, const Variable &next, Value argument, Layer &inner) const {
     std::optional<Variable> &first = tensor.first.variable;
     if (first && areAlike(*first, next)) return;
-    if (first && !isOnlyAddedTo(argument, inner.use(next), tensor.first.isFiller)) {
+    if (first && !isOnlyAddedTo(argument, inner.use(next), tensor.first.filler != Filler::None)) {
       n_.refuse("a round turns '{}' from {} into {}, where Fleet needs one type and shape",
                 tensor.name, typeText(*first), typeText(next));
     }
-    tensor = {tensor.name, {}, next.sizes(), next.dtype()};
+    tensor = {tensor.name, {.filler = tensor.first.filler}, next.sizes(), next.dtype()};
   }
 
   void settleRoom(List &list, const Counters &counters, const std::optional<Rounds> &rounds) const {

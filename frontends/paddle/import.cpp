@@ -9,6 +9,7 @@
 #include "frontends/paddle/files/json_program.h"
 #include "frontends/paddle/fixed_variables.h"
 #include "frontends/paddle/node.h"
+#include "frontends/paddle/widened_zeros.h"
 #include "llvm/Support/FileUtilities.h"
 #include "runtime/base/fail.h"
 #include "runtime/saving/model_file.h"
@@ -188,6 +189,7 @@ class Importer {
     }
     for (const int number : byColumn("fetch"))
       convertWith(whole_, top().ops(number), [&](Node &n) { addOutput(n); });
+    checkWidenedZeros(*all.graph().block, whole_.file);
     rename(all, before);
     settleWeights(all.graph().source());
     all.commit();

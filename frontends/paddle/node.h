@@ -39,6 +39,13 @@ struct OpenRange {
   int64_t step = 1;
 };
 
+/// A single number whose place zeros of another shape can take.
+enum class Filler : std::uint8_t {
+  None,
+  Zero,     ///< The model's own.
+  NoValue,  ///< What exporters give to a variable that has no value yet.
+};
+
 /// What one of Paddle's names stands for.
 struct Known {
   /// The value in the program. For a parameter or for `sizes`, it is made when first needed.
@@ -49,8 +56,7 @@ struct Known {
   std::optional<Variable> mask;
   std::optional<TensorArray> array;
   std::optional<OpenRange> range;
-  /// Whether it is the single number that exporters give to a variable that has no value yet.
-  bool isFiller = false;
+  Filler filler = Filler::None;
 };
 
 /// What the ops of one model share.

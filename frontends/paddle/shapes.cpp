@@ -26,7 +26,7 @@ void fill(Node &n, const Extents &shape, DType dtype) {
   } else {
     n.out(n.layer.constant(value, n.layer.bounded(shape), dtype));
   }
-  n.whole.known[n.output("Out")].isFiller = isSingle && value == 0;
+  if (isSingle && value == 0) n.whole.known[n.output("Out")].filler = Filler::Zero;
 }
 
 void fillLikeBatch(Node &n) {
@@ -47,7 +47,7 @@ void assignValue(Node &n) {
   constexpr float kNoValue = 1.77113e27F;  // Paddle 2's mark for a variable that has none yet.
   if (values.dtype() == DType::Float32 && values.numel() == 1 && values.item() == kNoValue) {
     n.out(n.layer.constant(0, {}, dtype));
-    n.whole.known[n.output("Out")].isFiller = true;
+    n.whole.known[n.output("Out")].filler = Filler::NoValue;
     return;
   }
   if (dtype == DType::Int64 && values.dtype() == dtype && values.shape().size() <= 1 &&

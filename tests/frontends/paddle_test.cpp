@@ -1,6 +1,7 @@
 // Models that Paddle has saved: what they compute, and what is said of damaged ones.
 
 #include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
 #include <unistd.h>
 
 #include <random>
@@ -233,6 +234,33 @@ TEST_F(Paddle, RefusesWhatItWouldNotHonour) {
         }
       },
       "input Mask is not supported");
+}
+
+TEST_F(Paddle, RefusesToCountTheElementsOfAWidenedZero) {
+  unpack("norms");
+  auto &ops = *program.mutable_blocks(0)->mutable_ops();
+  const auto fetch = std::ranges::find(ops, "fetch", &paddle::OpDesc::type);
+  const std::string added = R"(
+    ops { type: "fill_constant" outputs { name: "Out" arguments: "zero" }
+          attrs { name: "shape" longs: 1 } attrs { name: "dtype" i: 5 }
+          attrs { name: "value" f: 0 } }
+    ops { type: "reduce_max" inputs { name: "X" arguments: "x0" }
+          outputs { name: "Out" arguments: "top" } attrs { name: "reduce_all" b: true } }
+    ops { type: "select_input" inputs { name: "X" arguments: ["zero", "x0"] }
+          inputs { name: "Mask" arguments: "top" } outputs { name: "Out" arguments: "either" } }
+    ops { type: "exp" inputs { name: "X" arguments: "either" }
+          outputs { name: "Out" arguments: "ones" } }
+    ops { type: "reduce_sum" inputs { name: "X" arguments: "ones" }
+          outputs { name: "Out" arguments: "sum" } attrs { name: "reduce_all" b: true } })";
+  fetch->mutable_inputs(0)->set_arguments(0, "sum");
+  pb::TextFormat::Parser parser;
+  parser.AllowPartialMessage(true);
+  ASSERT_TRUE(parser.MergeFromString(added, program.mutable_blocks(0)));
+  saveProgram();
+  EXPECT_THAT(refusal(), HasSubstr("export it with zeros of the larger shape"));
+  ops.rbegin()->mutable_inputs(0)->set_arguments(0, "either");
+  saveProgram();
+  EXPECT_EQ(refusal(), "");
 }
 
 TEST_F(Paddle, NamesATruncatedFile) {

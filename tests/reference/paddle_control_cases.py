@@ -51,7 +51,7 @@ def arrays(m: Maker) -> list[Var]:
     ]
 
 
-class Recurrent(nn.Layer):
+class Recurrent(nn.Layer):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.cell = nn.Linear(2, 2)
@@ -68,7 +68,7 @@ class Recurrent(nn.Layer):
         return [state, kept, paddle.stack(states, 1), paddle.concat(states, 1), states[-1]]
 
 
-class Search(nn.Layer):
+class Search(nn.Layer):  # type: ignore[misc]
     def forward(self, x: Var) -> list[Var]:
         y, rounds = x.abs(), 0
         while y.max() < 100:
@@ -86,7 +86,7 @@ class Search(nn.Layer):
         return [y, total, rounds]
 
 
-class Decoder(nn.Layer):
+class Decoder(nn.Layer):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.words, self.cell, self.head = nn.Embedding(5, 3), nn.GRUCell(3, 2), nn.Linear(2, 5)
@@ -121,7 +121,7 @@ def traced_decoder(m: Maker) -> type[nn.Layer]:
     return Decoder
 
 
-class Windows(nn.Layer):
+class Windows(nn.Layer):  # type: ignore[misc]
     """Its loops change shapes, count by the data, and count downwards."""
 
     def forward(self, x: Var) -> list[Var]:
@@ -135,7 +135,7 @@ class Windows(nn.Layer):
         y = x * 1
         for j in range((x[0] > 0).astype("int64").sum(), 0, -2):
             if j > 1:
-                spare = y * j.astype("float32")
+                spare = y * paddle.cast(j, "float32")
                 y = spare - 1
         return [grown, paddle.stack(pairs, 2), y]
 
@@ -146,7 +146,7 @@ def traced_windows(m: Maker) -> type[nn.Layer]:
     return Windows
 
 
-class Library(nn.Layer):
+class Library(nn.Layer):  # type: ignore[misc]
     """Paddle's own loop over a cell, a sum that begins as a number, and writes by a vector."""
 
     def __init__(self) -> None:
@@ -165,11 +165,11 @@ class Library(nn.Layer):
         return [states, total, doubled]
 
 
-class Return(nn.Layer):
+class Return(nn.Layer):  # type: ignore[misc]
     def forward(self, x: Var) -> Var:
         for i in range(paddle.shape(x)[0]):
             if x[i].sum() < 0:
-                return x * (i + 2).astype("float32")
+                return x * paddle.cast(i + 2, "float32")
         return x
 
 
