@@ -204,7 +204,15 @@ class OpWriter {
     const int64_t direction = op.getReverse() ? 1 : 0;
     if (op.getKind() == Cumulation::Sum)
       return w_.node("CumSum", {w_[op.getInput()], index(dim)}, {{"reverse", direction}});
-    Extents shape = shapeOf(op);
+    // ONNX Runtime cannot scan an empty tensor, so each open size gets a spare place at its end.
+    Extents padded = shapeOf(op);
+    Shape pads(2 * padded.size());
+    for (size_t axis = 0; axis < padded.size(); ++axis) {
+      if (padded[axis].isStatic()) continue;
+      padded[axis] = padded[axis] + 1;
+      pads[padded.size() + axis] = 1;
+    }
+    Extents shape = padded;
     shape.erase(shape.begin() + dim);
     const Type type = tensorType(shape, op.getType().getElementType());
     const Names names = {w_.newName(), w_.newName(), w_.newName(), w_.newName()};
@@ -215,7 +223,8 @@ class OpWriter {
     });
     const std::string neutral =
         op.getKind() == Cumulation::Product ? w_.scalar(1, dtypeOf(type)) : least(dtypeOf(type));
-    w_.node("Scan", {expanded(neutral, shape), w_[op.getInput()]},
+    const std::string input = w_.node("Pad", {w_[op.getInput()], w_.integers(pads), neutral});
+    w_.node("Scan", {expanded(neutral, shape), input},
             {{"body", body},
              {"num_scan_inputs", int64_t{1}},
              {"scan_input_axes", Shape{dim}},
@@ -223,7 +232,7 @@ class OpWriter {
              {"scan_input_directions", Shape{direction}},
              {"scan_output_directions", Shape{direction}}},
             {names[2], names[3]});
-    return names[3];
+    return w_.node("Slice", {names[3], w_.integers(Shape(padded.size())), w_.sizes(shapeOf(op))});
   }
 
   std::string write(SortOp op) {

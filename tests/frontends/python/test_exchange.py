@@ -185,6 +185,13 @@ def test_running_results_scatters_and_bits_are_exported(dtype, executor, scope):
     assert_alike(in_onnx_runtime(feed), executor.run(feed=feed, fetch_list=fetches))
 
 
+def test_an_exported_running_product_takes_an_empty_batch(scope):
+    x = static.data("x", [None, 4, 3])
+    fleet.export_onnx("model.onnx", [x], [x.cumprod(0), x.cumprod(1)], scope=scope)
+    found = in_onnx_runtime({"x": np.zeros((0, 4, 3), "float32")})
+    assert [each.shape for each in found] == [(0, 4, 3)] * 2
+
+
 def test_the_later_opset_is_used_only_where_it_is_needed(scope):
     x = static.data("x", [None, 2], "int64")
     for fetch, opset in ((x > 0) & (x < 2), 17), (x & 1, 18):
