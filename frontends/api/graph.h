@@ -136,8 +136,10 @@ class Graph {
   llvm::StringSet<> assigned;
   /// The size that a script stated for the first dimension of each input, which became the batch.
   llvm::StringMap<int64_t> statedSizes;
-  /// The first line that has used such a size as a plain number while it built the model.
+  /// A line that has used such a size as a plain number, which a later layer may then have taken.
   std::string batchAsNumber;
+  /// The last such line, until a layer follows. So far it can only have served to make feeds.
+  std::string idleBatchAsNumber;
 
  private:
   Graph(std::shared_ptr<mlir::MLIRContext> context, mlir::OwningOpRef<ModuleOp> source);

@@ -295,6 +295,7 @@ void Layer::commit() {
        llvm::make_range(last ? std::next(last->getIterator()) : block->begin(), block->end()))
     verify(&op);
   committed_ = true;
+  if (graph_->batchAsNumber.empty()) graph_->batchAsNumber = graph_->idleBatchAsNumber;
   graph_->touch();
 }
 

@@ -23,17 +23,27 @@ nb::object inPython(const char *function) {
   return nb::module_::import_("fleet._methods").attr(function);
 }
 
-nb::typed<nb::tuple, int, nb::ellipsis> shapeInPython(const Variable &x) {
+using ShapeTuple = nb::typed<nb::tuple, int, nb::ellipsis>;
+
+ShapeTuple statedShapeOf(const Variable &x) {
   nb::list shape;
   const SizeList sizes = x.sizes();
   for (const std::int64_t number : frontend::statedShape(x)) {
     const Size &size = sizes[shape.size()];
+    const bool isPlain = size.is_fixed() || number == -1;
     shape.append(
-        size.is_fixed() || number == -1
-            ? nb::cast(number)
-            : nb::module_::import_("fleet._stated_size").attr("StatedSize")(number, size, x));
+        isPlain ? nb::cast(number)
+                : nb::module_::import_("fleet._stated_size").attr("StatedSize")(number, size, x));
   }
   return nb::tuple(shape);
+}
+
+/// The package's own code must hold for any batch, and so sees -1 for a stated one too.
+ShapeTuple shapeForCaller(const Variable &x) {
+  const nb::handle globals(PyEval_GetGlobals());
+  const nb::str caller = globals ? nb::str(globals.attr("get")("__name__")) : nb::str("");
+  if (std::string_view(caller.c_str()).starts_with("fleet.")) return nb::tuple(nb::cast(x.shape()));
+  return statedShapeOf(x);
 }
 
 void bindOperators(nb::class_<Variable> &variable) {
@@ -80,7 +90,8 @@ void bindVariable(nb::module_ &m) {
   nb::class_<Variable> variable(m, "Variable", nb::dynamic_attr(), nb::is_weak_referenceable());
   variable.attr("__array_ufunc__") = nb::none();  // Or NumPy would make an array of Variables.
   variable.def_prop_ro("name", &Variable::name)
-      .def_prop_ro("shape", shapeInPython)
+      .def_prop_ro("shape", shapeForCaller)
+      .def_prop_ro("_stated_shape", statedShapeOf)
       .def_prop_ro("dtype", &Variable::dtype)
       .def_prop_rw(
           "stop_gradient",
@@ -214,8 +225,7 @@ void bindPrograms(nb::module_ &m) {
       "note_batch_as_number",
       [](const Variable &owner) {
         frontend::Graph &graph = *frontend::Access::graph(owner);
-        if (graph.batchAsNumber.empty() && !graph.findMinimize())
-          graph.batchAsNumber = fmt::format("{}:{}", here().file_name(), here().line());
+        graph.idleBatchAsNumber = fmt::format("{}:{}", here().file_name(), here().line());
       },
       "owner"_a, nb::call_guard<Turn>());
   m.def("default_main_program", default_main_program)

@@ -47,7 +47,7 @@ def InsertAllReduce : Fleet_Pass<"insert-allreduce"> {
   }];
   let options = [
     Option<"trainers", "trainers", "int", "1", "Number of trainers">,
-    Option<"lockstep", "lockstep", "int", "0", "For an asynchronous job, the devices of each trainer, which share a batch; 0 means that all ranks do">,
+    Option<"lockstep", "lockstep", "int", "0", "For an asynchronous job or a lone process, the devices of each trainer, which share a batch; 0 means that all ranks do">,
     Option<"hierarchical", "hierarchical", "bool", DistributedStrategy.use_hierarchical_allreduce, "Sum inside each host first">,
   ];
 }

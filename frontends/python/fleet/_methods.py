@@ -102,9 +102,9 @@ def operate(name: str, x: Variable, other: Any, is_reflected: bool) -> Any:
 
 
 def iterate(x: Variable) -> Iterator[Variable]:
-    if x.ndim == 0 or x.shape[0] < 0:
+    if x.ndim == 0 or x._stated_shape[0] < 0:
         refuse("iter", f"the first size of {list(x.shape)} is not fixed", TypeError)
-    return (x[k] for k in range(x.shape[0]))
+    return (x[k] for k in range(x._stated_shape[0]))
 
 
 def set_item(x: Variable, index: Any, values: Any) -> None:

@@ -1,6 +1,7 @@
 """A first size that a script states as a number."""
 
 import copy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ def test_the_shape_shows_it_and_arithmetic_uses_it(executor):
     x = static.data("x", [2, 3])
     y = fleet.concat([x, x]) * 2
     assert (x.shape, y.shape, x.T.shape) == ((2, 3), (4, 3), (3, 2))
+    assert len(fleet.unstack(y)) == 4
     assert copy.deepcopy(y.shape) == (4, 3)
     values = np.arange(6, dtype="float32").reshape(2, 3)
     results = [x / x.shape[0], x[: x.shape[0]], x[x.shape[0] - 1], sum(row for row in x)]
@@ -71,10 +73,43 @@ def test_in_a_job_it_is_the_batch_of_all_trainers():
     assert distance(weights(), expected) < TOLERANCE
 
 
+MERGED = """import numpy as np, fleet
+from fleet import static
+fleet.init()
+z = static.nn.fc(static.data("x", [4, 3]), 4)
+strategy, batch = fleet.DistributedStrategy(), z.shape[0]
+strategy.gradient_merge, strategy.gradient_merge_configs = True, dict(k_steps=2)
+{before}
+fleet.distributed_optimizer(fleet.optimizer.SGD(0.1), strategy).minimize(z.mean())
+{after}
+executor = static.Executor(fleet.CPUPlace(1))
+executor.run(fleet.startup_program)
+for _ in range(2):
+    executor.run(feed=dict(x=np.ones((batch, 3), "float32")), fetch_list=[y])
+"""
+
+
+def merged(before="", after=""):
+    Path("merged.py").write_text(MERGED.format(before=before, after=after))
+    return sys.executable, "merged.py"
+
+
 @pytest.mark.parametrize(
-    "body", ["z * (1.0 / batch)", "z + fleet.diagonal(z @ z.T, batch - 2).sum()"]
+    ("use", "line"),
+    [
+        ({"before": "y = z * (1.0 / batch)"}, 7),
+        ({"before": "y = z / max(batch, 6)"}, 7),
+        ({"before": "y = z * (batch % 3)"}, 7),
+        ({"after": "y = fleet.scale(z, batch)"}, 9),
+    ],
 )
-def test_a_job_refuses_it_as_a_plain_number(body):
-    result = run(*with_stated_share(body, ALL_REDUCE))
+def test_a_batch_in_parts_refuses_it_as_a_plain_number(use, line):
+    result = run(*merged(**use))
     assert result.returncode != 0
-    assert "train.py:11: this uses the stated batch size as a plain number" in result.stderr
+    assert f"merged.py:{line}: this uses the stated batch size as a plain number" in result.stderr
+
+
+def test_checks_and_feeds_are_no_such_use():
+    checks = "assert z.shape == (4, 4) and batch % 2 == 0 and batch > 1"
+    like = "y = z + static.default_main_program().current_block().create_var(shape=z.shape)"
+    succeed(*merged(checks, like))

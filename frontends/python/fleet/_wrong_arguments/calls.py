@@ -40,6 +40,7 @@ class _Call(NamedTuple):
 
 
 def place() -> str:
+    """The user's file and line."""
     return "{}:{}".format(*functions.line())
 
 

@@ -45,5 +45,5 @@ def data(
             name, [-1, *sizes], dtype=dtype, lod_level=lod_level, max_length=max_length
         )
     if len(shape) > 0 and shape[0] is not None and shape[0] != -1:
-        _note_stated_size(result, shape[0])
+        _note_stated_size(result, getattr(shape[0], "number", shape[0]))
     return result

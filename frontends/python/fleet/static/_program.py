@@ -22,6 +22,7 @@ from fleet._core import (
     programs,
     tensors,
 )
+from fleet._stated_size import as_open
 from fleet.distributed.fleet.base.distributed_strategy import TRAINER_OPTIONS
 
 
@@ -81,7 +82,7 @@ class Block:
         stop_gradient: bool = False,
     ) -> Variable:
         """Zeros, until `assign` or `py_func` gives it a value. An open size is the batch."""
-        sizes = [-1 if size is None else size for size in shape]
+        sizes = [-1 if size is None else size for size in shape] if persistable else as_open(shape)
         if self.program != default_main_program():
             raise ValueError("create_var adds to the default main program; use program_guard")
         if persistable:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fleet._core import DTypeError, Variable, functions, tensors
 from fleet._stated_size import as_size
+from fleet._wrong_arguments.calls import place
 
 # A size may also be a `Size`, or a Variable that is computed from `shape`.
 SizeLike = Any
@@ -24,11 +25,6 @@ FLOATS = ("bfloat16", "float16", "float32")
 INTEGERS = ("uint8", "int32", "int64")
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-
-
-def place() -> str:
-    """The user's file and line."""
-    return "{}:{}".format(*functions.line())
 
 
 def refuse(function: str, why: str, kind: type[Exception] = ValueError) -> NoReturn:

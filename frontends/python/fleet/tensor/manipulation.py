@@ -191,7 +191,7 @@ def vsplit(x: Variable, num_or_sections: ShapeLike, name: Name = None) -> list[V
 @checked
 def unstack(x: Variable, axis: int = 0, num: int | None = None) -> list[Variable]:
     dim = dim_of(axis, x.ndim, "unstack")
-    count = x.shape[dim] if num is None else num
+    count = x._stated_shape[dim] if num is None else num
     if count < 0:
         refuse("unstack", f"axis {axis} of {sizes(x)} is open, so the number of parts is not known")
     return [layers.squeeze(part, dim) for part in functions.split_into(x, [1] * count, dim)]

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from fleet._core import Variable, layers, losses, networks, tensors
 from fleet.nn.functional._forms import Layout, Name, choice, rank
-from fleet.tensor._arguments import refuse, sizes_of
+from fleet.tensor._arguments import known, refuse, sizes_of
 
 
 def linear(
@@ -33,7 +33,7 @@ def embedding(
 
 def one_hot(x: Variable, num_classes: int, name: Name = None) -> Variable:
     rank("one_hot", x)
-    (count,) = sizes_of(num_classes, "one_hot")
+    count = known(num_classes)
     return layers.one_hot(layers.cast(x, "int64") if x.dtype == "int32" else x, count, name=name)
 
 
