@@ -97,7 +97,8 @@ Linear Linear::of(Value tensor, int64_t position) { return LinearFinder().find(t
 Linear Linear::plus(const Linear &other, int64_t times) const {
   Linear sum = {offset + other.offset * times, factors};
   for (const auto &[element, factor] : other.factors) {
-    if ((sum.factors[element] += factor * times) == 0) sum.factors.erase(element);
+    sum.factors[element] += factor * times;
+    if (sum.factors[element] == 0) sum.factors.erase(element);
   }
   return sum;
 }

@@ -72,7 +72,7 @@ nb::object getField(const pb::Message &message, const pb::FieldDescriptor &field
 void setField(pb::Message &message, const pb::FieldDescriptor &field, nb::handle value) {
   const pb::Reflection &access = *message.GetReflection();
   constexpr const char *kTitle = "DistributedStrategy";
-  const std::string name(field.name());
+  const std::string &name = field.name();
   if (field.message_type() != nullptr) {
     if (!nb::isinstance<nb::dict>(value)) refuseArgument(kTitle, name.c_str(), "a dict", value);
     pb::Message &inner = *access.MutableMessage(&message, &field);

@@ -46,7 +46,7 @@ Action bindCheckIndices(const BoundStep &bound) {
   std::int64_t *checked = bound.outputs[0].as<std::int64_t>().data();
   const Allowed allowed{static_cast<std::uint64_t>(check.limit()), check.ignore()};
   const auto failed = std::make_shared<std::atomic<bool>>();
-  const auto inParts = [&](auto work) {
+  const auto inParts = [&](const auto &work) {
     return shareItems(bound, std::ssize(indices), 0,
                       [=](std::int64_t begin, std::int64_t end, std::byte *) {
                         work(indices.subspan(begin, end - begin), checked + begin);
